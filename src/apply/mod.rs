@@ -1,0 +1,128 @@
+//! A stage's `apply`, and the removal of what stages applied.
+
+mod inventory;
+mod remove;
+
+use std::cell::RefCell;
+
+use crate::{
+    cluster::{Action, Guard, Patience, Write},
+    crds,
+    failure::Result,
+    object::{Fields, ObjectRef, Selector, kinds, marks},
+    plan::{Manifest, Plan},
+    poll::{Status, until_ready},
+    protect::{self, Cover},
+    rbac::{Rights, Verb},
+    report::Outcome,
+    run::{AT_ONCE, Attempt, Run, each},
+    wait::{self, UNSERVED},
+};
+
+pub use remove::{cleanup, cleanup_rights, prune, prune_rights};
+
+/// Applies in the order written. Neighbours of one kind cannot depend on each other, and go together.
+pub async fn stage(run: &Run, plan: &Plan, stage: usize, manifests: &[Manifest]) -> Result<()> {
+    let same_kind = |a: &Manifest, b: &Manifest| match (&a.selector, &b.selector) {
+        (Selector::Known(a), Selector::Known(b)) => a.resource == b.resource,
+        (Selector::Unresolved { kind: a, .. }, Selector::Unresolved { kind: b, .. }) => a == b,
+        _ => false,
+    };
+    // A CRD may define the kind of what follows it, so that cannot be resolved until the CRD is served.
+    for part in manifests.chunk_by(|a, b| a.definition.is_none() || b.definition.is_some()) {
+        let mut resolved = Vec::new();
+        for manifest in part {
+            resolved.extend(resolve(run, &manifest.selector).await?.map(|object| (manifest, object)));
+        }
+        let intents = resolved.iter().map(|(_, object)| (object.clone(), None));
+        inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
+
+        let mut applied = Vec::new();
+        for batch in resolved.chunk_by(|(a, _), (b, _)| same_kind(a, b)) {
+            run.report.reserve(batch.iter().map(|(_, object)| object));
+            let definitions: Vec<_> = batch.iter().filter_map(|(manifest, _)| manifest.definition.as_ref()).collect();
+            if definitions.is_empty() {
+                let apply = async |(manifest, object): &(&Manifest, ObjectRef)| one(run, plan, manifest, object).await;
+                let uids = each(batch, AT_ONCE, apply).await?;
+                applied.extend(batch.iter().map(|(_, object)| object.clone()).zip(uids));
+            } else {
+                crds::install_in_stage(run, plan, &definitions).await?;
+            }
+        }
+        inventory::record(run, plan, stage, &applied).await?;
+    }
+    Ok(())
+}
+
+pub fn stage_rights(plan: &Plan, rights: &mut Rights) {
+    for manifest in plan.manifests() {
+        let Some(object) = rights.resolve(&manifest.selector) else { continue };
+        rights.on(&object, Verb::APPLY);
+        crds::install_rights(&manifest.definition, rights);
+        // The server lets nobody hand out rights that they do not hold, short of these two verbs.
+        if object.resource.is(&kinds::ROLE) || object.resource.is(&kinds::CLUSTER_ROLE) {
+            rights.on(&object, &[Verb::Escalate]);
+        } else if object.resource.group == kinds::RBAC {
+            let role = &manifest.body.value()["roleRef"];
+            let resource = if role["kind"] == "Role" { kinds::ROLE } else { kinds::CLUSTER_ROLE };
+            rights.grant(&resource, object.namespace.as_ref(), Some(role["name"].text()), &[Verb::Bind]);
+        }
+    }
+    if let Some(inventory) = plan.inventory.as_ref().filter(|_| plan.manifests().next().is_some()) {
+        rights.on(inventory, Verb::APPLY);
+    }
+}
+
+/// Waits for a kind that another chart has yet to install. A preview does not wait, and guesses its address.
+async fn resolve(run: &Run, selector: &Selector) -> Result<Option<ObjectRef>> {
+    let found = RefCell::new(run.cluster.resolve(selector).await?);
+    if found.borrow().is_none() && run.cluster.is_preview() {
+        return Ok(selector.resolve(|kind| Some(kind.guess())));
+    }
+    if found.borrow().is_none() {
+        let is_served = async |selector: &&Selector| {
+            let Some(object) = run.cluster.with(Patience::Polling).resolve(selector).await? else {
+                return Ok(Status::pending(UNSERVED));
+            };
+            found.replace(Some(object));
+            Ok(Status::Ready)
+        };
+        until_ready(run.clock(), &[selector], is_served, "correct its apiVersion and kind, or install its CRD").await?;
+    }
+    Ok(found.take())
+}
+
+/// Returns the object's UID.
+async fn one(run: &Run, plan: &Plan, manifest: &Manifest, object: &ObjectRef) -> Result<Option<String>> {
+    let mut body = manifest.body.value();
+    let owner = plan.inventory.as_ref().map(inventory::mark);
+    if let Some(owner) = &owner {
+        *body.at(&["metadata", "annotations", marks::INVENTORY]) = owner.as_str().into();
+    }
+    let write = Write::new(Action::Apply(body), Guard::None);
+    let stored = loop {
+        let live = wait::past_deletion(run, object).await?;
+        if let Some(live) = live {
+            if object.resource.is(&kinds::SECRET) && marks::is_cert_managers(&live) {
+                run.report.record(object, Outcome::Kept);
+                run.report.warn(object, "cert-manager owns this Secret, so it is not written");
+                return Ok(None);
+            }
+            // An apply that changes nothing still counts as a write in audit logs and to admission.
+            if run.cluster.predict(object, Some(&live), write.clone()).await?.content() == live.content() {
+                run.report.record(object, Outcome::Unchanged);
+                break Some(live);
+            }
+            if let Some(other) = live.annotation(marks::INVENTORY).filter(|it| Some(*it) != owner.as_deref()) {
+                run.report.warn(object, format_args!("taken over from the plan whose inventory is {other}"));
+            }
+        }
+        if let Attempt::Done(stored) = run.write(object, write.clone()).await? {
+            break stored;
+        }
+    };
+    // Else the next run's `pre` would be the one to write this.
+    let claimed = stored.clone().filter(|stored| marks::claimed_by(stored).is_some());
+    protect::one(run, object, claimed, Cover::UnlessOnlyOurs).await?;
+    Ok(stored.map(|stored| stored.uid().to_owned()).filter(|uid| !uid.is_empty()))
+}

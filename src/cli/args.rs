@@ -1,0 +1,168 @@
+//! The command line. Doc comments here are the help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use tracing::level_filters::LevelFilter;
+
+use crate::{
+    certgen,
+    duration::Span,
+    flow::Duty,
+    object::{Namespace, Subdomain},
+    plan::{OnUnsafe, Phase},
+    report::log::Format,
+};
+
+/// One Helm hook for CRDs, certificates, webhook readiness and the resources that depend on them.
+#[derive(Parser)]
+#[command(name = "hookwright", version, args_override_self = true, after_help = EXIT_CODES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten, next_help_heading = "Common options")]
+    pub common: Common,
+}
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done; for diff, no difference
+  1  diff found differences; any failure of create or patch
+  2  bad usage or a bad plan; nothing was written
+  3  refused: denied, forbidden, invalid or unsafe
+  4  the deadline passed";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Carry out a plan. With none, apply the embedded CRDs
+    Run(RunArgs),
+    /// Show what `run` would change, without writing
+    Diff(RunArgs),
+    /// Make every check of a plan that needs no cluster
+    Validate(PlanArgs),
+    /// Wait until targets are ready
+    Wait {
+        /// `kind/name`, a URL, or a map such as '{target: secret/tls, keys: [ca.crt]}'
+        #[arg(required = true)]
+        targets: Vec<String>,
+    },
+    /// Renew and inject a plan's certificates, and do nothing else
+    Renew(PlanArgs),
+    /// Remove what a plan's stages applied, last stage first
+    Cleanup(PlanArgs),
+    /// Print the least roles and bindings that a plan needs
+    Rbac(RbacArgs),
+    /// Print the CRDs that would be applied
+    Crds(PlanArgs),
+    /// Make a certificate Secret, as kube-webhook-certgen does
+    Create(certgen::Create),
+    /// Inject a Secret's CA, as kube-webhook-certgen does
+    Patch(certgen::Patch),
+    /// Print the version
+    Version,
+    /// Print the plan's JSON Schema
+    Schema,
+}
+
+#[derive(Args)]
+pub struct PlanArgs {
+    /// The plan; `-` is standard input. Without it, the text in the environment variable HOOKWRIGHT_PLAN
+    #[arg(short, long, value_name = "PLAN")]
+    #[allow(clippy::doc_markdown)]
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// Which part of the plan
+    #[arg(long, default_value = "all")]
+    pub phase: Phase,
+    /// What to do about a CRD change that would lose data, in place of the plan's `crds.onUnsafe`
+    #[arg(long)]
+    pub on_unsafe: Option<OnUnsafe>,
+}
+
+#[derive(Args)]
+pub struct RbacArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// Who gets the rights
+    #[arg(long, value_name = "NS/NAME", value_parser = service_account)]
+    pub service_account: (Namespace, Subdomain),
+    /// Which phase or command they are for
+    #[arg(long, default_value = "all")]
+    pub phase: Duty,
+}
+
+fn service_account(text: &str) -> Result<(Namespace, Subdomain), Box<dyn std::error::Error + Send + Sync>> {
+    let (namespace, name) = text.split_once('/').ok_or("write NAMESPACE/NAME")?;
+    Ok((namespace.parse()?, name.parse()?))
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// Else $KUBECONFIG, else ~/.kube/config, else the pod's ServiceAccount
+    #[arg(long, global = true, value_name = "FILE", value_parser = clap::builder::OsStringValueParser::new())]
+    pub kubeconfig: Option<std::ffi::OsString>,
+    /// A context of the kubeconfig
+    #[arg(long, global = true)]
+    pub context: Option<String>,
+    /// For a plan that names none. Else the pod's or the kubeconfig's
+    #[arg(short, long, global = true)]
+    pub namespace: Option<Namespace>,
+    /// One deadline for the whole run
+    #[arg(long, global = true, default_value = "4m", value_parser = timeout)]
+    pub timeout: Span,
+    /// How much to log
+    #[arg(long, global = true, default_value = "info", ignore_case = true)]
+    pub log_level: LogLevel,
+    /// Of the log on standard error [default: text; json for create and patch]
+    #[arg(long, global = true)]
+    pub log_format: Option<Format>,
+    /// Of the results on standard output
+    #[arg(short, long, global = true, default_value = "text")]
+    pub output: Format,
+    /// On exit, ask this sidecar to stop, so that the Job can finish
+    #[arg(long, global = true, value_name = "SIDECAR", value_delimiter = ',')]
+    pub shutdown_sidecar: Vec<Sidecar>,
+    /// Where to leave the account of a failure, if the file exists
+    #[arg(long, global = true, value_name = "FILE", default_value = TERMINATION_LOG)]
+    pub termination_log: PathBuf,
+}
+
+pub const TERMINATION_LOG: &str = "/dev/termination-log";
+
+fn timeout(text: &str) -> Result<Span, Box<dyn std::error::Error + Send + Sync>> {
+    Ok(Some(text.parse::<Span>()?).filter(|span| !span.0.is_zero()).ok_or("the deadline must be later than now")?)
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogLevel {
+    #[value(aliases = ["fatal", "panic"])]
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
+    Trace,
+}
+
+impl From<LogLevel> for LevelFilter {
+    fn from(level: LogLevel) -> Self {
+        match level {
+            LogLevel::Error => Self::ERROR,
+            LogLevel::Warn => Self::WARN,
+            LogLevel::Info => Self::INFO,
+            LogLevel::Debug => Self::DEBUG,
+            LogLevel::Trace => Self::TRACE,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Sidecar {
+    Istio,
+    Linkerd,
+}

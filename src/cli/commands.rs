@@ -1,0 +1,231 @@
+//! What each command does.
+
+use std::{
+    cell::OnceCell,
+    env, io,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
+
+use kube::Config;
+use serde_json::{Value, json};
+
+use super::args::{Command, Common, PlanArgs, RbacArgs, RunArgs};
+use crate::{
+    apply, certgen,
+    clock::Clock,
+    cluster::{Cluster, Mode, Patience, Transport, config},
+    failure::{Failure, Result, joined},
+    flow::{self, Duty},
+    input::{Location, Source},
+    object::{Namespace, kinds},
+    plan::{self, Plan, Wait},
+    rbac::Rights,
+    report::{Report, log::Format, output},
+    run::Run,
+    wait,
+};
+
+const PLAN_VARIABLE: &str = "HOOKWRIGHT_PLAN";
+
+pub struct Session<'a> {
+    common: &'a Common,
+    clock: Rc<Clock>,
+    /// Kept here so that what was done is printed even if the command is cut short.
+    run: OnceCell<(Run, Namespace)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum WithoutPlan {
+    EmbeddedCrds,
+    Fail,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(common: &'a Common, clock: Rc<Clock>) -> Self {
+        Self { common, clock, run: OnceCell::new() }
+    }
+
+    pub async fn execute(&self, command: Command) -> Result<()> {
+        match command {
+            Command::Run(arguments) => self.run(arguments, Mode::Persist).await,
+            Command::Diff(arguments) => self.run(arguments, Mode::Preview).await,
+            Command::Renew(arguments) => {
+                let (plan, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
+                flow::renew(run, &plan).await
+            }
+            Command::Cleanup(arguments) => {
+                let (plan, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
+                apply::cleanup(run, &plan).await
+            }
+            Command::Wait { targets } => self.wait(&targets).await,
+            Command::Create(arguments) => {
+                let (run, namespace) = self.connect_for_certgen().await?;
+                certgen::create(run, arguments, &namespace).await
+            }
+            Command::Patch(arguments) => {
+                let (run, namespace) = self.connect_for_certgen().await?;
+                certgen::patch(run, arguments, &namespace).await
+            }
+            Command::Rbac(arguments) => self.rbac(arguments).await,
+            Command::Validate(arguments) => {
+                self.load(arguments, WithoutPlan::Fail, self.common.namespace.clone().unwrap_or_default()).await?;
+                self.print("the plan is valid\n", &json!({"valid": true}));
+                Ok(())
+            }
+            Command::Crds(arguments) => {
+                let plan = self.load(arguments, WithoutPlan::EmbeddedCrds, Namespace::default()).await?;
+                let in_stages = plan.manifests().filter_map(|manifest| manifest.definition.as_ref());
+                self.print_manifests(plan.crds.iter().chain(in_stages).map(|crd| crd.body.value()));
+                Ok(())
+            }
+            Command::Version => {
+                let version = env!("CARGO_PKG_VERSION");
+                self.print(&format!("hookwright {version}\n"), &json!({"version": version}));
+                Ok(())
+            }
+            Command::Schema => {
+                output::print_json(&plan::json_schema());
+                Ok(())
+            }
+        }
+    }
+
+    /// Returns whether `diff` found a difference.
+    pub fn print_results(&self, failure: Option<(&Failure, &str)>) -> bool {
+        match self.run.get() {
+            Some((run, home)) => {
+                output::results(&run.report.entries(), Some(&run.cluster), home, failure, self.common.output)
+            }
+            None => failure.is_some() && output::results(&[], None, &Namespace::default(), failure, self.common.output),
+        }
+    }
+
+    async fn run(&self, arguments: RunArgs, mode: Mode) -> Result<()> {
+        let (mut plan, run) = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode).await?;
+        plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
+        flow::carry_out(run, &plan, arguments.phase).await
+    }
+
+    async fn wait(&self, targets: &[String]) -> Result<()> {
+        let config = self.config().await;
+        let namespace = self.namespace(config.as_ref().ok());
+        let waits = plan::wait_targets(targets, namespace.clone())?;
+        let needs_cluster = !waits.iter().all(|wait| matches!(wait, Wait::Url { ca_secret: None, .. }));
+        let run = self.connect(needs_cluster.then_some(config).transpose()?, namespace, Mode::Persist).await?;
+        self.clock.enter("wait");
+        wait::all(run, &waits).await
+    }
+
+    async fn rbac(&self, arguments: RbacArgs) -> Result<()> {
+        let RbacArgs { plan, service_account, phase } = arguments;
+        // The plan will run in a pod of that ServiceAccount.
+        let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.0.clone());
+        let plan = self.load(plan, WithoutPlan::EmbeddedCrds, namespace).await?;
+        let mut rights = Rights::default();
+        let staged =
+            plan.manifests().filter_map(|it| it.selector.known()).filter(|it| it.resource.is(&kinds::NAMESPACE));
+        let made_in_pre =
+            plan.namespaces.iter().map(|it| &it.object).filter(|_| matches!(phase, Duty::Pre | Duty::All));
+        rights.future = staged.chain(made_in_pre).map(|namespace| namespace.name.to_string()).collect();
+        flow::rights(&plan, phase, &mut rights);
+        if !rights.unresolved.is_empty() {
+            self.resolve_kinds(&mut rights).await?;
+            flow::rights(&plan, phase, &mut rights);
+        }
+        let suffix = if phase == Duty::All { String::new() } else { format!("-{phase:?}").to_lowercase() };
+        let name = format!("{}-{}{suffix}", service_account.0, service_account.1);
+        self.print_manifests(rights.manifests(&name, &service_account).into_iter());
+        Ok(())
+    }
+
+    /// Asks the cluster about the kinds that neither this binary nor the plan defines.
+    async fn resolve_kinds(&self, rights: &mut Rights) -> Result<()> {
+        let remedy = "point --kubeconfig at a cluster that has the kind, or add its CRD to the plan's `crds`";
+        let unknown = |kinds| Failure::usage(kinds, "its resource name and scope are not known", remedy);
+        let config = self.config().await.map_err(|_| unknown(joined(&rights.unresolved, ", ")))?;
+        let cluster = Cluster::new(Some(blocking(|| Transport::new(config)).await?), self.clock.clone(), Mode::Preview);
+        for kind in std::mem::take(&mut rights.unresolved) {
+            let resource =
+                cluster.with(Patience::Brief).discover(&kind).await?.ok_or_else(|| unknown(kind.to_string()))?;
+            rights.resolved.insert(kind, resource);
+        }
+        Ok(())
+    }
+
+    /// A bad plan is reported before a bad kubeconfig, and both before any request.
+    async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Plan, &Run)> {
+        let config = self.config().await;
+        let plan = self.load(arguments, without, self.namespace(config.as_ref().ok())).await?;
+        let run = self.connect(Some(config?), plan.namespace.clone(), mode).await?;
+        Ok((plan, run))
+    }
+
+    async fn load(&self, arguments: PlanArgs, without: WithoutPlan, namespace: Namespace) -> Result<Plan> {
+        self.clock.enter("plan");
+        blocking(move || {
+            let here = Path::new("");
+            match (arguments.file, env::var_os(PLAN_VARIABLE)) {
+                (Some(path), _) if path == Path::new("-") => {
+                    plan::load(&Source::read("standard input", io::stdin())?, here, namespace)
+                }
+                (Some(path), _) => {
+                    plan::load(&Location::File(path.clone()).read()?, path.parent().unwrap_or(here), namespace)
+                }
+                (None, Some(text)) => {
+                    plan::load(&Source::read(PLAN_VARIABLE, text.as_encoded_bytes())?, here, namespace)
+                }
+                (None, None) if without == WithoutPlan::EmbeddedCrds => plan::embedded_only(namespace),
+                (None, None) => {
+                    Err(Failure::usage("the plan", "none was given", format!("pass -f PLAN, or set {PLAN_VARIABLE}")))
+                }
+            }
+        })
+        .await
+    }
+
+    async fn config(&self) -> Result<Config> {
+        // Charts pass `--kubeconfig=` for "none".
+        let path = self.common.kubeconfig.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
+        config::find(path, self.common.context.clone()).await
+    }
+
+    fn namespace(&self, config: Option<&Config>) -> Namespace {
+        self.common.namespace.clone().or_else(|| config?.default_namespace.trim().parse().ok()).unwrap_or_default()
+    }
+
+    async fn connect(&self, config: Option<Config>, home: Namespace, mode: Mode) -> Result<&Run> {
+        self.clock.enter("connect");
+        let transport = blocking(|| config.map(Transport::new).transpose()).await?;
+        let cluster = Cluster::new(transport, self.clock.clone(), mode);
+        Ok(&self.run.get_or_init(|| (Run { cluster, report: Report::default() }, home)).0)
+    }
+
+    async fn connect_for_certgen(&self) -> Result<(&Run, Namespace)> {
+        let config = self.config().await?;
+        let namespace = self.namespace(Some(&config));
+        Ok((self.connect(Some(config), namespace.clone(), Mode::Persist).await?, namespace))
+    }
+
+    fn print(&self, text: &str, json: &Value) {
+        match self.common.output {
+            Format::Text => output::print(text),
+            Format::Json => output::print_json(json),
+        }
+    }
+
+    fn print_manifests(&self, manifests: impl Iterator<Item = Value>) {
+        match self.common.output {
+            Format::Text => manifests.for_each(|manifest| output::print(&format!("---\n{}", output::yaml(&manifest)))),
+            Format::Json => {
+                output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests.collect::<Value>()}));
+            }
+        }
+    }
+}
+
+/// Keeps signals and the deadline alive during work that blocks.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let died = |_| Failure::refused("hookwright", "an internal task ended without a result", "report this as a bug");
+    tokio::task::spawn_blocking(work).await.map_err(died)?
+}

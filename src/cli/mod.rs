@@ -1,0 +1,100 @@
+//! The process: arguments in, an exit code out, and a clear last word however it ends.
+
+mod args;
+mod commands;
+mod sidecar;
+
+use std::{io, process::ExitCode, rc::Rc, time::Duration};
+
+use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{
+    clock::Clock,
+    failure::{Class, Failure, Finding},
+    report::log::{self, Format},
+};
+
+use args::{Cli, Command};
+use commands::Session;
+
+/// Each step ends by the deadline with its own account. This catches what does not, such as input that never comes.
+const OVERTIME: Duration = Duration::from_secs(1);
+/// What `diff` exits with on a difference, and kube-webhook-certgen on any failure.
+const ONE: u8 = 1;
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return bad_arguments(&error),
+    };
+    let is_certgen = matches!(cli.command, Command::Create(_) | Command::Patch(_));
+    log::install(
+        cli.common.log_level.into(),
+        cli.common.log_format.unwrap_or(if is_certgen { Format::Json } else { Format::Text }),
+    );
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+
+    match tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(crate::PARSER_STACK).build() {
+        Ok(runtime) => {
+            let code = runtime.block_on(supervise(cli));
+            // A thread may still be blocked on standard input.
+            runtime.shutdown_background();
+            ExitCode::from(if is_certgen { code.min(ONE) } else { code })
+        }
+        Err(error) => {
+            tracing::error!("cannot start: {error}");
+            ExitCode::from(Class::Refused.exit_code())
+        }
+    }
+}
+
+fn bad_arguments(error: &clap::Error) -> ExitCode {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    let cause = error.to_string();
+    let failure = Failure::usage("the arguments", cause.lines().next().unwrap_or_default(), "see `hookwright --help`");
+    log::failure(&failure, "start", args::TERMINATION_LOG.as_ref());
+    let is_certgen = std::env::args_os().any(|argument| argument == "create" || argument == "patch");
+    ExitCode::from(if is_certgen { ONE } else { Class::Usage.exit_code() })
+}
+
+async fn supervise(Cli { command, common }: Cli) -> u8 {
+    let clock = Rc::new(Clock::start(common.timeout.0));
+    let session = Session::new(&common, clock.clone());
+    let interrupted = |class, cause: &str, remedy: &str| {
+        let mut findings = clock.stragglers();
+        findings.extend(findings.is_empty().then(|| Finding::new("this run", cause)));
+        Err(Failure::new(class, findings, remedy))
+    };
+    let result = tokio::select! {
+        biased;
+        Ok(name) = stop_signal() => {
+            interrupted(Class::Terminated, &format!("it got {name}"), "run again; it goes on from where it was")
+        }
+        result = Box::pin(session.execute(command)) => result,
+        () = tokio::time::sleep_until(clock.deadline + OVERTIME) => {
+            interrupted(Class::Deadline, "it was still at work, or still reading its input", "raise --timeout")
+        }
+    };
+    let step = clock.step();
+    let differs = session.print_results(result.as_ref().err().map(|failure| (failure, step.as_str())));
+    for sidecar in &common.shutdown_sidecar {
+        sidecar::shut_down(*sidecar).await;
+    }
+    match result {
+        Ok(()) => u8::from(differs),
+        Err(failure) => {
+            log::failure(&failure, &step, &common.termination_log);
+            failure.class.exit_code()
+        }
+    }
+}
+
+/// A container's first process ignores any signal that it has no handler for.
+async fn stop_signal() -> io::Result<&'static str> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(tokio::select! { _ = terminate.recv() => "SIGTERM", _ = interrupt.recv() => "SIGINT" })
+}

@@ -1,0 +1,27 @@
+//! Stops a mesh's sidecar, which would keep a finished Job alive.
+
+use std::{net::SocketAddr, time::Duration};
+
+use reqwest::Method;
+
+use super::args::Sidecar;
+use crate::wait::http::{self, Route, Trust};
+
+const LIMIT: Duration = Duration::from_secs(2);
+
+/// Only ever on loopback, past any proxy. A failure is logged and changes nothing else.
+pub async fn shut_down(sidecar: Sidecar) {
+    let (port, path) = match sidecar {
+        Sidecar::Istio => (15020, "quitquitquit"),
+        Sidecar::Linkerd => (4191, "shutdown"),
+    };
+    let address = SocketAddr::from(([127, 0, 0, 1], port));
+    let Ok(url) = format!("http://{address}/{path}").parse() else { return };
+    let trust = Trust::Bundle(Vec::new());
+    match tokio::time::timeout(LIMIT, http::request(Method::POST, url, &trust, Route::To(address))).await {
+        Ok(Ok(status)) if status.is_success() => tracing::debug!("asked the {sidecar:?} sidecar to stop"),
+        Ok(Ok(status)) => tracing::warn!("the {sidecar:?} sidecar answered {status} when asked to stop"),
+        Ok(Err(cause)) => tracing::warn!("the {sidecar:?} sidecar could not be asked to stop: {cause}"),
+        Err(_) => tracing::warn!("the {sidecar:?} sidecar did not answer when asked to stop"),
+    }
+}

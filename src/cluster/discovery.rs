@@ -1,0 +1,99 @@
+//! Resolves kinds by asking only about the groups in use, so that unrelated APIs cost nothing.
+
+use serde_json::Value;
+
+use super::{ApiError, Cluster, request::Request};
+use crate::object::{Fields, KindQuery, Listing, ObjectRef, Resource, Selector};
+
+impl Cluster {
+    /// `None` if the cluster does not serve the kind now.
+    pub async fn resolve(&self, selector: &Selector) -> Result<Option<ObjectRef>, ApiError> {
+        let found = match selector {
+            Selector::Known(_) => None,
+            Selector::Unresolved { kind, .. } => self.discover(kind).await?,
+        };
+        Ok(selector.resolve(|_| found))
+    }
+
+    pub async fn discover(&self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
+        if let Some(known) = self.shared.kinds.borrow().get(kind) {
+            return Ok(Some(known.clone()));
+        }
+        let found = match &kind.group {
+            Some(group) => self.find_in_group(kind, group).await?,
+            None => self.find_anywhere(kind).await?,
+        };
+        self.shared.kinds.borrow_mut().extend(found.clone().map(|resource| (kind.clone(), resource)));
+        Ok(found)
+    }
+
+    /// The resources that are being served at one version of a group.
+    pub async fn served(&self, group: &str, version: &str) -> Result<Vec<Listing>, ApiError> {
+        let reply: Value = self.read(&Request::discovery(group, Some(version))).await?.unwrap_or_default();
+        let listing = |it: &Value| {
+            listing(group, version, [&it["name"], &it["kind"], &it["singularName"]], it["namespaced"] == true, it)
+        };
+        Ok(reply["resources"].items().iter().filter(|it| !it["name"].text().contains('/')).map(listing).collect())
+    }
+
+    async fn find_in_group(&self, kind: &KindQuery, group: &str) -> Result<Option<Resource>, ApiError> {
+        let versions = match &kind.version {
+            Some(version) => vec![version.clone()],
+            None if group.is_empty() => vec!["v1".into()],
+            None => {
+                // The server lists them most preferred first.
+                let reply: Value = self.read(&Request::discovery(group, None)).await?.unwrap_or_default();
+                reply["versions"].items().iter().map(|entry| entry["version"].text().into()).collect()
+            }
+        };
+        for version in versions {
+            if let Some(found) = kind.find(&self.served(group, &version).await?) {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn find_anywhere(&self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
+        if let Some(found) = self.find_in_group(kind, "").await? {
+            return Ok(Some(found));
+        }
+        let reply: Value = self.read(&Request::aggregated_discovery()).await?.unwrap_or_default();
+        let mut listings = Vec::new();
+        for group in reply["items"].items() {
+            for version in group["versions"].items() {
+                listings.extend(version["resources"].items().iter().map(|it| {
+                    let names = [&it["resource"], &it["responseKind"]["kind"], &it["singularResource"]];
+                    listing(
+                        group["metadata"]["name"].text(),
+                        version["version"].text(),
+                        names,
+                        it["scope"] == "Namespaced",
+                        it,
+                    )
+                }));
+            }
+        }
+        Ok(kind.find(&listings))
+    }
+}
+
+fn listing(
+    group: &str,
+    version: &str,
+    [plural, kind, singular]: [&Value; 3],
+    namespaced: bool,
+    entry: &Value,
+) -> Listing {
+    let owned = |text: &str| text.to_owned().into();
+    Listing {
+        resource: Resource {
+            group: owned(group),
+            version: owned(version),
+            kind: owned(kind.text()),
+            plural: owned(plural.text()),
+            namespaced,
+        },
+        aliases: entry["shortNames"].items().iter().chain([singular]).map(|name| name.text().into()).collect(),
+    }
+}

@@ -1,0 +1,59 @@
+//! What a write would make of an object, worked out without a server.
+
+use serde_json::Value;
+
+use super::request::{Action, identified};
+use crate::object::{FIELD_MANAGER, Fields, Object, ObjectRef, contains, encode_bytes, kinds};
+
+/// `None` after a delete. Exact for patches. For an apply it lacks the server's defaults, and
+/// replaces a changed list whole where the server might merge it by key.
+pub fn outcome_of(action: &Action, object: &ObjectRef, live: Option<&Object>) -> Option<Object> {
+    let mut result = live.map(|live| live.0.clone()).unwrap_or_default();
+    match action {
+        Action::Delete { .. } => return None,
+        Action::Merge(patch) | Action::MergeStatus(patch) => json_patch::merge(&mut result, patch),
+        Action::Put(body) => result = body.clone(),
+        Action::Patch(operations) => {
+            for operation in operations.iter().filter_map(|it| serde_json::from_value(it.clone()).ok()) {
+                // Each operation was written for this very object, so none fails.
+                let _ = json_patch::patch(&mut result, &[operation]);
+            }
+        }
+        Action::Apply(body) | Action::Post(body) => {
+            let mut body = identified(body.clone(), object);
+            if object.resource.is(&kinds::SECRET) {
+                for (key, value) in body.unset(&["stringData"]).unwrap_or_default().entries() {
+                    *body.at(&["data", key]) = encode_bytes(value.text());
+                }
+            }
+            let entries = live.map(Object::managed_fields).unwrap_or_default();
+            let ours = entries.iter().find(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply");
+            drop_abandoned(&mut result, &body, ours.map_or(&Value::Null, |entry| &entry["fieldsV1"]));
+            overlay(&mut result, &body);
+        }
+    }
+    Some(Object(result))
+}
+
+/// Removes the fields that we applied before and no longer send.
+fn drop_abandoned(live: &mut Value, sent: &Value, owned: &Value) {
+    for (key, below) in owned.entries().filter_map(|(key, below)| Some((key.strip_prefix("f:")?, below))) {
+        if sent.get(key).is_none() && below.entries().next().is_none() {
+            live.unset(&[key]);
+        } else if let Some(child) = live.get_mut(key) {
+            drop_abandoned(child, &sent[key], below);
+        }
+    }
+}
+
+fn overlay(live: &mut Value, sent: &Value) {
+    // What the live value has beyond the sent one is most likely the server's defaults.
+    if contains(live, sent) {
+        return;
+    }
+    if live.is_object() && sent.is_object() {
+        sent.entries().filter(|(_, value)| !value.is_null()).for_each(|(key, value)| overlay(live.at(&[key]), value));
+    } else {
+        *live = sent.clone();
+    }
+}

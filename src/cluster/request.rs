@@ -1,0 +1,287 @@
+//! Requests as values: what is asked, of which object, under which precondition.
+
+use std::fmt::Write as _;
+
+use bytes::Bytes;
+use http::{Method, header};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::object::{FIELD_MANAGER, Fields, Namespace, Object, ObjectRef, Resource, kinds};
+
+/// Large enough to be quick, small enough to keep memory flat.
+const PAGE_SIZE: &str = "250";
+const JSON: &str = "application/json";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+
+/// How much of an object to ask for. A large CRD's metadata is under a hundredth of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extent {
+    Whole,
+    Metadata,
+}
+
+/// What a write assumes. If it no longer holds, the write fails as a conflict.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Guard {
+    None,
+    Absent,
+    Version(String),
+}
+
+impl Guard {
+    /// That the object is still as it was read.
+    pub fn of(read: Option<&Object>) -> Self {
+        read.map_or(Self::Absent, |object| Self::Version(object.resource_version().into()))
+    }
+}
+
+#[derive(Clone)]
+pub enum Action {
+    /// A forced server-side apply. Unlike a POST, RBAC can limit its `create` by name.
+    Apply(Value),
+    Merge(Value),
+    MergeStatus(Value),
+    /// A JSON patch, which changes part of a list item without our becoming an owner of the item.
+    Patch(Vec<Value>),
+    Post(Value),
+    Put(Value),
+    Delete {
+        uid: String,
+    },
+}
+
+#[derive(Clone)]
+pub struct Write {
+    pub action: Action,
+    pub guard: Guard,
+    pub manager: &'static str,
+    pub reply: Extent,
+}
+
+impl Write {
+    pub fn new(action: Action, guard: Guard) -> Self {
+        Self { action, guard, manager: FIELD_MANAGER, reply: Extent::Whole }
+    }
+
+    /// Merges `content` into the object as it was read, or makes the object if it was absent.
+    pub fn upsert(content: Value, read: Option<&Object>) -> Self {
+        Self::new(if read.is_some() { Action::Merge(content) } else { Action::Apply(content) }, Guard::of(read))
+    }
+
+    /// The same change as a POST or a PUT of the whole object, with every field that it was read with.
+    pub fn without_patch(self, object: &ObjectRef, read: Option<&Object>) -> Self {
+        let whole = super::outcome_of(&self.action, object, read).map(|it| it.0).unwrap_or_default();
+        Self { action: if read.is_some() { Action::Put(whole) } else { Action::Post(whole) }, ..self }
+    }
+
+    pub fn replying(self, reply: Extent) -> Self {
+        Self { reply, ..self }
+    }
+}
+
+/// What RBAC is asked about a request, and what a message calls it.
+#[derive(Clone)]
+pub struct Subject {
+    pub label: String,
+    pub verb: &'static str,
+    pub name: Option<String>,
+    pub namespace: Option<Namespace>,
+    /// A reply about a Secret may quote it.
+    pub is_secret: bool,
+}
+
+pub struct Request {
+    pub subject: Subject,
+    pub method: Method,
+    pub uri: String,
+    pub content_type: &'static str,
+    pub body: Bytes,
+    accept: &'static str,
+}
+
+impl Request {
+    pub const APPLY: &str = "application/apply-patch+yaml";
+    pub const JSON_PATCH: &str = "application/json-patch+json";
+
+    pub fn get(object: &ObjectRef, extent: Extent) -> Self {
+        let uri = format!("{}/{}", collection(&object.resource, object.namespace.as_ref()), escape(&object.name));
+        let subject = Subject {
+            label: object.to_string(),
+            verb: "get",
+            name: Some(object.name.to_string()),
+            namespace: object.namespace.clone(),
+            is_secret: object.resource.is(&kinds::SECRET),
+        };
+        let accept = match extent {
+            Extent::Whole => JSON,
+            Extent::Metadata => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+        };
+        Self { subject, method: Method::GET, uri, content_type: JSON, body: Bytes::new(), accept }
+    }
+
+    pub fn list(resource: &Resource, namespace: Option<&Namespace>, extent: Extent) -> Self {
+        let mut request = Self::path(collection(resource, namespace)).with("limit", PAGE_SIZE);
+        request.subject.label = format!("{}.{}.{}", resource.plural, resource.version, resource.group);
+        request.subject.verb = "list";
+        request.subject.namespace = namespace.cloned();
+        request.subject.is_secret = resource.is(&kinds::SECRET);
+        if extent == Extent::Metadata {
+            request.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+        }
+        request
+    }
+
+    /// What one API group serves: its versions, or with `version`, its resources.
+    pub fn discovery(group: &str, version: Option<&str>) -> Self {
+        Self::path(group_path(group, version))
+    }
+
+    /// Every group's resources in one reply, which a broken aggregated API does not fail.
+    pub fn aggregated_discovery() -> Self {
+        let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
+                      application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
+        Self { accept, ..Self::path("/apis".into()) }
+    }
+
+    fn path(uri: String) -> Self {
+        let subject = Subject { label: uri.clone(), verb: "get", name: None, namespace: None, is_secret: false };
+        Self { subject, method: Method::GET, uri, content_type: JSON, body: Bytes::new(), accept: JSON }
+    }
+
+    pub fn write(object: &ObjectRef, write: Write, dry_run: bool) -> Self {
+        const MERGE: &str = "application/merge-patch+json";
+
+        let mut request = Self::get(object, write.reply);
+        let version = match write.guard {
+            Guard::None => None,
+            // No object has this version, and an apply that creates ignores it. "0" would match anything.
+            Guard::Absent => Some("1".into()),
+            Guard::Version(version) => Some(version),
+        };
+        let guarded = |mut body: Value| {
+            if let Some(version) = &version {
+                *body.at(&["metadata", "resourceVersion"]) = version.as_str().into();
+            }
+            body
+        };
+        let (method, verb, content_type, body) = match write.action {
+            Action::Apply(body) => {
+                request = request.with("force", "true").with("fieldValidation", "Strict");
+                (Method::PATCH, "patch", Self::APPLY, guarded(identified(body, object)))
+            }
+            Action::Merge(patch) => (Method::PATCH, "patch", MERGE, guarded(patch)),
+            Action::MergeStatus(patch) => {
+                request.uri.push_str("/status");
+                (Method::PATCH, "patch", MERGE, guarded(patch))
+            }
+            Action::Patch(mut operations) => {
+                // `replace` makes a stale version a 409. A `test` would make it an anonymous 422.
+                let guard = version.map(|v| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": v}));
+                operations.extend(guard);
+                (Method::PATCH, "patch", Self::JSON_PATCH, operations.into())
+            }
+            Action::Post(body) => {
+                request.uri = collection(&object.resource, object.namespace.as_ref());
+                request.subject.name = None;
+                (Method::POST, "create", JSON, identified(body, object))
+            }
+            Action::Put(body) => (Method::PUT, "update", JSON, guarded(body)),
+            Action::Delete { uid } => {
+                let preconditions = json!({"uid": uid, "resourceVersion": version});
+                (
+                    Method::DELETE,
+                    "delete",
+                    JSON,
+                    json!({"preconditions": preconditions, "propagationPolicy": "Background"}),
+                )
+            }
+        };
+        if method != Method::DELETE {
+            request = request.with("fieldManager", write.manager);
+        }
+        if dry_run {
+            request = request.with("dryRun", "All");
+        }
+        request.subject.verb = verb;
+        Self { method, content_type, body: encode(&body), ..request }
+    }
+
+    pub fn with(mut self, key: &str, value: &str) -> Self {
+        let separator = if self.uri.contains('?') { '&' } else { '?' };
+        let _ = write!(self.uri, "{separator}{key}={}", escape(value));
+        self
+    }
+
+    pub fn to_http(&self) -> http::Result<http::Request<Bytes>> {
+        let builder = http::Request::builder().method(&self.method).uri(&self.uri);
+        builder
+            .header(header::ACCEPT, self.accept)
+            .header(header::CONTENT_TYPE, self.content_type)
+            .body(self.body.clone())
+    }
+}
+
+/// The server reads an apply's JSON with a YAML parser, which refuses or folds some characters that
+/// JSON allows bare. As escapes they arrive intact.
+fn encode(body: &Value) -> Bytes {
+    let is_special =
+        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let text = serde_json::to_string(body).unwrap_or_default();
+    if text.is_ascii() && !text.contains('\u{7f}') {
+        return text.into();
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_special(character) {
+            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped.into()
+}
+
+pub fn identified(mut body: Value, object: &ObjectRef) -> Value {
+    *body.at(&["apiVersion"]) = object.resource.api_version().into();
+    *body.at(&["kind"]) = object.resource.kind.as_ref().into();
+    *body.at(&["metadata", "name"]) = (*object.name).into();
+    if let Some(namespace) = &object.namespace {
+        *body.at(&["metadata", "namespace"]) = (**namespace).into();
+    }
+    body
+}
+
+/// Makes any text one path segment, whether it came from a plan or from the cluster.
+fn escape(segment: &str) -> String {
+    match segment {
+        "." | ".." => segment.replace('.', "%252E"),
+        _ => utf8_percent_encode(segment, ESCAPED).to_string(),
+    }
+}
+
+fn group_path(group: &str, version: Option<&str>) -> String {
+    let root = if group.is_empty() { "/api".into() } else { format!("/apis/{}", escape(group)) };
+    version.map_or(root.clone(), |version| format!("{root}/{}", escape(version)))
+}
+
+fn collection(resource: &Resource, namespace: Option<&Namespace>) -> String {
+    let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+    format!("{}{scope}/{}", group_path(&resource.group, Some(&resource.version)), escape(&resource.plural))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_can_alter_the_path_or_add_a_query() {
+        let resource = Resource { plural: "../secrets".into(), version: "..".into(), ..kinds::ROLE };
+        let name: crate::object::Name = "a?watch=1#b c".parse().unwrap();
+        let request = Request::get(&ObjectRef::new(resource, &Namespace::default(), name), Extent::Whole);
+        assert_eq!(
+            request.uri,
+            "/apis/rbac.authorization.k8s.io/%252E%252E/namespaces/default/..%2Fsecrets/a%3Fwatch%3D1%23b%20c"
+        );
+    }
+}

@@ -1,0 +1,151 @@
+//! The one retry policy: which faults are tried again, for how long, and how soon.
+
+use std::{cell::Cell, time::Duration};
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use bytes::Bytes;
+use http::{Response, header};
+use tokio::time::{Instant, timeout};
+
+use super::{ApiError, Cluster, Fault, request::Request};
+use crate::duration::Span;
+
+/// Just over a webhook's default timeout, so that the server's account of that arrives first.
+/// It doubles each time that it is hit, so that a slow server still gets its work done.
+const FIRST_ATTEMPT_LIMIT: Duration = Duration::from_secs(12);
+/// New RBAC can lag behind a hook's first request. Later than this, a 403 is meant.
+const RBAC_LAG: Duration = Duration::from_secs(10);
+/// After a CRD update, a write can still meet the old schema: for up to 5 s with several API servers.
+pub const SCHEMA_LAG: Duration = Duration::from_secs(5);
+/// The same, for an update that another process may just have made.
+const UNSEEN_SCHEMA_LAG: Duration = Duration::from_secs(2);
+const BRIEFLY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Patience {
+    /// Passing faults are retried until the deadline.
+    Full,
+    /// As `Full`, but the caller can do without the right, so a 403 is final at once.
+    Optional,
+    /// The caller has a safe answer if it gets none.
+    Brief,
+    /// The caller polls, and reports a passing fault as what it last saw.
+    Polling,
+    /// The caller can work the answer out for itself, so nothing is retried.
+    Estimating,
+}
+
+/// What all requests of a run have learnt about the server.
+pub struct Conditions {
+    /// After a 429, every request gives way, not just the one that was refused.
+    hold_until: Cell<Instant>,
+    pub schema_changed: Cell<Option<Instant>>,
+}
+
+impl Default for Conditions {
+    fn default() -> Self {
+        Self { hold_until: Cell::new(Instant::now()), schema_changed: Cell::new(None) }
+    }
+}
+
+impl Cluster {
+    pub(super) async fn send(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
+        let clock = self.clock();
+        let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_jitter();
+        let mut delays = backoff.with_max_delay(Duration::from_millis(500)).without_max_times().build();
+        let (first_try, mut limit) = (Instant::now(), FIRST_ATTEMPT_LIMIT);
+        let mut last: Option<ApiError> = None;
+        loop {
+            let hold = self.shared.conditions.hold_until.get().saturating_duration_since(Instant::now());
+            let delay = last.as_ref().and_then(|_| delays.next()).unwrap_or_default().max(hold);
+            if clock.remaining().is_zero() || !delay.is_zero() && !clock.pause(delay).await {
+                return Err(last.unwrap_or_else(|| ApiError::new(request, Fault::Passing, "the deadline passed first")));
+            }
+            let allowed = limit.min(clock.remaining());
+            let error = match timeout(allowed, self.attempt(request)).await {
+                Ok(Ok(response)) => {
+                    if last.is_some() {
+                        clock.stop_waiting(&request.subject.label);
+                    }
+                    return Ok(response);
+                }
+                Ok(Err(error)) => error,
+                // Cut short by the deadline: the fault before it says more.
+                Err(_) if allowed < limit && last.is_some() => continue,
+                Err(_) => {
+                    limit *= 2;
+                    let waited = Span::seconds(allowed.as_secs().max(1));
+                    ApiError::new(request, Fault::Passing, format!("the API server did not answer within {waited}"))
+                }
+            };
+            if !self.is_worth_retrying(request, &error.fault, first_try) {
+                if last.is_some() {
+                    clock.stop_waiting(&request.subject.label);
+                }
+                return Err(error);
+            }
+            clock.waiting(&error.object, &error.cause);
+            last = Some(error);
+        }
+    }
+
+    fn is_worth_retrying(&self, request: &Request, fault: &Fault, first_try: Instant) -> bool {
+        let is_custom = request.content_type == Request::APPLY
+            && request.uri.split('/').nth(2).is_some_and(|group| group.contains('.'));
+        let schema_is_new = self.shared.conditions.schema_changed.get().is_some_and(|at| at.elapsed() < SCHEMA_LAG);
+        let is_crd = request.uri.starts_with("/apis/apiextensions.k8s.io/");
+        match (fault, self.patience) {
+            (_, Patience::Estimating) => false,
+            (Fault::Passing, Patience::Full | Patience::Optional) => true,
+            (Fault::Passing, Patience::Brief) => first_try.elapsed() < BRIEFLY,
+            (Fault::Forbidden(_) | Fault::Unauthorized, patience) if patience != Patience::Optional => {
+                // An API server that has just restarted also refuses for a moment.
+                self.clock().started.elapsed() < RBAC_LAG || first_try.elapsed() < Duration::from_secs(2)
+            }
+            (_, Patience::Polling) => false,
+            (Fault::UnknownField, _) if is_custom && !is_crd => {
+                schema_is_new || first_try.elapsed() < UNSEEN_SCHEMA_LAG
+            }
+            (Fault::Invalid, _) if is_custom && !is_crd => schema_is_new,
+            _ => false,
+        }
+    }
+
+    async fn attempt(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
+        let invalid = |cause: &dyn std::fmt::Display| ApiError::new(request, Fault::Invalid, cause);
+        let transport = self.shared.transport.as_ref().ok_or_else(|| invalid(&"no cluster is configured"))?;
+        let sent = Instant::now();
+        self.clock().count_request();
+        let response = transport.exchange(request.to_http().map_err(|error| invalid(&error))?).await;
+        let response = response.map_err(|(fault, cause)| ApiError::new(request, fault, cause))?;
+        let status = response.status();
+        tracing::trace!("{} {}: {} in {:.1?}", request.method, request.uri, status.as_u16(), sent.elapsed());
+
+        for warning in response.headers().get_all(header::WARNING) {
+            self.pass_on(request, &String::from_utf8_lossy(warning.as_bytes()));
+        }
+        if status.is_success() {
+            return Ok(response);
+        }
+        let retry_after =
+            response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        if let Some(seconds) = retry_after.or((status == http::StatusCode::TOO_MANY_REQUESTS).then_some(1)) {
+            let hold_until = &self.shared.conditions.hold_until;
+            hold_until.set(hold_until.get().max(Instant::now() + Duration::from_secs(u64::min(seconds, 60))));
+        }
+        Err(ApiError::from_reply(request, status, response.body()))
+    }
+
+    /// Logs a `Warning: 299 - "text"` header, once for each text.
+    fn pass_on(&self, request: &Request, header: &str) {
+        let quoted = header.splitn(3, ' ').last().unwrap_or(header);
+        let text = if request.subject.is_secret {
+            "the API server sent a warning, withheld because it may quote the Secret".into()
+        } else {
+            serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned())
+        };
+        if self.shared.warned.borrow_mut().insert(text.clone()) {
+            tracing::warn!("{}: {text}", request.subject.label);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! One HTTP exchange with the API server, on kube's TLS and authentication.
+//!
+//! kube's own client stack is not used. It leaves `TCP_NODELAY` off, which stalls the first request
+//! on each connection for 44 ms; it retries on its own terms; and it logs a body that fails to decode.
+
+use std::{error::Error, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, header::USER_AGENT};
+use http_body_util::BodyExt;
+use hyper_util::{
+    client::{
+        legacy::{
+            self,
+            connect::{Connect, HttpConnector, proxy::Tunnel},
+        },
+        proxy::matcher::Matcher,
+    },
+    rt::TokioExecutor,
+};
+use kube::{
+    Client, Config,
+    client::{AuthError, Body, ConfigExt},
+};
+use tower::{BoxError, ServiceBuilder};
+
+use super::error::Fault;
+use crate::failure::{Failure, Result, root_cause};
+
+/// Short, so that a lost SYN is sent again long before TCP's own back-off would.
+const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct Transport {
+    client: Client,
+    server: String,
+}
+
+impl Transport {
+    /// May block, since a kubeconfig can name a program that fetches the credentials.
+    pub fn new(mut config: Config) -> Result<Self> {
+        let url = &config.cluster_url;
+        let server = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
+        let fail =
+            |cause: String| Failure::usage(format!("the API server at {server}"), cause, "correct the kubeconfig");
+        config.headers.push((USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));
+
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(CONNECT_LIMIT));
+        let client = match &config.proxy_url {
+            None => config.rustls_https_connector_with_connector(tcp).and_then(|tls| client(&config, tls)),
+            Some(url) => {
+                let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
+                let proxy = proxy.filter(|proxy| proxy.uri().scheme_str() == Some("http"));
+                let proxy = proxy.ok_or_else(|| fail("only an http:// proxy is supported".into()))?;
+                let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+                let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+                config.rustls_https_connector_with_connector(tunnel).and_then(|tls| client(&config, tls))
+            }
+        };
+        let client = client.map_err(|error| fail(describe(&error).1))?;
+        Ok(Self { client, server })
+    }
+
+    pub async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, (Fault, String)> {
+        let exchange = async {
+            let (head, body) = self.client.send(request.map(Body::from)).await?.into_parts();
+            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+        };
+        exchange.await.map_err(|error: kube::Error| {
+            let (fault, cause) = describe(&error);
+            (fault, format!("no answer from the API server at {}: {cause}", self.server))
+        })
+    }
+}
+
+fn client(config: &Config, connector: impl Connect + Clone + Send + Sync + 'static) -> kube::Result<Client> {
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(legacy::Builder::new(TokioExecutor::new()).build::<_, Body>(connector));
+    Ok(Client::new(service, &config.default_namespace))
+}
+
+fn describe(error: &kube::Error) -> (Fault, String) {
+    let mut next: Option<&(dyn Error + 'static)> = Some(error);
+    while let Some(error) = next {
+        if let Some(error) = error.downcast_ref::<AuthError>() {
+            return (Fault::Unauthorized, describe_credentials(error));
+        }
+        if let Some(error @ rustls::Error::InvalidCertificate(_)) = error.downcast_ref() {
+            return (Fault::Untrusted, error.to_string());
+        }
+        // `io::Error::source` skips the error that it wraps.
+        let wrapped = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+        next = wrapped.map_or_else(|| error.source(), |wrapped| Some(wrapped));
+    }
+    (Fault::Passing, root_cause(error))
+}
+
+/// kube's own messages include a credential plugin's output, which is where its token is.
+fn describe_credentials(error: &AuthError) -> String {
+    match error {
+        AuthError::AuthExecStart(_) | AuthError::ReadTokenFile(..) | AuthError::MissingCommand => error.to_string(),
+        AuthError::AuthExecRun { out, .. } => format!("the credential plugin failed with {}", out.status),
+        _ => "the credentials cannot be read".into(),
+    }
+}

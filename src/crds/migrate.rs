@@ -1,0 +1,240 @@
+//! Moves a CRD's objects to its new storage version, and drops the old one.
+//!
+//! Each step is chosen from the live CRD alone, so any run can go on from where another stopped.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::{
+    Bundles, Installer,
+    rewrite::{self, Goal},
+    safety::{self, Survey},
+    schema, spec, unsafe_change,
+};
+use crate::{
+    cluster::{Action, Extent, Guard, Write},
+    failure::{Finding, Result},
+    object::{Fields, Object, Resource, kinds},
+    plan::{Definition, OnUnsafe, Plan},
+    protect::Seen,
+    rbac::{Rights, Verb},
+    report::Outcome,
+    run::Run,
+};
+
+pub async fn migrate(run: &Run, plan: &Plan) -> Result<()> {
+    for crd in plan.crds.iter().filter(|_| plan.migrate) {
+        run.clock().enter("migration");
+        Migration { run, crd, wanted: crd.body.value(), on_unsafe: plan.on_unsafe }.carry_out().await?;
+    }
+    Ok(())
+}
+
+pub fn migration_rights(plan: &Plan, rights: &mut Rights) {
+    let status = Resource { plural: format!("{}/status", kinds::CRD.plural).into(), ..kinds::CRD };
+    for crd in plan.crds.iter().filter(|_| plan.migrate) {
+        rights.on(&crd.object, &[Verb::Get, Verb::Patch]);
+        rights.grant(&status, None, Some(&crd.object.name), &[Verb::Patch]);
+        rights.on_kind(&crd.defines.resource, None, &[Verb::Get, Verb::List, Verb::Patch]);
+    }
+}
+
+#[derive(Debug, PartialEq)]
+enum Step {
+    Done,
+    SwitchStorage,
+    Rewrite,
+    /// A client that still writes the old version would put it back into `managedFields`.
+    StopServing,
+    Drop,
+}
+
+fn next_step(live: &Object, wanted: &Value) -> Step {
+    let (target, retiring) = (spec::storage(wanted), spec::retiring(live, wanted));
+    let is_served = |name: &str| spec::version(live, name).is_some_and(|version| version["served"] == true);
+    if !is_served(target) || !spec::migrates(live, wanted) {
+        Step::Done
+    } else if spec::storage(live) != target {
+        Step::SwitchStorage
+    } else if spec::stored(live).len() > 1 {
+        Step::Rewrite
+    } else if retiring.iter().any(|name| is_served(name)) {
+        Step::StopServing
+    } else if retiring.is_empty() {
+        Step::Done
+    } else {
+        Step::Drop
+    }
+}
+
+struct Migration<'a> {
+    run: &'a Run,
+    crd: &'a Definition,
+    wanted: Value,
+    on_unsafe: OnUnsafe,
+}
+
+impl Migration<'_> {
+    async fn carry_out(&self) -> Result<()> {
+        let (Self { run, wanted, .. }, object) = (self, &self.crd.object);
+        let target = spec::storage(wanted);
+        let resource = self.crd.defines.resource.at(target);
+        let mut has_begun = false;
+        while let Some(live) = run.cluster.get(object, Extent::Whole).await? {
+            let (versions, retiring) = (live["spec"]["versions"].items(), spec::retiring(&live, wanted));
+            let versions = match next_step(&live, wanted) {
+                // With no version to drop it still needs its stamp, or the next `pre` would write that.
+                Step::Done if has_begun => return self.finish().await,
+                Step::Done => break,
+                Step::SwitchStorage if !self.objects_fit(&live).await? => break,
+                Step::SwitchStorage => {
+                    run.report
+                        .explain(object, format_args!("switching storage from {} to {target}", spec::storage(&live)));
+                    spec::with_flag(versions, "storage", |it| it["name"] == target)
+                }
+                Step::Rewrite => {
+                    run.report.explain(object, format_args!("rewriting every object at {target}"));
+                    rewrite::all(run, &resource, &retiring, Goal::Storage).await?;
+                    // Only a change of spec can have put objects at another version meanwhile.
+                    let now = run.cluster.get(object, Extent::Metadata).await?;
+                    if let Some(now) =
+                        now.filter(|now| (now.uid(), now.generation()) == (live.uid(), live.generation()))
+                    {
+                        let trim = Action::MergeStatus(json!({"status": {"storedVersions": [target]}}));
+                        run.write(object, Write::new(trim, Guard::of(Some(&now)))).await?;
+                    }
+                    has_begun = true;
+                    continue;
+                }
+                Step::StopServing => {
+                    let stays = |it: &Value| it["served"] == true && !retiring.contains(&it["name"].text());
+                    spec::with_flag(versions, "served", stays)
+                }
+                Step::Drop => {
+                    rewrite::all(run, &resource, &retiring, Goal::Labels).await?;
+                    run.report.explain(object, format_args!("dropping version {}", retiring.join(", ")));
+                    return self.finish().await;
+                }
+            };
+            let action = Action::Merge(json!({"spec": {"versions": versions}}));
+            run.write(object, Write::new(action, Guard::of(Some(&live))).replying(Extent::Metadata)).await?;
+        }
+        Ok(())
+    }
+
+    /// Applies the CRD as the plan has it, with every check that any other change gets.
+    async fn finish(&self) -> Result<()> {
+        let Self { run, on_unsafe, .. } = *self;
+        let installer = Installer { run, on_unsafe, defers_to_migration: false, bundles: &Bundles::new() };
+        installer.install(vec![self.crd], Seen::new()).await.map(drop)
+    }
+
+    /// Proves conversion, and that the new storage schema has room for every object. False means: keep.
+    async fn objects_fit(&self, live: &Object) -> Result<bool> {
+        let (report, object) = (&self.run.report, &self.crd.object);
+        let (lost, doubtful) = self.survey(live).await?;
+        safety::described(doubtful, "; see that the webhook carries it over").for_each(|it| report.warn(object, it));
+        let way_on = "; add the field to the new version, convert it in a webhook, or remove it from those objects";
+        let dangers: Vec<_> = safety::described(lost, way_on).collect();
+        if dangers.is_empty() {
+            return Ok(true);
+        }
+        let lead = match self.on_unsafe {
+            OnUnsafe::Refuse => {
+                let finding = |danger| Finding::new(object, format!("unsafe, so storage is not switched: {danger}"));
+                return Err(unsafe_change(dangers.iter().map(finding).collect()));
+            }
+            OnUnsafe::Keep => {
+                report.record(object, Outcome::Kept);
+                "storage is not switched, since that is unsafe"
+            }
+            OnUnsafe::Apply => "unsafe, but migrated as asked",
+        };
+        for danger in dangers {
+            report.warn(object, format_args!("{lead}: {danger}"));
+        }
+        Ok(self.on_unsafe == OnUnsafe::Apply)
+    }
+
+    /// The fields that a switch would erase, and those that it might.
+    async fn survey(&self, live: &Object) -> Result<(Survey, Survey)> {
+        let (cluster, resource) = (&self.run.cluster, &self.crd.defines.resource);
+        let (from, to) = (spec::storage(live), spec::storage(&self.wanted));
+        let (old, new) = (spec::schema(live, from), spec::schema(live, to));
+        let label = format!("storing {from} objects as {to}");
+        let (mut lost, mut doubtful, mut token) = (Survey::new(), Survey::new(), None);
+        if spec::has_webhook(live) && cluster.is_preview() {
+            self.run.report.explain(&self.crd.object, "conversion is proven only by a run, once its webhook answers");
+            return Ok((lost, doubtful));
+        }
+        loop {
+            let page = cluster.page(&resource.at(from), Extent::Whole, token.as_deref()).await?;
+            // A continue token names a place in etcd, so it gives the same page at any version.
+            let converted = if spec::has_webhook(live) {
+                Some(cluster.page(&resource.at(to), Extent::Whole, token.as_deref()).await?.items)
+            } else {
+                None
+            };
+            for object in &page.items {
+                let mut losses = schema::losses(object, old, new);
+                let mut survey = &mut lost;
+                if let Some(converted) = &converted {
+                    let is_same =
+                        |it: &&Object| it.uid() == object.uid() && it.resource_version() == object.resource_version();
+                    let Some(converted) = converted.iter().find(is_same) else { continue };
+                    match fate_in_conversion(object, converted, new) {
+                        Conversion::Carried => losses.clear(),
+                        Conversion::Unclear => survey = &mut doubtful,
+                        Conversion::Erased => {}
+                    }
+                }
+                safety::tally(survey, object, safety::labelled(losses, &label));
+            }
+            token = page.next;
+            if token.is_none() {
+                return Ok((lost, doubtful));
+            }
+        }
+    }
+}
+
+/// What a webhook did with the fields that the new schema has no place for.
+#[derive(Debug, PartialEq)]
+enum Conversion {
+    Carried,
+    /// Some values are gone and others are new, as when seconds become a duration.
+    Unclear,
+    /// Values are gone, and nothing came in their place.
+    Erased,
+}
+
+/// The server prunes a converted object before anyone sees it, so this goes by the values in each.
+fn fate_in_conversion(original: &Object, converted: &Object, schema: &Value) -> Conversion {
+    fn collect(value: &Value, schema: &Value, into: &mut BTreeSet<String>) {
+        match value {
+            _ if schema.get("default") == Some(value) => {}
+            Value::Object(map) => map.iter().for_each(|(key, it)| collect(it, &schema["properties"][key], into)),
+            Value::Array(items) => items.iter().for_each(|it| collect(it, &schema["items"], into)),
+            Value::String(text) => drop(into.insert(text.clone())),
+            other => drop(into.insert(other.to_string())),
+        }
+    }
+    let values = |object: &Object, schema: &Value| {
+        let (mut content, mut values) = (object.0.clone(), BTreeSet::new());
+        content.unset(&["apiVersion"]);
+        content.unset(&["metadata", "managedFields"]);
+        collect(&content, schema, &mut values);
+        values
+    };
+
+    let (before, after) = (values(original, &Value::Null), values(converted, &Value::Null));
+    let gained: Vec<_> = values(converted, schema).into_iter().filter(|value| !before.contains(value)).collect();
+    if before.difference(&after).all(|gone| gained.iter().any(|new| new.contains(gone.as_str()))) {
+        Conversion::Carried
+    } else if gained.is_empty() {
+        Conversion::Erased
+    } else {
+        Conversion::Unclear
+    }
+}

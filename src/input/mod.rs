@@ -1,0 +1,110 @@
+//! Reads plans and manifests in the forms that people save them in, within stated limits.
+
+mod listing;
+mod place;
+mod text;
+mod yaml;
+
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use serde_json::Value;
+
+use crate::failure::{Failure, Result};
+
+pub use place::{Place, Step, has_helm_expression};
+
+const EMBEDDED_CRDS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded_crds.rs"));
+
+/// Where some input is, before it is read.
+pub enum Location {
+    File(PathBuf),
+    Embedded(&'static str, &'static [u8]),
+}
+
+impl Location {
+    pub fn embedded_crds() -> impl Iterator<Item = Self> {
+        EMBEDDED_CRDS.iter().map(|(name, bytes)| Self::Embedded(name, bytes))
+    }
+
+    /// The file at `path`, or the manifests in the folder there, less any that are in `seen`.
+    pub fn expand(path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Vec<Self>> {
+        let unreadable = |cause: &dyn std::fmt::Display| {
+            let remedy = "correct the path; a relative one starts from the plan's folder";
+            place.fail(format!("cannot read {}: {cause}", path.display()), remedy)
+        };
+        let files = if path.metadata().map_err(|error| unreadable(&error))?.is_dir() {
+            listing::manifests_in(path).map_err(|error| unreadable(&error))?
+        } else {
+            vec![path.to_owned()]
+        };
+        if files.is_empty() {
+            return Err(unreadable(&"the folder holds no .yaml, .yml or .json file"));
+        }
+        let fresh = files.into_iter().filter(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+        Ok(fresh.map(Self::File).collect())
+    }
+
+    pub fn read(&self) -> Result<Source> {
+        match self {
+            Self::Embedded(name, bytes) => Source::read(&format!("embedded {name}"), *bytes),
+            Self::File(path) => {
+                let name = path.display().to_string();
+                let file = File::open(path)
+                    .map_err(|error| Failure::usage(&name, format!("cannot be read: {error}"), "correct the path"))?;
+                Source::read(&name, file)
+            }
+        }
+    }
+}
+
+/// The text of one file, and its name for messages.
+pub struct Source {
+    name: String,
+    text: String,
+    /// Built only when a message needs a line.
+    outline: OnceLock<Vec<place::Outline>>,
+}
+
+impl Source {
+    pub fn read(name: &str, reader: impl Read) -> Result<Self> {
+        Ok(Self { name: name.into(), text: text::read(name, reader)?, outline: OnceLock::new() })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Each document that is not empty, one at a time, so that a large file is never a tree all at once.
+    pub fn for_each_document<'a>(&'a self, mut visit: impl FnMut(Value, Place<'a>) -> Result<()>) -> Result<()> {
+        for document in yaml::documents(&mut self.text.as_bytes()) {
+            let document: serde_saphyr::Spanned<Value> = document.map_err(|error| yaml::explain(self, &error))?;
+            if !document.value.is_null() {
+                visit(document.value, Place::document(self, document.referenced.line()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A failure at `line`. Whatever it is, a Helm expression on that line is its likelier cause.
+    fn fail(&self, line: u64, cause: impl std::fmt::Display, remedy: impl std::fmt::Display) -> Failure {
+        let place = format!("{}:{line}", self.name);
+        let text = usize::try_from(line).ok().and_then(|line| self.text.lines().nth(line.checked_sub(1)?));
+        if text.is_some_and(has_helm_expression) {
+            return Failure::usage(
+                place,
+                format!("this line has an unrendered Helm expression ({cause})"),
+                "render it first. The chart never passes `plan` through tpl: build it in the parent chart and call the `hookwright.render` template",
+            );
+        }
+        Failure::usage(place, cause, remedy)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,60 @@
+//! YAML and JSON, read as kubectl reads them.
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::{Budget, Error, Options, UserMessageFormatter, budget::BudgetBreach};
+
+use super::Source;
+use crate::failure::Failure;
+
+/// Per document, with aliases expanded. All ten Prometheus CRDs together have 92,000.
+const MAX_NODES: usize = 300_000;
+/// The Prometheus CRDs reach 30. `serde_json`, which reads the server's replies, stops at 128.
+const MAX_DEPTH: usize = 100;
+/// Per document, with aliases expanded. etcd takes 1.5 MiB for one object.
+const MAX_TEXT_MIB: usize = 32;
+
+pub fn documents<'a, T: DeserializeOwned + 'a>(text: &'a mut &[u8]) -> impl Iterator<Item = Result<T, Error>> + 'a {
+    let mut budget = Budget::default();
+    budget.max_nodes = MAX_NODES;
+    budget.max_depth = MAX_DEPTH;
+    budget.max_total_scalar_bytes = MAX_TEXT_MIB << 20;
+    budget.max_documents = usize::MAX;
+    // One anchor used by a thousand identities is ordinary. The limits above bound the expansion.
+    budget.enforce_alias_anchor_ratio = false;
+
+    let mut options = Options::default();
+    options.budget = Some(budget);
+    options.legacy_octal_numbers = true;
+    // A snippet quotes the input, which may be a Secret.
+    options.with_snippet = false;
+    serde_saphyr::read_with_options(text, options)
+}
+
+pub fn explain(source: &Source, error: &Error) -> Failure {
+    let line = error.location().map_or(1, |location| location.line().max(1));
+    let past = |limit: String| source.fail(line, format!("is past the limit of {limit}"), "split or simplify it");
+    match error {
+        Error::AliasError { error, .. } => explain(source, error),
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } | Error::AliasReplayStackDepthExceeded { .. } => {
+            past(format!("{MAX_DEPTH} levels of nesting"))
+        }
+        Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
+            past(format!("{MAX_TEXT_MIB} MiB of text in one document, with aliases expanded"))
+        }
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+            past(format!("{MAX_NODES} nodes in one document, with aliases expanded"))
+        }
+        Error::DuplicateMappingKey { key, .. } => {
+            source.fail(line, format!("duplicate key `{}`", key.as_deref().unwrap_or("?")), "keep one of the two")
+        }
+        // The parser's own words for these two quote the value.
+        Error::NonFiniteFloat { .. } | Error::SerdeInvalidType { .. } => {
+            source.fail(line, "this value has no equivalent in JSON", "put it in quotes")
+        }
+        _ => {
+            let message = error.render_with_formatter(&UserMessageFormatter);
+            let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+            source.fail(line, format!("invalid YAML: {cause}"), "correct the syntax; indent with spaces, not tabs")
+        }
+    }
+}

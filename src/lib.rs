@@ -1,0 +1,49 @@
+//! hookwright is a command-line program. The library exists for its `main`, and promises nothing else.
+//!
+//! `flow` has the whole of a run, and `docs/architecture.md` is the map.
+
+// The process.
+mod cli;
+
+// The steps, and their order.
+mod apply;
+mod certgen;
+mod certs;
+mod crds;
+mod flow;
+mod namespaces;
+mod protect;
+mod wait;
+
+// What steps work with.
+mod clock;
+mod cluster;
+mod plan;
+mod poll;
+mod rbac;
+mod report;
+mod run;
+
+// Types and parsers that know nothing of a run.
+mod duration;
+mod failure;
+mod input;
+mod object;
+mod spire;
+
+const USER_AGENT: &str = concat!("hookwright/", env!("CARGO_PKG_VERSION"));
+/// The YAML parser recurses, with large frames, to the nesting limit. Only the pages that it touches are resident.
+const PARSER_STACK: usize = 16 << 20;
+
+/// Runs the command that the process's arguments name.
+#[must_use]
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(0x686f_6f6b);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

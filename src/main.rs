@@ -1,0 +1,5 @@
+//! The `hookwright` binary.
+
+fn main() -> std::process::ExitCode {
+    hookwright::main()
+}

@@ -1,0 +1,175 @@
+//! The conventions that hold throughout a plan: empty means absent, and errors name a line.
+
+use std::{borrow::Cow, fmt, marker::PhantomData, str::FromStr};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
+use serde_path_to_error::Segment;
+
+use crate::{
+    failure::{Failure, Result},
+    input::{Place, Step},
+};
+
+/// Keys that hold Kubernetes's syntax, not the plan's. An empty value there may be meant.
+const VERBATIM: [&str; 5] = ["apply", "patches", "probe", "labels", "annotations"];
+
+pub fn parse<T: de::DeserializeOwned>(mut value: Value, place: &Place) -> Result<T> {
+    normalise(&mut value, place)?;
+    typed(&value, place)
+}
+
+pub fn typed<'de, T: Deserialize<'de>>(value: &'de Value, place: &Place) -> Result<T> {
+    serde_path_to_error::deserialize(value).map_err(|error| explain(&error, place))
+}
+
+/// Drops what Helm templates leave for an unset value. List items become null, so that indexes hold.
+fn normalise(value: &mut Value, place: &Place) -> Result<()> {
+    let is_empty = match value {
+        Value::Object(map) => {
+            for (key, item) in map.iter_mut().filter(|(key, item)| !VERBATIM.contains(&key.as_str()) || **item == "") {
+                normalise(item, &place.key(key))?;
+            }
+            map.retain(|_, item| !item.is_null());
+            map.is_empty()
+        }
+        Value::Array(items) => {
+            items.iter_mut().enumerate().try_for_each(|(index, item)| normalise(item, &place.index(index)))?;
+            items.iter().all(Value::is_null)
+        }
+        _ if place.helm_expression_in(value).is_some() => return Err(unrendered(place)),
+        _ => *value == "",
+    };
+    if is_empty {
+        *value = Value::Null;
+    }
+    Ok(())
+}
+
+pub fn unrendered(place: &Place) -> Failure {
+    place.fail("the value still has its braces", "render the Helm expression first")
+}
+
+fn explain(error: &serde_path_to_error::Error<serde_json::Error>, root: &Place) -> Failure {
+    let place = error.path().iter().fold(root.clone(), |place, segment| match segment {
+        Segment::Seq { index } => place.step(Step::Index(*index)),
+        Segment::Map { key } => place.key(key),
+        Segment::Enum { .. } | Segment::Unknown => place,
+    });
+    let message = error.inner().to_string();
+    let subject = if error.path().iter().len() == 0 { "the document".into() } else { error.path().to_string() };
+
+    if let Some((unknown, known)) = message.strip_prefix("unknown field `").and_then(|m| m.rsplit_once("`, expected")) {
+        let known: Vec<_> = known.split('`').skip(1).step_by(2).collect();
+        let distance = |key: &&&str| strsim::damerau_levenshtein(&key.to_lowercase(), &unknown.to_lowercase());
+        let nearest = known.iter().min_by_key(distance).unwrap_or(&"");
+        let cause = format!("unknown key `{unknown}`; the nearest known key is `{nearest}`");
+        return place.fail(cause, format!("use one of: {}", known.join(", ")));
+    }
+    if let Some((found, expected)) = message.strip_prefix("invalid type: ").and_then(|m| m.rsplit_once(", expected ")) {
+        // serde quotes the value after its type. A wrong file given as the plan may hold a token.
+        let found = found.split(['"', '`']).next().unwrap_or_default().trim().replace("sequence", "list");
+        let expected =
+            if expected.starts_with("struct ") { "a map".into() } else { expected.replace("sequence", "list") };
+        let remedy = "check the indentation, and quote any text that YAML would read as a number or as yes or no";
+        return place.fail(format!("{subject} must be {expected}, but is of type {found}"), remedy);
+    }
+    let message = message.replace("missing field", "missing key").replace("unknown variant", "unknown value");
+    place.fail(format!("{subject}: {message}"), "correct it; `hookwright schema` describes every key")
+}
+
+/// A list whose empty items are absent.
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline)]
+pub struct List<T>(Vec<Option<T>>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> List<T> {
+    pub fn is_empty(&self) -> bool {
+        self.0.iter().all(Option::is_none)
+    }
+
+    pub fn values(self) -> impl Iterator<Item = T> {
+        self.0.into_iter().flatten()
+    }
+
+    /// Each item with its own place, given the list's.
+    pub fn placed(self, list: Place<'_>) -> impl Iterator<Item = (T, Place<'_>)> {
+        self.0.into_iter().enumerate().filter_map(move |(index, item)| Some((item?, list.index(index))))
+    }
+}
+
+/// A map with one main key, which may also be written as just that key's value.
+pub struct Shorthand<T>(pub T);
+
+pub trait MainKey {
+    const KEY: &'static str;
+}
+
+impl<'de, T: Deserialize<'de> + MainKey> Deserialize<'de> for Shorthand<T> {
+    // An untagged enum would lose the path and the cause of an error inside the map.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor<T>(PhantomData<T>);
+
+        impl<'de, T: Deserialize<'de> + MainKey> de::Visitor<'de> for Visitor<T> {
+            type Value = T;
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                write!(f, "a string, or a map with `{}`", T::KEY)
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+                T::deserialize(de::value::MapDeserializer::new(std::iter::once((T::KEY, text))))
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<T, A::Error> {
+                T::deserialize(de::value::MapAccessDeserializer::new(map))
+            }
+        }
+        deserializer.deserialize_any(Visitor(PhantomData)).map(Self)
+    }
+}
+
+impl<T: JsonSchema> JsonSchema for Shorthand<T> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("{}OrString", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<T>()]})
+    }
+}
+
+/// A value parsed from text. A bare number counts as its digits, as in `rotation: 2027` or `grace: 0`.
+pub struct Text<T>(pub T);
+
+impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = match Value::deserialize(deserializer)? {
+            Value::Number(number) => number.to_string(),
+            other => String::deserialize(other).map_err(de::Error::custom)?,
+        };
+        text.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+impl<T> JsonSchema for Text<T> {
+    fn schema_name() -> Cow<'static, str> {
+        "Text".into()
+    }
+
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "number"]})
+    }
+}

@@ -1,0 +1,78 @@
+//! Log lines on standard error, and a failure's account there and in the termination log.
+
+use std::{fmt, fs::OpenOptions, io::Write, path::Path};
+
+use jiff::Timestamp;
+use serde_json::json;
+use tracing::{Event, Level, Subscriber, field::Field, level_filters::LevelFilter};
+use tracing_subscriber::{
+    Layer,
+    filter::Targets,
+    layer::{Context, SubscriberExt},
+};
+
+use super::printable;
+use crate::failure::{Class, Failure};
+
+/// The kubelet keeps 4,096 bytes of a termination log.
+const TERMINATION_LOG_BYTES: usize = 4_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Only this crate's events pass, at any level: its dependencies may log request and response bodies.
+pub fn install(level: LevelFilter, format: Format) {
+    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
+    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(format).with(filter));
+}
+
+impl<S: Subscriber> Layer<S> for Format {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut message = String::new();
+        event.record(&mut |_: &Field, value: &dyn fmt::Debug| message = printable(&format!("{value:?}")));
+        let (now, level): (_, Level) = (Timestamp::now(), *event.metadata().level());
+        let line = match self {
+            Self::Text => format!("{} {level:<5} {message}\n", now.strftime("%H:%M:%S%.3f")),
+            Self::Json => format!("{}\n", json!({"time": now, "level": level.as_str().to_lowercase(), "msg": message})),
+        };
+        let _ = std::io::stderr().write_all(line.as_bytes());
+    }
+}
+
+/// Logs the failure, ending on one line that stands by itself, and leaves it where `kubectl describe` shows it.
+pub fn failure(failure: &Failure, step: &str, termination_log: &Path) {
+    let verdict = match failure.class {
+        Class::Usage => "bad usage or a bad plan; nothing was written",
+        Class::Refused => "refused",
+        Class::Deadline => "the deadline passed",
+        Class::Terminated => "stopped by a signal",
+    };
+    match failure.findings.as_slice() {
+        [_] => tracing::error!("{step}: {verdict}: {failure}"),
+        findings => {
+            for finding in findings {
+                tracing::error!("{finding}");
+            }
+            tracing::error!("{step}: {verdict}, for the {} above. What to do: {}", findings.len(), failure.remedy);
+        }
+    }
+
+    let clipped = |text: &str| printable(text).chars().take(700).collect::<String>();
+    let mut account = format!("{verdict}\nstep: {step}\n");
+    let remedy = format!("what to do: {}\n", clipped(&failure.remedy));
+    for (index, finding) in failure.findings.iter().enumerate() {
+        let lines = format!("object: {}\nlast seen: {}\n", clipped(&finding.object), clipped(&finding.cause));
+        if index > 0 && account.len() + lines.len() + remedy.len() > TERMINATION_LOG_BYTES {
+            account += "(more in the log)\n";
+            break;
+        }
+        account += &lines;
+    }
+    // Never created: outside a pod there is no such file, and none is wanted.
+    if let Ok(mut file) = OpenOptions::new().write(true).truncate(true).open(termination_log) {
+        let _ = file.write_all((account + &remedy).as_bytes());
+    }
+}

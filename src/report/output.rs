@@ -1,0 +1,80 @@
+//! Results on standard output.
+
+use std::io::{self, IsTerminal, Write};
+
+use serde_json::{Value, json};
+
+use super::{Entry, Outcome, diff, log::Format, printable};
+use crate::{cluster::Cluster, failure::Failure, object::Namespace};
+
+/// A reader that has gone away, as `head` does, is no reason to fail a run that worked.
+pub fn print(text: &str) {
+    let _ = io::stdout().write_all(text.as_bytes());
+}
+
+pub fn print_json(value: &Value) {
+    // In JSON text these can only be inside strings, where an escape means the same.
+    let escaped = |c: char| {
+        if c == '\n' || printable(&c.to_string()).len() == c.len_utf8() {
+            c.to_string()
+        } else {
+            format!("\\u{:04x}", u32::from(c))
+        }
+    };
+    print(&(format!("{value:#}").chars().map(escaped).collect::<String>() + "\n"));
+}
+
+pub fn yaml(value: &Value) -> String {
+    let mut options = serde_saphyr::SerializerOptions::default();
+    options.compact_list_indent = true;
+    // A long line stays one line, so that a diff of it is one line too.
+    options.folded_wrap_chars = usize::MAX;
+    serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| format!("{value:#}\n"))
+}
+
+/// Prints a run's results or a preview's diffs. Returns whether a preview found any difference.
+pub fn results(
+    entries: &[Entry],
+    cluster: Option<&Cluster>,
+    home: &Namespace,
+    failure: Option<(&Failure, &str)>,
+    format: Format,
+) -> bool {
+    let is_preview = cluster.is_some_and(Cluster::is_preview);
+    let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let (mut differs, mut results) = (false, Vec::new());
+    for entry in entries {
+        let Entry { object, outcome, notes } = entry;
+        let change = cluster.and_then(|cluster| cluster.previewed(object));
+        let diff = change.map(|change| diff::unified(object, &change)).filter(|diff| !diff.is_empty());
+        differs |= diff.is_some();
+        let name = if object.namespace.as_ref() == Some(home) { object.kind_and_name() } else { object.to_string() };
+        let line = printable(&format!("{name} {outcome}"));
+        match format {
+            Format::Json => {
+                let mut result = json!({
+                    "apiVersion": object.resource.api_version(), "kind": object.resource.kind,
+                    "namespace": object.namespace, "name": object.name, "outcome": outcome, "notes": notes,
+                });
+                if is_preview {
+                    result["diff"] = diff.into();
+                }
+                results.push(result);
+            }
+            Format::Text if !is_preview => print(&(line + "\n")),
+            Format::Text if *outcome == Outcome::Unchanged && notes.is_empty() => {}
+            Format::Text => {
+                let comments = std::iter::once(line).chain(notes.iter().map(|note| printable(note)));
+                print(&comments.map(|comment| format!("# {comment}\n")).collect::<Vec<_>>().concat());
+                print(&diff.map(|diff| if colour { diff::coloured(&diff) } else { diff }).unwrap_or_default());
+            }
+        }
+    }
+    if format == Format::Json {
+        let failure = failure.map(|(failure, step)| {
+            json!({"class": failure.class, "step": step, "findings": failure.findings, "remedy": failure.remedy})
+        });
+        print_json(&json!({"results": results, "failure": failure}));
+    }
+    differs
+}
