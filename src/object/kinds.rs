@@ -126,7 +126,7 @@ pub const MUTATING_WEBHOOKS: Resource =
 pub const CLUSTER_SPIFFE_ID: Resource =
     Resource::new(SPIRE, "v1alpha1", "ClusterSPIFFEID", "clusterspiffeids").cluster_wide();
 
-/// The chart keeps the same table in `kinds.yaml`, and a test holds the two together.
+/// The chart keeps the same table in `_kinds.tpl`, and a test holds the two together.
 #[rustfmt::skip]
 static WELL_KNOWN: [(Resource, &[&str]); 41] = [
     (SECRET, &[]),

@@ -1,0 +1,35 @@
+# A static binary on distroless. It runs as any UID, on a read-only root.
+#
+#   docker build .                                     with SPIRE's CRDs compiled in
+#   docker build --build-arg CRDS=my-crds .            with those in another folder of the build context
+#   docker build --build-arg BINARY=prebuilt .         with dist/hookwright, built elsewhere
+#
+# BUILDER and BASE take a mirror, a digest, or `scratch`.
+ARG BUILDER=docker.io/library/rust:1.95-bookworm
+ARG BASE=gcr.io/distroless/static-debian12:nonroot
+ARG BINARY=compiled
+
+FROM ${BUILDER} AS compiled
+ARG CRDS=manifests/crds
+WORKDIR /src
+COPY . .
+# With --target named, the flag is not applied to procedural macros, which cannot be static.
+RUN target="$(rustc -vV | sed -n 's/^host: //p')" \
+ && HOOKWRIGHT_CRDS="$CRDS" RUSTFLAGS="-C target-feature=+crt-static" \
+    cargo build --release --locked --bin hookwright --target "$target" \
+ && install -m 755 "target/$target/release/hookwright" /hookwright
+
+FROM scratch AS prebuilt
+COPY dist/hookwright /hookwright
+
+FROM ${BINARY} AS binary
+
+FROM ${BASE}
+LABEL org.opencontainers.image.title="hookwright" \
+      org.opencontainers.image.description="One Helm hook for CRDs, certificates, webhook readiness and the resources that depend on them" \
+      org.opencontainers.image.licenses="Apache-2.0"
+COPY --from=binary /hookwright /hookwright
+# Numeric, so that the kubelet can check runAsNonRoot.
+USER 65532:65532
+ENTRYPOINT ["/hookwright"]
+CMD ["run"]

@@ -1,0 +1,2 @@
+standIn:
+  image: localhost/standin:test

@@ -1,0 +1,3 @@
+{{- if .Values.plan }}
+{{- include "hookwright.render" (dict "context" .) }}
+{{- end }}

@@ -1,0 +1,90 @@
+# The plan, as `hookwright schema` describes it. It is never passed through tpl. While it is empty
+# the chart renders nothing, and a parent chart can call the hookwright.render template instead.
+plan: {}
+
+image:
+  # global.imageRegistry, if set, takes the place of this.
+  registry: localhost
+  repository: hookwright
+  # Default: the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+nameOverride: ""
+fullnameOverride: ""
+
+# False renders one ordinary Job that runs both phases, and no hook.
+hooks: true
+
+# From here to `jobs`, each key is a default for every Job.
+
+# Restricted Pod Security, with no fixed UID. `enabled: false` leaves a context out.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+containerSecurityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+# The limit covers ten times the Prometheus CRDs: see docs/performance.md.
+resources:
+  requests:
+    cpu: 50m
+    memory: 32Mi
+  limits:
+    memory: 128Mi
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+# A mesh's sidecar would keep a finished Job alive. To run in the mesh, undo these and set shutdownSidecar.
+podLabels:
+  sidecar.istio.io/inject: "false"
+podAnnotations:
+  linkerd.io/inject: disabled
+# istio or linkerd.
+shutdownSidecar: ""
+# Keep it under Helm's --timeout, so that a failure can explain itself.
+timeout: 4m
+logLevel: info
+logFormat: text
+backoffLimit: 2
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+# Each Job takes the keys above too. Maps are merged, and the Job's own values win.
+jobs:
+  pre: {}
+  post:
+    # hook, job or argocd. Use one of the last two if a pod cannot become ready without what the plan applies.
+    mode: hook
+  cleanup:
+    enabled: false
+  renew:
+    enabled: false
+    schedule: "17 3 * * *"
+
+rbac:
+  create: true
+  # Added to the ClusterRole of every Job.
+  extraRules: []
+  # Kinds that the chart does not know, as {group, kind, resource, namespaced, shortNames}.
+  kinds: []
+  # The CRDs under crds.paths. If the chart cannot read those files and this is empty, the pre Job may write any CRD.
+  crdNames: []
+
+serviceAccount:
+  # If false, every Job runs as `name`, which must exist before the release does.
+  create: true
+  name: ""
+
+networkPolicy:
+  enabled: false
+  # The API server's address is not known to a chart, so the default allows all egress.
+  egress:
+    - {}
