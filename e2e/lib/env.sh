@@ -50,3 +50,19 @@ use_static_target() {
   export CARGO_BUILD_TARGET "CARGO_TARGET_${triple^^}_RUSTFLAGS=-C target-feature=+crt-static"
   declare -gx E2E_BUILD=${CARGO_TARGET_DIR:-$ROOT/target}/$CARGO_BUILD_TARGET
 }
+
+build_binaries() {
+  local -r profile=${E2E_PROFILE:-release}
+  say "building hookwright ($profile) and the stand-in servers"
+  cargo build --locked --profile "$profile" --bin hookwright
+  cargo build --locked --example standin
+  declare -gx E2E_BINARY=$E2E_BUILD/${profile/#dev/debug}/hookwright
+}
+
+# The cluster has both images, and ends with the calling script.
+start_cluster() {
+  say "starting Kubernetes $E2E_KUBERNETES and building the image"
+  trap '"$ROOT/e2e/cluster" down' EXIT
+  "$ROOT/e2e/cluster" up
+  "$ROOT/e2e/cluster" exec "$ROOT/e2e/lib/images" "$E2E_BINARY" "$E2E_BUILD/debug/examples/standin"
+}

@@ -1,0 +1,227 @@
+//! The chart's values. Rendering needs no cluster, but it needs Helm, and the API server checks the result.
+
+use crate::support::{
+    Value, World, documents,
+    fixtures::{config_map, crd},
+    helm::{self, CHARTS, Helm},
+    items, json, text,
+};
+
+const FULL: &str = "
+plan:
+  name: app
+  certificates: [{secret: tls, service: hook}]
+  stages: [{apply: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: '{{ .TrustDomain }} $(HOME) $$'}}]}]
+";
+const ALL_JOBS: &str = "--set jobs.cleanup.enabled=true,jobs.renew.enabled=true";
+
+fn render(helm: Helm, world: &World, values: &str, flags: &str) -> Vec<Value> {
+    world.file("values.yaml", values);
+    helm.template(world, &format!("app {CHARTS}/hookwright -f values.yaml {flags}"))
+}
+
+/// Each Job's and CronJob's name, without the release's, and its job spec.
+fn jobs(manifests: &[Value]) -> Vec<(&str, &Value)> {
+    let spec = |it: &'_ Value| it["kind"] == "Job" || it["kind"] == "CronJob";
+    let all = manifests.iter().filter(|it| spec(it)).map(|it| {
+        let name = text(&it["metadata"]["name"]).trim_start_matches("app-hookwright-");
+        (name, it.pointer("/spec/jobTemplate/spec").unwrap_or(&it["spec"]))
+    });
+    let mut all: Vec<_> = all.collect();
+    all.sort_by_key(|(name, _)| *name);
+    all
+}
+
+fn names(manifests: &[Value]) -> Vec<&str> {
+    jobs(manifests).into_iter().map(|(name, _)| name.split('-').next().unwrap()).collect()
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_phase_with_nothing_to_do_gets_no_job_and_each_mode_has_its_own_shape() {
+    let world = World::new("chart-modes");
+    for helm in Helm::BOTH {
+        assert_eq!(render(helm, &world, "{}", ""), [Value::Null; 0]);
+        assert_eq!(names(&render(helm, &world, "plan: {crds: {embedded: true}}", "")), ["pre", "rollback"]);
+        assert_eq!(names(&render(helm, &world, "plan: {stages: [{wait: [svc/a]}]}", "")), ["post"]);
+        assert_eq!(names(&render(helm, &world, FULL, ALL_JOBS)), ["cleanup", "post", "pre", "renew", "rollback"]);
+
+        let sync = render(helm, &world, FULL, "--set jobs.post.mode=argocd");
+        let hooks: Vec<_> =
+            sync.iter().filter(|it| it["metadata"]["annotations"]["argocd.argoproj.io/hook"] == "Sync").collect();
+        assert_eq!(hooks.iter().map(|it| text(&it["metadata"]["name"])).collect::<Vec<_>>(), ["app-hookwright-post"]);
+
+        let ordinary = |values: &str| jobs(&render(helm, &world, values, "--set jobs.post.mode=job"))[0].0.to_owned();
+        assert!(ordinary(FULL).starts_with("post-1-"));
+        assert_ne!(ordinary(FULL), ordinary(&FULL.replace("name: a}", "name: b}")));
+
+        world.file("values.yaml", FULL);
+        let fails =
+            |flags: &str| helm.run(&world, &format!("template {CHARTS}/hookwright -f values.yaml {flags}")).exits(1);
+        fails("--set jobs.post.mode=later").says("mode");
+        fails("--set podSecurityContex.runAsUser=1").says("podSecurityContex");
+        fails("--set plan.stages[0].wait[0]=gizmo/a").says("add it to rbac.kinds");
+        fails("--set plan.stages[0].apply[0]=/in/the/image").says("rbac.extraRules");
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn every_job_gets_the_defaults_with_its_own_values_on_top() {
+    let world = World::new("chart-contexts");
+    let values = format!(
+        "{FULL}
+global: {{imageRegistry: mirror.example}}
+image: {{digest: 'sha256:{}'}}
+imagePullSecrets: [pull]
+podSecurityContext: {{enabled: true, fsGroup: 5}}
+containerSecurityContext: {{enabled: true, runAsUser: 7}}
+nodeSelector: {{pool: a}}
+tolerations: [{{operator: Exists}}]
+priorityClassName: high
+podLabels: {{team: a}}
+networkPolicy: {{enabled: true}}
+extraVolumes: [{{name: more, emptyDir: {{}}}}]
+extraVolumeMounts: [{{name: more, mountPath: /more}}]
+jobs:
+  cleanup: {{enabled: true, podSecurityContext: {{runAsNonRoot: false, fsGroup: 0}}, containerSecurityContext: {{runAsUser: 0, readOnlyRootFilesystem: false}}}}
+  renew: {{enabled: true, podSecurityContext: {{enabled: false}}, resources: {{limits: {{memory: 1Gi}}}}, shutdownSidecar: istio}}",
+        "0".repeat(64)
+    );
+    for helm in Helm::BOTH {
+        let manifests = render(helm, &world, &values, "");
+        for (name, job) in jobs(&manifests) {
+            let (template, pod) = (&job["template"], &job["template"]["spec"]);
+            let container = &pod["containers"][0];
+            let context = |user, is_read_only| json!({"runAsUser": user, "readOnlyRootFilesystem": is_read_only, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+            let expected = match name {
+                "cleanup" => (
+                    json!({"runAsNonRoot": false, "fsGroup": 0, "seccompProfile": {"type": "RuntimeDefault"}}),
+                    context(0, false),
+                ),
+                "renew" => (Value::Null, context(7, true)),
+                _ => (
+                    json!({"runAsNonRoot": true, "fsGroup": 5, "seccompProfile": {"type": "RuntimeDefault"}}),
+                    context(7, true),
+                ),
+            };
+            assert_eq!((pod["securityContext"].clone(), container["securityContext"].clone()), expected, "{name}");
+            assert_eq!(container["resources"]["requests"]["memory"], "32Mi");
+            assert_eq!(container["resources"]["limits"]["memory"] == "1Gi", name == "renew");
+            assert_eq!(items(&container["args"]).contains(&json!("--shutdown-sidecar=istio")), name == "renew");
+            assert_eq!(items(&container["args"]).contains(&json!("--on-unsafe=keep")), name == "rollback");
+            assert!(text(&container["image"]).starts_with("mirror.example/hookwright@sha256:"));
+            let placed = [
+                &pod["nodeSelector"]["pool"],
+                &pod["priorityClassName"],
+                &pod["imagePullSecrets"][0]["name"],
+                &pod["volumes"][1]["name"],
+            ];
+            assert_eq!(placed, ["a", "high", "pull", "more"]);
+            assert_eq!(template["metadata"]["labels"]["sidecar.istio.io/inject"], "false");
+            assert_eq!(template["metadata"]["annotations"]["linkerd.io/inject"], "disabled");
+            assert_eq!(job["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"], json!([2, 3]));
+            let selects = |it: &Value| {
+                it["spec"]["podSelector"]["matchLabels"]["hookwright/set"]
+                    == template["metadata"]["labels"]["hookwright/set"]
+            };
+            assert!(manifests.iter().any(selects), "no NetworkPolicy covers {name}");
+        }
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": manifests});
+        world.kubectl_anywhere("apply --server-side --dry-run=server -f -", &list.to_string()).ok();
+        assert!(
+            !json!(render(helm, &world, FULL, ALL_JOBS)).to_string().contains("runAsUser"),
+            "OpenShift rejects a fixed UID"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_charts_rbac_equals_what_rbac_prints_for_every_feature_and_every_known_kind() {
+    let world = World::new("chart-rbac");
+    let table = std::fs::read_to_string(format!("{CHARTS}/hookwright/templates/_kinds.tpl")).unwrap();
+    let table =
+        documents(&table.lines().filter(|line| !line.starts_with("{{")).collect::<Vec<_>>().join("\n")).remove(0);
+    let spellings = items(&table["builtIn"]).iter().chain(items(&table["addOns"])).flat_map(|kind| {
+        let qualified = format!("{}.{}", text(&kind["resource"]), text(&kind["group"]));
+        [text(&kind["kind"]), &qualified]
+            .into_iter()
+            .chain(items(&kind["shortNames"]).iter().map(text))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+    });
+    let waits: Vec<_> = spellings.enumerate().map(|(n, kind)| format!("{kind}/n{n}")).collect();
+    let values = format!(
+        "
+plan:
+  name: app
+  prune: true
+  createNamespaces: [one, {{name: two}}]
+  crds: {{embedded: true, paths: [defs], migrate: true}}
+  certificates:
+    - {{secret: ca, isCA: true, namespace: one, inject: [cm/roots]}}
+    - {{secret: listed, issuer: ca, service: a, restart: [sts/a], inject: [crd/a.b.c, apiservice/v1.a.b]}}
+    - {{secret: implied, service: a, create: false, inject: [{{target: cm/roots, namespace: default}}]}}
+    - {{secret: borrowed, issuer: theirs, service: a}}
+    - {{secret: external, external: true, inject: [mutatingwebhookconfiguration/a]}}
+  stages:
+    - wait: {waits:?}
+    - wait:
+        - {{target: 'https://a.example', caSecret: roots}}
+        - {{target: svc/a, for: exists, namespace: two}}
+        - validatingwebhookconfiguration/my-spire
+        - {{target: mutatingwebhookconfiguration/a, probe: {{apiVersion: v1, kind: Pod}}}}
+        - widget/a
+      apply:
+        - more/list.yaml
+        - {{apiVersion: v1, kind: Namespace, metadata: {{name: three}}}}
+        - {{apiVersion: v1, kind: Secret, metadata: {{name: a, namespace: three}}}}
+        - {{apiVersion: v1, kind: Secret, metadata: {{name: b, namespace: one}}}}
+        - {{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: a}}}}
+        - {{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {{name: a}}, roleRef: {{kind: ClusterRole, name: view}}}}"
+    );
+    let render = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" (.Files.Glob "{defs,more}/*")) }}"#;
+    let list = format!("---\n# empty\n---\nkind: List\nitems: [{}]\n", config_map("listed"));
+    let files = [
+        ("templates/plan.yaml", render),
+        ("values.yaml", &values),
+        ("defs/crd.yaml", &format!("---\n{}", crd(""))),
+        ("more/list.yaml", &list),
+    ];
+    helm::parent(&world, "parent", &files);
+    // With no kubeconfig to ask, the binary has only its own table.
+    world.file("kubeconfig", "");
+    let all_jobs = ALL_JOBS.replace("jobs.", "hookwright.jobs.");
+    helm::assert_least_rights(
+        &world,
+        &Helm::V3.template(&world, &format!("parent {all_jobs}")),
+        &["post", "cleanup", "renew"],
+    );
+    helm::assert_least_rights(&world, &Helm::V4.template(&world, "parent --set plan.prune=false"), &["post"]);
+    helm::assert_least_rights(&world, &Helm::V4.template(&world, "parent --set hookwright.hooks=false"), &["all"]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_packaged_chart_installs_under_a_long_name_an_alias_and_without_hooks() {
+    let world = World::new("chart-package");
+    world.file(
+        "parent/Chart.yaml",
+        "{apiVersion: v2, name: parent, version: 1.0.0, dependencies: [
+        {name: hookwright, version: '*', alias: firstHooks}, {name: hookwright, version: '*', alias: second_hooks}]}",
+    );
+    Helm::V3.run(&world, &format!("package {CHARTS}/hookwright --destination parent/charts")).ok();
+    let values = json!({"firstHooks": documents(FULL)[0], "second_hooks": {
+        "hooks": false, "jobs": {"renew": {"enabled": true}}, "plan": {"certificates": [{"secret": "plain", "isCA": true}]},
+    }});
+    world.file("parent/values.yaml", &values.to_string());
+    let name = "a-release-name-of-the-greatest-length-that-helm-takes";
+    assert_eq!(name.len(), 53);
+    let plain = Helm::V4.template(&world, &format!("{name} parent --set firstHooks.plan=null"));
+    assert!(plain.iter().any(|it| it["kind"] == "Job") && !plain.iter().any(helm::is_hook));
+
+    Helm::V4.run(&world, &format!("install {name} parent --wait --wait-for-jobs")).ok().says("configmap/a created");
+    assert_eq!(world.get("configmaps/a")["data"]["a"], "{{ .TrustDomain }} $(HOME) $$");
+    assert!(world.has("secrets/tls") && world.has("secrets/plain"));
+}

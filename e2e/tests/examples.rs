@@ -1,0 +1,266 @@
+//! Each example chart through its whole life, on both Helms, under restricted Pod Security.
+
+use crate::support::{
+    Value, World, count_certificates, eventually,
+    fixtures::{TLS_KEYS, bundle, verify},
+    helm::{self, CERT_MANAGER, Helm, OPERATOR, SPIRE},
+    items, text,
+};
+
+const TEMPLATE: &str = "spiffe://{{ .TrustDomain }}/ns/{{ .PodMeta.Namespace }}/sa/{{ .PodSpec.ServiceAccountName }}";
+const TENANT: &str = "/apis/operator.example.com/v2/tenants/default";
+
+/// The release is named after its chart.
+struct Release<'a> {
+    helm: Helm,
+    world: &'a World,
+    name: &'a str,
+}
+
+impl<'a> Release<'a> {
+    fn new(helm: Helm, world: &'a World, name: &'a str) -> Self {
+        helm::example(world, name);
+        Self { helm, world, name }
+    }
+
+    #[track_caller]
+    fn up(&self, flags: &str) -> crate::support::process::Ended {
+        self.helm.run(self.world, &format!("upgrade --install {0} {0} --timeout 3m {flags}", self.name)).ok()
+    }
+
+    #[track_caller]
+    fn helm(&self, command: &str, flags: &str) {
+        self.helm.run(self.world, &format!("{command} {} {flags}", self.name)).ok();
+    }
+
+    /// What a GitOps tool would see and do: no difference, and nothing disturbed by applying again.
+    #[track_caller]
+    fn assert_no_drift(&self, flags: &str, watched: &[&str]) {
+        let render =
+            || self.helm.run(self.world, &format!("template {0} {0} --no-hooks {flags}", self.name)).ok().stdout;
+        let (manifests, world) = (render(), self.world);
+        assert_eq!(manifests, render());
+        let kubectl = |command: &str| {
+            // kubectl takes its default namespace from the kubeconfig, and then allows objects in others.
+            world.kubectl_anywhere(&format!("{command} --kubeconfig kubeconfig -f -"), &manifests).ok()
+        };
+        assert_eq!(kubectl("diff --server-side").stdout, "");
+        let state = || {
+            watched
+                .iter()
+                .map(|it| world.get(it))
+                .map(|it| [it["data"].clone(), it["webhooks"].clone()])
+                .collect::<Vec<_>>()
+        };
+        let before = state();
+        assert!(
+            before
+                .iter()
+                .all(|[data, webhooks]| !data.is_null() || webhooks[0]["clientConfig"]["caBundle"].is_string())
+        );
+        kubectl("apply --server-side");
+        kubectl("apply");
+        assert_eq!(state(), before);
+    }
+
+    /// The chart's RBAC equals what `rbac` prints, so the Jobs that ran had exactly that.
+    #[track_caller]
+    fn assert_least_rights(&self, flags: &str, phases: &[&str]) {
+        helm::assert_least_rights(
+            self.world,
+            &self.helm.template(self.world, &format!("{0} {0} {flags}", self.name)),
+            phases,
+        );
+    }
+
+    #[track_caller]
+    fn uninstall(&self) {
+        self.helm("uninstall", "");
+        let world = self.world;
+        let is_its = |it: &Value| {
+            it["metadata"]["namespace"] == *world.namespace || text(&it["metadata"]["name"]).contains(&world.namespace)
+        };
+        let rbac = ["roles", "rolebindings", "clusterroles", "clusterrolebindings"]
+            .map(|it| format!("/apis/rbac.authorization.k8s.io/v1/{it}"));
+        for kind in rbac.iter().map(String::as_str).chain(["jobs", "cronjobs"]) {
+            eventually(&format!("no {kind} are left"), || !items(&world.get(kind)["items"]).iter().any(is_its));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn spire_installs_with_its_server_late_upgrades_rolls_back_and_uninstalls() {
+    for helm in Helm::BOTH {
+        let world = helm.world("spire");
+        let (_turn, release) = (SPIRE.take(&world), Release::new(helm, &world, "spire"));
+        let (late, hook) =
+            ("--set spire.standIn.delay=20", "validatingwebhookconfigurations/$NS-spire-controller-manager-webhook");
+        release.up(late).says("waiting for statefulset.apps/spire-server").says("-spire-default created");
+        let identity = |key: &str| world.get(&format!("clusterspiffeids/$NS-spire-{key}"))["spec"].clone();
+        assert_eq!(identity("default")["spiffeIDTemplate"], TEMPLATE);
+        assert_eq!(identity("default")["className"], world.fill("$NS-spire"));
+        assert_eq!(identity("oidc-discovery-provider")["dnsNameTemplates"][0], "oidc-discovery.{{ .TrustDomain }}");
+        assert_eq!(identity("test-keys")["podSelector"]["matchLabels"]["component"], "test-keys");
+        assert_eq!(world.get(hook)["webhooks"][1]["failurePolicy"], "Fail");
+        verify(&world, "spire-upstream-ca", ["bundle.crt", "tls.crt", "tls.key"]);
+        release.assert_least_rights("", &["post", "cleanup"]);
+
+        assert!(!world.writes().is_empty());
+        release.up(late);
+        assert_eq!(world.writes(), [""; 0], "an upgrade that changes nothing wrote something");
+        release.up(&format!("{late} --set spiffeIDTemplate=spiffe://example.org/changed"));
+        assert_eq!(identity("default")["spiffeIDTemplate"], "spiffe://example.org/changed");
+        release.helm("rollback", "1");
+        assert_eq!(identity("default")["spiffeIDTemplate"], TEMPLATE);
+
+        let inject = "certificates: [{secret: a, service: a, inject: [validatingwebhookconfiguration/$NS-spire-controller-manager-webhook]}]";
+        world.hookwright("run", inject).exits(2).says("writes this webhook's caBundle itself");
+        release.assert_no_drift(late, &["secrets/spire-upstream-ca", hook]);
+        release.uninstall();
+        assert_eq!(
+            world.get("clusterspiffeids")["items"],
+            crate::support::json!([]),
+            "the CRD stays, and the identities go"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_dead_spire_webhook_that_fails_open_is_named_and_nothing_is_applied() {
+    let world = World::new("spire-dead");
+    let (_turn, release) = (SPIRE.take(&world), Release::new(Helm::V4, &world, "spire"));
+    release.up("--set spire.standIn.failurePolicy=Ignore");
+    let plan = "stages: [{wait: [validatingwebhookconfiguration/$NS-spire-controller-manager-webhook], apply: [
+        {apiVersion: spire.spiffe.io/v1alpha1, kind: ClusterSPIFFEID, metadata: {name: late}, spec: {spiffeIDTemplate: ''}}]}]";
+    world.hookwright("run", plan).exits(3).says("empty SPIFFEID template");
+
+    world.patch("statefulsets/spire-server", "spec: {replicas: 0}");
+    eventually("the server is gone", || !world.has("pods/spire-server-0"));
+    world
+        .hookwright("run --timeout 15s", plan)
+        .exits(4)
+        .says("vclusterspiffeid.kb.io did not deny the probe")
+        .says("not answering");
+    assert!(!world.has("clusterspiffeids/late"));
+
+    // The same through Helm: the Job is not retried, its log is shown, and its pod stays.
+    let flags = "--set spire.standIn.failurePolicy=Ignore,spire.standIn.delay=600,hookwright.jobs.post.timeout=3s";
+    Helm::V4
+        .run(&world, &format!("upgrade spire spire --force-conflicts {flags}"))
+        .exits(1)
+        .says("the deadline passed");
+    let pods = world.get("pods?labelSelector=app.kubernetes.io/component=post");
+    assert_eq!(items(&pods["items"]).len(), 1);
+    assert_eq!(pods["items"][0]["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"], 4);
+    release.helm("uninstall", "--no-hooks");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_pod_that_needs_its_identity_installs_under_wait_in_job_mode_and_upgrades_twice() {
+    for helm in Helm::BOTH {
+        let world = helm.world("spire-job");
+        let (_turn, release) = (SPIRE.take(&world), Release::new(helm, &world, "spire"));
+        let flags = "--wait --wait-for-jobs --set spire.standIn.oidcProvider=true,hookwright.jobs.post.mode=job";
+        for path in ["one", "one", "two"] {
+            release.up(&format!("{flags},spiffeIDTemplate=spiffe://example.org/{path}"));
+            assert_eq!(
+                world.get("clusterspiffeids/$NS-spire-default")["spec"]["spiffeIDTemplate"],
+                format!("spiffe://example.org/{path}")
+            );
+        }
+        assert_eq!(world.get("deployments/spire-oidc-discovery-provider")["status"]["readyReplicas"], 1);
+        release.uninstall();
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_operator_goes_through_its_life_with_no_conflict_and_to_cert_manager_and_back() {
+    for helm in Helm::BOTH {
+        let world = helm.world("operator");
+        let (_turn, release) = (OPERATOR.take(&world), Release::new(helm, &world, "operator"));
+        let hooks = ["validatingwebhookconfigurations/operator", "mutatingwebhookconfigurations/operator"];
+        release.up("");
+        assert_eq!(world.get(TENANT)["metadata"]["labels"]["mutated"], "true");
+        assert_eq!(world.get(&TENANT.replace("v2", "v1"))["spec"]["user"], "platform", "conversion works");
+        verify(&world, "operator-tls", TLS_KEYS);
+        release.assert_least_rights("", &["post", "cleanup", "renew"]);
+        release.assert_least_rights("--set certManager.enabled=true", &["post", "cleanup", "renew"]);
+
+        release.up("--set mutatingWebhooks={labels},defaultTenant.owner=changed");
+        assert_eq!(items(&world.get(hooks[1])["webhooks"]).len(), 1);
+        release.helm("rollback", "1");
+        assert_eq!(world.get(TENANT)["spec"]["owner"], "platform");
+        assert!(
+            items(&world.get(hooks[1])["webhooks"]).iter().all(|entry| entry["clientConfig"]["caBundle"].is_string())
+        );
+
+        if helm == Helm::V3 {
+            renews_a_due_certificate(&release);
+        } else {
+            let _turn = CERT_MANAGER.take(&world);
+            helm.run(&world, &format!("install cm {}/examples/umbrella/charts/cert-manager --wait", helm::CHARTS)).ok();
+            let before = world.get(hooks[0]);
+            release
+                .up("--set certManager.enabled=true,defaultTenant.owner=a")
+                .says("secret/operator-tls-cert-manager unchanged");
+            release.up("--set certManager.enabled=false");
+            assert_eq!(world.get(hooks[0]), before, "one CA is trusted throughout");
+            helm.run(&world, "uninstall cm").ok();
+        }
+        release.assert_no_drift("", &["secrets/operator-tls", "secrets/operator-ca", hooks[0], hooks[1]]);
+        release.uninstall();
+        assert!(world.has("customresourcedefinitions/tenants.operator.example.com") && !world.has(TENANT));
+    }
+}
+
+fn renews_a_due_certificate(release: &Release) {
+    let world = release.world;
+    release.up("--set certificate.duration=1h,certificate.renewBefore=59m57s");
+    let (before, generation) =
+        (world.secret("operator-tls", "tls.crt"), world.get("deployments/operator")["metadata"]["generation"].clone());
+    crate::support::pause(3_000);
+    world.kubectl("create job renewal --from cronjob/operator-hookwright-renew", "").ok();
+    world.hookwright("wait job/renewal", "").ok();
+    world.kubectl("logs job/renewal", "").ok().says("it is due for renewal");
+    assert_ne!(world.secret("operator-tls", "tls.crt"), before);
+    assert_ne!(world.get("deployments/operator")["metadata"]["generation"], generation, "its server is restarted");
+    assert_eq!(count_certificates(&bundle(world, "validatingwebhookconfigurations/operator")), 1);
+    world.kubectl("delete job renewal", "").ok();
+    release.up("--reset-values");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_umbrella_orders_its_stages_across_a_dependency_and_a_new_namespace() {
+    const ISSUED: &str = "/apis/cert-manager.io/v1/namespaces/linkerd/certificates/linkerd-identity-issuer";
+    for helm in Helm::BOTH {
+        let world = helm.world("umbrella");
+        let (_turn, release) = (CERT_MANAGER.take(&world), Release::new(helm, &world, "umbrella"));
+        world.delete("namespaces/linkerd");
+        eventually("the namespace is gone", || !world.has("namespaces/linkerd"));
+        release.up("");
+        assert_eq!(world.get(ISSUED)["status"]["conditions"][0]["status"], "True");
+        let (anchor, roots) = (
+            "/api/v1/namespaces/linkerd/secrets/linkerd-trust-anchor",
+            "/api/v1/namespaces/linkerd/configmaps/linkerd-identity-trust-roots",
+        );
+        assert_eq!(
+            world.get(roots)["data"]["ca-bundle.crt"],
+            crate::support::decoded(&world.get(anchor)["data"]["tls.crt"])
+        );
+        release.assert_least_rights("", &["post", "cleanup"]);
+
+        let uids = || ["namespaces/linkerd", anchor].map(|object| world.uid(object));
+        let before = uids();
+        release.up("");
+        release.helm("rollback", "1");
+        release.assert_no_drift("", &[anchor, roots]);
+        release.uninstall();
+        assert_eq!(uids(), before);
+        assert!(!world.has(ISSUED));
+    }
+}

@@ -1,0 +1,119 @@
+//! The image that the Dockerfile builds, run without Helm.
+
+use std::net::{TcpListener, UdpSocket};
+
+use crate::support::{
+    Value, World, documents, eventually,
+    fixtures::RESTRICTED,
+    helm::{self, SPIRE},
+    json,
+    proxy::{self, Harm},
+    text,
+};
+
+const IMAGE: &str = concat!("localhost/hookwright:", env!("CARGO_PKG_VERSION"));
+const MANIFESTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests");
+
+fn pod(world: &World, name: &str, arguments: &str, more: &str) {
+    eventually("the namespace has its ServiceAccount", || world.has("serviceaccounts/default"));
+    let context = RESTRICTED.replace("{runAs", "{readOnlyRootFilesystem: true, runAsUser: 1000730000, runAs");
+    world.apply(&format!(
+        "{{apiVersion: v1, kind: Pod, metadata: {{name: {name}}}, spec: {{restartPolicy: Never, {more}
+          containers: [{{name: main, image: '{IMAGE}', args: [{arguments}], {context}}}]}}}}"
+    ));
+}
+
+fn ended(world: &World, name: &str) -> Value {
+    let state = || world.get(&format!("pods/{name}"))["status"]["containerStatuses"][0]["state"]["terminated"].clone();
+    eventually("the pod has ended", || !state().is_null());
+    state()
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn kubectl_run_and_the_plain_job_work_with_the_shipped_rbac() {
+    let world = World::new("no-helm");
+    let _turn = SPIRE.take(&world);
+    let kubectl = |arguments: &str, input: &str| world.kubectl_anywhere(&format!("-n hookwright {arguments}"), input);
+    kubectl(&format!("apply -f {MANIFESTS}/rbac.yaml"), "").ok();
+    let run = format!(
+        r#"run --rm -i --quiet --restart=Never --image={IMAGE} --overrides={{"spec":{{"serviceAccountName":"hookwright"}}}}"#
+    );
+    kubectl(&format!("{run} embedded"), "").ok();
+    assert!(
+        world.has("clusterspiffeids") && world.has("customresourcedefinitions/clusterstaticentries.spire.spiffe.io")
+    );
+
+    let job = std::fs::read_to_string(format!("{MANIFESTS}/job.yaml")).unwrap();
+    let plan = text(&documents(&job)[0]["data"]["plan.yaml"]).to_owned();
+    kubectl(&format!("{run} piped -- run -f -"), &plan).ok().says("secret/example-tls created");
+    kubectl("delete secret example-tls", "").ok();
+    kubectl("apply -f -", &job).ok();
+    world.hookwright("wait job/hookwright -n hookwright", "").ok();
+    kubectl("logs job/hookwright", "").ok().says("secret/example-tls created");
+
+    let shipped = documents(&std::fs::read_to_string(format!("{MANIFESTS}/rbac.yaml")).unwrap());
+    let printed = documents(&world.hookwright("rbac --service-account hookwright/hookwright", &plan).ok().stdout);
+    assert_eq!(helm::grants(&shipped, |_| true), helm::grants(&printed, |_| true));
+    kubectl("delete job,secret --all", "").ok();
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn sigterm_ends_it_as_pid_1_and_a_failure_fills_the_termination_log() {
+    let world = World::new("pid-1");
+    pod(
+        &world,
+        "stopped",
+        "wait, 'http://127.0.0.1:1/never'",
+        "activeDeadlineSeconds: 8, terminationGracePeriodSeconds: 60,",
+    );
+    pod(&world, "forbidden", "wait, secret/theirs", "");
+
+    let stopped = ended(&world, "stopped");
+    assert_eq!(stopped["exitCode"], 143, "it was killed, not stopped: {stopped}");
+    assert!(
+        text(&stopped["message"]).contains("object: http://127.0.0.1:1/never\nlast seen: Connection refused"),
+        "{stopped}"
+    );
+
+    let forbidden = ended(&world, "forbidden");
+    assert_eq!(forbidden["exitCode"], 3);
+    for expected in ["step: wait", "object: secret/theirs", "last seen: forbidden", "what to do: grant"] {
+        assert!(text(&forbidden["message"]).contains(expected), "{forbidden}");
+    }
+}
+
+/// Answers every A query with the node's address, and any other with nothing.
+fn serve_dns() {
+    let socket = UdpSocket::bind("10.244.0.1:53").unwrap();
+    std::thread::spawn(move || {
+        let mut buffer = [0; 512];
+        while let Ok((length, peer)) = socket.recv_from(&mut buffer) {
+            let mut reply = buffer[..length].to_vec();
+            reply[2..4].copy_from_slice(&[0x81, 0x80]);
+            if reply.ends_with(&[0, 1, 0, 1]) {
+                reply[7] = 1;
+                reply.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, 10, 244, 0, 1]);
+            }
+            socket.send_to(&reply, peer).unwrap();
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_empty_image_looks_a_name_up_and_speaks_plain_http() {
+    let (world, listener) = (World::new("lookup"), TcpListener::bind("10.244.0.1:0").unwrap());
+    let port = listener.local_addr().unwrap().port();
+    let mut statuses = [503, 404].into_iter();
+    proxy::start_on(listener, move |_| Harm::Reply(statuses.next().unwrap_or(204), "", String::new()));
+    serve_dns();
+    pod(
+        &world,
+        "lookup",
+        &format!("wait, 'http://server.test:{port}/', --timeout=30s"),
+        "dnsPolicy: None, dnsConfig: {nameservers: [10.244.0.1]},",
+    );
+    assert_eq!(ended(&world, "lookup")["exitCode"], json!(0));
+}

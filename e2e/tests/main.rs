@@ -1,0 +1,23 @@
+//! Tests on a real API server, with real Helm. `e2e/test` starts the cluster and runs them inside it.
+//! A plain `cargo test` reports them as ignored.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stderr, reason = "these are tests")]
+
+#[path = "../standin/server.rs"]
+mod server;
+mod support;
+
+mod alone;
+mod certgen;
+mod certificates;
+mod chart;
+mod crds;
+mod examples;
+mod faults;
+mod image;
+mod migration;
+mod prune;
+mod reference;
+mod rotation;
+mod stages;
+mod waits;

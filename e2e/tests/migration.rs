@@ -1,0 +1,183 @@
+//! Moving stored objects to a new version.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+};
+
+use crate::support::{
+    Value, World, api,
+    fixtures::{CRD, TLS_KEYS, WITH_CRD, crd, crd_of, version, widget},
+    items, json, pause, text,
+    webhook::Webhook,
+};
+
+const MIGRATE: &str = "crds: {paths: [crd.yaml], migrate: true}\n";
+const V2: &str = "/apis/$GROUP/v2/namespaces/$NS/widgets";
+
+/// How many Widgets etcd holds at v1 and at v2.
+fn stored(world: &World) -> [usize; 2] {
+    let mut etcdctl =
+        world.command("etcdctl", "get --prefix /registry/$GROUP/widgets/ --print-value-only --command-timeout 60s");
+    let values = crate::support::process::start(&mut etcdctl, "").wait().ok().stdout;
+    ["v1", "v2"].map(|it| {
+        values.lines().filter(|line| line.starts_with(&world.fill(&format!(r#"{{"apiVersion":"$GROUP/{it}""#)))).count()
+    })
+}
+
+fn versions(world: &World) -> Vec<(String, bool)> {
+    items(&world.get(CRD)["spec"]["versions"])
+        .iter()
+        .map(|it| (text(&it["name"]).into(), it["storage"] == true))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn five_thousand_objects_migrate_under_a_writer_and_a_kill_and_none_is_lost() {
+    const COUNT: usize = 5_000;
+    let (world, fields) = (World::new("migrate"), "size: {type: integer}, beat: {type: integer}");
+    world.file("crd.yaml", &crd(fields));
+    world.converge(WITH_CRD);
+    let manifest = |version, n: usize| json!({"apiVersion": world.fill(&format!("$GROUP/{version}")), "kind": "Widget", "metadata": {"name": format!("w{n}")}, "spec": {"size": n}});
+    thread::scope(|scope| {
+        for lane in 0..4 {
+            let (world, manifest) = (&world, &manifest);
+            scope.spawn(move || {
+                for n in (lane..COUNT).step_by(4) {
+                    api::must(
+                        "PATCH",
+                        &world.path(&format!("widgets/w{n}?fieldManager=owner")),
+                        api::APPLY,
+                        &manifest("v1", n),
+                    );
+                }
+            });
+        }
+    });
+
+    world.file("crd.yaml", &crd_of(&[version("v2", true, fields)], ""));
+    world.act_with_least_rights("all", MIGRATE);
+    world.converge_with("--phase pre", MIGRATE);
+    assert_eq!(versions(&world), [("v2".into(), false), ("v1".into(), true)]);
+
+    let is_done = AtomicBool::new(false);
+    let beats = thread::scope(|scope| {
+        // It writes v1 for as long as that is served, like a controller that is yet to be upgraded.
+        let writer = scope.spawn(|| {
+            let mut beats = std::collections::BTreeMap::new();
+            for beat in (0..30_000).take_while(|_| !is_done.load(Ordering::Relaxed)) {
+                let (n, patch) = (beat * 37 % COUNT, json!({"spec": {"beat": beat}}));
+                let write =
+                    |path: &str| api::send("PATCH", &world.path(&format!("{path}/w{n}")), api::MERGE, &patch).0 == 200;
+                if write("widgets") || write(V2) {
+                    beats.insert(n, beat);
+                }
+                pause(20);
+            }
+            beats
+        });
+        let mut first = world.start("run --phase post --timeout 10m", MIGRATE);
+        crate::support::eventually("a third is rewritten", || {
+            pause(500);
+            stored(&world)[1] > COUNT / 3
+        });
+        first.kill();
+        let [old, _] = stored(&world);
+        let second = world.hookwright("run --phase post --timeout 10m", MIGRATE);
+        is_done.store(true, Ordering::Relaxed);
+        assert!(old > 0, "the kill came too late to test anything");
+        second.ok().says("5000 objects seen");
+        writer.join().unwrap()
+    });
+
+    assert_eq!(stored(&world), [0, COUNT]);
+    assert_eq!(versions(&world), [("v2".into(), true)]);
+    assert_eq!(world.get(CRD)["status"]["storedVersions"], json!(["v2"]));
+    for object in items(&world.get(V2)["items"]) {
+        let n: usize = text(&object["metadata"]["name"]).trim_start_matches('w').parse().unwrap();
+        assert_eq!((&object["spec"]["size"], &object["spec"]["beat"]), (&json!(n), &json!(beats.get(&n))));
+        assert!(
+            items(&object["metadata"]["managedFields"]).iter().all(|it| text(&it["apiVersion"]).ends_with("/v2")),
+            "{object}"
+        );
+    }
+    api::must("PATCH", &world.path(&format!("{V2}/w7?fieldManager=owner")), api::APPLY, &manifest("v2", 7));
+    world.converge(MIGRATE).never_says("configured");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_migration_that_would_erase_a_field_is_refused_before_storage_switches() {
+    let world = World::new("migrate-erase");
+    world.apply(&crd("size: {type: integer}, colour: {type: string}"));
+    world.apply(&widget("a", "size: 1, colour: red"));
+    world.file("crd.yaml", &crd_of(&[version("v2", true, "size: {type: integer}")], ""));
+    world.hookwright("diff", MIGRATE).exits(3).says("drops .spec.colour");
+    world
+        .hookwright("run", MIGRATE)
+        .exits(3)
+        .says("storage is not switched")
+        .says(&world.fill(".spec.colour (storing v1 objects as v2), used by $NS/a"));
+    assert_eq!(world.get(CRD)["status"]["storedVersions"], json!(["v1"]));
+    assert_eq!(world.get("widgets/a")["spec"]["colour"], "red");
+
+    world.apply(&widget("a", "size: 1"));
+    world.converge(MIGRATE);
+    assert_eq!(stored(&world), [0, 1]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_webhook_must_answer_and_carry_every_field_before_storage_switches() {
+    let (world, webhook) = (World::new("migrate-hook"), Webhook::listen());
+    let old = "user: {type: string}, colour: {type: string}";
+    world.apply(&crd(old));
+    world.apply(&widget("a", "user: alpha"));
+    world.apply(&widget("lossy", "user: beta, colour: red"));
+    let conversion = format!(
+        "conversion: {{strategy: Webhook, webhook: {{conversionReviewVersions: [v1], clientConfig: {{{}}}}}}},",
+        webhook.client("convert")
+    );
+    world.file(
+        "crd.yaml",
+        &crd_of(&[version("v1", false, old), version("v2", true, "owner: {type: string}")], &conversion),
+    );
+    let plan =
+        format!("{MIGRATE}certificates: [{{secret: tls, ipAddresses: [127.0.0.1], inject: [crd/widgets.$GROUP]}}]");
+
+    world.hookwright("run --timeout 8s", &plan).exits(4).says("migration");
+    webhook.follow(&world, "tls", TLS_KEYS, std::time::Duration::ZERO);
+    world
+        .hookwright("run", &plan)
+        .exits(3)
+        .says(&world.fill("drops .spec.colour (storing v1 objects as v2), used by $NS/lossy"));
+    assert_eq!(stored(&world), [2, 0]);
+
+    world.delete("widgets/lossy");
+    world.converge(&plan);
+    assert_eq!(stored(&world), [0, 1]);
+    assert_eq!(world.get(&format!("{V2}/a"))["spec"], json!({"owner": "alpha"}));
+    assert_eq!(world.get("widgets/a")["spec"], json!({"user": "alpha"}), "v1 is still served");
+    world.delete(CRD);
+    crate::support::eventually("the CRD is gone", || !world.has(CRD));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_version_that_was_never_stored_is_dropped_only_with_its_managed_fields_relabelled() {
+    let (world, size) = (World::new("never-stored"), "size: {type: integer}");
+    world.apply(&crd_of(&[version("v1", false, size), version("v2", true, size)], ""));
+    world.apply(&widget("a", "size: 1"));
+    world.file("crd.yaml", &crd_of(&[version("v2", true, size)], ""));
+    world.converge(WITH_CRD).says("managedFields").says("crds.migrate");
+    assert_eq!(versions(&world).len(), 2);
+
+    world.converge(MIGRATE);
+    world.apply(&widget("a", "size: 2").replace("/v1", "/v2"));
+
+    world.file("crd.yaml", &crd(size));
+    world.converge_with("--on-unsafe keep", MIGRATE);
+    assert_eq!(versions(&world), [("v2".into(), true)], "a rollback never migrates backwards");
+    assert_ne!(world.get(&format!("{V2}/a")), Value::Null);
+}

@@ -1,0 +1,123 @@
+//! Objects that many tests need.
+
+use super::{World, encoded};
+
+pub const CRD: &str = "customresourcedefinitions/widgets.$GROUP";
+pub const HOOK: &str = "validatingwebhookconfigurations/$NS";
+pub const WITH_CRD: &str = "crds: {paths: [crd.yaml]}\n";
+pub const RESTRICTED: &str = "securityContext: {runAsNonRoot: true, allowPrivilegeEscalation: false, \
+                              capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}";
+
+/// One version of the Widget CRD. `fields` are the properties of its `spec`.
+pub fn version(name: &str, is_storage: bool, fields: &str) -> String {
+    let spec = format!("{{type: object, properties: {{{fields}}}}}");
+    let status = "{type: object, x-kubernetes-preserve-unknown-fields: true}";
+    let schema = format!("{{type: object, properties: {{spec: {spec}, status: {status}}}}}");
+    format!("{{name: {name}, served: true, storage: {is_storage}, schema: {{openAPIV3Schema: {schema}}}}}")
+}
+
+/// `more` is further keys of the CRD's spec, each followed by a comma.
+pub fn crd_of(versions: &[String], more: &str) -> String {
+    format!(
+        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: widgets.$GROUP}}, \
+         spec: {{{more} group: $GROUP, scope: Namespaced, names: {{kind: Widget, plural: widgets}}, versions: [{}]}}}}\n",
+        versions.join(", ")
+    )
+}
+
+pub fn crd(fields: &str) -> String {
+    crd_of(&[version("v1", true, fields)], "")
+}
+
+pub fn widget(name: &str, spec: &str) -> String {
+    format!("{{apiVersion: $GROUP/v1, kind: Widget, metadata: {{name: {name}}}, spec: {{{spec}}}}}")
+}
+
+pub fn config_map(name: &str) -> String {
+    format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{a: b}}}}")
+}
+
+/// A webhook configuration called `$NS`, on the world's Widgets.
+pub fn configuration(kind: &str, client: &str, failure_policy: &str) -> String {
+    format!(
+        "{{apiVersion: admissionregistration.k8s.io/v1, kind: {kind}WebhookConfiguration, metadata: {{name: $NS}}, webhooks: [
+          {{name: hook.$GROUP, admissionReviewVersions: [v1], sideEffects: None, failurePolicy: {failure_policy}, clientConfig: {{{client}}},
+            rules: [{{apiGroups: [$GROUP], apiVersions: ['*'], resources: [widgets], operations: [CREATE, UPDATE]}}]}}]}}"
+    )
+}
+
+/// A workload called `$NS` whose pods run the stand-in and become ready.
+pub fn workload(kind: &str, arguments: &str) -> String {
+    format!(
+        "{{apiVersion: apps/v1, kind: {kind}, metadata: {{name: $NS}}, spec: {{selector: {{matchLabels: {{app: {kind}}}}}, template: {{
+          metadata: {{labels: {{app: {kind}}}}}, spec: {{terminationGracePeriodSeconds: 0, {arguments}}}}}}}}}"
+    )
+}
+
+pub fn idle_pod() -> String {
+    format!("containers: [{{name: idle, image: 'localhost/pause:test', {RESTRICTED}}}]")
+}
+
+/// Certificates made by OpenSSL, as another tool would have left them.
+pub struct Foreign {
+    pub ca: String,
+    pub ca_key: String,
+    pub cert: String,
+    pub key: String,
+}
+
+impl Foreign {
+    /// `key` is `ec` or `rsa`. Both keys are in the traditional encoding: SEC1 or PKCS#1.
+    pub fn new(world: &World, key: &str, names: &str) -> Self {
+        let generate = if key == "ec" { "ecparam -genkey -name prime256v1 -out" } else { "genrsa -traditional -out" };
+        let ca =
+            "req -x509 -days 36500 -subj /O=elsewhere/CN=old-ca -key ca.key -out ca.crt -addext keyUsage=keyCertSign";
+        let leaf = format!(
+            "req -x509 -days 36500 -subj /CN=old-leaf -key leaf.key -out leaf.crt -CA ca.crt -CAkey ca.key \
+             -addext basicConstraints=CA:FALSE -addext subjectAltName={names}"
+        );
+        for arguments in [&format!("{generate} ca.key"), &format!("{generate} leaf.key"), ca, &leaf] {
+            world.tool("openssl", arguments).ok();
+        }
+        let read = |name: &str| std::fs::read_to_string(world.folder.path().join(name)).unwrap();
+        Self { ca: read("ca.crt"), ca_key: read("ca.key"), cert: read("leaf.crt"), key: read("leaf.key") }
+    }
+
+    pub fn store(&self, world: &World, name: &str, [ca, cert, key]: [&str; 3]) {
+        put_secret(world, name, &[(ca, &self.ca), (cert, &self.cert), (key, &self.key)]);
+    }
+}
+
+pub const TLS_KEYS: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
+pub const CERTGEN_KEYS: [&str; 3] = ["ca", "cert", "key"];
+
+pub fn put_secret(world: &World, name: &str, data: &[(&str, &str)]) {
+    let data: super::Value = data.iter().map(|(key, value)| (*key, encoded(value))).collect();
+    if world.has(&format!("secrets/{name}")) {
+        world.patch(&format!("secrets/{name}"), &format!("data: {data}"));
+    } else {
+        world.apply(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: {name}}}, data: {data}}}"));
+    }
+}
+
+/// The first entry's bundle.
+pub fn bundle(world: &World, configuration: &str) -> String {
+    super::decoded(&world.get(configuration)["webhooks"][0]["clientConfig"]["caBundle"])
+}
+
+/// Has OpenSSL verify a Secret's chain strictly, and that its key is the certificate's. Returns the certificate as text.
+#[track_caller]
+pub fn verify(world: &World, secret: &str, [ca, cert, key]: [&str; 3]) -> String {
+    for (file, key) in [("v-ca", ca), ("v-cert", cert), ("v-key", key)] {
+        world.file(file, &world.secret(secret, key));
+    }
+    world
+        .tool(
+            "openssl",
+            "verify -x509_strict -check_ss_sig -no-CApath -no-CAstore -CAfile v-ca -untrusted v-cert v-cert",
+        )
+        .ok();
+    let public = world.tool("openssl", "pkey -in v-key -pubout").ok().stdout;
+    assert_eq!(world.tool("openssl", "x509 -in v-cert -noout -pubkey").ok().stdout, public);
+    world.tool("openssl", "x509 -in v-cert -noout -text").ok().stdout
+}

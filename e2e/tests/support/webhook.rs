@@ -1,0 +1,116 @@
+//! A webhook inside the test process, and a client that keeps the API server calling it.
+
+use std::{
+    collections::VecDeque,
+    net::TcpListener,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use super::{Value, World, api, decoded, documents, eventually, fixtures, pause};
+use crate::server::{self, Identity};
+
+pub struct Webhook {
+    pub port: u16,
+    identity: Arc<Mutex<Option<Identity>>>,
+    is_stopped: Arc<AtomicBool>,
+}
+
+impl Webhook {
+    /// It drops every connection until it has a certificate.
+    pub fn listen() -> Self {
+        let listener = TcpListener::bind("0.0.0.0:0").unwrap();
+        let webhook =
+            Self { port: listener.local_addr().unwrap().port(), identity: Arc::default(), is_stopped: Arc::default() };
+        let identity = webhook.identity.clone();
+        thread::spawn(move || server::serve(&listener, || identity.lock().unwrap().clone()));
+        webhook
+    }
+
+    pub fn serve(&self, cert: &str, key: &str) {
+        *self.identity.lock().unwrap() = Some((cert.into(), key.into()));
+    }
+
+    /// Follows a Secret as a mounted one does: each change arrives `lag` late.
+    pub fn follow(&self, world: &World, secret: &str, [_, cert, key]: [&'static str; 3], lag: Duration) {
+        let (path, identity, is_stopped) =
+            (world.path(&format!("secrets/{secret}")), self.identity.clone(), self.is_stopped.clone());
+        thread::spawn(move || {
+            let mut history = VecDeque::new();
+            while !is_stopped.load(Ordering::Relaxed) {
+                let data = &api::send("GET", &path, api::JSON, &Value::Null).1["data"];
+                if data[cert].is_string() {
+                    history.push_back((Instant::now(), (decoded(&data[cert]).into(), decoded(&data[key]).into())));
+                }
+                let mut current = identity.lock().unwrap();
+                while let Some((_, next)) = history.pop_front_if(|(at, _)| current.is_none() || at.elapsed() >= lag) {
+                    *current = Some(next);
+                }
+                drop(current);
+                pause(100);
+            }
+        });
+    }
+
+    pub fn is_serving(&self, cert: &str) -> bool {
+        self.identity.lock().unwrap().as_ref().is_some_and(|(served, _)| served == cert.as_bytes())
+    }
+
+    /// The keys of a `clientConfig` that reaches it.
+    pub fn client(&self, path: &str) -> String {
+        format!("url: 'https://127.0.0.1:{}/{path}'", self.port)
+    }
+
+    /// Installs the Widget CRD, and this as its fail-closed validating webhook.
+    pub fn guard_widgets(&self, world: &World) {
+        world.apply(&fixtures::crd("owner: {type: string}"));
+        world.apply(&fixtures::configuration("Validating", &self.client("validate"), "Fail"));
+    }
+}
+
+impl Drop for Webhook {
+    fn drop(&mut self) {
+        self.is_stopped.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Sends admission requests without pause. Each is one that the webhook denies, so each denial proves a call.
+pub struct Traffic {
+    is_stopped: Arc<AtomicBool>,
+    thread: JoinHandle<(usize, Vec<String>)>,
+}
+
+impl Traffic {
+    /// Starts once the webhook answers.
+    pub fn start(world: &World) -> Self {
+        let path = world.path("widgets/traffic?fieldManager=tests&dryRun=All");
+        let probe = documents(&world.fill(&fixtures::widget("traffic", "owner: ''"))).remove(0);
+        let call = move || api::send("PATCH", &path, api::APPLY, &probe).1["message"].to_string();
+        let is_denial = |message: &str| message.contains("an owner is needed");
+        eventually("the webhook answers", || is_denial(&call()));
+        let is_stopped = Arc::new(AtomicBool::new(false));
+        let stop = is_stopped.clone();
+        let thread = thread::spawn(move || {
+            let (mut sent, mut failures, started) = (0, Vec::new(), Instant::now());
+            while !stop.load(Ordering::Relaxed) && started.elapsed() < Duration::from_mins(3) {
+                sent += 1;
+                failures.extend(Some(call()).filter(|message| !is_denial(message)));
+            }
+            (sent, failures)
+        });
+        Self { is_stopped, thread }
+    }
+
+    /// The requests that failed.
+    pub fn finish(self) -> Vec<String> {
+        pause(300);
+        self.is_stopped.store(true, Ordering::Relaxed);
+        let (sent, failures) = self.thread.join().unwrap();
+        assert!(sent > 1, "no traffic was sent");
+        failures
+    }
+}

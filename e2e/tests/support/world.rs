@@ -1,0 +1,280 @@
+//! One test's share of the cluster.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::{BufRead, BufReader, Seek, SeekFrom},
+    path::PathBuf,
+    process::Command,
+    sync::Mutex,
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{
+    api, decoded, documents, eventually, items,
+    process::{self, Ended, Running},
+    text, variable,
+};
+
+/// A namespace under restricted Pod Security, an API group, a folder, and a user whose writes can be audited.
+///
+/// In any text given to it, `$NS` stands for the namespace and `$GROUP` for the group.
+pub struct World {
+    pub namespace: String,
+    pub folder: TempDir,
+    audit_offset: Mutex<u64>,
+}
+
+fn audit_log() -> File {
+    File::open(format!("{}/audit.log", variable("E2E_DIR"))).unwrap()
+}
+
+impl World {
+    pub fn new(name: &str) -> Self {
+        let world = Self {
+            namespace: format!("{name}-{}", std::process::id()),
+            folder: TempDir::new().unwrap(),
+            audit_offset: Mutex::new(audit_log().metadata().unwrap().len()),
+        };
+        world.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS, labels: {pod-security.kubernetes.io/enforce: restricted}}}");
+        world.act_as(None);
+        world
+    }
+
+    /// Later runs of hookwright are this ServiceAccount's, or with `None`, an administrator's.
+    pub fn act_as(&self, account: Option<&str>) {
+        let directory = variable("E2E_DIR");
+        let mut user = json!({"token": fs::read_to_string(format!("{directory}/token")).unwrap()});
+        user["as"] = format!("system:serviceaccount:{}:{}", self.namespace, account.unwrap_or("admin")).into();
+        user["as-groups"] = json!([if account.is_some() { "system:authenticated" } else { "system:masters" }]);
+        let cluster =
+            json!({"server": "https://10.244.0.1:6443", "certificate-authority": format!("{directory}/ca.crt")});
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}], "users": [{"name": "test", "user": user}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test", "namespace": self.namespace}}],
+        });
+        self.file("kubeconfig", &config.to_string());
+    }
+
+    /// Writes a copy of the kubeconfig that has another server, and returns the flag that selects it.
+    pub fn via(&self, server: &str) -> String {
+        let config = fs::read_to_string(self.folder.path().join("kubeconfig")).unwrap();
+        let name = server.replace(['/', ':', '[', ']'], "_");
+        format!("--kubeconfig={}", self.file(&name, &config.replace("https://10.244.0.1:6443", server)).display())
+    }
+
+    pub fn fill(&self, template: &str) -> String {
+        template.replace("$GROUP", "$NS.example.com").replace("$NS", &self.namespace)
+    }
+
+    pub fn file(&self, name: &str, content: &str) -> PathBuf {
+        let path = self.folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, self.fill(content)).unwrap();
+        path
+    }
+
+    /// A program, run in this world's folder. The arguments are split at white space.
+    pub fn command(&self, program: &str, arguments: &str) -> Command {
+        let mut command = Command::new(program);
+        command.args(self.fill(arguments).split_whitespace()).current_dir(self.folder.path());
+        command
+    }
+
+    pub fn tool(&self, program: &str, arguments: &str) -> Ended {
+        process::start(&mut self.command(program, arguments), "").wait()
+    }
+
+    pub fn kubectl(&self, arguments: &str, input: &str) -> Ended {
+        process::start(&mut self.command("kubectl", &format!("-n $NS {arguments}")), &self.fill(input)).wait()
+    }
+
+    pub fn hookwright_command(&self, arguments: &str) -> Command {
+        let mut command = self.command(&variable("E2E_BINARY"), &format!("--timeout 100s {arguments}"));
+        command.env("KUBECONFIG", self.folder.path().join("kubeconfig"));
+        command
+    }
+
+    /// Starts hookwright, with `plan` on standard input unless that is empty.
+    pub fn start(&self, arguments: &str, plan: &str) -> Running {
+        let arguments = format!("{arguments} {}", if plan.is_empty() { "" } else { "-f -" });
+        process::start(&mut self.hookwright_command(&arguments), &self.fill(plan))
+    }
+
+    pub fn hookwright(&self, arguments: &str, plan: &str) -> Ended {
+        self.start(arguments, plan).wait()
+    }
+
+    /// Runs a plan, and holds it to the promises that every run makes: `diff` names beforehand what
+    /// the run changes, the run writes nothing else, and afterwards neither finds anything to do.
+    #[track_caller]
+    pub fn converge(&self, plan: &str) -> Ended {
+        self.converge_with("", plan)
+    }
+
+    #[track_caller]
+    pub fn converge_with(&self, flags: &str, plan: &str) -> Ended {
+        let named = |ended: &Ended, is_change: fn(&Value) -> bool| -> BTreeSet<String> {
+            let results = ended.json()["results"].clone();
+            items(&results)
+                .iter()
+                .filter(|it| is_change(it))
+                .map(|it| format!("{}/{}", text(&it["kind"]), text(&it["name"])))
+                .collect()
+        };
+        self.writes();
+        let diff = self.hookwright(&format!("diff -o json {flags}"), plan);
+        let predicted = named(&diff, |result| result["diff"].is_string());
+        diff.exits(i32::from(!predicted.is_empty()));
+        assert_eq!(self.writes(), [""; 0], "diff wrote");
+
+        let run = self.hookwright(&format!("run -o json {flags}"), plan).ok();
+        let changed = named(&run, |result| !["unchanged", "kept"].contains(&text(&result["outcome"])));
+        assert_eq!(predicted, changed, "diff and run disagree\n{}", run.stderr);
+        assert_eq!(self.writes().is_empty(), changed.is_empty(), "the audit log and the results disagree");
+
+        self.hookwright(&format!("diff {flags}"), plan).ok();
+        let again = self.hookwright(&format!("run {flags}"), plan).ok();
+        assert_eq!(self.writes(), [""; 0], "a second run wrote\n{}", again.all());
+        run
+    }
+
+    /// The write requests, dry runs aside, that hookwright has sent for this world since the last call.
+    pub fn writes(&self) -> Vec<String> {
+        let (mut log, mut offset) = (BufReader::new(audit_log()), self.audit_offset.lock().unwrap());
+        log.seek(SeekFrom::Start(*offset)).unwrap();
+        let (mut line, mut writes, user) = (String::new(), Vec::new(), self.fill("serviceaccount:$NS:"));
+        while log.read_line(&mut line).unwrap() > 0 && line.ends_with('\n') {
+            *offset += line.len() as u64;
+            if line.contains(&user) && line.contains("\"userAgent\":\"hookwright/") && !line.contains("dryRun=All") {
+                let event: Value = serde_json::from_str(&line).unwrap();
+                writes.push(format!("{} {}", text(&event["verb"]), text(&event["requestURI"])));
+            }
+            line.clear();
+        }
+        writes
+    }
+
+    /// The API path of `plural/name` or `plural`. A full path is left as it is.
+    pub fn path(&self, object: &str) -> String {
+        let prefix = match object.split(['/', '?']).next().unwrap() {
+            "" => "",
+            "namespaces" => "/api/v1/",
+            "customresourcedefinitions" => "/apis/apiextensions.k8s.io/v1/",
+            "apiservices" => "/apis/apiregistration.k8s.io/v1/",
+            "validatingwebhookconfigurations" | "mutatingwebhookconfigurations" => {
+                "/apis/admissionregistration.k8s.io/v1/"
+            }
+            "clusterroles" | "clusterrolebindings" => "/apis/rbac.authorization.k8s.io/v1/",
+            "roles" | "rolebindings" => "/apis/rbac.authorization.k8s.io/v1/namespaces/$NS/",
+            "deployments" | "statefulsets" | "daemonsets" => "/apis/apps/v1/namespaces/$NS/",
+            "jobs" | "cronjobs" => "/apis/batch/v1/namespaces/$NS/",
+            "endpointslices" => "/apis/discovery.k8s.io/v1/namespaces/$NS/",
+            "clusterspiffeids" => "/apis/spire.spiffe.io/v1alpha1/",
+            "widgets" => "/apis/$GROUP/v1/namespaces/$NS/",
+            _ => "/api/v1/namespaces/$NS/",
+        };
+        self.fill(&format!("{prefix}{object}"))
+    }
+
+    /// Null if it does not exist.
+    pub fn get(&self, object: &str) -> Value {
+        match api::send("GET", &self.path(object), api::JSON, &Value::Null) {
+            (200, found) => found,
+            (404, _) => Value::Null,
+            (code, reply) => panic!("GET {object}: {code} {reply}"),
+        }
+    }
+
+    pub fn has(&self, object: &str) -> bool {
+        !self.get(object).is_null()
+    }
+
+    #[track_caller]
+    pub fn uid(&self, object: &str) -> String {
+        self.get(object)["metadata"]["uid"].as_str().unwrap_or_else(|| panic!("{object} does not exist")).into()
+    }
+
+    pub fn secret(&self, name: &str, key: &str) -> String {
+        decoded(&self.get(&format!("secrets/{name}"))["data"][key])
+    }
+
+    /// Applies manifests as the field manager `tests`, and waits for any CRD among them to be served.
+    #[track_caller]
+    pub fn apply(&self, yaml: &str) {
+        for manifest in documents(&self.fill(yaml)) {
+            let (kind, version) = (text(&manifest["kind"]).to_lowercase(), text(&manifest["apiVersion"]));
+            let object = format!("{kind}s/{}", text(&manifest["metadata"]["name"]));
+            let path = if kind == "widget" {
+                self.fill(&format!("/apis/{version}/namespaces/$NS/{object}"))
+            } else {
+                self.path(&object)
+            };
+            api::must("PATCH", &format!("{path}?fieldManager=tests&force=true"), api::APPLY, &manifest);
+            if kind == "customresourcedefinition" {
+                eventually("the CRD is established", || {
+                    items(&self.get(&object)["status"]["conditions"])
+                        .iter()
+                        .any(|it| it["type"] == "Established" && it["status"] == "True")
+                });
+            }
+        }
+    }
+
+    #[track_caller]
+    pub fn patch(&self, object: &str, yaml: &str) {
+        api::must("PATCH", &self.path(object), api::MERGE, &documents(&self.fill(yaml))[0]);
+    }
+
+    pub fn delete(&self, object: &str) {
+        let (code, reply) = api::send("DELETE", &self.path(object), api::JSON, &Value::Null);
+        assert!([200, 202, 404].contains(&code), "DELETE {object}: {reply}");
+    }
+
+    /// Gives `account` these cluster-wide rules and no others.
+    pub fn grant(&self, account: &str, rules: &str) {
+        self.apply(&format!(
+            "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: $NS-{account}}}, rules: {rules}}}\n---\n\
+             {{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {{name: $NS-{account}}},
+               roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS-{account}}},
+               subjects: [{{kind: ServiceAccount, namespace: $NS, name: {account}}}]}}"
+        ));
+    }
+
+    /// From here on, runs have exactly the rights that `hookwright rbac` prints for the plan and phase.
+    pub fn act_with_least_rights(&self, phase: &str, plan: &str) {
+        self.act_as(None);
+        let printed = self.hookwright(&format!("rbac --service-account $NS/least-{phase} --phase {phase}"), plan).ok();
+        self.kubectl_anywhere("apply --server-side -f -", &printed.stdout).ok();
+        self.act_as(Some(&format!("least-{phase}")));
+    }
+
+    pub fn kubectl_anywhere(&self, arguments: &str, input: &str) -> Ended {
+        process::start(&mut self.command("kubectl", arguments), input).wait()
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{:.5000}", self.kubectl("get pods,jobs,events", "").all());
+            eprintln!("{:.5000}", self.kubectl("logs -l app.kubernetes.io/name=hookwright --prefix", "").all());
+        }
+        // What is left running, or pointing at a server that is gone, would slow the other tests.
+        for kind in [
+            "validatingwebhookconfigurations",
+            "mutatingwebhookconfigurations",
+            "deployments",
+            "statefulsets",
+            "daemonsets",
+        ] {
+            api::send("DELETE", &self.path(&format!("{kind}/$NS")), api::JSON, &Value::Null);
+        }
+        for object in ["apiservices/v1.api.$GROUP", "pods"] {
+            api::send("DELETE", &self.path(object), api::JSON, &Value::Null);
+        }
+    }
+}
