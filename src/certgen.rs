@@ -112,7 +112,7 @@ pub async fn create(run: &Run, arguments: Create, namespace: &Namespace) -> Resu
         restart: Vec::new(),
     });
     let certificate = Certificate { secret: object, keys, profile, role, inject: Vec::new(), grace: DEFAULT_GRACE };
-    match certs::reconcile(run, &[certificate], Options { absent: Absent::Skip, avoids_patch: true }).await {
+    match certs::reconcile(run, &[certificate], Options { avoids_patch: true, ..Options::POST }).await {
         // certgen never looks inside a Secret that exists, so an install that passed with it must pass here.
         Err(failure @ Failure { class: Class::Refused, .. }) if exists => {
             tracing::warn!("the Secret needs mending, and is left as it is: {failure}, or delete the Secret");
@@ -151,7 +151,12 @@ pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result
         // The bundle becomes exactly the Secret's CA, as with certgen.
         grace: Span::seconds(0),
     };
-    let options = Options { absent: Absent::Fail, avoids_patch: arguments.patch_mode == PatchMode::Update };
+    let options = Options {
+        absent: Absent::Fail,
+        avoids_patch: arguments.patch_mode == PatchMode::Update,
+        enforces_tls: true,
+        is_pre: false,
+    };
     certs::reconcile(run, std::slice::from_ref(&certificate), options).await?;
     for target in certificate.inject.iter().filter(|_| arguments.patch_failure_policy == FailurePolicy::Fail) {
         fail_closed(run, &target.object, options).await?;

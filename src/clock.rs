@@ -93,6 +93,12 @@ impl Clock {
         wait.cause = cause;
     }
 
+    /// As [`Self::waiting`], for a wait that is known to be long, and so is logged at once.
+    pub fn expect_wait(&self, object: impl Display, cause: impl Display) {
+        tracing::info!("waiting for {object}: {cause}");
+        self.waiting(object, cause);
+    }
+
     /// Returns whether the log has told of this wait.
     pub fn stop_waiting(&self, object: impl Display) -> bool {
         let mut waits = self.waits.borrow_mut();

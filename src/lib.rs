@@ -41,9 +41,10 @@ pub fn main() -> std::process::ExitCode {
     cli::main()
 }
 
-/// Property tests run the same cases every time.
+/// Property tests run the same cases every time. `PROPTEST_CASES` asks for more of them.
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(0x686f_6f6b);
+    let cases = std::env::var("PROPTEST_CASES").ok().and_then(|it| it.parse().ok()).unwrap_or(cases);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     cluster::{Action, Extent, Guard, Write},
     failure::Result,
-    object::{Fields, Object, ObjectRef, Selector, kinds, marks},
+    object::{Fields, KindQuery, Object, ObjectRef, Resource, Selector, kinds, marks},
     plan::{Plan, certificate::Creation},
     rbac::{Rights, Verb},
     run::{AT_ONCE, Attempt, Run, each},
@@ -20,13 +20,34 @@ pub type Seen = BTreeMap<ObjectRef, Option<Object>>;
 
 pub async fn all(run: &Run, plan: &Plan) -> Result<Seen> {
     run.clock().enter("protect");
-    let seen = each(named(plan), AT_ONCE, async |(selector, cover)| {
-        let Some(object) = run.cluster.resolve(&selector).await? else { return Ok(None) };
+    let mut objects = Vec::new();
+    let mut kinds = BTreeMap::new();
+    for (selector, cover) in named(plan) {
+        objects.extend(as_served(run, &selector, &mut kinds).await?.map(|object| (object, cover)));
+    }
+    let seen = each(objects, AT_ONCE, async |(object, cover)| {
         let live = run.cluster.get(&object, Extent::Metadata).await?;
         let live = one(run, &object, live, cover).await?;
         Ok(object.resource.is(&kinds::CRD).then_some((object, live)))
     });
     Ok(seen.await?.into_iter().flatten().collect())
+}
+
+/// The object at a version that is served now. The manifest's own may come only with this release's CRD.
+async fn as_served(
+    run: &Run,
+    selector: &Selector,
+    kinds: &mut BTreeMap<KindQuery, Option<Resource>>,
+) -> Result<Option<ObjectRef>> {
+    let (kind, namespace, name) = match selector.clone() {
+        Selector::Known(object) if !object.resource.may_be_custom() => return Ok(Some(object)),
+        Selector::Known(object) => (object.resource.query(), object.namespace.unwrap_or_default(), object.name),
+        Selector::Unresolved { kind, namespace, name } => (kind, namespace, name),
+    };
+    if !kinds.contains_key(&kind) {
+        kinds.insert(kind.clone(), run.cluster.discover_at_any_version(&kind).await?);
+    }
+    Ok(kinds.get(&kind).cloned().flatten().map(|resource| ObjectRef::new(resource, &namespace, name)))
 }
 
 pub fn rights(plan: &Plan, rights: &mut Rights) {

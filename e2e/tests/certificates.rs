@@ -325,3 +325,26 @@ certificates: [{secret: ca, isCA: true}, {secret: tls, namespace: $NS-new, issue
         .exits(3)
         .says("createNamespaces");
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_ca_that_the_plan_mistakes_for_something_else_is_refused() {
+    let world = World::new("mistaken");
+    let theirs = Foreign::new(&world, "ec", "DNS:x");
+    put_secret(&world, "web-ca", &[("ca.crt", &theirs.ca), ("ca.key", &theirs.ca_key)]);
+    put_secret(&world, "root", &[("tls.crt", &theirs.ca), ("tls.key", &theirs.ca_key)]);
+    let limited = "req -x509 -subj /CN=last -key ca.key -addext basicConstraints=CA:TRUE,pathlen:0 -config /dev/null";
+    put_secret(
+        &world,
+        "last",
+        &[("tls.crt", &world.tool("openssl", limited).ok().stdout), ("tls.key", &theirs.ca_key)],
+    );
+    for (certificate, cause) in [
+        ("secret: web, service: a", "but none under tls.crt"),
+        ("secret: root, service: a", "it holds a CA and its key"),
+        ("secret: below, isCA: true, issuer: last", "its path length allows no CA"),
+    ] {
+        world.hookwright("run --phase post", &format!("certificates: [{{{certificate}}}]")).exits(3).says(cause);
+    }
+    assert_eq!(world.writes(), [""; 0]);
+}

@@ -211,7 +211,7 @@ fn objects_that_move_from_templates_into_the_plan_survive_upgrade_rollback_and_u
         let templates = format!(
             "---\n{}---\n{secret}\n{{{{ if .Values.widget }}}}---\n{}\n{{{{ end }}}}",
             crd(SIZE),
-            widget("a", "size: 1")
+            widget("a", "")
         );
         helm::parent(&world, "old", &[("templates/all.yaml", &templates)]);
         helm.run(&world, "install app old").ok();
@@ -233,7 +233,7 @@ fn objects_that_move_from_templates_into_the_plan_survive_upgrade_rollback_and_u
             &[
                 ("templates/plan.yaml", render),
                 ("defs/crd.yaml", &format!("---\n{}", crd(SIZE))),
-                ("values.yaml", &values("size: 2")),
+                ("values.yaml", &values("")),
             ],
         );
         helm.run(&world, "upgrade app new --reset-values").ok();
@@ -241,15 +241,25 @@ fn objects_that_move_from_templates_into_the_plan_survive_upgrade_rollback_and_u
 
         // A rollback to a CRD that would drop a field in use, and that has one which the live one lacks.
         world.file("new/defs/crd.yaml", &format!("---\n{}", crd(COLOUR)));
-        world.file("new/values.yaml", &values("colour: red").replace("[defs]", "[defs], onUnsafe: apply"));
+        world.file("new/values.yaml", &values("colour: red"));
         helm.run(&world, "upgrade app new").ok();
         world.apply(&widget("b", "colour: blue"));
-        // The hook keeps the CRD, so the release is not left pending, though its old Widget no longer fits.
-        helm.run(&world, "rollback app 3").says("the live CRD is kept");
-        helm.run(&world, "status app").ok().never_says("pending-rollback");
+        helm.run(&world, "rollback app 3").ok().says("the live CRD is kept");
         assert_eq!(world.get("widgets/b")["spec"]["colour"], "blue");
 
         helm.run(&world, "uninstall app").ok();
         assert_eq!(uids(), before.0);
     }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_object_is_protected_though_the_plan_has_it_at_a_version_that_is_not_served_yet() {
+    let world = World::new("protect-version");
+    world.apply(&crd(SIZE));
+    world.apply(&widget("a, annotations: {meta.helm.sh/release-name: app}", "size: 1"));
+    world.file("crd.yaml", &crd_of(&[version("v1", true, SIZE), version("v2", false, SIZE)], ""));
+    let plan = format!("{WITH_CRD}stages: [{{apply: [{}]}}]", widget("a", "size: 1").replace("/v1", "/v2"));
+    world.hookwright("run --phase pre", &plan).ok();
+    assert_eq!(world.get("widgets/a")["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
 }

@@ -129,6 +129,7 @@ fn spire_installs_with_its_server_late_upgrades_rolls_back_and_uninstalls() {
 #[test]
 #[ignore = "needs the test cluster"]
 fn a_dead_spire_webhook_that_fails_open_is_named_and_nothing_is_applied() {
+    const HOOK: &str = "validatingwebhookconfiguration/$NS-spire-controller-manager-webhook";
     let world = World::new("spire-dead");
     let (_turn, release) = (SPIRE.take(&world), Release::new(Helm::V4, &world, "spire"));
     release.up("--set spire.standIn.failurePolicy=Ignore");
@@ -137,9 +138,9 @@ fn a_dead_spire_webhook_that_fails_open_is_named_and_nothing_is_applied() {
     world.hookwright("run", plan).exits(3).says("empty SPIFFEID template");
 
     world.patch("statefulsets/spire-server", "spec: {replicas: 0}");
-    eventually("the server is gone", || !world.has("pods/spire-server-0"));
+    eventually("the server is gone", || world.hookwright(&format!("wait {HOOK} --timeout 2s"), "").code == Some(4));
     world
-        .hookwright("run --timeout 15s", plan)
+        .hookwright("run --timeout 3s", plan)
         .exits(4)
         .says("vclusterspiffeid.kb.io did not deny the probe")
         .says("not answering");

@@ -177,15 +177,15 @@ fn a_429_holds_every_request_back_for_as_long_as_it_asks() {
 fn thirty_seconds_of_refused_connections_are_waited_out() {
     let world = World::new("refused");
     // Not on 127.0.0.1, where another test could be given the port meanwhile.
-    let via = world.via("http://127.0.0.77:6443");
+    let via = world.via("http://127.0.0.77:7443");
     world
         .hookwright(&format!("run --timeout 2s {via}"), SIMPLE)
         .exits(4)
-        .says("127.0.0.77:6443")
+        .says("127.0.0.77:7443")
         .says("Connection refused");
     let run = world.start(&format!("run {via}"), SIMPLE);
     pause(30_000);
-    proxy::start_on(TcpListener::bind("127.0.0.77:6443").unwrap(), |_| Harm::None);
+    proxy::start_on(TcpListener::bind("127.0.0.77:7443").unwrap(), |_| Harm::None);
     run.wait().ok().says("secret/tls created");
 }
 

@@ -167,7 +167,8 @@ fn a_webhook_must_answer_and_carry_every_field_before_storage_switches() {
 #[ignore = "needs the test cluster"]
 fn a_version_that_was_never_stored_is_dropped_only_with_its_managed_fields_relabelled() {
     let (world, size) = (World::new("never-stored"), "size: {type: integer}");
-    world.apply(&crd_of(&[version("v1", false, size), version("v2", true, size)], ""));
+    world.file("crd.yaml", &crd_of(&[version("v1", false, size), version("v2", true, size)], ""));
+    world.converge(WITH_CRD);
     world.apply(&widget("a", "size: 1"));
     world.file("crd.yaml", &crd_of(&[version("v2", true, size)], ""));
     world.converge(WITH_CRD).says("managedFields").says("crds.migrate");
@@ -180,4 +181,44 @@ fn a_version_that_was_never_stored_is_dropped_only_with_its_managed_fields_relab
     world.converge_with("--on-unsafe keep", MIGRATE);
     assert_eq!(versions(&world), [("v2".into(), true)], "a rollback never migrates backwards");
     assert_ne!(world.get(&format!("{V2}/a")), Value::Null);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn objects_are_checked_even_if_another_tool_switched_storage_and_an_unserved_version_migrates() {
+    let world = World::new("switched");
+    let (old, new) = ("size: {type: integer}, colour: {type: string}", "size: {type: integer}");
+    world.apply(&crd(old));
+    world.apply(&widget("a", "size: 1, colour: red"));
+    world.apply(&crd_of(&[version("v1", false, old), version("v2", true, new)], ""));
+    let unserved = version("v1", false, old).replace("served: true", "served: false");
+    world.file("crd.yaml", &crd_of(&[unserved, version("v2", true, new)], ""));
+    world.hookwright("run", MIGRATE).exits(3).says("drops .spec.colour");
+    assert_eq!(stored(&world), [1, 0]);
+
+    world.patch("widgets/a", "spec: {colour: null}");
+    world.converge(MIGRATE);
+    assert_eq!(world.get(CRD)["spec"]["versions"][0]["served"], false);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_webhook_that_the_plan_drops_stays_until_the_objects_have_moved() {
+    let (world, webhook) = (World::new("skip-release"), Webhook::listen());
+    let (old, new) = (version("v1", true, "user: {type: string}"), version("v2", false, "owner: {type: string}"));
+    let tls = crate::support::fixtures::Foreign::new(&world, "ec", "IP:127.0.0.1");
+    webhook.serve(&tls.cert, &tls.key);
+    let client = format!("{}, caBundle: {}", webhook.client("convert"), crate::support::encoded(&tls.ca));
+    let conversion = format!(
+        "conversion: {{strategy: Webhook, webhook: {{conversionReviewVersions: [v1], clientConfig: {{{client}}}}}}},"
+    );
+    world.apply(&crd_of(&[old, new.clone()], &conversion));
+    world.apply(&widget("a", "user: alpha"));
+
+    world.file("crd.yaml", &crd_of(&[new.replace("storage: false", "storage: true")], ""));
+    world.converge_with("--phase pre", MIGRATE);
+    assert_eq!(world.get(&format!("{V2}/a"))["spec"]["owner"], "alpha");
+    world.converge(MIGRATE);
+    assert_eq!(world.get(CRD)["spec"]["conversion"]["strategy"], "None");
+    assert_eq!(world.get(&format!("{V2}/a"))["spec"]["owner"], "alpha");
 }

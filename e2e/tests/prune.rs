@@ -89,3 +89,19 @@ fn cleanup_goes_last_stage_first_and_names_a_stuck_finalizer_without_stripping_i
     assert!(!world.has(INVENTORY));
     world.hookwright("cleanup", &plan).ok().never_says("deleted");
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_secret_with_someone_elses_keys_is_kept_and_our_own_recreated_object_is_still_ours() {
+    let world = World::new("prune-secret");
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: shared}, stringData: {ours: a}}".to_owned();
+    let full = plan("app", &[secret, config_map("again")]);
+    world.converge(&full);
+    world.patch("secrets/shared", "data: {theirs: Yg==}");
+    world.delete("configmaps/again");
+    let invalid = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: a}, spec: {hard: {memory: 1GB}}}";
+    world.hookwright("run", &full.replace("]}]", &format!(", {invalid}]}}]"))).exits(3).says("quantities must match");
+
+    world.hookwright("cleanup", &full).ok().says("configmap/again deleted").says("has keys of its own");
+    assert_eq!(world.secret("shared", "theirs"), "b");
+}

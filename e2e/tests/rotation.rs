@@ -153,3 +153,39 @@ fn a_deadline_too_short_to_settle_says_so_and_leaves_the_old_ca_in_use() {
     world.converge(&plan("rotation: a, settle: 1s"));
     assert_ne!(world.secret("ca", "tls.crt"), old);
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_target_that_moves_back_to_an_older_certificate_keeps_trusting_the_one_in_service() {
+    let (world, _webhook) = serving("move-back", TLS_KEYS);
+    let plan = |name| format!("certificates: [{{secret: {name}, settle: 0s, {TARGET}}}]");
+    world.converge(&plan("old"));
+    world.converge(&plan("tls"));
+    pause(2_000);
+    world.converge(&plan("tls").replace("settle:", "grace: 1s, settle:"));
+    assert_eq!(count_certificates(&bundle(&world, HOOK)), 1);
+
+    let traffic = Traffic::start(&world);
+    world.converge(&plan("old"));
+    assert!(bundle(&world, HOOK).contains(&world.secret("old-ca", "tls.crt")));
+    assert_eq!(traffic.finish(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_leaf_is_not_switched_while_its_target_is_left_to_cert_manager() {
+    let (world, webhook) = serving("from-cert-manager", TLS_KEYS);
+    let theirs = Foreign::new(&world, "ec", "IP:127.0.0.1");
+    theirs.store(&world, "tls", TLS_KEYS);
+    let client = format!("{}, caBundle: {}", webhook.client("validate"), crate::support::encoded(&theirs.ca));
+    world.apply(&fixtures::configuration("Validating", &client, "Fail"));
+    world.patch(HOOK, "metadata: {annotations: {cert-manager.io/inject-ca-from: $NS/tls}}");
+    let (traffic, plan) = (Traffic::start(&world), plan("", "dnsNames: [new.example]"));
+
+    world.converge_with("--phase pre", &plan);
+    assert_eq!(world.secret("tls", "tls.crt"), theirs.cert);
+    world.patch(HOOK, "metadata: {annotations: {cert-manager.io/inject-ca-from: null}}");
+    world.converge_with("--phase post", &plan).says("issuing a certificate");
+    await_pickup(&world, &webhook, "tls.crt");
+    assert_eq!(traffic.finish(), [""; 0]);
+}

@@ -64,9 +64,14 @@ pub async fn read(run: &Run, at: &ObjectRef) -> Result<(Option<Object>, Inventor
     Ok((live, inventory.unwrap_or_default()))
 }
 
-/// Lists `objects` under `stage`. Where a UID is not given, a known one stays.
-pub async fn record(run: &Run, plan: &Plan, stage: usize, objects: &[(ObjectRef, Option<String>)]) -> Result<()> {
-    let Some(at) = plan.inventory.as_ref().filter(|_| !objects.is_empty()) else { return Ok(()) };
+/// Lists `objects` under `stage`. Where a UID is not given, a known one stays. Returns the whole list.
+pub async fn record(
+    run: &Run,
+    plan: &Plan,
+    stage: usize,
+    objects: &[(ObjectRef, Option<String>)],
+) -> Result<Inventory> {
+    let Some(at) = plan.inventory.as_ref().filter(|_| !objects.is_empty()) else { return Ok(Inventory::new()) };
     update(run, at, |inventory| {
         for (object, uid) in objects {
             let uid = uid.clone().or_else(|| inventory.get(object)?.uid.clone());
@@ -76,20 +81,27 @@ pub async fn record(run: &Run, plan: &Plan, stage: usize, objects: &[(ObjectRef,
     .await
 }
 
-pub async fn update(run: &Run, at: &ObjectRef, edit: impl Fn(&mut Inventory)) -> Result<()> {
+/// Turns an entry back into an intent, before its object is made anew under another UID.
+pub async fn unpin(run: &Run, at: &ObjectRef, object: &ObjectRef) -> Result<()> {
+    update(run, at, |inventory| inventory.get_mut(object).into_iter().for_each(|entry| entry.uid = None))
+        .await
+        .map(drop)
+}
+
+pub async fn update(run: &Run, at: &ObjectRef, edit: impl Fn(&mut Inventory)) -> Result<Inventory> {
     loop {
         let (live, before) = read(run, at).await?;
         run.report.record(at, Outcome::Unchanged);
         let mut after = before.clone();
         edit(&mut after);
         if after == before {
-            return Ok(());
+            return Ok(after);
         }
         let content = json!({"data": {KEY: encode(&after)}});
         if let Attempt::Done(_) =
             run.write(at, Write::upsert(content, live.as_ref()).replying(Extent::Metadata)).await?
         {
-            return Ok(());
+            return Ok(after);
         }
     }
 }

@@ -19,6 +19,7 @@ use crate::{
     wait::{self, UNSERVED},
 };
 
+use inventory::Inventory;
 pub use remove::{cleanup, cleanup_rights, prune, prune_rights};
 
 /// Applies in the order written. Neighbours of one kind cannot depend on each other, and go together.
@@ -35,14 +36,15 @@ pub async fn stage(run: &Run, plan: &Plan, stage: usize, manifests: &[Manifest])
             resolved.extend(resolve(run, &manifest.selector).await?.map(|object| (manifest, object)));
         }
         let intents = resolved.iter().map(|(_, object)| (object.clone(), None));
-        inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
+        let listed = inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
 
         let mut applied = Vec::new();
         for batch in resolved.chunk_by(|(a, _), (b, _)| same_kind(a, b)) {
             run.report.reserve(batch.iter().map(|(_, object)| object));
             let definitions: Vec<_> = batch.iter().filter_map(|(manifest, _)| manifest.definition.as_ref()).collect();
             if definitions.is_empty() {
-                let apply = async |(manifest, object): &(&Manifest, ObjectRef)| one(run, plan, manifest, object).await;
+                let apply =
+                    async |(manifest, object): &(&Manifest, ObjectRef)| one(run, plan, &listed, manifest, object).await;
                 let uids = each(batch, AT_ONCE, apply).await?;
                 applied.extend(batch.iter().map(|(_, object)| object.clone()).zip(uids));
             } else {
@@ -93,7 +95,13 @@ async fn resolve(run: &Run, selector: &Selector) -> Result<Option<ObjectRef>> {
 }
 
 /// Returns the object's UID.
-async fn one(run: &Run, plan: &Plan, manifest: &Manifest, object: &ObjectRef) -> Result<Option<String>> {
+async fn one(
+    run: &Run,
+    plan: &Plan,
+    listed: &Inventory,
+    manifest: &Manifest,
+    object: &ObjectRef,
+) -> Result<Option<String>> {
     let mut body = manifest.body.value();
     let owner = plan.inventory.as_ref().map(inventory::mark);
     if let Some(owner) = &owner {
@@ -116,6 +124,10 @@ async fn one(run: &Run, plan: &Plan, manifest: &Manifest, object: &ObjectRef) ->
             if let Some(other) = live.annotation(marks::INVENTORY).filter(|it| Some(*it) != owner.as_deref()) {
                 run.report.warn(object, format_args!("taken over from the plan whose inventory is {other}"));
             }
+        } else if let Some(at) =
+            plan.inventory.as_ref().filter(|_| listed.get(object).is_some_and(|it| it.uid.is_some()))
+        {
+            inventory::unpin(run, at, object).await?;
         }
         if let Attempt::Done(stored) = run.write(object, write.clone()).await? {
             break stored;

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use serde_json::Value;
+
 use super::inventory::{self, Entry, Inventory};
 use crate::{
     cluster::{Action, ApiError, Extent, Fault, Guard, Patience, Write},
     failure::{Failure, Result},
-    object::{KindQuery, Object, ObjectRef, kinds, marks},
+    object::{FIELD_MANAGER, Object, ObjectRef, kinds, marks},
     plan::Plan,
     rbac::{Rights, Verb},
     report::Outcome,
@@ -102,7 +104,7 @@ async fn forget(run: &Run, at: &ObjectRef, settled: Vec<(ObjectRef, Entry)>) -> 
             }
         }
     };
-    inventory::update(run, at, forget).await
+    inventory::update(run, at, forget).await.map(drop)
 }
 
 fn delete(live: &Object) -> Write {
@@ -123,8 +125,11 @@ enum Fate {
     Keep(String),
 }
 
-fn fate(live: Option<&Object>, entry: &Entry, owner: &str, is_in_plan: bool) -> Fate {
+fn fate(object: &ObjectRef, live: Option<&Object>, entry: &Entry, owner: &str, is_in_plan: bool) -> Fate {
     let Some(live) = live else { return Fate::Gone };
+    let has_own_keys = |it: &&Value| {
+        it["manager"] != FIELD_MANAGER && ["f:data", "f:stringData"].iter().any(|key| !it["fieldsV1"][key].is_null())
+    };
     if entry.uid.as_ref().is_some_and(|uid| uid != live.uid()) {
         Fate::Release("someone else has made it anew".into())
     } else if live.annotation(marks::INVENTORY) != Some(owner) {
@@ -132,6 +137,12 @@ fn fate(live: Option<&Object>, entry: &Entry, owner: &str, is_in_plan: bool) -> 
     } else if let Some(tool) = marks::claimed_by(live).filter(|_| !is_in_plan) {
         // Helm 3 takes a custom resource back without writing to it, so its old marks must count too.
         Fate::Release(format!("it is marked as {tool}'s, so a chart may have taken it back; delete it by hand if not"))
+    } else if object.resource.is(&kinds::SECRET) && marks::is_cert_managers(live) {
+        Fate::Release("cert-manager owns it now".into())
+    } else if let Some(manager) =
+        live.managed_fields().iter().find(has_own_keys).filter(|_| object.resource.is(&kinds::SECRET))
+    {
+        Fate::Keep(format!("field manager {} has keys of its own in it", manager["manager"]))
     } else if let Some(annotation) = marks::kept_by(live) {
         Fate::Keep(format!("it has the annotation {annotation}"))
     } else {
@@ -175,18 +186,20 @@ impl Remover<'_> {
         if self.otherwise_named.contains(listed) {
             return Ok((Fate::Release("the plan names it outside its stages".into()), None));
         }
-        if holds_data(listed) {
-            return Ok((Fate::Keep(format!("hookwright never deletes a {}", listed.resource.kind)), None));
-        }
-        // The version that it was applied at may no longer be served.
-        let (name, group) = (listed.resource.plural.to_string(), Some(listed.resource.group.to_string()));
-        let Some(resource) = self.run.cluster.discover(&KindQuery { name, group, version: None }).await? else {
+        let Some(resource) = self.run.cluster.discover_at_any_version(&listed.resource.query()).await? else {
             return Ok((Fate::Gone, None));
         };
         let object = ObjectRef { resource, ..listed.clone() };
+        if holds_data(&object) {
+            // No right is asked for on these, so one that cannot be read counts as there.
+            let is_gone =
+                matches!(self.run.cluster.with(Patience::Optional).get(&object, Extent::Metadata).await, Ok(None));
+            let kept = Fate::Keep(format!("hookwright never deletes a {}", object.resource.kind));
+            return Ok((if is_gone { Fate::Gone } else { kept }, None));
+        }
         loop {
             let live = self.run.cluster.with(Patience::Optional).get(&object, Extent::Metadata).await?;
-            let fate = fate(live.as_ref(), entry, &inventory::mark(self.at), self.applied.contains(listed));
+            let fate = fate(&object, live.as_ref(), entry, &inventory::mark(self.at), self.applied.contains(listed));
             let Some(live) = live.filter(|_| fate == Fate::Delete) else { return Ok((fate, None)) };
             if let Attempt::Done(_) = self.run.write_with(Patience::Optional, &object, delete(&live)).await? {
                 return Ok((fate, Some(Doomed { object, uid: live.uid().into() })));

@@ -14,9 +14,10 @@ mod x509;
 use std::{cell::Cell, time::Duration};
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use crate::{
-    cluster::{ApiError, Extent, Fault, Patience, Write},
+    cluster::{Action, ApiError, Extent, Fault, Patience, Write},
     crds::Bundles,
     duration::Span,
     failure::{Class, Failure, Finding, Result},
@@ -40,6 +41,9 @@ pub struct Options {
     pub absent: Absent,
     /// Writes with POST and PUT, for the RBAC that charts give kube-webhook-certgen.
     pub avoids_patch: bool,
+    /// Also turns an APIService's `insecureSkipTLSVerify` off, as certgen does. The server allows no bundle beside it.
+    pub enforces_tls: bool,
+    pub is_pre: bool,
 }
 
 /// What to do about a target or an external Secret that is not there.
@@ -51,14 +55,15 @@ pub enum Absent {
 }
 
 impl Options {
-    pub const PRE: Self = Self { absent: Absent::Skip, avoids_patch: false };
-    pub const POST: Self = Self { absent: Absent::Await, avoids_patch: false };
+    pub const PRE: Self = Self { absent: Absent::Skip, is_pre: true, ..Self::POST };
+    pub const POST: Self = Self { absent: Absent::Await, avoids_patch: false, enforces_tls: false, is_pre: false };
 }
 
 /// Returns the bundles for the CRDs among the targets, as read back from the Secrets.
 pub async fn reconcile(run: &Run, plan: &[Certificate], options: Options) -> Result<Bundles> {
     run.clock().enter("certificates");
-    let mut reconciler = Reconciler { run, seen: Snapshot::new(plan), options, skipped: Duration::ZERO };
+    let mut reconciler =
+        Reconciler { run, seen: Snapshot::new(plan, options.is_pre), options, skipped: Duration::ZERO };
     reconciler.read().await?;
     let mut rounds = 0;
     loop {
@@ -147,8 +152,14 @@ impl Reconciler<'_> {
         if is_stale { self.read().await } else { Ok(()) }
     }
 
-    async fn send(&self, object: &ObjectRef, write: Write, why: &str) -> Result<Attempt> {
+    async fn send(&self, object: &ObjectRef, mut write: Write, why: &str) -> Result<Attempt> {
         let live = self.seen.live(object);
+        if let Action::Patch(operations) = &mut write.action
+            && self.options.enforces_tls
+            && object.resource.is(&kinds::API_SERVICE)
+        {
+            operations.push(json!({"op": "add", "path": "/spec/insecureSkipTLSVerify", "value": false}));
+        }
         let write = if self.options.avoids_patch { write.without_patch(object, live) } else { write };
         // Those charts give no right to change a Secret, so there is no point in waiting for one.
         let is_mending = self.options.avoids_patch && live.is_some() && object.resource.is(&kinds::SECRET);
@@ -178,7 +189,7 @@ impl Reconciler<'_> {
             return Err(Failure::new(Class::Deadline, findings.collect(), remedy));
         }
         for (secret, until) in settling {
-            clock.waiting(secret, cause(until));
+            clock.expect_wait(secret, cause(until));
         }
         clock.pause(shortest.min(Duration::from_secs(15))).await;
         for (secret, _) in settling {

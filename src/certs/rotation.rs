@@ -26,14 +26,14 @@ use super::{
 use crate::{
     failure::{Failure, Result},
     object::{FIELD_MANAGER, Object, ObjectRef},
-    plan::certificate::{Managed, Signer},
+    plan::certificate::{KeyType, Managed, Signer, Usage},
     spire,
-    wait::ready,
+    wait::ready::{self, Pods},
 };
 
 /// Every API server watches its webhook configurations, CRDs and APIServices.
 const WATCHED_SETTLE: Duration = Duration::from_secs(5);
-/// A mounted ConfigMap follows its object 30 to 100 s late.
+/// A mounted ConfigMap or Secret follows its object 30 to 100 s late.
 const MOUNTED_SETTLE: Duration = Duration::from_mins(2);
 const ROTATIONS_REMEMBERED: usize = 10;
 
@@ -87,6 +87,7 @@ impl Decider<'_> {
                 round
                     .warnings
                     .push((object.clone(), "left to cert-manager, whose inject-ca-from annotation it has".into()));
+                return Ok(());
             }
             Some(_) if target.slots.is_empty() => {
                 round.warnings.push((object.clone(), "it has no webhook to inject into".into()));
@@ -113,15 +114,19 @@ impl Decider<'_> {
         if !self.standings[index].is_in_place {
             return true;
         }
+        let is_recent = |time: Timestamp| later(time, grace) >= self.times.started;
+        let joined = target.live.as_ref().and_then(|live| live.last_written(|by| by == FIELD_MANAGER));
+        let is_joining = !has_joined || joined.is_some_and(is_recent);
         if stored.is_ours && self.standings[index].is_writable {
-            return stored.state.switch.as_ref().is_some_and(|switch| switch.retiring.contains(&cert.fingerprint));
+            let is_retiring = stored.state.switch.iter().any(|switch| switch.retiring.contains(&cert.fingerprint));
+            // An earlier plan injected it, and the target has since moved to this certificate, as in a rollback.
+            let is_inherited = !target.is_edited() && (is_joining || self.seen.is_pre || !self.has_restarted(index));
+            return is_retiring || is_inherited;
         }
         // Someone else put this certificate here, and recorded nothing. The server's own times stand in.
         let replaced =
             stored.object.as_ref().and_then(|secret| secret.last_written(|by| !by.starts_with(FIELD_MANAGER)));
-        let joined = target.live.as_ref().and_then(|live| live.last_written(|by| by == FIELD_MANAGER));
-        let is_recent = |time: Timestamp| later(time, grace) >= self.times.started;
-        stored.object.is_some() && !grace.is_zero() && (!has_joined || replaced.max(joined).is_some_and(is_recent))
+        stored.object.is_some() && !grace.is_zero() && (is_joining || replaced.is_some_and(is_recent))
     }
 
     fn secret(&self, index: usize, managed: &Managed, round: &mut Round) -> Option<SecretChange> {
@@ -161,14 +166,23 @@ impl Decider<'_> {
         let settle = |default| managed.settle.map_or(default, |settle| settle.0);
         let mut readers = Vec::new();
         for target in self.seen.readers(index) {
+            if target.is_left_to_cert_manager() && !target.held().is_empty() && !target.held().contains(anchor) {
+                if self.seen.secrets[index].pair.is_err() {
+                    continue;
+                }
+                let why = "it is left to cert-manager, which has not given it the new CA, so no certificate is switched to that";
+                round.awaited.push((target.at.object.clone(), why.into()));
+                return false;
+            }
             let default = if target.at.key.is_some() { MOUNTED_SETTLE } else { WATCHED_SETTLE };
             readers.extend(target.slots.iter().map(|slot| (&target.at.object, &slot.bundle, settle(default))));
         }
         for below in self.seen.subtree(index).filter(|it| self.standings[*it].is_writable) {
             let stored = &self.seen.secrets[below];
-            readers.extend(
-                stored.pair.is_ok().then(|| (&self.seen.plan[below].secret, &stored.trust, settle(Duration::ZERO))),
-            );
+            // A client verifies its server by the CA in its own mounted Secret.
+            let is_client = self.seen.plan[below].profile.usages.contains(&Usage::ClientAuth);
+            let settle = settle(if is_client { MOUNTED_SETTLE } else { Duration::ZERO });
+            readers.extend(stored.pair.is_ok().then(|| (&self.seen.plan[below].secret, &stored.listed, settle)));
         }
         let mut until = self.times.now;
         // One that trusts no other CA has nothing to lose.
@@ -233,7 +247,10 @@ impl Decider<'_> {
             (None, Some(issuer)) if is_settled && stored.is_ours => change.trust = self.seen.wanted(issuer),
             _ => {}
         }
-        if wanted.profile.encoding.is_some_and(|encoding| encoding != pair.key.encoding) && is_settled {
+        if wanted.profile.encoding.is_some_and(|encoding| encoding != pair.key.encoding)
+            && pair.key.kind != KeyType::Ed25519
+            && is_settled
+        {
             change.material = Material::Recode;
             change.why = "its key has another encoding than `privateKey` asks for".into();
         }
@@ -246,9 +263,13 @@ impl Decider<'_> {
     fn has_finished(&self, index: usize) -> bool {
         let (state, grace) = (&self.seen.secrets[index].state, self.seen.plan[index].grace.0);
         self.standings[index].is_in_place
-            && !state.restart_pending
             && state.switch.as_ref().is_none_or(|switch| later(switch.at, grace) < self.times.started)
-            && self.workloads(index).all(|(object, live)| ready::rollout(object, live).is_none())
+            && self.has_restarted(index)
+    }
+
+    fn has_restarted(&self, index: usize) -> bool {
+        !self.seen.secrets[index].state.restart_pending
+            && self.workloads(index).all(|(object, live)| ready::rollout(object, live, Pods::All).is_none())
     }
 
     fn restart(&self, index: usize, round: &mut Round) {

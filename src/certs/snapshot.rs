@@ -17,6 +17,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Snapshot<'a> {
     pub plan: &'a [Certificate],
+    /// Whether the release is yet to be changed, so that its servers are still those of the plan before.
+    pub is_pre: bool,
     /// One for each of the plan's certificates.
     pub secrets: Vec<Stored>,
     pub targets: Vec<Target>,
@@ -29,7 +31,7 @@ pub struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub fn new(plan: &'a [Certificate]) -> Self {
+    pub fn new(plan: &'a [Certificate], is_pre: bool) -> Self {
         let mut targets = BTreeMap::new();
         for (index, certificate) in plan.iter().enumerate() {
             for at in &certificate.inject {
@@ -39,6 +41,7 @@ impl<'a> Snapshot<'a> {
         let workloads = plan.iter().filter_map(Certificate::managed).flat_map(|managed| &managed.restart);
         Self {
             plan,
+            is_pre,
             secrets: plan.iter().map(|certificate| Stored::read(None, &certificate.keys)).collect(),
             targets: targets.into_values().collect(),
             workloads: workloads.map(|workload| (workload.clone(), None)).collect(),

@@ -80,8 +80,13 @@ fn read_only(wanted: &Certificate, stored: &Stored, times: Times, round: &mut Ro
             round
                 .warnings
                 .extend(due.map(|due| (wanted.secret.clone(), format!("{due}, and is not the plan's to renew"))));
-            // How its key is made is its writer's business.
-            judge::flaw(&Profile { key_type: None, ..wanted.profile.clone() }, pair, times)
+            if stored.is_ours && matches!(wanted.role, Role::External) {
+                let warning = "it still holds a certificate that hookwright issued; run again once its new writer has replaced that";
+                round.warnings.push((wanted.secret.clone(), warning.into()));
+            }
+            // How its key is made, and which spare names it has, is its writer's business.
+            let names = &wanted.profile.names - &wanted.profile.spare_names;
+            judge::flaw(&Profile { key_type: None, names, ..wanted.profile.clone() }, pair, times)
         }
     };
     let is_in_place = obstacle.is_none();
@@ -123,6 +128,10 @@ impl Assessor<'_> {
                     .or_else(|| (!follows).then(|| format!("it does not chain to the CA in {name}")));
                 if reason.is_some() && !above[issuer].is_writable && !above[issuer].can_sign {
                     self.refuse_issuer(issuer)?;
+                }
+                if reason.is_some() && wanted.profile.is_ca && !has_room_for_a_ca(signer) {
+                    let cause = format!("its path length allows no CA below it, such as {}", wanted.secret.name);
+                    return Err(Failure::refused(&self.seen.plan[issuer].secret, cause, "name another `issuer`"));
                 }
                 (reason, follows)
             }
@@ -178,18 +187,30 @@ fn follows(stored: &Stored, issuer: &Stored) -> bool {
     pair.cert.is_issued_by(&signer.cert) && root.anchor_of(&pair.chain()).is_some()
 }
 
+fn has_room_for_a_ca(issuer: &Stored) -> bool {
+    let chain: Bundle = issuer.pair.iter().flat_map(Pair::chain).chain(issuer.anchor().cloned()).collect();
+    chain.iter().zip(1..).all(|(cert, below)| cert.path_length.is_none_or(|most| below <= most))
+}
+
 /// CA material that someone else put there may be their only copy.
 fn refuse_foreign_damage(wanted: &Certificate, stored: &Stored) -> Result<()> {
     let cause = match &stored.pair {
         _ if stored.is_ours => return Ok(()),
         _ if stored.is_listed_unreadable => format!("{} is unreadable: it is not a PEM certificate", wanted.keys.ca),
         Err(Defect::Damaged(cause)) if wanted.profile.is_ca => cause.clone(),
+        Err(Defect::Empty) if wanted.profile.is_ca && !stored.listed.is_empty() => {
+            format!("it has a CA certificate under {}, but none under {}", wanted.keys.ca, wanted.keys.cert)
+        }
+        // A self-signed serving certificate is often marked as a CA, but it has the server's name.
+        Ok(pair) if !wanted.profile.is_ca && pair.cert.is_ca && pair.cert.names.is_disjoint(&wanted.profile.names) => {
+            "it holds a CA and its key, where the plan has a leaf".into()
+        }
         Ok(pair) if wanted.profile.is_ca && !pair.cert.is_ca => format!("{} is not a CA certificate", wanted.keys.cert),
         _ => return Ok(()),
     };
     Err(Failure::refused(
         &wanted.secret,
         format!("{cause}, and hookwright did not make this Secret, so it is not overwritten"),
-        "mend it, correct `keys`, or delete the Secret to have a new one made",
+        "mend it, correct `keys` or `isCA`, or delete the Secret to have a new one made",
     ))
 }

@@ -102,7 +102,7 @@ pub struct Stored {
     /// What is under the CA key.
     pub listed: Bundle,
     pub is_listed_unreadable: bool,
-    /// What a client must trust: `listed`, and the top of the chain if that is a root or a CA's.
+    /// What a client must trust: `listed`, the next CA, and the top of the chain if that is a root or a CA's.
     pub trust: Bundle,
     /// Whether we put this certificate here.
     pub is_ours: bool,
@@ -118,15 +118,17 @@ impl Stored {
         let (listed, chain) = (Bundle::from_pem(&field(&keys.ca)), Bundle::from_pem(&field(&keys.cert)));
         let is_anchor = |top: &&Cert| top.is_self_signed() || chain.first().is_some_and(|cert| cert.is_ca);
         let top = chain.last().filter(|_| listed.anchor_of(&chain).is_none()).filter(is_anchor);
+        let next = pair(NEXT_CERT, NEXT_KEY);
+        let implied: Vec<_> = top.into_iter().chain(next.iter().map(|next| &next.cert)).cloned().collect();
         Self {
             is_ours: state
                 .issued
                 .as_ref()
                 .is_some_and(|issued| chain.first().is_none_or(|it| it.fingerprint == *issued)),
             is_listed_unreadable: listed.is_empty() && !field(&keys.ca).trim_ascii().is_empty(),
-            trust: listed.and(top.cloned().as_slice()),
+            trust: listed.and(&implied),
             pair: pair(&keys.cert, &keys.key),
-            next: pair(NEXT_CERT, NEXT_KEY),
+            next,
             listed,
             state,
             object,

@@ -6,7 +6,7 @@ use super::x509::Bundle;
 use crate::{
     cluster::{Action, Guard, Write},
     crds::stamp::{self, Stamp},
-    object::{Fields, Object, decode_bytes, encode_bytes, kinds},
+    object::{FIELD_MANAGER, Fields, Object, decode_bytes, encode_bytes, kinds},
     plan::certificate::Injection,
 };
 
@@ -41,9 +41,7 @@ impl Target {
             Slot { pointer, test, bundle }
         };
         let resource = &self.at.object.resource;
-        self.slots = if self.is_left_to_cert_manager() {
-            Vec::new()
-        } else if let Some(key) = &self.at.key {
+        self.slots = if let Some(key) = &self.at.key {
             let bundle = Bundle::from_pem(object["data"][&**key].text().as_bytes());
             vec![Slot { pointer: String::new(), test: None, bundle }]
         } else if resource.is(&kinds::CRD) {
@@ -63,6 +61,15 @@ impl Target {
     pub fn is_left_to_cert_manager(&self) -> bool {
         let annotations = self.live.iter().flat_map(|live| live["metadata"]["annotations"].entries());
         annotations.into_iter().any(|(key, value)| key.starts_with("cert-manager.io/inject-ca-from") && *value != "")
+    }
+
+    /// Whether another field manager set a bundle, as opposed to an earlier run of some plan.
+    pub fn is_edited(&self) -> bool {
+        let field = format!("\"f:{}\"", self.at.key.as_deref().unwrap_or("caBundle"));
+        let entries = self.live.iter().flat_map(Object::managed_fields);
+        entries
+            .filter(|entry| entry["manager"] != FIELD_MANAGER)
+            .any(|entry| entry["fieldsV1"].to_string().contains(&field))
     }
 
     /// Every certificate that any of its slots holds.

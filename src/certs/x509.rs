@@ -2,6 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeSet, fmt, net::IpAddr, rc::Rc};
 
+use aws_lc_rs::signature;
 use jiff::Timestamp;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use x509_parser::{certificate::X509Certificate, extensions::GeneralName, parse_x509_certificate};
@@ -22,6 +23,8 @@ pub struct Facts {
     pub not_after: Timestamp,
     /// Whether it may sign certificates.
     pub is_ca: bool,
+    /// How many CAs may stand below it, if that is limited.
+    pub path_length: Option<u32>,
     pub common_name: Option<String>,
     pub names: BTreeSet<AltName>,
     pub usages: BTreeSet<Usage>,
@@ -43,6 +46,7 @@ impl Cert {
             not_before: Timestamp::from_second(x509.validity().not_before.timestamp()).unwrap_or(Timestamp::MIN),
             not_after: Timestamp::from_second(x509.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
             is_ca: x509.is_ca() && usages.contains(&Usage::CertSign),
+            path_length: x509.basic_constraints().ok().flatten().and_then(|it| it.value.path_len_constraint),
             common_name: common_name.map(Into::into),
             names: names(&x509),
             usages,
@@ -58,9 +62,9 @@ impl Cert {
             return true;
         }
         let verify = || {
-            let [(_, own), (_, issuer)] =
-                [parse_x509_certificate(&self.der).ok()?, parse_x509_certificate(&issuer.der).ok()?];
-            own.verify_signature(Some(issuer.public_key())).ok()
+            let (own, issuer) =
+                (parse_x509_certificate(&self.der).ok()?.1, parse_x509_certificate(&issuer.der).ok()?.1);
+            own.verify_signature(Some(issuer.public_key())).ok().or_else(|| verify_wide_ecdsa(&own, &issuer))
         };
         let is_verified = self.issuer == issuer.subject && verify().is_some();
         if is_verified {
@@ -96,6 +100,21 @@ impl fmt::Debug for Cert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Cert({:.8})", self.fingerprint)
     }
+}
+
+/// x509-parser knows neither P-521 nor ECDSA with SHA-512.
+fn verify_wide_ecdsa(own: &X509Certificate, issuer: &X509Certificate) -> Option<()> {
+    let algorithms = [
+        &signature::ECDSA_P521_SHA512_ASN1,
+        &signature::ECDSA_P521_SHA384_ASN1,
+        &signature::ECDSA_P521_SHA256_ASN1,
+        &signature::ECDSA_P384_SHA512_ASN1,
+        &signature::ECDSA_P256_SHA512_ASN1,
+    ];
+    algorithms.into_iter().find_map(|algorithm| {
+        let key = signature::UnparsedPublicKey::new(algorithm, &issuer.public_key().subject_public_key.data);
+        key.verify(own.tbs_certificate.as_ref(), &own.signature_value.data).ok()
+    })
 }
 
 fn names(x509: &X509Certificate) -> BTreeSet<AltName> {

@@ -27,6 +27,14 @@ impl Cluster {
         Ok(found)
     }
 
+    /// The kind at the version asked for, or if that is not served, at another.
+    pub async fn discover_at_any_version(&self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
+        match self.discover(kind).await? {
+            None => self.discover(&KindQuery { version: None, ..kind.clone() }).await,
+            found => Ok(found),
+        }
+    }
+
     /// The resources that are being served at one version of a group.
     pub async fn served(&self, group: &str, version: &str) -> Result<Vec<Listing>, ApiError> {
         let reply: Value = self.read(&Request::discovery(group, Some(version))).await?.unwrap_or_default();

@@ -99,6 +99,7 @@ fn classify(request: &Request, code: StatusCode, status: &Value) -> Fault {
         400 | 500 if message.contains("failed to create typed patch object") => Fault::UnknownField,
         400 if message.contains("unknown field") => Fault::UnknownField,
         500 if message.contains("request is too large") || message.contains("larger than max") => Fault::Invalid,
+        500 if message.contains("unable to convert unstructured object") => Fault::Invalid,
         408 | 429 | 500.. => Fault::Passing,
         _ => Fault::Invalid,
     }
@@ -112,7 +113,9 @@ fn without_values(code: StatusCode, status: &Value) -> String {
     let undeclared = status["message"].text().strip_suffix(": field not declared in schema");
     fields.extend(undeclared.and_then(|message| message.rsplit(' ').next()).filter(is_path));
     let place = if fields.is_empty() { String::new() } else { format!(" at {}", joined(fields, ", ")) };
-    format!("{code}{place} (the server's message may quote the Secret and is withheld)")
+    let hint =
+        if status["message"].text().contains("illegal base64") { ": a value under data is not base64" } else { "" };
+    format!("{code}{place}{hint} (the server's message may quote the Secret and is withheld)")
 }
 
 /// The right that a 403 was about. The server's word for it counts, since an apply may need `create`.

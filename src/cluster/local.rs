@@ -29,6 +29,10 @@ pub fn outcome_of(action: &Action, object: &ObjectRef, live: Option<&Object>) ->
             let entries = live.map(Object::managed_fields).unwrap_or_default();
             let ours = entries.iter().find(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply");
             drop_abandoned(&mut result, &body, ours.map_or(&Value::Null, |entry| &entry["fieldsV1"]));
+            if object.resource.is(&kinds::CRD) {
+                // The list is atomic, and has no defaults to keep.
+                result.unset(&["spec", "versions"]);
+            }
             overlay(&mut result, &body);
         }
     }
@@ -37,11 +41,22 @@ pub fn outcome_of(action: &Action, object: &ObjectRef, live: Option<&Object>) ->
 
 /// Removes the fields that we applied before and no longer send.
 fn drop_abandoned(live: &mut Value, sent: &Value, owned: &Value) {
-    for (key, below) in owned.entries().filter_map(|(key, below)| Some((key.strip_prefix("f:")?, below))) {
-        if sent.get(key).is_none() && below.entries().next().is_none() {
-            live.unset(&[key]);
-        } else if let Some(child) = live.get_mut(key) {
-            drop_abandoned(child, &sent[key], below);
+    for (name, below) in owned.entries() {
+        if let Some(key) = name.strip_prefix("f:") {
+            let is_leaf = below.entries().next().is_none();
+            if sent.get(key).is_none() && (is_leaf || live[key].is_array()) {
+                live.unset(&[key]);
+            } else if let Some(child) = live.get_mut(key) {
+                drop_abandoned(child, &sent[key], below);
+            }
+        } else if let (Some(keys), Some(items)) = (name.strip_prefix("k:"), live.as_array_mut()) {
+            let keys: Value = serde_json::from_str(keys).unwrap_or_default();
+            // A key that was not sent, such as a port's protocol, is a default.
+            let is_it = |item: &Value| keys.entries().all(|(key, value)| item.get(key).is_none_or(|it| it == value));
+            match sent.items().iter().find(|item| is_it(item)) {
+                Some(sent) => items.iter_mut().filter(|it| is_it(it)).for_each(|it| drop_abandoned(it, sent, below)),
+                None => items.retain(|item| !is_it(item)),
+            }
         }
     }
 }

@@ -45,7 +45,11 @@ impl Cluster {
         };
         match error.fault {
             Fault::Invalid | Fault::UnknownField if is_ahead => {}
-            Fault::Forbidden(_) | Fault::NoNamespace | Fault::Passing | Fault::Conflict => {}
+            Fault::Forbidden(_) => self.warn_once(
+                "diff",
+                "without the right to a dry run, changes are estimated: no admission, defaults or normalised quantities".into(),
+            ),
+            Fault::NoNamespace | Fault::Passing | Fault::Conflict => {}
             _ => return Err(error),
         }
         tracing::debug!("{object} is compared without the server's dry run: {}", error.cause);

@@ -144,8 +144,14 @@ impl Cluster {
         } else {
             serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned())
         };
-        if self.shared.warned.borrow_mut().insert(text.clone()) {
-            tracing::warn!("{}: {text}", request.subject.label);
+        self.warn_once(&request.subject.label, text);
+    }
+
+    pub(super) fn warn_once(&self, subject: &str, text: String) {
+        let mut warned = self.shared.warned.borrow_mut();
+        if !warned.contains(&text) {
+            tracing::warn!("{subject}: {text}");
+            warned.insert(text);
         }
     }
 }

@@ -2,15 +2,12 @@
 //!
 //! Each step is chosen from the live CRD alone, so any run can go on from where another stopped.
 
-use std::collections::BTreeSet;
-
 use serde_json::{Value, json};
 
 use super::{
-    Bundles, Installer,
+    Bundles, Installer, fit,
     rewrite::{self, Goal},
-    safety::{self, Survey},
-    schema, spec, unsafe_change,
+    safety, spec, unsafe_change,
 };
 use crate::{
     cluster::{Action, Extent, Guard, Write},
@@ -87,8 +84,10 @@ impl Migration<'_> {
                 // With no version to drop it still needs its stamp, or the next `pre` would write that.
                 Step::Done if has_begun => return self.finish().await,
                 Step::Done => break,
-                Step::SwitchStorage if !self.objects_fit(&live).await? => break,
+                // Another tool may have switched storage already, with no such check.
+                Step::SwitchStorage | Step::Rewrite if !has_begun && !self.objects_fit(&live).await? => break,
                 Step::SwitchStorage => {
+                    has_begun = true;
                     run.report
                         .explain(object, format_args!("switching storage from {} to {target}", spec::storage(&live)));
                     spec::with_flag(versions, "storage", |it| it["name"] == target)
@@ -133,7 +132,8 @@ impl Migration<'_> {
     /// Proves conversion, and that the new storage schema has room for every object. False means: keep.
     async fn objects_fit(&self, live: &Object) -> Result<bool> {
         let (report, object) = (&self.run.report, &self.crd.object);
-        let (lost, doubtful) = self.survey(live).await?;
+        let fit::Findings { lost, doubtful } =
+            fit::survey(self.run, self.crd, live, spec::storage(&self.wanted)).await?;
         safety::described(doubtful, "; see that the webhook carries it over").for_each(|it| report.warn(object, it));
         let way_on = "; add the field to the new version, convert it in a webhook, or remove it from those objects";
         let dangers: Vec<_> = safety::described(lost, way_on).collect();
@@ -142,7 +142,12 @@ impl Migration<'_> {
         }
         let lead = match self.on_unsafe {
             OnUnsafe::Refuse => {
-                let finding = |danger| Finding::new(object, format!("unsafe, so storage is not switched: {danger}"));
+                let finding = |danger| {
+                    Finding::new(
+                        object,
+                        format!("unsafe, so storage is not switched and no object is rewritten: {danger}"),
+                    )
+                };
                 return Err(unsafe_change(dangers.iter().map(finding).collect()));
             }
             OnUnsafe::Keep => {
@@ -155,86 +160,5 @@ impl Migration<'_> {
             report.warn(object, format_args!("{lead}: {danger}"));
         }
         Ok(self.on_unsafe == OnUnsafe::Apply)
-    }
-
-    /// The fields that a switch would erase, and those that it might.
-    async fn survey(&self, live: &Object) -> Result<(Survey, Survey)> {
-        let (cluster, resource) = (&self.run.cluster, &self.crd.defines.resource);
-        let (from, to) = (spec::storage(live), spec::storage(&self.wanted));
-        let (old, new) = (spec::schema(live, from), spec::schema(live, to));
-        let label = format!("storing {from} objects as {to}");
-        let (mut lost, mut doubtful, mut token) = (Survey::new(), Survey::new(), None);
-        if spec::has_webhook(live) && cluster.is_preview() {
-            self.run.report.explain(&self.crd.object, "conversion is proven only by a run, once its webhook answers");
-            return Ok((lost, doubtful));
-        }
-        loop {
-            let page = cluster.page(&resource.at(from), Extent::Whole, token.as_deref()).await?;
-            // A continue token names a place in etcd, so it gives the same page at any version.
-            let converted = if spec::has_webhook(live) {
-                Some(cluster.page(&resource.at(to), Extent::Whole, token.as_deref()).await?.items)
-            } else {
-                None
-            };
-            for object in &page.items {
-                let mut losses = schema::losses(object, old, new);
-                let mut survey = &mut lost;
-                if let Some(converted) = &converted {
-                    let is_same =
-                        |it: &&Object| it.uid() == object.uid() && it.resource_version() == object.resource_version();
-                    let Some(converted) = converted.iter().find(is_same) else { continue };
-                    match fate_in_conversion(object, converted, new) {
-                        Conversion::Carried => losses.clear(),
-                        Conversion::Unclear => survey = &mut doubtful,
-                        Conversion::Erased => {}
-                    }
-                }
-                safety::tally(survey, object, safety::labelled(losses, &label));
-            }
-            token = page.next;
-            if token.is_none() {
-                return Ok((lost, doubtful));
-            }
-        }
-    }
-}
-
-/// What a webhook did with the fields that the new schema has no place for.
-#[derive(Debug, PartialEq)]
-enum Conversion {
-    Carried,
-    /// Some values are gone and others are new, as when seconds become a duration.
-    Unclear,
-    /// Values are gone, and nothing came in their place.
-    Erased,
-}
-
-/// The server prunes a converted object before anyone sees it, so this goes by the values in each.
-fn fate_in_conversion(original: &Object, converted: &Object, schema: &Value) -> Conversion {
-    fn collect(value: &Value, schema: &Value, into: &mut BTreeSet<String>) {
-        match value {
-            _ if schema.get("default") == Some(value) => {}
-            Value::Object(map) => map.iter().for_each(|(key, it)| collect(it, &schema["properties"][key], into)),
-            Value::Array(items) => items.iter().for_each(|it| collect(it, &schema["items"], into)),
-            Value::String(text) => drop(into.insert(text.clone())),
-            other => drop(into.insert(other.to_string())),
-        }
-    }
-    let values = |object: &Object, schema: &Value| {
-        let (mut content, mut values) = (object.0.clone(), BTreeSet::new());
-        content.unset(&["apiVersion"]);
-        content.unset(&["metadata", "managedFields"]);
-        collect(&content, schema, &mut values);
-        values
-    };
-
-    let (before, after) = (values(original, &Value::Null), values(converted, &Value::Null));
-    let gained: Vec<_> = values(converted, schema).into_iter().filter(|value| !before.contains(value)).collect();
-    if before.difference(&after).all(|gone| gained.iter().any(|new| new.contains(gone.as_str()))) {
-        Conversion::Carried
-    } else if gained.is_empty() {
-        Conversion::Erased
-    } else {
-        Conversion::Unclear
     }
 }

@@ -1,5 +1,6 @@
 //! Installs and upgrades CRDs: checks them all, writes those that differ, and waits until they are served.
 
+mod fit;
 mod migrate;
 mod rewrite;
 mod safety;
@@ -17,7 +18,7 @@ use crate::{
     failure::{Class, Failure, Finding, Result, joined},
     object::{Fields, Object, ObjectRef, contains, fingerprint, marks, merge_patch},
     plan::{Compact, Definition, OnUnsafe, Plan},
-    protect::Seen,
+    protect::{self, Cover, Seen},
     rbac::{Rights, Verb},
     report::Outcome,
     run::{Attempt, Run, each},
@@ -130,6 +131,7 @@ impl Installer<'_> {
         let verdict = safety::assess(cluster, &crd.defines.resource, live, &wanted).await;
         if !verdict.dangers.is_empty() {
             let lead = match self.on_unsafe {
+                OnUnsafe::Apply if verdict.is_impossible => return Ok(Decision::Refuse(verdict.dangers)),
                 OnUnsafe::Apply => "unsafe, but applied as asked",
                 OnUnsafe::Keep => "the live CRD is kept, since the plan's is unsafe",
                 OnUnsafe::Refuse if safety::is_covered(live, &wanted) => {
@@ -194,7 +196,10 @@ impl Installer<'_> {
                 }
             }
         };
-        Ok(matches!(attempt, Attempt::Done(_)))
+        let Attempt::Done(written) = attempt else { return Ok(false) };
+        // The apply may have removed a keep annotation that an earlier manifest set to its own value.
+        protect::one(self.run, &crd.object, written, Cover::Always).await?;
+        Ok(true)
     }
 }
 
@@ -221,7 +226,6 @@ fn refuse_if_unsafe(definitions: &[&Definition], decisions: &[Decision]) -> Resu
 }
 
 fn unsafe_change(findings: Vec<Finding>) -> Failure {
-    let remedy =
-        "do as that says; or pass --on-unsafe keep to leave the live CRD, or --on-unsafe apply to accept the loss";
+    let remedy = "do as that says; or pass --on-unsafe keep to leave the live CRD, or --on-unsafe apply to accept the loss of a field";
     Failure::new(Class::Refused, findings, remedy)
 }

@@ -14,12 +14,14 @@ use crate::{
     object::{Fields, Object, Resource},
 };
 
-const MIGRATE: &str = "set `crds.migrate: true`";
+const MIGRATE: &str = "set `crds.migrate: true`, which moves objects to a newer version";
 
 #[derive(Debug, Default)]
 pub struct Verdict {
     /// Any of these makes the change unsafe. Each ends with the way on.
     pub dangers: Vec<String>,
+    /// Set if the API server itself would reject the change.
+    pub is_impossible: bool,
     pub warnings: Vec<String>,
 }
 
@@ -39,11 +41,13 @@ fn passages<'a>(live: &'a Value, new: &'a Value) -> Vec<Passage<'a>> {
         to: name,
         holds_data: stored.contains(name) || !spec::has_webhook(live),
     });
-    // With no webhook, an object is only relabelled on its way to the storage version.
-    let to = spec::storage(new);
-    let is_relabelled = !spec::has_webhook(new) && (spec::has_webhook(live) || spec::storage(live) != to);
-    let moved =
-        stored.iter().filter(|from| is_relabelled && **from != to).map(|from| Passage { from, to, holds_data: true });
+    // With no webhook an object is only relabelled, and then pruned by the version that it has become.
+    let is_newly_relabelled = |to: &&str| {
+        !spec::has_webhook(new) && (spec::has_webhook(live) || *to == spec::storage(new) && *to != spec::storage(live))
+    };
+    let pairs =
+        spec::versions(new).filter(is_newly_relabelled).flat_map(|to| stored.iter().map(move |from| (*from, to)));
+    let moved = pairs.filter(|(from, to)| from != to).map(|(from, to)| Passage { from, to, holds_data: true });
     same.chain(moved).collect()
 }
 
@@ -57,8 +61,12 @@ pub async fn assess(cluster: &Cluster, resource: &Resource, live: &Value, new: &
     let dropped: Vec<_> = spec::versions(live).filter(|name| spec::version(new, name).is_none()).collect();
     for name in dropped.iter().filter(|name| stored.contains(*name)) {
         verdict.dangers.push(format!("it drops version {name}, at which objects may be stored; {MIGRATE}"));
+        verdict.is_impossible = true;
     }
-    if !dropped.is_empty() && verdict.dangers.is_empty() {
+    // A preview's migration has rewritten nothing, and the server does not have its new version.
+    let is_previewed = cluster.is_preview()
+        && dropped.iter().all(|name| spec::version(live, name).is_some_and(|it| it["served"] == false));
+    if !dropped.is_empty() && verdict.dangers.is_empty() && !is_previewed {
         let names_dropped = |object: &Object| {
             let names = |name: &&&str| object.managed_fields().iter().any(|entry| is_at(entry, name));
             dropped.iter().filter(names).map(|name| format!("drops version {name}")).collect()

@@ -28,9 +28,10 @@ impl<'a> Slot<'a> {
             Self::Free
         } else if let Some(child) = schema["properties"].get(key) {
             Self::Typed(child)
-        } else if schema["additionalProperties"].is_object() {
+        } else if schema["additionalProperties"].is_object() || schema["additionalProperties"] == true {
+            // `true` acts as an empty schema: any value stays, but a map in it loses its keys.
             Self::Typed(&schema["additionalProperties"])
-        } else if schema["x-kubernetes-preserve-unknown-fields"] == true || schema["additionalProperties"] == true {
+        } else if schema["x-kubernetes-preserve-unknown-fields"] == true {
             Self::Free
         } else {
             Self::Pruned
@@ -40,7 +41,7 @@ impl<'a> Slot<'a> {
     fn item(self) -> Self {
         match self {
             Self::Typed(schema) if schema["items"].is_object() => Self::Typed(&schema["items"]),
-            Self::Typed(_) => Self::Free,
+            Self::Typed(schema) if schema["x-kubernetes-preserve-unknown-fields"] == true => Self::Free,
             other => other,
         }
     }
@@ -148,7 +149,8 @@ impl Comparison {
                 self.visit(Slot::Free, new.field(key, path.is_empty()), &format!("{path}.{key}"));
             }
         }
-        if old.accepts(Kind::Array) && new.accepts(Kind::Array) {
+        let has_items = [old, new].iter().any(|slot| slot.schema()["items"].is_object());
+        if has_items && old.accepts(Kind::Array) && new.accepts(Kind::Array) {
             self.visit(old.item(), new.item(), &format!("{path}[]"));
         }
     }

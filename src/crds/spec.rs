@@ -36,9 +36,9 @@ pub fn has_webhook(crd: &Value) -> bool {
     crd["spec"]["conversion"]["strategy"] == "Webhook"
 }
 
-/// By Kubernetes's order: v2, v1, v2beta1, v1alpha1.
+/// In the order of their history: v1alpha1, v1, v2beta1, v2.
 pub fn is_older(version: &str, than: &str) -> bool {
-    Version::parse(version).priority() < Version::parse(than).priority()
+    Version::parse(version).generation() < Version::parse(than).generation()
 }
 
 /// Whether getting from `live` to `wanted` is a migration. Going back to an older version never is.
@@ -51,11 +51,19 @@ pub fn retiring<'a>(live: &'a Value, wanted: &Value) -> Vec<&'a str> {
     versions(live).filter(|name| version(wanted, name).is_none() && is_older(name, storage(wanted))).collect()
 }
 
-/// `wanted` as it stands until its migration: storage where it is, and no old version dropped yet.
+/// `wanted` as it stands until its migration: storage where it is, and every stored object still readable.
 pub fn interim(live: &Value, mut wanted: Value) -> Value {
-    let kept = retiring(live, &wanted).into_iter().filter_map(|name| version(live, name).cloned());
+    let (retiring, stored) = (retiring(live, &wanted), stored(live));
+    if retiring.is_empty() && stored.iter().eq([&storage(&wanted)]) {
+        return wanted;
+    }
+    let kept = retiring.into_iter().filter_map(|name| version(live, name).cloned());
     let all: Vec<_> = wanted["spec"]["versions"].items().iter().cloned().chain(kept).collect();
-    *wanted.at(&["spec", "versions"]) = with_flag(&all, "storage", |version| version["name"] == storage(live));
+    let all = with_flag(&all, "served", |it| it["served"] == true || stored.contains(it["name"].text()));
+    *wanted.at(&["spec", "versions"]) = with_flag(all.items(), "storage", |it| it["name"] == storage(live));
+    if has_webhook(live) && !has_webhook(&wanted) {
+        *wanted.at(&["spec", "conversion"]) = live["spec"]["conversion"].clone();
+    }
     wanted
 }
 

@@ -1,1 +1,74 @@
+use std::{fs, io::Write, os::unix::fs::symlink};
 
+use flate2::{Compression, write::GzEncoder};
+use serde_json::json;
+
+use super::*;
+
+fn read(bytes: &[u8]) -> Result<Vec<Value>, String> {
+    let mut documents = Vec::new();
+    let all = || Source::read("in.yaml", bytes);
+    let result = all().and_then(|source| {
+        source.for_each_document(|document, _| {
+            documents.push(document);
+            Ok(())
+        })
+    });
+    result.map(|()| documents).map_err(|failure| failure.to_string())
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn every_way_of_saving_a_file_reads_the_same() {
+    let text = "a: \u{e9}\u{1f600}\nb: |\n  one\n  two\n";
+    let utf16 = |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<_>>();
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let forms = [
+        windows.clone().into_bytes(),
+        utf16(&windows, u16::to_le_bytes),
+        utf16(&windows, u16::to_be_bytes),
+        utf16(text, u16::to_le_bytes),
+        gzip(text.as_bytes()),
+        format!("---\n# Source: empty.yaml\n---\n\u{feff}{text}...\n---\n").into_bytes(),
+        b"{\n\t\"a\": \"\\u00e9\\ud83d\\ude00\",\n\t\"b\": \"one\\ntwo\\n\"\n}".to_vec(),
+    ];
+    for form in forms {
+        assert_eq!(read(&form).unwrap(), [json!({"a": "\u{e9}\u{1f600}", "b": "one\ntwo\n"})], "{form:?}");
+    }
+}
+
+#[test]
+fn bad_input_is_refused_with_its_line_and_cause() {
+    let cases: [(&[u8], &str); 5] = [
+        (b"a: 1\nb: 2\na: 3\n", "in.yaml:3: duplicate key `a`"),
+        (b"a: 1\n---\nb: {{ .Values.b }}\n", "in.yaml:3: this line has an unrendered Helm expression"),
+        (b"a:\n\tb: 1\n", "in.yaml:2: invalid YAML"),
+        (b"a: 1\nb: caf\xe9\n", "in.yaml:2: is neither UTF-8 nor UTF-16"),
+        (&gzip(b"a: 1")[..12], "in.yaml: cannot be read"),
+    ];
+    for (input, expected) in cases {
+        let message = read(input).unwrap_err();
+        assert!(message.starts_with(expected), "{message}");
+    }
+}
+
+#[test]
+fn a_mounted_config_map_gives_each_manifest_once_and_nothing_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    fs::create_dir_all(at("..2027_01_01/nested")).unwrap();
+    symlink("..2027_01_01", at("..data")).unwrap();
+    for name in ["b.YML", "a.json.gz", "nested/c.yaml", "README.md", "kustomization.yaml", "a.yaml~"] {
+        fs::write(at(&format!("..2027_01_01/{name}")), "").unwrap();
+        let top = name.split('/').next().unwrap();
+        symlink(format!("..data/{top}"), at(top)).unwrap();
+    }
+    symlink("b.YML", at("same.yaml")).unwrap();
+    symlink(".", at("loop")).unwrap();
+    assert_eq!(listing::manifests_in(folder.path()).unwrap(), ["a.json.gz", "b.YML", "nested/c.yaml"].map(at));
+}

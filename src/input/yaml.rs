@@ -38,6 +38,10 @@ pub fn explain(source: &Source, error: &Error) -> Failure {
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } | Error::AliasReplayStackDepthExceeded { .. } => {
             past(format!("{MAX_DEPTH} levels of nesting"))
         }
+        // The scanner's own limit on brackets, which it can reach before the budget sees a node.
+        Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => {
+            past(format!("{MAX_DEPTH} levels of nesting"))
+        }
         Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
             past(format!("{MAX_TEXT_MIB} MiB of text in one document, with aliases expanded"))
         }

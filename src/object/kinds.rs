@@ -39,6 +39,17 @@ impl Resource {
         self.group == other.group && self.plural == other.plural
     }
 
+    /// False for the kinds that are certain to be Kubernetes's own.
+    pub fn may_be_custom(&self) -> bool {
+        let is_own_group = !self.group.contains('.') || self.group.ends_with(".k8s.io");
+        !(is_own_group && WELL_KNOWN.iter().any(|(known, _)| known.is(self)))
+    }
+
+    pub fn query(&self) -> KindQuery {
+        let (group, version) = (Some(self.group.to_string()), Some(self.version.to_string()));
+        KindQuery { name: self.plural.to_string(), group, version }
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
     }

@@ -49,8 +49,10 @@ pub fn claimed_by(live: &Object) -> Option<&'static str> {
     }
 }
 
+/// An object with no fields but its name has no field manager at all, whoever made it.
 pub fn is_applied_by_us(live: &Object) -> bool {
-    live.managed_fields().iter().any(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply")
+    let entries = live.managed_fields();
+    entries.is_empty() || entries.iter().any(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply")
 }
 
 pub const CERT_MANAGER: &str = "cert-manager.io/certificate-name";

@@ -118,6 +118,8 @@ pub struct Profile {
     pub is_ca: bool,
     pub common_name: Option<String>,
     pub names: BTreeSet<AltName>,
+    /// Those of `names` that `service` adds and an API server never asks for.
+    pub spare_names: BTreeSet<AltName>,
     pub usages: BTreeSet<Usage>,
     pub duration: Option<Span>,
     pub renew_before: Option<Span>,

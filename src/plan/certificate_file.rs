@@ -49,7 +49,7 @@ pub struct CertificateEntry {
     secret_type: Option<String>,
     /// Any new value forces one reissue.
     rotation: Option<Text<String>>,
-    /// How long a new CA is published before it is used. Default: 5s, or 2m if a target is a ConfigMap.
+    /// How long a new CA is published before it is used. Default: 5s, or 2m if pods mount it.
     settle: Option<Text<Span>>,
     /// How long a replaced CA stays trusted. Default: 1h.
     grace: Option<Text<Span>>,
@@ -270,12 +270,12 @@ impl<'a> Draft<'a> {
 }
 
 fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -> Result<Profile> {
-    let mut names = BTreeSet::new();
+    let (mut names, mut spare_names) = (BTreeSet::new(), BTreeSet::new());
     if let Some(service) = &entry.service {
+        let dns = |name: String| AltName::dns(&name).map_err(|cause| place.key("service").fail(cause, "correct it"));
         let base = format!("{service}.{namespace}");
-        for name in [service.to_string(), format!("{base}.svc"), format!("{base}.svc.cluster.local"), base] {
-            names.insert(AltName::dns(&name).map_err(|cause| place.key("service").fail(cause, "correct it"))?);
-        }
+        names.insert(dns(format!("{base}.svc"))?);
+        spare_names.extend([dns(service.to_string())?, dns(format!("{base}.svc.cluster.local"))?, dns(base)?]);
     }
     for (name, place) in std::mem::take(&mut entry.dns_names).placed(place.key("dnsNames")) {
         let remedy = "write a host name with no port or scheme; addresses go under `ipAddresses`";
@@ -291,7 +291,8 @@ fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -
     let profile = Profile {
         is_ca: entry.is_ca,
         common_name: entry.common_name.take(),
-        names,
+        spare_names: &spare_names - &names,
+        names: &names | &spare_names,
         usages: std::mem::take(&mut entry.usages).values().collect(),
         duration: entry.duration.take().map(|text| text.0),
         renew_before: entry.renew_before.take().map(|text| text.0),

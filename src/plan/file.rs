@@ -1,6 +1,6 @@
 //! The plan as it is written. Doc comments here become the descriptions in `hookwright schema`.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{collections::BTreeMap, path::PathBuf, sync::LazyLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,11 +10,18 @@ use super::{
     certificate_file::CertificateEntry,
     syntax::{List, MainKey, Shorthand},
 };
-use crate::object::{DataKey, Namespace, Subdomain};
+use crate::object::{DataKey, Fields, Namespace, Subdomain};
 
 pub fn json_schema() -> Value {
     // Draft 7 is the newest that both Helm and yaml-language-server understand.
     schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<PlanFile>().to_value()
+}
+
+/// Whether any part of a plan has this key.
+pub fn is_known_key(key: &str) -> bool {
+    static SCHEMA: LazyLock<Value> = LazyLock::new(json_schema);
+    let mut parts = SCHEMA["definitions"].entries().map(|(_, part)| part).chain([&*SCHEMA]);
+    parts.any(|part| part["properties"].get(key).is_some())
 }
 
 /// What hookwright does around a Helm release.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+use super::file::is_known_key;
 use crate::{
     failure::{Failure, Result},
     input::{Place, Step},
@@ -31,7 +32,8 @@ fn normalise(value: &mut Value, place: &Place) -> Result<()> {
             for (key, item) in map.iter_mut().filter(|(key, item)| !VERBATIM.contains(&key.as_str()) || **item == "") {
                 normalise(item, &place.key(key))?;
             }
-            map.retain(|_, item| !item.is_null());
+            // A misspelt key stays, to be reported whatever its value.
+            map.retain(|key, item| !item.is_null() || !is_known_key(key));
             map.is_empty()
         }
         Value::Array(items) => {

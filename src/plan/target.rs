@@ -25,7 +25,7 @@ impl Scope {
         let namespace = namespace.unwrap_or_else(|| self.namespace.clone());
         // As in kubectl, `service` is always Kubernetes's own. Other bare names are the plan's first.
         let well_known = kind.well_known();
-        let built_in = well_known.clone().filter(|it| !it.group.contains('.') || it.group.ends_with(".k8s.io"));
+        let built_in = well_known.clone().filter(|it| !it.may_be_custom());
         match built_in.or_else(|| kind.find(&self.kinds)).or(well_known) {
             Some(resource) => Selector::Known(ObjectRef::new(resource, &namespace, name)),
             None => Selector::Unresolved { kind, namespace, name },

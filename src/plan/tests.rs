@@ -1,1 +1,179 @@
+use std::path::Path;
 
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::{certificate::Role, *};
+use crate::{failure::Class, input::Source, object::kinds};
+
+pub fn parse(text: &str) -> Result<Plan, String> {
+    let loaded =
+        Source::read("plan.yaml", text.as_bytes()).and_then(|it| load(&it, Path::new(""), Namespace::default()));
+    loaded.map_err(|failure| {
+        assert_eq!(failure.class, Class::Usage);
+        failure.to_string()
+    })
+}
+
+fn target(text: &str) -> Result<String, String> {
+    wait_targets(&[text.into()], Namespace::default()).map(|waits| waits[0].to_string()).map_err(|it| it.to_string())
+}
+
+#[test]
+fn each_mistake_is_named_with_its_line() {
+    let leaf = |more: &str| format!("certificates:\n  - secret: a\n    service: a\n    {more}\n");
+    let applying = |manifest: &str| format!("stages:\n  - apply:\n      - {manifest}\n");
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}";
+    let cases = [
+        (String::new(), "plan.yaml: the plan is empty"),
+        ("name: a\ncrds: {embedded: false}\nstages: [{}]".into(), "plan.yaml: the plan is empty"),
+        ("version: 2".into(), "plan.yaml:1: this build reads plans of version 1"),
+        (
+            "name: a\ncertificate: [a]".into(),
+            "plan.yaml:2: unknown key `certificate`; the nearest known key is `certificates`",
+        ),
+        ("name: a\ncertificate: []".into(), "plan.yaml:2: unknown key `certificate`"),
+        ("\nprune: true".into(), "plan.yaml:2: prune needs the plan to have a name"),
+        ("name: a\n---\nname: b".into(), "plan.yaml:3: a second document"),
+        (map.into(), "plan.yaml:1: this is a Kubernetes manifest, not a plan"),
+        ("crds:\n  paths:\n    - null\n    - absent".into(), "plan.yaml:4: cannot read absent: No such file"),
+        ("crds:\n  onUnsafe: maybe".into(), "plan.yaml:2: crds.onUnsafe: unknown value `maybe`"),
+        (
+            "crds:\n  embedded: true\n  patches:\n    a.b: {}".into(),
+            "plan.yaml:4: there is a patch for a.b, but no such CRD",
+        ),
+        ("createNamespaces:\n  - no".into(), "plan.yaml:2: createNamespaces[0] must be a string"),
+        ("namespace: '{{ .Release.Namespace }}'".into(), "plan.yaml:1: this line has an unrendered Helm expression"),
+        (leaf("duration: 3 months"), "plan.yaml:4: certificates[0].duration: `3 months` is not a duration"),
+        (leaf("renewBefore: 4000d"), "plan.yaml:4: every run would renew"),
+        (leaf("dnsNames: [a.example:443]"), "plan.yaml:4: `a.example:443` is not a DNS name"),
+        (leaf("privateKey: {algorithm: RSA, size: 1024}"), "plan.yaml:4: 1024 is not a key size"),
+        (leaf("inject: [{target: cm/a, kye: b}]"), "plan.yaml:4: unknown key `kye`; the nearest known key is `key`"),
+        (leaf("inject: [deploy/a]"), "plan.yaml:4: a CA cannot be injected into deployment"),
+        (leaf("restart: [svc/a]"), "plan.yaml:4: service/a -n default cannot be restarted"),
+        (leaf("issuer: a"), "plan.yaml:4: the issuer a is not a CA"),
+        (leaf("keys: {ca: tls.crt}"), "plan.yaml:4: ca, cert and key must be three different keys"),
+        ("certificates:\n  - secret: a".into(), "plan.yaml:2: this leaf has no name"),
+        (
+            "certificates:\n  - {secret: a, isCA: true, issuer: b}\n  - {secret: b, isCA: true, issuer: a}".into(),
+            "plan.yaml:2: issuer cycle: a is issued by b is issued by a",
+        ),
+        ("stages:\n  - wait: [web]".into(), "plan.yaml:2: `web` is not a target"),
+        (
+            "stages:\n  - wait:\n      - target: job/a\n        keys: [a]".into(),
+            "plan.yaml:4: `keys` has no effect on job",
+        ),
+        (applying(&format!("{map}\n      - {map}")), "plan.yaml:4: configmap/a -n default is in the plan twice"),
+        (applying("{apiVersion: v1, kind: ConfigMap}"), "plan.yaml:3: the document: missing key `metadata`"),
+        (applying(&map.replace("name: a", "name: ../a")), "plan.yaml:3: metadata.name: `../a` is not a valid name"),
+        (
+            applying(&map.replace("name: a", "name: a, labels: {v: 1.2}")),
+            "plan.yaml:3: metadata.labels.v must be a string",
+        ),
+        (
+            applying(&map.replace("ConfigMap", "configmap")),
+            "plan.yaml:3: `configmap` is not a kind. What to do: write ConfigMap",
+        ),
+    ];
+    for (plan, expected) in cases {
+        let message = parse(&plan).err().unwrap_or_else(|| panic!("accepted: {plan}"));
+        assert!(message.starts_with(expected), "{plan}\n=> {message}");
+    }
+}
+
+#[test]
+fn what_helm_leaves_for_an_unset_value_is_absent() {
+    let plan = parse(
+        "{name: '', namespace: null, prune: null, createNamespaces: [], crds: {paths: [''], patches: {}, onUnsafe: ''},
+          certificates: [null, {secret: a, service: a, issuer: '', duration: '', privateKey: {}, keys: {ca: ''}, inject: [null], rotation: 2027}],
+          stages: [{wait: null, apply: ['', null, {}, {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: '', labels: null}, data: {a: '', b: null}}]}]}",
+    )
+    .unwrap();
+    assert!(plan.inventory.is_none() && plan.crds.is_empty());
+    assert_eq!(plan.certificates[1].managed().unwrap().rotation.as_deref(), Some("2027"));
+    let bodies: Vec<_> = plan.manifests().map(|manifest| manifest.body.value()).collect();
+    assert_eq!(
+        bodies,
+        [json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"a": ""}})]
+    );
+}
+
+#[test]
+fn issuers_come_first_and_only_an_implied_one_is_made() {
+    let plan = parse(
+        "certificates: [{secret: leaf, issuer: mid, service: a}, {secret: mid, isCA: true, issuer: theirs}, {secret: own, service: a}]",
+    );
+    let certificates = plan.unwrap().certificates;
+    let shape: Vec<_> =
+        certificates.iter().map(|it| (&*it.secret.name, it.issuer(), matches!(it.role, Role::Borrowed))).collect();
+    let expected = [
+        ("theirs", None, true),
+        ("mid", Some(0), false),
+        ("leaf", Some(1), false),
+        ("own-ca", None, false),
+        ("own", Some(3), false),
+    ];
+    assert_eq!(shape, expected);
+}
+
+#[test]
+fn targets_are_spelt_as_in_kubectl() {
+    for spelling in [
+        "deploy/a",
+        "Deployment/a",
+        "deployments/a",
+        "deployment.apps/a",
+        "deployments.v1.apps/a",
+        "{target: deploy/a}",
+    ] {
+        assert_eq!(target(spelling).unwrap(), "deployment.apps/a -n default");
+    }
+    assert_eq!(target("services.v1./a").unwrap(), "service/a -n default");
+    assert_eq!(target("service.serving.knative.dev/a").unwrap(), "service.serving.knative.dev/a");
+    assert_eq!(target("https://user:password@a.example/b?token=c").unwrap(), "https://a.example/b");
+}
+
+#[test]
+fn the_schema_has_the_plans_keys_and_no_others() {
+    let schema = json_schema();
+    assert_eq!(schema["additionalProperties"], false);
+    assert!(schema["definitions"]["CertificateEntry"]["properties"]["isCA"].is_object());
+    assert!(embedded_only(Namespace::default()).unwrap().crds.iter().all(|crd| crd.object.resource.is(&kinds::CRD)));
+}
+
+fn plan_like() -> impl Strategy<Value = serde_json::Value> {
+    let keys = "(name|crds|embedded|patches|certificates|secret|isCA|issuer|service|inject|target|stages|wait|apply|probe|keys|kind|metadata|apiVersion|items)";
+    let scalar = prop_oneof![
+        Just(json!(null)),
+        any::<bool>().prop_map(Into::into),
+        any::<i8>().prop_map(Into::into),
+        "(a|b|v1|List|svc/a|crd/a|validatingwebhookconfiguration/a|.{0,4})".prop_map(Into::into)
+    ];
+    scalar.prop_recursive(5, 40, 4, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..3).prop_map(Into::into),
+            prop::collection::btree_map(keys, inner, 0..4).prop_map(|map| map.into_iter().collect())
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(300))]
+
+    #[test]
+    fn any_tree_is_a_plan_or_a_refusal_that_names_the_file(key in "(crds|certificates|stages)", value in plan_like()) {
+        if let Err(message) = parse(&format!("{:#}", json!({key: value}))) {
+            prop_assert!(message.starts_with("plan.yaml"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_target_that_parses_prints_as_the_same_target(kind in "(cm|sts|CRD|[a-z.]{0,6})", name in "[a-z./%: -]{0,5}") {
+        if let Ok(printed) = target(&format!("{kind}/{name}")) {
+            let printed = printed.trim_end_matches(" -n default");
+            prop_assert!(printed.split_once('/').unwrap().1 == name && !name.contains(['/', '%']) && name != "..");
+            let again = target(printed).unwrap();
+            prop_assert_eq!(again.trim_end_matches(" -n default"), printed);
+        }
+    }
+}

@@ -17,7 +17,7 @@ pub fn judge(object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result
         _ if live.is_terminating() => Some("it is being deleted".into()),
         Readiness::Exists | Readiness::HasEndpoint => None,
         Readiness::Condition(kind) => unmet(live, kind),
-        Readiness::RolledOut => rollout(object, live),
+        Readiness::RolledOut => rollout(object, live, Pods::Due),
         Readiness::Complete => {
             if let Some(failed) = live.condition("Failed").filter(|failed| failed["status"] == "True") {
                 let remedy = format!("read its log with `kubectl logs {object}`, mend it, and run again");
@@ -70,8 +70,15 @@ fn reason(condition: &Value) -> String {
     parts.iter().filter(|part| !part.is_empty()).flat_map(|part| [": ", part]).collect()
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pods {
+    All,
+    /// Not those that `OnDelete` or a partition leaves at the old revision on purpose.
+    Due,
+}
+
 /// Why the current generation of a workload is not rolled out and available.
-pub fn rollout(object: &ObjectRef, live: &Object) -> Option<String> {
+pub fn rollout(object: &ObjectRef, live: &Object, pods: Pods) -> Option<String> {
     let (spec, status) = (&live["spec"], &live["status"]);
     let count = |key: &str| status[key].number();
     if count("observedGeneration") < live.generation() {
@@ -87,9 +94,14 @@ pub fn rollout(object: &ObjectRef, live: &Object) -> Option<String> {
             count("availableReplicas"),
         ]
     };
-    // Pods that the strategy leaves at the old revision on purpose.
     let strategy = &spec["updateStrategy"];
-    let held = if strategy["type"] == "OnDelete" { wanted } else { strategy["rollingUpdate"]["partition"].number() };
+    let held = if pods == Pods::All {
+        0
+    } else if strategy["type"] == "OnDelete" {
+        wanted
+    } else {
+        strategy["rollingUpdate"]["partition"].number()
+    };
     let stuck = ["ReplicaFailure", "Progressing"]
         .iter()
         .zip(["True", "False"])
@@ -121,7 +133,7 @@ mod tests {
 
     fn obstacle(resource: Resource, spec: &Value, status: &Value) -> Option<String> {
         let live = Object(json!({"metadata": {"generation": 2}, "spec": spec, "status": status}));
-        rollout(&ObjectRef::new(resource, &Namespace::default(), Name::fixed("a")), &live)
+        rollout(&ObjectRef::new(resource, &Namespace::default(), Name::fixed("a")), &live, Pods::Due)
     }
 
     #[test]

@@ -32,12 +32,17 @@ pub fn rights(configuration: &ObjectRef, namespace: &Namespace, probe: &Probe, r
     rights.on(configuration, &[Verb::Get]);
     match probe {
         Probe::Object(manifest) => rights.on_selected(&manifest.selector, DRY_RUN),
-        // Without the cluster, only the name tells whose webhook it is.
-        Probe::Automatic if !configuration.name.contains("spire") => {
-            rights.on_kind(&kinds::SERVICE, Some(namespace), &[Verb::Get]);
-            rights.on_kind(&kinds::ENDPOINT_SLICE, Some(namespace), &[Verb::List]);
+        Probe::Spire => rights.on(&spire::probe().0, DRY_RUN),
+        // Without the cluster, only the name hints at whose webhook it is.
+        Probe::Automatic => {
+            if configuration.name.contains("spire") {
+                rights.on(&spire::probe().0, DRY_RUN);
+            }
+            if !configuration.name.ends_with(spire::CONFIGURATION_SUFFIX) {
+                rights.on_kind(&kinds::SERVICE, Some(namespace), &[Verb::Get]);
+                rights.on_kind(&kinds::ENDPOINT_SLICE, Some(namespace), &[Verb::List]);
+            }
         }
-        Probe::Automatic | Probe::Spire => rights.on(&spire::probe().0, DRY_RUN),
     }
 }
 

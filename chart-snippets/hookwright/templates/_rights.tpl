@@ -122,7 +122,8 @@ test fails if the two differ.
       {{- include "hookwright.grant" (list $set (set $probe "name" "hookwright-probe") "create patch") }}
     {{- else if or $wait.probe (contains "spire" $at.name) }}
       {{- include "hookwright.grant" (list $set (dict "group" "spire.spiffe.io" "resource" "clusterspiffeids" "name" "hookwright-probe") "create patch") }}
-    {{- else }}
+    {{- end }}
+    {{- if not (or $wait.probe (hasSuffix "spire-controller-manager-webhook" $at.name)) }}
       {{- include "hookwright.grant" (list $set (dict "resource" "services" "namespace" $at.home) "get") }}
       {{- include "hookwright.grant" (list $set $slices "list") }}
     {{- end }}

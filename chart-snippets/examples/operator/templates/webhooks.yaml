@@ -7,7 +7,7 @@
     clientConfig:
       service: {name: {{ .release.Name }}, namespace: {{ .release.Namespace }}, path: {{ .path }}}
     rules:
-      - {apiGroups: [operator.example.com], apiVersions: [v2], resources: [tenants], operations: [CREATE, UPDATE]}
+      - {apiGroups: [operator.example.com], apiVersions: [v2], resources: [tenants], operations: [CREATE, UPDATE], scope: "*"}
 {{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

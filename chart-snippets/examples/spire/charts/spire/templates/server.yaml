@@ -51,7 +51,7 @@ webhooks:
     clientConfig:
       service: {name: {{ $name }}-controller-manager-webhook, namespace: {{ $.Release.Namespace }}, path: /validate}
     rules:
-      - {apiGroups: [spire.spiffe.io], apiVersions: [v1alpha1], resources: [{{ . }}s], operations: [CREATE, UPDATE]}
+      - {apiGroups: [spire.spiffe.io], apiVersions: [v1alpha1], resources: [{{ . }}s], operations: [CREATE, UPDATE], scope: "*"}
   {{- end }}
 {{- if .Values.standIn.oidcProvider }}
 ---

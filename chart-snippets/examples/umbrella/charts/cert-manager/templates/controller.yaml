@@ -39,7 +39,7 @@ webhooks:
     clientConfig:
       service: {name: cert-manager-webhook, namespace: {{ .Release.Namespace }}, path: /validate}
     rules:
-      - {apiGroups: [cert-manager.io], apiVersions: [v1], resources: [issuers, certificates], operations: [CREATE, UPDATE]}
+      - {apiGroups: [cert-manager.io], apiVersions: [v1], resources: [issuers, certificates], operations: [CREATE, UPDATE], scope: "*"}
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -1,0 +1,141 @@
+//! Whether every object fits the schema that a migration is about to store it under.
+
+use serde_json::Value;
+
+use super::{
+    safety::{self, Survey},
+    schema, spec,
+};
+use crate::{
+    cluster::Extent,
+    failure::{Failure, Result},
+    object::{Fields, Object},
+    plan::Definition,
+    run::Run,
+};
+
+#[derive(Default)]
+pub struct Findings {
+    /// The fields that would be erased.
+    pub lost: Survey,
+    /// Those that a webhook may or may not have carried over.
+    pub doubtful: Survey,
+}
+
+/// Reading every object at the version `to` is also what proves a conversion webhook.
+pub async fn survey(run: &Run, crd: &Definition, live: &Object, to: &str) -> Result<Findings> {
+    let (cluster, resource, has_webhook) = (&run.cluster, &crd.defines.resource, spec::has_webhook(live));
+    let mut findings = Findings::default();
+    if has_webhook && cluster.is_preview() {
+        run.report.explain(&crd.object, "conversion is proven only by a run, once its webhook answers");
+        return Ok(findings);
+    }
+    for from in spec::stored(live).into_iter().filter(|from| *from != to) {
+        let (old, new) = (spec::schema(live, from), spec::schema(live, to));
+        if !has_webhook && schema::compare(old, new).losses.is_empty() {
+            continue;
+        }
+        if spec::version(live, from).is_none_or(|version| version["served"] != true) {
+            let cause = format!("objects may be stored at {from}, which is not served, so they cannot be checked");
+            return Err(Failure::refused(&crd.object, cause, "run the `pre` phase first, which serves it"));
+        }
+        let (label, mut token) = (format!("storing {from} objects as {to}"), None);
+        loop {
+            let page = cluster.page(&resource.at(from), Extent::Whole, token.as_deref()).await?;
+            // A continue token names a place in etcd, so it gives the same page at any version.
+            let converted = if has_webhook {
+                cluster.page(&resource.at(to), Extent::Whole, token.as_deref()).await?.items
+            } else {
+                Vec::new()
+            };
+            for object in &page.items {
+                let is_same =
+                    |it: &&Object| it.uid() == object.uid() && it.resource_version() == object.resource_version();
+                let survey = match converted.iter().find(is_same).map(|converted| conversion(object, converted, new)) {
+                    // With no match, it changed between the two reads.
+                    Some(Conversion::Carried) | None if has_webhook => continue,
+                    Some(Conversion::Unclear) => &mut findings.doubtful,
+                    _ => &mut findings.lost,
+                };
+                safety::tally(survey, object, safety::labelled(schema::losses(object, old, new), &label));
+            }
+            token = page.next;
+            if token.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(findings)
+}
+
+/// What a webhook did with the fields that the new schema has no place for.
+#[derive(Debug, PartialEq)]
+enum Conversion {
+    Carried,
+    /// Some values are gone and others are new, as when seconds become a duration.
+    Unclear,
+    /// Values are gone, and nothing came in their place.
+    Erased,
+}
+
+/// The server prunes a converted object before anyone sees it, so this goes by the values in each.
+fn conversion(original: &Object, converted: &Object, schema: &Value) -> Conversion {
+    let (mut gone, mut gained) = (values(original, &Value::Null), Vec::new());
+    for (value, is_default) in values(converted, schema) {
+        match gone.iter().position(|(old, _)| *old == value) {
+            Some(index) => drop(gone.swap_remove(index)),
+            None => gained.extend((!is_default).then_some(value)),
+        }
+    }
+    if gone.iter().all(|(old, _)| gained.iter().any(|new| new.contains(old))) {
+        Conversion::Carried
+    } else if gained.is_empty() {
+        Conversion::Erased
+    } else {
+        Conversion::Unclear
+    }
+}
+
+/// Each scalar that a webhook can change, and whether it is its field's default.
+fn values(object: &Object, schema: &Value) -> Vec<(String, bool)> {
+    fn collect(value: &Value, schema: &Value, into: &mut Vec<(String, bool)>) {
+        match value {
+            Value::Null => {}
+            Value::Object(map) => map.iter().for_each(|(key, it)| collect(it, &schema["properties"][key], into)),
+            Value::Array(items) => items.iter().for_each(|it| collect(it, &schema["items"], into)),
+            _ => into.push((value.as_str().map_or_else(|| value.to_string(), Into::into), schema["default"] == *value)),
+        }
+    }
+
+    let mut found = Vec::new();
+    for (key, value) in object.entries().filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
+    {
+        collect(value, &schema["properties"][key], &mut found);
+    }
+    for key in ["labels", "annotations"] {
+        collect(&object["metadata"][key], &Value::Null, &mut found);
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_conversion_is_judged_by_the_values_that_survive_it() {
+        let object = |spec: Value, note: Value| {
+            Object(json!({"metadata": {"generation": 1, "annotations": note}, "spec": spec}))
+        };
+        let original = object(json!({"replicas": 1, "size": 1, "seconds": 90}), Value::Null);
+        let schema = json!({"properties": {"spec": {"properties": {"mode": {"default": "auto"}}}}});
+        let fate = |spec, note| conversion(&original, &object(spec, note), &schema);
+
+        assert_eq!(fate(json!({"count": 1, "size": 1, "wait": "90s"}), Value::Null), Conversion::Carried);
+        assert_eq!(fate(json!({"size": 1, "seconds": 90}), json!({"kept": "{replicas: 1}"})), Conversion::Carried);
+        assert_eq!(fate(json!({"count": 1, "size": 1, "wait": "1m30s"}), Value::Null), Conversion::Unclear);
+        assert_eq!(fate(json!({"size": 1, "seconds": 90, "mode": "auto"}), Value::Null), Conversion::Erased);
+    }
+}
