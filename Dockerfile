@@ -10,6 +10,8 @@ ARG BASE=gcr.io/distroless/static-debian12:nonroot
 ARG BINARY=compiled
 
 FROM ${BUILDER} AS compiled
+# A stripped binary names none of its crates, so the SBOM takes them from this stage's Cargo.lock.
+ARG BUILDKIT_SBOM_SCAN_STAGE=true
 ARG CRDS=manifests/crds
 WORKDIR /src
 COPY . .

@@ -31,6 +31,9 @@ mod input;
 mod object;
 mod spire;
 
+#[cfg(fuzzing)]
+pub mod fuzz;
+
 const USER_AGENT: &str = concat!("hookwright/", env!("CARGO_PKG_VERSION"));
 /// The YAML parser recurses, with large frames, to the nesting limit. Only the pages that it touches are resident.
 const PARSER_STACK: usize = 16 << 20;

@@ -163,6 +163,11 @@ impl Cluster {
     }
 }
 
+#[cfg(fuzzing)]
+pub fn error_from(object: &ObjectRef, code: http::StatusCode, body: &[u8]) -> ApiError {
+    ApiError::from_reply(&Request::get(object, Extent::Whole), code, body)
+}
+
 /// serde's own message would quote the body.
 fn decode<T: DeserializeOwned>(request: &Request, body: &[u8]) -> Result<T, ApiError> {
     serde_json::from_slice(body).map_err(|error| {
