@@ -17,7 +17,7 @@ use support::{
     World, encoded,
     fixtures::{self, Foreign},
     helm::SPIRE,
-    items, pause, text, variable,
+    items, pause, text,
     webhook::Webhook,
 };
 

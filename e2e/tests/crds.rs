@@ -8,6 +8,7 @@ use crate::support::{
 };
 
 const SIZE: &str = "size: {type: integer}";
+const NAME: &str = "name: {type: string}";
 const COLOUR: &str = "colour: {type: string}";
 
 fn installed(name: &str, fields: &str) -> World {
@@ -232,16 +233,16 @@ fn objects_that_move_from_templates_into_the_plan_survive_upgrade_rollback_and_u
             "new",
             &[
                 ("templates/plan.yaml", render),
-                ("defs/crd.yaml", &format!("---\n{}", crd(SIZE))),
-                ("values.yaml", &values("")),
+                ("defs/crd.yaml", &format!("---\n{}", crd(&format!("{NAME}, {SIZE}")))),
+                ("values.yaml", &values("name: a")),
             ],
         );
         helm.run(&world, "upgrade app new --reset-values").ok();
         assert_eq!((uids(), world.secret("ca", "tls.key")), before);
 
         // A rollback to a CRD that would drop a field in use, and that has one which the live one lacks.
-        world.file("new/defs/crd.yaml", &format!("---\n{}", crd(COLOUR)));
-        world.file("new/values.yaml", &values("colour: red"));
+        world.file("new/defs/crd.yaml", &format!("---\n{}", crd(&format!("{NAME}, {COLOUR}"))));
+        world.file("new/values.yaml", &values("name: a, colour: red"));
         helm.run(&world, "upgrade app new").ok();
         world.apply(&widget("b", "colour: blue"));
         helm.run(&world, "rollback app 3").ok().says("the live CRD is kept");

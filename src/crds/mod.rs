@@ -150,7 +150,10 @@ impl Installer<'_> {
         if let Some(stamp) = live.annotation(stamp::KEY) {
             *body.at(&["metadata", "annotations", stamp::KEY]) = stamp.into();
         }
-        let shed = spec::if_leftovers(live, &body).map(|spec| json!({"spec": merge_patch(&live["spec"], &spec)}));
+        // The stamp goes with the leftovers, so that the apply is still due if it does not follow at once.
+        let unstamped = json!({"annotations": {stamp::KEY: null}});
+        let shed = spec::if_leftovers(live, &body);
+        let shed = shed.map(|spec| json!({"metadata": unstamped, "spec": merge_patch(&live["spec"], &spec)}));
         let first = shed.clone().map_or_else(|| Action::Apply(body.clone()), Action::Merge);
         let predicted = cluster.predict(object, Some(live), Write::new(first, Guard::of(Some(live)))).await?;
         // A stamp that is merely behind, after another party wrote the `caBundle`, is not worth a write.
