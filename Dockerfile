@@ -15,9 +15,10 @@ ARG BUILDKIT_SBOM_SCAN_STAGE=true
 ARG CRDS=manifests/crds
 WORKDIR /src
 COPY . .
-# With --target named, the flag is not applied to procedural macros, which cannot be static.
+# With --target named, the flags do not reach procedural macros, which cannot be static.
+# A panic aborts, so unwind tables would only add to the image.
 RUN target="$(rustc -vV | sed -n 's/^host: //p')" \
- && HOOKWRIGHT_CRDS="$CRDS" RUSTFLAGS="-C target-feature=+crt-static" \
+ && HOOKWRIGHT_CRDS="$CRDS" RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" \
     cargo build --release --locked --bin hookwright --target "$target" \
  && install -m 755 "target/$target/release/hookwright" /hookwright
 

@@ -41,13 +41,13 @@ unmet_needs() {
     echo "apt-get, to install containerd, runc and the CNI plugins"
 }
 
-# Everything is linked statically, so that any binary can go into an empty image.
+# Everything is linked statically, so that any binary can go into an empty image. The flags are the Dockerfile's.
 use_static_target() {
   command -v cargo >/dev/null || fail "needs Rust 1.95 or later, with cargo on PATH"
   [ "$(uname -s)" = Linux ] || return 0
   CARGO_BUILD_TARGET=$(rustc -vV | sed -n 's/^host: //p')
   local -r triple=${CARGO_BUILD_TARGET//-/_}
-  export CARGO_BUILD_TARGET "CARGO_TARGET_${triple^^}_RUSTFLAGS=-C target-feature=+crt-static"
+  export CARGO_BUILD_TARGET "CARGO_TARGET_${triple^^}_RUSTFLAGS=-C target-feature=+crt-static -C force-unwind-tables=no"
   declare -gx E2E_BUILD=${CARGO_TARGET_DIR:-$ROOT/target}/$CARGO_BUILD_TARGET
 }
 

@@ -102,6 +102,13 @@ impl Source {
                 "render it first. The chart never passes `plan` through tpl: build it in the parent chart and call the `hookwright.render` template",
             );
         }
+        if self.text.lines().zip(1..=line).any(|(text, _)| text.contains(":\u{a0}") || text.starts_with('\u{a0}')) {
+            return Failure::usage(
+                place,
+                cause,
+                "replace the no-break spaces on or above this line, which YAML reads as text",
+            );
+        }
         Failure::usage(place, cause, remedy)
     }
 }

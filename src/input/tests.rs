@@ -44,9 +44,13 @@ fn every_way_of_saving_a_file_reads_the_same() {
 
 #[test]
 fn bad_input_is_refused_with_its_line_and_cause() {
-    let cases: [(&[u8], &str); 5] = [
+    let cases: [(&[u8], &str); 6] = [
         (b"a: 1\nb: 2\na: 3\n", "in.yaml:3: duplicate key `a`"),
         (b"a: 1\n---\nb: {{ .Values.b }}\n", "in.yaml:3: this line has an unrendered Helm expression"),
+        (
+            b"a:\xc2\xa01\nb: 2\n",
+            "in.yaml:2: invalid YAML: mapping values are not allowed in this context. What to do: replace the no-break",
+        ),
         (b"a:\n\tb: 1\n", "in.yaml:2: invalid YAML"),
         (b"a: 1\nb: caf\xe9\n", "in.yaml:2: is neither UTF-8 nor UTF-16"),
         (&gzip(b"a: 1")[..12], "in.yaml: cannot be read"),
