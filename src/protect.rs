@@ -62,14 +62,19 @@ pub enum Cover {
     /// No release would delete an object that only we have applied. Leaving it bare lets a user's
     /// own keep annotation be told from ours.
     UnlessOnlyOurs,
+    /// For what often exists already and belongs to no release, such as the namespace `default`.
+    IfClaimed,
 }
 
 fn named(plan: &Plan) -> impl Iterator<Item = (Selector, Cover)> {
     let crds = plan.crds.iter().map(|crd| &crd.object);
     let secrets = plan.certificates.iter().filter(|it| it.managed().is_some_and(|it| it.creation != Creation::Never));
     let always = crds.chain(secrets.map(|certificate| &certificate.secret)).map(|it| (it, Cover::Always));
-    let namespaces = plan.namespaces.iter().map(|namespace| (&namespace.object, Cover::UnlessOnlyOurs));
-    let known = always.chain(namespaces).map(|(object, cover)| (Selector::Known(object.clone()), cover));
+    let config_maps = plan.certificates.iter().flat_map(|it| &it.inject).filter(|target| target.key.is_some());
+    let shared = plan.namespaces.iter().map(|it| &it.object).chain(config_maps.map(|it| &it.object));
+    let known = always
+        .chain(shared.map(|it| (it, Cover::IfClaimed)))
+        .map(|(object, cover)| (Selector::Known(object.clone()), cover));
     known.chain(plan.manifests().map(|manifest| (manifest.selector.clone(), Cover::UnlessOnlyOurs)))
 }
 
@@ -89,9 +94,8 @@ pub async fn one(run: &Run, object: &ObjectRef, mut live: Option<Object>, cover:
 fn needs_cover(object: &ObjectRef, live: &Object, cover: Cover) -> bool {
     let is_at_risk = match cover {
         Cover::Always => !(object.resource.is(&kinds::SECRET) && marks::is_cert_managers(live)),
-        Cover::UnlessOnlyOurs if marks::claimed_by(live).is_some() => true,
-        // `default` and the like belong to no release.
-        Cover::UnlessOnlyOurs => !marks::is_applied_by_us(live) && !object.resource.is(&kinds::NAMESPACE),
+        Cover::UnlessOnlyOurs => marks::claimed_by(live).is_some() || !marks::is_applied_by_us(live),
+        Cover::IfClaimed => marks::claimed_by(live).is_some(),
     };
     is_at_risk && !live.is_terminating() && marks::missing_keeps(Some(live)).entries().next().is_some()
 }

@@ -80,6 +80,8 @@ fn results_and_logs_can_be_json() {
     let folder = Folder::with(&[("plan.yaml", b"name: a\n\"bad\\u001b\\nkey\": 1")]);
     let version: Value = serde_json::from_str(&folder.run("hw version -o json", 0)).unwrap();
     assert_eq!(version["version"], env!("CARGO_PKG_VERSION"));
+    let schema: Value = serde_json::from_str(&folder.run("hw schema", 0)).unwrap();
+    assert!(schema["properties"]["stages"].is_object());
     let result: Value = serde_json::from_str(&folder.run("hw validate -f plan.yaml -o json 2>/dev/null", 2)).unwrap();
     assert_eq!(result["failure"]["findings"][0]["object"], "plan.yaml:2");
     let log: Value = serde_json::from_str(&folder.run("hw validate -f plan.yaml --log-format json", 2)).unwrap();

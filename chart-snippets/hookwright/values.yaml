@@ -75,7 +75,8 @@ rbac:
   extraRules: []
   # Kinds that the chart does not know, as {group, kind, resource, namespaced, shortNames}.
   kinds: []
-  # The CRDs under crds.paths. If the chart cannot read those files and this is empty, the pre Job may write any CRD.
+  # The CRDs that the chart cannot read: those in the image, other than SPIRE's, and gzipped ones.
+  # If crds.paths has such CRDs and this is empty, the pre Job may write any CRD.
   crdNames: []
 
 serviceAccount:

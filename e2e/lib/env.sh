@@ -19,6 +19,10 @@ export PATH=$KUBERNETES_ENV/bin:$COMMON_ENV/bin:$LINT_ENV/bin:$PATH:/usr/sbin:/s
 export KUBECONFIG=$E2E_DIR/kubeconfig
 unset KUBERNETES_SERVICE_HOST KUBERNETES_SERVICE_PORT "${!HELM_KUBE@}" HELM_NAMESPACE
 
+if [ -z "${E2E_REFERENCE:-}" ] && [ -d "$ROOT/../shared/data/spire-crds" ]; then
+  export E2E_REFERENCE=$ROOT/../shared/data
+fi
+
 say() { printf '\n== %s\n' "$*" >&2; }
 fail() { printf '%s: %s\n' "${0##*/}" "$*" >&2; exit 1; }
 

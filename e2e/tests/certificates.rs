@@ -88,7 +88,7 @@ fn every_kind_of_target_gets_the_ca_and_drift_is_repaired() {
         "conversion: {{strategy: Webhook, webhook: {{conversionReviewVersions: [v1], clientConfig: {{{service}}}}}}},"
     );
     world.apply(&fixtures::crd_of(&[fixtures::version("v1", true, "")], &conversion));
-    world.apply(&fixtures::config_map("roots"));
+    world.apply(&fixtures::config_map("roots, annotations: {meta.helm.sh/release-name: before}"));
     let plan = "certificates: [{secret: tls, service: hook, inject: [validatingwebhookconfiguration/$NS, MutatingWebhookConfigurations/$NS, crd/widgets.$GROUP, configmap/roots]}]";
     world.act_with_least_rights("all", plan);
     world.converge(plan);
@@ -98,6 +98,7 @@ fn every_kind_of_target_gets_the_ca_and_drift_is_repaired() {
     assert_eq!(bundle(&world, "mutatingwebhookconfigurations/$NS"), ca);
     assert_eq!(decoded(&world.get(CRD)["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"]), ca);
     assert_eq!(world.get("configmaps/roots")["data"], crate::support::json!({"a": "b", "ca.crt": ca}));
+    assert_eq!(world.get("configmaps/roots")["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
     let managers = world.get(HOOK)["metadata"]["managedFields"].clone();
     assert!(items(&managers).iter().any(|it| it["manager"] == "hookwright" && it["operation"] == "Update"));
     assert!(

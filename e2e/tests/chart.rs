@@ -46,6 +46,17 @@ fn a_phase_with_nothing_to_do_gets_no_job_and_each_mode_has_its_own_shape() {
         assert_eq!(names(&render(helm, &world, "plan: {stages: [{wait: [svc/a]}]}", "")), ["post"]);
         assert_eq!(names(&render(helm, &world, FULL, ALL_JOBS)), ["cleanup", "post", "pre", "renew", "rollback"]);
 
+        assert_eq!(
+            names(&render(helm, &world, "plan: {name: a, crds: {embedded: true}, stages: [{apply: null}]}", ALL_JOBS)),
+            ["pre", "rollback"]
+        );
+        let migrating = render(helm, &world, "plan: {crds: {embedded: true, migrate: true}}", "");
+        let keeps = |(_, job): &(&str, &Value)| job.to_string().contains("--on-unsafe=keep");
+        assert_eq!(
+            jobs(&migrating).into_iter().filter(keeps).map(|it| it.0).collect::<Vec<_>>(),
+            ["post-rollback", "rollback"]
+        );
+
         let sync = render(helm, &world, FULL, "--set jobs.post.mode=argocd");
         let hooks: Vec<_> =
             sync.iter().filter(|it| it["metadata"]["annotations"]["argocd.argoproj.io/hook"] == "Sync").collect();
@@ -80,6 +91,8 @@ nodeSelector: {{pool: a}}
 tolerations: [{{operator: Exists}}]
 priorityClassName: high
 podLabels: {{team: a}}
+podAnnotations: {{note: 1}}
+affinity: {{podAntiAffinity: {{}}}}
 networkPolicy: {{enabled: true}}
 extraVolumes: [{{name: more, emptyDir: {{}}}}]
 extraVolumeMounts: [{{name: more, mountPath: /more}}]
@@ -120,6 +133,14 @@ jobs:
             assert_eq!(placed, ["a", "high", "pull", "more"]);
             assert_eq!(template["metadata"]["labels"]["sidecar.istio.io/inject"], "false");
             assert_eq!(template["metadata"]["annotations"]["linkerd.io/inject"], "disabled");
+            let more = [
+                &template["metadata"]["labels"]["team"],
+                &template["metadata"]["annotations"]["note"],
+                &pod["tolerations"][0]["operator"],
+                &container["volumeMounts"][1]["mountPath"],
+            ];
+            assert_eq!(more, ["a", "1", "Exists", "/more"]);
+            assert!(pod["affinity"]["podAntiAffinity"].is_object());
             assert_eq!(job["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"], json!([2, 3]));
             let selects = |it: &Value| {
                 it["spec"]["podSelector"]["matchLabels"]["hookwright/set"]
@@ -224,4 +245,61 @@ fn the_packaged_chart_installs_under_a_long_name_an_alias_and_without_hooks() {
     Helm::V4.run(&world, &format!("install {name} parent --wait --wait-for-jobs")).ok().says("configmap/a created");
     assert_eq!(world.get("configmaps/a")["data"]["a"], "{{ .TrustDomain }} $(HOME) $$");
     assert!(world.has("secrets/tls") && world.has("secrets/plain"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn rbac_and_the_service_account_can_be_extended_or_brought_along() {
+    let world = World::new("chart-own-rbac");
+    let values = "
+plan: {crds: {paths: [/crds]}, stages: [{wait: [gz/a]}]}
+image: {registry: a.example, repository: b/c, tag: '1.10', pullPolicy: Always}
+rbac:
+  kinds: [{group: a.example, kind: Gizmo, resource: gizmos, namespaced: false, shortNames: [gz]}]
+  extraRules: [{apiGroups: [''], resources: [nodes], verbs: [watch]}]";
+    let granted = |flags: &str, grant: [&str; 5]| {
+        helm::grants(&render(Helm::V4, &world, values, flags), |_| true).contains(&grant.map(String::from))
+    };
+    let any_crd = ["", "apiextensions.k8s.io", "customresourcedefinitions", "", "patch"];
+    assert!(
+        granted("", ["", "a.example", "gizmos", "a", "get"])
+            && granted("", ["", "", "nodes", "", "watch"])
+            && granted("", any_crd)
+    );
+    let named = "--set rbac.crdNames={gizmos.a.example}";
+    assert!(!granted(named, any_crd) && granted(named, ["", "a.example", "gizmos", "", "list"]));
+
+    let own = render(
+        Helm::V3,
+        &world,
+        values,
+        "--set rbac.create=false,serviceAccount.create=false,serviceAccount.name=mine",
+    );
+    assert!(own.iter().all(|it| it["kind"] == "Job" || it["kind"] == "ConfigMap"));
+    assert_eq!(names(&own), ["post", "pre", "rollback"]);
+    for (_, job) in jobs(&own) {
+        let (pod, container) = (&job["template"]["spec"], &job["template"]["spec"]["containers"][0]);
+        assert_eq!(
+            [&pod["serviceAccountName"], &container["image"], &container["imagePullPolicy"]],
+            ["mine", "a.example/b/c:1.10", "Always"]
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_gzipped_crd_is_delivered_beside_files_that_are_passed_over() {
+    let world = World::new("chart-gzip");
+    let render = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" (.Files.Glob "defs/*")) }}"#;
+    let values = "{plan: {crds: {paths: [defs]}}, hookwright: {rbac: {crdNames: [widgets.$GROUP]}}}";
+    let files = [
+        ("templates/plan.yaml", render),
+        ("values.yaml", values),
+        ("defs/crd.yaml", &crd("")),
+        ("defs/kustomization.yaml", "resources: []"),
+    ];
+    helm::parent(&world, "parent", &files);
+    world.tool("gzip", "parent/defs/crd.yaml").ok();
+    Helm::V3.run(&world, "install app parent").ok();
+    assert!(world.has("widgets"));
 }

@@ -20,7 +20,7 @@ fn listed(world: &World) -> String {
 #[ignore = "needs the test cluster"]
 fn prune_removes_a_dropped_object_and_leaves_what_is_no_longer_its_to_remove() {
     let world = World::new("prune");
-    let names = ["stays", "dropped", "adopted", "recreated", "marked", "shared", "reclaimed"];
+    let names = ["stays", "dropped", "adopted", "recreated", "marked", "shared", "reclaimed", "pinned"];
     world.apply(&config_map("adopted"));
     world.converge(&plan("app", &names.map(config_map)));
     world.converge(&plan("other", &["theirs", "shared"].map(config_map))).says("taken over from the plan");
@@ -32,12 +32,14 @@ fn prune_removes_a_dropped_object_and_leaves_what_is_no_longer_its_to_remove() {
     world.patch("configmaps/marked", "metadata: {annotations: {helm.sh/resource-policy: keep}}");
     world.patch("configmaps/reclaimed", "metadata: {annotations: {meta.helm.sh/release-name: app}}");
 
+    world.patch("configmaps/pinned", "metadata: {annotations: {hookwright/keep: 'true'}}");
+
     let smaller = plan("app", &[config_map("stays")]);
     world.act_with_least_rights("all", &smaller);
     world.converge(&smaller).says("made it anew").says("helm.sh/resource-policy").says("marked as Helm's");
     let left: Vec<_> =
         names.iter().chain(&["theirs"]).filter(|name| world.has(&format!("configmaps/{name}"))).collect();
-    assert_eq!(left, [&"stays", &"recreated", &"marked", &"shared", &"reclaimed", &"theirs"]);
+    assert_eq!(left, [&"stays", &"recreated", &"marked", &"shared", &"reclaimed", &"pinned", &"theirs"]);
     assert!(listed(&world).contains("marked") && !listed(&world).contains("recreated"));
 }
 

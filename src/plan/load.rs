@@ -10,7 +10,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Definition, Manifest, NewNamespace, Plan, Stage, Wait, certificate_file,
+    Certificate, Definition, Manifest, NewNamespace, Plan, Stage, Wait, certificate_file,
     file::{CrdSettings, NamespaceEntry, PlanFile, StageEntry, WaitEntry},
     manifest::{Loader, each_object},
     syntax::{self, List, Shorthand},
@@ -55,8 +55,12 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
         }
     }
     let stages = file.stages.placed(place.key("stages")).map(|(stage, place)| files.stage(stage, &scope, &place));
+    let stages: Vec<_> = stages.collect::<Result<_>>()?;
+    for (certificate, place) in &certificates {
+        check_order(certificate, &stages, place)?;
+    }
     let plan = Plan {
-        stages: stages.collect::<Result<_>>()?,
+        stages,
         certificates: certificates.into_iter().map(|(certificate, _)| certificate).collect(),
         namespace: scope.namespace,
         prune: file.prune,
@@ -96,6 +100,24 @@ fn only_document(source: &Source) -> Result<Option<(Value, Place<'_>)>> {
         Some(_) => Err(place.fail("a second document starts here", "keep to one; manifests go under `apply`")),
     })?;
     Ok(found)
+}
+
+/// `post` waits for every target and external Secret before its first stage, so no stage can be what makes one.
+fn check_order(certificate: &Certificate, stages: &[Stage], place: &Place) -> Result<()> {
+    for manifest in stages.iter().flat_map(|stage| &stage.apply) {
+        let Some(object) = manifest.selector.known() else { continue };
+        if certificate.inject.iter().any(|target| target.key.is_none() && target.object == *object) {
+            let cause = format!("{object} is awaited before the stage that applies it");
+            return Err(place.key("inject").fail(cause, "let the chart render it; a CRD goes under `crds`"));
+        }
+        let is_request = object.resource.kind == "Certificate" && object.namespace == certificate.secret.namespace;
+        if is_request && manifest.body.value()["spec"]["secretName"] == *certificate.secret.name {
+            place.warn(format!(
+                "this Secret is awaited before the stage that applies {object}, which blocks a first install"
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn inventory(name: &Subdomain, scope: &Scope, place: &Place) -> Result<ObjectRef> {

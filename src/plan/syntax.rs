@@ -4,7 +4,7 @@ use std::{borrow::Cow, fmt, marker::PhantomData, str::FromStr};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, de};
-use serde_json::Value;
+use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
 use super::file::is_known_key;
@@ -29,7 +29,8 @@ pub fn typed<'de, T: Deserialize<'de>>(value: &'de Value, place: &Place) -> Resu
 fn normalise(value: &mut Value, place: &Place) -> Result<()> {
     let is_empty = match value {
         Value::Object(map) => {
-            for (key, item) in map.iter_mut().filter(|(key, item)| !VERBATIM.contains(&key.as_str()) || **item == "") {
+            for (key, item) in map.iter_mut().filter(|(key, item)| !VERBATIM.contains(&key.as_str()) || is_blank(item))
+            {
                 normalise(item, &place.key(key))?;
             }
             // A misspelt key stays, to be reported whatever its value.
@@ -47,6 +48,10 @@ fn normalise(value: &mut Value, place: &Place) -> Result<()> {
         *value = Value::Null;
     }
     Ok(())
+}
+
+fn is_blank(value: &Value) -> bool {
+    *value == "" || *value == json!([]) || *value == json!({})
 }
 
 pub fn unrendered(place: &Place) -> Failure {

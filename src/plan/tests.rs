@@ -53,6 +53,11 @@ fn each_mistake_is_named_with_its_line() {
         (leaf("restart: [svc/a]"), "plan.yaml:4: service/a -n default cannot be restarted"),
         (leaf("issuer: a"), "plan.yaml:4: the issuer a is not a CA"),
         (leaf("keys: {ca: tls.crt}"), "plan.yaml:4: ca, cert and key must be three different keys"),
+        (
+            leaf("inject: [apiservice/a]")
+                + &applying("{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: a}}"),
+            "plan.yaml:4: apiservice.apiregistration.k8s.io/a is awaited before the stage that applies it",
+        ),
         ("certificates:\n  - secret: a".into(), "plan.yaml:2: this leaf has no name"),
         (
             "certificates:\n  - {secret: a, isCA: true, issuer: b}\n  - {secret: b, isCA: true, issuer: a}".into(),
@@ -84,9 +89,9 @@ fn each_mistake_is_named_with_its_line() {
 #[test]
 fn what_helm_leaves_for_an_unset_value_is_absent() {
     let plan = parse(
-        "{name: '', namespace: null, prune: null, createNamespaces: [], crds: {paths: [''], patches: {}, onUnsafe: ''},
+        "{name: '', namespace: null, prune: null, createNamespaces: [], crds: {paths: [''], patches: [], onUnsafe: ''},
           certificates: [null, {secret: a, service: a, issuer: '', duration: '', privateKey: {}, keys: {ca: ''}, inject: [null], rotation: 2027}],
-          stages: [{wait: null, apply: ['', null, {}, {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: '', labels: null}, data: {a: '', b: null}}]}]}",
+          stages: [{apply: {}}, {wait: null, apply: ['', null, {}, {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: '', labels: null}, data: {a: '', b: null}}]}]}",
     )
     .unwrap();
     assert!(plan.inventory.is_none() && plan.crds.is_empty());

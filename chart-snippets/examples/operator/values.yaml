@@ -13,7 +13,6 @@ certificate:
 mutatingWebhooks: [defaults, labels]
 
 defaultTenant:
-  enabled: true
   owner: platform
 
 hookwright:

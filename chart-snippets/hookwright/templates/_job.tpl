@@ -32,7 +32,8 @@ kind: CronJob
 {{- include "hookwright.metadata" . }}
 spec:
   schedule: {{ .set.it.values.jobs.renew.schedule | quote }}
-  concurrencyPolicy: Forbid
+  # Under Forbid, one pod that cannot start would block every later renewal. A run is safe to kill.
+  concurrencyPolicy: Replace
   successfulJobsHistoryLimit: 1
   failedJobsHistoryLimit: 1
   jobTemplate:

@@ -71,7 +71,9 @@ Adds to its argument what the other templates need to know of the plan:
   {{- if or (eq $name $path) (hasPrefix (print $path "/") $name) }}
     {{- $isFound = true }}
     {{- $_ := set $into.used $name $content }}
-    {{- if hasSuffix ".gz" (lower $name) }}
+    {{- if and (ne $name $path) (regexMatch "/(\\.|kustomization\\.)" (lower $name)) }}
+      {{- /* As the binary passes over them in a folder. */}}
+    {{- else if hasSuffix ".gz" (lower $name) }}
       {{- $_ := set $into "isUnread" true }}
     {{- else if has (ext $name | lower) (list ".yaml" ".yml" ".json") }}
       {{- range regexSplit "(?m)^---[ \t]*(#.*)?\r?$" $content -1 }}

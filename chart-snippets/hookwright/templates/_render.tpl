@@ -26,7 +26,7 @@ Renders every object for one plan. Its argument is a dict:
 
 {{- $hasCrds := or $it.crds.embedded $it.crds.paths }}
 {{- $hasPre := or $plan.createNamespaces $hasCrds $plan.certificates $it.appliesAny }}
-{{- $hasPost := or $plan.stages $plan.prune (and $hasCrds $it.crds.migrate) }}
+{{- $hasPost := or $it.waits $it.appliesAny $plan.prune (and $hasCrds $it.crds.migrate) }}
 {{- range $it.certificates }}
   {{- $hasPost = or $hasPost .inject .restart .external (eq (toString .create) "false") }}
 {{- end }}
@@ -44,7 +44,7 @@ Renders every object for one plan. Its argument is a dict:
 {{- $duties := list }}
 {{- if not $values.hooks }}{{ $duties = list "pre" "post" }}{{ else if $hasPost }}{{ $duties = list "post" }}{{ end }}
 {{- if and $jobs.renew.enabled $plan.certificates }}{{ $duties = append $duties "renew" }}{{ end }}
-{{- if $jobs.cleanup.enabled }}{{ $duties = append $duties "cleanup" }}{{ end }}
+{{- if and $jobs.cleanup.enabled (or $it.appliesAny $plan.prune) }}{{ $duties = append $duties "cleanup" }}{{ end }}
 {{- $set := dict "it" $it "name" $it.name "duties" $duties "plan" $plan "files" $files }}
 {{- if and $values.hooks $it.crdFiles (not $it.crds.migrate) }}
   {{- /* A release holds 1 MiB, so files that only `pre` needs are not put in it twice. */}}
@@ -60,6 +60,13 @@ Renders every object for one plan. Its argument is a dict:
   {{- include "hookwright.job" $post }}
 {{- else if $hasPost }}
   {{- $_ := set $post "hook" "post-install,post-upgrade,post-rollback" }}
+  {{- $changesCrds := $it.crds.migrate }}
+  {{- range $it.manifests }}{{ $changesCrds = or $changesCrds (eq .kind "CustomResourceDefinition") }}{{ end }}
+  {{- if $changesCrds }}
+    {{- $_ := set $post "hook" "post-install,post-upgrade" }}
+    {{- $arguments := append $post.arguments "--on-unsafe=keep" }}
+    {{- include "hookwright.job" (dict "set" $set "job" "post" "name" (print $it.name "-post-rollback") "arguments" $arguments "hook" "post-rollback") }}
+  {{- end }}
   {{- include "hookwright.job" (set $post "isSyncHook" (eq $jobs.post.mode "argocd")) }}
 {{- end }}
 {{- if has "cleanup" $duties }}

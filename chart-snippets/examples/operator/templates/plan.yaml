@@ -44,10 +44,8 @@ stages:
       - target: validatingwebhookconfiguration/{{ $name }}
         probe: {apiVersion: operator.example.com/v2, kind: Tenant, spec: {owner: ""}}
     apply:
-      {{- if .Values.defaultTenant.enabled }}
       - apiVersion: operator.example.com/v2
         kind: Tenant
         metadata: {name: default}
         spec: {owner: {{ quote .Values.defaultTenant.owner }}}
-      {{- end }}
 {{- end }}
