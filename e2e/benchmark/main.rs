@@ -130,7 +130,8 @@ fn spire(world: &World) {
     let [mut first, mut again, mut their_first, mut their_again] = <[Vec<Sample>; 4]>::default();
     for _ in 0..ROUNDS {
         SPIRE.clear(world);
-        ["secrets/ca", "configmaps/spire-hookwright-inventory"].iter().for_each(|object| world.delete(object));
+        world.delete("secrets/ca");
+        world.delete("configmaps/spire-hookwright-inventory");
         let (webhook, tls) = spire_webhook(world);
         webhook.serve(&tls.cert, &tls.key);
         quiet();
