@@ -4,6 +4,7 @@ use crate::{
     apply, certs, crds,
     failure::Result,
     namespaces,
+    object::kinds,
     plan::{Phase, Plan},
     protect,
     rbac::Rights,
@@ -63,7 +64,10 @@ pub enum Duty {
 
 /// Asks each step of the duty for the rights that it uses.
 pub fn rights(plan: &Plan, duty: Duty, rights: &mut Rights) {
+    let staged = plan.manifests().filter_map(|it| it.selector.known()).filter(|it| it.resource.is(&kinds::NAMESPACE));
+    staged.for_each(|namespace| rights.expect_namespace(namespace));
     if matches!(duty, Duty::Pre | Duty::All) {
+        plan.namespaces.iter().for_each(|namespace| rights.expect_namespace(&namespace.object));
         protect::rights(plan, rights);
         namespaces::rights(plan, rights);
         crds::install_rights(&plan.crds, rights);

@@ -32,7 +32,7 @@ pub struct Rights {
     /// By name. No name means every object of the kind.
     grants: BTreeMap<Scope, BTreeMap<Option<String>, BTreeSet<Verb>>>,
     /// Namespaces that may not exist yet, and so cannot hold a Role.
-    pub future: BTreeSet<String>,
+    future: BTreeSet<String>,
     pub resolved: BTreeMap<KindQuery, Resource>,
     /// Kinds that were asked for and are not in `resolved`.
     pub unresolved: BTreeSet<KindQuery>,
@@ -52,6 +52,11 @@ impl Rights {
     /// On every object of a kind, in one namespace or in all.
     pub fn on_kind(&mut self, resource: &Resource, namespace: Option<&Namespace>, verbs: &[Verb]) {
         self.grant(resource, namespace, None, verbs);
+    }
+
+    /// Must come before any right in that namespace.
+    pub fn expect_namespace(&mut self, namespace: &ObjectRef) {
+        self.future.insert(namespace.name.to_string());
     }
 
     pub fn is_future(&self, namespace: Option<&Namespace>) -> bool {

@@ -31,9 +31,10 @@ fn a_run_outlives_a_restart_of_the_api_server() {
     let world = World::new("restart");
     let mut run = world.start("run", &format!("stages: [{{wait: [secret/late], apply: [{}]}}]", config_map("after")));
     run.await_log("it does not exist");
-    let server = std::fs::read_to_string(format!("{}/apiserver.pid", variable("E2E_DIR"))).unwrap();
-    world.tool("kill", &format!("-KILL {server}")).ok();
-    run.await_log("no answer from the API server");
+    let server = || std::fs::read_to_string(format!("{}/apiserver.pid", variable("E2E_DIR"))).unwrap();
+    let killed = server();
+    world.tool("kill", &format!("-KILL {killed}")).ok();
+    eventually("another server has started", || server() != killed);
     eventually("it is back", || api::send("GET", "/readyz", api::JSON, &serde_json::Value::Null).0 == 200);
     put_secret(&world, "late", &[("a", "1")]);
     run.wait().ok().says("configmap/after created");

@@ -3,8 +3,6 @@
 mod inventory;
 mod remove;
 
-use std::cell::RefCell;
-
 use crate::{
     cluster::{Action, Guard, Patience, Write},
     crds,
@@ -24,22 +22,17 @@ pub use remove::{cleanup, cleanup_rights, prune, prune_rights};
 
 /// Applies in the order written. Neighbours of one kind cannot depend on each other, and go together.
 pub async fn stage(run: &Run, plan: &Plan, stage: usize, manifests: &[Manifest]) -> Result<()> {
-    let same_kind = |a: &Manifest, b: &Manifest| match (&a.selector, &b.selector) {
-        (Selector::Known(a), Selector::Known(b)) => a.resource == b.resource,
-        (Selector::Unresolved { kind: a, .. }, Selector::Unresolved { kind: b, .. }) => a == b,
-        _ => false,
-    };
     // A CRD may define the kind of what follows it, so that cannot be resolved until the CRD is served.
     for part in manifests.chunk_by(|a, b| a.definition.is_none() || b.definition.is_some()) {
         let mut resolved = Vec::new();
         for manifest in part {
-            resolved.extend(resolve(run, &manifest.selector).await?.map(|object| (manifest, object)));
+            resolved.push((manifest, resolve(run, &manifest.selector).await?));
         }
         let intents = resolved.iter().map(|(_, object)| (object.clone(), None));
         let listed = inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
 
         let mut applied = Vec::new();
-        for batch in resolved.chunk_by(|(a, _), (b, _)| same_kind(a, b)) {
+        for batch in resolved.chunk_by(|(_, a), (_, b)| a.resource == b.resource) {
             run.report.reserve(batch.iter().map(|(_, object)| object));
             let definitions: Vec<_> = batch.iter().filter_map(|(manifest, _)| manifest.definition.as_ref()).collect();
             if definitions.is_empty() {
@@ -76,22 +69,20 @@ pub fn stage_rights(plan: &Plan, rights: &mut Rights) {
 }
 
 /// Waits for a kind that another chart has yet to install. A preview does not wait, and guesses its address.
-async fn resolve(run: &Run, selector: &Selector) -> Result<Option<ObjectRef>> {
-    let found = RefCell::new(run.cluster.resolve(selector).await?);
-    if found.borrow().is_none() && run.cluster.is_preview() {
-        return Ok(selector.resolve(|kind| Some(kind.guess())));
-    }
-    if found.borrow().is_none() {
+async fn resolve(run: &Run, selector: &Selector) -> Result<ObjectRef> {
+    loop {
+        if let Some(object) = run.cluster.resolve(selector).await? {
+            return Ok(object);
+        }
+        if run.cluster.is_preview() {
+            return Ok(selector.guess());
+        }
         let is_served = async |selector: &&Selector| {
-            let Some(object) = run.cluster.with(Patience::Polling).resolve(selector).await? else {
-                return Ok(Status::pending(UNSERVED));
-            };
-            found.replace(Some(object));
-            Ok(Status::Ready)
+            let found = run.cluster.with(Patience::Polling).resolve(selector).await?;
+            Ok(found.map_or(Status::pending(UNSERVED), |_| Status::Ready))
         };
         until_ready(run.clock(), &[selector], is_served, "correct its apiVersion and kind, or install its CRD").await?;
     }
-    Ok(found.take())
 }
 
 /// Returns the object's UID.

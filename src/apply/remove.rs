@@ -80,7 +80,7 @@ async fn named(run: &Run, plan: &Plan) -> Result<(BTreeSet<ObjectRef>, BTreeSet<
     let mut applied = BTreeSet::new();
     for manifest in plan.manifests() {
         let resolved = run.cluster.resolve(&manifest.selector).await?;
-        applied.extend(resolved.or_else(|| manifest.selector.resolve(|kind| Some(kind.guess()))));
+        applied.insert(resolved.unwrap_or_else(|| manifest.selector.guess()));
     }
     let certificates = plan.certificates.iter();
     let others = certificates.flat_map(|it| it.inject.iter().map(|target| &target.object).chain([&it.secret]));

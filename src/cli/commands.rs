@@ -18,7 +18,7 @@ use crate::{
     failure::{Failure, Result, joined},
     flow::{self, Duty},
     input::{Location, Source},
-    object::{Namespace, kinds},
+    object::Namespace,
     plan::{self, Plan, Wait},
     rbac::Rights,
     report::{Report, log::Format, output},
@@ -123,11 +123,6 @@ impl<'a> Session<'a> {
         let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.0.clone());
         let plan = self.load(plan, WithoutPlan::EmbeddedCrds, namespace).await?;
         let mut rights = Rights::default();
-        let staged =
-            plan.manifests().filter_map(|it| it.selector.known()).filter(|it| it.resource.is(&kinds::NAMESPACE));
-        let made_in_pre =
-            plan.namespaces.iter().map(|it| &it.object).filter(|_| matches!(phase, Duty::Pre | Duty::All));
-        rights.future = staged.chain(made_in_pre).map(|namespace| namespace.name.to_string()).collect();
         flow::rights(&plan, phase, &mut rights);
         if !rights.unresolved.is_empty() {
             self.resolve_kinds(&mut rights).await?;

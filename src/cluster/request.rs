@@ -81,7 +81,7 @@ impl Write {
 }
 
 /// What RBAC is asked about a request, and what a message calls it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Subject {
     pub label: String,
     pub verb: &'static str,
@@ -89,6 +89,7 @@ pub struct Subject {
     pub namespace: Option<Namespace>,
     /// A reply about a Secret may quote it.
     pub is_secret: bool,
+    pub may_be_custom: bool,
 }
 
 pub struct Request {
@@ -112,6 +113,7 @@ impl Request {
             name: Some(object.name.to_string()),
             namespace: object.namespace.clone(),
             is_secret: object.resource.is(&kinds::SECRET),
+            may_be_custom: object.resource.may_be_custom(),
         };
         let accept = match extent {
             Extent::Whole => JSON,
@@ -145,7 +147,7 @@ impl Request {
     }
 
     fn path(uri: String) -> Self {
-        let subject = Subject { label: uri.clone(), verb: "get", name: None, namespace: None, is_secret: false };
+        let subject = Subject { label: uri.clone(), verb: "get", ..Subject::default() };
         Self { subject, method: Method::GET, uri, content_type: JSON, body: Bytes::new(), accept: JSON }
     }
 

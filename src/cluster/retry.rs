@@ -90,10 +90,8 @@ impl Cluster {
     }
 
     fn is_worth_retrying(&self, request: &Request, fault: &Fault, first_try: Instant) -> bool {
-        let is_custom = request.content_type == Request::APPLY
-            && request.uri.split('/').nth(2).is_some_and(|group| group.contains('.'));
+        let has_crd_schema = request.content_type == Request::APPLY && request.subject.may_be_custom;
         let schema_is_new = self.shared.conditions.schema_changed.get().is_some_and(|at| at.elapsed() < SCHEMA_LAG);
-        let is_crd = request.uri.starts_with("/apis/apiextensions.k8s.io/");
         match (fault, self.patience) {
             (_, Patience::Estimating) => false,
             (Fault::Passing, Patience::Full | Patience::Optional) => true,
@@ -103,10 +101,8 @@ impl Cluster {
                 self.clock().started.elapsed() < RBAC_LAG || first_try.elapsed() < Duration::from_secs(2)
             }
             (_, Patience::Polling) => false,
-            (Fault::UnknownField, _) if is_custom && !is_crd => {
-                schema_is_new || first_try.elapsed() < UNSEEN_SCHEMA_LAG
-            }
-            (Fault::Invalid, _) if is_custom && !is_crd => schema_is_new,
+            (Fault::UnknownField, _) if has_crd_schema => schema_is_new || first_try.elapsed() < UNSEEN_SCHEMA_LAG,
+            (Fault::Invalid, _) if has_crd_schema => schema_is_new,
             _ => false,
         }
     }

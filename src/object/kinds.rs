@@ -80,8 +80,7 @@ impl KindQuery {
         WELL_KNOWN.iter().find_map(|(resource, aliases)| self.test(resource, aliases))
     }
 
-    /// A stand-in for a kind that nothing defines yet, good enough to show a diff of.
-    pub fn guess(&self) -> Resource {
+    pub(super) fn guess(&self) -> Resource {
         Resource {
             group: self.group.clone().unwrap_or_default().into(),
             version: self.version.clone().unwrap_or_default().into(),

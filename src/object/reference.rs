@@ -80,6 +80,14 @@ impl Selector {
         self.known().is_some_and(|object| object.resource.is(resource))
     }
 
+    /// For a kind that nothing defines yet, an address that is good enough to show a diff of.
+    pub fn guess(&self) -> ObjectRef {
+        match self {
+            Self::Known(object) => object.clone(),
+            Self::Unresolved { kind, namespace, name } => ObjectRef::new(kind.guess(), namespace, name.clone()),
+        }
+    }
+
     /// Falls back on `lookup` for a kind that is not known yet.
     pub fn resolve(&self, lookup: impl FnOnce(&KindQuery) -> Option<Resource>) -> Option<ObjectRef> {
         match self {
