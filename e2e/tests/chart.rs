@@ -141,7 +141,9 @@ jobs:
             ];
             assert_eq!(more, ["a", "1", "Exists", "/more"]);
             assert!(pod["affinity"]["podAntiAffinity"].is_object());
-            assert_eq!(job["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"], json!([2, 3]));
+            let is_final = job["backoffLimit"] == 0
+                || job["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"] == json!([2, 3]);
+            assert!(is_final, "{name} would retry a refusal");
             let selects = |it: &Value| {
                 it["spec"]["podSelector"]["matchLabels"]["hookwright/set"]
                     == template["metadata"]["labels"]["hookwright/set"]

@@ -53,7 +53,7 @@ impl ApiError {
         let message = status["message"].text();
         let namespace = request.subject.namespace.as_deref().unwrap_or_default();
         let cause = match &fault {
-            Fault::Forbidden(_) => Missing::new(&request.subject, message).to_string(),
+            Fault::Forbidden(_) => Missing::new(&request.subject, &status).to_string(),
             Fault::NoNamespace => format!("namespace {namespace} does not exist"),
             Fault::NamespaceTerminating => format!("namespace {namespace} is being deleted"),
             Fault::Denied(webhook) if request.subject.is_secret => {
@@ -84,8 +84,8 @@ fn classify(request: &Request, code: StatusCode, status: &Value) -> Fault {
     match code.as_u16() {
         401 => Fault::Unauthorized,
         403 if has_cause("NamespaceTerminating") => Fault::NamespaceTerminating,
-        403 if message.contains(" cannot ") && message.contains(" resource \"") => {
-            Fault::Forbidden(Missing::new(&request.subject, message).rule())
+        403 if message.contains(" cannot ") && message.contains(" resource \"") || lacks_create(message) => {
+            Fault::Forbidden(Missing::new(&request.subject, status).rule())
         }
         404 if request.method == Method::GET || request.method == Method::DELETE => Fault::NotFound,
         404 if details["kind"] == "namespaces" && request.subject.namespace.is_some() => Fault::NoNamespace,
@@ -103,6 +103,11 @@ fn classify(request: &Request, code: StatusCode, status: &Value) -> Fault {
         408 | 429 | 500.. => Fault::Passing,
         _ => Fault::Invalid,
     }
+}
+
+/// Kubernetes 1.29 gives no reason at all when an apply may patch but not create.
+fn lacks_create(message: &str) -> bool {
+    message.ends_with(" is forbidden: ")
 }
 
 /// A rejected write of a Secret can come back with the whole Secret in its message.
@@ -128,14 +133,15 @@ struct Missing<'a> {
 }
 
 impl<'a> Missing<'a> {
-    fn new(subject: &'a Subject, message: &'a str) -> Self {
+    fn new(subject: &'a Subject, status: &'a Value) -> Self {
+        let (message, details) = (status["message"].text(), &status["details"]);
         let between = |start, end| Some(message.split_once(start)?.1.split_once(end)?.0);
         Self {
             subject,
             user: between("User \"", '"').unwrap_or("this user"),
-            verb: between("\" cannot ", ' ').unwrap_or(subject.verb),
-            resource: between(" resource \"", '"').unwrap_or_default(),
-            group: between("API group \"", '"').unwrap_or_default(),
+            verb: between("\" cannot ", ' ').unwrap_or(if lacks_create(message) { "create" } else { subject.verb }),
+            resource: between(" resource \"", '"').unwrap_or(details["kind"].text()),
+            group: between("API group \"", '"').unwrap_or(details["group"].text()),
         }
     }
 

@@ -105,14 +105,8 @@ impl Wait {
     fn with_option(entry: WaitEntry, scope: &Scope, place: &Place) -> Result<(Self, &'static str)> {
         let namespace = entry.namespace.unwrap_or_else(|| scope.namespace.clone());
         if entry.target.contains("://") {
-            // The text is not quoted, since a URL may hold a password.
-            let bad = |cause: &dyn fmt::Display| place.fail(format!("invalid URL: {cause}"), "correct it");
-            let url: Url = entry.target.parse().map_err(|error| bad(&error))?;
-            let option = match url.scheme() {
-                "https" => "caSecret",
-                "http" => "",
-                _ => return Err(bad(&"only http and https are supported")),
-            };
+            let url = url(&entry.target).map_err(|cause| place.fail(format!("invalid URL: {cause}"), "correct it"))?;
+            let option = if url.scheme() == "https" { "caSecret" } else { "" };
             let ca_secret = entry.ca_secret.map(|name| ObjectRef::new(kinds::SECRET, &namespace, name));
             return Ok((Self::Url { url, ca_secret }, option));
         }
@@ -147,6 +141,20 @@ impl Wait {
         };
         Ok((Self::Object { selector, readiness }, option))
     }
+}
+
+/// The error does not quote the text, which may hold a password.
+fn url(text: &str) -> Result<Url, String> {
+    let rest = text
+        .strip_prefix("https://")
+        .or(text.strip_prefix("http://"))
+        .ok_or("it must start with http:// or https://")?;
+    let authority = rest.split(['/', '\\', '?', '#']).find(|part| !part.is_empty()).unwrap_or_default();
+    // This build has no Unicode tables to map a host name with.
+    if !authority.rsplit('@').take(1).flat_map(str::bytes).all(|byte| byte.is_ascii_graphic() && byte != b'%') {
+        return Err("its host must be in plain ASCII".into());
+    }
+    text.parse::<Url>().map_err(|error| error.to_string())
 }
 
 /// A dry run needs the rights of a real write, so a probe takes a name that nothing real has.

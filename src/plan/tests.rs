@@ -133,6 +133,9 @@ fn targets_are_spelt_as_in_kubectl() {
     ] {
         assert_eq!(target(spelling).unwrap(), "deployment.apps/a -n default");
     }
+    for url in ["http://A\u{e9}/", "https://a@%C3%A9A", "file://+betA\u{fffd}"] {
+        assert!(target(url).unwrap_err().contains("invalid URL"), "{url}");
+    }
     assert_eq!(target("services.v1./a").unwrap(), "service/a -n default");
     assert_eq!(target("service.serving.knative.dev/a").unwrap(), "service.serving.knative.dev/a");
     assert_eq!(target("https://user:password@a.example/b?token=c").unwrap(), "https://a.example/b");

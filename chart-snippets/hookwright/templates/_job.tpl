@@ -48,7 +48,11 @@ spec:
 {{- $labels := $own.podLabels | default dict }}
 {{- include "hookwright.overlay" (list $labels (include "hookwright.labels" $it | fromYaml)) }}
 {{- $_ := set $labels "hookwright/set" $set.name }}
-{{- $_ := set $labels "app.kubernetes.io/component" .job -}}
+{{- $_ := set $labels "app.kubernetes.io/component" .job }}
+{{- if eq .job "renew" -}}
+# The schedule is the retry. Early 1.29 servers add nulls to a podFailurePolicy, which would read as a conflict.
+backoffLimit: 0
+{{- else -}}
 backoffLimit: {{ int $own.backoffLimit }}
 podFailurePolicy:
   rules:
@@ -60,6 +64,7 @@ podFailurePolicy:
     - action: FailJob
       onExitCodes: {operator: In, values: [4]}
     {{- end }}
+{{- end }}
 template:
   metadata:
     labels:
