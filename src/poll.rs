@@ -16,7 +16,7 @@ use crate::{
 /// Keeps a wait under ten requests a second, however many targets it has.
 const PER_REQUEST: Duration = Duration::from_millis(108);
 /// Much is ready within moments, such as a new CRD, so the first pauses are shorter.
-const FIRST_PAUSES: [Duration; 3] = [Duration::from_millis(5), Duration::from_millis(20), Duration::from_millis(50)];
+const FIRST_PAUSES_MS: [u64; 7] = [5, 5, 10, 10, 15, 25, 50];
 /// How long a check may hang before a second one is tried beside it.
 const HEDGE: Duration = Duration::from_millis(400);
 const AT_ONCE: usize = 8;
@@ -118,7 +118,7 @@ async fn hedged(check: impl AsyncFn() -> Result<Status>) -> Result<Status> {
 /// Spaces rounds by the requests that they have lately been making.
 struct Pace<'a> {
     clock: &'a Clock,
-    first: std::slice::Iter<'static, Duration>,
+    first: std::slice::Iter<'static, u64>,
     requests: u32,
     interval: Duration,
     last: Instant,
@@ -128,7 +128,7 @@ impl<'a> Pace<'a> {
     fn new(clock: &'a Clock) -> Self {
         Self {
             clock,
-            first: FIRST_PAUSES.iter(),
+            first: FIRST_PAUSES_MS.iter(),
             requests: clock.requests(),
             interval: PER_REQUEST,
             last: Instant::now(),
@@ -138,7 +138,8 @@ impl<'a> Pace<'a> {
     async fn pause(&mut self) {
         let made = self.clock.requests().wrapping_sub(self.requests).clamp(1, 10);
         self.interval = (self.interval * 3 + PER_REQUEST * made) / 4;
-        tokio::time::sleep_until(self.last + self.first.next().copied().unwrap_or(self.interval)).await;
+        tokio::time::sleep_until(self.last + self.first.next().map_or(self.interval, |ms| Duration::from_millis(*ms)))
+            .await;
         (self.requests, self.last) = (self.clock.requests(), Instant::now());
     }
 }

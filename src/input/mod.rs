@@ -67,8 +67,8 @@ impl Location {
 pub struct Source {
     name: String,
     text: String,
-    /// Built only when a message needs a line.
-    outline: OnceLock<Vec<place::Outline>>,
+    /// Each document, after the number of lines before its part. Built only when a message needs a line.
+    outline: OnceLock<Vec<(u64, place::Outline)>>,
 }
 
 impl Source {
@@ -82,10 +82,10 @@ impl Source {
 
     /// Each document that is not empty, one at a time, so that a large file is never a tree all at once.
     pub fn for_each_document<'a>(&'a self, mut visit: impl FnMut(Value, Place<'a>) -> Result<()>) -> Result<()> {
-        for document in yaml::documents(&mut self.text.as_bytes()) {
-            let document: serde_saphyr::Spanned<Value> = document.map_err(|error| yaml::explain(self, &error))?;
-            if !document.value.is_null() {
-                visit(document.value, Place::document(self, document.referenced.line()))?;
+        for (before, part) in yaml::parts(&self.text) {
+            let documents = yaml::documents::<Value>(part).map_err(|error| yaml::explain(self, before, &error))?;
+            for document in documents.into_iter().filter(|document| !document.value.is_null()) {
+                visit(document.value, Place::document(self, before + document.referenced.line()))?;
             }
         }
         Ok(())

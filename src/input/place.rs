@@ -75,18 +75,21 @@ impl<'a> Place<'a> {
             return self.document;
         }
         let outline = self.source.outline.get_or_init(|| {
-            let mut text = self.source.text.as_bytes();
-            yaml::documents(&mut text).map_while(Result::ok).map(Outline::new).collect()
+            let outlines = |(before, part)| {
+                yaml::documents(part).unwrap_or_default().into_iter().map(move |node| (before, Outline::new(node)))
+            };
+            yaml::parts(&self.source.text).flat_map(outlines).collect()
         });
-        let Ok(found) = outline.binary_search_by_key(&self.document, |document| document.line) else {
+        let Ok(found) = outline.binary_search_by_key(&self.document, |(before, document)| before + document.line)
+        else {
             return self.document;
         };
-        let mut node = &outline[found];
+        let (before, mut node) = (outline[found].0, &outline[found].1);
         for step in &self.path {
             let Some((_, child)) = node.children.0.iter().find(|(key, _)| key == step) else { break };
             node = child;
         }
-        node.line
+        before + node.line
     }
 }
 

@@ -62,6 +62,18 @@ fn bad_input_is_refused_with_its_line_and_cause() {
 }
 
 #[test]
+fn a_place_in_a_later_document_has_its_line_in_the_file() {
+    let source = Source::read("in.yaml", &b"a: |\n  ---\n---- : 1\n--- # second\n\nb:\n  - c\n  - d\n"[..]).unwrap();
+    let mut places = Vec::new();
+    let visit = |_, place: Place| {
+        places.push(place.key("b").index(1).to_string());
+        Ok(())
+    };
+    source.for_each_document(visit).unwrap();
+    assert_eq!(places, ["in.yaml:1", "in.yaml:8"]);
+}
+
+#[test]
 fn a_mounted_config_map_gives_each_manifest_once_and_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let at = |name: &str| folder.path().join(name);

@@ -1,7 +1,7 @@
 //! YAML and JSON, read as kubectl reads them.
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Budget, Error, Options, UserMessageFormatter, budget::BudgetBreach};
+use serde_saphyr::{Budget, Error, Options, Spanned, UserMessageFormatter, budget::BudgetBreach};
 
 use super::Source;
 use crate::failure::Failure;
@@ -13,12 +13,26 @@ const MAX_DEPTH: usize = 100;
 /// Per document, with aliases expanded. etcd takes 1.5 MiB for one object.
 const MAX_TEXT_MIB: usize = 32;
 
-pub fn documents<'a, T: DeserializeOwned + 'a>(text: &'a mut &[u8]) -> impl Iterator<Item = Result<T, Error>> + 'a {
+/// Cuts the text before each `---`, as kubectl does, and counts the lines before each part.
+///
+/// The parser can stream documents from a reader, but it is quicker on a string.
+pub fn parts(mut rest: &str) -> impl Iterator<Item = (u64, &str)> {
+    let mut lines = 0;
+    std::iter::from_fn(move || {
+        let is_marker = |at: &usize| rest.as_bytes().get(at + 3).is_none_or(u8::is_ascii_whitespace);
+        let end = rest.match_indices("\n---").map(|(at, _)| at + 1).find(is_marker).unwrap_or(rest.len());
+        let (before, part) = (lines, rest.split_at(end).0);
+        rest = rest.split_at(end).1;
+        lines += part.matches('\n').count() as u64;
+        (!part.is_empty()).then_some((before, part))
+    })
+}
+
+pub fn documents<T: DeserializeOwned>(part: &str) -> Result<Vec<Spanned<T>>, Error> {
     let mut budget = Budget::default();
     budget.max_nodes = MAX_NODES;
     budget.max_depth = MAX_DEPTH;
     budget.max_total_scalar_bytes = MAX_TEXT_MIB << 20;
-    budget.max_documents = usize::MAX;
     // One anchor used by a thousand identities is ordinary. The limits above bound the expansion.
     budget.enforce_alias_anchor_ratio = false;
 
@@ -27,14 +41,14 @@ pub fn documents<'a, T: DeserializeOwned + 'a>(text: &'a mut &[u8]) -> impl Iter
     options.legacy_octal_numbers = true;
     // A snippet quotes the input, which may be a Secret.
     options.with_snippet = false;
-    serde_saphyr::read_with_options(text, options)
+    serde_saphyr::from_multiple_with_options(part, options)
 }
 
-pub fn explain(source: &Source, error: &Error) -> Failure {
-    let line = error.location().map_or(1, |location| location.line().max(1));
+pub fn explain(source: &Source, lines_before: u64, error: &Error) -> Failure {
+    let line = lines_before + error.location().map_or(1, |location| location.line().max(1));
     let past = |limit: String| source.fail(line, format!("is past the limit of {limit}"), "split or simplify it");
     match error {
-        Error::AliasError { error, .. } => explain(source, error),
+        Error::AliasError { error, .. } => explain(source, lines_before, error),
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } | Error::AliasReplayStackDepthExceeded { .. } => {
             past(format!("{MAX_DEPTH} levels of nesting"))
         }
