@@ -131,7 +131,7 @@ pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result
     let mut inject = Vec::new();
     for (resource, name, _) in named.into_iter().filter(|(_, name, is_on)| *is_on && !name.is_empty()) {
         let name: Name = name.parse().map_err(|error| Failure::usage(&resource.kind, error, "correct the name"))?;
-        inject.push(Injection { object: ObjectRef::cluster_wide(resource, name), key: None });
+        inject.push(Injection { object: ObjectRef::cluster_wide(resource, name), key: None, is_deferred: false });
     }
     if inject.is_empty() {
         let remedy = "pass --webhook-name with --patch-validating or --patch-mutating, or --apiservice-name";
@@ -155,7 +155,7 @@ pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result
         absent: Absent::Fail,
         avoids_patch: arguments.patch_mode == PatchMode::Update,
         enforces_tls: true,
-        is_pre: false,
+        ..Options::POST
     };
     certs::reconcile(run, std::slice::from_ref(&certificate), options).await?;
     for target in certificate.inject.iter().filter(|_| arguments.patch_failure_policy == FailurePolicy::Fail) {
@@ -164,7 +164,7 @@ pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result
     Ok(())
 }
 
-async fn fail_closed(run: &Run, object: &ObjectRef, options: Options) -> Result<()> {
+async fn fail_closed(run: &Run, object: &ObjectRef, options: Options<'_>) -> Result<()> {
     while let Some(live) = run.cluster.get(object, Extent::Whole).await? {
         let open = live["webhooks"].items().iter().enumerate().filter(|(_, entry)| entry["failurePolicy"] != "Fail");
         let close =

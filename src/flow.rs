@@ -34,20 +34,25 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
 }
 
 async fn post(run: &Run, plan: &Plan) -> Result<()> {
-    renew(run, plan).await?;
+    certs::reconcile(run, &plan.certificates, certs::Options::POST).await?;
     crds::migrate(run, plan).await?;
     for (index, stage) in plan.stages.iter().enumerate() {
         run.clock().enter(format_args!("stage {}, wait", index + 1));
-        wait::all(run, &stage.wait).await?;
+        let due: Vec<_> = plan.deferred_targets().filter(|it| stage.wait.iter().any(|wait| wait.is_on(it))).collect();
+        certs::inject_during(run, &plan.certificates, &due, Box::pin(wait::all(run, &stage.wait))).await?;
         run.clock().enter(format_args!("stage {}, apply", index + 1));
         apply::stage(run, plan, index, &stage.apply).await?;
+    }
+    if plan.deferred_targets().next().is_some() {
+        renew(run, plan).await?;
     }
     apply::prune(run, plan).await
 }
 
-/// The certificates of `post`, alone.
+/// The certificates alone, with every target, deferred or not.
 pub async fn renew(run: &Run, plan: &Plan) -> Result<()> {
-    certs::reconcile(run, &plan.certificates, certs::Options::POST).await.map(drop)
+    let options = certs::Options { due: certs::Due::All, ..certs::Options::POST };
+    certs::reconcile(run, &plan.certificates, options).await.map(drop)
 }
 
 /// What a ServiceAccount is to be allowed to run.

@@ -20,6 +20,14 @@ hooks: true
 
 # From here to `jobs`, each key is a default for every Job.
 
+# On the Job itself. Argo CD's sync wave is an annotation.
+labels: {}
+annotations: {}
+# Orders a hook among the chart's other hooks. Its ServiceAccount, RBAC and plan get 10 less.
+hookWeight: 0
+# Asks Helm to print each hook's log. That crashes Flux's helm-controller 1.4 and later, so never set it
+# in a HelmRelease or as a published chart's default. It has no effect on a cluster that has Flux.
+hookLogs: false
 # Restricted Pod Security, with no fixed UID. `enabled: false` leaves a context out.
 podSecurityContext:
   runAsNonRoot: true
@@ -61,7 +69,8 @@ extraVolumeMounts: []
 jobs:
   pre: {}
   post:
-    # hook, job or argocd. Use one of the last two if a pod cannot become ready without what the plan applies.
+    # hook, job or argocd. Use job if a pod cannot become ready without what the plan applies.
+    # Under Argo CD use argocd, which also turns cleanup off.
     mode: hook
   cleanup:
     enabled: false

@@ -11,9 +11,11 @@ declare -rx E2E_DIR=${E2E_DIR:-${TMPDIR:-/tmp}/hookwright-cluster}
 declare -r KUBERNETES_ENV=$CACHE/kubernetes-$E2E_KUBERNETES
 declare -r COMMON_ENV=$CACHE/common-1
 declare -r HELM3_ENV=$CACHE/helm-3.19.0
+declare -r DNS_ENV=$CACHE/coredns-1.8.4
+declare -r CRANE_ENV=$CACHE/crane-1
 declare -r LINT_ENV=$CACHE/lint-1
 declare -rx E2E_HELM3=$HELM3_ENV/bin/helm E2E_HELM4=$COMMON_ENV/bin/helm
-export PATH=$KUBERNETES_ENV/bin:$COMMON_ENV/bin:$LINT_ENV/bin:$PATH:/usr/sbin:/sbin
+export PATH=$KUBERNETES_ENV/bin:$COMMON_ENV/bin:$DNS_ENV/bin:$CRANE_ENV/bin:$LINT_ENV/bin:$PATH:/usr/sbin:/sbin
 
 # Nothing here may ever reach the caller's own cluster.
 export KUBECONFIG=$E2E_DIR/kubeconfig
@@ -61,6 +63,12 @@ build_binaries() {
   cargo build --locked --profile "$profile" --bin hookwright
   cargo build --locked --example standin
   declare -gx E2E_BINARY=$E2E_BUILD/${profile/#dev/debug}/hookwright
+}
+
+# Prints the path of the named test program.
+build_tests() {
+  cargo test --locked --test "$1" --no-run --message-format json-render-diagnostics |
+    sed -n 's/.*"executable":"\([^"]*\/'"$1"'-[^"]*\)".*/\1/p'
 }
 
 # The cluster has both images, and ends with the calling script.

@@ -1,6 +1,8 @@
 //! Stand-ins for the servers that the test cluster cannot have. Each listens on port 9443 once it is ready.
 //!
-//! - `spire CONFIGURATION HOST SECONDS`: starts late, mints its own certificate and writes its own `caBundle`
+//! - `spire CONFIGURATION HOST SECONDS [BUNDLE]`: checks its upstream CA, starts late, mints its own certificate
+//!   and writes its own `caBundle`
+//! - `delete PATH [--ignore-not-found]`: as kubectl, it fails if the object is not there
 //! - `await-identity NAME`: is ready only once that ClusterSPIFFEID exists
 //! - `webhook CERT KEY`: serves the files' certificate, as it was at start
 //! - `cert-manager CONFIGURATION HOST`: has a webhook like SPIRE's, and serves CA Issuers and their Certificates
@@ -34,10 +36,15 @@ async fn main() -> Result {
             listen(None)?;
             std::future::pending().await
         }
-        ["spire", configuration, host, seconds] => {
-            for file in ["tls.crt", "tls.key", "bundle.crt"] {
-                fs::read(format!("/upstream-ca/{file}"))?;
-            }
+        ["delete", path, ref flags @ ..] => match Api::new()?.send("DELETE", path, &Value::Null).await {
+            Err(error) if flags == ["--ignore-not-found"] && error.to_string().contains("not found") => Ok(()),
+            result => result.map(drop),
+        },
+        ["spire", configuration, host, seconds, ref bundle @ ..] => {
+            let read = |file: &str| fs::read(format!("/upstream-ca/{file}"));
+            read("tls.key")?;
+            // Without a bundle, SPIRE takes only a root.
+            check_chain(&read("tls.crt")?, &read(bundle.first().unwrap_or(&"tls.crt"))?)?;
             tokio::time::sleep(Duration::from_secs(seconds.parse()?)).await;
             control(configuration, host, false).await
         }
@@ -64,6 +71,14 @@ async fn control(configuration: &str, host: &str, issues: bool) -> Result {
         }
         tokio::time::sleep(TICK).await;
     }
+}
+
+/// Fails unless the first certificate of `roots` signed the last one of `chain`.
+fn check_chain(chain: &[u8], roots: &[u8]) -> Result {
+    let (chain, root) = (pem::parse_many(chain)?, pem::parse(roots)?);
+    let (_, top) = x509_parser::parse_x509_certificate(chain.last().ok_or("no certificate")?.contents())?;
+    let (_, root) = x509_parser::parse_x509_certificate(root.contents())?;
+    Ok(top.verify_signature(Some(root.public_key()))?)
 }
 
 fn armour(label: &str, der: &[u8]) -> Vec<u8> {
@@ -141,10 +156,14 @@ impl Api {
 }
 
 fn issue(certificate: &Value, ca: &Value) -> Result<Value> {
-    let [ca_cert, ca_key] = ["tls.crt", "tls.key"].map(|key| BASE64_STANDARD.decode(text(&ca["data"][key])));
+    let [roots, ca_cert, ca_key] =
+        ["ca.crt", "tls.crt", "tls.key"].map(|key| BASE64_STANDARD.decode(text(&ca["data"][key])));
+    // cert-manager appends only the first certificate of `ca.crt` to the chain, and gives up if that breaks it.
+    let ca_cert = ca_cert?;
+    check_chain(&ca_cert, &roots?)?;
     let ca_key = KeyPair::try_from(&PrivateKeyDer::from_pem_slice(&ca_key?)?)?;
-    let issuer = Issuer::from_ca_cert_der(&CertificateDer::from_pem_slice(&ca_cert?)?, ca_key)?;
-    let (spec, key) = (&certificate["spec"], KeyPair::generate()?);
+    let issuer = Issuer::from_ca_cert_der(&CertificateDer::from_pem_slice(&ca_cert)?, ca_key)?;
+    let (spec, key) = (&certificate["spec"], KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?);
     let names: Vec<String> = serde_json::from_value(spec["dnsNames"].clone())?;
     let mut params = CertificateParams::new(names.clone())?;
     params.distinguished_name.push(DnType::CommonName, names.first().ok_or("no name")?);

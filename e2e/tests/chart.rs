@@ -244,7 +244,10 @@ fn the_packaged_chart_installs_under_a_long_name_an_alias_and_without_hooks() {
     let plain = Helm::V4.template(&world, &format!("{name} parent --set firstHooks.plan=null"));
     assert!(plain.iter().any(|it| it["kind"] == "Job") && !plain.iter().any(helm::is_hook));
 
-    Helm::V4.run(&world, &format!("install {name} parent --wait --wait-for-jobs")).ok().says("configmap/a created");
+    Helm::V4
+        .run(&world, &format!("install {name} parent --wait --wait-for-jobs --set firstHooks.hookLogs=true"))
+        .ok()
+        .says("configmap/a created");
     assert_eq!(world.get("configmaps/a")["data"]["a"], "{{ .TrustDomain }} $(HOME) $$");
     assert!(world.has("secrets/tls") && world.has("secrets/plain"));
 }

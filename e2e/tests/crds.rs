@@ -237,7 +237,7 @@ fn objects_that_move_from_templates_into_the_plan_survive_upgrade_rollback_and_u
                 ("values.yaml", &values("name: a")),
             ],
         );
-        helm.run(&world, "upgrade app new --reset-values").ok();
+        helm.run(&world, "upgrade app new --reset-values --set hookwright.hookLogs=true").ok();
         assert_eq!((uids(), world.secret("ca", "tls.key")), before);
 
         // A rollback to a CRD that would drop a field in use, and that has one which the live one lacks.

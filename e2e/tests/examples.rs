@@ -8,6 +8,9 @@ use crate::support::{
 };
 
 const TEMPLATE: &str = "spiffe://{{ .TrustDomain }}/ns/{{ .PodMeta.Namespace }}/sa/{{ .PodSpec.ServiceAccountName }}";
+/// SPIRE with a post hook, which works only without the OIDC provider, and with the hooks' logs.
+const AS_HOOK: &str =
+    "--set hookwright.jobs.post.mode=hook,hookwright.hookLogs=true,spire.spiffe-oidc-discovery-provider.enabled=false";
 const TENANT: &str = "/apis/operator.example.com/v2/tenants/default";
 
 /// The release is named after its chart.
@@ -94,8 +97,8 @@ fn spire_installs_with_its_server_late_upgrades_rolls_back_and_uninstalls() {
     for helm in Helm::BOTH {
         let world = helm.world("spire");
         let (_turn, release) = (SPIRE.take(&world), Release::new(helm, &world, "spire"));
-        let (late, hook) =
-            ("--set spire.standIn.delay=20", "validatingwebhookconfigurations/$NS-spire-controller-manager-webhook");
+        let late = &format!("{AS_HOOK},spire.standIn.delay=20");
+        let hook = "validatingwebhookconfigurations/$NS-spire-controller-manager-webhook";
         release.up(late).says("waiting for statefulset.apps/spire-server").says("-spire-default created");
         let identity = |key: &str| world.get(&format!("clusterspiffeids/$NS-spire-{key}"))["spec"].clone();
         assert_eq!(identity("default")["spiffeIDTemplate"], TEMPLATE);
@@ -132,7 +135,9 @@ fn a_dead_spire_webhook_that_fails_open_is_named_and_nothing_is_applied() {
     const HOOK: &str = "validatingwebhookconfiguration/$NS-spire-controller-manager-webhook";
     let world = World::new("spire-dead");
     let (_turn, release) = (SPIRE.take(&world), Release::new(Helm::V4, &world, "spire"));
-    release.up("--set spire.standIn.failurePolicy=Ignore");
+    let open =
+        format!("{AS_HOOK},spire.spire-server.controllerManager.validatingWebhookConfiguration.failurePolicy=Ignore");
+    release.up(&open);
     let plan = "stages: [{wait: [validatingwebhookconfiguration/$NS-spire-controller-manager-webhook], apply: [
         {apiVersion: spire.spiffe.io/v1alpha1, kind: ClusterSPIFFEID, metadata: {name: late}, spec: {spiffeIDTemplate: ''}}]}]";
     world.hookwright("run", plan).exits(3).says("empty SPIFFEID template");
@@ -147,7 +152,7 @@ fn a_dead_spire_webhook_that_fails_open_is_named_and_nothing_is_applied() {
     assert!(!world.has("clusterspiffeids/late"));
 
     // The same through Helm: the Job is not retried, its log is shown, and its pod stays.
-    let flags = "--set spire.standIn.failurePolicy=Ignore,spire.standIn.delay=600,hookwright.jobs.post.timeout=3s";
+    let flags = format!("{open},spire.standIn.delay=600,hookwright.jobs.post.timeout=3s");
     Helm::V4
         .run(&world, &format!("upgrade spire spire --force-conflicts {flags}"))
         .exits(1)
@@ -160,20 +165,44 @@ fn a_dead_spire_webhook_that_fails_open_is_named_and_nothing_is_applied() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn a_pod_that_needs_its_identity_installs_under_wait_in_job_mode_and_upgrades_twice() {
+fn spires_production_layout_is_removable_if_pre_fails_and_then_installs_under_wait() {
     for helm in Helm::BOTH {
-        let world = helm.world("spire-job");
+        let world = helm.world("spire-mgmt");
         let (_turn, release) = (SPIRE.take(&world), Release::new(helm, &world, "spire"));
-        let flags = "--wait --wait-for-jobs --set spire.standIn.oidcProvider=true,hookwright.jobs.post.mode=job";
-        for path in ["one", "one", "two"] {
-            release.up(&format!("{flags},spiffeIDTemplate=spiffe://example.org/{path}"));
-            assert_eq!(
-                world.get("clusterspiffeids/$NS-spire-default")["spec"]["spiffeIDTemplate"],
-                format!("spiffe://example.org/{path}")
-            );
+        world.file(
+            "production.yaml",
+            "global: {spire: {recommendations: {enabled: true}, namespaces: {create: true, server: {name: $NS-server}, system: {name: $NS-system}}}}",
+        );
+        let flags = |path: &str| {
+            format!("-f production.yaml --wait --wait-for-jobs --set spiffeIDTemplate=spiffe://example.org{path}")
+        };
+        helm.run(&world, &format!("install spire spire {}", flags(""))).exits(1);
+        world
+            .tool(
+                "sh",
+                &world
+                    .file("logs", &helm::snippet("docs/chart.md", "kubectl logs").replace("NAMESPACE", "$NS"))
+                    .display()
+                    .to_string(),
+            )
+            .says("needs a path");
+        release.helm("uninstall", "--timeout 1m");
+
+        for path in ["/one", "/one", "/two"] {
+            release.up(&flags(path));
+            let template = &world.get("clusterspiffeids/$NS-spire-default")["spec"]["spiffeIDTemplate"];
+            assert_eq!(*template, format!("spiffe://example.org{path}"));
         }
-        assert_eq!(world.get("deployments/spire-oidc-discovery-provider")["status"]["readyReplicas"], 1);
+        let provider = world.get("/apis/apps/v1/namespaces/$NS-server/deployments/spire-oidc-discovery-provider");
+        assert_eq!(provider["status"]["readyReplicas"], 1);
+        release.assert_least_rights("-f production.yaml", &["post", "cleanup"]);
         release.uninstall();
+        let labels = &world.get("namespaces/$NS-server")["metadata"]["labels"];
+        assert_eq!(labels["pod-security.kubernetes.io/enforce"], "restricted");
+        assert!(
+            world.has("/api/v1/namespaces/$NS-server/secrets/spire-upstream-ca"),
+            "the CA's key outlives the release"
+        );
     }
 }
 
@@ -206,7 +235,7 @@ fn the_operator_goes_through_its_life_with_no_conflict_and_to_cert_manager_and_b
             helm.run(&world, &format!("install cm {}/examples/umbrella/charts/cert-manager --wait", helm::CHARTS)).ok();
             let before = world.get(hooks[0]);
             release
-                .up("--set certManager.enabled=true,defaultTenant.owner=a")
+                .up("--set certManager.enabled=true,defaultTenant.owner=a,hookwright.hookLogs=true")
                 .says("secret/operator-tls-cert-manager unchanged");
             release.up("--set certManager.enabled=false");
             assert_eq!(world.get(hooks[0]), before, "one CA is trusted throughout");

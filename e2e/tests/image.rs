@@ -1,6 +1,6 @@
 //! The image that the Dockerfile builds, run without Helm.
 
-use std::net::{TcpListener, UdpSocket};
+use std::net::TcpListener;
 
 use crate::support::{
     Value, World, documents, eventually,
@@ -84,23 +84,6 @@ fn sigterm_ends_it_as_pid_1_and_a_failure_fills_the_termination_log() {
     }
 }
 
-/// Answers every A query with the node's address, and any other with nothing.
-fn serve_dns() {
-    let socket = UdpSocket::bind("10.244.0.1:53").unwrap();
-    std::thread::spawn(move || {
-        let mut buffer = [0; 512];
-        while let Ok((length, peer)) = socket.recv_from(&mut buffer) {
-            let mut reply = buffer[..length].to_vec();
-            reply[2..4].copy_from_slice(&[0x81, 0x80]);
-            if reply.ends_with(&[0, 1, 0, 1]) {
-                reply[7] = 1;
-                reply.extend([0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4, 10, 244, 0, 1]);
-            }
-            socket.send_to(&reply, peer).unwrap();
-        }
-    });
-}
-
 #[test]
 #[ignore = "needs the test cluster"]
 fn the_empty_image_looks_a_name_up_and_speaks_plain_http() {
@@ -108,12 +91,12 @@ fn the_empty_image_looks_a_name_up_and_speaks_plain_http() {
     let port = listener.local_addr().unwrap().port();
     let mut statuses = [503, 404].into_iter();
     proxy::start_on(listener, move |_| Harm::Reply(statuses.next().unwrap_or(204), "", String::new()));
-    serve_dns();
-    pod(
-        &world,
-        "lookup",
-        &format!("wait, 'http://server.test:{port}/', --timeout=30s"),
-        "dnsPolicy: None, dnsConfig: {nameservers: [10.244.0.1]},",
+    // With no cluster IP, its name stands for the node's own address.
+    world.apply(
+        "{apiVersion: v1, kind: Service, metadata: {name: server}, spec: {clusterIP: None}}\n---\n\
+         {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: server, labels: {kubernetes.io/service-name: server}},
+           addressType: IPv4, ports: [{port: 80}], endpoints: [{addresses: [10.244.0.1]}]}",
     );
+    pod(&world, "lookup", &format!("wait, 'http://server:{port}/', --timeout=90s"), "");
     assert_eq!(ended(&world, "lookup")["exitCode"], json!(0));
 }

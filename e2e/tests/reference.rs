@@ -64,7 +64,7 @@ fn spire_0_3_moves_from_templates_to_the_plan_upgrades_and_rolls_back_with_every
             &[("templates/plan.yaml", render), ("values.yaml", &format!("plan: {{name: app, {stages}}}"))],
         );
         world.tool("cp", &format!("-r --no-preserve=mode {old} after/old")).ok();
-        helm.run(&world, "upgrade app after --set plan.crds.paths={old}").ok();
+        helm.run(&world, "upgrade app after --set plan.crds.paths={old},hookwright.hookLogs=true").ok();
         helm.run(&world, "upgrade app after --set plan.crds.embedded=true").ok();
         world.converge("crds: {embedded: true}").never_says("configured");
 
@@ -92,7 +92,10 @@ fn the_prometheus_crds_install_from_a_subcharts_files_and_an_edit_is_repaired() 
     ];
     helm::parent(&world, "parent", &files);
     world.tool("cp", &format!("-r --no-preserve=mode {folder} parent/charts/crds/files")).ok();
-    Helm::V4.run(&world, "install app parent").ok().says("prometheuses.monitoring.coreos.com created");
+    Helm::V4
+        .run(&world, "install app parent --set hookwright.hookLogs=true")
+        .ok()
+        .says("prometheuses.monitoring.coreos.com created");
     Helm::V3.run(&world, "upgrade app parent").ok().says("prometheuses.monitoring.coreos.com unchanged");
     let served = world.get("/apis/monitoring.coreos.com/v1")["resources"].clone();
     assert!(items(&served).iter().any(|it| it["name"] == "thanosrulers"));

@@ -57,6 +57,27 @@ fn no_request_fails_through_a_leaf_renewal_and_a_ca_rotation() {
 
 #[test]
 #[ignore = "needs the test cluster"]
+fn the_root_in_use_comes_first_in_ca_crt_even_where_an_earlier_release_left_it_second() {
+    let world = World::new("anchor-order");
+    let plan = |rotation| {
+        format!(
+            "certificates: [{{secret: ca, isCA: true, rotation: {rotation}}}, {{secret: mid, isCA: true, issuer: ca}}]"
+        )
+    };
+    world.converge(&plan("a"));
+    let old = world.secret("ca", "tls.crt");
+    world.converge(&plan("b"));
+    let new = world.secret("ca", "tls.crt");
+    for name in ["ca", "mid"] {
+        assert_eq!(world.secret(name, "ca.crt"), format!("{new}{old}"));
+        fixtures::put_secret(&world, name, &[("ca.crt", &format!("{old}{new}"))]);
+        world.converge(&plan("b")).never_says("issuing");
+        assert_eq!(world.secret(name, "ca.crt"), format!("{new}{old}"));
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
 fn no_request_fails_through_the_first_reissue_of_a_certgen_secret_and_a_handover() {
     let (world, webhook) = serving("handover", CERTGEN_KEYS);
     Foreign::new(&world, "ec", "IP:127.0.0.1").store(&world, "tls", CERTGEN_KEYS);

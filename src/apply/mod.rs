@@ -98,9 +98,10 @@ async fn one(
     if let Some(owner) = &owner {
         *body.at(&["metadata", "annotations", marks::INVENTORY]) = owner.as_str().into();
     }
-    let write = Write::new(Action::Apply(body), Guard::None);
     let stored = loop {
         let live = wait::past_deletion(run, object).await?;
+        marks::keep_argo_cd_options(body.at(&["metadata"]), live.as_ref());
+        let write = Write::new(Action::Apply(body.clone()), Guard::None);
         if let Some(live) = live {
             if object.resource.is(&kinds::SECRET) && marks::is_cert_managers(&live) {
                 run.report.record(object, Outcome::Kept);
@@ -120,7 +121,7 @@ async fn one(
         {
             inventory::unpin(run, at, object).await?;
         }
-        if let Attempt::Done(stored) = run.write(object, write.clone()).await? {
+        if let Attempt::Done(stored) = run.write(object, write).await? {
             break stored;
         }
     };

@@ -111,6 +111,9 @@ impl SecretChange {
         if let Some(pair) = &current {
             put(pair, &wanted.keys.cert, &wanted.keys.key)?;
         }
+        if let Some(pair) = current.as_ref().or(stored.pair.as_ref().ok()) {
+            trust = trust.anchor_first(&pair.chain());
+        }
         if let Some(pair) = current.filter(|_| self.material != Material::Recode) {
             state.issued = Some(pair.cert.fingerprint.clone());
             for key in

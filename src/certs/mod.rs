@@ -31,14 +31,17 @@ use crate::{
 
 use change::Change;
 use judge::Times;
+pub use snapshot::Due;
 use snapshot::Snapshot;
 
 /// Far more rounds than any rotation has. Past it, something undoes our writes as we make them.
 const MAX_ROUNDS: usize = 100;
+const REINJECT_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-pub struct Options {
+pub struct Options<'a> {
     pub absent: Absent,
+    pub due: Due<'a>,
     /// Writes with POST and PUT, for the RBAC that charts give kube-webhook-certgen.
     pub avoids_patch: bool,
     /// Also turns an APIService's `insecureSkipTLSVerify` off, as certgen does. The server allows no bundle beside it.
@@ -54,37 +57,42 @@ pub enum Absent {
     Fail,
 }
 
-impl Options {
+impl Options<'_> {
     pub const PRE: Self = Self { absent: Absent::Skip, is_pre: true, ..Self::POST };
-    pub const POST: Self = Self { absent: Absent::Await, avoids_patch: false, enforces_tls: false, is_pre: false };
+    pub const POST: Self =
+        Self { absent: Absent::Await, due: Due::NONE, avoids_patch: false, enforces_tls: false, is_pre: false };
 }
 
 /// Returns the bundles for the CRDs among the targets, as read back from the Secrets.
-pub async fn reconcile(run: &Run, plan: &[Certificate], options: Options) -> Result<Bundles> {
+pub async fn reconcile(run: &Run, plan: &[Certificate], options: Options<'_>) -> Result<Bundles> {
     run.clock().enter("certificates");
-    let mut reconciler =
-        Reconciler { run, seen: Snapshot::new(plan, options.is_pre), options, skipped: Duration::ZERO };
-    reconciler.read().await?;
-    let mut rounds = 0;
+    let mut reconciler = Reconciler::new(run, plan, options);
+    reconciler.converge().await?;
+    Ok(reconciler.crd_bundles())
+}
+
+/// Injects the deferred targets that are `due`, once they exist, and then runs `wait`.
+///
+/// The controller that makes such a target may add an entry to it, or make it anew, while `wait`
+/// is waiting for every entry to have a CA. So they are injected again whenever they change.
+pub async fn inject_during(
+    run: &Run,
+    plan: &[Certificate],
+    due: &[&ObjectRef],
+    wait: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    if due.is_empty() {
+        return wait.await;
+    }
+    let mut reconciler = Reconciler::new(run, plan, Options { due: Due::Only(due), ..Options::POST });
+    reconciler.converge().await?;
+    let mut wait = std::pin::pin!(wait);
     loop {
-        let round =
-            rotation::decide(&reconciler.seen, Times { started: run.clock().started_at, now: reconciler.now() })?;
-        round.warnings.iter().for_each(|(object, warning)| run.report.warn(object, warning));
-        if !round.changes.is_empty() {
-            rounds += 1;
-            reconciler.write(round.changes, rounds).await?;
-        } else if !round.settling.is_empty() {
-            reconciler.settle(&round.settling).await?;
-        } else if round.awaited.is_empty() || options.absent == Absent::Skip {
-            return Ok(reconciler.crd_bundles());
-        } else if run.cluster.is_preview() {
-            round
-                .awaited
-                .iter()
-                .for_each(|(object, why)| run.report.explain(object, format!("a run would wait: {why}")));
-            return Ok(reconciler.crd_bundles());
-        } else {
-            reconciler.await_any(&round.awaited).await?;
+        if let Ok(result) = tokio::time::timeout(REINJECT_EVERY, &mut wait).await {
+            return result;
+        }
+        if reconciler.has_any_changed(due).await? {
+            reconciler.converge().await?;
         }
     }
 }
@@ -106,12 +114,41 @@ pub fn rights(plan: &[Certificate], rights: &mut Rights) {
 struct Reconciler<'a> {
     run: &'a Run,
     seen: Snapshot<'a>,
-    options: Options,
+    options: Options<'a>,
     /// The time that a preview has jumped over instead of waiting.
     skipped: Duration,
 }
 
-impl Reconciler<'_> {
+impl<'a> Reconciler<'a> {
+    fn new(run: &'a Run, plan: &'a [Certificate], options: Options<'a>) -> Self {
+        Self { run, seen: Snapshot::new(plan, options.is_pre, options.due), options, skipped: Duration::ZERO }
+    }
+
+    async fn converge(&mut self) -> Result<()> {
+        let run = self.run;
+        self.read().await?;
+        let mut rounds = 0;
+        loop {
+            let round = rotation::decide(&self.seen, Times { started: run.clock().started_at, now: self.now() })?;
+            round.warnings.iter().for_each(|(object, warning)| run.report.warn(object, warning));
+            if !round.changes.is_empty() {
+                rounds += 1;
+                self.write(round.changes, rounds).await?;
+            } else if !round.settling.is_empty() {
+                self.settle(&round.settling).await?;
+            } else if round.awaited.is_empty() || self.options.absent == Absent::Skip {
+                return Ok(());
+            } else if run.cluster.is_preview() {
+                for (object, why) in &round.awaited {
+                    run.report.explain(object, format!("a run would wait: {why}"));
+                }
+                return Ok(());
+            } else {
+                self.await_any(&round.awaited).await?;
+            }
+        }
+    }
+
     fn now(&self) -> Timestamp {
         issue::later(Timestamp::now(), self.skipped)
     }
@@ -200,25 +237,44 @@ impl Reconciler<'_> {
 
     /// Waits until any of the awaited objects changes, then reads everything again.
     async fn await_any(&mut self, awaited: &[(ObjectRef, String)]) -> Result<()> {
-        let remedy = "see that the chart, or whatever else should make it, does so; or correct its name";
+        let mut remedy = "see that the chart, or whatever else should make it, does so; or correct its name".to_owned();
         if self.options.absent == Absent::Fail {
             let findings = awaited.iter().map(|(object, why)| Finding::new(object, why));
             return Err(Failure::new(Class::Refused, findings.collect(), remedy));
         }
-        let (cluster, has_changed) = (self.run.cluster.with(Patience::Polling), Cell::new(false));
+        let could_be_deferred = |target: &target::Target| {
+            target.live.is_none() && !target.at.is_deferred && awaited.iter().any(|(it, _)| *it == target.at.object)
+        };
+        if self.seen.targets.iter().any(could_be_deferred) {
+            remedy += ". If it appears only after a stage has run, give its `inject` entry `deferred: true`";
+        }
+        let has_changed = Cell::new(false);
         let check = async |object: &&ObjectRef| {
-            if !has_changed.get() {
-                let live = cluster.get(object, Extent::Metadata).await?;
-                if live.as_ref().map(Object::resource_version) != self.seen.live(object).map(Object::resource_version) {
-                    has_changed.set(true);
-                }
+            if !has_changed.get() && self.has_changed(object).await? {
+                has_changed.set(true);
             }
             let why = awaited.iter().find(|(it, _)| it == *object).filter(|_| !has_changed.get());
             Ok(why.map_or(Status::Moot, |(_, why)| Status::pending(why)))
         };
         let objects: Vec<_> = awaited.iter().map(|(object, _)| object).collect();
-        until_ready(self.run.clock(), &objects, check, remedy).await?;
+        until_ready(self.run.clock(), &objects, check, &remedy).await?;
         self.read().await
+    }
+
+    async fn has_changed(&self, object: &ObjectRef) -> Result<bool> {
+        let live = self.run.cluster.with(Patience::Polling).get(object, Extent::Metadata).await?;
+        Ok(live.as_ref().map(Object::resource_version) != self.seen.live(object).map(Object::resource_version))
+    }
+
+    /// A read that fails for a passing reason counts as no change, since the caller asks again.
+    async fn has_any_changed(&self, objects: &[&ObjectRef]) -> Result<bool> {
+        for object in objects {
+            match self.has_changed(object).await {
+                Ok(false) | Err(Failure { class: Class::Deadline, .. }) => {}
+                result => return result,
+            }
+        }
+        Ok(false)
     }
 
     fn crd_bundles(&self) -> Bundles {

@@ -76,6 +76,7 @@ impl Decider<'_> {
     fn target(&self, target: &Target, round: &mut Round) -> Result<()> {
         let object = &target.at.object;
         match &target.live {
+            None if target.may_be_missing => return Ok(()),
             Some(live) if spire::is_its_webhook(live) => {
                 return Err(Failure::refused(
                     object,
@@ -256,7 +257,8 @@ impl Decider<'_> {
         }
         let is_same =
             change.material == Material::Keep && change.state == stored.state && change.trust.is_same(&stored.listed);
-        (!is_same).then_some(change)
+        let is_in_order = !stored.is_ours || stored.anchor().is_none_or(|anchor| stored.listed.first() == Some(anchor));
+        (!is_same || !is_in_order).then_some(change)
     }
 
     /// Whether no server can still be on this certificate's old CA.

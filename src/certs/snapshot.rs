@@ -14,6 +14,24 @@ use crate::{
     plan::Certificate,
 };
 
+/// The deferred targets that must exist by now.
+#[derive(Clone, Copy)]
+pub enum Due<'a> {
+    Only(&'a [&'a ObjectRef]),
+    All,
+}
+
+impl Due<'_> {
+    pub const NONE: Self = Self::Only(&[]);
+
+    fn includes(self, target: &ObjectRef) -> bool {
+        match self {
+            Self::Only(targets) => targets.contains(&target),
+            Self::All => true,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Snapshot<'a> {
     pub plan: &'a [Certificate],
@@ -31,11 +49,13 @@ pub struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub fn new(plan: &'a [Certificate], is_pre: bool) -> Self {
+    pub fn new(plan: &'a [Certificate], is_pre: bool, due: Due) -> Self {
         let mut targets = BTreeMap::new();
         for (index, certificate) in plan.iter().enumerate() {
             for at in &certificate.inject {
-                targets.entry(at).or_insert_with(|| Target::new(at.clone())).owners.push(index);
+                let target = targets.entry((&at.object, &at.key)).or_insert_with(|| Target::new(at.clone()));
+                target.owners.push(index);
+                target.may_be_missing &= at.is_deferred && !due.includes(&at.object);
             }
         }
         let workloads = plan.iter().filter_map(Certificate::managed).flat_map(|managed| &managed.restart);

@@ -24,13 +24,15 @@ pub struct Target {
     pub at: Injection,
     /// The certificates that are injected here, by index.
     pub owners: Vec<usize>,
+    /// Deferred, and not yet due: this run neither waits for it nor makes it.
+    pub may_be_missing: bool,
     pub live: Option<Object>,
     pub slots: Vec<Slot>,
 }
 
 impl Target {
     pub fn new(at: Injection) -> Self {
-        Self { at, owners: Vec::new(), live: None, slots: Vec::new() }
+        Self { at, owners: Vec::new(), may_be_missing: true, live: None, slots: Vec::new() }
     }
 
     pub fn absorb(&mut self, live: Option<Object>) {

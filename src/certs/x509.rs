@@ -179,6 +179,14 @@ impl Bundle {
         self.covers(other) && other.covers(self)
     }
 
+    /// The same certificates, with the anchor of `chain` first.
+    ///
+    /// cert-manager's CA Issuer appends only the first certificate of `ca.crt` to its chain, and signs
+    /// nothing if that one does not fit.
+    pub fn anchor_first(&self, chain: &[Cert]) -> Self {
+        self.anchor_of(chain).into_iter().chain(self.iter()).cloned().collect()
+    }
+
     /// The member of this bundle that a served chain, leaf first, verifies against.
     pub fn anchor_of(&self, chain: &[Cert]) -> Option<&Cert> {
         let linked = 1 + chain.windows(2).take_while(|pair| pair[1].is_ca && pair[0].is_issued_by(&pair[1])).count();

@@ -49,7 +49,7 @@ pub enum Command {
     /// Renew and inject a plan's certificates, and do nothing else
     Renew(PlanArgs),
     /// Remove what a plan's stages applied, last stage first
-    Cleanup(PlanArgs),
+    Cleanup(CleanupArgs),
     /// Print the least roles and bindings that a plan needs
     Rbac(RbacArgs),
     /// Print the CRDs that would be applied
@@ -82,6 +82,15 @@ pub struct RunArgs {
     /// What to do about a CRD change that would lose data, in place of the plan's `crds.onUnsafe`
     #[arg(long)]
     pub on_unsafe: Option<OnUnsafe>,
+}
+
+#[derive(Args)]
+pub struct CleanupArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// Succeed if the plan's file does not exist, as after a first install that failed in `pre`
+    #[arg(long, requires = "file")]
+    pub ignore_missing_plan: bool,
 }
 
 #[derive(Args)]

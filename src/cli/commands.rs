@@ -10,7 +10,7 @@ use std::{
 use kube::Config;
 use serde_json::{Value, json};
 
-use super::args::{Command, Common, PlanArgs, RbacArgs, RunArgs};
+use super::args::{CleanupArgs, Command, Common, PlanArgs, RbacArgs, RunArgs};
 use crate::{
     apply, certgen,
     clock::Clock,
@@ -54,10 +54,7 @@ impl<'a> Session<'a> {
                 let (plan, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
                 flow::renew(run, &plan).await
             }
-            Command::Cleanup(arguments) => {
-                let (plan, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
-                apply::cleanup(run, &plan).await
-            }
+            Command::Cleanup(arguments) => self.cleanup(arguments).await,
             Command::Wait { targets } => self.wait(&targets).await,
             Command::Create(arguments) => {
                 let (run, namespace) = self.connect_for_certgen().await?;
@@ -105,6 +102,20 @@ impl<'a> Session<'a> {
         let (mut plan, run) = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode).await?;
         plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
         flow::carry_out(run, &plan, arguments.phase).await
+    }
+
+    async fn cleanup(&self, arguments: CleanupArgs) -> Result<()> {
+        if let Some(file) = &arguments.plan.file
+            && arguments.ignore_missing_plan
+            && file != Path::new("-")
+            && matches!(file.try_exists(), Ok(false))
+        {
+            tracing::info!("{} does not exist, so there is nothing to clean up", file.display());
+            self.print("", &json!({"results": [], "failure": null}));
+            return Ok(());
+        }
+        let (plan, run) = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist).await?;
+        apply::cleanup(run, &plan).await
     }
 
     async fn wait(&self, targets: &[String]) -> Result<()> {

@@ -207,8 +207,10 @@ impl Installer<'_> {
 }
 
 fn is_as_stamped(crd: &Definition, metadata: &Object) -> bool {
+    let mut wanted = crd.metadata.clone();
+    marks::keep_argo_cd_options(&mut wanted, Some(metadata));
     Stamp::current(metadata).is_some_and(|stamp| stamp.hash == crd.hash)
-        && ["labels", "annotations"].iter().all(|key| contains(&metadata["metadata"][key], &crd.metadata[key]))
+        && ["labels", "annotations"].iter().all(|key| contains(&metadata["metadata"][key], &wanted[key]))
         && marks::missing_keeps(Some(metadata)).entries().next().is_none()
         && !metadata.is_terminating()
 }

@@ -87,6 +87,7 @@ pub fn complete(mut crd: Value, live: Option<&Object>, injected: Option<&[u8]>) 
             *crd.at(&["metadata", "annotations", key]) = ours.into();
         }
     }
+    marks::keep_argo_cd_options(crd.at(&["metadata"]), live);
     // A placeholder such as `Cg==` stops the CRD from being served.
     let is_real = |bundle: &Value| CertificateDer::from_pem_slice(&decode_bytes(bundle)).is_ok();
     let own = crd.unset(&BUNDLE).filter(is_real);

@@ -105,11 +105,13 @@ impl SecretKeys {
 }
 
 /// A place that must trust the certificate.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug)]
 pub struct Injection {
     pub object: ObjectRef,
     /// Set for a ConfigMap, and only for one.
     pub key: Option<DataKey>,
+    /// It may come to exist only once a stage has run.
+    pub is_deferred: bool,
 }
 
 /// The content of a certificate. What is `None` or empty is left to a default, and not held against an existing one.

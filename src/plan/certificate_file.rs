@@ -99,6 +99,9 @@ struct TargetEntry {
     namespace: Option<Namespace>,
     /// For a ConfigMap: the key to write. Default: ca.crt.
     key: Option<DataKey>,
+    /// For `inject`: if it is missing, the stages start without it. It is injected before a wait on it, or after the last stage.
+    #[serde(default)]
+    deferred: bool,
 }
 
 impl MainKey for TargetEntry {
@@ -337,15 +340,17 @@ fn injection(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Injecti
     let selector = scope.target(&entry.target, entry.namespace, place)?;
     let bundled = [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS, kinds::CRD, kinds::API_SERVICE];
     match selector.known().cloned() {
-        Some(object) if object.resource.is(&kinds::CONFIG_MAP) => {
-            Ok(Injection { object, key: Some(entry.key.unwrap_or(SecretKeys::default().ca)) })
-        }
+        Some(object) if object.resource.is(&kinds::CONFIG_MAP) => Ok(Injection {
+            object,
+            key: Some(entry.key.unwrap_or(SecretKeys::default().ca)),
+            is_deferred: entry.deferred,
+        }),
         Some(_) if entry.key.is_some() => Err(place.key("key").fail("only a ConfigMap has a `key`", "remove it")),
         Some(object) if object.name.ends_with(spire::CONFIGURATION_SUFFIX) => {
             Err(place.fail(spire::OWNS_ITS_BUNDLE, "move it from `inject` to a stage's `wait`"))
         }
         Some(object) if bundled.iter().any(|resource| object.resource.is(resource)) => {
-            Ok(Injection { object, key: None })
+            Ok(Injection { object, key: None, is_deferred: entry.deferred })
         }
         _ => Err(place.fail(
             format!("a CA cannot be injected into {selector}"),
@@ -356,6 +361,9 @@ fn injection(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Injecti
 
 fn workload(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<ObjectRef> {
     let selector = scope.target(&entry.target, entry.namespace, place)?;
+    if entry.deferred {
+        return Err(place.key("deferred").fail("only an `inject` target can be deferred", "remove it"));
+    }
     let rolls = [kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET].iter().any(|kind| selector.is(kind));
     let object = selector.known().filter(|_| rolls && entry.key.is_none()).cloned();
     object.ok_or_else(|| {

@@ -102,13 +102,19 @@ fn only_document(source: &Source) -> Result<Option<(Value, Place<'_>)>> {
     Ok(found)
 }
 
-/// `post` waits for every target and external Secret before its first stage, so no stage can be what makes one.
+/// `post` waits for each external Secret, and each target that is not deferred, before its first stage.
+/// So no stage can be what makes one.
 fn check_order(certificate: &Certificate, stages: &[Stage], place: &Place) -> Result<()> {
     for manifest in stages.iter().flat_map(|stage| &stage.apply) {
         let Some(object) = manifest.selector.known() else { continue };
-        if certificate.inject.iter().any(|target| target.key.is_none() && target.object == *object) {
+        if certificate
+            .inject
+            .iter()
+            .any(|target| target.key.is_none() && !target.is_deferred && target.object == *object)
+        {
             let cause = format!("{object} is awaited before the stage that applies it");
-            return Err(place.key("inject").fail(cause, "let the chart render it; a CRD goes under `crds`"));
+            let remedy = "give the target `deferred: true`, or let the chart render it; a CRD goes under `crds`";
+            return Err(place.key("inject").fail(cause, remedy));
         }
         let is_request = object.resource.kind == "Certificate" && object.namespace == certificate.secret.namespace;
         if is_request && manifest.body.value()["spec"]["secretName"] == *certificate.secret.name {

@@ -60,6 +60,11 @@ impl Plan {
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
         self.stages.iter().flat_map(|stage| &stage.apply)
     }
+
+    pub fn deferred_targets(&self) -> impl Iterator<Item = &ObjectRef> {
+        let targets = self.certificates.iter().flat_map(|certificate| &certificate.inject);
+        targets.filter(|target| target.is_deferred).map(|target| &target.object)
+    }
 }
 
 pub struct NewNamespace {

@@ -86,6 +86,14 @@ pub enum Probe {
 }
 
 impl Wait {
+    pub fn is_on(&self, object: &ObjectRef) -> bool {
+        match self {
+            Self::Object { selector, .. } => selector.known() == Some(object),
+            Self::Webhook { configuration, .. } => configuration == object,
+            Self::Url { .. } => false,
+        }
+    }
+
     pub(super) fn new(entry: WaitEntry, scope: &Scope, place: &Place) -> Result<Self> {
         let given = [
             ("condition", entry.condition.is_some()),

@@ -8,7 +8,7 @@ use similar::TextDiff;
 use super::{output::yaml, printable};
 use crate::{
     cluster::Previewed,
-    object::{Fields, Object, ObjectRef, decode_bytes, fingerprint, kinds, marks::KEEP},
+    object::{Fields, Object, ObjectRef, decode_bytes, fingerprint, kinds, marks},
 };
 
 /// Empty if there is no difference.
@@ -68,7 +68,9 @@ fn summarise_bundles(value: &mut Value) {
 
 /// Annotations are masked too, since tools keep whole copies of an object in them.
 fn mask(secret: &mut Value, original: &Value) {
-    let is_plain = |key: &str| key.starts_with("hookwright/") || KEEP.iter().any(|(k, _)| *k == key);
+    let is_plain = |key: &str| {
+        key.starts_with("hookwright/") || marks::KEEP.iter().chain(&marks::ARGO_CD_OPTIONS).any(|(k, _)| *k == key)
+    };
     for path in ["/data", "/stringData", "/metadata/annotations"] {
         let Some(field) = secret.pointer_mut(path) else { continue };
         let Some(map) = field.as_object_mut() else {

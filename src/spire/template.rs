@@ -1,78 +1,206 @@
-//! Just enough of Go's `text/template` to find a template's literal text and top-level fields.
+//! Just enough of Go's `text/template` to tell what a template prints, and which of its fields do not exist.
+
+use std::{collections::BTreeMap, iter::Peekable};
+
+use super::data::{ROOT, Type};
+
+/// Parentheses nested deeper than this are not looked into.
+const MAX_DEPTH: usize = 32;
 
 #[derive(Debug, PartialEq)]
 pub enum Piece<'a> {
     Text(&'a str),
-    /// An action that prints its value.
-    Output(&'a str),
-    /// An action that steers the output, such as `if`.
-    Logic,
+    /// An action that prints a value, or a whole block such as `if`, whose type is unknown.
+    Value(Type),
+}
+
+/// A field that is asked of a type that lacks it.
+#[derive(Debug, PartialEq)]
+pub struct BadField<'a> {
+    pub name: &'a str,
+    pub of: Type,
 }
 
 #[derive(Debug, Default)]
 pub struct Template<'a> {
+    /// What is printed outside any block.
     pub pieces: Vec<Piece<'a>>,
-    /// Each chain, such as `PodMeta.Name`, that is certain to start from the template's data.
-    pub fields: Vec<&'a str>,
-    /// For each open block, whether it gives the dot another meaning.
-    blocks: Vec<bool>,
-    /// Set once `$` may mean something other than the data.
-    root_is_unsure: bool,
+    pub bad_fields: Vec<BadField<'a>>,
+    pub has_empty_action: bool,
+    /// What the dot means in each open block.
+    dots: Vec<Type>,
+    variables: BTreeMap<&'a str, Type>,
 }
+
+type Tokens<'a> = Peekable<std::vec::IntoIter<&'a str>>;
 
 impl<'a> Template<'a> {
     /// `None` if the braces, quotes or blocks do not pair up.
     pub fn parse(mut rest: &'a str) -> Option<Self> {
-        let mut template = Self::default();
+        let mut template = Self { variables: BTreeMap::from([("$", ROOT)]), ..Self::default() };
         while let Some((text, after)) = rest.split_once("{{") {
             let trimmed = after.strip_prefix('-').filter(|after| after.starts_with(char::is_whitespace));
-            template.pieces.push(Piece::Text(if trimmed.is_some() { text.trim_end() } else { text }));
+            template.print(Piece::Text(if trimmed.is_some() { text.trim_end() } else { text }));
             let (action, after) = split_action(trimmed.unwrap_or(after))?;
             let trimmed = action.strip_suffix('-').filter(|action| action.ends_with(char::is_whitespace));
             template.action(trimmed.unwrap_or(action).trim())?;
             rest = if trimmed.is_some() { after.trim_start() } else { after };
         }
-        template.pieces.push(Piece::Text(rest));
-        template.blocks.is_empty().then_some(template)
+        template.print(Piece::Text(rest));
+        template.dots.is_empty().then_some(template)
+    }
+
+    fn print(&mut self, piece: Piece<'a>) {
+        if self.dots.is_empty() && piece != Piece::Text("") {
+            self.pieces.push(piece);
+        }
+    }
+
+    fn dot(&self) -> Type {
+        self.dots.last().copied().unwrap_or(ROOT)
     }
 
     fn action(&mut self, action: &'a str) -> Option<()> {
         if action.starts_with("/*") {
             return Some(());
         }
-        let words = || action.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let keyword = words().next().filter(|word| action.starts_with(word)).unwrap_or_default();
-        self.root_is_unsure |= matches!(keyword, "define" | "block")
-            || action.split('$').skip(1).any(|after| after.trim_start().starts_with([':', '=', ',']));
-        self.collect_fields(action);
-        match keyword {
-            "if" => self.blocks.push(false),
-            "with" | "range" | "define" | "block" => self.blocks.push(true),
-            "else" => *self.blocks.last_mut()? |= words().nth(1) == Some("with"),
-            "end" => drop(self.blocks.pop()?),
-            "template" | "break" | "continue" => {}
-            _ if action.starts_with('$') && action.contains('=') => {}
-            _ => {
-                self.pieces.push(Piece::Output(action));
-                return Some(());
+        match tokens(action).as_slice() {
+            [] => self.has_empty_action = true,
+            ["end"] => drop(self.dots.pop()?),
+            ["else"] => {
+                self.dots.pop()?;
+                self.dots.push(self.dot());
+            }
+            ["else", keyword, pipeline @ ..] => {
+                self.dots.pop()?;
+                self.open(keyword, pipeline);
+            }
+            [keyword @ ("if" | "with" | "range" | "define" | "block"), pipeline @ ..] => self.open(keyword, pipeline),
+            [variable, ":=" | "=", pipeline @ ..] => {
+                let value = self.type_of(pipeline);
+                self.assign(variable, value);
+            }
+            pipeline => {
+                let value = self.type_of(pipeline);
+                self.print(Piece::Value(value));
             }
         }
-        self.pieces.push(Piece::Logic);
         Some(())
     }
 
-    fn collect_fields(&mut self, action: &'a str) {
-        let mut previous = ' ';
-        for (at, character) in unquoted(action) {
-            let from_dot = (previous.is_whitespace() || "(|=,".contains(previous)) && !self.blocks.contains(&true);
-            let from_root = previous == '$' && !self.root_is_unsure;
-            let after = action.split_at(at + character.len_utf8()).1;
-            if character == '.' && (from_dot || from_root) && after.starts_with(char::is_alphabetic) {
-                self.fields.extend(after.split(|c: char| !c.is_alphanumeric() && c != '_' && c != '.').next());
+    fn open(&mut self, keyword: &str, tokens: &[&'a str]) {
+        let (variables, pipeline) = match tokens.iter().position(|token| matches!(*token, ":=" | "=")) {
+            Some(at) => (&tokens[..at], &tokens[at + 1..]),
+            None => (&[][..], tokens),
+        };
+        let value = self.type_of(pipeline);
+        let value = if keyword == "range" { element_of(value) } else { value };
+        // In `range $index, $element := …` the value is the last one's.
+        for (position, variable) in variables.iter().enumerate() {
+            self.assign(variable, if position + 1 == variables.len() { value } else { Type::Unknown });
+        }
+        let dot = match keyword {
+            "if" => self.dot(),
+            "with" | "range" => value,
+            _ => {
+                // A named template gets a `$` of its own.
+                self.assign("$", Type::Unknown);
+                Type::Unknown
             }
-            previous = character;
+        };
+        self.print(Piece::Value(Type::Unknown));
+        self.dots.push(dot);
+    }
+
+    /// Scopes are not followed, so a variable that is given two types has neither.
+    fn assign(&mut self, variable: &'a str, value: Type) {
+        let known = self.variables.entry(variable).or_insert(value);
+        if *known != value {
+            *known = Type::Unknown;
         }
     }
+
+    fn type_of(&mut self, pipeline: &[&'a str]) -> Type {
+        self.pipeline(&mut Vec::from(pipeline).into_iter().peekable(), 0)
+    }
+
+    /// Reads up to the closing parenthesis, or the end.
+    fn pipeline(&mut self, tokens: &mut Tokens<'a>, depth: usize) -> Type {
+        let is_index = tokens.next_if_eq(&"index").is_some();
+        let mut operands = Vec::new();
+        while let Some(token) = tokens.next_if(|token| !token.starts_with(')')) {
+            operands.push(match token {
+                "(" if depth == MAX_DEPTH => {
+                    tokens.for_each(drop);
+                    Type::Unknown
+                }
+                "(" => {
+                    let inner = self.pipeline(tokens, depth + 1);
+                    self.follow(inner, tokens.next().unwrap_or_default().trim_start_matches(')'))
+                }
+                _ => self.operand(token),
+            });
+        }
+        match operands[..] {
+            [collection, _] if is_index => element_of(collection),
+            [value] if !is_index => value,
+            _ => Type::Unknown,
+        }
+    }
+
+    fn operand(&mut self, token: &'a str) -> Type {
+        let (start, fields) = token.split_at(token.find('.').unwrap_or(token.len()));
+        let is_number = fields.trim_start_matches('.').starts_with(|it: char| it.is_ascii_digit());
+        match self.variables.get(start) {
+            Some(variable) => self.follow(*variable, fields),
+            None if start.is_empty() && !is_number => self.follow(self.dot(), fields),
+            None => Type::Unknown,
+        }
+    }
+
+    /// The type at the end of a chain such as `.PodMeta.Name`.
+    fn follow(&mut self, start: Type, fields: &'a str) -> Type {
+        fields.split('.').filter(|name| !name.is_empty()).fold(start, |of, name| {
+            let found = match of {
+                Type::Struct(known) => known.members().find(|(member, _)| *member == name).map(|(_, kind)| kind),
+                Type::Map => Some(Type::Text),
+                Type::Unknown => Some(Type::Unknown),
+                Type::List(_) | Type::Word | Type::Text => None,
+            };
+            found.unwrap_or_else(|| {
+                self.bad_fields.push(BadField { name, of });
+                Type::Unknown
+            })
+        })
+    }
+}
+
+fn element_of(collection: Type) -> Type {
+    match collection {
+        Type::List(element) => *element,
+        Type::Map => Type::Text,
+        _ => Type::Unknown,
+    }
+}
+
+/// Words, strings and punctuation. A closing parenthesis keeps the fields that follow it, as in `).Name`.
+fn tokens(action: &str) -> Vec<&str> {
+    let mut cuts = vec![0];
+    let mut previous = ' ';
+    for (at, character) in unquoted(action) {
+        let next = at + character.len_utf8();
+        match character {
+            ')' | ':' => cuts.push(at),
+            '=' if previous == ':' => cuts.push(next),
+            '(' | '|' | ',' | '=' => cuts.extend([at, next]),
+            _ if character.is_whitespace() => cuts.extend([at, next]),
+            _ => {}
+        }
+        previous = character;
+    }
+    cuts.push(action.len());
+    let all = cuts.windows(2).filter_map(|pair| action.get(pair[0]..pair[1]));
+    all.filter(|token| !token.trim().is_empty() && *token != ",").collect()
 }
 
 /// Splits at the `}}` that ends the action, which is not one inside a string or a comment.

@@ -1,56 +1,53 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::plan::tests::parse;
+use crate::{object::Fields, plan::tests::parse};
 
-fn check(spec: &serde_json::Value) -> Result<(), String> {
-    let identity = json!({"apiVersion": "spire.spiffe.io/v1alpha1", "kind": "ClusterSPIFFEID", "metadata": {"name": "a"}, "spec": spec});
-    parse(&format!("{:#}", json!({"stages": [{"apply": [identity]}]}))).map(drop)
+fn check(kind: &str, mut spec: Value, changes: &Value) -> Result<(), String> {
+    json_patch::merge(&mut spec, changes);
+    let object =
+        json!({"apiVersion": "spire.spiffe.io/v1alpha1", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
+    parse(&format!("{:#}", json!({"stages": [{"apply": [object]}]}))).map(drop)
+}
+
+fn check_id(changes: &Value) -> Result<(), String> {
+    check("ClusterSPIFFEID", json!({"spiffeIDTemplate": "spiffe://example.org/a"}), changes)
 }
 
 #[test]
-fn a_template_that_can_work_is_never_rejected() {
-    for template in [
-        "spiffe://{{ .TrustDomain }}/ns/{{ .PodMeta.Namespace }}/sa/{{ .PodSpec.ServiceAccountName }}",
-        "spiffe://{{.TrustDomain}}/{{ index .PodMeta.Labels \"app.kubernetes.io/name\" }}",
-        "spiffe://{{ .TrustDomain }}/{{ printf \"%s}} .Nope\" .ClusterName | urlquery }}",
-        "spiffe://example.org/{{ with .PodMeta }}{{ .Name }}{{ $.ClusterName }}{{ end }}",
-        "spiffe://example.org{{ range $i, $c := .PodSpec.Containers }}/{{ .Name }}{{ $c.Image }}{{ end }}",
-        "spiffe://example.org/{{ if .NodeSpec.ProviderID }}a{{ else }}b{{ end }}",
-        "spiffe://example.org/{{ (index .PodSpec.Containers 0).Name }}",
-        "  {{- /* a }} comment .Nope */ -}} spiffe://example.org/a {{- \"\" -}}\n",
-        "{{ index .PodMeta.Annotations `id` }}",
-        "{{ define \"x\" }}{{ $.Name }}{{ end }}spiffe://example.org/{{ template \"x\" .PodMeta }}",
-        "spiffe://example.org{{ .PodMeta.Annotations.path }}",
-        "spiffe://example.org/spire-server/Upper_Case",
-        "spiffe://example.org/spire{{ .ClusterName }}",
-        // The webhook denies these two itself, in SPIRE's own words.
-        "",
-        "spiffe://{{ .TrustDomain",
-    ] {
-        assert_eq!(check(&json!({"spiffeIDTemplate": template})), Ok(()), "{template}");
+fn each_sample_gets_the_verdict_that_spire_gives_it() {
+    let entry = json!({"spiffeID": "spiffe://example.org/a", "parentID": "spiffe://example.org/node", "selectors": ["k8s:ns:a"]});
+    for sample in serde_saphyr::from_str::<Vec<Value>>(include_str!("samples.yaml")).unwrap() {
+        let verdict = match sample.get("id") {
+            Some(changes) => check_id(changes),
+            None => check("ClusterStaticEntry", entry.clone(), &sample["entry"]),
+        };
+        match sample["refused"].text() {
+            "" => assert_eq!(verdict, Ok(()), "{sample}"),
+            expected => {
+                let message = verdict.expect_err(&sample.to_string());
+                assert!(message.starts_with("plan.yaml:") && message.contains(expected), "{sample}: {message}");
+            }
+        }
     }
 }
 
 #[test]
-fn what_the_webhook_admits_and_can_never_work_is_refused() {
-    let id = |template: &str| json!({"spiffeIDTemplate": template});
+fn what_the_webhook_denies_in_spires_own_words_is_left_to_it() {
+    for template in ["", "spiffe://{{ .TrustDomain", &format!("spiffe://td/{{{{ {} }}}}", "(".repeat(100_000))] {
+        assert_eq!(check_id(&json!({"spiffeIDTemplate": template})), Ok(()));
+    }
+}
+
+#[test]
+fn mistakes_that_come_from_helm_or_would_stop_the_controller_are_refused() {
     for (spec, expected) in [
-        (id("spiffe://{{ .Trustdomain }}/a"), "no field .Trustdomain"),
-        (id("spiffe://td/{{ if true }}{{ .Pod.Name }}{{ end }}"), "no field .Pod"),
-        (id("spiffe://td/{{ with .PodMeta }}{{ $.Name }}{{ end }}"), "no field .Name"),
-        (id("spiffe:///ns//sa/"), "If Helm rendered"),
-        (id("spiffe://td/{{ }}"), "an empty {{ }}"),
-        (id("https://{{ .TrustDomain }}/a"), "can never be a valid SPIFFE ID"),
-        (id("spiffe://{{ .TrustDomain }}/a b"), "can never be a valid SPIFFE ID"),
-        (id("spiffe://{{ .TrustDomain }}/a\n"), "can never be a valid SPIFFE ID"),
-        (id("spiffe://{{ .TrustDomain }}"), "needs a path"),
-        (id("spiffe://{{ .TrustDomain }}/spire/{{ .ClusterName }}"), "/spire is reserved"),
-        (id("spiffe://{{ .Values.domain }}/a"), "unrendered Helm expression"),
+        (json!({"spiffeIDTemplate": "spiffe://td/{{ }}"}), "an empty {{ }}"),
+        (json!({"spiffeIDTemplate": "spiffe://{{ .Values.domain }}/a"}), "unrendered Helm expression"),
         (json!({"ttl": "1d"}), "cannot parse \"1d\""),
         (json!({"jwtTtl": 300}), "cannot parse 300"),
-        (json!({"dnsNameTemplates": ["{{ .Namespace }}.svc"]}), "no field .Namespace"),
+        (json!({"hint": "a".repeat(1025)}), "at most 1024 bytes"),
     ] {
-        let message = check(&spec).expect_err(expected);
+        let message = check_id(&spec).expect_err(expected);
         assert!(message.starts_with("plan.yaml:") && message.contains(expected), "{message}");
     }
 }

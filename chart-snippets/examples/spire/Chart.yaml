@@ -6,6 +6,7 @@ dependencies:
   - name: hookwright
     version: 0.1.0
     repository: file://../../hookwright
-  # A stand-in. For the real thing, delete charts/spire and give this the SPIFFE project's repository.
+  # charts/spire is a stand-in. For the real chart, delete that folder and uncomment the last line.
   - name: spire
     version: 0.30.x
+    # repository: https://spiffe.github.io/helm-charts-hardened/

@@ -1,51 +1,63 @@
 {{/* A hook if .hook names its events. Otherwise an ordinary Job, which cannot be changed and so is named anew. */}}
 {{- define "hookwright.job" }}
-{{- $it := .set.it }}{{ $spec := include "hookwright.jobSpec" . }}
+{{- $it := .set.it }}{{ $own := get $it.settings .job }}{{ $spec := include "hookwright.jobSpec" . }}
+{{- $name := .name }}
+{{- $annotations := $own.annotations | default dict | deepCopy }}
+{{- if .hook }}
+  {{- $_ := set $annotations "helm.sh/hook" .hook }}
+  {{- $_ := set $annotations "helm.sh/hook-weight" (int $own.hookWeight) }}
+  {{- $_ := set $annotations "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+  {{- /* This annotation crashes Flux's helm-controller: https://github.com/fluxcd/helm-controller/issues/1562 */}}
+  {{- if and $own.hookLogs (not ($it.context.Capabilities.APIVersions.Has "helm.toolkit.fluxcd.io/v2")) }}
+    {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-succeeded,hook-failed" }}
+  {{- end }}
+{{- else }}
+  {{- $name = printf "%s-%d-%s" .name (int $it.release.Revision) (print $spec .set.checksum | sha256sum | trunc 8) }}
+{{- end }}
+{{- /* Under Argo CD the revision is always 1, so an ordinary Job would keep its name and run only once. */}}
+{{- if or .isSyncHook (not .hook) }}
+  {{- $_ := set $annotations "argocd.argoproj.io/hook" "Sync" }}
+  {{- $_ := set $annotations "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation,HookSucceeded" }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job
-metadata:
-  {{- if .hook }}
-  name: {{ .name | quote }}
-  annotations:
-    helm.sh/hook: {{ .hook }}
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-    helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
-    {{- if .isSyncHook }}
-    argocd.argoproj.io/hook: Sync
-    argocd.argoproj.io/hook-delete-policy: BeforeHookCreation
-    {{- end }}
-  {{- else }}
-  name: {{ printf "%s-%d-%s" .name (int $it.release.Revision) (print $spec .set.checksum | sha256sum | trunc 8) | quote }}
-  {{- end }}
-  namespace: {{ $it.release.Namespace | quote }}
-  labels:
-    {{- include "hookwright.labels" $it | nindent 4 }}
+{{- include "hookwright.metadata" (dict "it" $it "name" $name "labels" $own.labels "annotations" $annotations) }}
 spec:
   {{- $spec | nindent 2 }}
 {{- end }}
 
 {{- define "hookwright.cronJob" }}
+{{- $it := .set.it }}{{ $own := $it.settings.renew }}
 ---
 apiVersion: batch/v1
 kind: CronJob
-{{- include "hookwright.metadata" . }}
+{{- include "hookwright.metadata" (dict "it" $it "name" .name "labels" $own.labels "annotations" $own.annotations) }}
 spec:
-  schedule: {{ .set.it.values.jobs.renew.schedule | quote }}
+  schedule: {{ $own.schedule | quote }}
   # Under Forbid, one pod that cannot start would block every later renewal. A run is safe to kill.
   concurrencyPolicy: Replace
   successfulJobsHistoryLimit: 1
   failedJobsHistoryLimit: 1
   jobTemplate:
+    {{- with $own.labels }}
+    metadata:
+      labels:
+        {{- include "hookwright.strings" . | nindent 8 }}
+    {{- end }}
     spec:
       {{- include "hookwright.jobSpec" . | nindent 6 }}
 {{- end }}
 
 {{- define "hookwright.jobSpec" -}}
 {{- $set := .set }}{{ $it := $set.it }}{{ $values := $it.values }}
-{{- $own := omit $values "plan" "jobs" "global" | deepCopy }}
-{{- include "hookwright.overlay" (list $own (get $values.jobs .job | default dict)) }}
-{{- $labels := $own.podLabels | default dict }}
+{{- $own := get $it.settings .job }}
+{{- $annotations := $own.podAnnotations | default dict | deepCopy }}
+{{- if eq (toString $own.shutdownSidecar) "linkerd" }}
+  {{- /* Without this, Linkerd's proxy has no /shutdown. */}}
+  {{- $_ := set $annotations "config.linkerd.io/proxy-admin-shutdown" "enabled" }}
+{{- end }}
+{{- $labels := $own.podLabels | default dict | deepCopy }}
 {{- include "hookwright.overlay" (list $labels (include "hookwright.labels" $it | fromYaml)) }}
 {{- $_ := set $labels "hookwright/set" $set.name }}
 {{- $_ := set $labels "app.kubernetes.io/component" .job }}
@@ -68,19 +80,15 @@ podFailurePolicy:
 template:
   metadata:
     labels:
-      {{- range $key, $value := $labels }}
-      {{ quote $key }}: {{ toString $value | quote }}
-      {{- end }}
-    {{- with $own.podAnnotations }}
+      {{- include "hookwright.strings" $labels | nindent 6 }}
+    {{- with $annotations }}
     annotations:
-      {{- range $key, $value := . }}
-      {{ quote $key }}: {{ toString $value | quote }}
-      {{- end }}
+      {{- include "hookwright.strings" . | nindent 6 }}
     {{- end }}
   spec:
     # A failed pod stays, and its log with it.
     restartPolicy: Never
-    serviceAccountName: {{ $set.account | quote }}
+    serviceAccountName: {{ .account | default $set.account | quote }}
     automountServiceAccountToken: true
     enableServiceLinks: false
     {{- with include "hookwright.securityContext" $own.podSecurityContext }}
@@ -132,11 +140,18 @@ template:
       - name: hookwright-plan
         projected:
           sources:
-            - configMap: {name: {{ print $set.name "-plan" | quote }}}
+            - configMap:
+                name: {{ print $set.name "-plan" | quote }}
+                {{- if .isPlanOptional }}
+                optional: true
+                {{- end }}
             {{- range $path, $_ := $set.files }}
             - configMap:
                 name: {{ include "hookwright.fileName" (list $set $path) | quote }}
                 items: [{key: content, path: {{ quote $path }}}]
+                {{- if $.isPlanOptional }}
+                optional: true
+                {{- end }}
             {{- end }}
       {{- range $own.extraVolumes }}
       - {{ toJson . }}

@@ -21,6 +21,12 @@ Renders every object for one plan. Its argument is a dict:
 {{- include "hookwright.readPlan" $it }}
 
 {{- $jobs := $values.jobs }}
+{{- $_ := set $it "settings" dict }}
+{{- range $job := list "pre" "post" "cleanup" "renew" }}
+  {{- $own := omit $values "plan" "jobs" "global" | deepCopy }}
+  {{- include "hookwright.overlay" (list $own (get $jobs $job | default dict)) }}
+  {{- $_ := set $it.settings $job $own }}
+{{- end }}
 {{- if and $jobs.cleanup.enabled (not $plan.name) }}{{ fail "hookwright: jobs.cleanup needs the plan to have a name" }}{{ end }}
 {{- if and $jobs.cleanup.enabled (not $values.hooks) }}{{ fail "hookwright: jobs.cleanup is a hook, so it needs hooks: true" }}{{ end }}
 
@@ -32,7 +38,9 @@ Renders every object for one plan. Its argument is a dict:
 {{- end }}
 
 {{- if and $values.hooks $hasPre }}
-  {{- $set := dict "it" $it "name" (print $it.name "-pre") "duties" (list "pre") "plan" $plan "files" $files "isHook" true }}
+  {{- $set := dict "it" $it "name" (print $it.name "-pre") "duties" (list "pre") "plan" $plan "files" $files }}
+  {{- $_ := set $set "annotations" (include "hookwright.aheadOfHook" (list $it.settings.pre "pre-install,pre-upgrade,pre-rollback") | fromJson) }}
+  {{- $_ := set $set "accountSuffix" "-pre" }}
   {{- include "hookwright.support" $set }}
   {{- $arguments := list "run" "--phase=pre" }}
   {{- include "hookwright.job" (dict "set" $set "job" "pre" "name" $set.name "arguments" $arguments "hook" "pre-install,pre-upgrade") }}
@@ -44,8 +52,13 @@ Renders every object for one plan. Its argument is a dict:
 {{- $duties := list }}
 {{- if not $values.hooks }}{{ $duties = list "pre" "post" }}{{ else if $hasPost }}{{ $duties = list "post" }}{{ end }}
 {{- if and $jobs.renew.enabled $plan.certificates }}{{ $duties = append $duties "renew" }}{{ end }}
-{{- if and $jobs.cleanup.enabled (or $it.appliesAny $plan.prune) }}{{ $duties = append $duties "cleanup" }}{{ end }}
+{{- /* Argo CD runs a pre-delete hook even when an Application is deleted without its resources: https://github.com/argoproj/argo-cd/issues/27278 */}}
+{{- $hasCleanup := and $jobs.cleanup.enabled (or $it.appliesAny $plan.prune) (ne $jobs.post.mode "argocd") }}
 {{- $set := dict "it" $it "name" $it.name "duties" $duties "plan" $plan "files" $files }}
+{{- /* Argo CD starts no later wave while a Job runs, so what the Job needs must not be in one. */}}
+{{- $weight := and $values.hooks (eq $jobs.post.mode "argocd") | ternary $it.settings.post.hookWeight 0 }}
+{{- $wave := dig "argocd.argoproj.io/sync-wave" $weight ($it.settings.post.annotations | default dict) | int }}
+{{- if lt $wave 0 }}{{ $_ := set $set "annotations" (dict "argocd.argoproj.io/sync-wave" $wave) }}{{ end }}
 {{- if and $values.hooks $it.crdFiles (not $it.crds.migrate) }}
   {{- /* A release holds 1 MiB, so files that only `pre` needs are not put in it twice. */}}
   {{- $_ := set $set "plan" (set (deepCopy $plan) "crds" (pick $it.crds "onUnsafe")) }}
@@ -69,12 +82,46 @@ Renders every object for one plan. Its argument is a dict:
   {{- end }}
   {{- include "hookwright.job" (set $post "isSyncHook" (eq $jobs.post.mode "argocd")) }}
 {{- end }}
-{{- if has "cleanup" $duties }}
-  {{- include "hookwright.job" (dict "set" $set "job" "cleanup" "name" (print $it.name "-cleanup") "arguments" (list "cleanup") "hook" "pre-delete") }}
-{{- end }}
+{{- if $hasCleanup }}{{ include "hookwright.cleanup" $set }}{{ end }}
 {{- if has "renew" $duties }}
   {{- include "hookwright.cronJob" (dict "set" $set "job" "renew" "name" (print $it.name "-renew") "arguments" (list "renew")) }}
 {{- end }}
+{{- end }}
+
+{{/*
+The pre-delete Job. It must also succeed after a first install that failed in `pre`, when none of the
+release's ordinary objects exists. So it brings its own account, and takes a missing plan to mean that
+nothing was applied. It reads the ordinary plan, which is the last one that `pre` accepted.
+*/}}
+{{- define "hookwright.cleanup" }}
+{{- $it := .it }}{{ $values := $it.values }}
+{{- $own := dict "it" $it "name" (print $it.name "-cleanup") "duties" (list "cleanup") }}
+{{- $_ := set $own "annotations" (include "hookwright.aheadOfHook" (list $it.settings.cleanup "pre-delete") | fromJson) }}
+{{- /* A user who names the account or writes the bindings expects the same account as for `post`. */}}
+{{- if and $values.rbac.create (not $values.serviceAccount.name) }}{{ $_ := set $own "accountSuffix" "-cleanup" }}{{ end }}
+{{- /* A hook in a namespace that does not exist would fail the uninstall. */}}
+{{- $_ := set $own "hasOrdinaryRolesElsewhere" true }}
+{{- include "hookwright.account" $own }}
+{{- $arguments := list "cleanup" "--ignore-missing-plan" }}
+{{- include "hookwright.job" (dict "set" . "job" "cleanup" "name" $own.name "account" $own.account "arguments" $arguments "hook" "pre-delete" "isPlanOptional" true) }}
+{{- end }}
+
+{{/*
+Turns rendered manifests into a stage's `apply` list, as one line of JSON:
+
+  apply: {{ include "hookwright.manifests" (include "my.resources" .) }}
+
+The text is split where Helm would split it, and empty documents are dropped.
+*/}}
+{{- define "hookwright.manifests" }}
+{{- if not (kindIs "string" .) }}{{ fail "hookwright.manifests takes rendered text, such as what `include` returns" }}{{ end }}
+{{- $manifests := list }}
+{{- range regexSplit "(?m)^---" . -1 }}
+  {{- $manifest := fromYaml . }}
+  {{- with $manifest.Error }}{{ fail (printf "hookwright.manifests: manifest %d is not valid YAML: %s" (len $manifests | add1) .) }}{{ end }}
+  {{- if $manifest }}{{ $manifests = append $manifests $manifest }}{{ end }}
+{{- end }}
+{{- toJson $manifests }}
 {{- end }}
 
 {{/* At most 40 characters, which leaves room for every suffix. A hash keeps long names apart. */}}

@@ -1,6 +1,9 @@
 //! Both Helms, the project's charts, and the locks on what is cluster-wide.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use super::{Value, World, documents, eventually, items, process::Ended, text, variable};
 
@@ -19,14 +22,25 @@ impl Helm {
         World::new(&format!("{name}-{self:?}").to_lowercase())
     }
 
+    pub fn program(self) -> String {
+        variable(if self == Self::V3 { "E2E_HELM3" } else { "E2E_HELM4" })
+    }
+
     pub fn run(self, world: &World, arguments: &str) -> Ended {
-        let program = variable(if self == Self::V3 { "E2E_HELM3" } else { "E2E_HELM4" });
-        world.tool(&program, &format!("{arguments} --namespace $NS"))
+        world.tool(&self.program(), &format!("{arguments} --namespace $NS"))
     }
 
     pub fn template(self, world: &World, arguments: &str) -> Vec<Value> {
         documents(&self.run(world, &format!("template {arguments}")).ok().stdout)
     }
+}
+
+/// The code block that starts with `start` in one of the project's pages.
+#[track_caller]
+pub fn snippet(page: &str, start: &str) -> String {
+    let text = std::fs::read_to_string(format!("{CHARTS}/../{page}")).unwrap();
+    let mut blocks = text.split("```").skip(1).step_by(2).filter_map(|block| Some(block.split_once('\n')?.1));
+    blocks.find(|block| block.starts_with(start)).unwrap_or_else(|| panic!("{page} has no block {start:?}")).into()
 }
 
 /// Copies an example into the world's folder as `./NAME`, with its dependency built as a user would.
@@ -92,8 +106,8 @@ impl Shared {
 pub type Grant = [String; 5];
 
 /// What the roles among `manifests` grant, of those that `is_wanted` picks.
-pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> std::collections::BTreeSet<Grant> {
-    let mut grants = std::collections::BTreeSet::new();
+pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> BTreeSet<Grant> {
+    let mut grants = BTreeSet::new();
     for role in manifests.iter().filter(|it| text(&it["kind"]).ends_with("Role") && is_wanted(it)) {
         for rule in items(&role["rules"]) {
             let names = rule.get("resourceNames").map_or(&[Value::Null][..], items);
@@ -126,23 +140,27 @@ pub fn is_hook(manifest: &Value) -> bool {
     manifest["metadata"]["annotations"]["helm.sh/hook"].is_string()
 }
 
-/// Fails if the chart grants anything more or less than `hookwright rbac` prints for the same plan.
+/// Fails if the chart grants any account more or less than `hookwright rbac` prints for the same plan.
 #[track_caller]
-pub fn assert_least_rights(world: &World, manifests: &[Value], ordinary_phases: &[&str]) {
-    for (is_pre, phases) in [(true, &["pre"][..]), (false, ordinary_phases)] {
-        if is_pre && ordinary_phases.contains(&"all") {
-            continue;
-        }
-        let plan = rendered_plan(world, manifests, is_pre);
+pub fn assert_least_rights(world: &World, manifests: &[Value], phases: &[&str]) {
+    let suffix_of = |name: &str| ["-pre", "-cleanup"].into_iter().find(|it| name.ends_with(it)).unwrap_or_default();
+    let pre = (!phases.contains(&"all")).then_some("pre");
+    let mut by_account: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for phase in phases.iter().copied().chain(pre) {
+        by_account.entry(suffix_of(&format!("-{phase}"))).or_default().push(phase);
+    }
+    for (suffix, phases) in by_account {
+        let plan = rendered_plan(world, manifests, suffix == "-pre");
         let print = |phase| {
             documents(&world.hookwright(&format!("rbac --service-account $NS/x --phase {phase}"), &plan).ok().stdout)
         };
         let printed = grants(&phases.iter().flat_map(print).collect::<Vec<_>>(), |_| true);
         let is_ours = |role: &Value| {
-            role["metadata"]["labels"]["app.kubernetes.io/name"] == "hookwright" && is_hook(role) == is_pre
+            let metadata = &role["metadata"];
+            metadata["labels"]["app.kubernetes.io/name"] == "hookwright" && suffix_of(text(&metadata["name"])) == suffix
         };
         let rendered = grants(manifests, is_ours);
-        let is_covered = |grant: &Grant, by: &std::collections::BTreeSet<Grant>| {
+        let is_covered = |grant: &Grant, by: &BTreeSet<Grant>| {
             let mut for_all = grant.clone();
             for_all[3].clear();
             by.contains(grant) || by.contains(&for_all)

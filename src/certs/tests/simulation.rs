@@ -17,7 +17,7 @@ use crate::{
         issue::{issue, later},
         judge::Times,
         rotation::decide,
-        snapshot::Snapshot,
+        snapshot::{Due, Snapshot},
         x509::{Bundle, Cert},
     },
     cluster::{Guard, Write, outcome_of},
@@ -135,6 +135,8 @@ impl Cluster {
         } else if *at == self.target {
             self.bundles.push((self.now, pem(&object["webhooks"][0]["clientConfig"]["caBundle"])));
         }
+        let (listed, chain) = (pem(&object["data"]["ca.crt"]), pem(&object["data"]["tls.crt"]));
+        assert_eq!(listed.anchor_of(&chain), listed.first(), "cert-manager reads only the first of {at}'s ca.crt");
         self.objects.insert(at.clone(), object.clone());
         self.assert_still_trusted();
         object
@@ -171,7 +173,7 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn start(plan: &'a [Certificate], now: Timestamp) -> Self {
-        let seen = Snapshot::new(plan, false);
+        let seen = Snapshot::new(plan, false, Due::All);
         Self { seen, started: now, reads: VecDeque::new(), writes: Vec::new(), is_stale: true, is_done: false }
     }
 

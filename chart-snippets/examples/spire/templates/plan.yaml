@@ -1,49 +1,35 @@
 {{- include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" (include "spire-example.plan" . | fromYaml)) }}
 
+{{/* Every name comes from SPIRE's own templates, so the plan follows whichever layout its values choose. */}}
 {{- define "spire-example.plan" }}
-{{- $class := printf "%s-%s" .Release.Namespace .Release.Name }}
-name: {{ .Release.Name }}
+name: {{ quote .Release.Name }}
 prune: true
 crds:
   embedded: true
+{{- with include "spire-lib.namespace.server" .Subcharts.spire | fromYaml }}
+createNamespaces:
+  - {{ toJson .metadata }}
+{{- end }}
+{{- with $server := index .Subcharts.spire.Subcharts "spire-server" }}
+{{- $namespace := include "spire-server.namespace" $server }}
+{{- $disk := $server.Values.upstreamAuthority.disk }}
+{{- if and (eq (toString $disk.enabled) "true") (ne (toString $disk.secret.create) "true") (not $server.Values.externalServer) }}
+{{- $ca := $.Values.upstreamCA | default dict }}
+{{- if and $ca.issuer (not $disk.secret.data.bundle) }}
+  {{- fail "upstreamCA.issuer makes the CA an intermediate, and SPIRE then has to read bundle.crt. Set spire.spire-server.upstreamAuthority.disk.secret.data.bundle to any text" }}
+{{- end }}
+{{- $fixed := dict "secret" (include "spire-server.upstream-ca-secret" $server) "namespace" $namespace "isCA" true "keys" (dict "ca" "bundle.crt") }}
 certificates:
-  - secret: {{ (index .Values.spire "spire-server").upstreamAuthority.disk.secret.name }}
-    isCA: true
-    keys: {ca: bundle.crt}
+  - {{ merge $fixed $ca | toJson }}
+{{- end }}
 stages:
   - wait:
-      - statefulset/{{ .Release.Name }}-server
-      - target: validatingwebhookconfiguration/{{ $class }}-controller-manager-webhook
+      {{- range include "spire-example.webhooks" $ | fromJsonArray }}
+      - target: {{ include "spire-server.kind" $server }}/{{ include "spire-server.fullname" $server }}
+        namespace: {{ quote $namespace }}
+      - target: validatingwebhookconfiguration/{{ .metadata.name }}
         probe: spire
-    apply:
-      {{- range $key := list "default" "oidc-discovery-provider" "test-keys" }}
-      - apiVersion: spire.spiffe.io/v1alpha1
-        kind: ClusterSPIFFEID
-        metadata:
-          name: {{ $class }}-{{ $key }}
-          labels:
-            spire.spiffe.io/class-name: {{ $class }}
-        spec:
-          className: {{ $class }}
-          hint: {{ $key }}
-          spiffeIDTemplate: {{ quote $.Values.spiffeIDTemplate }}
-          namespaceSelector:
-            matchExpressions:
-              - key: kubernetes.io/metadata.name
-                operator: {{ eq $key "default" | ternary "NotIn" "In" }}
-                values: [{{ quote $.Release.Namespace }}]
-          {{- if eq $key "default" }}
-          fallback: true
-          {{- else }}
-          podSelector:
-            matchLabels:
-              release: {{ quote $.Release.Name }}
-              release-namespace: {{ quote $.Release.Namespace }}
-              component: {{ $key }}
-          {{- end }}
-          {{- if eq $key "oidc-discovery-provider" }}
-          autoPopulateDNSNames: true
-          dnsNameTemplates: [{{ quote "oidc-discovery.{{ .TrustDomain }}" }}]
-          {{- end }}
       {{- end }}
+    apply: {{ include "spire-example.identities" $ }}
+{{- end }}
 {{- end }}

@@ -2,6 +2,16 @@ standIn:
   image: localhost/standin:test
   # Seconds before the server mints its certificate and answers.
   delay: 0
-  failurePolicy: Fail
-  # Adds a pod that, like the OIDC discovery provider, is ready only once its ClusterSPIFFEID exists.
-  oidcProvider: false
+
+global:
+  spire:
+    recommendations: {enabled: false}
+    namespaces:
+      create: false
+      server: {name: spire-server}
+      system: {name: spire-system}
+  installAndUpgradeHooks: {enabled: true}
+  deleteHooks: {enabled: true}
+
+spiffe-oidc-discovery-provider: {enabled: true}
+spike-nexus: {enabled: false}

@@ -1,17 +1,19 @@
-{{- $name := .Release.Name }}{{ $class := printf "%s-%s" .Release.Namespace $name }}
+{{- $server := index .Subcharts "spire-server" }}{{ $disk := $server.Values.upstreamAuthority.disk }}
+{{- $name := include "spire-server.fullname" $server }}{{ $namespace := include "spire-server.namespace" $server }}
+{{- $service := print (include "spire-controller-manager.fullname" $server) "-webhook" }}
+{{- $configuration := print .Release.Namespace "-" $service }}
 apiVersion: apps/v1
 kind: StatefulSet
-metadata:
-  name: {{ $name }}-server
+metadata: {name: {{ $name }}, namespace: {{ $namespace }}}
 spec:
-  serviceName: {{ $name }}-server
+  serviceName: {{ $name }}
   selector:
-    matchLabels: {release: {{ $name }}, component: server}
+    matchLabels: {release: {{ .Release.Name }}, component: server}
   template:
     metadata:
-      labels: {release: {{ $name }}, component: server}
+      labels: {release: {{ .Release.Name }}, component: server}
     spec:
-      serviceAccountName: {{ $name }}-server
+      serviceAccountName: {{ $name }}
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       terminationGracePeriodSeconds: 0
       containers:
@@ -19,60 +21,66 @@ spec:
           image: {{ .Values.standIn.image }}
           args:
             - spire
-            - {{ $class }}-controller-manager-webhook
-            - {{ $name }}-controller-manager-webhook.{{ .Release.Namespace }}.svc
+            - {{ $configuration }}
+            - {{ $service }}.{{ $namespace }}.svc
             - {{ quote .Values.standIn.delay }}
+            {{- if $disk.secret.data.bundle }}
+            - bundle.crt
+            {{- end }}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           readinessProbe: {tcpSocket: {port: 9443}, periodSeconds: 1}
           volumeMounts: [{name: upstream-ca, mountPath: /upstream-ca}]
       volumes:
         - name: upstream-ca
           secret:
-            secretName: {{ (index .Values "spire-server").upstreamAuthority.disk.secret.name }}
+            secretName: {{ include "spire-server.upstream-ca-secret" $server }}
 ---
 apiVersion: v1
 kind: Service
-metadata:
-  name: {{ $name }}-controller-manager-webhook
+metadata: {name: {{ $service }}, namespace: {{ $namespace }}}
 spec:
-  selector: {release: {{ $name }}, component: server}
+  selector: {release: {{ .Release.Name }}, component: server}
   ports: [{name: https, port: 443, targetPort: 9443}]
 ---
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata:
-  name: {{ $class }}-controller-manager-webhook
-webhooks:
-  {{- range list "clusterfederatedtrustdomain" "clusterspiffeid" }}
-  - name: v{{ . }}.kb.io
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: {{ $.Values.standIn.failurePolicy }}
-    clientConfig:
-      service: {name: {{ $name }}-controller-manager-webhook, namespace: {{ $.Release.Namespace }}, path: /validate}
-    rules:
-      - {apiGroups: [spire.spiffe.io], apiVersions: [v1alpha1], resources: [{{ . }}s], operations: [CREATE, UPDATE], scope: "*"}
-  {{- end }}
-{{- if .Values.standIn.oidcProvider }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: {{ $name }}, namespace: {{ $namespace }}}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: {{ $configuration }}}
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [{{ $configuration }}]
+    verbs: [get, update]
+  - {apiGroups: [spire.spiffe.io], resources: [clusterspiffeids], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{ $configuration }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $configuration }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }}}]
+{{- if index .Subcharts "spiffe-oidc-discovery-provider" }}
+---
+# Like the real one, it is ready only once its ClusterSPIFFEID exists.
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: {{ $name }}-oidc-discovery-provider
+metadata: {name: {{ .Release.Name }}-oidc-discovery-provider, namespace: {{ $namespace }}}
 spec:
   selector:
-    matchLabels: {release: {{ $name }}, component: oidc-discovery-provider}
+    matchLabels: {release: {{ .Release.Name }}, component: oidc-discovery-provider}
   template:
     metadata:
-      labels: {release: {{ $name }}, release-namespace: {{ .Release.Namespace }}, component: oidc-discovery-provider}
+      labels: {release: {{ .Release.Name }}, component: oidc-discovery-provider}
     spec:
-      serviceAccountName: {{ $name }}-server
+      serviceAccountName: {{ $name }}
       securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
       terminationGracePeriodSeconds: 0
       containers:
         - name: provider
           image: {{ .Values.standIn.image }}
-          args: [await-identity, {{ $class }}-oidc-discovery-provider]
+          args: [await-identity, {{ .Release.Namespace }}-{{ .Release.Name }}-oidc-discovery-provider]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           readinessProbe: {tcpSocket: {port: 9443}, periodSeconds: 1}
 {{- end }}

@@ -1,0 +1,1 @@
+{{- /* The real chart has one here, for a server that is nested under another. */}}

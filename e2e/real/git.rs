@@ -1,0 +1,56 @@
+//! The site's charts as a Git repository that the cluster's pods can clone.
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use crate::{
+    site::Site,
+    support::{
+        Value, documents, helm,
+        process::{self, Running},
+    },
+};
+
+const ADDRESS: &str = "10.244.0.1:8418";
+
+pub struct Repository<'a> {
+    site: &'a Site,
+    _server: Running,
+}
+
+impl<'a> Repository<'a> {
+    pub fn serve(site: &'a Site) -> Self {
+        let root = site.folder.path().display();
+        let script = format!("#!/bin/sh\nGIT_PROJECT_ROOT={root} GIT_HTTP_EXPORT_ALL=1 exec git http-backend\n");
+        fs::set_permissions(site.file("www/cgi-bin/git", &script), fs::Permissions::from_mode(0o755)).unwrap();
+        site.tool("git", "init --initial-branch main").ok();
+        let server = process::start(&mut site.command("busybox", &format!("httpd -f -p {ADDRESS} -h www")), "");
+        Self { site, _server: server }
+    }
+
+    /// Returns the commit's id.
+    pub fn commit(&self) -> String {
+        self.site.tool("git", "add chart-snippets").ok();
+        self.site.tool("git", "-c user.name=tests -c user.email=tests@example.com commit --allow-empty -m change").ok();
+        self.site.tool("git", "rev-parse HEAD").ok().stdout.trim().into()
+    }
+
+    /// Lays `changes` over an example's values.yaml, and commits that.
+    pub fn set_values(&self, example: &str, changes: &str) -> String {
+        let path = format!("chart-snippets/examples/{example}/values.yaml");
+        let mut values: Value = documents(&fs::read_to_string(self.site.folder.path().join(&path)).unwrap()).remove(0);
+        json_patch::merge(&mut values, &documents(changes)[0]);
+        self.site.file(&path, &values.to_string());
+        self.commit()
+    }
+
+    /// The manifests in the docs that start with `start`, pointed at this repository and at `example`.
+    pub fn documented(start: &str, example: &str) -> String {
+        let manifests = helm::snippet("docs/gitops.md", start)
+            .replace("https://git.example.com/platform/charts.git", &format!("http://{ADDRESS}/cgi-bin/git/.git"));
+        if example == "spire" {
+            manifests
+        } else {
+            manifests.replace("spire-server", example).replace("spire", example)
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Refuses the objects that SPIRE admits and that can never give a workload an identity.
+//!
+//! Its webhook parses templates but never runs them, and ClusterStaticEntry has no webhook at all.
+//! What the webhook does deny is left to it.
+
+use serde_json::Value;
+use spiffe::{SpiffeId, TrustDomain};
+
+use super::{
+    data::Type,
+    template::{BadField, Piece, Template},
+};
+use crate::{
+    duration::Span,
+    failure::{Result, joined},
+    input::Place,
+    object::{Fields, is_label},
+};
+
+const SCHEME: &str = "spiffe://";
+const MAX_HINT_BYTES: usize = 1024;
+
+pub fn check(manifest: &Value, place: &Place) -> Result<()> {
+    let (spec, place) = (&manifest["spec"], place.key("spec"));
+    if spec["className"].text().is_empty() {
+        place.warn(format!(
+            "{} has no className. A controller from SPIRE's chart ignores it unless it is RELEASE_NAMESPACE-RELEASE_NAME",
+            manifest["metadata"]["name"].text()
+        ));
+    }
+    for key in ["ttl", "jwtTtl", "x509SVIDTTL", "jwtSVIDTTL"] {
+        check_ttl(&spec[key], &place.key(key))?;
+    }
+    if spec["hint"].text().len() > MAX_HINT_BYTES {
+        return Err(place
+            .key("hint")
+            .fail(format!("SPIRE takes at most {MAX_HINT_BYTES} bytes of hint"), "shorten it"));
+    }
+    match manifest["kind"].text() {
+        "ClusterSPIFFEID" => check_templates(spec, &place),
+        "ClusterStaticEntry" => check_static_entry(spec, &place),
+        _ => Ok(()),
+    }
+}
+
+fn check_ttl(ttl: &Value, place: &Place) -> Result<()> {
+    if ttl.is_null() {
+        Ok(())
+    } else if !Span::is_go(ttl.text()) {
+        let remedy = "write it in s, m or h, such as 1h; Go has no days";
+        Err(place.fail(format!("SPIRE cannot parse {ttl} as a duration"), remedy))
+    } else if ttl.text().strip_prefix('-').and_then(|it| it.parse().ok()) >= Some(Span::seconds(1)) {
+        Err(place.fail("SPIRE stores no entry with a negative TTL", "remove the minus sign"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Each string of the list under `key`, with its place.
+fn strings<'a>(spec: &'a Value, key: &str, place: &Place<'a>) -> impl Iterator<Item = (&'a str, Place<'a>)> + use<'a> {
+    let list = place.key(key);
+    spec[key].items().iter().enumerate().filter_map(move |(index, item)| Some((item.as_str()?, list.index(index))))
+}
+
+fn check_static_entry(spec: &Value, place: &Place) -> Result<()> {
+    let id = workload_id(spec["spiffeID"].text(), &place.key("spiffeID"))?;
+    let parent = member_id(spec["parentID"].text(), &place.key("parentID"))?;
+    if id.trust_domain() != parent.trust_domain() {
+        let cause = "spiffeID and parentID are in different trust domains, and a SPIRE server has only one";
+        return Err(place.key("parentID").fail(cause, "use the server's trust domain in both"));
+    }
+    let mut types = Vec::new();
+    for (selector, place) in strings(spec, "selectors", place) {
+        types.push(selector_type(selector, &place)?);
+    }
+    if types.is_empty() {
+        return Err(place.key("selectors").fail("an entry needs a selector", "add one, such as k8s:ns:default"));
+    }
+    if spec["storeSVID"] == true && types.iter().any(|it| Some(it) != types.first()) {
+        let cause = "with storeSVID, all selectors must be of one type";
+        return Err(place.key("selectors").fail(cause, "keep only those of the SVID store"));
+    }
+    strings(spec, "dnsNames", place).try_for_each(|(name, place)| check_dns_name(name, &place))?;
+    strings(spec, "federatesWith", place).try_for_each(|(name, place)| check_trust_domain(name, &place))
+}
+
+fn check_templates(spec: &Value, place: &Place) -> Result<()> {
+    for (text, place) in strings(spec, "dnsNameTemplates", place) {
+        if let Some(pieces) = pieces(text, &place)? {
+            // A value may supply a whole label, or part of one.
+            check_dns_name(&example(&pieces, "x"), &place)?;
+        }
+    }
+    for (text, place) in strings(spec, "workloadSelectorTemplates", place) {
+        if let Some(pieces) = pieces(text, &place)? {
+            selector_type(&example(&pieces, "x:x"), &place)?;
+        }
+    }
+    let place = place.key("spiffeIDTemplate");
+    match pieces(spec["spiffeIDTemplate"].text(), &place)?.as_deref().and_then(example_id) {
+        Some(id) => workload_id(&id, &place).map(drop),
+        None => Ok(()),
+    }
+}
+
+/// What the template prints, or `None` if it is one that the webhook will judge.
+fn pieces<'a>(text: &'a str, place: &Place) -> Result<Option<Vec<Piece<'a>>>> {
+    let Some(template) = Template::parse(text) else {
+        place.warn("this does not look like a valid Go template");
+        return Ok(None);
+    };
+    if template.has_empty_action {
+        return Err(place.fail("the template has an empty {{ }}", "put a field between the braces"));
+    }
+    match template.bad_fields.first() {
+        None => Ok(Some(template.pieces)),
+        Some(BadField { name, of }) => {
+            let (owner, remedy) = match of {
+                Type::Struct(known) => {
+                    let mut members: Vec<_> = known.members().map(|(member, _)| member).collect();
+                    members.sort_by_key(|it| strsim::damerau_levenshtein(&it.to_lowercase(), &name.to_lowercase()));
+                    (known.name, format!("use Go's names; the nearest are .{}", joined(members.iter().take(3), ", .")))
+                }
+                Type::List(_) => ("a list", "pick an item first, as in (index .PodSpec.Containers 0).Name".into()),
+                _ => ("a string, number or boolean", "remove it".into()),
+            };
+            Err(place.fail(format!("{owner} has no field .{name}, so no workload would get this identity"), remedy))
+        }
+    }
+}
+
+/// An output of the template, with `text` for each value that could be anything.
+fn example(pieces: &[Piece], text: &str) -> String {
+    let printed = pieces.iter().map(|piece| match piece {
+        Piece::Text(literal) => literal,
+        Piece::Value(Type::Word) => "x",
+        Piece::Value(Type::Text | Type::Unknown) => text,
+        // As Go prints them.
+        Piece::Value(Type::List(_)) => "[x]",
+        Piece::Value(Type::Map) => "map[x:x]",
+        Piece::Value(Type::Struct(_)) => "&Struct{x:x}",
+    });
+    printed.collect()
+}
+
+/// The output most likely to be a valid ID, or `None` where that cannot be told.
+fn example_id(pieces: &[Piece]) -> Option<String> {
+    let is_open = |piece: &Piece| matches!(piece, Piece::Value(Type::Text | Type::Unknown));
+    let (fixed, rest) = pieces.split_at(pieces.iter().position(is_open).unwrap_or(pieces.len()));
+    // A value could end the trust domain and start the path.
+    let (start, rest) = (example(fixed, "x/x"), example(rest, "x/x"));
+    if start == SCHEME || !SCHEME.starts_with(&start) {
+        Some(start + &rest)
+    } else if rest.is_empty() {
+        Some(start).filter(|start| !start.is_empty())
+    } else {
+        // A value comes before the end of the scheme. It prints the scheme, unless the text after it does.
+        Some(format!("{SCHEME}{rest}")).filter(|_| !rest.contains(':') && !rest.contains("//"))
+    }
+}
+
+/// An ID that may be a parent.
+fn member_id(id: &str, place: &Place) -> Result<SpiffeId> {
+    let invalid = |why: &dyn std::fmt::Display| {
+        let has_gap = id.ends_with('/') || id.matches("//").count() > 1 || id.contains("///");
+        let remedy = if has_gap {
+            "fill the empty part. If Helm rendered SPIRE's {{ }} to nothing, keep the template out of tpl and templates/, or escape it"
+        } else {
+            "write spiffe://TRUST-DOMAIN/PATH, with only letters, digits, `.`, `-` and `_` in each part"
+        };
+        place.fail(format!("this can never be a valid SPIFFE ID: {why}"), remedy)
+    };
+    let parsed = SpiffeId::new(id).map_err(|error| invalid(&error))?;
+    // The crate puts the scheme and trust domain into lower case. SPIRE rejects them.
+    if parsed.to_string() != id {
+        return Err(invalid(&"its scheme and trust domain must be in lower case"));
+    }
+    if parsed.path().is_empty() {
+        return Err(place.fail("this SPIFFE ID needs a path", "add one after the trust domain"));
+    }
+    Ok(parsed)
+}
+
+fn workload_id(id: &str, place: &Place) -> Result<SpiffeId> {
+    let parsed = member_id(id, place)?;
+    if parsed.path().split('/').nth(1) == Some("spire") {
+        return Err(place.fail("the path /spire is reserved for SPIRE itself", "start the path otherwise"));
+    }
+    Ok(parsed)
+}
+
+fn selector_type<'a>(selector: &'a str, place: &Place) -> Result<&'a str> {
+    match selector.split_once(':') {
+        Some((kind, value)) if !kind.is_empty() && !value.is_empty() => Ok(kind),
+        _ => Err(place.fail("this can never be a selector", "write TYPE:VALUE, such as k8s:container-name:app")),
+    }
+}
+
+fn check_dns_name(name: &str, place: &Place) -> Result<()> {
+    let host = name.strip_prefix("*.").unwrap_or(name).trim().to_ascii_lowercase();
+    if host.len() <= 253 && host.split('.').all(|label| label.len() <= 63 && is_label(label)) {
+        return Ok(());
+    }
+    let remedy = "use only letters, digits and `-` between the dots, with no final dot; `*.` may come first";
+    Err(place.fail("this can never be a DNS name that SPIRE accepts", remedy))
+}
+
+fn check_trust_domain(name: &str, place: &Place) -> Result<()> {
+    // SPIRE also takes an ID, for the trust domain in it.
+    let domain = name.strip_prefix(SCHEME).map_or(name, |id| id.split('/').next().unwrap_or_default());
+    if TrustDomain::new(domain).is_ok_and(|parsed| parsed.to_string() == domain) {
+        return Ok(());
+    }
+    Err(place.fail("this is not a trust domain", "use only lower-case letters, digits, `.`, `-` and `_`"))
+}

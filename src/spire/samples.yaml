@@ -1,0 +1,78 @@
+# What `validate` must say of each sample. e2e/systems gives the same ones to SPIRE itself, and holds
+# that it makes an entry for exactly those that are not refused.
+#
+# `id` is laid over a ClusterSPIFFEID that works, and `entry` over a ClusterStaticEntry that does.
+# The pod is called `sample`, has one container, and has the annotations `id`, `path` and `selector`.
+
+- id: {spiffeIDTemplate: "spiffe://{{ .TrustDomain }}/ns/{{ .PodMeta.Namespace }}/sa/{{ .PodSpec.ServiceAccountName }}"}
+- id: {spiffeIDTemplate: 'spiffe://{{.TrustDomain}}/{{ index .PodMeta.Labels "app.kubernetes.io/name" }}'}
+- id: {spiffeIDTemplate: 'spiffe://{{ .TrustDomain }}/{{ printf "%.3s" .ClusterName "}} .Nope" | len }}'}
+- id: {spiffeIDTemplate: "spiffe://example.org/{{ with .PodMeta }}{{ .Name }}{{ $.ClusterName }}{{ else }}{{ .ClusterName }}{{ end }}"}
+- id: {spiffeIDTemplate: "spiffe://example.org{{ range $i, $c := .PodSpec.Containers }}/{{ .Name }}{{ $i }}{{ $c.Name }}{{ end }}"}
+- id: {spiffeIDTemplate: "spiffe://example.org/{{ if .NodeSpec.ProviderID }}a{{ else if .PodSpec.HostPID }}b{{ else }}c{{ end }}"}
+- id: {spiffeIDTemplate: "spiffe://example.org/{{ (index .PodSpec.Containers 0).Name }}"}
+- id: {spiffeIDTemplate: "  {{- /* a }} comment .Nope */ -}} spiffe://example.org/a {{- \"\" -}}\n"}
+- id: {spiffeIDTemplate: "{{ index .PodMeta.Annotations `id` }}"}
+- id: {spiffeIDTemplate: "{{ .PodMeta.Annotations.id }}/more"}
+- id: {spiffeIDTemplate: "{{ if false }}a{{ end }}spiffe://example.org/{{ .PodMeta.GetName }}"}
+- id: {spiffeIDTemplate: '{{ define "x" }}{{ $.Name }}{{ end }}spiffe://example.org/{{ template "x" .PodMeta }}/b'}
+- id: {spiffeIDTemplate: "{{ $m:=.PodMeta }}spiffe://example.org/{{ $m.UID }}/{{ .5 }}"}
+- id: {spiffeIDTemplate: "{{ $v := .PodMeta }}{{ $v = .PodSpec }}spiffe://example.org/{{ $v.NodeName }}"}
+- id: {spiffeIDTemplate: "spiffe://example.org{{ .PodMeta.Annotations.path }}"}
+- id: {spiffeIDTemplate: "spiffe://example.org/spire-server/Upper_Case"}
+- id: {spiffeIDTemplate: "spiffe://example.org/spire{{ .ClusterName }}"}
+- id: {spiffeIDTemplate: "spiffe://example.org/{{ .PodMeta.CreationTimestamp.Unix }}/{{ len .PodMeta.Labels }}"}
+- id: {workloadSelectorTemplates: ["k8s:ns:{{ .PodMeta.Namespace }}", "{{ .PodMeta.Annotations.selector }}"]}
+- id: {dnsNameTemplates: ["{{ .PodMeta.Name }}.{{ .PodMeta.Namespace }}.svc.{{ .ClusterDomain }}", "*.example.org"]}
+- id: {ttl: 1h30m, jwtTtl: "0"}
+- entry: {parentID: "spiffe://example.org/spire/server", dnsNames: [a.example.org]}
+- entry: {selectors: ["store:a", "store:b"], storeSVID: true}
+
+- {refused: no field .Trustdomain, id: {spiffeIDTemplate: "spiffe://{{ .Trustdomain }}/a"}}
+- {refused: "nearest are .Namespace", id: {spiffeIDTemplate: "spiffe://example.org/{{ .PodMeta.Namespce }}"}}
+- {refused: "nearest are .Namespace", id: {spiffeIDTemplate: "spiffe://example.org/{{ .PodMeta.namespace }}"}}
+- {refused: PodSpec has no field .ServiceAcountName, id: {spiffeIDTemplate: "spiffe://example.org/{{ .PodSpec.ServiceAcountName }}"}}
+- {refused: NodeSpec has no field .Name, id: {spiffeIDTemplate: 'spiffe://example.org/{{ printf "%s" .NodeSpec.Name }}'}}
+- {refused: no field .Pod, id: {spiffeIDTemplate: "spiffe://example.org/{{ if true }}{{ .Pod.Name }}{{ end }}"}}
+- {refused: no field .Name, id: {spiffeIDTemplate: "spiffe://example.org/{{ with .PodMeta }}{{ $.Name }}{{ end }}"}}
+- {refused: ObjectMeta has no field .Nmae, id: {spiffeIDTemplate: "spiffe://example.org/{{ with .NodeMeta }}{{ .Nmae }}{{ end }}"}}
+- {refused: ObjectMeta has no field .Uid, id: {spiffeIDTemplate: "{{ $m := .PodMeta }}spiffe://example.org/{{ $m.Uid }}"}}
+- {refused: Container has no field .name, id: {spiffeIDTemplate: "spiffe://example.org/{{ (index .PodSpec.Containers 0).name }}"}}
+- {refused: Container has no field .Id, id: {spiffeIDTemplate: "spiffe://example.org{{ range .PodSpec.Containers }}/{{ .Id }}{{ end }}"}}
+- {refused: a list has no field .Name, id: {spiffeIDTemplate: "spiffe://example.org/{{ .PodSpec.Containers.Name }}"}}
+- {refused: boolean has no field .Name, id: {spiffeIDTemplate: "spiffe://{{ .TrustDomain.Name }}/a"}}
+- {refused: has no field .kubernetes, id: {spiffeIDTemplate: "spiffe://example.org/{{ .PodMeta.Labels.sample.kubernetes }}"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "spiffe://example.org/{{ .PodMeta.Labels }}"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "spiffe://example.org/{{ .PodMeta }}"}}
+- {refused: If Helm rendered, id: {spiffeIDTemplate: "spiffe:///ns//sa/"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "https://{{ .TrustDomain }}/a"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "{{ .TrustDomain }}/a"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "spiffe://{{ .TrustDomain }}/a b"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "spiffe://{{ .TrustDomain }}/a\n"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "spiffe://{{ .TrustDomain }}:443/a"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "spiffe://example.org/{{ if true }}a{{ end }}/"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "{{ .PodMeta.Annotations.id }}/../b"}}
+- {refused: lower case, id: {spiffeIDTemplate: "spiffe://Example.ORG/a"}}
+- {refused: never be a valid SPIFFE ID, id: {spiffeIDTemplate: "SPIFFE://example.org/a"}}
+- {refused: needs a path, id: {spiffeIDTemplate: "spiffe://{{ .TrustDomain }}"}}
+- {refused: needs a path, id: {spiffeIDTemplate: "spiffe://{{ .TrustDomain }}{{ .PodMeta.Name }}"}}
+- {refused: /spire is reserved, id: {spiffeIDTemplate: "spiffe://{{ .TrustDomain }}/spire/{{ .ClusterName }}"}}
+- {refused: never be a selector, id: {workloadSelectorTemplates: [nocolon]}}
+- {refused: never be a selector, id: {workloadSelectorTemplates: ["k8s:"]}}
+- {refused: never be a selector, id: {workloadSelectorTemplates: [":{{ .PodMeta.Name }}"]}}
+- {refused: never be a selector, id: {workloadSelectorTemplates: ["ns={{ .PodMeta.Namespace }}"]}}
+- {refused: no field .Namespace, id: {dnsNameTemplates: ["{{ .Namespace }}.svc"]}}
+- {refused: never be a DNS name, id: {dnsNameTemplates: ["{{ .PodMeta.Name }}.svc."]}}
+- {refused: never be a DNS name, id: {dnsNameTemplates: ["https://{{ .PodMeta.Name }}"]}}
+- {refused: never be a DNS name, id: {dnsNameTemplates: ["a.*.example.org"]}}
+- {refused: never be a DNS name, id: {dnsNameTemplates: ["a_b.example.org"]}}
+- {refused: negative TTL, id: {ttl: -1h}}
+- {refused: needs a path, entry: {parentID: "spiffe://example.org"}}
+- {refused: different trust domains, entry: {parentID: "spiffe://example.com/node"}}
+- {refused: /spire is reserved, entry: {spiffeID: "spiffe://example.org/spire/agent/a"}}
+- {refused: never be a valid SPIFFE ID, entry: {spiffeID: "spiffe://{{ .TrustDomain }}/a"}}
+- {refused: needs a selector, entry: {selectors: []}}
+- {refused: never be a selector, entry: {selectors: ["k8s:ns:a", nocolon]}}
+- {refused: of one type, entry: {selectors: ["store:a", "k8s:ns:a"], storeSVID: true}}
+- {refused: never be a DNS name, entry: {dnsNames: ["a b"]}}
+- {refused: not a trust domain, entry: {federatesWith: [Example.com]}}
