@@ -17,13 +17,16 @@ const GO_UNITS: [(&str, u128); 8] = [
 
 /// A duration that parses and prints itself. Like Go's, it is at most about 292 years.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span(pub Duration);
+pub struct GoDuration(pub Duration);
 
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not a duration such as 30s, 1h30m or 90d")]
 pub struct BadSpan(String);
 
-impl Span {
+impl GoDuration {
+    /// For schemas. It admits the empty text, which a plan takes as absent.
+    pub const PATTERN: &str = "^(0|([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))*)$";
+
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
@@ -58,7 +61,7 @@ fn nanoseconds(mut text: &str, days: bool) -> Option<u64> {
     }
 }
 
-impl FromStr for Span {
+impl FromStr for GoDuration {
     type Err = BadSpan;
 
     fn from_str(text: &str) -> Result<Self, BadSpan> {
@@ -67,7 +70,7 @@ impl FromStr for Span {
     }
 }
 
-impl fmt::Display for Span {
+impl fmt::Display for GoDuration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rest = self.0.as_nanos();
         if rest == 0 {
@@ -104,21 +107,21 @@ mod tests {
             ("1d12h", 129_600_000),
             ("1000\u{b5}s", 1),
         ] {
-            assert_eq!(text.parse::<Span>().unwrap().0, Duration::from_millis(millis), "{text}");
+            assert_eq!(text.parse::<GoDuration>().unwrap().0, Duration::from_millis(millis), "{text}");
         }
     }
 
     #[test]
     fn anything_else_is_refused() {
         for text in ["", "90", "d", "1y", "1h 30m", "-1h", "1..5h", ".s", "1h30", "300000000d", "1H"] {
-            assert!(text.parse::<Span>().unwrap_err().to_string().contains("not a duration"), "{text}");
+            assert!(text.parse::<GoDuration>().unwrap_err().to_string().contains("not a duration"), "{text}");
         }
     }
 
     #[test]
     fn go_takes_a_sign_and_no_days() {
-        assert!(Span::is_go("-1h") && Span::is_go("0"));
-        assert!(!Span::is_go("1d") && !Span::is_go("3600"));
+        assert!(GoDuration::is_go("-1h") && GoDuration::is_go("0"));
+        assert!(!GoDuration::is_go("1d") && !GoDuration::is_go("3600"));
     }
 
     proptest! {
@@ -126,8 +129,8 @@ mod tests {
 
         #[test]
         fn what_is_printed_parses_back(nanoseconds in 0..=i64::MAX.unsigned_abs()) {
-            let span = Span(Duration::from_nanos(nanoseconds));
-            prop_assert_eq!(span.to_string().parse::<Span>().unwrap(), span);
+            let span = GoDuration(Duration::from_nanos(nanoseconds));
+            prop_assert_eq!(span.to_string().parse::<GoDuration>().unwrap(), span);
         }
     }
 }

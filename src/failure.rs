@@ -1,6 +1,6 @@
 //! How a run ends badly: the step, the objects, the last thing seen of each, and what to do.
 
-use std::fmt::{self, Display};
+use std::{fmt, fmt::Display};
 
 use serde::Serialize;
 

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster,
-    duration::Span,
+    duration::GoDuration,
     failure::Failure,
     input::Source,
-    object::{Fields, Name, Namespace, ObjectRef, kinds},
+    k8s::{Fields, Name, Namespace, ObjectRef, kinds},
     plan,
-    report::printable,
+    report::text::printable,
 };
 
 /// Feeds `data` to the named parser, and panics if it misbehaves.
@@ -21,7 +21,7 @@ pub fn run(parser: &str, data: &[u8]) {
         "plan" => load(data),
         "target" => drop(plan::wait_targets(&[text.into()], Namespace::default()).map(|waits| waits[0].to_string())),
         "duration" => {
-            if let Ok(span) = text.parse::<Span>() {
+            if let Ok(span) = text.parse::<GoDuration>() {
                 assert_eq!(span.to_string().parse().ok(), Some(span));
             }
         }

@@ -2,34 +2,30 @@
 //!
 //! `flow` has the whole of a run, and `docs/architecture.md` is the map.
 
-// The process.
+// Each group uses only the groups below it.
 mod cli;
 
-// The steps, and their order.
-mod apply;
-mod certgen;
-mod certs;
-mod crds;
 mod flow;
-mod namespaces;
-mod protect;
-mod wait;
+mod steps;
 
-// What steps work with.
-mod clock;
-mod cluster;
-mod plan;
-mod poll;
 mod rbac;
-mod report;
 mod run;
 
-// Types and parsers that know nothing of a run.
+mod plan;
+mod report;
+
+mod cluster;
+mod spire;
+mod web;
+
+mod concurrency;
+mod deadline;
 mod duration;
 mod failure;
 mod input;
-mod object;
-mod spire;
+mod k8s;
+mod pki;
+mod progress;
 
 #[cfg(fuzzing)]
 pub mod fuzz;

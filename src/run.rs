@@ -1,17 +1,14 @@
 //! What every step works with: the cluster, and the report of what was done to it.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::json;
 
 use crate::{
-    clock::Clock,
-    cluster::{ApiError, Cluster, Fault, Patience, Write},
+    cluster::{Action, ApiError, Cluster, Extent, Fault, Precondition, RetryPolicy, Write},
     failure::Result,
-    object::{Object, ObjectRef},
+    k8s::{Object, ObjectRef, kinds, ownership, ownership::Protection},
+    progress::Progress,
     report::{Outcome, Report},
 };
-
-/// Requests in flight for small objects.
-pub const AT_ONCE: usize = 8;
 
 pub struct Run {
     pub cluster: Cluster,
@@ -27,17 +24,17 @@ pub enum Attempt {
 }
 
 impl Run {
-    pub fn clock(&self) -> &Clock {
-        self.cluster.clock()
+    pub fn progress(&self) -> &Progress {
+        self.cluster.progress()
     }
 
     /// Writes, and reports the outcome.
     pub async fn write(&self, object: &ObjectRef, write: Write) -> Result<Attempt, ApiError> {
-        self.write_with(Patience::Full, object, write).await
+        self.write_with(RetryPolicy::UntilDeadline, object, write).await
     }
 
-    pub async fn write_with(&self, patience: Patience, object: &ObjectRef, write: Write) -> Result<Attempt, ApiError> {
-        match self.cluster.with(patience).write(object, write).await {
+    pub async fn write_with(&self, retry: RetryPolicy, object: &ObjectRef, write: Write) -> Result<Attempt, ApiError> {
+        match self.cluster.with(retry).write(object, write).await {
             Ok(written) => {
                 let outcome = match written.object {
                     None => Outcome::Deleted,
@@ -51,24 +48,33 @@ impl Run {
             Err(ApiError { fault: Fault::Conflict, .. }) => {
                 tracing::debug!("{object} changed since it was read");
                 // Enough to keep a conflict that never ends from becoming a busy loop.
-                self.clock().pause(std::time::Duration::from_millis(20)).await;
+                self.cluster.deadline().pause(std::time::Duration::from_millis(20)).await;
                 Ok(Attempt::Stale)
             }
             Err(error) => Err(error),
         }
     }
-}
 
-/// Does `work` for each item, `at_once` at a time, and returns the results in order.
-pub async fn each<I: IntoIterator, T>(
-    items: I,
-    at_once: usize,
-    work: impl AsyncFn(I::Item) -> Result<T>,
-) -> Result<Vec<T>> {
-    let work = &work;
-    let numbered =
-        stream::iter(items).enumerate().map(|(index, item)| async move { work(item).await.map(|it| (index, it)) });
-    let mut results: Vec<(usize, T)> = numbered.buffer_unordered(at_once).try_collect().await?;
-    results.sort_by_key(|(index, _)| *index);
-    Ok(results.into_iter().map(|(_, result)| result).collect())
+    /// Keeps Helm, Argo CD and Flux from deleting the object. Returns its metadata as it is afterwards.
+    pub async fn protect(
+        &self,
+        object: &ObjectRef,
+        mut live: Option<Object>,
+        protection: Protection,
+    ) -> Result<Option<Object>, ApiError> {
+        let is_due = |live: &&Object| {
+            protection.is_due(live) && !(object.resource.is(&kinds::SECRET) && ownership::is_cert_managers(live))
+        };
+        while let Some(read) = live.as_ref().filter(is_due) {
+            let patch = json!({"metadata": {"annotations": ownership::missing_keeps(Some(read))}});
+            let write = Write::new(Action::Merge(patch), Precondition::of(Some(read))).replying(Extent::Metadata);
+            if let Attempt::Done(written) =
+                self.write(object, Write { manager: ownership::KEEP_MANAGER, ..write }).await?
+            {
+                return Ok(written);
+            }
+            live = self.cluster.get(object, Extent::Metadata).await?;
+        }
+        Ok(live)
+    }
 }

@@ -84,13 +84,18 @@ rbac:
   extraRules: []
   # Kinds that the chart does not know, as {group, kind, resource, namespaced, shortNames}.
   kinds: []
-  # The CRDs that the chart cannot read: those in the image, other than SPIRE's, and gzipped ones.
-  # If crds.paths has such CRDs and this is empty, the pre Job may write any CRD.
+  # The CRDs under crds.paths that the chart cannot read: those in the image, and gzipped ones.
+  # If there are such CRDs and this is empty, the pre Job may write any CRD.
   crdNames: []
+  # For an image that was built with other CRDs than SPIRE's: their names. crds.embedded then grants only these.
+  embeddedCrdNames: []
+  # Kinds that the plan no longer applies, so that prune may still delete them: KIND, or NAMESPACE/KIND.
+  retiredKinds: []
 
 serviceAccount:
   # If false, every Job runs as `name`, which must exist before the release does.
   create: true
+  # By default each Job has its own account. With a name, they share NAME-pre and NAME.
   name: ""
 
 networkPolicy:

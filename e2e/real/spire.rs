@@ -108,7 +108,7 @@ clusterSPIFFEIDs:
   billing:
     podSelector: {matchLabels: {app: billing}}
     labels: {team: billing}
-    annotations: {build: "4821e903", note: "yes"}
+    annotations: {build: "007", note: "yes"}
     jwtTTL: 5m
     hint: ""
 clusterStaticEntries:
@@ -157,7 +157,7 @@ fn the_example_renders_what_spires_chart_would_have_field_for_field() {
                 documents(&site.helm(helm, &arguments).ok().stdout)
             };
             let (own, ours) = (render(&own_chart("spire"), "own.yaml"), render(&example, "moved.yaml"));
-            let plan = documents(&helm::rendered_plan(&site, &ours, false)).remove(0);
+            let plan = documents(&helm::rendered_plan(&site, &ours)).remove(0);
             let spires = |all: &[Value]| -> BTreeSet<_> {
                 all.iter().filter(|it| it["apiVersion"] == "spire.spiffe.io/v1alpha1").map(Value::to_string).collect()
             };

@@ -58,8 +58,10 @@ fn a_phase_with_nothing_to_do_gets_no_job_and_each_mode_has_its_own_shape() {
         );
 
         let sync = render(helm, &world, FULL, "--set jobs.post.mode=argocd");
-        let hooks: Vec<_> =
-            sync.iter().filter(|it| it["metadata"]["annotations"]["argocd.argoproj.io/hook"] == "Sync").collect();
+        let hooks: Vec<_> = sync
+            .iter()
+            .filter(|it| it["kind"] == "Job" && it["metadata"]["annotations"]["argocd.argoproj.io/hook"] == "Sync")
+            .collect();
         assert_eq!(hooks.iter().map(|it| text(&it["metadata"]["name"])).collect::<Vec<_>>(), ["app-hookwright-post"]);
 
         let ordinary = |values: &str| jobs(&render(helm, &world, values, "--set jobs.post.mode=job"))[0].0.to_owned();
@@ -163,10 +165,10 @@ jobs:
 #[ignore = "needs the test cluster"]
 fn the_charts_rbac_equals_what_rbac_prints_for_every_feature_and_every_known_kind() {
     let world = World::new("chart-rbac");
-    let table = std::fs::read_to_string(format!("{CHARTS}/hookwright/templates/_kinds.tpl")).unwrap();
-    let table =
-        documents(&table.lines().filter(|line| !line.starts_with("{{")).collect::<Vec<_>>().join("\n")).remove(0);
-    let spellings = items(&table["builtIn"]).iter().chain(items(&table["addOns"])).flat_map(|kind| {
+    let table = std::fs::read_to_string(format!("{CHARTS}/hookwright/templates/_tables.tpl")).unwrap();
+    let table: Value =
+        serde_json::from_str(&table.lines().filter(|line| !line.starts_with("{{")).collect::<String>()).unwrap();
+    let spellings = items(&table["builtInKinds"]).iter().chain(items(&table["addOnKinds"])).flat_map(|kind| {
         let qualified = format!("{}.{}", text(&kind["resource"]), text(&kind["group"]));
         [text(&kind["kind"]), &qualified]
             .into_iter()
@@ -216,13 +218,14 @@ plan:
     // With no kubeconfig to ask, the binary has only its own table.
     world.file("kubeconfig", "");
     let all_jobs = ALL_JOBS.replace("jobs.", "hookwright.jobs.");
-    helm::assert_least_rights(
-        &world,
-        &Helm::V3.template(&world, &format!("parent {all_jobs}")),
-        &["post", "cleanup", "renew"],
-    );
-    helm::assert_least_rights(&world, &Helm::V4.template(&world, "parent --set plan.prune=false"), &["post"]);
-    helm::assert_least_rights(&world, &Helm::V4.template(&world, "parent --set hookwright.hooks=false"), &["all"]);
+    for (helm, flags, phases) in [
+        (Helm::V3, &*all_jobs, "cleanup post pre renew"),
+        (Helm::V4, "--set plan.prune=false", "post pre"),
+        (Helm::V4, "--set hookwright.hooks=false", "all"),
+    ] {
+        let rendered = helm::assert_least_rights(&world, &helm.template(&world, &format!("parent {flags}")), "");
+        assert_eq!(Vec::from_iter(rendered).join(" "), phases);
+    }
 }
 
 #[test]

@@ -69,11 +69,15 @@ impl<'a> Release<'a> {
     /// The chart's RBAC equals what `rbac` prints, so the Jobs that ran had exactly that.
     #[track_caller]
     fn assert_least_rights(&self, flags: &str, phases: &[&str]) {
-        helm::assert_least_rights(
+        let manifests = self.helm.template(self.world, &format!("{0} {0} {flags}", self.name));
+        let retired = ["ClusterSPIFFEID", "ClusterStaticEntry", "ClusterFederatedTrustDomain"]
+            .map(|it| format!("--retired-kind {it}"));
+        let rendered = helm::assert_least_rights(
             self.world,
-            &self.helm.template(self.world, &format!("{0} {0} {flags}", self.name)),
-            phases,
+            &manifests,
+            &if self.name == "spire" { retired.join(" ") } else { String::new() },
         );
+        assert_eq!(rendered, phases.iter().chain(&["pre"]).map(|it| (*it).to_owned()).collect());
     }
 
     #[track_caller]

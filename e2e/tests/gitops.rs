@@ -93,8 +93,12 @@ fn each_job_takes_labels_annotations_and_a_weight_and_what_it_runs_on_comes_no_l
         for name in ["pre", "post"] {
             let job = job(&manifests, name);
             assert_eq!(wave(job), expected);
-            let is_support = |it: &&Value| !text(&it["kind"]).ends_with("Job") && helm::is_hook(it) == (name == "pre");
-            let latest = manifests.iter().filter(is_support).map(wave).max().unwrap();
+            let own = |it: &&Value| {
+                text(&it["metadata"]["name"]).ends_with(&format!("app-hookwright-{name}")) && it["kind"] != "Job"
+            };
+            let plan = if name == "pre" { "app-hookwright-pre-plan" } else { "app-hookwright-plan" };
+            let support = manifests.iter().filter(|it| own(it) || it["metadata"]["name"] == plan);
+            let latest = support.map(wave).max().unwrap();
             assert!(latest < expected || name == "post" && latest == expected, "{settings}: {name} would never start");
         }
     }
@@ -170,12 +174,12 @@ fn a_release_is_removable_whichever_of_its_runs_failed() {
         helm.run(&world, &format!("upgrade --install app {CHARTS}/hookwright -f base.yaml --timeout 1m {flags}"))
     };
     world.file("base.yaml", VALUES);
-    let bad_plan = "--set plan.version=2";
-    world.file("elsewhere.yaml", "plan: {namespace: $NS-missing}");
+    let bad_plan = "--set plan.certificates[0].renewBefore=9999d";
+    world.file("elsewhere.yaml", "plan: {namespace: $NS-missing, createNamespaces: [$NS-missing]}");
     for (helm, flags) in [
         (Helm::V3, format!("--atomic {bad_plan}")),
         (Helm::V4, format!("--rollback-on-failure {bad_plan} --set serviceAccount.name=named")),
-        (Helm::V4, "--rollback-on-failure -f elsewhere.yaml".into()),
+        (Helm::V4, format!("--rollback-on-failure {bad_plan} -f elsewhere.yaml")),
     ] {
         install(helm, &flags).exits(1).says("has been uninstalled");
         assert_eq!(items(&world.get("secrets?labelSelector=owner=helm")["items"]).len(), 0);

@@ -7,10 +7,12 @@
 mod server;
 mod support;
 
+mod agreement;
 mod alone;
 mod certgen;
 mod certificates;
 mod chart;
+mod compatibility;
 mod crds;
 mod deferred;
 mod examples;
@@ -18,8 +20,10 @@ mod faults;
 mod gitops;
 mod image;
 mod migration;
+mod mistakes;
 mod prune;
 mod reference;
+mod rights;
 mod rotation;
 mod spire;
 mod stages;

@@ -17,7 +17,7 @@ fn world(name: &str) -> World {
 fn plan(helm: Helm, world: &World, release: &str, flags: &str) -> Value {
     let manifests = helm.template(world, &format!("{release} spire {flags}"));
     assert!(manifests.iter().all(|it| it["apiVersion"] != "spire.spiffe.io/v1alpha1"), "Helm could not install these");
-    documents(&helm::rendered_plan(world, &manifests, false)).remove(0)
+    documents(&helm::rendered_plan(world, &manifests)).remove(0)
 }
 
 /// The spec of each object that the plan applies, by the key of its identity.

@@ -6,12 +6,14 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tracing::level_filters::LevelFilter;
 
 use crate::{
-    certgen,
-    duration::Span,
-    flow::Duty,
-    object::{Namespace, Subdomain},
-    plan::{OnUnsafe, Phase},
+    duration::GoDuration,
+    k8s::{Namespace, Subdomain},
+    plan::{
+        OnUnsafe,
+        footprint::{Phase, RetiredKind},
+    },
     report::log::Format,
+    steps::certificates::certgen,
 };
 
 /// One Helm hook for CRDs, certificates, webhook readiness and the resources that depend on them.
@@ -78,7 +80,7 @@ pub struct RunArgs {
     pub plan: PlanArgs,
     /// Which part of the plan
     #[arg(long, default_value = "all")]
-    pub phase: Phase,
+    pub phase: RunPhase,
     /// What to do about a CRD change that would lose data, in place of the plan's `crds.onUnsafe`
     #[arg(long)]
     pub on_unsafe: Option<OnUnsafe>,
@@ -102,7 +104,52 @@ pub struct RbacArgs {
     pub service_account: (Namespace, Subdomain),
     /// Which phase or command they are for
     #[arg(long, default_value = "all")]
-    pub phase: Duty,
+    pub phase: RbacPhase,
+    /// A kind that the stages no longer apply and that prune must still delete. Repeat it for several
+    #[arg(long, value_name = "[NS/]KIND")]
+    pub retired_kind: Vec<RetiredKind>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum RunPhase {
+    /// Before the chart's own objects: protection, namespaces, certificates, CRDs
+    Pre,
+    /// After them: certificates, CA injection, storage migration, stages, prune
+    Post,
+    /// `pre`, then `post`
+    All,
+}
+
+impl RunPhase {
+    pub fn phases(self) -> &'static [Phase] {
+        match self {
+            Self::Pre => &[Phase::Pre],
+            Self::Post => &[Phase::Post],
+            Self::All => &[Phase::Pre, Phase::Post],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum RbacPhase {
+    Pre,
+    Post,
+    /// `pre` and `post`
+    All,
+    Renew,
+    Cleanup,
+}
+
+impl RbacPhase {
+    pub fn phases(self) -> &'static [Phase] {
+        match self {
+            Self::Pre => RunPhase::Pre.phases(),
+            Self::Post => RunPhase::Post.phases(),
+            Self::All => RunPhase::All.phases(),
+            Self::Renew => &[Phase::Renew],
+            Self::Cleanup => &[Phase::Cleanup],
+        }
+    }
 }
 
 fn service_account(text: &str) -> Result<(Namespace, Subdomain), Box<dyn std::error::Error + Send + Sync>> {
@@ -123,7 +170,7 @@ pub struct Common {
     pub namespace: Option<Namespace>,
     /// One deadline for the whole run
     #[arg(long, global = true, default_value = "4m", value_parser = timeout)]
-    pub timeout: Span,
+    pub timeout: GoDuration,
     /// How much to log
     #[arg(long, global = true, default_value = "info", ignore_case = true)]
     pub log_level: LogLevel,
@@ -143,8 +190,10 @@ pub struct Common {
 
 pub const TERMINATION_LOG: &str = "/dev/termination-log";
 
-fn timeout(text: &str) -> Result<Span, Box<dyn std::error::Error + Send + Sync>> {
-    Ok(Some(text.parse::<Span>()?).filter(|span| !span.0.is_zero()).ok_or("the deadline must be later than now")?)
+fn timeout(text: &str) -> Result<GoDuration, Box<dyn std::error::Error + Send + Sync>> {
+    Ok(Some(text.parse::<GoDuration>()?)
+        .filter(|span| !span.0.is_zero())
+        .ok_or("the deadline must be later than now")?)
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -2,6 +2,7 @@
 
 use std::{
     cell::OnceCell,
+    collections::{BTreeMap, BTreeSet},
     env, io,
     path::{Path, PathBuf},
     rc::Rc,
@@ -10,27 +11,30 @@ use std::{
 use kube::Config;
 use serde_json::{Value, json};
 
-use super::args::{CleanupArgs, Command, Common, PlanArgs, RbacArgs, RunArgs};
+use super::args::{CleanupArgs, Command, Common, PlanArgs, RbacArgs, RbacPhase, RunArgs};
 use crate::{
-    apply, certgen,
-    clock::Clock,
-    cluster::{Cluster, Mode, Patience, Transport, config},
+    cluster::{Cluster, Mode, RetryPolicy, Transport, config},
+    deadline::Deadline,
     failure::{Failure, Result, joined},
-    flow::{self, Duty},
+    flow,
     input::{Location, Source},
-    object::Namespace,
-    plan::{self, Plan, Wait},
-    rbac::Rights,
-    report::{Report, log::Format, output},
+    k8s::{KindQuery, Namespace, Resource},
+    plan,
+    plan::{Plan, Wait, footprint::Phase},
+    progress::Progress,
+    rbac,
+    rbac::Roles,
+    report::{Report, log::Format, output, text},
     run::Run,
-    wait,
+    steps::{certificates::certgen, wait},
 };
 
 const PLAN_VARIABLE: &str = "HOOKWRIGHT_PLAN";
 
 pub struct Session<'a> {
     common: &'a Common,
-    clock: Rc<Clock>,
+    deadline: Deadline,
+    progress: Rc<Progress>,
     /// Kept here so that what was done is printed even if the command is cut short.
     run: OnceCell<(Run, Namespace)>,
 }
@@ -42,8 +46,8 @@ enum WithoutPlan {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(common: &'a Common, clock: Rc<Clock>) -> Self {
-        Self { common, clock, run: OnceCell::new() }
+    pub fn new(common: &'a Common, deadline: Deadline, progress: Rc<Progress>) -> Self {
+        Self { common, deadline, progress, run: OnceCell::new() }
     }
 
     pub async fn execute(&self, command: Command) -> Result<()> {
@@ -52,7 +56,7 @@ impl<'a> Session<'a> {
             Command::Diff(arguments) => self.run(arguments, Mode::Preview).await,
             Command::Renew(arguments) => {
                 let (plan, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
-                flow::renew(run, &plan).await
+                flow::carry_out(run, &plan, &[Phase::Renew]).await
             }
             Command::Cleanup(arguments) => self.cleanup(arguments).await,
             Command::Wait { targets } => self.wait(&targets).await,
@@ -101,7 +105,11 @@ impl<'a> Session<'a> {
     async fn run(&self, arguments: RunArgs, mode: Mode) -> Result<()> {
         let (mut plan, run) = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode).await?;
         plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
-        flow::carry_out(run, &plan, arguments.phase).await
+        let result = flow::carry_out(run, &plan, arguments.phase.phases()).await;
+        for (object, note) in run.cluster.left_undone() {
+            run.report.explain(&object, note);
+        }
+        result
     }
 
     async fn cleanup(&self, arguments: CleanupArgs) -> Result<()> {
@@ -115,7 +123,7 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let (plan, run) = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist).await?;
-        apply::cleanup(run, &plan).await
+        flow::carry_out(run, &plan, &[Phase::Cleanup]).await
     }
 
     async fn wait(&self, targets: &[String]) -> Result<()> {
@@ -124,51 +132,57 @@ impl<'a> Session<'a> {
         let waits = plan::wait_targets(targets, namespace.clone())?;
         let needs_cluster = !waits.iter().all(|wait| matches!(wait, Wait::Url { ca_secret: None, .. }));
         let run = self.connect(needs_cluster.then_some(config).transpose()?, namespace, Mode::Persist).await?;
-        self.clock.enter("wait");
+        self.progress.enter("wait");
         wait::all(run, &waits).await
     }
 
     async fn rbac(&self, arguments: RbacArgs) -> Result<()> {
-        let RbacArgs { plan, service_account, phase } = arguments;
+        let RbacArgs { plan, service_account, phase, retired_kind } = arguments;
         // The plan will run in a pod of that ServiceAccount.
         let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.0.clone());
-        let plan = self.load(plan, WithoutPlan::EmbeddedCrds, namespace).await?;
-        let mut rights = Rights::default();
-        flow::rights(&plan, phase, &mut rights);
-        if !rights.unresolved.is_empty() {
-            self.resolve_kinds(&mut rights).await?;
-            flow::rights(&plan, phase, &mut rights);
+        let mut plan = self.load(plan, WithoutPlan::EmbeddedCrds, namespace).await?;
+        for retired in retired_kind {
+            plan.footprint.retire(retired, &plan.scope);
         }
-        let suffix = if phase == Duty::All { String::new() } else { format!("-{phase:?}").to_lowercase() };
+        let resolved = self.resolve_kinds(&plan, rbac::unresolved_kinds(&plan.footprint, phase.phases())).await?;
+        let roles = Roles::new(&plan.footprint, phase.phases(), &resolved);
+        let suffix = if phase == RbacPhase::All { String::new() } else { format!("-{phase:?}").to_lowercase() };
         let name = format!("{}-{}{suffix}", service_account.0, service_account.1);
-        self.print_manifests(rights.manifests(&name, &service_account).into_iter());
+        self.print_manifests(roles.manifests(&name, &service_account).into_iter());
         Ok(())
     }
 
-    /// Asks the cluster about the kinds that neither this binary nor the plan defines.
-    async fn resolve_kinds(&self, rights: &mut Rights) -> Result<()> {
+    /// Looks among the CRDs that the stages apply, and asks the cluster only about the rest.
+    async fn resolve_kinds(&self, plan: &Plan, kinds: BTreeSet<KindQuery>) -> Result<BTreeMap<KindQuery, Resource>> {
+        let staged = || plan.manifests().filter_map(|manifest| Some(&manifest.definition.as_ref()?.defines));
+        let mut resolved: BTreeMap<_, _> =
+            kinds.iter().filter_map(|kind| Some((kind.clone(), kind.find(staged())?))).collect();
+        let others: Vec<_> = kinds.into_iter().filter(|kind| !resolved.contains_key(kind)).collect();
+        if others.is_empty() {
+            return Ok(resolved);
+        }
         let remedy = "point --kubeconfig at a cluster that has the kind, or add its CRD to the plan's `crds`";
         let unknown = |kinds| Failure::usage(kinds, "its resource name and scope are not known", remedy);
-        let config = self.config().await.map_err(|_| unknown(joined(&rights.unresolved, ", ")))?;
-        let cluster = Cluster::new(Some(blocking(|| Transport::new(config)).await?), self.clock.clone(), Mode::Preview);
-        for kind in std::mem::take(&mut rights.unresolved) {
-            let resource =
-                cluster.with(Patience::Brief).discover(&kind).await?.ok_or_else(|| unknown(kind.to_string()))?;
-            rights.resolved.insert(kind, resource);
+        let config = self.config().await.map_err(|_| unknown(joined(&others, ", ")))?;
+        let transport = blocking(|| Transport::new(config)).await?;
+        let cluster = Cluster::new(Some(transport), self.deadline, self.progress.clone(), Mode::Preview);
+        for kind in others {
+            let found = cluster.with(RetryPolicy::Brief).discover(&kind).await?;
+            resolved.insert(kind.clone(), found.ok_or_else(|| unknown(kind.to_string()))?);
         }
-        Ok(())
+        Ok(resolved)
     }
 
     /// A bad plan is reported before a bad kubeconfig, and both before any request.
     async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Plan, &Run)> {
         let config = self.config().await;
         let plan = self.load(arguments, without, self.namespace(config.as_ref().ok())).await?;
-        let run = self.connect(Some(config?), plan.namespace.clone(), mode).await?;
+        let run = self.connect(Some(config?), plan.scope.namespace.clone(), mode).await?;
         Ok((plan, run))
     }
 
     async fn load(&self, arguments: PlanArgs, without: WithoutPlan, namespace: Namespace) -> Result<Plan> {
-        self.clock.enter("plan");
+        self.progress.enter("plan");
         blocking(move || {
             let here = Path::new("");
             match (arguments.file, env::var_os(PLAN_VARIABLE)) {
@@ -201,9 +215,9 @@ impl<'a> Session<'a> {
     }
 
     async fn connect(&self, config: Option<Config>, home: Namespace, mode: Mode) -> Result<&Run> {
-        self.clock.enter("connect");
+        self.progress.enter("connect");
         let transport = blocking(|| config.map(Transport::new).transpose()).await?;
-        let cluster = Cluster::new(transport, self.clock.clone(), mode);
+        let cluster = Cluster::new(transport, self.deadline, self.progress.clone(), mode);
         Ok(&self.run.get_or_init(|| (Run { cluster, report: Report::default() }, home)).0)
     }
 
@@ -222,7 +236,7 @@ impl<'a> Session<'a> {
 
     fn print_manifests(&self, manifests: impl Iterator<Item = Value>) {
         match self.common.output {
-            Format::Text => manifests.for_each(|manifest| output::print(&format!("---\n{}", output::yaml(&manifest)))),
+            Format::Text => manifests.for_each(|manifest| output::print(&format!("---\n{}", text::yaml(&manifest)))),
             Format::Json => {
                 output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests.collect::<Value>()}));
             }

@@ -6,17 +6,17 @@ mod sidecar;
 
 use std::{io, process::ExitCode, rc::Rc, time::Duration};
 
+use args::{Cli, Command};
 use clap::Parser;
+use commands::Session;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    clock::Clock,
+    deadline::Deadline,
     failure::{Class, Failure, Finding},
-    report::log::{self, Format},
+    progress::Progress,
+    report::{log, log::Format},
 };
-
-use args::{Cli, Command};
-use commands::Session;
 
 /// Each step ends by the deadline with its own account. This catches what does not, such as input that never comes.
 const OVERTIME: Duration = Duration::from_secs(1);
@@ -62,10 +62,11 @@ fn bad_arguments(error: &clap::Error) -> ExitCode {
 }
 
 async fn supervise(Cli { command, common }: Cli) -> u8 {
-    let clock = Rc::new(Clock::start(common.timeout.0));
-    let session = Session::new(&common, clock.clone());
+    let (deadline, progress) = (Deadline::after(common.timeout.0), Rc::new(Progress::default()));
+    progress.enter("start");
+    let session = Session::new(&common, deadline, progress.clone());
     let interrupted = |class, cause: &str, remedy: &str| {
-        let mut findings = clock.stragglers();
+        let mut findings = progress.stragglers();
         findings.extend(findings.is_empty().then(|| Finding::new("this run", cause)));
         Err(Failure::new(class, findings, remedy))
     };
@@ -75,11 +76,11 @@ async fn supervise(Cli { command, common }: Cli) -> u8 {
             interrupted(Class::Terminated, &format!("it got {name}"), "run again; it goes on from where it was")
         }
         result = Box::pin(session.execute(command)) => result,
-        () = tokio::time::sleep_until(clock.deadline + OVERTIME) => {
+        () = tokio::time::sleep_until(deadline.at + OVERTIME) => {
             interrupted(Class::Deadline, "it was still at work, or still reading its input", "raise --timeout")
         }
     };
-    let step = clock.step();
+    let step = progress.step();
     let differs = session.print_results(result.as_ref().err().map(|failure| (failure, step.as_str())));
     for sidecar in &common.shutdown_sidecar {
         sidecar::shut_down(*sidecar).await;

@@ -5,7 +5,10 @@ use std::{net::SocketAddr, time::Duration};
 use reqwest::Method;
 
 use super::args::Sidecar;
-use crate::wait::http::{self, Route, Trust};
+use crate::{
+    web,
+    web::{Route, Trust},
+};
 
 const LIMIT: Duration = Duration::from_secs(2);
 
@@ -18,7 +21,7 @@ pub async fn shut_down(sidecar: Sidecar) {
     let address = SocketAddr::from(([127, 0, 0, 1], port));
     let Ok(url) = format!("http://{address}/{path}").parse() else { return };
     let trust = Trust::Bundle(Vec::new());
-    match tokio::time::timeout(LIMIT, http::request(Method::POST, url, &trust, Route::To(address))).await {
+    match tokio::time::timeout(LIMIT, web::request(Method::POST, url, &trust, Route::To(address))).await {
         Ok(Ok(status)) if status.is_success() => tracing::debug!("asked the {sidecar:?} sidecar to stop"),
         Ok(Ok(status)) => tracing::warn!("the {sidecar:?} sidecar answered {status} when asked to stop"),
         Ok(Err(cause)) => tracing::warn!("the {sidecar:?} sidecar could not be asked to stop: {cause}"),

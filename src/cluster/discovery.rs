@@ -3,16 +3,16 @@
 use serde_json::Value;
 
 use super::{ApiError, Cluster, request::Request};
-use crate::object::{Fields, KindQuery, Listing, ObjectRef, Resource, Selector};
+use crate::k8s::{Fields, KindQuery, ObjectRef, Reference, Resource, ResourceNames};
 
 impl Cluster {
     /// `None` if the cluster does not serve the kind now.
-    pub async fn resolve(&self, selector: &Selector) -> Result<Option<ObjectRef>, ApiError> {
-        let found = match selector {
-            Selector::Known(_) => None,
-            Selector::Unresolved { kind, .. } => self.discover(kind).await?,
+    pub async fn resolve(&self, reference: &Reference) -> Result<Option<ObjectRef>, ApiError> {
+        let found = match reference {
+            Reference::Known(_) => None,
+            Reference::Unresolved { kind, .. } => self.discover(kind).await?,
         };
-        Ok(selector.resolve(|_| found))
+        Ok(reference.resolve(|_| found))
     }
 
     pub async fn discover(&self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
@@ -36,7 +36,7 @@ impl Cluster {
     }
 
     /// The resources that are being served at one version of a group.
-    pub async fn served(&self, group: &str, version: &str) -> Result<Vec<Listing>, ApiError> {
+    pub async fn served(&self, group: &str, version: &str) -> Result<Vec<ResourceNames>, ApiError> {
         let reply: Value = self.read(&Request::discovery(group, Some(version))).await?.unwrap_or_default();
         let listing = |it: &Value| {
             listing(group, version, [&it["name"], &it["kind"], &it["singularName"]], it["namespaced"] == true, it)
@@ -92,9 +92,9 @@ fn listing(
     [plural, kind, singular]: [&Value; 3],
     namespaced: bool,
     entry: &Value,
-) -> Listing {
+) -> ResourceNames {
     let owned = |text: &str| text.to_owned().into();
-    Listing {
+    ResourceNames {
         resource: Resource {
             group: owned(group),
             version: owned(version),

@@ -1,14 +1,15 @@
-//! Sorts the API server's errors into passing faults and refusals, and words them without Secrets.
+//! Sorts the API server's errors into transient faults and refusals, and words them without Secrets.
 
 use std::fmt;
 
 use http::{Method, StatusCode};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::request::{Request, Subject};
 use crate::{
     failure::{Class, Failure, Finding, joined},
-    object::Fields,
+    k8s::Fields,
 };
 
 /// A server's message can hold a whole object.
@@ -17,7 +18,7 @@ const MAX_MESSAGE: usize = 1_500;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
     /// No answer, a 429 or a 5xx. An unreachable webhook is one of these.
-    Passing,
+    Transient,
     /// The object is not as it was read. Read it and decide again.
     Conflict,
     NotFound,
@@ -61,13 +62,21 @@ impl ApiError {
                     "admission webhook \"{webhook}\" denied the request; its message may quote the Secret and is withheld"
                 )
             }
-            Fault::Passing if code == StatusCode::NOT_FOUND => "the API server does not serve this kind".into(),
+            Fault::Transient if code == StatusCode::NOT_FOUND => "the API server does not serve this kind".into(),
             _ if request.subject.is_secret => without_values(code, &status),
             _ if message.is_empty() => code.to_string(),
             _ => message.chars().take(MAX_MESSAGE).collect(),
         };
         Self::new(request, fault, cause)
     }
+}
+
+/// serde's own message would quote the body.
+pub fn decode<T: DeserializeOwned>(request: &Request, body: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(|error| {
+        let cause = format!("the reply is not the JSON that an API server sends (at byte {})", error.column());
+        ApiError::new(request, Fault::Untrusted, cause)
+    })
 }
 
 fn classify(request: &Request, code: StatusCode, status: &Value) -> Fault {
@@ -90,7 +99,7 @@ fn classify(request: &Request, code: StatusCode, status: &Value) -> Fault {
         404 if request.method == Method::GET || request.method == Method::DELETE => Fault::NotFound,
         404 if details["kind"] == "namespaces" && request.subject.namespace.is_some() => Fault::NoNamespace,
         // An apply makes what is absent, so it is the kind that is not there yet.
-        404 if request.content_type == Request::APPLY => Fault::Passing,
+        404 if request.content_type == Request::APPLY => Fault::Transient,
         404 | 409 => Fault::Conflict,
         410 => Fault::Expired(status["metadata"]["continue"].as_str().map(Into::into)),
         // A failed `test` operation has neither a kind nor causes.
@@ -100,7 +109,7 @@ fn classify(request: &Request, code: StatusCode, status: &Value) -> Fault {
         400 if message.contains("unknown field") => Fault::UnknownField,
         500 if message.contains("request is too large") || message.contains("larger than max") => Fault::Invalid,
         500 if message.contains("unable to convert unstructured object") => Fault::Invalid,
-        408 | 429 | 500.. => Fault::Passing,
+        408 | 429 | 500.. => Fault::Transient,
         _ => Fault::Invalid,
     }
 }
@@ -169,10 +178,10 @@ impl fmt::Display for ApiError {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        // A passing fault gets this far only when the time to retry it has run out.
-        let class = if error.fault == Fault::Passing { Class::Deadline } else { Class::Refused };
+        // A transient fault gets this far only when the time to retry it has run out.
+        let class = if error.fault == Fault::Transient { Class::Deadline } else { Class::Refused };
         let remedy = match error.fault {
-            Fault::Passing => "mend what did not answer, or raise --timeout, and run again".into(),
+            Fault::Transient => "mend what did not answer, or raise --timeout, and run again".into(),
             Fault::Conflict | Fault::NotFound | Fault::Expired(_) => "run again; something else changed it".into(),
             Fault::NoNamespace => "create the namespace, or list it under `createNamespaces`".into(),
             Fault::NamespaceTerminating => "wait until the namespace is gone, make it anew, and run again".into(),

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::request::{Action, identified};
-use crate::object::{FIELD_MANAGER, Fields, Object, ObjectRef, contains, encode_bytes, kinds};
+use crate::k8s::{FIELD_MANAGER, Fields, Object, ObjectRef, contains, encode_bytes, kinds};
 
 /// `None` after a delete. Exact for patches. For an apply it lacks the server's defaults, and
 /// replaces a changed list whole where the server might merge it by key.

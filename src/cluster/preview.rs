@@ -1,12 +1,37 @@
 //! The cluster as it would be after the writes that `diff` does not make.
 
-use std::{cell::RefCell, collections::BTreeMap};
+use std::{
+    cell::{Cell, RefCell},
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use super::{Action, ApiError, Cluster, Extent, Fault, Patience, Write, Written, local::outcome_of};
-use crate::object::{Object, ObjectRef, merge_patch};
+use super::{Action, ApiError, Cluster, Extent, Fault, Mode, RetryPolicy, Write, Written, local::outcome_of};
+use crate::k8s::{Object, ObjectRef, Resource, merge_patch};
 
 #[derive(Default)]
-pub struct Overlay(RefCell<BTreeMap<ObjectRef, Previewed>>);
+pub struct Overlay {
+    objects: RefCell<BTreeMap<ObjectRef, Previewed>>,
+    /// The CRDs whose objects a run would have rewritten by now.
+    rewritten: RefCell<BTreeSet<ObjectRef>>,
+    undone: RefCell<Vec<(ObjectRef, String)>>,
+    /// The time that has been jumped over instead of slept.
+    pub skipped: Cell<Duration>,
+}
+
+impl Overlay {
+    pub fn rewrite(&self, resource: &Resource) {
+        self.rewritten.borrow_mut().insert(ObjectRef::definition_of(resource));
+    }
+
+    pub fn has_rewritten(&self, resource: &Resource) -> bool {
+        self.rewritten.borrow().contains(&ObjectRef::definition_of(resource))
+    }
+
+    pub fn leave_undone(&self, object: ObjectRef, note: String) {
+        self.undone.borrow_mut().push((object, note));
+    }
+}
 
 #[derive(Clone)]
 pub struct Previewed {
@@ -15,22 +40,32 @@ pub struct Previewed {
 }
 
 impl Cluster {
+    pub fn mode(&self) -> Mode {
+        if self.shared.preview.is_some() { Mode::Preview } else { Mode::Persist }
+    }
+
+    /// What a run would have done and a preview could not, for its reader to know.
+    pub fn left_undone(&self) -> Vec<(ObjectRef, String)> {
+        self.shared.preview.as_ref().map(|overlay| overlay.undone.take()).unwrap_or_default()
+    }
+
     /// `None` if nothing would be written to the object.
     pub fn previewed(&self, object: &ObjectRef) -> Option<Previewed> {
-        self.shared.preview.as_ref()?.0.borrow().get(object).cloned()
+        self.shared.preview.as_ref()?.objects.borrow().get(object).cloned()
     }
 
     /// What `write` would make of `live`: the server's dry run, or in a preview that cannot have one, an estimate.
     pub async fn predict(&self, object: &ObjectRef, live: Option<&Object>, write: Write) -> Result<Object, ApiError> {
-        let Some(overlay) = &self.shared.preview else { return self.dry_run(object, write).await };
+        if self.mode() == Mode::Persist {
+            return self.dry_run(object, write).await;
+        }
         let estimate = outcome_of(&write.action, object, live);
         let estimate = estimate.unwrap_or(Object(serde_json::Value::Null));
         // The server has not seen the earlier previewed writes: to this object, or to its CRD.
         let before = self.previewed(object).map(|previewed| previewed.before);
-        let crd = format!("{}.{}", object.resource.plural, object.resource.group);
-        let is_ahead = before.is_some() || overlay.0.borrow().keys().any(|other| *other.name == crd);
+        let is_ahead = before.is_some() || self.previewed(&ObjectRef::definition_of(&object.resource)).is_some();
 
-        let error = match self.with(Patience::Estimating).dry_run(object, write).await {
+        let error = match self.with(RetryPolicy::Never).dry_run(object, write).await {
             Ok(answer) => {
                 return Ok(match (before, live) {
                     (Some(Some(before)), Some(live)) => {
@@ -49,7 +84,7 @@ impl Cluster {
                 "diff",
                 "without the right to a dry run, changes are estimated: no admission, defaults or normalised quantities".into(),
             ),
-            Fault::NoNamespace | Fault::Passing | Fault::Conflict => {}
+            Fault::NoNamespace | Fault::Transient | Fault::Conflict => {}
             _ => return Err(error),
         }
         tracing::debug!("{object} is compared without the server's dry run: {}", error.cause);
@@ -68,7 +103,7 @@ impl Cluster {
             action => outcome_of(action, object, live.as_ref()),
         };
         let created = live.is_none();
-        let mut objects = overlay.0.borrow_mut();
+        let mut objects = overlay.objects.borrow_mut();
         objects.entry(object.clone()).or_insert(Previewed { before: live, after: None }).after.clone_from(&after);
         Ok(Written { object: after, created })
     }

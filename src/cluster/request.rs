@@ -7,7 +7,7 @@ use http::{Method, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::object::{FIELD_MANAGER, Fields, Namespace, Object, ObjectRef, Resource, kinds};
+use crate::k8s::{FIELD_MANAGER, Fields, Namespace, Object, ObjectRef, Resource, kinds};
 
 /// Large enough to be quick, small enough to keep memory flat.
 const PAGE_SIZE: &str = "250";
@@ -23,13 +23,13 @@ pub enum Extent {
 
 /// What a write assumes. If it no longer holds, the write fails as a conflict.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Guard {
+pub enum Precondition {
     None,
     Absent,
     Version(String),
 }
 
-impl Guard {
+impl Precondition {
     /// That the object is still as it was read.
     pub fn of(read: Option<&Object>) -> Self {
         read.map_or(Self::Absent, |object| Self::Version(object.resource_version().into()))
@@ -54,19 +54,19 @@ pub enum Action {
 #[derive(Clone)]
 pub struct Write {
     pub action: Action,
-    pub guard: Guard,
+    pub precondition: Precondition,
     pub manager: &'static str,
     pub reply: Extent,
 }
 
 impl Write {
-    pub fn new(action: Action, guard: Guard) -> Self {
-        Self { action, guard, manager: FIELD_MANAGER, reply: Extent::Whole }
+    pub fn new(action: Action, precondition: Precondition) -> Self {
+        Self { action, precondition, manager: FIELD_MANAGER, reply: Extent::Whole }
     }
 
     /// Merges `content` into the object as it was read, or makes the object if it was absent.
     pub fn upsert(content: Value, read: Option<&Object>) -> Self {
-        Self::new(if read.is_some() { Action::Merge(content) } else { Action::Apply(content) }, Guard::of(read))
+        Self::new(if read.is_some() { Action::Merge(content) } else { Action::Apply(content) }, Precondition::of(read))
     }
 
     /// The same change as a POST or a PUT of the whole object, with every field that it was read with.
@@ -155,11 +155,11 @@ impl Request {
         const MERGE: &str = "application/merge-patch+json";
 
         let mut request = Self::get(object, write.reply);
-        let version = match write.guard {
-            Guard::None => None,
+        let version = match write.precondition {
+            Precondition::None => None,
             // No object has this version, and an apply that creates ignores it. "0" would match anything.
-            Guard::Absent => Some("1".into()),
-            Guard::Version(version) => Some(version),
+            Precondition::Absent => Some("1".into()),
+            Precondition::Version(version) => Some(version),
         };
         let guarded = |mut body: Value| {
             if let Some(version) = &version {
@@ -279,7 +279,7 @@ mod tests {
     #[test]
     fn no_name_can_alter_the_path_or_add_a_query() {
         let resource = Resource { plural: "../secrets".into(), version: "..".into(), ..kinds::ROLE };
-        let name: crate::object::Name = "a?watch=1#b c".parse().unwrap();
+        let name: crate::k8s::Name = "a?watch=1#b c".parse().unwrap();
         let request = Request::get(&ObjectRef::new(resource, &Namespace::default(), name), Extent::Whole);
         assert_eq!(
             request.uri,

@@ -8,7 +8,7 @@ use http::{Response, header};
 use tokio::time::{Instant, timeout};
 
 use super::{ApiError, Cluster, Fault, request::Request};
-use crate::duration::Span;
+use crate::duration::GoDuration;
 
 /// Just over a webhook's default timeout, so that the server's account of that arrives first.
 /// It doubles each time that it is hit, so that a slow server still gets its work done.
@@ -22,17 +22,17 @@ const UNSEEN_SCHEMA_LAG: Duration = Duration::from_secs(2);
 const BRIEFLY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Patience {
-    /// Passing faults are retried until the deadline.
-    Full,
-    /// As `Full`, but the caller can do without the right, so a 403 is final at once.
+pub enum RetryPolicy {
+    /// Transient faults are retried until the deadline.
+    UntilDeadline,
+    /// As `UntilDeadline`, but the caller can do without the right, so a 403 is final at once.
     Optional,
     /// The caller has a safe answer if it gets none.
     Brief,
-    /// The caller polls, and reports a passing fault as what it last saw.
+    /// The caller polls, and reports a transient fault as what it last saw.
     Polling,
     /// The caller can work the answer out for itself, so nothing is retried.
-    Estimating,
+    Never,
 }
 
 /// What all requests of a run have learnt about the server.
@@ -50,7 +50,7 @@ impl Default for Conditions {
 
 impl Cluster {
     pub(super) async fn send(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
-        let clock = self.clock();
+        let (deadline, progress) = (self.deadline(), self.progress());
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_jitter();
         let mut delays = backoff.with_max_delay(Duration::from_millis(500)).without_max_times().build();
         let (first_try, mut limit) = (Instant::now(), FIRST_ATTEMPT_LIMIT);
@@ -58,14 +58,16 @@ impl Cluster {
         loop {
             let hold = self.shared.conditions.hold_until.get().saturating_duration_since(Instant::now());
             let delay = last.as_ref().and_then(|_| delays.next()).unwrap_or_default().max(hold);
-            if clock.remaining().is_zero() || !delay.is_zero() && !clock.pause(delay).await {
-                return Err(last.unwrap_or_else(|| ApiError::new(request, Fault::Passing, "the deadline passed first")));
+            if deadline.remaining().is_zero() || !delay.is_zero() && !deadline.pause(delay).await {
+                return Err(
+                    last.unwrap_or_else(|| ApiError::new(request, Fault::Transient, "the deadline passed first"))
+                );
             }
-            let allowed = limit.min(clock.remaining());
+            let allowed = limit.min(deadline.remaining());
             let error = match timeout(allowed, self.attempt(request)).await {
                 Ok(Ok(response)) => {
                     if last.is_some() {
-                        clock.stop_waiting(&request.subject.label);
+                        progress.stop_waiting(&request.subject.label);
                     }
                     return Ok(response);
                 }
@@ -74,17 +76,17 @@ impl Cluster {
                 Err(_) if allowed < limit && last.is_some() => continue,
                 Err(_) => {
                     limit *= 2;
-                    let waited = Span::seconds(allowed.as_secs().max(1));
-                    ApiError::new(request, Fault::Passing, format!("the API server did not answer within {waited}"))
+                    let waited = GoDuration::seconds(allowed.as_secs().max(1));
+                    ApiError::new(request, Fault::Transient, format!("the API server did not answer within {waited}"))
                 }
             };
             if !self.is_worth_retrying(request, &error.fault, first_try) {
                 if last.is_some() {
-                    clock.stop_waiting(&request.subject.label);
+                    progress.stop_waiting(&request.subject.label);
                 }
                 return Err(error);
             }
-            clock.waiting(&error.object, &error.cause);
+            progress.waiting(&error.object, &error.cause);
             last = Some(error);
         }
     }
@@ -92,15 +94,15 @@ impl Cluster {
     fn is_worth_retrying(&self, request: &Request, fault: &Fault, first_try: Instant) -> bool {
         let has_crd_schema = request.content_type == Request::APPLY && request.subject.may_be_custom;
         let schema_is_new = self.shared.conditions.schema_changed.get().is_some_and(|at| at.elapsed() < SCHEMA_LAG);
-        match (fault, self.patience) {
-            (_, Patience::Estimating) => false,
-            (Fault::Passing, Patience::Full | Patience::Optional) => true,
-            (Fault::Passing, Patience::Brief) => first_try.elapsed() < BRIEFLY,
-            (Fault::Forbidden(_) | Fault::Unauthorized, patience) if patience != Patience::Optional => {
+        match (fault, self.retry) {
+            (_, RetryPolicy::Never) => false,
+            (Fault::Transient, RetryPolicy::UntilDeadline | RetryPolicy::Optional) => true,
+            (Fault::Transient, RetryPolicy::Brief) => first_try.elapsed() < BRIEFLY,
+            (Fault::Forbidden(_) | Fault::Unauthorized, retry) if retry != RetryPolicy::Optional => {
                 // An API server that has just restarted also refuses for a moment.
-                self.clock().started.elapsed() < RBAC_LAG || first_try.elapsed() < Duration::from_secs(2)
+                self.deadline().started.elapsed() < RBAC_LAG || first_try.elapsed() < Duration::from_secs(2)
             }
-            (_, Patience::Polling) => false,
+            (_, RetryPolicy::Polling) => false,
             (Fault::UnknownField, _) if has_crd_schema => schema_is_new || first_try.elapsed() < UNSEEN_SCHEMA_LAG,
             (Fault::Invalid, _) if has_crd_schema => schema_is_new,
             _ => false,
@@ -111,7 +113,7 @@ impl Cluster {
         let invalid = |cause: &dyn std::fmt::Display| ApiError::new(request, Fault::Invalid, cause);
         let transport = self.shared.transport.as_ref().ok_or_else(|| invalid(&"no cluster is configured"))?;
         let sent = Instant::now();
-        self.clock().count_request();
+        self.progress().count_request();
         let response = transport.exchange(request.to_http().map_err(|error| invalid(&error))?).await;
         let response = response.map_err(|(fault, cause)| ApiError::new(request, fault, cause))?;
         let status = response.status();

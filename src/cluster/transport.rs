@@ -10,10 +10,8 @@ use http::{HeaderValue, Request, Response, header::USER_AGENT};
 use http_body_util::BodyExt;
 use hyper_util::{
     client::{
-        legacy::{
-            self,
-            connect::{Connect, HttpConnector, proxy::Tunnel},
-        },
+        legacy,
+        legacy::connect::{Connect, HttpConnector, proxy::Tunnel},
         proxy::matcher::Matcher,
     },
     rt::TokioExecutor,
@@ -98,7 +96,7 @@ fn describe(error: &kube::Error) -> (Fault, String) {
         let wrapped = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
         next = wrapped.map_or_else(|| error.source(), |wrapped| Some(wrapped));
     }
-    (Fault::Passing, root_cause(error))
+    (Fault::Transient, root_cause(error))
 }
 
 /// kube's own messages include a credential plugin's output, which is where its token is.

@@ -13,11 +13,10 @@ use std::{
     sync::OnceLock,
 };
 
+pub use place::{Place, Step, has_helm_expression};
 use serde_json::Value;
 
 use crate::failure::{Failure, Result};
-
-pub use place::{Place, Step, has_helm_expression};
 
 const EMBEDDED_CRDS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded_crds.rs"));
 

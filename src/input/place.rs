@@ -1,6 +1,6 @@
 //! Points at a value in a file, so that a message can name its line.
 
-use std::fmt::{self, Display};
+use std::{fmt, fmt::Display};
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;

@@ -1,6 +1,6 @@
 //! Turns bytes into text: gzip, byte order marks and UTF-16.
 
-use std::io::{self, Read};
+use std::{io, io::Read};
 
 use flate2::read::MultiGzDecoder;
 

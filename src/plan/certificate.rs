@@ -1,19 +1,13 @@
 //! What a plan asks of one certificate.
 
-use std::{collections::BTreeSet, fmt, net::IpAddr, str::FromStr};
-
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 use crate::{
-    duration::Span,
-    object::{DataKey, ObjectRef, is_label},
+    duration::GoDuration,
+    k8s::{DataKey, ObjectRef},
+    pki::Profile,
 };
 
-/// A hook runs only on an upgrade, and so cannot be relied on to renew.
-pub const DEFAULT_DURATION: Span = Span::seconds(3_650 * 86_400);
 /// A mounted Secret follows its object up to 100 s late, and a server may reload later still.
-pub const DEFAULT_GRACE: Span = Span::seconds(3_600);
+pub const DEFAULT_GRACE: GoDuration = GoDuration::seconds(3_600);
 
 #[derive(Clone, Debug)]
 pub struct Certificate {
@@ -23,7 +17,7 @@ pub struct Certificate {
     pub role: Role,
     pub inject: Vec<Injection>,
     /// How long a replaced CA stays trusted.
-    pub grace: Span,
+    pub grace: GoDuration,
 }
 
 impl Certificate {
@@ -59,7 +53,7 @@ pub struct Managed {
     pub secret_type: String,
     pub rotation: Option<String>,
     /// How long a new CA must have been published before it is used. The default depends on the targets.
-    pub settle: Option<Span>,
+    pub settle: Option<GoDuration>,
     pub restart: Vec<ObjectRef>,
 }
 
@@ -112,106 +106,4 @@ pub struct Injection {
     pub key: Option<DataKey>,
     /// It may come to exist only once a stage has run.
     pub is_deferred: bool,
-}
-
-/// The content of a certificate. What is `None` or empty is left to a default, and not held against an existing one.
-#[derive(Clone, Debug, Default)]
-pub struct Profile {
-    pub is_ca: bool,
-    pub common_name: Option<String>,
-    pub names: BTreeSet<AltName>,
-    /// Those of `names` that `service` adds and an API server never asks for.
-    pub spare_names: BTreeSet<AltName>,
-    pub usages: BTreeSet<Usage>,
-    pub duration: Option<Span>,
-    pub renew_before: Option<Span>,
-    pub key_type: Option<KeyType>,
-    pub encoding: Option<Encoding>,
-}
-
-impl Profile {
-    pub fn duration(&self) -> Span {
-        self.duration.unwrap_or(DEFAULT_DURATION)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum AltName {
-    /// In lower case, with no final dot.
-    Dns(String),
-    Ip(IpAddr),
-    Uri(String),
-}
-
-impl AltName {
-    pub fn dns(text: &str) -> Result<Self, String> {
-        let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
-        let mut labels = name.strip_prefix("*.").unwrap_or(&name).split('.');
-        if name.parse::<IpAddr>().is_ok() {
-            Err(format!("`{text}` is an IP address, not a DNS name"))
-        } else if name.len() <= 253 && labels.all(|label| label.len() <= 63 && is_label(&label.replace('_', "x"))) {
-            Ok(Self::Dns(name))
-        } else {
-            Err(format!("`{text}` is not a DNS name"))
-        }
-    }
-}
-
-/// A DNS name or an IP address, as in certgen's `--host`.
-impl FromStr for AltName {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.parse().map(Self::Ip).or_else(|_| Self::dns(text))
-    }
-}
-
-impl fmt::Display for AltName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Dns(name) | Self::Uri(name) => name.fmt(f),
-            Self::Ip(address) => address.fmt(f),
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
-pub enum Usage {
-    #[serde(rename = "digital signature", alias = "signing")]
-    DigitalSignature,
-    #[serde(rename = "key encipherment")]
-    KeyEncipherment,
-    #[serde(rename = "key agreement")]
-    KeyAgreement,
-    #[serde(rename = "cert sign")]
-    CertSign,
-    #[serde(rename = "crl sign")]
-    CrlSign,
-    #[serde(rename = "server auth")]
-    ServerAuth,
-    #[serde(rename = "client auth")]
-    ClientAuth,
-    #[serde(rename = "code signing")]
-    CodeSigning,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum KeyType {
-    #[default]
-    P256,
-    P384,
-    P521,
-    Rsa(usize),
-    /// Read and signed with, never generated.
-    Ed25519,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-pub enum Encoding {
-    #[default]
-    #[serde(rename = "PKCS8")]
-    Pkcs8,
-    /// PKCS#1 for RSA, and SEC1 for ECDSA.
-    #[serde(rename = "PKCS1", alias = "SEC1")]
-    Pkcs1,
 }

@@ -6,18 +6,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    certificate::{
-        AltName, Certificate, Creation, DEFAULT_GRACE, Encoding, Injection, KeyType, Managed, Profile, Role,
-        SecretKeys, Signer, Usage,
-    },
+    certificate::{Certificate, Creation, DEFAULT_GRACE, Injection, Managed, Role, SecretKeys, Signer},
+    scope::Scope,
     syntax::{List, MainKey, Shorthand, Text},
-    target::Scope,
 };
 use crate::{
-    duration::Span,
+    duration::GoDuration,
     failure::{Result, joined},
     input::Place,
-    object::{DataKey, Namespace, ObjectRef, Subdomain, kinds},
+    k8s::{DataKey, Namespace, ObjectRef, Subdomain, kinds},
+    pki::{AltName, Encoding, KeyType, Profile, Usage},
     spire,
 };
 
@@ -39,9 +37,11 @@ pub struct CertificateEntry {
     common_name: Option<String>,
     usages: List<Usage>,
     /// The lifetime. Default: 10 years.
-    duration: Option<Text<Span>>,
+    #[schemars(extend("pattern" = GoDuration::PATTERN))]
+    duration: Option<Text<GoDuration>>,
     /// How long before its end to renew. Default: a third of the lifetime.
-    renew_before: Option<Text<Span>>,
+    #[schemars(extend("pattern" = GoDuration::PATTERN))]
+    renew_before: Option<Text<GoDuration>>,
     private_key: Option<PrivateKeyEntry>,
     keys: KeysEntry,
     /// The type of a new Secret.
@@ -50,9 +50,11 @@ pub struct CertificateEntry {
     /// Any new value forces one reissue.
     rotation: Option<Text<String>>,
     /// How long a new CA is published before it is used. Default: 5s, or 2m if pods mount it.
-    settle: Option<Text<Span>>,
+    #[schemars(extend("pattern" = GoDuration::PATTERN))]
+    settle: Option<Text<GoDuration>>,
     /// How long a replaced CA stays trusted. Default: 1h.
-    grace: Option<Text<Span>>,
+    #[schemars(extend("pattern" = GoDuration::PATTERN))]
+    grace: Option<Text<GoDuration>>,
     /// False if a chart renders the Secret, and it is only to be filled.
     create: Option<bool>,
     /// Something else writes the Secret. It is awaited, checked and injected.
@@ -310,9 +312,9 @@ fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -
         fail("commonName", "a common name has at most 64 characters", "shorten it; `dnsNames` may be longer")
     } else if !profile.is_ca && profile.usages.contains(&Usage::CertSign) {
         fail("usages", "only a CA may sign certificates", "add `isCA: true`, or remove `cert sign`")
-    } else if profile.duration() < Span::seconds(10) {
+    } else if profile.duration() < GoDuration::seconds(10) {
         fail("duration", "the certificate would expire before it could be used", "give it at least 10s")
-    } else if profile.renew_before.is_some_and(|before| before.0 + Span::seconds(1).0 > profile.duration().0) {
+    } else if profile.renew_before.is_some_and(|before| before.0 + GoDuration::seconds(1).0 > profile.duration().0) {
         fail("renewBefore", "every run would renew the certificate", "make `renewBefore` shorter than `duration`")
     } else {
         Ok(profile)
@@ -337,9 +339,9 @@ fn key_type(entry: &PrivateKeyEntry, place: &Place) -> Result<Option<KeyType>> {
 }
 
 fn injection(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Injection> {
-    let selector = scope.target(&entry.target, entry.namespace, place)?;
+    let reference = scope.target(&entry.target, entry.namespace, place)?;
     let bundled = [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS, kinds::CRD, kinds::API_SERVICE];
-    match selector.known().cloned() {
+    match reference.known().cloned() {
         Some(object) if object.resource.is(&kinds::CONFIG_MAP) => Ok(Injection {
             object,
             key: Some(entry.key.unwrap_or(SecretKeys::default().ca)),
@@ -353,20 +355,20 @@ fn injection(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Injecti
             Ok(Injection { object, key: None, is_deferred: entry.deferred })
         }
         _ => Err(place.fail(
-            format!("a CA cannot be injected into {selector}"),
+            format!("a CA cannot be injected into {reference}"),
             "name a webhook configuration, crd, apiservice or configmap",
         )),
     }
 }
 
 fn workload(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<ObjectRef> {
-    let selector = scope.target(&entry.target, entry.namespace, place)?;
+    let reference = scope.target(&entry.target, entry.namespace, place)?;
     if entry.deferred {
         return Err(place.key("deferred").fail("only an `inject` target can be deferred", "remove it"));
     }
-    let rolls = [kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET].iter().any(|kind| selector.is(kind));
-    let object = selector.known().filter(|_| rolls && entry.key.is_none()).cloned();
+    let rolls = [kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET].iter().any(|kind| reference.is(kind));
+    let object = reference.known().filter(|_| rolls && entry.key.is_none()).cloned();
     object.ok_or_else(|| {
-        place.fail(format!("{selector} cannot be restarted"), "name a deployment, statefulset or daemonset")
+        place.fail(format!("{reference} cannot be restarted"), "name a deployment, statefulset or daemonset")
     })
 }

@@ -4,19 +4,20 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    manifest::{Compact, identify},
+    body::{Compact, identify},
     syntax,
 };
 use crate::{
     failure::Result,
     input::Place,
-    object::{Fields, Listing, Namespace, ObjectRef, Resource, Subdomain, fingerprint, kinds},
+    k8s::{Fields, Namespace, ObjectRef, Resource, ResourceNames, Subdomain, kinds},
+    pki::fingerprint,
 };
 
 pub struct Definition {
     pub object: ObjectRef,
     /// The kind that it defines, at its storage version if that is served.
-    pub defines: Listing,
+    pub defines: ResourceNames,
     pub served: Vec<String>,
     /// Its labels and annotations, for a comparison that needs no more than metadata.
     pub metadata: Value,
@@ -99,7 +100,7 @@ impl Definition {
         let compact = Compact::new(&body);
         Ok(Self {
             object: ObjectRef::cluster_wide(kinds::CRD, name),
-            defines: Listing { resource, aliases },
+            defines: ResourceNames { resource, aliases },
             served: served().map(|version| version.name.to_string()).collect(),
             metadata: body["metadata"].clone(),
             hash: fingerprint(compact.text()),

@@ -7,7 +7,6 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
-use super::file::is_known_key;
 use crate::{
     failure::{Failure, Result},
     input::{Place, Step},
@@ -16,29 +15,27 @@ use crate::{
 /// Keys that hold Kubernetes's syntax, not the plan's. An empty value there may be meant.
 const VERBATIM: [&str; 5] = ["apply", "patches", "probe", "labels", "annotations"];
 
-pub fn parse<T: de::DeserializeOwned>(mut value: Value, place: &Place) -> Result<T> {
-    normalise(&mut value, place)?;
-    typed(&value, place)
-}
-
 pub fn typed<'de, T: Deserialize<'de>>(value: &'de Value, place: &Place) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| explain(&error, place))
 }
 
 /// Drops what Helm templates leave for an unset value. List items become null, so that indexes hold.
-fn normalise(value: &mut Value, place: &Place) -> Result<()> {
+pub fn normalise(value: &mut Value, place: &Place, is_known_key: fn(&str) -> bool) -> Result<()> {
     let is_empty = match value {
         Value::Object(map) => {
             for (key, item) in map.iter_mut().filter(|(key, item)| !VERBATIM.contains(&key.as_str()) || is_blank(item))
             {
-                normalise(item, &place.key(key))?;
+                normalise(item, &place.key(key), is_known_key)?;
             }
             // A misspelt key stays, to be reported whatever its value.
             map.retain(|key, item| !item.is_null() || !is_known_key(key));
             map.is_empty()
         }
         Value::Array(items) => {
-            items.iter_mut().enumerate().try_for_each(|(index, item)| normalise(item, &place.index(index)))?;
+            items
+                .iter_mut()
+                .enumerate()
+                .try_for_each(|(index, item)| normalise(item, &place.index(index), is_known_key))?;
             items.iter().all(Value::is_null)
         }
         _ if place.helm_expression_in(value).is_some() => return Err(unrendered(place)),
@@ -144,13 +141,13 @@ impl<'de, T: Deserialize<'de> + MainKey> Deserialize<'de> for Shorthand<T> {
     }
 }
 
-impl<T: JsonSchema> JsonSchema for Shorthand<T> {
+impl<T: JsonSchema + MainKey> JsonSchema for Shorthand<T> {
     fn schema_name() -> Cow<'static, str> {
         format!("{}OrString", T::schema_name()).into()
     }
 
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<T>()]})
+        json_schema!({"anyOf": [{"type": "string"}, generator.subschema_for::<T>()], "x-main-key": T::KEY})
     }
 }
 

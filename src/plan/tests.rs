@@ -3,8 +3,16 @@ use std::path::Path;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{certificate::Role, *};
-use crate::{failure::Class, input::Source, object::kinds};
+use super::{
+    certificate::Role,
+    load,
+    load::{Plan, embedded_only, json_schema, wait_targets},
+};
+use crate::{
+    failure::Class,
+    input::Source,
+    k8s::{Namespace, kinds},
+};
 
 pub fn parse(text: &str) -> Result<Plan, String> {
     let loaded =

@@ -5,10 +5,11 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::{output::yaml, printable};
+use super::text::{printable, yaml};
 use crate::{
     cluster::Previewed,
-    object::{Fields, Object, ObjectRef, decode_bytes, fingerprint, kinds, marks},
+    k8s::{Fields, Object, ObjectRef, decode_bytes, kinds, ownership},
+    pki::fingerprint,
 };
 
 /// Empty if there is no difference.
@@ -69,7 +70,8 @@ fn summarise_bundles(value: &mut Value) {
 /// Annotations are masked too, since tools keep whole copies of an object in them.
 fn mask(secret: &mut Value, original: &Value) {
     let is_plain = |key: &str| {
-        key.starts_with("hookwright/") || marks::KEEP.iter().chain(&marks::ARGO_CD_OPTIONS).any(|(k, _)| *k == key)
+        key.starts_with("hookwright/")
+            || ownership::KEEP.iter().chain(&ownership::ARGO_CD_OPTIONS).any(|(k, _)| *k == key)
     };
     for path in ["/data", "/stringData", "/metadata/annotations"] {
         let Some(field) = secret.pointer_mut(path) else { continue };

@@ -11,7 +11,7 @@ use tracing_subscriber::{
     layer::{Context, SubscriberExt},
 };
 
-use super::printable;
+use super::text::printable;
 use crate::failure::{Class, Failure};
 
 /// The kubelet keeps 4,096 bytes of a termination log.

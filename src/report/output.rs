@@ -1,11 +1,23 @@
 //! Results on standard output.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io,
+    io::{IsTerminal, Write},
+};
 
 use serde_json::{Value, json};
 
-use super::{Entry, Outcome, diff, log::Format, printable};
-use crate::{cluster::Cluster, failure::Failure, object::Namespace};
+use super::{
+    diff,
+    entries::{Entry, Outcome},
+    log::Format,
+    text::printable,
+};
+use crate::{
+    cluster::{Cluster, Mode},
+    failure::Failure,
+    k8s::Namespace,
+};
 
 /// A reader that has gone away, as `head` does, is no reason to fail a run that worked.
 pub fn print(text: &str) {
@@ -24,14 +36,6 @@ pub fn print_json(value: &Value) {
     print(&(format!("{value:#}").chars().map(escaped).collect::<String>() + "\n"));
 }
 
-pub fn yaml(value: &Value) -> String {
-    let mut options = serde_saphyr::SerializerOptions::default();
-    options.compact_list_indent = true;
-    // A long line stays one line, so that a diff of it is one line too.
-    options.folded_wrap_chars = usize::MAX;
-    serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| format!("{value:#}\n"))
-}
-
 /// Prints a run's results or a preview's diffs. Returns whether a preview found any difference.
 pub fn results(
     entries: &[Entry],
@@ -40,7 +44,7 @@ pub fn results(
     failure: Option<(&Failure, &str)>,
     format: Format,
 ) -> bool {
-    let is_preview = cluster.is_some_and(Cluster::is_preview);
+    let is_preview = cluster.is_some_and(|cluster| cluster.mode() == Mode::Preview);
     let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let (mut differs, mut results) = (false, Vec::new());
     for entry in entries {

@@ -3,6 +3,8 @@
 //! Its webhook parses templates but never runs them, and ClusterStaticEntry has no webhook at all.
 //! What the webhook does deny is left to it.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use spiffe::{SpiffeId, TrustDomain};
 
@@ -11,10 +13,10 @@ use super::{
     template::{BadField, Piece, Template},
 };
 use crate::{
-    duration::Span,
+    duration::GoDuration,
     failure::{Result, joined},
     input::Place,
-    object::{Fields, is_label},
+    k8s::Fields,
 };
 
 const SCHEME: &str = "spiffe://";
@@ -46,10 +48,10 @@ pub fn check(manifest: &Value, place: &Place) -> Result<()> {
 fn check_ttl(ttl: &Value, place: &Place) -> Result<()> {
     if ttl.is_null() {
         Ok(())
-    } else if !Span::is_go(ttl.text()) {
+    } else if !GoDuration::is_go(ttl.text()) {
         let remedy = "write it in s, m or h, such as 1h; Go has no days";
         Err(place.fail(format!("SPIRE cannot parse {ttl} as a duration"), remedy))
-    } else if ttl.text().strip_prefix('-').and_then(|it| it.parse().ok()) >= Some(Span::seconds(1)) {
+    } else if ttl.text().strip_prefix('-').and_then(|it| it.parse().ok()) >= Some(GoDuration::seconds(1)) {
         Err(place.fail("SPIRE stores no entry with a negative TTL", "remove the minus sign"))
     } else {
         Ok(())
@@ -73,6 +75,7 @@ fn check_static_entry(spec: &Value, place: &Place) -> Result<()> {
     for (selector, place) in strings(spec, "selectors", place) {
         types.push(selector_type(selector, &place)?);
     }
+    check_no_repeat(spec, "selectors", place)?;
     if types.is_empty() {
         return Err(place.key("selectors").fail("an entry needs a selector", "add one, such as k8s:ns:default"));
     }
@@ -96,6 +99,7 @@ fn check_templates(spec: &Value, place: &Place) -> Result<()> {
             selector_type(&example(&pieces, "x:x"), &place)?;
         }
     }
+    check_no_repeat(spec, "workloadSelectorTemplates", place)?;
     let place = place.key("spiffeIDTemplate");
     match pieces(spec["spiffeIDTemplate"].text(), &place)?.as_deref().and_then(example_id) {
         Some(id) => workload_id(&id, &place).map(drop),
@@ -196,12 +200,22 @@ fn selector_type<'a>(selector: &'a str, place: &Place) -> Result<&'a str> {
     }
 }
 
+fn check_no_repeat(spec: &Value, key: &str, place: &Place) -> Result<()> {
+    let mut seen = BTreeSet::new();
+    match strings(spec, key, place).find(|(selector, _)| !seen.insert(*selector)) {
+        Some((_, place)) => Err(place.fail("SPIRE stores no entry that has the same selector twice", "remove one")),
+        None => Ok(()),
+    }
+}
+
 fn check_dns_name(name: &str, place: &Place) -> Result<()> {
-    let host = name.strip_prefix("*.").unwrap_or(name).trim().to_ascii_lowercase();
-    if host.len() <= 253 && host.split('.').all(|label| label.len() <= 63 && is_label(label)) {
+    let host = name.strip_prefix("*.").unwrap_or(name).trim();
+    // SPIRE minds the shape of a name, but hardly its characters.
+    let is_label = |label: &str| (1..=63).contains(&label.len()) && !label.starts_with('-') && !label.ends_with('-');
+    if host.is_ascii() && !host.contains('*') && host.len() <= 253 && host.split('.').all(is_label) {
         return Ok(());
     }
-    let remedy = "use only letters, digits and `-` between the dots, with no final dot; `*.` may come first";
+    let remedy = "write it in ASCII, with no final dot, no empty part, and no `-` at the end of a part; only `*.` may come first";
     Err(place.fail("this can never be a DNS name that SPIRE accepts", remedy))
 }
 

@@ -4,11 +4,10 @@ mod check;
 mod data;
 mod template;
 
+pub use check::check;
 use serde_json::{Value, json};
 
-use crate::object::{Fields, Name, Object, ObjectRef, kinds};
-
-pub use check::check;
+use crate::k8s::{Fields, Name, Object, ObjectRef, kinds};
 
 /// The name of every probe, SPIRE's or a plan's own.
 pub const PROBE_NAME: &str = "hookwright-probe";

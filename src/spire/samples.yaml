@@ -22,8 +22,8 @@
 - id: {spiffeIDTemplate: "spiffe://example.org/spire-server/Upper_Case"}
 - id: {spiffeIDTemplate: "spiffe://example.org/spire{{ .ClusterName }}"}
 - id: {spiffeIDTemplate: "spiffe://example.org/{{ .PodMeta.CreationTimestamp.Unix }}/{{ len .PodMeta.Labels }}"}
-- id: {workloadSelectorTemplates: ["k8s:ns:{{ .PodMeta.Namespace }}", "{{ .PodMeta.Annotations.selector }}"]}
-- id: {dnsNameTemplates: ["{{ .PodMeta.Name }}.{{ .PodMeta.Namespace }}.svc.{{ .ClusterDomain }}", "*.example.org"]}
+- id: {workloadSelectorTemplates: ["k8s:pod-name:{{ .PodMeta.Name }}", "{{ .PodMeta.Annotations.selector }}"]}
+- id: {dnsNameTemplates: ["{{ .PodMeta.Name }}.{{ .PodMeta.Namespace }}.svc.{{ .ClusterDomain }}", "*.example.org", "a_b c.example.com"]}
 - id: {ttl: 1h30m, jwtTtl: "0"}
 - entry: {parentID: "spiffe://example.org/spire/server", dnsNames: [a.example.org]}
 - entry: {selectors: ["store:a", "store:b"], storeSVID: true}
@@ -63,9 +63,9 @@
 - {refused: never be a selector, id: {workloadSelectorTemplates: ["ns={{ .PodMeta.Namespace }}"]}}
 - {refused: no field .Namespace, id: {dnsNameTemplates: ["{{ .Namespace }}.svc"]}}
 - {refused: never be a DNS name, id: {dnsNameTemplates: ["{{ .PodMeta.Name }}.svc."]}}
-- {refused: never be a DNS name, id: {dnsNameTemplates: ["https://{{ .PodMeta.Name }}"]}}
+- {refused: never be a DNS name, id: {dnsNameTemplates: ["{{ .PodMeta.Name }}..svc"]}}
 - {refused: never be a DNS name, id: {dnsNameTemplates: ["a.*.example.org"]}}
-- {refused: never be a DNS name, id: {dnsNameTemplates: ["a_b.example.org"]}}
+- {refused: never be a DNS name, id: {dnsNameTemplates: ["{{ .PodMeta.Name }}-.example.org"]}}
 - {refused: negative TTL, id: {ttl: -1h}}
 - {refused: needs a path, entry: {parentID: "spiffe://example.org"}}
 - {refused: different trust domains, entry: {parentID: "spiffe://example.com/node"}}
@@ -74,5 +74,7 @@
 - {refused: needs a selector, entry: {selectors: []}}
 - {refused: never be a selector, entry: {selectors: ["k8s:ns:a", nocolon]}}
 - {refused: of one type, entry: {selectors: ["store:a", "k8s:ns:a"], storeSVID: true}}
-- {refused: never be a DNS name, entry: {dnsNames: ["a b"]}}
+- {refused: never be a DNS name, entry: {dnsNames: ["bücher.example"]}}
 - {refused: not a trust domain, entry: {federatesWith: [Example.com]}}
+- {refused: same selector twice, entry: {selectors: ["k8s:ns:a", "k8s:ns:a"]}}
+- {refused: same selector twice, id: {workloadSelectorTemplates: ["k8s:ns:{{ .PodMeta.Namespace }}", "k8s:ns:{{ .PodMeta.Namespace }}"]}}

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::{object::Fields, plan::tests::parse};
+use crate::{k8s::Fields, plan::tests::parse};
 
 fn check(kind: &str, mut spec: Value, changes: &Value) -> Result<(), String> {
     json_patch::merge(&mut spec, changes);

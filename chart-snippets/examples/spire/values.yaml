@@ -22,6 +22,9 @@ hookwright:
       mode: job
     cleanup:
       enabled: true
+  rbac:
+    # So that the last identity of a kind is pruned too.
+    retiredKinds: [ClusterSPIFFEID, ClusterStaticEntry, ClusterFederatedTrustDomain]
 
 # The rest is for SPIRE's chart.
 global:

@@ -1,6 +1,6 @@
 {{/* A hook if .hook names its events. Otherwise an ordinary Job, which cannot be changed and so is named anew. */}}
 {{- define "hookwright.job" }}
-{{- $it := .set.it }}{{ $own := get $it.settings .job }}{{ $spec := include "hookwright.jobSpec" . }}
+{{- $it := .it }}{{ $own := .own }}{{ $spec := include "hookwright.jobSpec" . }}
 {{- $name := .name }}
 {{- $annotations := $own.annotations | default dict | deepCopy }}
 {{- if .hook }}
@@ -12,7 +12,7 @@
     {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-succeeded,hook-failed" }}
   {{- end }}
 {{- else }}
-  {{- $name = printf "%s-%d-%s" .name (int $it.release.Revision) (print $spec .set.checksum | sha256sum | trunc 8) }}
+  {{- $name = printf "%s-%d-%s" .name (int $it.release.Revision) (print $spec $it.checksum | sha256sum | trunc 8) }}
 {{- end }}
 {{- /* Under Argo CD the revision is always 1, so an ordinary Job would keep its name and run only once. */}}
 {{- if or .isSyncHook (not .hook) }}
@@ -28,7 +28,7 @@ spec:
 {{- end }}
 
 {{- define "hookwright.cronJob" }}
-{{- $it := .set.it }}{{ $own := $it.settings.renew }}
+{{- $it := .it }}{{ $own := .own }}
 ---
 apiVersion: batch/v1
 kind: CronJob
@@ -50,8 +50,7 @@ spec:
 {{- end }}
 
 {{- define "hookwright.jobSpec" -}}
-{{- $set := .set }}{{ $it := $set.it }}{{ $values := $it.values }}
-{{- $own := get $it.settings .job }}
+{{- $it := .it }}{{ $values := $it.values }}{{ $own := .own }}
 {{- $annotations := $own.podAnnotations | default dict | deepCopy }}
 {{- if eq (toString $own.shutdownSidecar) "linkerd" }}
   {{- /* Without this, Linkerd's proxy has no /shutdown. */}}
@@ -59,9 +58,9 @@ spec:
 {{- end }}
 {{- $labels := $own.podLabels | default dict | deepCopy }}
 {{- include "hookwright.overlay" (list $labels (include "hookwright.labels" $it | fromYaml)) }}
-{{- $_ := set $labels "hookwright/set" $set.name }}
-{{- $_ := set $labels "app.kubernetes.io/component" .job }}
-{{- if eq .job "renew" -}}
+{{- $_ := set $labels "hookwright/set" .delivery.name }}
+{{- $_ := set $labels "app.kubernetes.io/component" .settings }}
+{{- if eq .settings "renew" -}}
 # The schedule is the retry. Early 1.29 servers add nulls to a podFailurePolicy, which would read as a conflict.
 backoffLimit: 0
 {{- else -}}
@@ -88,7 +87,7 @@ template:
   spec:
     # A failed pod stays, and its log with it.
     restartPolicy: Never
-    serviceAccountName: {{ .account | default $set.account | quote }}
+    serviceAccountName: {{ .account | quote }}
     automountServiceAccountToken: true
     enableServiceLinks: false
     {{- with include "hookwright.securityContext" $own.podSecurityContext }}
@@ -140,19 +139,7 @@ template:
       - name: hookwright-plan
         projected:
           sources:
-            - configMap:
-                name: {{ print $set.name "-plan" | quote }}
-                {{- if .isPlanOptional }}
-                optional: true
-                {{- end }}
-            {{- range $path, $_ := $set.files }}
-            - configMap:
-                name: {{ include "hookwright.fileName" (list $set $path) | quote }}
-                items: [{key: content, path: {{ quote $path }}}]
-                {{- if $.isPlanOptional }}
-                optional: true
-                {{- end }}
-            {{- end }}
+            {{- include "hookwright.sources" . | trim | nindent 12 }}
       {{- range $own.extraVolumes }}
       - {{ toJson . }}
       {{- end }}
@@ -167,18 +154,4 @@ template:
 {{/* As JSON, without a Bitnami-style `enabled` key; or nothing, if that key is false. */}}
 {{- define "hookwright.securityContext" }}
 {{- if and . (ne (toString .enabled) "false") }}{{ with omit . "enabled" }}{{ toJson . }}{{ end }}{{ end }}
-{{- end }}
-
-{{/* Lays the second map over the first, in place. Unlike Sprig's merge, it takes false and 0 as set. */}}
-{{- define "hookwright.overlay" }}
-{{- $base := first . }}
-{{- range $key, $value := last . }}
-  {{- if kindIs "invalid" $value }}
-    {{- $_ := unset $base $key }}
-  {{- else if and (kindIs "map" $value) (kindIs "map" (get $base $key)) }}
-    {{- include "hookwright.overlay" (list (get $base $key) $value) }}
-  {{- else }}
-    {{- $_ := set $base $key (deepCopy $value) }}
-  {{- end }}
-{{- end }}
 {{- end }}

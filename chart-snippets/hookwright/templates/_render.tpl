@@ -3,107 +3,108 @@ Renders every object for one plan. Its argument is a dict:
 
   context  this chart's context: from a parent, .Subcharts.hookwright
   plan     optional: the plan, in place of the `plan` value
-  files    optional: path to content, such as .Files.Glob returns. Each becomes a ConfigMap, and is
-           mounted at that path beside the plan.
+  files    optional: path to content, such as .Files.Glob returns. Those that the plan uses are mounted
+           at that path beside it.
 */}}
 {{- define "hookwright.render" }}
-{{- $context := required "hookwright.render needs a context, such as .Subcharts.hookwright" .context }}
-{{- $values := $context.Values }}
-{{- $plan := .plan | default $values.plan }}
-{{- if not (kindIs "map" $plan) }}{{ fail "hookwright: the plan must be a map; pipe text through fromYaml" }}{{ end }}
-{{- with $plan.Error }}{{ fail (print "hookwright: the plan is not valid YAML: " .) }}{{ end }}
-{{- $files := dict }}
-{{- range $path, $content := .files }}{{ $_ := set $files $path (toString $content) }}{{ end }}
-
-{{- $it := dict "context" $context "values" $values "plan" $plan "files" $files "release" $context.Release }}
-{{- $_ := set $it "name" (include "hookwright.fullname" $context) }}
-{{- $_ := set $it "namespace" ($plan.namespace | default $context.Release.Namespace) }}
+{{- $it := dict }}
+{{- include "hookwright.readArguments" (list $it .) }}
 {{- include "hookwright.readPlan" $it }}
-
-{{- $jobs := $values.jobs }}
-{{- $_ := set $it "settings" dict }}
-{{- range $job := list "pre" "post" "cleanup" "renew" }}
-  {{- $own := omit $values "plan" "jobs" "global" | deepCopy }}
-  {{- include "hookwright.overlay" (list $own (get $jobs $job | default dict)) }}
-  {{- $_ := set $it.settings $job $own }}
-{{- end }}
-{{- if and $jobs.cleanup.enabled (not $plan.name) }}{{ fail "hookwright: jobs.cleanup needs the plan to have a name" }}{{ end }}
+{{- include "hookwright.footprint" $it }}
+{{- $_ := set $it "checksum" (include "hookwright.checksum" $it) }}
+{{- $values := $it.values }}{{ $jobs := $values.jobs }}{{ $phases := $it.phases }}{{ $crds := $it.checked.crds | default dict }}
+{{- if and $jobs.cleanup.enabled (not $it.checked.name) }}{{ fail "hookwright: jobs.cleanup needs the plan to have a name" }}{{ end }}
 {{- if and $jobs.cleanup.enabled (not $values.hooks) }}{{ fail "hookwright: jobs.cleanup is a hook, so it needs hooks: true" }}{{ end }}
 
-{{- $hasCrds := or $it.crds.embedded $it.crds.paths }}
-{{- $hasPre := or $plan.createNamespaces $hasCrds $plan.certificates $it.appliesAny }}
-{{- $hasPost := or $it.waits $it.appliesAny $plan.prune (and $hasCrds $it.crds.migrate) }}
-{{- range $it.certificates }}
-  {{- $hasPost = or $hasPost .inject .restart .external (eq (toString .create) "false") }}
-{{- end }}
-
-{{- if and $values.hooks $hasPre }}
-  {{- $set := dict "it" $it "name" (print $it.name "-pre") "duties" (list "pre") "plan" $plan "files" $files }}
-  {{- $_ := set $set "annotations" (include "hookwright.aheadOfHook" (list $it.settings.pre "pre-install,pre-upgrade,pre-rollback") | fromJson) }}
-  {{- $_ := set $set "accountSuffix" "-pre" }}
-  {{- include "hookwright.support" $set }}
-  {{- $arguments := list "run" "--phase=pre" }}
-  {{- include "hookwright.job" (dict "set" $set "job" "pre" "name" $set.name "arguments" $arguments "hook" "pre-install,pre-upgrade") }}
-  {{- /* A failed pre-rollback hook would leave the release pending-rollback. */}}
-  {{- $arguments = append $arguments "--on-unsafe=keep" }}
-  {{- include "hookwright.job" (dict "set" $set "job" "pre" "name" (print $it.name "-rollback") "arguments" $arguments "hook" "pre-rollback") }}
-{{- end }}
-
-{{- $duties := list }}
-{{- if not $values.hooks }}{{ $duties = list "pre" "post" }}{{ else if $hasPost }}{{ $duties = list "post" }}{{ end }}
-{{- if and $jobs.renew.enabled $plan.certificates }}{{ $duties = append $duties "renew" }}{{ end }}
-{{- /* Argo CD runs a pre-delete hook even when an Application is deleted without its resources: https://github.com/argoproj/argo-cd/issues/27278 */}}
-{{- $hasCleanup := and $jobs.cleanup.enabled (or $it.appliesAny $plan.prune) (ne $jobs.post.mode "argocd") }}
-{{- $set := dict "it" $it "name" $it.name "duties" $duties "plan" $plan "files" $files }}
-{{- /* Argo CD starts no later wave while a Job runs, so what the Job needs must not be in one. */}}
-{{- $weight := and $values.hooks (eq $jobs.post.mode "argocd") | ternary $it.settings.post.hookWeight 0 }}
-{{- $wave := dig "argocd.argoproj.io/sync-wave" $weight ($it.settings.post.annotations | default dict) | int }}
-{{- if lt $wave 0 }}{{ $_ := set $set "annotations" (dict "argocd.argoproj.io/sync-wave" $wave) }}{{ end }}
-{{- if and $values.hooks $it.crdFiles (not $it.crds.migrate) }}
+{{- $files := merge dict $it.stageFiles $it.crdFiles }}
+{{- $early := dict "it" $it "name" (print $it.name "-pre") "plan" $it.plan "files" $files }}
+{{- $ordinary := dict "it" $it "name" $it.name "plan" $it.plan "files" $files }}
+{{- if and $values.hooks $it.crdFiles (not $crds.migrate) }}
   {{- /* A release holds 1 MiB, so files that only `pre` needs are not put in it twice. */}}
-  {{- $_ := set $set "plan" (set (deepCopy $plan) "crds" (pick $it.crds "onUnsafe")) }}
-  {{- $_ := set $set "files" $it.stageFiles }}
+  {{- $_ := set (set $ordinary "plan" (set (omit $it.plan) "crds" (pick $crds "onUnsafe"))) "files" $it.stageFiles }}
 {{- end }}
-{{- include "hookwright.support" $set }}
 
-{{- $post := dict "set" $set "job" "post" "name" (print $it.name "-post") "arguments" (list "run" "--phase=post") }}
+{{- /* A failed rollback hook would leave the release pending-rollback, so those keep a CRD rather than refuse. */}}
+{{- $all := list }}
+{{- if and $values.hooks $phases.pre }}
+  {{- $pre := dict "settings" "pre" "phases" (list "pre") }}
+  {{- $all = append $all (merge (dict "suffix" "pre" "hook" "pre-install,pre-upgrade" "arguments" (list "run" "--phase=pre")) $pre) }}
+  {{- $all = append $all (merge (dict "suffix" "rollback" "hook" "pre-rollback" "arguments" (list "run" "--phase=pre" "--on-unsafe=keep")) $pre) }}
+{{- end }}
+{{- $post := dict "suffix" "post" "settings" "post" "phases" (list "post") "arguments" (list "run" "--phase=post") }}
 {{- if not $values.hooks }}
-  {{- include "hookwright.job" (dict "set" $set "job" "post" "name" (print $it.name "-all") "arguments" (list "run" "--phase=all")) }}
-{{- else if and $hasPost (eq $jobs.post.mode "job") }}
-  {{- include "hookwright.job" $post }}
-{{- else if $hasPost }}
-  {{- $_ := set $post "hook" "post-install,post-upgrade,post-rollback" }}
-  {{- $changesCrds := $it.crds.migrate }}
-  {{- range $it.manifests }}{{ $changesCrds = or $changesCrds (eq .kind "CustomResourceDefinition") }}{{ end }}
-  {{- if $changesCrds }}
-    {{- $_ := set $post "hook" "post-install,post-upgrade" }}
-    {{- $arguments := append $post.arguments "--on-unsafe=keep" }}
-    {{- include "hookwright.job" (dict "set" $set "job" "post" "name" (print $it.name "-post-rollback") "arguments" $arguments "hook" "post-rollback") }}
+  {{- if or $phases.pre $phases.post }}
+    {{- $all = append $all (dict "suffix" "all" "settings" "post" "phases" (list "pre" "post") "arguments" (list "run" "--phase=all")) }}
   {{- end }}
-  {{- include "hookwright.job" (set $post "isSyncHook" (eq $jobs.post.mode "argocd")) }}
+{{- else if and $phases.post (eq $jobs.post.mode "job") }}
+  {{- $all = append $all $post }}
+{{- else if $phases.post }}
+  {{- $changesCrds := $crds.migrate }}
+  {{- range $it.entries.manifest }}{{ $changesCrds = or $changesCrds (deepEqual .kind (get $it.kinds "crd")) }}{{ end }}
+  {{- if $changesCrds }}
+    {{- $all = append $all (merge (dict "suffix" "post-rollback" "hook" "post-rollback" "arguments" (append $post.arguments "--on-unsafe=keep")) $post) }}
+  {{- end }}
+  {{- $_ := set $post "hook" (print "post-install,post-upgrade" (empty $changesCrds | ternary ",post-rollback" "")) }}
+  {{- $all = append $all (set $post "isSyncHook" (eq $jobs.post.mode "argocd")) }}
 {{- end }}
-{{- if $hasCleanup }}{{ include "hookwright.cleanup" $set }}{{ end }}
-{{- if has "renew" $duties }}
-  {{- include "hookwright.cronJob" (dict "set" $set "job" "renew" "name" (print $it.name "-renew") "arguments" (list "renew")) }}
+{{- /*
+Cleanup reads the ordinary plan, which is the last one that `pre` accepted. After a first install that failed
+there is none, and nothing was applied. Argo CD would run it even when told to keep an Application's resources:
+https://github.com/argoproj/argo-cd/issues/27278
+*/}}
+{{- if and $jobs.cleanup.enabled $phases.cleanup (ne $jobs.post.mode "argocd") }}
+  {{- $all = append $all (dict "suffix" "cleanup" "settings" "cleanup" "phases" (list "cleanup") "hook" "pre-delete" "arguments" (list "cleanup" "--ignore-missing-plan")) }}
+{{- end }}
+{{- if and $jobs.renew.enabled $phases.renew }}
+  {{- $all = append $all (dict "suffix" "renew" "settings" "renew" "phases" (list "renew") "arguments" (list "renew")) }}
+  {{- $_ := set $ordinary "renews" true }}
+{{- end }}
+
+{{- range $all }}
+  {{- $_ := set (set (set . "it" $it) "name" (print $it.name "-" .suffix)) "own" (get $it.settings .settings) }}
+  {{- $isEarly := eq .settings "pre" }}
+  {{- $_ := set . "precedesNamespaces" (or $isEarly (not $values.hooks)) }}
+  {{- $_ := set . "delivery" (set ($isEarly | ternary $early $ordinary) "isUsed" true) }}
+  {{- include "hookwright.orderSupport" . }}
+{{- end }}
+{{- if not $ordinary.isUsed }}{{ $_ := set $ordinary "files" dict }}{{ end }}
+{{- if $early.isUsed }}{{ include "hookwright.delivery" $early }}{{ end }}
+{{- include "hookwright.delivery" $ordinary }}
+{{- range $all }}
+  {{- include "hookwright.account" . }}
+  {{- if $values.rbac.create }}{{ include "hookwright.roles" . }}{{ end }}
+  {{- include (eq .suffix "renew" | ternary "hookwright.cronJob" "hookwright.job") . }}
 {{- end }}
 {{- end }}
 
-{{/*
-The pre-delete Job. It must also succeed after a first install that failed in `pre`, when none of the
-release's ordinary objects exists. So it brings its own account, and takes a missing plan to mean that
-nothing was applied. It reads the ordinary plan, which is the last one that `pre` accepted.
-*/}}
-{{- define "hookwright.cleanup" }}
-{{- $it := .it }}{{ $values := $it.values }}
-{{- $own := dict "it" $it "name" (print $it.name "-cleanup") "duties" (list "cleanup") }}
-{{- $_ := set $own "annotations" (include "hookwright.aheadOfHook" (list $it.settings.cleanup "pre-delete") | fromJson) }}
-{{- /* A user who names the account or writes the bindings expects the same account as for `post`. */}}
-{{- if and $values.rbac.create (not $values.serviceAccount.name) }}{{ $_ := set $own "accountSuffix" "-cleanup" }}{{ end }}
-{{- /* A hook in a namespace that does not exist would fail the uninstall. */}}
-{{- $_ := set $own "hasOrdinaryRolesElsewhere" true }}
-{{- include "hookwright.account" $own }}
-{{- $arguments := list "cleanup" "--ignore-missing-plan" }}
-{{- include "hookwright.job" (dict "set" . "job" "cleanup" "name" $own.name "account" $own.account "arguments" $arguments "hook" "pre-delete" "isPlanOptional" true) }}
+{{/* Takes a list: the dict to fill, and the argument of hookwright.render. */}}
+{{- define "hookwright.readArguments" }}
+{{- $it := first . }}{{ $given := last . }}
+{{- $usage := `call it as: include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" $plan)` }}
+{{- $found := dict "root" $given "field" "context.Values.jobs.post.mode" }}
+{{- include "hookwright.field" $found }}
+{{- if not $found.value }}
+  {{- fail (printf "hookwright.render needs hookwright's own context, under the dependency's name or alias; %s" $usage) }}
+{{- end }}
+{{- with omit $given "context" "plan" "files" }}{{ fail (printf "hookwright.render takes context, plan and files, but got %q" (keys . | sortAlpha | first)) }}{{ end }}
+{{- $context := $given.context }}{{ $values := $context.Values }}
+{{- $plan := $given.plan | default $values.plan | default dict }}
+{{- if not (kindIs "map" $plan) }}{{ fail "hookwright: the plan must be a map; pipe text through fromYaml" }}{{ end }}
+{{- with $plan.Error }}{{ fail (print "hookwright: the plan is not valid YAML: " .) }}{{ end }}
+{{- if and $given.files (not (kindIs "map" $given.files)) }}{{ fail `hookwright: files must be a map from path to content, such as (.Files.Glob "definitions/*")` }}{{ end }}
+
+{{- $_ := set (set (set $it "context" $context) "values" $values) "release" $context.Release }}
+{{- $_ := set (set (set $it "plan" (deepCopy $plan)) "files" dict) "settings" dict }}
+{{- $_ := set $it "name" (include "hookwright.fullname" $context) }}
+{{- $_ := set $it "tables" (include "hookwright.tables" . | mustFromJson) }}
+{{- range $path, $content := $given.files | default dict }}{{ $_ := set $it.files $path (toString $content) }}{{ end }}
+{{- range $job := list "pre" "post" "cleanup" "renew" }}
+  {{- $own := omit $values "plan" "jobs" "global" | deepCopy }}
+  {{- include "hookwright.overlay" (list $own (get $values.jobs $job | default dict)) }}
+  {{- $_ := set $it.settings $job $own }}
+  {{- /* A relative path may lead into one of these. */}}
+  {{- range $own.extraVolumeMounts }}{{ if hasPrefix "/etc/hookwright/" (toString .mountPath) }}{{ $_ := set $it "hasMounts" true }}{{ end }}{{ end }}
+{{- end }}
 {{- end }}
 
 {{/*
@@ -122,17 +123,4 @@ The text is split where Helm would split it, and empty documents are dropped.
   {{- if $manifest }}{{ $manifests = append $manifests $manifest }}{{ end }}
 {{- end }}
 {{- toJson $manifests }}
-{{- end }}
-
-{{/* At most 40 characters, which leaves room for every suffix. A hash keeps long names apart. */}}
-{{- define "hookwright.fullname" }}
-{{- $chart := .Values.nameOverride | default .Chart.Name | lower | replace "_" "-" }}
-{{- $name := .Values.fullnameOverride | default (eq .Release.Name $chart | ternary $chart (print .Release.Name "-" $chart)) | replace "." "-" }}
-{{- if gt (len $name) 40 }}{{ $name | trunc 31 | trimAll "-" }}-{{ $name | sha256sum | trunc 8 }}{{ else }}{{ $name }}{{ end }}
-{{- end }}
-
-{{- define "hookwright.labels" -}}
-app.kubernetes.io/name: hookwright
-app.kubernetes.io/instance: {{ .release.Name | quote }}
-app.kubernetes.io/managed-by: {{ .release.Service | quote }}
 {{- end }}

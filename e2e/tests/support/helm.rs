@@ -1,11 +1,11 @@
 //! Both Helms, the project's charts, and the locks on what is cluster-wide.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use super::{Value, World, documents, eventually, items, process::Ended, text, variable};
+use super::{Value, World, decoded, documents, eventually, items, process::Ended, text, variable};
 
 pub const CHARTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/chart-snippets");
 
@@ -102,74 +102,111 @@ impl Shared {
     }
 }
 
+pub fn is_hook(manifest: &Value) -> bool {
+    manifest["metadata"]["annotations"]["helm.sh/hook"].is_string()
+}
+
+/// One of the chart's Jobs or CronJobs, among all that was rendered with it.
+pub struct Job<'a> {
+    pub name: &'a str,
+    pub pod: &'a Value,
+    manifests: &'a [Value],
+}
+
+impl<'a> Job<'a> {
+    pub fn all(manifests: &'a [Value]) -> Vec<Self> {
+        let is_ours = |it: &&Value| {
+            text(&it["kind"]).ends_with("Job") && it["metadata"]["labels"]["app.kubernetes.io/name"] == "hookwright"
+        };
+        let job = |it: &'a Value| {
+            let pod = &it.pointer("/spec/jobTemplate").unwrap_or(it)["spec"]["template"]["spec"];
+            Self { name: text(&it["metadata"]["name"]), pod, manifests }
+        };
+        manifests.iter().filter(is_ours).map(job).collect()
+    }
+
+    /// As `hookwright rbac --phase` spells it.
+    pub fn phase(&self) -> &'a str {
+        let arguments = items(&self.pod["containers"][0]["args"]);
+        text(&arguments[1]).strip_prefix("--phase=").unwrap_or(text(&arguments[0]))
+    }
+
+    pub fn account(&self) -> &'a str {
+        text(&self.pod["serviceAccountName"])
+    }
+
+    /// Writes the files that its pod would find to the world's folder, and returns the plan.
+    pub fn mount(&self, world: &World) -> String {
+        for (kind, source) in
+            items(&self.pod["volumes"][0]["projected"]["sources"]).iter().flat_map(|it| it.as_object().unwrap())
+        {
+            let is_it =
+                |it: &&Value| text(&it["kind"]).eq_ignore_ascii_case(kind) && it["metadata"]["name"] == source["name"];
+            let data = &self.manifests.iter().find(is_it).unwrap_or_else(|| panic!("{source} is not rendered"))["data"];
+            for item in items(&source["items"]) {
+                let content = &data[text(&item["key"])];
+                world
+                    .file(text(&item["path"]), &if kind == "secret" { decoded(content) } else { text(content).into() });
+            }
+        }
+        std::fs::read_to_string(world.folder.path().join("plan.yaml")).unwrap()
+    }
+
+    pub fn grants(&self) -> BTreeSet<Grant> {
+        grants(self.manifests, |binding| binding["subjects"][0]["name"] == self.account())
+    }
+}
+
+/// The plan of the post Job, among a chart's rendered manifests.
+pub fn rendered_plan(world: &World, manifests: &[Value]) -> String {
+    Job::all(manifests).iter().find(|job| job.phase() == "post").unwrap().mount(world)
+}
+
 /// A grant of one verb: namespace, group, resource, name and verb. An empty namespace or name means all.
 pub type Grant = [String; 5];
 
-/// What the roles among `manifests` grant, of those that `is_wanted` picks.
+/// What the bindings among `manifests` grant, of those that `is_wanted` picks.
 pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> BTreeSet<Grant> {
     let mut grants = BTreeSet::new();
-    for role in manifests.iter().filter(|it| text(&it["kind"]).ends_with("Role") && is_wanted(it)) {
-        for rule in items(&role["rules"]) {
+    for binding in manifests.iter().filter(|it| text(&it["kind"]).ends_with("Binding") && is_wanted(it)) {
+        let (role, namespace) = (&binding["roleRef"], &binding["metadata"]["namespace"]);
+        let is_bound = |it: &&Value| {
+            (&it["kind"], &it["metadata"]["name"]) == (&role["kind"], &role["name"])
+                && (role["kind"] == "ClusterRole" || it["metadata"]["namespace"] == *namespace)
+        };
+        for rule in items(&manifests.iter().find(is_bound).unwrap()["rules"]) {
             let names = rule.get("resourceNames").map_or(&[Value::Null][..], items);
             for (name, verb) in names.iter().flat_map(|name| items(&rule["verbs"]).iter().map(move |verb| (name, verb)))
             {
-                let parts = [&role["metadata"]["namespace"], &rule["apiGroups"][0], &rule["resources"][0], name, verb];
-                grants.insert(parts.map(|part| text(part).to_owned()));
+                grants.insert(
+                    [namespace, &rule["apiGroups"][0], &rule["resources"][0], name, verb]
+                        .map(|part| text(part).to_owned()),
+                );
             }
         }
     }
     grants
 }
 
-/// The plan of the `pre` Job, or of the others, among a chart's rendered manifests. Writes its files to the world's folder.
-pub fn rendered_plan(world: &World, manifests: &[Value], is_pre: bool) -> String {
-    let named = |name: &Value| {
-        manifests.iter().find(|it| it["kind"] == "ConfigMap" && it["metadata"]["name"] == *name).unwrap()
-    };
-    for job in manifests.iter().filter(|it| it["kind"] == "Job") {
-        for source in items(&job["spec"]["template"]["spec"]["volumes"][0]["projected"]["sources"]).iter().skip(1) {
-            let content = &named(&source["configMap"]["name"])["data"]["content"];
-            world.file(text(&source["configMap"]["items"][0]["path"]), text(content));
-        }
-    }
-    let plans = manifests.iter().filter(|it| it["data"]["plan.yaml"].is_string());
-    text(&plans.into_iter().find(|it| is_hook(it) == is_pre).unwrap()["data"]["plan.yaml"]).into()
-}
-
-pub fn is_hook(manifest: &Value) -> bool {
-    manifest["metadata"]["annotations"]["helm.sh/hook"].is_string()
-}
-
-/// Fails if the chart grants any account more or less than `hookwright rbac` prints for the same plan.
+/// Fails if the chart grants any Job's account more or less than `hookwright rbac` prints for the same plan.
+///
+/// `flags` are for that command. Returns the Jobs' phases.
 #[track_caller]
-pub fn assert_least_rights(world: &World, manifests: &[Value], phases: &[&str]) {
-    let suffix_of = |name: &str| ["-pre", "-cleanup"].into_iter().find(|it| name.ends_with(it)).unwrap_or_default();
-    let pre = (!phases.contains(&"all")).then_some("pre");
-    let mut by_account: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for phase in phases.iter().copied().chain(pre) {
-        by_account.entry(suffix_of(&format!("-{phase}"))).or_default().push(phase);
-    }
-    for (suffix, phases) in by_account {
-        let plan = rendered_plan(world, manifests, suffix == "-pre");
-        let print = |phase| {
-            documents(&world.hookwright(&format!("rbac --service-account $NS/x --phase {phase}"), &plan).ok().stdout)
-        };
-        let printed = grants(&phases.iter().flat_map(print).collect::<Vec<_>>(), |_| true);
-        let is_ours = |role: &Value| {
-            let metadata = &role["metadata"];
-            metadata["labels"]["app.kubernetes.io/name"] == "hookwright" && suffix_of(text(&metadata["name"])) == suffix
-        };
-        let rendered = grants(manifests, is_ours);
-        let is_covered = |grant: &Grant, by: &BTreeSet<Grant>| {
-            let mut for_all = grant.clone();
-            for_all[3].clear();
-            by.contains(grant) || by.contains(&for_all)
-        };
-        let missing: Vec<_> = printed.iter().filter(|grant| !is_covered(grant, &rendered)).collect();
-        let extra: Vec<_> = rendered.iter().filter(|grant| !is_covered(grant, &printed)).collect();
+pub fn assert_least_rights(world: &World, manifests: &[Value], flags: &str) -> BTreeSet<String> {
+    let jobs = Job::all(manifests);
+    // The first of these has the whole plan. Later ones are given only what they run.
+    let whole = ["pre", "all", "post"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
+    let plan = whole.map(|job| job.mount(world)).unwrap_or_default();
+    for job in &jobs {
+        let command = format!("rbac --service-account $NS/x --phase {} -o json {flags}", job.phase());
+        let printed = grants(items(&world.hookwright(&command, &plan).ok().json()["items"]), |_| true);
+        let rendered = job.grants();
+        let (missing, extra) = (&printed - &rendered, &rendered - &printed);
         assert!(
-            !printed.is_empty() && missing.is_empty() && extra.is_empty(),
-            "{phases:?}: the chart lacks {missing:?} and adds {extra:?}"
+            missing.is_empty() && extra.is_empty(),
+            "{}: the chart lacks {missing:?} and adds {extra:?}\n{plan}",
+            job.name
         );
     }
+    jobs.iter().map(|job| job.phase().to_owned()).collect()
 }

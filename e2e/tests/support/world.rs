@@ -46,7 +46,7 @@ impl World {
     /// Later runs of hookwright are this ServiceAccount's, or with `None`, an administrator's.
     pub fn act_as(&self, account: Option<&str>) {
         let directory = variable("E2E_DIR");
-        let mut user = json!({"token": fs::read_to_string(format!("{directory}/token")).unwrap()});
+        let mut user = json!({"token": fs::read_to_string(format!("{directory}/audited-token")).unwrap()});
         user["as"] = format!("system:serviceaccount:{}:{}", self.namespace, account.unwrap_or("admin")).into();
         user["as-groups"] = json!([if account.is_some() { "system:authenticated" } else { "system:masters" }]);
         let cluster =
@@ -144,18 +144,26 @@ impl World {
 
     /// The write requests, dry runs aside, that hookwright has sent for this world since the last call.
     pub fn writes(&self) -> Vec<String> {
+        let requests =
+            self.requests().into_iter().map(|it| format!("{} {}", text(&it["verb"]), text(&it["requestURI"])));
+        requests
+            .filter(|it| !it.starts_with("get ") && !it.starts_with("list ") && !it.contains("dryRun=All"))
+            .collect()
+    }
+
+    /// The audit log's events for hookwright's requests since the last call. A pod's reads are not among them.
+    pub fn requests(&self) -> Vec<Value> {
         let (mut log, mut offset) = (BufReader::new(audit_log()), self.audit_offset.lock().unwrap());
         log.seek(SeekFrom::Start(*offset)).unwrap();
-        let (mut line, mut writes, user) = (String::new(), Vec::new(), self.fill("serviceaccount:$NS:"));
+        let (mut line, mut events, user) = (String::new(), Vec::new(), self.fill("serviceaccount:$NS:"));
         while log.read_line(&mut line).unwrap() > 0 && line.ends_with('\n') {
             *offset += line.len() as u64;
-            if line.contains(&user) && line.contains("\"userAgent\":\"hookwright/") && !line.contains("dryRun=All") {
-                let event: Value = serde_json::from_str(&line).unwrap();
-                writes.push(format!("{} {}", text(&event["verb"]), text(&event["requestURI"])));
+            if line.contains(&user) && line.contains("\"userAgent\":\"hookwright/") {
+                events.push(serde_json::from_str(&line).unwrap());
             }
             line.clear();
         }
-        writes
+        events
     }
 
     /// The API path of `plural/name` or `plural`. A full path is left as it is.

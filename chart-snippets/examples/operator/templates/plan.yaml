@@ -1,5 +1,7 @@
+{{- if .Subcharts.hookwright }}
 {{- $plan := include "operator-example.plan" . | fromYaml }}
 {{- include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" $plan "files" (.Files.Glob "definitions/*")) }}
+{{- end }}
 
 {{/* One Secret for each writer, so that neither ever has to take over the other's. */}}
 {{- define "operator-example.secret" }}{{ .Release.Name }}-tls{{ if .Values.certManager.enabled }}-cert-manager{{ end }}{{ end }}

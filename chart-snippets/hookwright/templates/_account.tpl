@@ -1,0 +1,54 @@
+{{/*
+Each Job has a ServiceAccount of its own name. A hook's is a hook too, and so are its roles, so its rights
+end when it does. A user who names the account or writes the bindings gets two fixed names instead: one for
+the Jobs before the release, and one for all the others. Takes the Job, and sets its .account.
+*/}}
+{{- define "hookwright.account" }}
+{{- $values := .it.values }}{{ $given := $values.serviceAccount }}
+{{- $account := dict "it" .it "name" .name "annotations" .annotations }}
+{{- if not $given.create }}
+  {{- $_ := set $account "name" (required "hookwright: serviceAccount.name is needed when serviceAccount.create is false" $given.name) }}
+{{- else if or $given.name (not $values.rbac.create) }}
+  {{- $_ := set $account "name" (print ($given.name | default .it.name) (eq .settings "pre" | ternary "-pre" "")) }}
+  {{- /* Cleanup still brings the account along as a hook, since after a failed first install there is none. */}}
+  {{- if ne .settings "cleanup" }}
+    {{- $_ := set (set $account "annotations" .delivery.annotations) "isMade" .delivery.hasAccount }}
+    {{- $_ := set .delivery "hasAccount" true }}
+  {{- end }}
+{{- end }}
+{{- $_ := set . "account" $account.name }}
+{{- if and $given.create (not $account.isMade) }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{- include "hookwright.metadata" $account }}
+automountServiceAccountToken: false
+{{- end }}
+{{- end }}
+
+{{/* Sees that what a Job runs on comes before it. Takes the Job, and sets its .annotations and those of its .delivery. */}}
+{{- define "hookwright.orderSupport" }}
+{{- $waveKey := "argocd.argoproj.io/sync-wave" }}{{ $given := .own.annotations | default dict }}
+{{- /* Argo CD takes a hook's weight for its wave, unless a wave is given. */}}
+{{- $weight := empty .hook | ternary 0 (int .own.hookWeight) }}{{ $wave := dig $waveKey $weight $given | int }}
+{{- $annotations := dict }}
+{{- if .hook }}
+  {{- /* Hooks of one weight go by name, not by kind, so these need a lower weight than their Job. */}}
+  {{- $annotations = dict "helm.sh/hook" .hook "helm.sh/hook-weight" (sub $weight 10) }}
+  {{- $_ := set $annotations "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
+{{- end }}
+{{- if .isSyncHook }}
+  {{- /* In an earlier wave, a Role would come before a namespace that the chart renders. */}}
+  {{- $_ := set (set $annotations "argocd.argoproj.io/hook" "Sync") $waveKey $wave }}
+{{- else if hasKey $given $waveKey }}
+  {{- $_ := set $annotations $waveKey (empty .hook | ternary $wave (sub $wave 10)) }}
+{{- end }}
+{{- $_ := set . "annotations" $annotations }}
+
+{{- if eq .settings "pre" }}
+  {{- $_ := set .delivery "annotations" (merge (dict "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback") $annotations) }}
+{{- else if and (lt $wave 0) (eq .settings "post") (or .isSyncHook (not .hook)) }}
+  {{- /* Argo CD starts no later wave while a Job runs. */}}
+  {{- $_ := set .delivery "annotations" (dict $waveKey $wave) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,100 @@
+{{/*
+How a plan and its files reach the Jobs. There are two deliveries. That of `pre` is made of hooks, since
+nothing of the release exists yet. The other is ordinary, and serves every later Job.
+
+Takes .it, .name, .plan, .files, and the .annotations of all its objects.
+*/}}
+{{- define "hookwright.delivery" }}
+{{- $delivery := . }}{{ $it := .it }}{{ $values := $it.values }}
+{{- /* Argo CD otherwise copies an object into an annotation, which holds only 256 KiB. */}}
+{{- $annotations := merge (dict "argocd.argoproj.io/sync-options" "ServerSideApply=true") (.annotations | default dict) }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{- include "hookwright.metadata" (dict "it" $it "name" (print .name "-plan") "annotations" (merge (dict "hookwright/checksum" $it.checksum) $annotations)) }}
+data:
+  plan.yaml: |
+    {{- include "hookwright.json" .plan | nindent 4 }}
+  {{- if .renews }}
+  {{- /* So that the CronJob's pod mounts nothing that it does not use. */}}
+  renew.yaml: |
+    {{- include "hookwright.json" (pick .plan "name" "namespace" "certificates") | nindent 4 }}
+  {{- end }}
+
+{{- $secrets := dict }}
+{{- range $path, $content := .files }}
+{{- if hasKey $it.secretFiles $path }}
+  {{- $_ := set $secrets (include "hookwright.fileKey" $path) (b64enc $content) }}
+{{- else }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{- include "hookwright.metadata" (dict "it" $it "name" (print $delivery.name "-" (include "hookwright.fileKey" $path)) "annotations" $annotations) }}
+{{- if include "hookwright.isBinary" $content }}
+binaryData:
+  content: {{ b64enc $content | quote }}
+{{- else }}
+data:
+  content: {{ quote $content }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- with $secrets }}
+---
+apiVersion: v1
+kind: Secret
+{{- include "hookwright.metadata" (dict "it" $it "name" (print $delivery.name "-files") "annotations" $annotations) }}
+data:
+  {{- include "hookwright.strings" . | nindent 2 }}
+{{- end }}
+
+{{- if and $values.networkPolicy.enabled .isUsed }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+{{- include "hookwright.metadata" (dict "it" $it "name" .name "annotations" .annotations) }}
+spec:
+  podSelector:
+    matchLabels:
+      hookwright/set: {{ .name | quote }}
+  policyTypes: [Ingress, Egress]
+  egress: {{ toJson $values.networkPolicy.egress }}
+{{- end }}
+{{- end }}
+
+{{/* The sources of the volume that a Job finds its plan in. Takes the Job. */}}
+{{- define "hookwright.sources" }}
+{{- $job := . }}{{ $delivery := .delivery }}{{ $isRenewal := has "renew" .phases }}
+{{- $source := dict "name" (print $delivery.name "-plan") "items" (list (dict "key" ($isRenewal | ternary "renew.yaml" "plan.yaml") "path" "plan.yaml")) }}
+{{- $sources := list (dict "configMap" $source) }}
+{{- $secrets := list }}
+{{- range $path, $_ := $isRenewal | ternary dict $delivery.files }}
+  {{- $key := include "hookwright.fileKey" $path }}
+  {{- if hasKey $job.it.secretFiles $path }}
+    {{- $secrets = append $secrets (dict "key" $key "path" $path) }}
+  {{- else }}
+    {{- $sources = append $sources (dict "configMap" (dict "name" (print $delivery.name "-" $key) "items" (list (dict "key" "content" "path" $path)))) }}
+  {{- end }}
+{{- end }}
+{{- with $secrets }}{{ $sources = append $sources (dict "secret" (dict "name" (print $delivery.name "-files") "items" .)) }}{{ end }}
+{{- range $sources }}
+{{- if has "cleanup" $job.phases }}{{ $_ := set (values . | first) "optional" true }}{{ end }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{- define "hookwright.fileKey" }}file-{{ sha256sum . | trunc 8 }}{{ end }}
+
+{{/*
+A checksum of all that a run depends on, so that Argo CD sees any change of it, and syncs. Anyone who can read
+ConfigMaps sees it, so Secrets go in through scrypt: a plain hash would let them try passwords quickly.
+*/}}
+{{- define "hookwright.checksum" }}
+{{- $it := . }}{{ $plain := dict }}{{ $secret := "" }}
+{{- range $path, $content := merge dict .stageFiles .crdFiles }}
+  {{- if hasKey $it.secretFiles $path }}{{ $secret = print $secret $path $content }}{{ else }}{{ $_ := set $plain $path (sha256sum $content) }}{{ end }}
+{{- end }}
+{{- if $secret }}{{ $secret = derivePassword 1 "maximum" $secret .name .release.Namespace }}{{ end }}
+{{- list .plan $plain $secret (include "hookwright.image" .) | toJson | sha256sum }}
+{{- end }}

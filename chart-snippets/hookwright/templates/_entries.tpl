@@ -1,0 +1,156 @@
+{{/*
+Reads the plan. Adds to its argument:
+
+  checked       the plan as the binary reads it
+  entries       for each `each` of the table's rows, the entries that it stands for, with their targets
+  stageFiles    the files that the stages use, and crdFiles those of `crds`
+  secretFiles   the names of those that must not go into a ConfigMap
+
+A Secret that is written out in a stage is moved to such a file, and .plan then has its path instead.
+*/}}
+{{- define "hookwright.readPlan" }}
+{{- $it := . }}{{ $rbac := .values.rbac }}
+{{- $checked := dict "value" .plan "shape" .tables.plan "path" "plan" }}
+{{- include "hookwright.check" $checked }}
+{{- $plan := $checked.result | default dict }}
+{{- if and $plan.prune (not $plan.name) }}{{ fail "hookwright: plan.prune needs the plan to have a name" }}{{ end }}
+{{- $_ := set . "checked" $plan }}
+{{- $_ := set . "namespace" ($plan.namespace | default .release.Namespace) }}
+{{- $_ := set . "secretFiles" dict }}
+
+{{- $crds := dict "it" $it "used" dict "found" list }}
+{{- range $index, $path := ($plan.crds).paths }}
+  {{- if $path }}{{ include "hookwright.readPath" (set (set $crds "path" $path) "place" (printf "plan.crds.paths[%d]" $index)) }}{{ end }}
+{{- end }}
+{{- $definitions := $crds.found }}{{ $names := list }}
+{{- if ($plan.crds).embedded }}{{ $names = $rbac.embeddedCrdNames | default .tables.embeddedCrds }}{{ end }}
+{{- if or ($plan.crds).embedded ($plan.crds).paths }}{{ $names = concat $names ($rbac.crdNames | default list) }}{{ end }}
+{{- range $definitions }}
+  {{- if ne .entry.kind "CustomResourceDefinition" }}
+    {{- fail (printf "hookwright: %s is under crds.paths, but holds a %s. Move it to a stage's `apply`" .place .entry.kind) }}
+  {{- end }}
+  {{- $names = append $names .entry.metadata.name }}
+{{- end }}
+{{- $entries := dict "plan" (list (dict "entry" $plan "place" "plan")) "crd" list "probe" list }}
+{{- range $names }}
+  {{- $crd := dict "apiVersion" "apiextensions.k8s.io/v1" "kind" "CustomResourceDefinition" "metadata" (dict "name" .) }}
+  {{- $_ := set $entries "crd" (append $entries.crd (dict "entry" $crd "place" "plan.crds" "isManifest" true)) }}
+{{- end }}
+{{- $_ := set . "hasUnnamedCrds" (and $crds.unread (not $rbac.crdNames)) }}
+{{- $_ := set . "crdFiles" $crds.used }}
+
+{{- $staged := dict "it" $it "used" dict "found" list "mayHoldSecrets" true }}
+{{- range $number, $stage := $plan.stages }}
+  {{- $delivered := list }}
+  {{- range $index, $item := ($stage).apply }}
+    {{- $place := printf "plan.stages[%d].apply[%d]" $number $index }}
+    {{- if and $item (kindIs "string" $item) }}
+      {{- include "hookwright.readPath" (set (set $staged "path" $item) "place" $place) }}
+    {{- else }}
+      {{- $read := dict "document" $item "place" $place "found" list }}
+      {{- include "hookwright.readDocument" $read }}
+      {{- $_ := set $staged "found" (concat $staged.found $read.found) }}
+      {{- if $read.hasSecret }}
+        {{- $path := printf "secrets-of-stage-%d/%d.json" $number $index }}
+        {{- $_ := set $staged.used $path (include "hookwright.json" $item) }}
+        {{- $_ := set $it.secretFiles $path true }}
+        {{- $item = $path }}
+      {{- end }}
+    {{- end }}
+    {{- $delivered = append $delivered $item }}
+  {{- end }}
+  {{- if $delivered }}{{ $_ := set (index $it.plan.stages $number) "apply" $delivered }}{{ end }}
+{{- end }}
+{{- $_ := set $entries "manifest" $staged.found }}
+{{- with $staged.unread }}
+  {{- if and $rbac.create (not $rbac.extraRules) }}
+    {{- fail (printf "hookwright: a stage applies %s, which the chart cannot read, so it cannot grant the rights for it. Pass the file to hookwright.render as plain text, or put the rules that `hookwright rbac` prints into rbac.extraRules" .) }}
+  {{- end }}
+  {{- $_ := set $entries "manifest" (append $staged.found (dict "entry" dict "place" .)) }}
+{{- end }}
+{{- $_ := set . "stageFiles" $staged.used }}
+
+{{- range .tables.rows }}
+  {{- if not (hasKey $entries .each) }}
+    {{- $found := $entries.plan }}
+    {{- range $key := splitList "." .each }}
+      {{- $below := list }}
+      {{- range $parent := $found }}
+        {{- range $index, $item := get $parent.entry $key | default list }}
+          {{- if $item }}{{ $below = append $below (dict "entry" $item "parent" $parent.entry "place" (printf "%s.%s[%d]" $parent.place $key $index) "isItem" true) }}{{ end }}
+        {{- end }}
+      {{- end }}
+      {{- $found = $below }}
+    {{- end }}
+    {{- $_ := set $entries .each $found }}
+  {{- end }}
+{{- end }}
+{{- range get $entries "stages.wait" }}
+  {{- if kindIs "map" .entry.probe }}
+    {{- $probe := deepCopy .entry.probe }}
+    {{- include "hookwright.overlay" (list $probe (dict "metadata" (dict "name" $it.tables.probeName))) }}
+    {{- $read := dict "document" $probe "place" (print .place ".probe") "found" $entries.probe }}
+    {{- include "hookwright.readDocument" $read }}
+    {{- $_ := set $entries "probe" $read.found }}
+  {{- end }}
+{{- end }}
+
+{{- include "hookwright.indexKinds" (dict "it" $it "definitions" $definitions "manifests" $staged.found) }}
+{{- range $entries }}{{ range . }}{{ include "hookwright.readTarget" (set (set . "it" $it) "plan" $plan) }}{{ end }}{{ end }}
+{{- $_ := set . "entries" $entries }}
+{{- end }}
+
+{{/* Sets .it.kinds to every kind that can be resolved, by each of its spellings. Of two with one spelling, the first stays. */}}
+{{- define "hookwright.indexKinds" }}
+{{- $defined := dict "definitions" list "manifests" list }}
+{{- range $source := keys $defined }}
+  {{- range get $ $source }}
+    {{- if and (eq .entry.kind "CustomResourceDefinition") (hasPrefix "apiextensions.k8s.io/" .entry.apiVersion) }}
+      {{- $spec := .entry.spec | default dict }}{{ $names := $spec.names | default dict }}
+      {{- if not (and $spec.group $names.kind $names.plural) }}{{ fail (printf "hookwright: a CRD in %s lacks its group, kind or plural" .place) }}{{ end }}
+      {{- $others := append ($names.shortNames | default list) $names.singular | compact }}
+      {{- $kind := dict "group" $spec.group "kind" $names.kind "resource" $names.plural "namespaced" (eq (toString $spec.scope) "Namespaced") "shortNames" $others }}
+      {{- $_ := set $defined $source (append (get $defined $source) $kind) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- $kinds := dict }}
+{{- range $kind := concat .it.tables.builtInKinds $defined.definitions .it.tables.addOnKinds $defined.manifests (.it.values.rbac.kinds | default list) | reverse }}
+  {{- range concat (list (lower $kind.kind) $kind.resource) ($kind.shortNames | default list) }}
+    {{- $_ := set $kinds . $kind }}
+    {{- $_ := set $kinds (print . "." $kind.group) $kind }}
+  {{- end }}
+{{- end }}
+{{- $_ := set .it "kinds" $kinds }}
+{{- end }}
+
+{{/* Sets an entry's .namespace. If it has a target, also sets .name, .spelling, and .kind where that is known. */}}
+{{- define "hookwright.readTarget" }}
+{{- $entry := .entry }}
+{{- $_ := set . "namespace" .it.namespace }}
+{{- if .isManifest }}
+  {{- with $entry.metadata.namespace }}{{ $_ := set $ "namespace" . }}{{ end }}
+  {{- $_ := set . "spelling" (print (lower $entry.kind) "." (contains "/" $entry.apiVersion | ternary (dir $entry.apiVersion) "")) }}
+  {{- $_ := set . "name" $entry.metadata.name }}
+{{- else if .isItem }}
+  {{- with $entry.namespace | default .parent.namespace }}{{ $_ := set $ "namespace" . }}{{ end }}
+  {{- if and $entry.target (not (contains "://" $entry.target)) }}
+    {{- if not (regexMatch `^[^/\s]+/[^/\s]+$` $entry.target) }}
+      {{- fail (printf "hookwright: %s is %q, which is not a target. Write kind/name, with neither part empty" .place $entry.target) }}
+    {{- end }}
+    {{- $parts := splitn "/" 2 $entry.target }}
+    {{- $_ := set . "spelling" $parts._0 }}
+    {{- $_ := set . "name" $parts._1 }}
+  {{- end }}
+{{- end }}
+{{- if .name }}
+  {{- if or (regexMatch `^\.\.?$|[/%]` .name) (gt (len .name) 253) }}{{ fail (printf "hookwright: %q, in %s, is not a name" .name .place) }}{{ end }}
+  {{- if not (and (kindIs "string" .namespace) (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` (toString .namespace))) }}
+    {{- fail (printf "hookwright: %v, in %s, is not a namespace" .namespace .place) }}
+  {{- end }}
+{{- end }}
+{{- with .spelling }}
+  {{- /* kind.version.group is kind.group. */}}
+  {{- $_ := set $ "kind" (regexReplaceAll `^([^.]+)\.v[0-9][-a-z0-9]*\.` (lower .) "${1}." | get $.it.kinds | default dict) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,130 @@
+{{/*
+Applies the generated rows to the plan's entries, as `hookwright rbac` does. Adds to its argument:
+
+  uses     each with a row's verbs for each phase, and what they are on
+  phases   the phases that have something to do
+
+The words of the rows are those of src/plan/footprint/row.rs. One that is not known here is a failure.
+*/}}
+{{- define "hookwright.footprint" }}
+{{- $it := . }}
+{{- $_ := set . "uses" dict }}{{ $_ := set . "phases" dict }}{{ $_ := set . "listed" dict }}
+{{- range .entries.certificates }}
+  {{- if not .entry.secret }}{{ fail (printf "hookwright: %s.secret is missing or empty" .place) }}{{ end }}
+  {{- $_ := set (set $it.listed .entry.secret true) (print .namespace "/" .entry.secret) true }}
+{{- end }}
+
+{{- range $number, $row := .tables.rows }}
+  {{- range $entry := get $it.entries $row.each }}
+    {{- $passes := true }}
+    {{- range $row.when }}{{ $passes = and $passes (include "hookwright.test" (list . $entry) | eq "true") }}{{ end }}
+    {{- if $passes }}
+      {{- $_ := set $entry "isUnderstood" true }}
+      {{- /* Without stages there is no inventory to remove. */}}
+      {{- if or (ne $row.purpose "RemoveInventory") $it.checked.prune }}{{ $_ := merge $it.phases $row.verbs }}{{ end }}
+      {{- if $it.values.rbac.create }}{{ include "hookwright.use" (list $row $entry) }}{{ end }}
+    {{- end }}
+  {{- end }}
+  {{- if and (eq $row.each "crd") $it.hasUnnamedCrds }}{{ include "hookwright.useAnyCrd" (list $row $it) }}{{ end }}
+{{- end }}
+
+{{- range $entries := .entries }}
+  {{- range $entries }}
+    {{- if and .isItem (not .isUnderstood) }}
+      {{- fail (printf "hookwright: %s is %q, which is not of a kind that can stand there. docs/certificates.md lists the kinds" .place .entry.target) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+
+{{- range $index, $text := .values.rbac.retiredKinds }}
+  {{- $entry := dict "it" $it "place" (printf "rbac.retiredKinds[%d]" $index) "isItem" true "parent" dict }}
+  {{- $_ := set $entry "entry" (dict "target" (print (base $text) "/any") "namespace" (dir $text | trimPrefix ".")) }}
+  {{- include "hookwright.readTarget" $entry }}
+  {{- if ne (include "hookwright.test" (list (dict "kind" $it.tables.holdData) $entry)) "true" }}
+    {{- include "hookwright.use" (list $it.tables.retiredKind $entry) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a list: one test, and an entry. Gives true or false. */}}
+{{- define "hookwright.test" }}
+{{- $entry := last . }}{{ $word := first . | keys | first }}{{ $argument := get (first .) $word }}
+{{- if eq $word "not" }}
+  {{- include "hookwright.test" (list $argument $entry) | ne "true" }}
+{{- else if eq $word "set" }}
+  {{- $found := dict "root" $entry "field" $argument }}{{ include "hookwright.field" $found }}
+  {{- not (empty $found.value) }}
+{{- else if eq $word "equals" }}
+  {{- $found := dict "root" $entry "field" (first $argument) }}{{ include "hookwright.field" $found }}
+  {{- deepEqual $found.value (last $argument) }}
+{{- else if eq $word "kind" }}
+  {{- $isOne := false }}{{ $kind := $entry.kind | default dict }}
+  {{- range $argument }}{{ $isOne = or $isOne (and (deepEqual .resource $kind.resource) (deepEqual .group $kind.group)) }}{{ end }}
+  {{- $isOne }}
+{{- else if eq $word "url" }}
+  {{- contains "://" $entry.entry.target | eq $argument }}
+{{- else if eq $word "nameContains" }}
+  {{- contains $argument $entry.name }}
+{{- else if eq $word "nameEndsWith" }}
+  {{- hasSuffix $argument $entry.name }}
+{{- else if eq $word "listed" }}
+  {{- $name := include "hookwright.name" (list $argument.name $entry) }}
+  {{- hasKey $entry.it.listed ($argument.anywhere | ternary $name (print $entry.namespace "/" $name)) }}
+{{- else }}
+  {{- fail (printf "hookwright: the chart does not know the test %q in its own tables" $word) }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a list: a row's way of naming an object, and an entry. */}}
+{{- define "hookwright.name" }}
+{{- with (first .).field }}
+  {{- $found := dict "root" (last $) "field" . }}{{ include "hookwright.field" $found }}
+  {{- if not (and $found.value (kindIs "string" $found.value)) }}{{ fail (printf "hookwright: %s needs %s as text" (last $).place (base (replace "." "/" .))) }}{{ end }}
+  {{- $found.value }}
+{{- end }}
+{{- (first .).suffix }}
+{{- end }}
+
+{{/* Takes a list: a row, and an entry that passes its tests. Records the use. */}}
+{{- define "hookwright.use" }}
+{{- $row := first . }}{{ $entry := last . }}{{ $it := $entry.it }}
+{{- $word := kindIs "map" $row.subject | ternary $row.subject (dict (toString $row.subject) "") | keys | first }}
+{{- $use := dict "row" $row "namespace" $entry.namespace }}
+{{- if eq $word "named" }}
+  {{- $named := $row.subject.named }}
+  {{- $_ := set (set $use "kind" $named.resource) "name" (include "hookwright.name" (list $named.name $entry)) }}
+  {{- if hasPrefix "plan." (toString $named.name.field) }}{{ $_ := set $use "namespace" $it.namespace }}{{ end }}
+{{- else if eq $word "every" }}
+  {{- $_ := set (set $use "kind" $row.subject.every) "isEvery" true }}
+{{- else if eq $word "definedKind" }}
+  {{- $parts := splitn "." 2 $entry.name }}
+  {{- $_ := set (set $use "kind" (dict "resource" $parts._0 "group" (toString $parts._1))) "isEvery" true }}
+{{- else if has $word (list "target" "targetsKind") }}
+  {{- if and $entry.spelling (not $entry.kind) }}
+    {{- $nearest := include "hookwright.nearest" (list $entry.spelling (keys $it.kinds)) | trimSuffix "." }}
+    {{- fail (printf "hookwright: %s has the kind %q, which the chart does not know. If you meant %q, correct it. If its CRD comes from elsewhere, add it to rbac.kinds as {group, kind, resource, namespaced}" $entry.place (trimSuffix "." $entry.spelling) $nearest) }}
+  {{- end }}
+  {{- $_ := set (set (set $use "kind" $entry.kind) "name" $entry.name) "isEvery" (eq $word "targetsKind") }}
+{{- else if ne $word "nothing" }}
+  {{- fail (printf "hookwright: the chart does not know the subject %q in its own tables" $word) }}
+{{- end }}
+{{- with $use.kind }}
+  {{- if not .namespaced }}{{ $_ := set $use "namespace" "" }}{{ end }}
+  {{- if $use.isEvery }}{{ $_ := set $use "name" "" }}{{ else if not $use.name }}{{ fail (printf "hookwright: %s has an empty name" $entry.place) }}{{ end }}
+  {{- $_ := set $it.uses (list $row.purpose $row.verbs .group .resource $use.namespace $use.name | toJson) $use }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a list: a row about CRDs, and the context. For CRDs in the image that rbac.crdNames does not name. */}}
+{{- define "hookwright.useAnyCrd" }}
+{{- $row := first . }}{{ $it := last . }}
+{{- if and ($it.checked.crds).migrate $it.values.rbac.create }}
+  {{- fail "hookwright: crds.migrate needs the names of the CRDs that the chart cannot read, in rbac.crdNames" }}
+{{- else if or (not $row.when) ($it.checked.crds).migrate }}
+  {{- $_ := merge $it.phases $row.verbs }}
+  {{- /* Their objects are not listed, since that would take `*`. */}}
+  {{- if deepEqual $row.subject "target" }}
+    {{- $_ := set $it.uses "anyCrd" (dict "row" $row "kind" (get $it.kinds "crd") "namespace" "" "name" "") }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,65 @@
+{{/* At most 40 characters, which leaves room for every suffix. A hash keeps long names apart. */}}
+{{- define "hookwright.fullname" }}
+{{- $chart := .Values.nameOverride | default .Chart.Name | lower | replace "_" "-" }}
+{{- $name := .Values.fullnameOverride | default (eq .Release.Name $chart | ternary $chart (print .Release.Name "-" $chart)) | replace "." "-" }}
+{{- if gt (len $name) 40 }}{{ $name | trunc 31 | trimAll "-" }}-{{ $name | sha256sum | trunc 8 }}{{ else }}{{ $name }}{{ end }}
+{{- end }}
+
+{{- define "hookwright.labels" -}}
+app.kubernetes.io/name: hookwright
+app.kubernetes.io/instance: {{ .release.Name | quote }}
+app.kubernetes.io/managed-by: {{ .release.Service | quote }}
+{{- end }}
+
+{{- define "hookwright.metadata" }}
+{{- $labels := .labels | default dict | deepCopy }}
+{{- include "hookwright.overlay" (list $labels (include "hookwright.labels" .it | fromYaml)) }}
+metadata:
+  name: {{ .name | quote }}
+  {{- with hasKey . "namespace" | ternary .namespace .it.release.Namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "hookwright.strings" $labels | nindent 4 }}
+  {{- with .annotations }}
+  annotations:
+    {{- include "hookwright.strings" . | nindent 4 }}
+  {{- end }}
+{{- end }}
+
+{{/*
+JSON that a YAML parser reads back unchanged. toYaml will not do: it leaves a string such as "4821e903"
+bare, which other parsers take for a number. The characters that YAML forbids or folds are escaped.
+*/}}
+{{- define "hookwright.json" }}
+{{- $text := toPrettyJson . | replace "\x7f" `\u007f` }}
+{{- range regexFindAll `[\x{80}-\x{9f}\x{feff}\x{fffe}\x{ffff}]` $text -1 | uniq }}
+  {{- $text = replace . (printf "%+q" . | trimAll `"`) $text }}
+{{- end }}
+{{- $text }}
+{{- end }}
+
+{{/* A map as YAML with every value a quoted string, as labels and annotations must be. */}}
+{{- define "hookwright.strings" }}
+{{- $lines := list }}
+{{- range $key, $value := . }}
+  {{- /* toString would write a large number with an exponent. */}}
+  {{- $text := kindIs "string" $value | ternary $value (toJson $value) }}
+  {{- if not (kindIs "invalid" $value) }}{{ $lines = append $lines (print (regexMatch `^[a-z]+[-./]` $key | ternary $key (quote $key)) ": " (quote $text)) }}{{ end }}
+{{- end }}
+{{- join "\n" $lines }}
+{{- end }}
+
+{{/* Lays the second map over the first, in place. Unlike Sprig's merge, it takes false and 0 as set. */}}
+{{- define "hookwright.overlay" }}
+{{- $base := first . }}
+{{- range $key, $value := last . }}
+  {{- if kindIs "invalid" $value }}
+    {{- $_ := unset $base $key }}
+  {{- else if and (kindIs "map" $value) (kindIs "map" (get $base $key)) }}
+    {{- include "hookwright.overlay" (list (get $base $key) $value) }}
+  {{- else }}
+    {{- $_ := set $base $key (deepCopy $value) }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,450 @@
+{{/* Generated from src/plan by `UPDATE_CHART=1 cargo test chart`. Do not edit. */}}
+{{- define "hookwright.tables" }}
+{
+"rows": [
+  {"each":"crd","purpose":"InstallCrd","subject":"target","verbs":{"pre":["get","create","patch"]},"when":[]},
+  {"each":"crd","purpose":"CheckCrdSafety","subject":"definedKind","verbs":{"pre":["list"]},"when":[]},
+  {"each":"crd","purpose":"MigrateCrd","subject":"target","verbs":{"post":["get","patch"]},"when":[{"set":"plan.crds.migrate"}]},
+  {"each":"crd","purpose":"TrimStoredVersions","subject":{"named":{"name":{"field":"entry.metadata.name","suffix":""},"resource":{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions/status"}}},"verbs":{"post":["patch"]},"when":[{"set":"plan.crds.migrate"}]},
+  {"each":"crd","purpose":"RewriteObjects","subject":"definedKind","verbs":{"post":["get","list","patch"]},"when":[{"set":"plan.crds.migrate"}]},
+  {"each":"certificates","purpose":"Issue","subject":{"named":{"name":{"field":"entry.secret","suffix":"-ca"},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get","create","patch"],"pre":["get","create","patch"],"renew":["get","create","patch"]},"when":[{"not":{"set":"entry.external"}},{"not":{"set":"entry.isCA"}},{"not":{"set":"entry.issuer"}},{"not":{"listed":{"anywhere":false,"name":{"field":"entry.secret","suffix":"-ca"}}}}]},
+  {"each":"certificates","purpose":"ReadCertificate","subject":{"named":{"name":{"field":"entry.issuer","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get"],"pre":["get"],"renew":["get"]},"when":[{"not":{"set":"entry.external"}},{"set":"entry.issuer"},{"not":{"listed":{"anywhere":true,"name":{"field":"entry.issuer","suffix":""}}}}]},
+  {"each":"certificates","purpose":"Issue","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get","create","patch"],"pre":["get","create","patch"],"renew":["get","create","patch"]},"when":[{"not":{"set":"entry.external"}},{"not":{"equals":["entry.create",false]}}]},
+  {"each":"certificates","purpose":"Fill","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get","patch"],"pre":["get","patch"],"renew":["get","patch"]},"when":[{"not":{"set":"entry.external"}},{"equals":["entry.create",false]}]},
+  {"each":"certificates","purpose":"ReadCertificate","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get"],"pre":["get"],"renew":["get"]},"when":[{"set":"entry.external"}]},
+  {"each":"certificates.inject","purpose":"Inject","subject":"target","verbs":{"post":["get","patch"],"pre":["get","patch"],"renew":["get","patch"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"},{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"apiregistration.k8s.io","namespaced":false,"resource":"apiservices"}]}]},
+  {"each":"certificates.inject","purpose":"Publish","subject":"target","verbs":{"post":["get","create","patch"],"pre":["get","create","patch"],"renew":["get","create","patch"]},"when":[{"kind":[{"group":"","namespaced":true,"resource":"configmaps"}]}]},
+  {"each":"certificates.restart","purpose":"Restart","subject":"target","verbs":{"post":["get","patch"],"pre":["get","patch"],"renew":["get","patch"]},"when":[{"not":{"set":"parent.external"}},{"kind":[{"group":"apps","namespaced":true,"resource":"deployments"},{"group":"apps","namespaced":true,"resource":"statefulsets"},{"group":"apps","namespaced":true,"resource":"daemonsets"}]}]},
+  {"each":"certificates.restart","purpose":"Restart","subject":"nothing","verbs":{"post":["get","patch"],"pre":["get","patch"],"renew":["get","patch"]},"when":[{"set":"parent.external"}]},
+  {"each":"createNamespaces","purpose":"CreateNamespace","subject":{"named":{"name":{"field":"entry.name","suffix":""},"resource":{"group":"","namespaced":false,"resource":"namespaces"}}},"verbs":{"pre":["get","create","patch"]},"when":[]},
+  {"each":"stages.wait","purpose":"Await","subject":"nothing","verbs":{"post":["get"]},"when":[{"url":true}]},
+  {"each":"stages.wait","purpose":"Await","subject":{"named":{"name":{"field":"entry.caSecret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get"]},"when":[{"url":true},{"set":"entry.caSecret"}]},
+  {"each":"stages.wait","purpose":"Await","subject":"target","verbs":{"post":["get"]},"when":[{"url":false},{"not":{"kind":[{"group":"","namespaced":true,"resource":"services"}]}}]},
+  {"each":"stages.wait","purpose":"Await","subject":"target","verbs":{"post":["get"]},"when":[{"kind":[{"group":"","namespaced":true,"resource":"services"}]},{"set":"entry.for"}]},
+  {"each":"stages.wait","purpose":"Await","subject":"target","verbs":{"post":["get"]},"when":[{"kind":[{"group":"","namespaced":true,"resource":"services"}]},{"set":"entry.condition"}]},
+  {"each":"stages.wait","purpose":"FindEndpoints","subject":{"every":{"group":"discovery.k8s.io","namespaced":true,"resource":"endpointslices"}},"verbs":{"post":["list"]},"when":[{"kind":[{"group":"","namespaced":true,"resource":"services"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.condition"}}]},
+  {"each":"stages.wait","purpose":"FindService","subject":{"every":{"group":"","namespaced":true,"resource":"services"}},"verbs":{"post":["get"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.condition"}},{"not":{"set":"entry.probe"}},{"not":{"nameEndsWith":"spire-controller-manager-webhook"}}]},
+  {"each":"stages.wait","purpose":"FindEndpoints","subject":{"every":{"group":"discovery.k8s.io","namespaced":true,"resource":"endpointslices"}},"verbs":{"post":["list"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.condition"}},{"not":{"set":"entry.probe"}},{"not":{"nameEndsWith":"spire-controller-manager-webhook"}}]},
+  {"each":"stages.wait","purpose":"Probe","subject":{"named":{"name":{"field":null,"suffix":"hookwright-probe"},"resource":{"group":"spire.spiffe.io","namespaced":false,"resource":"clusterspiffeids"}}},"verbs":{"post":["create","patch"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.condition"}},{"not":{"set":"entry.probe"}},{"nameContains":"spire"}]},
+  {"each":"stages.wait","purpose":"Probe","subject":{"named":{"name":{"field":null,"suffix":"hookwright-probe"},"resource":{"group":"spire.spiffe.io","namespaced":false,"resource":"clusterspiffeids"}}},"verbs":{"post":["create","patch"]},"when":[{"equals":["entry.probe","spire"]}]},
+  {"each":"probe","purpose":"Probe","subject":"target","verbs":{"post":["create","patch"]},"when":[]},
+  {"each":"manifest","purpose":"Apply","subject":"target","verbs":{"post":["get","create","patch"],"pre":["get","patch"]},"when":[]},
+  {"each":"manifest","purpose":"CheckCrdSafety","subject":"definedKind","verbs":{"post":["list"]},"when":[{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"}]}]},
+  {"each":"manifest","purpose":"Escalate","subject":"target","verbs":{"post":["escalate"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"roles"},{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterroles"}]}]},
+  {"each":"manifest","purpose":"Bind","subject":{"named":{"name":{"field":"entry.roleRef.name","suffix":""},"resource":{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"roles"}}},"verbs":{"post":["bind"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"rolebindings"}]},{"set":"entry.roleRef.name"},{"equals":["entry.roleRef.kind","Role"]}]},
+  {"each":"manifest","purpose":"Bind","subject":{"named":{"name":{"field":"entry.roleRef.name","suffix":""},"resource":{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"clusterroles"}}},"verbs":{"post":["bind"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"rolebindings"}]},{"set":"entry.roleRef.name"},{"equals":["entry.roleRef.kind","ClusterRole"]}]},
+  {"each":"manifest","purpose":"Bind","subject":{"named":{"name":{"field":"entry.roleRef.name","suffix":""},"resource":{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterroles"}}},"verbs":{"post":["bind"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterrolebindings"}]},{"set":"entry.roleRef.name"},{"equals":["entry.roleRef.kind","ClusterRole"]}]},
+  {"each":"manifest","purpose":"Remove","subject":"target","verbs":{"cleanup":["get","delete"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}}]},
+  {"each":"manifest","purpose":"CheckKept","subject":"target","verbs":{"cleanup":["get"]},"when":[{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}]},
+  {"each":"manifest","isNeverClusterWide":true,"purpose":"Prune","subject":"targetsKind","verbs":{"cleanup":["get","delete"],"post":["get","delete"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}},{"set":"plan.prune"}]},
+  {"each":"manifest","purpose":"RecordInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"post":["get","create","patch"]},"when":[{"set":"plan.name"}]},
+  {"each":"plan","purpose":"UpdateInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"post":["get","patch"]},"when":[{"set":"plan.prune"}]},
+  {"each":"plan","purpose":"RemoveInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"cleanup":["get","patch","delete"]},"when":[{"set":"plan.name"}]}
+],
+"retiredKind": {"each":"plan","isNeverClusterWide":true,"purpose":"Prune","subject":"targetsKind","verbs":{"cleanup":["get","delete"],"post":["get","delete"]},"when":[]},
+"holdData": [{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}],
+"builtInKinds": [
+  {"group":"","kind":"Secret","namespaced":true,"resource":"secrets","shortNames":[]},
+  {"group":"","kind":"ConfigMap","namespaced":true,"resource":"configmaps","shortNames":["cm"]},
+  {"group":"","kind":"Service","namespaced":true,"resource":"services","shortNames":["svc"]},
+  {"group":"","kind":"Namespace","namespaced":false,"resource":"namespaces","shortNames":["ns"]},
+  {"group":"","kind":"PersistentVolumeClaim","namespaced":true,"resource":"persistentvolumeclaims","shortNames":["pvc"]},
+  {"group":"","kind":"PersistentVolume","namespaced":false,"resource":"persistentvolumes","shortNames":["pv"]},
+  {"group":"","kind":"Pod","namespaced":true,"resource":"pods","shortNames":["po"]},
+  {"group":"","kind":"Node","namespaced":false,"resource":"nodes","shortNames":["no"]},
+  {"group":"","kind":"ServiceAccount","namespaced":true,"resource":"serviceaccounts","shortNames":["sa"]},
+  {"group":"","kind":"LimitRange","namespaced":true,"resource":"limitranges","shortNames":["limits"]},
+  {"group":"","kind":"ResourceQuota","namespaced":true,"resource":"resourcequotas","shortNames":["quota"]},
+  {"group":"apps","kind":"Deployment","namespaced":true,"resource":"deployments","shortNames":["deploy"]},
+  {"group":"apps","kind":"StatefulSet","namespaced":true,"resource":"statefulsets","shortNames":["sts"]},
+  {"group":"apps","kind":"DaemonSet","namespaced":true,"resource":"daemonsets","shortNames":["ds"]},
+  {"group":"batch","kind":"Job","namespaced":true,"resource":"jobs","shortNames":[]},
+  {"group":"batch","kind":"CronJob","namespaced":true,"resource":"cronjobs","shortNames":["cj"]},
+  {"group":"autoscaling","kind":"HorizontalPodAutoscaler","namespaced":true,"resource":"horizontalpodautoscalers","shortNames":["hpa"]},
+  {"group":"policy","kind":"PodDisruptionBudget","namespaced":true,"resource":"poddisruptionbudgets","shortNames":["pdb"]},
+  {"group":"discovery.k8s.io","kind":"EndpointSlice","namespaced":true,"resource":"endpointslices","shortNames":[]},
+  {"group":"networking.k8s.io","kind":"Ingress","namespaced":true,"resource":"ingresses","shortNames":["ing"]},
+  {"group":"networking.k8s.io","kind":"IngressClass","namespaced":false,"resource":"ingressclasses","shortNames":[]},
+  {"group":"networking.k8s.io","kind":"NetworkPolicy","namespaced":true,"resource":"networkpolicies","shortNames":["netpol"]},
+  {"group":"scheduling.k8s.io","kind":"PriorityClass","namespaced":false,"resource":"priorityclasses","shortNames":["pc"]},
+  {"group":"storage.k8s.io","kind":"StorageClass","namespaced":false,"resource":"storageclasses","shortNames":["sc"]},
+  {"group":"storage.k8s.io","kind":"CSIDriver","namespaced":false,"resource":"csidrivers","shortNames":[]},
+  {"group":"rbac.authorization.k8s.io","kind":"Role","namespaced":true,"resource":"roles","shortNames":[]},
+  {"group":"rbac.authorization.k8s.io","kind":"ClusterRole","namespaced":false,"resource":"clusterroles","shortNames":[]},
+  {"group":"rbac.authorization.k8s.io","kind":"RoleBinding","namespaced":true,"resource":"rolebindings","shortNames":[]},
+  {"group":"rbac.authorization.k8s.io","kind":"ClusterRoleBinding","namespaced":false,"resource":"clusterrolebindings","shortNames":[]},
+  {"group":"apiextensions.k8s.io","kind":"CustomResourceDefinition","namespaced":false,"resource":"customresourcedefinitions","shortNames":["crd","crds"]},
+  {"group":"apiregistration.k8s.io","kind":"APIService","namespaced":false,"resource":"apiservices","shortNames":[]},
+  {"group":"admissionregistration.k8s.io","kind":"ValidatingWebhookConfiguration","namespaced":false,"resource":"validatingwebhookconfigurations","shortNames":[]},
+  {"group":"admissionregistration.k8s.io","kind":"MutatingWebhookConfiguration","namespaced":false,"resource":"mutatingwebhookconfigurations","shortNames":[]},
+  {"group":"admissionregistration.k8s.io","kind":"ValidatingAdmissionPolicy","namespaced":false,"resource":"validatingadmissionpolicies","shortNames":[]},
+  {"group":"admissionregistration.k8s.io","kind":"ValidatingAdmissionPolicyBinding","namespaced":false,"resource":"validatingadmissionpolicybindings","shortNames":[]}
+],
+"addOnKinds": [
+  {"group":"spire.spiffe.io","kind":"ClusterSPIFFEID","namespaced":false,"resource":"clusterspiffeids","shortNames":[]},
+  {"group":"spire.spiffe.io","kind":"ClusterFederatedTrustDomain","namespaced":false,"resource":"clusterfederatedtrustdomains","shortNames":[]},
+  {"group":"spire.spiffe.io","kind":"ClusterStaticEntry","namespaced":false,"resource":"clusterstaticentries","shortNames":[]},
+  {"group":"cert-manager.io","kind":"Certificate","namespaced":true,"resource":"certificates","shortNames":["cert","certs"]},
+  {"group":"cert-manager.io","kind":"Issuer","namespaced":true,"resource":"issuers","shortNames":[]},
+  {"group":"cert-manager.io","kind":"ClusterIssuer","namespaced":false,"resource":"clusterissuers","shortNames":[]}
+],
+"embeddedCrds": ["clusterfederatedtrustdomains.spire.spiffe.io","clusterspiffeids.spire.spiffe.io","clusterstaticentries.spire.spiffe.io"],
+"probeName": "hookwright-probe",
+"plan": {
+  "keys": {
+    "certificates": {
+      "items": {
+        "keys": {
+          "commonName": {
+            "types": "string"
+          },
+          "create": {
+            "types": "boolean"
+          },
+          "dnsNames": {
+            "items": {
+              "types": "string"
+            },
+            "types": "array"
+          },
+          "duration": {
+            "pattern": "^(0|([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))*)$",
+            "types": "string number"
+          },
+          "external": {
+            "types": "boolean"
+          },
+          "grace": {
+            "pattern": "^(0|([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))*)$",
+            "types": "string number"
+          },
+          "inject": {
+            "items": {
+              "keys": {
+                "deferred": {
+                  "types": "boolean"
+                },
+                "key": {
+                  "maxLength": 253,
+                  "pattern": "^[-._a-zA-Z0-9]*$",
+                  "types": "string",
+                  "x-rule": "use letters, digits, `-`, `_` and `.`"
+                },
+                "namespace": {
+                  "maxLength": 63,
+                  "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+                  "types": "string",
+                  "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
+                },
+                "target": {
+                  "types": "string"
+                }
+              },
+              "required": [
+                "target"
+              ],
+              "types": "object",
+              "x-main-key": "target"
+            },
+            "types": "array"
+          },
+          "ipAddresses": {
+            "items": {
+              "types": "string"
+            },
+            "types": "array"
+          },
+          "isCA": {
+            "types": "boolean"
+          },
+          "issuer": {
+            "maxLength": 253,
+            "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
+            "types": "string",
+            "x-rule": "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end"
+          },
+          "keys": {
+            "keys": {
+              "ca": {
+                "maxLength": 253,
+                "pattern": "^[-._a-zA-Z0-9]*$",
+                "types": "string",
+                "x-rule": "use letters, digits, `-`, `_` and `.`"
+              },
+              "cert": {
+                "maxLength": 253,
+                "pattern": "^[-._a-zA-Z0-9]*$",
+                "types": "string",
+                "x-rule": "use letters, digits, `-`, `_` and `.`"
+              },
+              "key": {
+                "maxLength": 253,
+                "pattern": "^[-._a-zA-Z0-9]*$",
+                "types": "string",
+                "x-rule": "use letters, digits, `-`, `_` and `.`"
+              },
+              "type": {
+                "types": "string"
+              }
+            },
+            "types": "object"
+          },
+          "namespace": {
+            "maxLength": 63,
+            "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+            "types": "string",
+            "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
+          },
+          "privateKey": {
+            "keys": {
+              "algorithm": {
+                "enum": [
+                  "ECDSA",
+                  "RSA"
+                ],
+                "types": "string"
+              },
+              "encoding": {
+                "enum": [
+                  "PKCS8",
+                  "PKCS1",
+                  "SEC1"
+                ],
+                "types": "string"
+              },
+              "size": {
+                "types": "integer"
+              }
+            },
+            "types": "object"
+          },
+          "renewBefore": {
+            "pattern": "^(0|([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))*)$",
+            "types": "string number"
+          },
+          "restart": {
+            "items": {
+              "keys": {
+                "deferred": {
+                  "types": "boolean"
+                },
+                "key": {
+                  "maxLength": 253,
+                  "pattern": "^[-._a-zA-Z0-9]*$",
+                  "types": "string",
+                  "x-rule": "use letters, digits, `-`, `_` and `.`"
+                },
+                "namespace": {
+                  "maxLength": 63,
+                  "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+                  "types": "string",
+                  "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
+                },
+                "target": {
+                  "types": "string"
+                }
+              },
+              "required": [
+                "target"
+              ],
+              "types": "object",
+              "x-main-key": "target"
+            },
+            "types": "array"
+          },
+          "rotation": {
+            "types": "string number"
+          },
+          "secret": {
+            "maxLength": 253,
+            "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
+            "types": "string",
+            "x-rule": "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end"
+          },
+          "service": {
+            "maxLength": 253,
+            "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
+            "types": "string",
+            "x-rule": "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end"
+          },
+          "settle": {
+            "pattern": "^(0|([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))*)$",
+            "types": "string number"
+          },
+          "type": {
+            "types": "string"
+          },
+          "uris": {
+            "items": {
+              "types": "string"
+            },
+            "types": "array"
+          },
+          "usages": {
+            "items": {
+              "enum": [
+                "digital signature",
+                "key encipherment",
+                "key agreement",
+                "cert sign",
+                "crl sign",
+                "server auth",
+                "client auth",
+                "code signing",
+                "signing"
+              ],
+              "types": "string"
+            },
+            "types": "array"
+          }
+        },
+        "types": "object"
+      },
+      "types": "array"
+    },
+    "crds": {
+      "keys": {
+        "embedded": {
+          "types": "boolean"
+        },
+        "migrate": {
+          "types": "boolean"
+        },
+        "onUnsafe": {
+          "enum": [
+            "refuse",
+            "keep",
+            "apply"
+          ],
+          "types": "string"
+        },
+        "patches": {
+          "items": {
+            "items": {},
+            "types": "object"
+          },
+          "types": "object"
+        },
+        "paths": {
+          "items": {
+            "types": "string"
+          },
+          "types": "array"
+        }
+      },
+      "types": "object"
+    },
+    "createNamespaces": {
+      "items": {
+        "keys": {
+          "annotations": {
+            "items": {
+              "types": "string"
+            },
+            "types": "object"
+          },
+          "labels": {
+            "items": {
+              "types": "string"
+            },
+            "types": "object"
+          },
+          "name": {
+            "maxLength": 63,
+            "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+            "types": "string",
+            "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
+          }
+        },
+        "required": [
+          "name"
+        ],
+        "types": "object",
+        "x-main-key": "name"
+      },
+      "types": "array"
+    },
+    "name": {
+      "maxLength": 253,
+      "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
+      "types": "string",
+      "x-rule": "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end"
+    },
+    "namespace": {
+      "maxLength": 63,
+      "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+      "types": "string",
+      "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
+    },
+    "prune": {
+      "types": "boolean"
+    },
+    "stages": {
+      "items": {
+        "keys": {
+          "apply": {
+            "items": {},
+            "types": "array"
+          },
+          "wait": {
+            "items": {
+              "keys": {
+                "caSecret": {
+                  "maxLength": 253,
+                  "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
+                  "types": "string",
+                  "x-rule": "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end"
+                },
+                "condition": {
+                  "types": "string"
+                },
+                "for": {
+                  "enum": [
+                    "exists"
+                  ],
+                  "types": "string"
+                },
+                "keys": {
+                  "items": {
+                    "maxLength": 253,
+                    "pattern": "^[-._a-zA-Z0-9]*$",
+                    "types": "string",
+                    "x-rule": "use letters, digits, `-`, `_` and `.`"
+                  },
+                  "types": "array"
+                },
+                "namespace": {
+                  "maxLength": 63,
+                  "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+                  "types": "string",
+                  "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
+                },
+                "probe": {},
+                "target": {
+                  "types": "string"
+                }
+              },
+              "required": [
+                "target"
+              ],
+              "types": "object",
+              "x-main-key": "target"
+            },
+            "types": "array"
+          }
+        },
+        "types": "object"
+      },
+      "types": "array"
+    },
+    "version": {
+      "enum": [
+        1
+      ],
+      "types": "integer"
+    }
+  },
+  "types": "object"
+}
+}
+{{- end }}

@@ -1,0 +1,280 @@
+//! The chart and the binary, given the same generated plans, grant the same rules or both refuse.
+
+use std::collections::BTreeMap;
+
+use proptest::{
+    prelude::RngExt,
+    test_runner::{RngAlgorithm, TestRng},
+};
+
+use crate::support::{
+    Value, documents,
+    helm::{self, CHARTS, Helm, Job},
+    json,
+};
+
+const PLANS: usize = 150;
+
+struct Generator {
+    random: TestRng,
+    count: usize,
+}
+
+impl Generator {
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.random.random_range(0..choices.len())].clone()
+    }
+
+    /// One of the YAML values, in which `#` stands for a number that is used nowhere else.
+    fn one_of(&mut self, choices: &[&str]) -> Value {
+        self.count += 1;
+        serde_saphyr::from_str(&self.pick(choices).replace('#', &self.count.to_string())).unwrap()
+    }
+
+    fn some(&mut self, most: usize, make: impl Fn(&mut Self) -> Value) -> Value {
+        (0..self.random.random_range(0..=most)).map(|_| make(self)).collect()
+    }
+
+    fn namespace(&mut self) -> Value {
+        self.one_of(&["null", "null", "''", "other", "made", "staged"])
+    }
+
+    fn target(&mut self, choices: &[&str]) -> Value {
+        let mut target = self.one_of(choices);
+        if self.pick(&[true, false]) {
+            target = if target.is_string() { json!({"target": target}) } else { target };
+            target["namespace"] = self.namespace();
+        }
+        target
+    }
+
+    fn certificate(&mut self) -> Value {
+        let mut certificate = self.one_of(&[
+            "{secret: s#, service: a}",
+            "{secret: s#, isCA: true, rotation: 2027, usages: [signing]}",
+            "{secret: s#, isCA: true, issuer: root}",
+            "{secret: s#, service: a, issuer: theirs#, create: true}",
+            "{secret: s#, service: a, create: false, privateKey: {encoding: SEC1}}",
+            "{secret: s#, external: true, issuer: '', keys: {}}",
+            "{secret: 'no', service: a, duration: 90d}",
+            "{secret: no-ca, external: true}",
+        ]);
+        certificate["namespace"] = self.namespace();
+        let bundles = [
+            "validatingwebhookconfiguration/t#",
+            "MutatingWebhookConfigurations/t#",
+            "crd/t#.a.b",
+            "apiservice/t#",
+            "cm/t#",
+            "{target: configmaps.v1./t#, key: k, deferred: true}",
+        ];
+        certificate["inject"] = self.some(2, |it| it.target(&bundles));
+        certificate["restart"] =
+            self.some(1, |it| it.target(&["deploy/t#", "statefulsets.apps/t#", "daemonset.v1.apps/t#"]));
+        certificate
+    }
+
+    fn stage(&mut self) -> Value {
+        let waits = [
+            "svc/w#",
+            "{target: service/w#, for: exists}",
+            "{target: services/w#, condition: Ready}",
+            "{target: secret/w#, keys: [a]}",
+            "clusterspiffeid/w#",
+            "cert/w#",
+            "role.a.example/w#",
+            "rl/w#",
+            "'https://example.com/#'",
+            "{target: 'https://example.com', caSecret: w#}",
+            "validatingwebhookconfiguration/w#",
+            "validatingwebhookconfiguration/spire-w#",
+            "validatingwebhookconfiguration/w#-spire-controller-manager-webhook",
+            "{target: mutatingwebhookconfiguration/w#, probe: spire}",
+            "{target: mutatingwebhookconfiguration/w#, for: exists}",
+            "{target: mutatingwebhookconfiguration/w#, probe: {apiVersion: v1, kind: Pod, metadata: {namespace: other}}}",
+        ];
+        json!({"wait": self.some(3, |it| it.target(&waits)), "apply": self.some(3, Self::manifest)})
+    }
+
+    fn manifest(&mut self) -> Value {
+        let mut manifest = self.one_of(&[
+            "{apiVersion: v1, kind: ConfigMap, data: {a: '4821e903'}}",
+            "{apiVersion: v1, kind: Secret, stringData: {a: b}}",
+            "{apiVersion: v1, kind: PersistentVolumeClaim}",
+            "{apiVersion: a.example/v1, kind: Role}",
+            "{apiVersion: a.example/v1, kind: Namespace}",
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role}",
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}",
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding}",
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, roleRef: {kind: Role, name: r#}}",
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, roleRef: {kind: ClusterRole, name: r#}}",
+            "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, roleRef: {kind: ClusterRole, name: 'system:r#'}}",
+        ]);
+        manifest["metadata"] = json!({"name": self.one_of(&["m#", "other"]), "namespace": self.namespace()});
+        if self.pick(&[true, false, false]) { json!({"kind": "List", "items": [manifest]}) } else { manifest }
+    }
+
+    fn plan(&mut self) -> Value {
+        let mut plan =
+            self.one_of(&["{}", "{name: a}", "{name: a, prune: true}", "{name: a, prune: true, version: 1}"]);
+        plan["namespace"] = self.namespace();
+        plan["createNamespaces"] = self.one_of(&["null", "[made]", "[{name: made, labels: {a: b}}, '', second]"]);
+        plan["crds"] = self.one_of(&["''", "{embedded: true}", "{embedded: true, migrate: true}"]);
+        plan["certificates"] = self.some(3, Self::certificate);
+        plan["stages"] = self.some(2, Self::stage);
+        let root = json!({"secret": "root", "isCA": true, "namespace": self.namespace()});
+        plan["certificates"].as_array_mut().unwrap().extend(self.pick(&[Some(root), None]));
+        // Custom kinds with the names of built-in ones.
+        let mut first = vec![definition("Role", "Namespaced"), definition("Namespace", "Cluster")];
+        first.extend(
+            self.pick(&[Some(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "staged"}})), None]),
+        );
+        if plan["stages"] != json!([]) {
+            plan["stages"].as_array_mut().unwrap().insert(0, json!({"apply": first}));
+        }
+        plan
+    }
+
+    /// Spoils one place in the plan, outside its manifests' bodies.
+    fn spoil(&mut self, plan: &mut Value) {
+        let mut places = Vec::new();
+        list_places(plan, "", &mut places);
+        let value = plan.pointer_mut(&self.pick(&places)).unwrap();
+        match value {
+            Value::Object(map) if self.pick(&[true, false]) => {
+                drop(map.insert("misspelt".into(), self.one_of(&["a", "null"])));
+            }
+            _ => {
+                *value = self.one_of(&[
+                    "''",
+                    "7",
+                    "true",
+                    "[[a]]",
+                    "{a: b}",
+                    "'Not A Name'",
+                    "secret/",
+                    "/a",
+                    "gizmo/a",
+                    "pod/a",
+                    "a/b/c",
+                ]);
+            }
+        }
+    }
+}
+
+fn definition(kind: &str, scope: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.a.example")},
+        "spec": {"group": "a.example", "scope": scope, "names": {"kind": kind, "plural": plural, "shortNames": [format!("{plural:.1}l")]},
+                 "versions": [{"name": "v1", "served": true, "storage": true}]},
+    })
+}
+
+fn list_places(value: &Value, pointer: &str, places: &mut Vec<String>) {
+    places.extend(Some(pointer.to_owned()).filter(|it| !it.is_empty()));
+    if value.get("kind").is_some() {
+        places.extend(
+            value
+                .pointer("/metadata/name")
+                .filter(|_| value["spec"].is_null())
+                .map(|_| format!("{pointer}/metadata/name")),
+        );
+        return;
+    }
+    for (key, item) in value.as_object().into_iter().flatten() {
+        list_places(item, &format!("{pointer}/{key}"), places);
+    }
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        list_places(item, &format!("{pointer}/{index}"), places);
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Agreement {
+    SameRules,
+    BothRefuse,
+    /// The mistake is between entries, such as an object that is named twice. The first Job refuses it before any write.
+    TheJobRefuses,
+}
+
+/// With `is_value`, the plan is the chart's own value, which Helm also holds against the schema.
+fn compare(helm: Helm, seed: u8, is_value: bool) {
+    let world = helm.world(&format!("agreement-{seed}"));
+    helm::parent(
+        &world,
+        "parent",
+        &[(
+            "templates/plan.yaml",
+            r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan) }}"#,
+        )],
+    );
+    // With no cluster to ask, the binary knows only the kinds that the chart does.
+    world.file("kubeconfig", "");
+    let mut generator = Generator { random: TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]), count: 0 };
+    let mut tally = BTreeMap::<_, usize>::new();
+    for number in 0..PLANS {
+        let mut plan = generator.plan();
+        if number % 2 == 1 {
+            generator.spoil(&mut plan);
+        }
+        let has_hooks = generator.pick(&[true, true, true, false]);
+        let jobs = json!({"cleanup": {"enabled": has_hooks && plan["name"] == "a"}, "renew": {"enabled": has_hooks}});
+        let (chart, values) = if is_value {
+            (format!("{CHARTS}/hookwright"), json!({"plan": plan, "hooks": has_hooks, "jobs": jobs}))
+        } else {
+            ("parent".into(), json!({"plan": plan, "hookwright": {"hooks": has_hooks, "jobs": jobs}}))
+        };
+        world.file("values.yaml", &values.to_string());
+        let rendered = helm.run(&world, &format!("template app {chart} -f values.yaml"));
+        let printed = world.hookwright("rbac --service-account $NS/x", &plan.to_string());
+        let account = format!("{plan}\n{}\n{:.600}", printed.stderr, rendered.stderr);
+        assert!(!rendered.stderr.contains("executing \""), "a Go template trace: {account}");
+
+        let manifests = documents(&rendered.stdout);
+        let agreement = match (printed.code, Job::all(&manifests).first()) {
+            (Some(0), _) => {
+                assert_eq!(rendered.code, Some(0), "only the chart refuses {account}");
+                assert!(!helm::assert_least_rights(&world, &manifests, "").is_empty(), "no Job for {account}");
+                Agreement::SameRules
+            }
+            (Some(2), None) if rendered.code != Some(0) || printed.stderr.contains("the plan is empty") => {
+                Agreement::BothRefuse
+            }
+            (Some(2), Some(_)) => {
+                let between_entries = [
+                    "twice",
+                    "has no effect on",
+                    "no name to be valid for",
+                    "is not a CA",
+                    "several namespaces",
+                    "only a ConfigMap",
+                    "is not a DNS name",
+                    "invalid URL",
+                ];
+                assert!(
+                    between_entries.iter().any(|it| printed.stderr.contains(it)),
+                    "only the binary refuses {account}"
+                );
+                Agreement::TheJobRefuses
+            }
+            _ => panic!("the release would succeed with no Job: {account}"),
+        };
+        *tally.entry(agreement).or_default() += 1;
+    }
+    eprintln!("{tally:?}");
+    assert!(tally[&Agreement::SameRules] > PLANS / 3 && tally[&Agreement::BothRefuse] > PLANS / 4, "{tally:?}");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn on_plans_that_are_values() {
+    compare(Helm::V3, 1, true);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn on_plans_that_a_parent_chart_builds() {
+    compare(Helm::V4, 2, false);
+}

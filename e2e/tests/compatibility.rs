@@ -1,0 +1,66 @@
+//! What release 0.1.0 stored in a cluster opens whole. The samples are its own output, in the middle of a rotation.
+//!
+//! Their keys were made for this test, and protect nothing.
+
+use crate::support::{
+    Value, World, api, count_certificates, decoded,
+    fixtures::{TLS_KEYS, verify},
+    items, text,
+};
+
+const PLAN: &str = include_str!("format-1/plan.yaml");
+
+/// Puts the samples into the world's namespace, with their field managers. Returns them.
+fn restore(world: &World, samples: &str) -> Value {
+    let mut samples =
+        samples.replace("\"sample\"", "\"$NS\"").replace("\\\"sample\\\"", "\\\"$NS\\\"").replace("sample/", "$NS/");
+    // The inventory comes last, so by then it has the UID that each object has now.
+    for index in 0..items(&serde_json::from_str(&samples).unwrap()).len() {
+        let mut object = serde_json::from_str::<Value>(&world.fill(&samples)).unwrap()[index].take();
+        let old_uid = object["metadata"].as_object_mut().unwrap().remove("uid").unwrap();
+        let plural = format!("{}s", text(&object["kind"]).to_lowercase());
+        let made = api::must("POST", &world.path(&plural), api::JSON, &object);
+        let path = world.path(&format!("{plural}/{}", text(&made["metadata"]["name"])));
+        api::must(
+            "PATCH",
+            &path,
+            api::MERGE,
+            &serde_json::json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}}),
+        );
+        samples = samples.replace(text(&old_uid), text(&made["metadata"]["uid"]));
+    }
+    serde_json::from_str(&world.fill(&samples)).unwrap()
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_rotation_that_had_switched_ends_with_no_reissue_and_the_inventory_still_prunes() {
+    let world = World::new("format-1-switched");
+    let samples = restore(&world, include_str!("format-1/switched.json"));
+    let inventory = || world.get("configmaps/app-hookwright-inventory")["data"].clone();
+    world.converge(&PLAN.replace("settle: 1s", "grace: 30000d")).never_says("issuing").never_says("rotating");
+    assert_eq!(count_certificates(text(&world.get("configmaps/roots")["data"]["ca.crt"])), 2);
+    assert_eq!(inventory(), samples[5]["data"]);
+
+    let without_one = PLAN.lines().filter(|line| !line.contains("dropped")).collect::<Vec<_>>().join("\n");
+    world.converge(&without_one.replace("settle: 1s", "grace: 0s"));
+    assert!(world.has("configmaps/kept") && !world.has("configmaps/dropped"));
+    assert_eq!(world.get("configmaps/roots")["data"]["ca.crt"], world.secret("ca", "tls.crt"));
+    for (name, sample) in [("ca", &samples[0]), ("tls", &samples[1])] {
+        assert!(
+            ["tls.crt", "tls.key"].iter().all(|key| world.secret(name, key) == decoded(&sample["data"][key])),
+            "{name}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_rotation_that_had_published_goes_on_to_the_very_ca_that_it_published() {
+    let world = World::new("format-1-published");
+    let samples = restore(&world, include_str!("format-1/published.json"));
+    world.converge(PLAN).never_says("rotating the CA");
+    assert_eq!(world.secret("ca", "tls.crt"), decoded(&samples[0]["data"]["hookwright-next.crt"]));
+    assert_eq!(world.get("configmaps/app-hookwright-inventory")["data"], samples[5]["data"]);
+    verify(&world, "tls", TLS_KEYS);
+}

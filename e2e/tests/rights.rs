@@ -1,0 +1,318 @@
+//! Each Job has the rights that it uses, and no others, and a hook's end with it.
+
+use std::collections::BTreeSet;
+
+use crate::support::{
+    Value, World, api, documents, eventually,
+    fixtures::{TLS_KEYS, config_map, configuration, crd, crd_of, idle_pod, put_secret, version, widget, workload},
+    helm::{self, CHARTS, Grant, Helm, Job},
+    items, json, text,
+    webhook::Webhook,
+};
+
+/// One phase, run under exactly the roles that `rbac` prints, with a record of which grants its requests used.
+struct Audit<'a> {
+    world: &'a World,
+    phase: &'a str,
+    unused: BTreeSet<Grant>,
+    granted: BTreeSet<Grant>,
+}
+
+impl<'a> Audit<'a> {
+    fn new(world: &'a World, phase: &'a str, plan: &str) -> Self {
+        world.act_as(None);
+        let printed = world.hookwright(&format!("rbac --service-account $NS/least-{phase} --phase {phase}"), plan).ok();
+        let granted = helm::grants(&documents(&printed.stdout), |_| true);
+        world.act_with_least_rights(phase, plan);
+        // New roles take a moment to count, and a refusal in that moment would look like a missing right.
+        for [namespace, group, resource, name, verb] in granted.iter().filter(|it| !it[2].contains('/')) {
+            let attributes =
+                json!({"namespace": namespace, "group": group, "resource": resource, "name": name, "verb": verb});
+            eventually("the roles count", || is_allowed(world, &format!("least-{phase}"), &attributes));
+        }
+        Self { world, phase, unused: granted.clone(), granted }
+    }
+
+    #[track_caller]
+    fn run(&mut self, flags: &str, plan: &str) {
+        let command = if ["pre", "post"].contains(&self.phase) {
+            format!("run --phase {}", self.phase)
+        } else {
+            self.phase.into()
+        };
+        self.world.requests();
+        self.world.hookwright(&format!("{command} {flags}"), plan).ok();
+        for event in self.world.requests().iter().filter(|it| it["objectRef"].is_object()) {
+            let (object, code) = (&event["objectRef"], &event["responseStatus"]["code"]);
+            let resource = [&object["resource"], &object["subresource"]].map(text).join("/");
+            // An apply that makes its object is authorised as a create too. So is a probe that reaches its webhook.
+            let creates = *code == 201 || object["name"] == "hookwright-probe";
+            // The log gives a namespace as being in itself.
+            let namespace = if object["resource"] == "namespaces" { "" } else { text(&object["namespace"]) };
+            for verb in [text(&event["verb"])].into_iter().chain(creates.then_some("create")) {
+                let request =
+                    [namespace, text(&object["apiGroup"]), resource.trim_end_matches('/'), text(&object["name"]), verb];
+                let allows = |grant: &Grant| {
+                    (0..5).all(|it| grant[it] == request[it] || [0, 3].contains(&it) && grant[it].is_empty())
+                };
+                assert!(self.granted.iter().any(allows), "{request:?} is outside the footprint of {}", self.phase);
+                self.unused.retain(|grant| !allows(grant));
+            }
+        }
+    }
+
+    /// The audit log does not show `bind` and `escalate`. They have a test of their own.
+    #[track_caller]
+    fn assert_all_used(self) {
+        let unused: Vec<_> = self.unused.iter().filter(|it| !["bind", "escalate"].contains(&&*it[4])).collect();
+        assert!(!self.granted.is_empty() && unused.is_empty(), "{} never used {unused:?}", self.phase);
+        self.world.act_as(None);
+    }
+}
+
+fn is_allowed(world: &World, account: &str, attributes: &Value) -> bool {
+    let user = world.fill(&format!("system:serviceaccount:$NS:{account}"));
+    let review = json!({"spec": {"user": user, "resourceAttributes": attributes}});
+    let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+    api::must("POST", path, api::JSON, &review)["status"]["allowed"] == true
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn certificates_use_every_right_that_each_phase_is_given() {
+    let plan = "
+certificates:
+  - {secret: tls, service: a, inject: [validatingwebhookconfiguration/$NS, configmap/roots], restart: [deployment/$NS]}
+  - {secret: rendered, service: a, create: false, issuer: theirs}
+  - {secret: external, external: true}";
+    for phase in ["pre", "post", "renew"] {
+        let world = World::new(&format!("rights-{phase}"));
+        world
+            .hookwright(
+                "run",
+                "certificates: [{secret: theirs, isCA: true}, {secret: external, service: a, issuer: theirs}]",
+            )
+            .ok();
+        world.patch(
+            "secrets/theirs",
+            "metadata: {annotations: {meta.helm.sh/release-name: a, helm.sh/resource-policy: null}}",
+        );
+        put_secret(&world, "rendered", &[]);
+        world.apply(&configuration("Validating", "url: 'https://127.0.0.1:1'", "Ignore"));
+        world.apply(&workload("Deployment", &idle_pod()));
+        let mut audit = Audit::new(&world, phase, plan);
+        audit.run("", plan);
+        audit.assert_all_used();
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn crds_and_their_migration_use_every_right_that_they_are_given() {
+    const PLAN: &str = "{createNamespaces: [$NS-new], crds: {paths: [crd.yaml], migrate: true}}";
+    let world = World::new("rights-crds");
+    world.file("crd.yaml", &crd("a: {type: string}, b: {type: string}"));
+    let mut pre = Audit::new(&world, "pre", PLAN);
+    pre.run("", PLAN);
+    world.apply(&widget("a", "a: b"));
+    world.file("crd.yaml", &crd("a: {type: string}"));
+    pre.run("", PLAN);
+    world.file("crd.yaml", &crd_of(&[version("v2", true, "a: {type: string}")], ""));
+    pre.run("", PLAN);
+    pre.assert_all_used();
+
+    // An object is read by name only after a conflict. A client that never stops writing causes one.
+    let mut post = Audit::new(&world, "post", PLAN);
+    let (path, folder) = (world.path("widgets/a"), world.folder.path().to_owned());
+    let meddler = std::thread::spawn(move || {
+        for count in (0..20_000).take_while(|_| !folder.join("done").exists()) {
+            let change = json!({"metadata": {"labels": {"count": count.to_string()}}});
+            api::send("PATCH", &path.replace("/v1/", "/v2/"), api::MERGE, &change);
+        }
+    });
+    post.run("", PLAN);
+    world.file("done", "");
+    meddler.join().unwrap();
+    post.assert_all_used();
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn waits_stages_prune_and_cleanup_use_every_right_that_they_are_given() {
+    let (world, webhook) = (World::new("rights-stages"), Webhook::listen());
+    webhook.guard_widgets(&world);
+    webhook.follow(&world, "tls", TLS_KEYS, std::time::Duration::ZERO);
+    world.apply(&configuration(
+        "Mutating",
+        &format!("service: {{name: hook, namespace: $NS, port: {}}}", webhook.port),
+        "Ignore",
+    ));
+    world.apply(&format!(
+        "{{apiVersion: v1, kind: Service, metadata: {{name: hook}}, spec: {{ports: [{{port: {0}}}]}}}}\n---\n\
+         {{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {{name: hook, labels: {{kubernetes.io/service-name: hook}}}},
+           addressType: IPv4, ports: [{{port: {0}}}], endpoints: [{{addresses: [10.244.0.1]}}]}}",
+        webhook.port
+    ));
+    let inject = "inject: [validatingwebhookconfiguration/$NS, mutatingwebhookconfiguration/$NS]";
+    world
+        .hookwright(
+            "run",
+            &format!("certificates: [{{secret: tls, service: hook, ipAddresses: [127.0.0.1], {inject}}}]"),
+        )
+        .ok();
+
+    let plan = |more: &str| {
+        format!(
+            "name: app
+prune: true
+stages:
+  - wait:
+      - service/hook
+      - secret/tls
+      - mutatingwebhookconfiguration/$NS
+      - {{target: validatingwebhookconfiguration/$NS, probe: {{apiVersion: $GROUP/v1, kind: Widget, spec: {{owner: ''}}}}}}
+    apply:
+      - {{apiVersion: v1, kind: Namespace, metadata: {{name: $NS-staged}}}}
+      - {{apiVersion: v1, kind: ServiceAccount, metadata: {{name: a, namespace: $NS-staged}}}}
+      - {}
+      {more}",
+            config_map("a")
+        )
+    };
+    let (before, after) = (plan(&format!("- {}", config_map("b"))), plan(""));
+    let mut post = Audit::new(&world, "post", &before);
+    post.run("", &before);
+    post.run("", &after);
+    post.assert_all_used();
+
+    let mut cleanup = Audit::new(&world, "cleanup", &after);
+    cleanup.run("", &after);
+    cleanup.assert_all_used();
+
+    // `pre` writes to a stage's object only to keep it from a release.
+    let moved = format!("stages: [{{apply: [{}]}}]", config_map("moved"));
+    world.apply(&config_map("moved"));
+    let mut pre = Audit::new(&world, "pre", &moved);
+    pre.run("", &moved);
+    pre.assert_all_used();
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_role_and_its_binding_cannot_be_applied_without_escalate_and_bind() {
+    let world = World::new("rights-roles");
+    let plan = "stages: [{apply: [
+        {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a}, rules: [{apiGroups: [''], resources: [pods], verbs: [get]}]},
+        {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: a}, subjects: [{kind: User, name: a}],
+         roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: view}}]}]";
+    for (verb, refused) in [("escalate", "role.rbac"), ("bind", "rolebinding.rbac")] {
+        let printed =
+            world.hookwright(&format!("rbac --service-account $NS/no-{verb} --phase post -o json"), plan).ok();
+        world.kubectl_anywhere("apply -f -", &printed.stdout.replace(&format!("\"{verb}\""), "\"watch\"")).ok();
+        world.act_as(Some(&format!("no-{verb}")));
+        world.hookwright("run --phase post", plan).exits(3).says(refused).says("not currently held");
+    }
+    world.delete("roles/a");
+    let mut audit = Audit::new(&world, "post", plan);
+    audit.run("", plan);
+    audit.assert_all_used();
+}
+
+const WITH_EVERYTHING: &str = "
+jobs: {cleanup: {enabled: true}, renew: {enabled: true}}
+plan:
+  name: app
+  prune: true
+  createNamespaces: [$NS-new]
+  certificates: [{secret: ca, isCA: true, namespace: $NS-new}]
+  stages:
+    - apply:
+        - {apiVersion: v1, kind: Secret, metadata: {name: a}}
+        - {apiVersion: v1, kind: Secret, metadata: {name: a, namespace: $NS-new}}
+        - {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: a}}";
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn after_a_release_only_the_cron_jobs_few_rights_stand() {
+    for helm in Helm::BOTH {
+        let world = helm.world("rights-standing");
+        world.file("values.yaml", WITH_EVERYTHING);
+        let chart = format!("app {CHARTS}/hookwright -f values.yaml");
+        let manifests = helm.template(&world, &chart);
+        let jobs = Job::all(&manifests);
+        assert_eq!(jobs.iter().map(Job::account).collect::<BTreeSet<_>>().len(), 5, "each Job has its own account");
+
+        helm.run(&world, &format!("install {chart}")).ok();
+        for job in &jobs {
+            for grant @ [namespace, group, resource, name, verb] in &job.grants() {
+                let attributes =
+                    json!({"namespace": namespace, "group": group, "resource": resource, "name": name, "verb": verb});
+                let stands = job.phase() == "renew";
+                eventually(&format!("{} has {grant:?}: {stands}", job.name), || {
+                    is_allowed(&world, job.account(), &attributes) == stands
+                });
+                assert!(
+                    !stands || [&**namespace, resource, name] == [&world.fill("$NS-new"), "secrets", "ca"],
+                    "{grant:?}"
+                );
+                assert!(job.phase() == "pre" || !namespace.is_empty(), "{} has {grant:?} in every namespace", job.name);
+            }
+        }
+        helm.run(&world, "uninstall app").ok();
+        assert!(!world.has("secrets/a") && !world.has("/api/v1/namespaces/$NS-new/secrets/a"));
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn accounts_that_a_user_has_named_or_bound_keep_their_names() {
+    let world = World::new("rights-named");
+    world.file("values.yaml", WITH_EVERYTHING);
+    for (flags, shared) in [("rbac.create=false", "app-hookwright"), ("serviceAccount.name=mine", "mine")] {
+        let manifests = Helm::V4.template(&world, &format!("app {CHARTS}/hookwright -f values.yaml --set {flags}"));
+        for job in Job::all(&manifests) {
+            assert_eq!(job.account(), format!("{shared}{}", if job.phase() == "pre" { "-pre" } else { "" }));
+        }
+        let standing = manifests.iter().filter(|it| it["kind"] == "ServiceAccount" && !helm::is_hook(it));
+        assert_eq!(standing.map(|it| text(&it["metadata"]["name"])).collect::<Vec<_>>(), [shared]);
+    }
+    Helm::V3
+        .run(&world, &format!("install app {CHARTS}/hookwright -f values.yaml --set serviceAccount.name=mine"))
+        .ok();
+    Helm::V3.run(&world, "uninstall app").ok();
+    assert!(!world.has("secrets/a") && !world.has("serviceaccounts/mine"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_last_object_of_a_kind_is_pruned_once_that_kind_is_listed_as_retired() {
+    let world = World::new("rights-retired");
+    let up = |stages: &str, flags: &str| {
+        world.file("values.yaml", &format!("{{hookLogs: true, plan: {{name: app, prune: true, stages: [{stages}]}}}}"));
+        Helm::V4.run(&world, &format!("upgrade --install app {CHARTS}/hookwright -f values.yaml {flags}")).ok()
+    };
+    up(&format!("{{apply: [{}]}}", config_map("a")), "");
+    up("", "").says(&world.fill("add `$NS/configmaps` to the chart's rbac.retiredKinds"));
+    assert!(world.has("configmaps/a"));
+    up("", "--set rbac.retiredKinds={$NS/configmaps}");
+    assert!(!world.has("configmaps/a"));
+
+    let printed = world
+        .hookwright("rbac --service-account $NS/a --retired-kind cm -o json", "{name: app, prune: true}")
+        .ok()
+        .json();
+    let marks = &items(&printed["items"])[0]["metadata"]["annotations"]["hookwright/broad-rules"];
+    assert_eq!(marks, "get, delete on all configmaps: what is to be pruned is no longer named by the plan\n");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_image_with_other_crds_is_not_given_spires() {
+    let world = World::new("rights-embedded");
+    let flags = "--set plan.crds.embedded=true,rbac.embeddedCrdNames={gizmos.a.example}";
+    let grants = helm::grants(&Helm::V4.template(&world, &format!("{CHARTS}/hookwright {flags}")), |_| true);
+    assert!(
+        grants.iter().all(|it| it[3] == "gizmos.a.example" || it[2] == "gizmos") && grants.len() == 4,
+        "{grants:?}"
+    );
+}

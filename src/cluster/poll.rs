@@ -1,0 +1,190 @@
+//! Waits by asking again at a steady, bounded rate.
+//!
+//! A watch would need `list` and `watch` rights on whole kinds, and no watch tells that a webhook
+//! has begun to answer. There is no back-off, so that a long wait ends as promptly as a short one.
+
+use std::{collections::VecDeque, fmt::Display, time::Duration};
+
+use futures_util::{StreamExt, stream};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::{
+    deadline::Deadline,
+    failure::{Class, Failure, Finding, Result, joined},
+    progress::Progress,
+};
+
+/// Keeps a wait under ten requests a second, however many targets it has.
+const PER_REQUEST: Duration = Duration::from_millis(108);
+/// Much is ready within moments, such as a new CRD, so the first pauses are shorter.
+const FIRST_PAUSES_MS: [u64; 7] = [5, 5, 10, 10, 15, 25, 50];
+/// How long a check may hang before a second one is tried beside it.
+const HEDGE: Duration = Duration::from_millis(400);
+const AT_ONCE: usize = 8;
+
+#[derive(Debug, PartialEq)]
+pub enum Status {
+    Ready,
+    /// With what was seen instead.
+    Pending(String),
+    /// The caller no longer wants to know.
+    Moot,
+}
+
+impl Status {
+    pub fn pending(cause: impl Display) -> Self {
+        Self::Pending(cause.to_string())
+    }
+}
+
+/// Returns when `check` has found each target ready. At the deadline it fails with every straggler.
+///
+/// All are needed, so it is enough to ask often about one. The others are asked about in turn and
+/// less often, for the log and to notice a failure.
+pub async fn until_ready<T: Display>(
+    deadline: Deadline,
+    progress: &Progress,
+    targets: &[T],
+    check: impl AsyncFn(&T) -> Result<Status>,
+    remedy: &str,
+) -> Result<()> {
+    let look = async |target: &T| -> Result<bool> {
+        let status = match hedged(async || check(target).await).await {
+            // A request that gave up on a transient fault is just one more reason not to be ready.
+            Err(Failure { class: Class::Deadline, findings, .. }) => {
+                Status::Pending(joined(findings.iter().map(|finding| &finding.cause), "; "))
+            }
+            result => result?,
+        };
+        if let Status::Pending(cause) = &status {
+            // A check that the deadline cut short knows less than the one before it.
+            if !deadline.remaining().is_zero() {
+                progress.waiting(target, cause);
+            }
+        } else if progress.stop_waiting(target) && status == Status::Ready {
+            tracing::info!("{target} is ready");
+        }
+        Ok(!matches!(status, Status::Pending(_)))
+    };
+    let mut ready = vec![false; targets.len()];
+    let wait = async {
+        let mut first_look = stream::iter(targets).map(&look).buffered(AT_ONCE).enumerate();
+        while let Some((index, status)) = first_look.next().await {
+            ready[index] = status?;
+        }
+        let mut pending: VecDeque<_> = (0..targets.len()).filter(|index| !ready[*index]).collect();
+        let mut pace = Pace::new(progress);
+        while let Some(focus) = pending.pop_front() {
+            for round in 1_u32.. {
+                ready[focus] = look(&targets[focus]).await?;
+                if ready[focus] {
+                    break;
+                }
+                if let Some(other) = pending.pop_front_if(|_| round % 4 == 0) {
+                    ready[other] = look(&targets[other]).await?;
+                    pending.extend(Some(other).filter(|other| !ready[*other]));
+                }
+                pace.pause().await;
+            }
+        }
+        Ok(())
+    };
+    if let Ok(result) = timeout_at(deadline.at, wait).await {
+        return result;
+    }
+    let seen = progress.stragglers();
+    let stragglers = targets.iter().zip(ready).filter(|(_, ready)| !ready).map(|(target, _)| {
+        let target = target.to_string();
+        let last = seen.iter().find(|finding| finding.object == target).cloned();
+        last.unwrap_or_else(|| Finding::new(target, "no answer before the deadline"))
+    });
+    Err(Failure::new(Class::Deadline, stragglers.collect(), remedy))
+}
+
+/// A check whose packets are dropped hangs for as long as TCP backs off. Fresh ones beside it see
+/// the recovery at once, while the first is left to finish in case the peer is merely slow.
+async fn hedged(check: impl AsyncFn() -> Result<Status>) -> Result<Status> {
+    let fresh = async {
+        sleep(HEDGE).await;
+        loop {
+            let next = Instant::now() + HEDGE;
+            if let Ok(Ok(Status::Ready)) = timeout(HEDGE, check()).await {
+                return Ok(Status::Ready);
+            }
+            tokio::time::sleep_until(next).await;
+        }
+    };
+    tokio::select! { biased; status = check() => status, status = fresh => status }
+}
+
+/// Spaces rounds by the requests that they have lately been making.
+struct Pace<'a> {
+    progress: &'a Progress,
+    first: std::slice::Iter<'static, u64>,
+    requests: u32,
+    interval: Duration,
+    last: Instant,
+}
+
+impl<'a> Pace<'a> {
+    fn new(progress: &'a Progress) -> Self {
+        Self {
+            progress,
+            first: FIRST_PAUSES_MS.iter(),
+            requests: progress.requests(),
+            interval: PER_REQUEST,
+            last: Instant::now(),
+        }
+    }
+
+    async fn pause(&mut self) {
+        let made = self.progress.requests().wrapping_sub(self.requests).clamp(1, 10);
+        self.interval = (self.interval * 3 + PER_REQUEST * made) / 4;
+        tokio::time::sleep_until(self.last + self.first.next().map_or(self.interval, |ms| Duration::from_millis(*ms)))
+            .await;
+        (self.requests, self.last) = (self.progress.requests(), Instant::now());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each target is the second from which it is ready.
+    async fn wait_for(deadline: Deadline, progress: &Progress, targets: &[u64], hangs: bool) -> Result<()> {
+        let check = async |from: &u64| {
+            progress.count_request();
+            if deadline.started.elapsed().as_secs() >= *from {
+                return Ok(Status::Ready);
+            }
+            if hangs {
+                sleep(Duration::from_secs(30)).await;
+            }
+            Ok(Status::pending(format!("not before {from}")))
+        };
+        until_ready(deadline, progress, targets, check, "be patient").await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_wait_on_many_targets_ends_promptly_and_stays_under_ten_requests_a_second() {
+        let (deadline, progress) = (Deadline::after(Duration::from_mins(4)), Progress::default());
+        wait_for(deadline, &progress, &[100, 200, 150, 199, 3], false).await.unwrap();
+        assert!(deadline.started.elapsed() < Duration::from_millis(200_300));
+        assert!(progress.requests() < 2_000, "{}", progress.requests());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_check_that_hangs_does_not_hide_a_recovery() {
+        let (deadline, progress) = (Deadline::after(Duration::from_mins(4)), Progress::default());
+        wait_for(deadline, &progress, &[7], true).await.unwrap();
+        assert!(deadline.started.elapsed() < Duration::from_millis(7_500));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_deadline_lists_each_straggler_and_no_other() {
+        let (deadline, progress) = (Deadline::after(Duration::from_secs(10)), Progress::default());
+        let failure = wait_for(deadline, &progress, &[50, 2, 60], false).await.unwrap_err();
+        assert_eq!(failure.class, Class::Deadline);
+        assert_eq!(failure.findings, [Finding::new(50, "not before 50"), Finding::new(60, "not before 60")]);
+    }
+}

@@ -1,0 +1,156 @@
+//! Every way in which a step waits. A preview waits for nothing: what is awaited is usually what the
+//! release is about to install.
+
+use std::{cell::Cell, fmt, fmt::Display, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{
+    Cluster, Mode, poll,
+    poll::Status,
+    request::{Extent, Precondition},
+    retry::RetryPolicy,
+};
+use crate::{
+    failure::{Class, Failure, Finding, Result, joined},
+    k8s::{Fields, Object, ObjectRef, Reference},
+};
+
+pub const UNSERVED: &str = "the API server does not serve this kind; check its spelling, and that its CRD is installed";
+/// A long pause is cut into parts, so that its log shows it to be alive.
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+
+/// An object whose deletion has been asked for.
+pub struct Deleting {
+    pub object: ObjectRef,
+    pub uid: String,
+}
+
+impl fmt::Display for Deleting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.object.fmt(f)
+    }
+}
+
+/// An object that someone else has yet to make or mend.
+pub struct Awaited {
+    pub object: ObjectRef,
+    /// How it was when it was read.
+    pub read: Precondition,
+    pub cause: String,
+}
+
+impl fmt::Display for Awaited {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.object.fmt(f)
+    }
+}
+
+impl Cluster {
+    /// Returns when `check` has found each target ready. At the deadline it fails with every straggler.
+    pub async fn until_ready<T: Display>(
+        &self,
+        targets: &[T],
+        check: impl AsyncFn(&T) -> Result<Status>,
+        remedy: &str,
+    ) -> Result<()> {
+        match self.mode() {
+            Mode::Persist => poll::until_ready(self.deadline(), self.progress(), targets, check, remedy).await,
+            Mode::Preview => Ok(()),
+        }
+    }
+
+    /// Waits for a kind that another chart has yet to install. A preview guesses its address.
+    pub async fn resolve_when_served(&self, reference: &Reference) -> Result<ObjectRef> {
+        loop {
+            if let Some(object) = self.resolve(reference).await? {
+                return Ok(object);
+            }
+            if self.mode() == Mode::Preview {
+                return Ok(reference.guess());
+            }
+            let is_served = async |reference: &&Reference| {
+                let found = self.with(RetryPolicy::Polling).resolve(reference).await?;
+                Ok(found.map_or(Status::pending(UNSERVED), |_| Status::Ready))
+            };
+            self.until_ready(&[reference], is_served, "correct its apiVersion and kind, or install its CRD").await?;
+        }
+    }
+
+    /// A finalizer that holds a deletion up is named, and never removed.
+    pub async fn until_gone(&self, objects: &[Deleting]) -> Result<()> {
+        let cluster = self.with(RetryPolicy::Polling);
+        let is_gone = async |deleting: &Deleting| {
+            let live = cluster.get(&deleting.object, Extent::Metadata).await?;
+            let Some(live) = live.filter(|live| live.uid() == deleting.uid) else { return Ok(Status::Ready) };
+            Ok(match live["metadata"]["finalizers"].items() {
+                [] => Status::pending("it is still being deleted"),
+                finalizers => {
+                    Status::pending(format_args!("its deletion is held by finalizer {}", joined(finalizers, ", ")))
+                }
+            })
+        };
+        let remedy = "see that the controller behind each finalizer is running; hookwright never removes a finalizer";
+        self.until_ready(objects, is_gone, remedy).await
+    }
+
+    /// Reads an object that is about to be written. One that is being deleted would take the write with it.
+    pub async fn get_past_deletion(&self, object: &ObjectRef) -> Result<Option<Object>> {
+        loop {
+            match self.get(object, Extent::Whole).await? {
+                Some(live) if live.is_terminating() && self.mode() == Mode::Persist => {
+                    self.until_gone(&[Deleting { object: object.clone(), uid: live.uid().into() }]).await?;
+                }
+                live => return Ok(live),
+            }
+        }
+    }
+
+    pub async fn has_changed(&self, object: &ObjectRef, read: &Precondition) -> Result<bool> {
+        let live = self.with(RetryPolicy::Polling).get(object, Extent::Metadata).await?;
+        Ok(Precondition::of(live.as_ref()) != *read)
+    }
+
+    /// Waits until any of the objects changes, and returns whether one did.
+    pub async fn until_any_changes(&self, awaited: &[Awaited], remedy: &str) -> Result<bool> {
+        if let Some(overlay) = &self.shared.preview {
+            for Awaited { object, cause, .. } in awaited {
+                overlay.leave_undone(object.clone(), format!("a run would wait: {cause}"));
+            }
+        }
+        let has_changed = Cell::new(false);
+        let check = async |awaited: &Awaited| {
+            if !has_changed.get() && self.has_changed(&awaited.object, &awaited.read).await? {
+                has_changed.set(true);
+            }
+            Ok(if has_changed.get() { Status::Moot } else { Status::pending(&awaited.cause) })
+        };
+        self.until_ready(awaited, check, remedy).await?;
+        Ok(has_changed.get())
+    }
+
+    /// The time, counting what [`Self::pause`] has let pass.
+    pub fn now(&self) -> Timestamp {
+        let skipped = self.shared.preview.as_ref().map(|overlay| overlay.skipped.get()).unwrap_or_default();
+        Timestamp::now().checked_add(skipped).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Lets `duration` pass, or the first part of a long one. Fails at once if the deadline would come first.
+    pub async fn pause(&self, duration: Duration, reasons: Vec<Finding>, remedy: &str) -> Result<()> {
+        if let Some(overlay) = &self.shared.preview {
+            overlay.skipped.update(|skipped| skipped + duration);
+            return Ok(());
+        }
+        if duration >= self.deadline().remaining() {
+            return Err(Failure::new(Class::Deadline, reasons, remedy));
+        }
+        for Finding { object, cause } in &reasons {
+            self.progress().expect_wait(object, cause);
+        }
+        self.deadline().pause(duration.min(LONGEST_PAUSE)).await;
+        for Finding { object, .. } in &reasons {
+            self.progress().stop_waiting(object);
+        }
+        Ok(())
+    }
+}

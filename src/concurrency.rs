@@ -1,0 +1,22 @@
+//! A bounded number of requests at once, on one thread.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::failure::Result;
+
+/// Requests in flight for small objects.
+pub const AT_ONCE: usize = 8;
+
+/// Does `work` for each item, `at_once` at a time, and returns the results in order.
+pub async fn each<I: IntoIterator, T>(
+    items: I,
+    at_once: usize,
+    work: impl AsyncFn(I::Item) -> Result<T>,
+) -> Result<Vec<T>> {
+    let work = &work;
+    let numbered =
+        stream::iter(items).enumerate().map(|(index, item)| async move { work(item).await.map(|it| (index, it)) });
+    let mut results: Vec<(usize, T)> = numbered.buffer_unordered(at_once).try_collect().await?;
+    results.sort_by_key(|(index, _)| *index);
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}

@@ -1,0 +1,31 @@
+//! The one deadline of a run.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+#[derive(Clone, Copy)]
+pub struct Deadline {
+    /// Certificates are judged as of this time, so that no run renews or retires its own work.
+    pub started_at: Timestamp,
+    pub started: Instant,
+    pub at: Instant,
+}
+
+impl Deadline {
+    pub fn after(timeout: Duration) -> Self {
+        let started = Instant::now();
+        Self { started_at: Timestamp::now(), started, at: started + timeout }
+    }
+
+    pub fn remaining(&self) -> Duration {
+        self.at.saturating_duration_since(Instant::now())
+    }
+
+    /// Sleeps, but not past the deadline. Returns whether any time is left.
+    pub async fn pause(&self, duration: Duration) -> bool {
+        tokio::time::sleep(duration.min(self.remaining())).await;
+        !self.remaining().is_zero()
+    }
+}

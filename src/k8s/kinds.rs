@@ -1,0 +1,189 @@
+//! Kinds of object, and the ones that are known without asking the cluster.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{Deserialize, Serialize};
+
+/// A kind at one version, with what is needed to address it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resource {
+    pub group: Cow<'static, str>,
+    pub version: Cow<'static, str>,
+    pub kind: Cow<'static, str>,
+    pub plural: Cow<'static, str>,
+    pub namespaced: bool,
+}
+
+impl Resource {
+    const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {
+        Self {
+            group: Cow::Borrowed(group),
+            version: Cow::Borrowed(version),
+            kind: Cow::Borrowed(kind),
+            plural: Cow::Borrowed(plural),
+            namespaced: true,
+        }
+    }
+
+    const fn cluster_wide(mut self) -> Self {
+        self.namespaced = false;
+        self
+    }
+
+    pub fn at(&self, version: &str) -> Self {
+        Self { version: version.to_owned().into(), ..self.clone() }
+    }
+
+    /// Whether both are the same kind, at whatever version.
+    pub fn is(&self, other: &Self) -> bool {
+        self.group == other.group && self.plural == other.plural
+    }
+
+    /// False for the kinds that are certain to be Kubernetes's own.
+    pub fn may_be_custom(&self) -> bool {
+        let is_own_group = !self.group.contains('.') || self.group.ends_with(".k8s.io");
+        !(is_own_group && WELL_KNOWN.iter().any(|(known, _)| known.is(self)))
+    }
+
+    pub fn query(&self) -> KindQuery {
+        let (group, version) = (Some(self.group.to_string()), Some(self.version.to_string()));
+        KindQuery { name: self.plural.to_string(), group, version }
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
+    }
+}
+
+/// A resource with the other names that kubectl accepts for it.
+#[derive(Clone, Debug)]
+pub struct ResourceNames {
+    pub resource: Resource,
+    pub aliases: Vec<String>,
+}
+
+/// A kind as a user or a manifest spells it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KindQuery {
+    /// The kind, its plural or a short name.
+    pub name: String,
+    pub group: Option<String>,
+    pub version: Option<String>,
+}
+
+impl KindQuery {
+    pub fn find<'a>(&self, listings: impl IntoIterator<Item = &'a ResourceNames>) -> Option<Resource> {
+        listings.into_iter().find_map(|listing| self.test(&listing.resource, &listing.aliases))
+    }
+
+    pub fn well_known(&self) -> Option<Resource> {
+        WELL_KNOWN.iter().find_map(|(resource, aliases)| self.test(resource, aliases))
+    }
+
+    pub(super) fn guess(&self) -> Resource {
+        Resource {
+            group: self.group.clone().unwrap_or_default().into(),
+            version: self.version.clone().unwrap_or_default().into(),
+            kind: self.name.clone().into(),
+            plural: format!("{}s", self.name.to_ascii_lowercase()).into(),
+            namespaced: true,
+        }
+    }
+
+    fn test(&self, resource: &Resource, aliases: &[impl AsRef<str>]) -> Option<Resource> {
+        let named = resource.kind.eq_ignore_ascii_case(&self.name)
+            || resource.plural == self.name
+            || aliases.iter().any(|alias| alias.as_ref() == self.name);
+        (named && self.group.as_ref().is_none_or(|group| *group == resource.group))
+            .then(|| resource.at(self.version.as_deref().unwrap_or(&resource.version)))
+    }
+}
+
+impl fmt::Display for KindQuery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.group.as_deref() {
+            None | Some("") => f.write_str(&self.name),
+            Some(group) => write!(f, "{}.{group}", self.name),
+        }
+    }
+}
+
+const ADMISSION: &str = "admissionregistration.k8s.io";
+pub const RBAC: &str = "rbac.authorization.k8s.io";
+pub const SPIRE: &str = "spire.spiffe.io";
+
+pub const SECRET: Resource = Resource::new("", "v1", "Secret", "secrets");
+pub const CONFIG_MAP: Resource = Resource::new("", "v1", "ConfigMap", "configmaps");
+pub const SERVICE: Resource = Resource::new("", "v1", "Service", "services");
+pub const NAMESPACE: Resource = Resource::new("", "v1", "Namespace", "namespaces").cluster_wide();
+pub const VOLUME_CLAIM: Resource = Resource::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+pub const VOLUME: Resource = Resource::new("", "v1", "PersistentVolume", "persistentvolumes").cluster_wide();
+pub const DEPLOYMENT: Resource = Resource::new("apps", "v1", "Deployment", "deployments");
+pub const STATEFUL_SET: Resource = Resource::new("apps", "v1", "StatefulSet", "statefulsets");
+pub const DAEMON_SET: Resource = Resource::new("apps", "v1", "DaemonSet", "daemonsets");
+pub const JOB: Resource = Resource::new("batch", "v1", "Job", "jobs");
+pub const ENDPOINT_SLICE: Resource = Resource::new("discovery.k8s.io", "v1", "EndpointSlice", "endpointslices");
+pub const ROLE: Resource = Resource::new(RBAC, "v1", "Role", "roles");
+pub const CLUSTER_ROLE: Resource = Resource::new(RBAC, "v1", "ClusterRole", "clusterroles").cluster_wide();
+pub const CRD: Resource =
+    Resource::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions").cluster_wide();
+pub const API_SERVICE: Resource =
+    Resource::new("apiregistration.k8s.io", "v1", "APIService", "apiservices").cluster_wide();
+pub const VALIDATING_WEBHOOKS: Resource =
+    Resource::new(ADMISSION, "v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations").cluster_wide();
+pub const MUTATING_WEBHOOKS: Resource =
+    Resource::new(ADMISSION, "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations").cluster_wide();
+pub const CLUSTER_SPIFFE_ID: Resource =
+    Resource::new(SPIRE, "v1alpha1", "ClusterSPIFFEID", "clusterspiffeids").cluster_wide();
+pub const ROLE_BINDING: Resource = Resource::new(RBAC, "v1", "RoleBinding", "rolebindings");
+pub const CLUSTER_ROLE_BINDING: Resource =
+    Resource::new(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings").cluster_wide();
+
+/// Deleting one of these deletes data that no manifest can bring back.
+pub const HOLD_DATA: [Resource; 4] = [CRD, NAMESPACE, VOLUME_CLAIM, VOLUME];
+
+/// Each with its short names. The chart's table of kinds is generated from this.
+#[rustfmt::skip]
+pub static WELL_KNOWN: [(Resource, &[&str]); 41] = [
+    (SECRET, &[]),
+    (CONFIG_MAP, &["cm"]),
+    (SERVICE, &["svc"]),
+    (NAMESPACE, &["ns"]),
+    (VOLUME_CLAIM, &["pvc"]),
+    (VOLUME, &["pv"]),
+    (Resource::new("", "v1", "Pod", "pods"), &["po"]),
+    (Resource::new("", "v1", "Node", "nodes").cluster_wide(), &["no"]),
+    (Resource::new("", "v1", "ServiceAccount", "serviceaccounts"), &["sa"]),
+    (Resource::new("", "v1", "LimitRange", "limitranges"), &["limits"]),
+    (Resource::new("", "v1", "ResourceQuota", "resourcequotas"), &["quota"]),
+    (DEPLOYMENT, &["deploy"]),
+    (STATEFUL_SET, &["sts"]),
+    (DAEMON_SET, &["ds"]),
+    (JOB, &[]),
+    (Resource::new("batch", "v1", "CronJob", "cronjobs"), &["cj"]),
+    (Resource::new("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"), &["hpa"]),
+    (Resource::new("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"), &["pdb"]),
+    (ENDPOINT_SLICE, &[]),
+    (Resource::new("networking.k8s.io", "v1", "Ingress", "ingresses"), &["ing"]),
+    (Resource::new("networking.k8s.io", "v1", "IngressClass", "ingressclasses").cluster_wide(), &[]),
+    (Resource::new("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies"), &["netpol"]),
+    (Resource::new("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses").cluster_wide(), &["pc"]),
+    (Resource::new("storage.k8s.io", "v1", "StorageClass", "storageclasses").cluster_wide(), &["sc"]),
+    (Resource::new("storage.k8s.io", "v1", "CSIDriver", "csidrivers").cluster_wide(), &[]),
+    (ROLE, &[]),
+    (CLUSTER_ROLE, &[]),
+    (ROLE_BINDING, &[]),
+    (CLUSTER_ROLE_BINDING, &[]),
+    (CRD, &["crd", "crds"]),
+    (API_SERVICE, &[]),
+    (VALIDATING_WEBHOOKS, &[]),
+    (MUTATING_WEBHOOKS, &[]),
+    (Resource::new(ADMISSION, "v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies").cluster_wide(), &[]),
+    (Resource::new(ADMISSION, "v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings").cluster_wide(), &[]),
+    (CLUSTER_SPIFFE_ID, &[]),
+    (Resource::new(SPIRE, "v1alpha1", "ClusterFederatedTrustDomain", "clusterfederatedtrustdomains").cluster_wide(), &[]),
+    (Resource::new(SPIRE, "v1alpha1", "ClusterStaticEntry", "clusterstaticentries").cluster_wide(), &[]),
+    (Resource::new("cert-manager.io", "v1", "Certificate", "certificates"), &["cert", "certs"]),
+    (Resource::new("cert-manager.io", "v1", "Issuer", "issuers"), &[]),
+    (Resource::new("cert-manager.io", "v1", "ClusterIssuer", "clusterissuers").cluster_wide(), &[]),
+];

@@ -1,0 +1,136 @@
+//! Names that are safe to put in a request path.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{text}` is not a valid {what}: {rule}")]
+pub struct BadName {
+    text: String,
+    what: &'static str,
+    rule: &'static str,
+}
+
+macro_rules! checked_string {
+    ($(#[$doc:meta])* $name:ident, $what:literal, $rule:literal, $most:literal, $pattern:literal, $valid:expr) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+        #[serde(try_from = "String")]
+        // The pattern admits the empty text, which a plan takes as absent.
+        #[schemars(extend("pattern" = $pattern, "maxLength" = $most, "x-rule" = $rule))]
+        pub struct $name(String);
+
+        impl TryFrom<String> for $name {
+            type Error = BadName;
+
+            fn try_from(text: String) -> Result<Self, BadName> {
+                if (1..=$most).contains(&text.len()) && $valid(&text) { Ok(Self(text)) } else { Err(BadName { text, what: $what, rule: $rule }) }
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = BadName;
+
+            fn from_str(text: &str) -> Result<Self, BadName> {
+                text.to_owned().try_into()
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+checked_string!(
+    /// The name of an object of any kind. The API server applies each kind's own, stricter rule.
+    Name,
+    "name",
+    "use 1 to 253 characters, with no `/`, `%` or control character",
+    253,
+    "^[^/%]*$",
+    |text: &str| !matches!(text, "." | "..")
+        && !text.contains(|c: char| matches!(c, '/' | '%') || c.is_control())
+);
+
+checked_string!(
+    /// A DNS subdomain: the rule for Secrets, ConfigMaps, CRDs, API groups and most other names.
+    Subdomain,
+    "name",
+    "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end",
+    253,
+    r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
+    |text: &str| text.split('.').all(is_label)
+);
+
+checked_string!(
+    /// The name of a namespace.
+    Namespace,
+    "namespace",
+    "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end",
+    63,
+    "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+    is_label
+);
+
+checked_string!(
+    /// A key of a Secret or ConfigMap.
+    DataKey,
+    "key",
+    "use letters, digits, `-`, `_` and `.`",
+    253,
+    "^[-._a-zA-Z0-9]*$",
+    |text: &str| text != "."
+        && !text.starts_with("..")
+        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+);
+
+pub fn is_label(text: &str) -> bool {
+    !text.is_empty()
+        && !text.starts_with('-')
+        && !text.ends_with('-')
+        && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
+}
+
+impl Name {
+    /// For names written in this crate's source.
+    pub fn fixed(text: &'static str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl DataKey {
+    /// For keys written in this crate's source.
+    pub fn fixed(text: &'static str) -> Self {
+        Self(text.into())
+    }
+}
+
+impl Default for Namespace {
+    fn default() -> Self {
+        Self("default".into())
+    }
+}
+
+impl From<Subdomain> for Name {
+    fn from(name: Subdomain) -> Self {
+        Self(name.0)
+    }
+}
+
+impl From<Namespace> for Name {
+    fn from(name: Namespace) -> Self {
+        Self(name.0)
+    }
+}

@@ -1,0 +1,193 @@
+//! Whose an object and its fields are: the marks of Helm, Argo CD, Flux and hookwright, and `managedFields`.
+
+use serde_json::Value;
+
+use super::{FIELD_MANAGER, Fields, Object};
+
+/// What stops each tool from deleting an object that has left its release.
+pub const KEEP: [(&str, &str); 3] =
+    [("helm.sh/resource-policy", "keep"), NO_ARGO_CD_PRUNE, ("kustomize.toolkit.fluxcd.io/prune", "disabled")];
+const NO_ARGO_CD_PRUNE: (&str, &str) = ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false");
+/// An object that Argo CD tracks and no longer renders needs both: the first so that it is not deleted,
+/// and the second so that its Application is not OutOfSync for ever. Each is a list of options.
+pub const ARGO_CD_OPTIONS: [(&str, &str); 2] =
+    [NO_ARGO_CD_PRUNE, ("argocd.argoproj.io/compare-options", "IgnoreExtraneous")];
+/// Writes keep annotations and nothing else, so that prune can tell them from a user's.
+pub const KEEP_MANAGER: &str = "hookwright-keep";
+/// A user's way to keep an object that already has the other annotations from us.
+const OWN_KEEP: &str = "hookwright/keep";
+/// On each object that a named plan's stages applied: the namespace and name of that plan's inventory.
+pub const INVENTORY: &str = "hookwright/inventory";
+
+/// When an object gets the keep annotations.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Protection {
+    Always,
+    /// No release would delete an object that only we have applied. Leaving it bare lets a user's
+    /// own keep annotation be told from ours.
+    UnlessOnlyOurs,
+    /// For what often exists already and belongs to no release, such as the namespace `default`.
+    IfClaimed,
+}
+
+impl Protection {
+    pub fn is_due(self, live: &Object) -> bool {
+        let is_at_risk = match self {
+            Self::Always => true,
+            Self::UnlessOnlyOurs => claimed_by(live).is_some() || !is_applied_by_us(live),
+            Self::IfClaimed => claimed_by(live).is_some(),
+        };
+        is_at_risk && !live.is_terminating() && missing_keeps(Some(live)).entries().next().is_some()
+    }
+}
+
+/// The annotations to set on `live` so that no tool deletes it, as a map. Empty if it has them.
+pub fn missing_keeps(live: Option<&Object>) -> Value {
+    let mut missing: Value =
+        KEEP.into_iter().filter(|(key, _)| live.is_none_or(|it| it.annotation(key).is_none())).collect();
+    if let Some(live) = live.filter(|live| is_argo_cds(live)) {
+        for (key, ours) in ARGO_CD_OPTIONS {
+            if let Some(options) = with_options(live.annotation(key).unwrap_or_default(), ours) {
+                missing[key] = options.into();
+            }
+        }
+    }
+    missing
+}
+
+/// Where a manifest's `metadata` has Argo CD options of its own, adds ours, so that applying it does not undo them.
+pub fn keep_argo_cd_options(metadata: &mut Value, live: Option<&Object>) {
+    if !live.is_some_and(is_argo_cds) {
+        return;
+    }
+    for (key, ours) in ARGO_CD_OPTIONS {
+        if let Some(options) = metadata["annotations"][key].as_str().and_then(|theirs| with_options(theirs, ours)) {
+            metadata["annotations"][key] = options.into();
+        }
+    }
+}
+
+/// Their options followed by ours, or `None` if theirs already decide what our first one does, as `Prune=confirm` does.
+fn with_options(theirs: &str, ours: &str) -> Option<String> {
+    fn name(options: &str) -> Option<&str> {
+        options.trim().split(['=', ',']).next()
+    }
+    if theirs.split(',').any(|option| name(option) == name(ours)) {
+        None
+    } else if theirs.trim().is_empty() {
+        Some(ours.into())
+    } else {
+        Some(format!("{theirs},{ours}"))
+    }
+}
+
+/// The annotation by which someone other than hookwright asks for the object to stay.
+pub fn kept_by(live: &Object) -> Option<&'static str> {
+    let asks = |value: &str, ours: &str| {
+        value.split(',').any(|option| ours.split(',').any(|it| it.eq_ignore_ascii_case(option.trim())))
+    };
+    let is_ours = |key: &str| {
+        let owns = |entry: &&Value| !entry["fieldsV1"]["f:metadata"]["f:annotations"][format!("f:{key}")].is_null();
+        let owners: Vec<_> = live.managed_fields().iter().filter(owns).map(|entry| entry["manager"].text()).collect();
+        owners == [KEEP_MANAGER]
+    };
+    let is_asked_by_another = |(key, ours): &(&str, &str)| {
+        let value = live.annotation(key).unwrap_or_default();
+        // Once we have added to a list of options we own all of it, but its start is still theirs.
+        match value.strip_suffix(&format!(",{ours}")).filter(|_| is_ours(key)) {
+            Some(theirs) => asks(theirs, ours),
+            None => asks(value, ours) && !is_ours(key),
+        }
+    };
+    KEEP.into_iter().chain([(OWN_KEEP, "true")]).find(is_asked_by_another).map(|(key, _)| key)
+}
+
+/// The tool that has marked the object as part of a release.
+pub fn claimed_by(live: &Object) -> Option<&'static str> {
+    if live.annotation("meta.helm.sh/release-name").is_some() {
+        Some("Helm")
+    } else if is_argo_cds(live) {
+        Some("Argo CD")
+    } else {
+        live.label("kustomize.toolkit.fluxcd.io/name").map(|_| "Flux")
+    }
+}
+
+/// Argo CD tracks by an annotation, or by a label whose name its operator chooses.
+fn is_argo_cds(live: &Object) -> bool {
+    live.annotation("argocd.argoproj.io/tracking-id").is_some()
+        || live.label("argocd.argoproj.io/instance").is_some()
+        || live.managed_fields().iter().any(|entry| entry["manager"] == "argocd-controller")
+}
+
+/// An object with no fields but its name has no field manager at all, whoever made it.
+pub fn is_applied_by_us(live: &Object) -> bool {
+    let entries = live.managed_fields();
+    entries.is_empty() || entries.iter().any(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply")
+}
+
+pub const CERT_MANAGER: &str = "cert-manager.io/certificate-name";
+
+/// Whether cert-manager writes this Secret. We then never do, whatever the plan says.
+pub fn is_cert_managers(secret: &Object) -> bool {
+    secret.annotation(CERT_MANAGER).is_some()
+}
+
+/// Whether a `managedFields` entry was written at this version.
+pub fn is_at(entry: &Value, version: &str) -> bool {
+    entry["apiVersion"].text().rsplit('/').next() == Some(version)
+}
+
+/// `None` if no entry names a retiring version. Entries that become alike are merged.
+pub fn relabelled(live: &Object, retiring: &[&str], api_version: &str) -> Option<Vec<Value>> {
+    let is_retiring = |entry: &Value| retiring.iter().any(|version| is_at(entry, version));
+    live.managed_fields().iter().find(|entry| is_retiring(entry))?;
+    let mut entries: Vec<Value> = Vec::new();
+    for mut entry in live.managed_fields().iter().cloned() {
+        if is_retiring(&entry) {
+            *entry.at(&["apiVersion"]) = api_version.into();
+        }
+        let is_alike =
+            |it: &&mut Value| ["manager", "operation", "apiVersion", "subresource"].iter().all(|k| it[k] == entry[k]);
+        match entries.iter_mut().find(is_alike) {
+            Some(alike) => json_patch::merge(alike, &entry),
+            None => entries.push(entry),
+        }
+    }
+    Some(entries)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const SYNC: &str = NO_ARGO_CD_PRUNE.0;
+
+    fn tracked(sync_options: &str, manager: &str) -> Object {
+        let owner =
+            json!({"manager": manager, "fieldsV1": {"f:metadata": {"f:annotations": {format!("f:{SYNC}"): {}}}}});
+        let annotations = json!({"argocd.argoproj.io/tracking-id": "a", SYNC: sync_options});
+        Object(json!({"metadata": {"annotations": annotations, "managedFields": [owner]}}))
+    }
+
+    #[test]
+    fn argo_cds_options_are_added_to_unless_they_already_decide_on_pruning() {
+        for (theirs, expected) in [
+            ("", json!("Prune=false,Delete=false")),
+            ("Replace=true", json!("Replace=true,Prune=false,Delete=false")),
+            ("PruneLast=true", json!("PruneLast=true,Prune=false,Delete=false")),
+            ("Replace=true, Prune=confirm", Value::Null),
+        ] {
+            assert_eq!(missing_keeps(Some(&tracked(theirs, "them")))[SYNC], expected, "{theirs}");
+        }
+    }
+
+    #[test]
+    fn a_users_keep_survives_our_adding_to_it_and_ours_is_not_taken_for_theirs() {
+        assert_eq!(kept_by(&tracked("Delete=false,Prune=false,Delete=false", KEEP_MANAGER)), Some(SYNC));
+        assert_eq!(kept_by(&tracked("Replace=true,Prune=false,Delete=false", "them")), Some(SYNC));
+        assert_eq!(kept_by(&tracked("Replace=true,Prune=false,Delete=false", KEEP_MANAGER)), None);
+    }
+}

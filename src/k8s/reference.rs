@@ -1,0 +1,127 @@
+//! Ways of pointing at one object.
+
+use std::{cmp::Ordering, fmt};
+
+use super::{KindQuery, Name, Namespace, Resource, kinds};
+
+/// An object's address. Two are equal when they name the same object, at whatever version.
+#[derive(Clone, Debug)]
+pub struct ObjectRef {
+    pub resource: Resource,
+    pub namespace: Option<Namespace>,
+    pub name: Name,
+}
+
+impl ObjectRef {
+    /// The namespace is dropped for a kind that has none.
+    pub fn new(resource: Resource, namespace: &Namespace, name: impl Into<Name>) -> Self {
+        Self { namespace: resource.namespaced.then(|| namespace.clone()), resource, name: name.into() }
+    }
+
+    pub fn cluster_wide(resource: Resource, name: impl Into<Name>) -> Self {
+        Self { resource, namespace: None, name: name.into() }
+    }
+
+    /// The CRD that would define a kind.
+    pub fn definition_of(resource: &Resource) -> Self {
+        let name = format!("{}.{}", resource.plural, resource.group).parse().unwrap_or(Name::fixed("unknown"));
+        Self::cluster_wide(kinds::CRD, name)
+    }
+
+    /// As kubectl prints it, without the namespace.
+    pub fn kind_and_name(&self) -> String {
+        let dot = if self.resource.group.is_empty() { "" } else { "." };
+        format!("{}{dot}{}/{}", self.resource.kind.to_ascii_lowercase(), self.resource.group, self.name)
+    }
+
+    fn identity(&self) -> (&str, &str, Option<&str>, &str) {
+        (&self.resource.group, &self.resource.plural, self.namespace.as_deref(), &self.name)
+    }
+}
+
+/// Ready to paste after `kubectl get`.
+impl fmt::Display for ObjectRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.kind_and_name())?;
+        self.namespace.as_ref().map_or(Ok(()), |namespace| write!(f, " -n {namespace}"))
+    }
+}
+
+impl PartialEq for ObjectRef {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for ObjectRef {}
+
+impl PartialOrd for ObjectRef {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for ObjectRef {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.identity().cmp(&other.identity())
+    }
+}
+
+/// An object that a plan names, whose kind only the cluster may be able to resolve.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reference {
+    Known(ObjectRef),
+    Unresolved { kind: KindQuery, namespace: Namespace, name: Name },
+}
+
+impl Reference {
+    pub fn known(&self) -> Option<&ObjectRef> {
+        match self {
+            Self::Known(object) => Some(object),
+            Self::Unresolved { .. } => None,
+        }
+    }
+
+    pub fn name(&self) -> &Name {
+        match self {
+            Self::Known(ObjectRef { name, .. }) | Self::Unresolved { name, .. } => name,
+        }
+    }
+
+    /// `None` if its kind is known to have no namespace.
+    pub fn namespace(&self) -> Option<&Namespace> {
+        match self {
+            Self::Known(object) => object.namespace.as_ref(),
+            Self::Unresolved { namespace, .. } => Some(namespace),
+        }
+    }
+
+    pub fn is(&self, resource: &Resource) -> bool {
+        self.known().is_some_and(|object| object.resource.is(resource))
+    }
+
+    /// For a kind that nothing defines yet, an address that is good enough to show a diff of.
+    pub fn guess(&self) -> ObjectRef {
+        match self {
+            Self::Known(object) => object.clone(),
+            Self::Unresolved { kind, namespace, name } => ObjectRef::new(kind.guess(), namespace, name.clone()),
+        }
+    }
+
+    /// Falls back on `lookup` for a kind that is not known yet.
+    pub fn resolve(&self, lookup: impl FnOnce(&KindQuery) -> Option<Resource>) -> Option<ObjectRef> {
+        match self {
+            Self::Known(object) => Some(object.clone()),
+            Self::Unresolved { kind, namespace, name } => Some(ObjectRef::new(lookup(kind)?, namespace, name.clone())),
+        }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Known(object) => object.fmt(f),
+            Self::Unresolved { kind, name, .. } => write!(f, "{}/{name}", kind.to_string().to_ascii_lowercase()),
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Makes one certificate and its key. Every field is set here, since rcgen's defaults suit tests only.
+
+use std::{error::Error, time::Duration};
+
+use jiff::Timestamp;
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyUsagePurpose, SanType,
+};
+use time::OffsetDateTime;
+
+use super::{
+    key::PrivateKey,
+    pair::Pair,
+    profile::{AltName, KeyType, Profile, Usage},
+    x509::{Bundle, Cert},
+};
+
+/// So that a verifier whose clock is behind ours accepts a new certificate.
+pub const BACKDATE: Duration = Duration::from_mins(5);
+/// X.509's limit for a common name.
+const MAX_COMMON_NAME: usize = 64;
+
+pub fn later(time: Timestamp, by: Duration) -> Timestamp {
+    time.checked_add(by).unwrap_or(Timestamp::MAX)
+}
+
+/// When a certificate issued at `now` would end. It never outlives its issuer.
+pub fn end_of(profile: &Profile, issuer_end: Option<Timestamp>, now: Timestamp) -> Timestamp {
+    later(now, profile.duration().0).min(issuer_end.unwrap_or(Timestamp::MAX))
+}
+
+/// Self-signed where there is no issuer. `fallback_name` is the subject of last resort: Java rejects an empty one.
+pub fn issue(
+    profile: &Profile,
+    fallback_name: &str,
+    issuer: Option<&Pair>,
+    now: Timestamp,
+) -> Result<Pair, Box<dyn Error>> {
+    let key = PrivateKey::generate(profile.key_type.unwrap_or_default())?;
+    let time = |time: Timestamp| OffsetDateTime::from_unix_timestamp(time.as_second());
+    let mut params = CertificateParams::default();
+    params.not_before = time(now.checked_sub(BACKDATE)?)?;
+    params.not_after = time(end_of(profile, issuer.map(Pair::end), now))?;
+    params.serial_number = Some(serial()?.to_vec().into());
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, common_name(profile, fallback_name));
+    params.is_ca = if profile.is_ca { IsCa::Ca(BasicConstraints::Unconstrained) } else { IsCa::ExplicitNoCa };
+    params.use_authority_key_identifier_extension = true;
+    for name in &profile.names {
+        params.subject_alt_names.push(match name {
+            AltName::Dns(name) => SanType::DnsName(name.as_str().try_into()?),
+            AltName::Uri(uri) => SanType::URI(uri.as_str().try_into()?),
+            AltName::Ip(address) => SanType::IpAddress(*address),
+        });
+    }
+    set_usages(&mut params, profile, key.kind);
+
+    let signed = match issuer {
+        None => params.self_signed(key.pair())?,
+        Some(issuer) => params
+            .signed_by(key.pair(), &Issuer::from_ca_cert_der(&issuer.cert.der.as_slice().into(), issuer.key.pair())?)?,
+    };
+    let cert = Cert::from_der(signed.der()).ok_or("the new certificate cannot be read back")?;
+    if !cert.is_issued_by(issuer.map_or(&cert, |issuer| &issuer.cert)) {
+        return Err("the issuer's subject has a form that cannot be reproduced, such as a repeated attribute".into());
+    }
+    let above = issuer.map(Pair::chain).unwrap_or_default();
+    Ok(Pair { cert, intermediates: Bundle::from_iter(above).only(|cert| !cert.is_self_signed()), key })
+}
+
+/// Positive, of a fixed length, and with 126 random bits.
+fn serial() -> Result<[u8; 16], aws_lc_rs::error::Unspecified> {
+    let mut serial = [0; 16];
+    aws_lc_rs::rand::fill(&mut serial)?;
+    serial[0] = serial[0] & 0x7f | 0x40;
+    Ok(serial)
+}
+
+fn common_name(profile: &Profile, fallback: &str) -> String {
+    let host = profile.names.iter().find_map(|name| match name {
+        AltName::Dns(name) if name.len() <= MAX_COMMON_NAME && !profile.is_ca => Some(name.clone()),
+        _ => None,
+    });
+    // From the end, where `-ca` sets an issuer's name apart from its leaf's.
+    let fallback = || fallback.chars().skip(fallback.len().saturating_sub(MAX_COMMON_NAME)).collect();
+    profile.common_name.clone().or(host).unwrap_or_else(fallback)
+}
+
+fn set_usages(params: &mut CertificateParams, profile: &Profile, key: KeyType) {
+    let mut usages = profile.usages.clone();
+    if profile.is_ca {
+        usages.extend([Usage::CertSign, Usage::CrlSign]);
+    } else if usages.is_empty() {
+        usages.insert(Usage::ServerAuth);
+        usages.extend(matches!(key, KeyType::Rsa(_)).then_some(Usage::KeyEncipherment));
+    }
+    usages.insert(Usage::DigitalSignature);
+    for usage in usages {
+        match usage {
+            Usage::DigitalSignature => params.key_usages.push(KeyUsagePurpose::DigitalSignature),
+            Usage::KeyEncipherment => params.key_usages.push(KeyUsagePurpose::KeyEncipherment),
+            Usage::KeyAgreement => params.key_usages.push(KeyUsagePurpose::KeyAgreement),
+            Usage::CertSign => params.key_usages.push(KeyUsagePurpose::KeyCertSign),
+            Usage::CrlSign => params.key_usages.push(KeyUsagePurpose::CrlSign),
+            Usage::ServerAuth => params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth),
+            Usage::ClientAuth => params.extended_key_usages.push(ExtendedKeyUsagePurpose::ClientAuth),
+            Usage::CodeSigning => params.extended_key_usages.push(ExtendedKeyUsagePurpose::CodeSigning),
+        }
+    }
+}

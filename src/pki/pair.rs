@@ -1,0 +1,57 @@
+//! A certificate and its key, as stored together.
+
+use jiff::Timestamp;
+
+use super::{
+    key::PrivateKey,
+    x509::{Bundle, Cert},
+};
+
+/// A certificate with the key that matches it.
+#[derive(Clone, Debug)]
+pub struct Pair {
+    pub cert: Cert,
+    pub intermediates: Bundle,
+    pub key: PrivateKey,
+}
+
+impl Pair {
+    /// Each half comes with the name that a message gives it.
+    pub fn from_pem((cert_key, cert): (&str, &[u8]), (key_key, key): (&str, &[u8])) -> Result<Self, Defect> {
+        let damaged = |key: &str, what: &str| Defect::Damaged(format!("{key} {what}"));
+        let chain = Bundle::from_pem(cert);
+        match (chain.split_first(), cert.trim_ascii().is_empty(), key.trim_ascii().is_empty()) {
+            (_, true, true) => Err(Defect::Empty),
+            (_, true, false) => Err(damaged(cert_key, "is empty")),
+            (None, ..) => Err(damaged(cert_key, "is unreadable: it is not a PEM certificate")),
+            (_, _, true) => Err(damaged(key_key, "is empty")),
+            (Some((cert, rest)), ..) => match PrivateKey::from_pem(key) {
+                Err(_) => {
+                    Err(damaged(key_key, "is unreadable: it is not an unencrypted RSA, ECDSA or Ed25519 key in PEM"))
+                }
+                Ok(key) if !cert.matches(&key) => Err(damaged(cert_key, "does not match its key")),
+                Ok(key) => Ok(Self { cert: cert.clone(), intermediates: rest.iter().cloned().collect(), key }),
+            },
+        }
+    }
+
+    /// As a server sends it, leaf first.
+    pub fn chain(&self) -> Vec<Cert> {
+        [&self.cert].into_iter().chain(self.intermediates.iter()).cloned().collect()
+    }
+
+    /// When the first certificate of the chain expires.
+    pub fn end(&self) -> Timestamp {
+        self.intermediates.iter().map(|cert| cert.not_after).fold(self.cert.not_after, Timestamp::min)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Defect {
+    #[error("the Secret is missing")]
+    Missing,
+    #[error("the Secret is empty")]
+    Empty,
+    #[error("{0}")]
+    Damaged(String),
+}

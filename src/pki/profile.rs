@@ -1,0 +1,121 @@
+//! What is asked of a certificate and its key.
+
+use std::{collections::BTreeSet, fmt, net::IpAddr, str::FromStr};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::duration::GoDuration;
+
+/// A hook runs only on an upgrade, and so cannot be relied on to renew.
+const DEFAULT_DURATION: GoDuration = GoDuration::seconds(3_650 * 86_400);
+
+/// The content of a certificate. What is `None` or empty is left to a default, and not held against an existing one.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub is_ca: bool,
+    pub common_name: Option<String>,
+    pub names: BTreeSet<AltName>,
+    /// Those of `names` that `service` adds and an API server never asks for.
+    pub spare_names: BTreeSet<AltName>,
+    pub usages: BTreeSet<Usage>,
+    pub duration: Option<GoDuration>,
+    pub renew_before: Option<GoDuration>,
+    pub key_type: Option<KeyType>,
+    pub encoding: Option<Encoding>,
+}
+
+impl Profile {
+    pub fn duration(&self) -> GoDuration {
+        self.duration.unwrap_or(DEFAULT_DURATION)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum AltName {
+    /// In lower case, with no final dot.
+    Dns(String),
+    Ip(IpAddr),
+    Uri(String),
+}
+
+impl AltName {
+    pub fn dns(text: &str) -> Result<Self, String> {
+        let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
+        let is_label = |label: &str| {
+            let has_inner_hyphens = !label.starts_with('-') && !label.ends_with('-');
+            (1..=63).contains(&label.len())
+                && has_inner_hyphens
+                && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+        };
+        let mut labels = name.strip_prefix("*.").unwrap_or(&name).split('.');
+        if name.parse::<IpAddr>().is_ok() {
+            Err(format!("`{text}` is an IP address, not a DNS name"))
+        } else if name.len() <= 253 && labels.all(is_label) {
+            Ok(Self::Dns(name))
+        } else {
+            Err(format!("`{text}` is not a DNS name"))
+        }
+    }
+}
+
+/// A DNS name or an IP address, as in certgen's `--host`.
+impl FromStr for AltName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.parse().map(Self::Ip).or_else(|_| Self::dns(text))
+    }
+}
+
+impl fmt::Display for AltName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Dns(name) | Self::Uri(name) => name.fmt(f),
+            Self::Ip(address) => address.fmt(f),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[schemars(extend("x-aliases" = ["signing"]))]
+pub enum Usage {
+    #[serde(rename = "digital signature", alias = "signing")]
+    DigitalSignature,
+    #[serde(rename = "key encipherment")]
+    KeyEncipherment,
+    #[serde(rename = "key agreement")]
+    KeyAgreement,
+    #[serde(rename = "cert sign")]
+    CertSign,
+    #[serde(rename = "crl sign")]
+    CrlSign,
+    #[serde(rename = "server auth")]
+    ServerAuth,
+    #[serde(rename = "client auth")]
+    ClientAuth,
+    #[serde(rename = "code signing")]
+    CodeSigning,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum KeyType {
+    #[default]
+    P256,
+    P384,
+    P521,
+    Rsa(usize),
+    /// Read and signed with, never generated.
+    Ed25519,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(extend("x-aliases" = ["SEC1"]))]
+pub enum Encoding {
+    #[default]
+    #[serde(rename = "PKCS8")]
+    Pkcs8,
+    /// PKCS#1 for RSA, and SEC1 for ECDSA.
+    #[serde(rename = "PKCS1", alias = "SEC1")]
+    Pkcs1,
+}

@@ -1,0 +1,222 @@
+//! Certificates as read: the facts that decisions need, and sets of them.
+
+use std::{cell::RefCell, collections::BTreeSet, fmt, net::IpAddr, rc::Rc};
+
+use aws_lc_rs::signature;
+use jiff::Timestamp;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use x509_parser::{certificate::X509Certificate, extensions::GeneralName, parse_x509_certificate};
+
+use super::{
+    key::{PrivateKey, armour},
+    profile::{AltName, Usage},
+};
+
+#[derive(Clone)]
+pub struct Cert(Rc<Facts>);
+
+pub struct Facts {
+    pub der: Vec<u8>,
+    pub fingerprint: String,
+    pub not_before: Timestamp,
+    pub not_after: Timestamp,
+    /// Whether it may sign certificates.
+    pub is_ca: bool,
+    /// How many CAs may stand below it, if that is limited.
+    pub path_length: Option<u32>,
+    pub common_name: Option<String>,
+    pub names: BTreeSet<AltName>,
+    pub usages: BTreeSet<Usage>,
+    subject: Vec<u8>,
+    issuer: Vec<u8>,
+    public_key: Vec<u8>,
+    /// The fingerprint of an issuer whose signature has been verified.
+    verified_by: RefCell<Option<String>>,
+}
+
+impl Cert {
+    pub fn from_der(der: &[u8]) -> Option<Self> {
+        let (_, x509) = parse_x509_certificate(der).ok()?;
+        let usages = usages(&x509);
+        let common_name = x509.subject().iter_common_name().next().and_then(|name| name.as_str().ok());
+        Some(Self(Rc::new(Facts {
+            der: der.into(),
+            fingerprint: fingerprint(der),
+            not_before: Timestamp::from_second(x509.validity().not_before.timestamp()).unwrap_or(Timestamp::MIN),
+            not_after: Timestamp::from_second(x509.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
+            is_ca: x509.is_ca() && usages.contains(&Usage::CertSign),
+            path_length: x509.basic_constraints().ok().flatten().and_then(|it| it.value.path_len_constraint),
+            common_name: common_name.map(Into::into),
+            names: names(&x509),
+            usages,
+            subject: x509.subject().as_raw().into(),
+            issuer: x509.issuer().as_raw().into(),
+            public_key: x509.public_key().subject_public_key.data.to_vec(),
+            verified_by: RefCell::default(),
+        })))
+    }
+
+    pub fn is_issued_by(&self, issuer: &Self) -> bool {
+        if self.verified_by.borrow().as_ref() == Some(&issuer.fingerprint) {
+            return true;
+        }
+        let verify = || {
+            let (own, issuer) =
+                (parse_x509_certificate(&self.der).ok()?.1, parse_x509_certificate(&issuer.der).ok()?.1);
+            own.verify_signature(Some(issuer.public_key())).ok().or_else(|| verify_wide_ecdsa(&own, &issuer))
+        };
+        let is_verified = self.issuer == issuer.subject && verify().is_some();
+        if is_verified {
+            self.verified_by.replace(Some(issuer.fingerprint.clone()));
+        }
+        is_verified
+    }
+
+    pub fn is_self_signed(&self) -> bool {
+        self.is_issued_by(self)
+    }
+
+    pub fn matches(&self, key: &PrivateKey) -> bool {
+        self.public_key == key.pair().public_key_raw()
+    }
+}
+
+impl std::ops::Deref for Cert {
+    type Target = Facts;
+
+    fn deref(&self) -> &Facts {
+        &self.0
+    }
+}
+
+impl PartialEq for Cert {
+    fn eq(&self, other: &Self) -> bool {
+        self.der == other.der
+    }
+}
+
+impl fmt::Debug for Cert {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Cert({:.8})", self.fingerprint)
+    }
+}
+
+/// x509-parser knows neither P-521 nor ECDSA with SHA-512.
+fn verify_wide_ecdsa(own: &X509Certificate, issuer: &X509Certificate) -> Option<()> {
+    let algorithms = [
+        &signature::ECDSA_P521_SHA512_ASN1,
+        &signature::ECDSA_P521_SHA384_ASN1,
+        &signature::ECDSA_P521_SHA256_ASN1,
+        &signature::ECDSA_P384_SHA512_ASN1,
+        &signature::ECDSA_P256_SHA512_ASN1,
+    ];
+    algorithms.into_iter().find_map(|algorithm| {
+        let key = signature::UnparsedPublicKey::new(algorithm, &issuer.public_key().subject_public_key.data);
+        key.verify(own.tbs_certificate.as_ref(), &own.signature_value.data).ok()
+    })
+}
+
+fn names(x509: &X509Certificate) -> BTreeSet<AltName> {
+    let name = |name: &GeneralName| match *name {
+        GeneralName::DNSName(name) => Some(AltName::Dns(name.trim_end_matches('.').to_ascii_lowercase())),
+        GeneralName::URI(uri) => Some(AltName::Uri(uri.into())),
+        GeneralName::IPAddress(bytes) => {
+            let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+            v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok().map(AltName::Ip)
+        }
+        _ => None,
+    };
+    let extension = x509.subject_alternative_name().ok().flatten();
+    extension.map(|names| names.value.general_names.iter().filter_map(name).collect()).unwrap_or_default()
+}
+
+/// An extension that is absent allows all of its usages.
+fn usages(x509: &X509Certificate) -> BTreeSet<Usage> {
+    let key = x509.key_usage().ok().flatten().map(|it| it.value);
+    let extended = x509.extended_key_usage().ok().flatten().map(|it| it.value).filter(|it| !it.any);
+    let allowed = [
+        (Usage::DigitalSignature, key.is_none_or(x509_parser::extensions::KeyUsage::digital_signature)),
+        (Usage::KeyEncipherment, key.is_none_or(x509_parser::extensions::KeyUsage::key_encipherment)),
+        (Usage::KeyAgreement, key.is_none_or(x509_parser::extensions::KeyUsage::key_agreement)),
+        (Usage::CertSign, key.is_none_or(x509_parser::extensions::KeyUsage::key_cert_sign)),
+        (Usage::CrlSign, key.is_none_or(x509_parser::extensions::KeyUsage::crl_sign)),
+        (Usage::ServerAuth, extended.is_none_or(|it| it.server_auth)),
+        (Usage::ClientAuth, extended.is_none_or(|it| it.client_auth)),
+        (Usage::CodeSigning, extended.is_none_or(|it| it.code_signing)),
+    ];
+    allowed.into_iter().filter(|(_, is_allowed)| *is_allowed).map(|(usage, _)| usage).collect()
+}
+
+/// Certificates in order, each once.
+#[derive(Clone, Debug, Default)]
+pub struct Bundle(Vec<Cert>);
+
+impl Bundle {
+    /// Like Go, passes over whatever is not a certificate.
+    pub fn from_pem(pem: &[u8]) -> Self {
+        CertificateDer::pem_slice_iter(pem).flatten().filter_map(|der| Cert::from_der(&der)).collect()
+    }
+
+    pub fn to_pem(&self) -> Vec<u8> {
+        self.iter().flat_map(|cert| armour("CERTIFICATE", &cert.der).as_bytes().to_vec()).collect()
+    }
+
+    pub fn and(&self, more: &[Cert]) -> Self {
+        self.iter().chain(more).cloned().collect()
+    }
+
+    pub fn only(&self, keep: impl Fn(&Cert) -> bool) -> Self {
+        self.iter().filter(|cert| keep(cert)).cloned().collect()
+    }
+
+    pub fn covers(&self, other: &Self) -> bool {
+        other.iter().all(|cert| self.contains(cert))
+    }
+
+    /// Order makes no difference to trust.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.covers(other) && other.covers(self)
+    }
+
+    /// The same certificates, with the anchor of `chain` first.
+    ///
+    /// cert-manager's CA Issuer appends only the first certificate of `ca.crt` to its chain, and signs
+    /// nothing if that one does not fit.
+    pub fn anchor_first(&self, chain: &[Cert]) -> Self {
+        self.anchor_of(chain).into_iter().chain(self.iter()).cloned().collect()
+    }
+
+    /// The member of this bundle that a served chain, leaf first, verifies against.
+    pub fn anchor_of(&self, chain: &[Cert]) -> Option<&Cert> {
+        let linked = 1 + chain.windows(2).take_while(|pair| pair[1].is_ca && pair[0].is_issued_by(&pair[1])).count();
+        let verifies =
+            |cert: &Cert| self.iter().find(|anchor| *anchor == cert || anchor.is_ca && cert.is_issued_by(anchor));
+        chain.iter().take(linked).rev().find_map(verifies)
+    }
+}
+
+impl FromIterator<Cert> for Bundle {
+    fn from_iter<I: IntoIterator<Item = Cert>>(certs: I) -> Self {
+        let mut bundle = Vec::new();
+        for cert in certs {
+            if !bundle.contains(&cert) {
+                bundle.push(cert);
+            }
+        }
+        Self(bundle)
+    }
+}
+
+impl std::ops::Deref for Bundle {
+    type Target = [Cert];
+
+    fn deref(&self) -> &[Cert] {
+        &self.0
+    }
+}
+
+/// The first 128 bits of SHA-256 in hex: enough to tell contents apart, short enough for an annotation.
+pub fn fingerprint(bytes: impl AsRef<[u8]>) -> String {
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes.as_ref());
+    format!("{:032x}", digest.as_ref().iter().take(16).fold(0u128, |sum, byte| sum << 8 | u128::from(*byte)))
+}

@@ -1,0 +1,104 @@
+//! The text of a manifest, whatever its kind: its identity, and what is stripped from it.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::syntax;
+use crate::{
+    failure::Result,
+    input::Place,
+    k8s::{Fields, KindQuery, Name, Namespace, Subdomain, is_label, strip_server_fields},
+};
+
+/// JSON kept as text, which takes a fifth of the memory of a tree.
+pub struct Compact(Box<str>);
+
+impl Compact {
+    pub fn new(value: &Value) -> Self {
+        Self(serde_json::to_string(value).unwrap_or_default().into())
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
+    pub fn value(&self) -> Value {
+        // The text came from a value that is within the parser's depth limit.
+        serde_json::from_str(&self.0).unwrap_or_default()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header {
+    api_version: String,
+    kind: String,
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    name: Name,
+    namespace: Option<Namespace>,
+    // Parsed only so that `version: 1.2` is caught here, not by the server halfway through a run.
+    #[serde(rename = "labels")]
+    _labels: Option<BTreeMap<String, String>>,
+    #[serde(rename = "annotations")]
+    _annotations: Option<BTreeMap<String, String>>,
+}
+
+/// Reads a manifest's identity, and strips what an export or an empty Helm value left in it.
+pub(super) fn identify(body: &mut Value, place: &Place) -> Result<(KindQuery, Option<Namespace>, Name)> {
+    if let Some(expression) = place.key("metadata").helm_expression_in(&body["metadata"]) {
+        return Err(syntax::unrendered(&expression));
+    }
+    drop_nulls(body);
+    if body["metadata"]["namespace"] == "" {
+        body.unset(&["metadata", "namespace"]);
+    }
+    strip_server_fields(body);
+    let Header { api_version, kind, metadata } = syntax::typed(body, place)?;
+    body.unset(&["metadata", "namespace"]);
+
+    let (group, version) = api_version.split_once('/').unwrap_or(("", &api_version));
+    if !is_label(version) || api_version.contains('/') && group.parse::<Subdomain>().is_err() {
+        let cause = format!("`{api_version}` is not an API version");
+        return Err(place.key("apiVersion").fail(cause, "write group/version, such as apps/v1"));
+    }
+    if !is_label(&kind.to_ascii_lowercase()) {
+        return Err(place.key("kind").fail(format!("`{kind}` is not a kind"), "correct it"));
+    }
+    let query = KindQuery { name: kind.clone(), group: Some(group.into()), version: Some(version.into()) };
+    if let Some(known) = query.well_known().filter(|known| known.kind != kind) {
+        return Err(place.key("kind").fail(format!("`{kind}` is not a kind"), format!("write {}", known.kind)));
+    }
+    Ok((query, metadata.namespace, metadata.name))
+}
+
+/// Helm leaves a null for an unset value. A plain create drops it, but an apply fails on it.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(map) => {
+            map.retain(|_, value| !value.is_null());
+            map.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+/// Calls `visit` for a manifest, or for each item of a `kind: List`.
+pub(super) fn each_object(
+    mut document: Value,
+    place: &Place,
+    visit: &mut impl FnMut(Value, &Place) -> Result<()>,
+) -> Result<()> {
+    if !document["kind"].text().ends_with("List") || document.get("items").is_none() {
+        return visit(document, place);
+    }
+    let Some(Value::Array(items)) = document.unset(&["items"]) else { return Ok(()) };
+    let mut items = items.into_iter().enumerate().filter(|(_, item)| !item.is_null());
+    items.try_for_each(|(index, item)| each_object(item, &place.key("items").index(index), visit))
+}

@@ -1,0 +1,73 @@
+//! `crds`, as it is written, and the CRDs that it names.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{definition::Definition, loader::Loader, syntax, syntax::List};
+use crate::{
+    failure::Result,
+    input::{Location, Place},
+    k8s::Fields,
+};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct CrdSettings {
+    /// Apply the CRDs that are compiled into the binary.
+    pub embedded: bool,
+    /// Files or folders of CRDs: YAML or JSON, gzipped or not.
+    pub paths: List<PathBuf>,
+    pub on_unsafe: OnUnsafe,
+    /// Rewrite stored objects, so that an old version can be dropped.
+    pub migrate: bool,
+    /// JSON merge patches, by CRD name.
+    pub patches: BTreeMap<String, Option<Map<String, Value>>>,
+}
+
+/// What to do about a CRD change that would lose or strand data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum OnUnsafe {
+    /// Change no CRD, and exit 3
+    #[default]
+    Refuse,
+    /// Leave the live CRD as it is, with a warning
+    Keep,
+    /// Apply it anyway
+    Apply,
+}
+
+pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Result<Vec<Definition>> {
+    let mut files: Vec<_> = Location::embedded_crds().filter(|_| settings.embedded).collect();
+    let mut seen = BTreeSet::new();
+    for (path, place) in settings.paths.placed(place.key("paths")) {
+        files.extend(Location::expand(&loader.folder.join(path), &mut seen, &place)?);
+    }
+    let patches: Value = settings.patches.iter().map(|(name, patch)| (name, Value::from(patch.clone()))).collect();
+    if let Some(expression) = place.key("patches").helm_expression_in(&patches) {
+        return Err(syntax::unrendered(&expression));
+    }
+    let definitions = Loader::read(&files, |body, place| {
+        let patch = patches[body["metadata"]["name"].text()].as_object();
+        let definition = Definition::new(body, patch, place)?;
+        loader.count(&definition.body, place)?;
+        loader.claim(&definition.object, place)?;
+        Ok(definition)
+    })?;
+    if definitions.is_empty() && !files.is_empty() {
+        return Err(place.key("paths").fail("these files hold no CRD", "correct the paths"));
+    }
+    match settings.patches.keys().find(|name| !definitions.iter().any(|crd| *crd.object.name == ***name)) {
+        Some(name) => {
+            let cause = format!("there is a patch for {name}, but no such CRD in the plan");
+            Err(place.key("patches").key(name).fail(cause, "correct the name, or add the CRD"))
+        }
+        None => Ok(definitions),
+    }
+}

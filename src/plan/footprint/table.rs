@@ -1,0 +1,226 @@
+//! What each part of a plan touches, and what that needs.
+//!
+//! After a change here, run `UPDATE_CHART=1 cargo test chart` to generate the chart's copy.
+
+use serde_json::Value;
+
+use super::row::{
+    Each,
+    Each::{Crd, Manifest, Plan, Probe},
+    Field, Naming, Needs, Phase,
+    Phase::{Cleanup, Post, Pre, Renew},
+    Row, Select,
+    Select::{DefinedKind, Every, Nothing, Target, TargetsKind},
+    Test,
+    Test::{Equals, Kind, Listed, NameContains, NameEndsWith, Set, Url},
+    Verb::{Bind, Create, Delete, Escalate, Get, List, Patch},
+};
+use crate::{
+    k8s::{
+        Resource, kinds,
+        ownership::Protection::{Always, IfClaimed, UnlessOnlyOurs},
+    },
+    spire,
+};
+
+pub const INVENTORY_SUFFIX: &str = "-hookwright-inventory";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(test, derive(serde::Serialize))]
+pub enum Purpose {
+    CreateNamespace,
+    InstallCrd,
+    CheckCrdSafety,
+    MigrateCrd,
+    TrimStoredVersions,
+    RewriteObjects,
+    Issue,
+    /// As `Issue`, into a Secret that the chart renders.
+    Fill,
+    ReadCertificate,
+    Inject,
+    /// As `Inject`, into a ConfigMap, which is made if it is absent.
+    Publish,
+    Restart,
+    Await,
+    FindService,
+    FindEndpoints,
+    /// A dry run of an apply, which needs the rights of a real one.
+    Probe,
+    Apply,
+    /// The API server lets nobody hand out rights that they do not hold, short of these two.
+    Escalate,
+    Bind,
+    RecordInventory,
+    UpdateInventory,
+    RemoveInventory,
+    Remove,
+    /// Cleanup never deletes what holds data, and only sees whether it is still there.
+    CheckKept,
+    Prune,
+}
+
+impl Purpose {
+    pub fn needs(self) -> Needs {
+        let verbs =
+            |verbs| Needs { verbs, protection: None, is_spared: false, why_broad: "", is_never_cluster_wide: false };
+        let spared = |needs| Needs { is_spared: true, ..needs };
+        let kept = |protection| Needs { protection: Some(protection), ..verbs(&[Get, Create, Patch]) };
+        let broad = |why_broad, needs| Needs { why_broad, ..needs };
+        match self {
+            Self::CreateNamespace | Self::Publish => spared(kept(IfClaimed)),
+            Self::InstallCrd | Self::Issue => spared(kept(Always)),
+            Self::Apply => kept(UnlessOnlyOurs),
+            Self::Fill | Self::Inject => spared(verbs(&[Get, Patch])),
+            Self::ReadCertificate => spared(verbs(&[Get])),
+            Self::Await | Self::CheckKept => verbs(&[Get]),
+            Self::MigrateCrd | Self::Restart | Self::UpdateInventory => verbs(&[Get, Patch]),
+            Self::TrimStoredVersions => verbs(&[Patch]),
+            Self::Probe => verbs(&[Create, Patch]),
+            Self::Escalate => verbs(&[Escalate]),
+            Self::Bind => verbs(&[Bind]),
+            Self::RecordInventory => verbs(&[Get, Create, Patch]),
+            Self::RemoveInventory => verbs(&[Get, Patch, Delete]),
+            Self::Remove => verbs(&[Get, Delete]),
+            Self::CheckCrdSafety => broad("a CRD change is checked against every object of its kind", verbs(&[List])),
+            Self::RewriteObjects => broad("a migration rewrites every object of its kind", verbs(&[Get, List, Patch])),
+            Self::FindService => broad("only the live webhook names its Service", verbs(&[Get])),
+            Self::FindEndpoints => broad("a Service's EndpointSlices have generated names", verbs(&[List])),
+            Self::Prune => Needs {
+                is_never_cluster_wide: true,
+                ..broad("what is to be pruned is no longer named by the plan", verbs(&[Get, Delete]))
+            },
+        }
+    }
+}
+
+const NAMESPACE: Each = Each::Item { path: "createNamespaces", main_key: "name" };
+const CERTIFICATE: Each = Each::Item { path: "certificates", main_key: "secret" };
+const INJECT: Each = Each::Item { path: "certificates.inject", main_key: "target" };
+const RESTART: Each = Each::Item { path: "certificates.restart", main_key: "target" };
+const WAIT: Each = Each::Item { path: "stages.wait", main_key: "target" };
+
+pub fn rows() -> Vec<Row<Purpose>> {
+    [crds(), certificates(), namespaces(), waits(), manifests(), inventory()].into_iter().flatten().collect()
+}
+
+fn namespaces() -> Vec<Row<Purpose>> {
+    vec![row(NAMESPACE, [], named(kinds::NAMESPACE, "entry.name"), Purpose::CreateNamespace, &[Pre])]
+}
+
+#[rustfmt::skip]
+fn crds() -> Vec<Row<Purpose>> {
+    let migrates = || [Set("plan.crds.migrate")];
+    let status = Resource { plural: format!("{}/status", kinds::CRD.plural).into(), ..kinds::CRD };
+    vec![
+        row(Crd, [], Target, Purpose::InstallCrd, &[Pre]),
+        row(Crd, [], DefinedKind, Purpose::CheckCrdSafety, &[Pre]),
+        row(Crd, migrates(), Target, Purpose::MigrateCrd, &[Post]),
+        row(Crd, migrates(), named(status, "entry.metadata.name"), Purpose::TrimStoredVersions, &[Post]),
+        row(Crd, migrates(), DefinedKind, Purpose::RewriteObjects, &[Post]),
+    ]
+}
+
+#[rustfmt::skip]
+fn certificates() -> Vec<Row<Purpose>> {
+    const ALWAYS: &[Phase] = &[Pre, Post, Renew];
+    let secret = |name| Select::Named { resource: kinds::SECRET, name };
+    let (own, issuer) = (field("entry.secret"), field("entry.issuer"));
+    let implied = Naming { suffix: "-ca", ..own };
+    let (managed, rendered) = (|| not(Set("entry.external")), || Equals("entry.create", Value::Bool(false)));
+    let implies_ca = [managed(), not(Set("entry.isCA")), not(Set("entry.issuer")), not(Listed { name: implied, anywhere: false })];
+    let borrows_ca = [managed(), Set("entry.issuer"), not(Listed { name: issuer, anywhere: true })];
+    let has_bundle = Kind(vec![kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS, kinds::CRD, kinds::API_SERVICE]);
+    let workload = Kind(vec![kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET]);
+    vec![
+        row(CERTIFICATE, implies_ca, secret(implied), Purpose::Issue, ALWAYS),
+        row(CERTIFICATE, borrows_ca, secret(issuer), Purpose::ReadCertificate, ALWAYS),
+        row(CERTIFICATE, [managed(), not(rendered())], secret(own), Purpose::Issue, ALWAYS),
+        row(CERTIFICATE, [managed(), rendered()], secret(own), Purpose::Fill, ALWAYS),
+        row(CERTIFICATE, [Set("entry.external")], secret(own), Purpose::ReadCertificate, ALWAYS),
+        row(INJECT, [has_bundle], Target, Purpose::Inject, ALWAYS),
+        row(INJECT, [Kind(vec![kinds::CONFIG_MAP])], Target, Purpose::Publish, ALWAYS),
+        row(RESTART, [not(Set("parent.external")), workload], Target, Purpose::Restart, ALWAYS),
+        row(RESTART, [Set("parent.external")], Nothing, Purpose::Restart, ALWAYS),
+    ]
+}
+
+#[rustfmt::skip]
+fn waits() -> Vec<Row<Purpose>> {
+    let usual = |kinds: &[Resource], more: &[Test]| {
+        [&[Kind(kinds.to_vec()), not(Set("entry.for")), not(Set("entry.condition"))], more].concat()
+    };
+    let (service, webhook) = ([kinds::SERVICE], [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS]);
+    // Without the cluster, only its name hints at whether a webhook is SPIRE's.
+    let may_be_spires = usual(&webhook, &[not(Set("entry.probe")), NameContains("spire")]);
+    let may_be_called = usual(&webhook, &[not(Set("entry.probe")), not(NameEndsWith(spire::CONFIGURATION_SUFFIX))]);
+    let spires_probe = Select::Named { resource: kinds::CLUSTER_SPIFFE_ID, name: Naming { field: None, suffix: spire::PROBE_NAME } };
+    vec![
+        row(WAIT, [Url(true)], Nothing, Purpose::Await, &[Post]),
+        row(WAIT, [Url(true), Set("entry.caSecret")], named(kinds::SECRET, "entry.caSecret"), Purpose::Await, &[Post]),
+        row(WAIT, [Url(false), not(Kind(service.to_vec()))], Target, Purpose::Await, &[Post]),
+        row(WAIT, [Kind(service.to_vec()), Set("entry.for")], Target, Purpose::Await, &[Post]),
+        row(WAIT, [Kind(service.to_vec()), Set("entry.condition")], Target, Purpose::Await, &[Post]),
+        row(WAIT, usual(&service, &[]), Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints, &[Post]),
+        row(WAIT, may_be_called.clone(), Every(kinds::SERVICE), Purpose::FindService, &[Post]),
+        row(WAIT, may_be_called, Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints, &[Post]),
+        row(WAIT, may_be_spires, spires_probe.clone(), Purpose::Probe, &[Post]),
+        row(WAIT, [Equals("entry.probe", "spire".into())], spires_probe, Purpose::Probe, &[Post]),
+        row(Probe, [], Target, Purpose::Probe, &[Post]),
+    ]
+}
+
+#[rustfmt::skip]
+fn manifests() -> Vec<Row<Purpose>> {
+    let holds_data = || Kind(kinds::HOLD_DATA.to_vec());
+    let binds = |binding, role: &str| [Kind(vec![binding]), Set("entry.roleRef.name"), Equals("entry.roleRef.kind", role.into())];
+    let role = |resource| named(resource, "entry.roleRef.name");
+    // The right to bind a ClusterRole in one namespace is asked for in that namespace.
+    let cluster_role_here = Resource { namespaced: true, ..kinds::CLUSTER_ROLE };
+    vec![
+        row(Manifest, [], Target, Purpose::Apply, &[Post]),
+        row(Manifest, [Kind(vec![kinds::CRD])], DefinedKind, Purpose::CheckCrdSafety, &[Post]),
+        row(Manifest, [Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE])], Target, Purpose::Escalate, &[Post]),
+        row(Manifest, binds(kinds::ROLE_BINDING, "Role"), role(kinds::ROLE), Purpose::Bind, &[Post]),
+        row(Manifest, binds(kinds::ROLE_BINDING, "ClusterRole"), role(cluster_role_here), Purpose::Bind, &[Post]),
+        row(Manifest, binds(kinds::CLUSTER_ROLE_BINDING, "ClusterRole"), role(kinds::CLUSTER_ROLE), Purpose::Bind, &[Post]),
+        row(Manifest, [not(holds_data())], Target, Purpose::Remove, &[Cleanup]),
+        row(Manifest, [holds_data()], Target, Purpose::CheckKept, &[Cleanup]),
+        row(Manifest, [not(holds_data()), Set("plan.prune")], TargetsKind, Purpose::Prune, PRUNING),
+    ]
+}
+
+/// Cleanup also removes what a failed `post` did not get to prune.
+pub const PRUNING: &[Phase] = &[Post, Cleanup];
+
+fn inventory() -> Vec<Row<Purpose>> {
+    let name = Naming { suffix: INVENTORY_SUFFIX, ..field("plan.name") };
+    let inventory = || Select::Named { resource: kinds::CONFIG_MAP, name };
+    vec![
+        row(Manifest, [Set("plan.name")], inventory(), Purpose::RecordInventory, &[Post]),
+        row(Plan, [Set("plan.prune")], inventory(), Purpose::UpdateInventory, &[Post]),
+        row(Plan, [Set("plan.name")], inventory(), Purpose::RemoveInventory, &[Cleanup]),
+    ]
+}
+
+fn row(
+    each: Each,
+    when: impl Into<Vec<Test>>,
+    subject: Select,
+    purpose: Purpose,
+    phases: &'static [Phase],
+) -> Row<Purpose> {
+    Row { each, when: when.into(), subject, purpose, phases }
+}
+
+fn not(test: Test) -> Test {
+    Test::Not(Box::new(test))
+}
+
+fn field(field: Field) -> Naming {
+    Naming { field: Some(field), suffix: "" }
+}
+
+fn named(resource: Resource, name: Field) -> Select {
+    Select::Named { resource, name: field(name) }
+}

@@ -1,0 +1,92 @@
+//! Reads the files that a plan names.
+
+use std::{
+    collections::BTreeSet,
+    fmt::Display,
+    path::Path,
+    sync::{
+        Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
+};
+
+use serde_json::Value;
+
+use super::body::{Compact, each_object};
+use crate::{
+    failure::{Failure, Result},
+    input::{Location, Place},
+};
+
+/// All of a plan's files together, as compact JSON. Ten times the Prometheus CRDs come to 25 MB.
+const MAX_TOTAL_MIB: usize = 64;
+
+/// Follows a plan's paths, holds its manifests to one size limit, and sees that no object is named twice.
+pub struct Loader<'a> {
+    /// Where relative paths start.
+    pub folder: &'a Path,
+    bytes: AtomicUsize,
+    names: Mutex<BTreeSet<String>>,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(folder: &'a Path) -> Self {
+        Self { folder, bytes: AtomicUsize::default(), names: Mutex::default() }
+    }
+
+    pub fn claim(&self, object: impl Display, place: &Place) -> Result<()> {
+        let mut names = self.names.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        if names.insert(object.to_string()) {
+            return Ok(());
+        }
+        Err(place.fail(format!("{object} is in the plan twice"), "remove or rename one of the two"))
+    }
+
+    pub fn count(&self, body: &Compact, place: &Place) -> Result<()> {
+        if self.bytes.fetch_add(body.text().len(), Ordering::Relaxed) <= MAX_TOTAL_MIB << 20 {
+            return Ok(());
+        }
+        Err(place.fail(format!("the plan is past the limit of {MAX_TOTAL_MIB} MiB of manifests"), "split the plan"))
+    }
+
+    /// Makes a `T` of each object in `files`, in order.
+    ///
+    /// Parsing YAML is most of a run that has nothing to change, so two threads share it. More
+    /// would multiply the peak memory.
+    pub fn read<T: Send>(files: &[Location], make: impl Fn(Value, &Place) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut done = Vec::new();
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                let Some(file) = files.get(index) else { return done };
+                let result = Self::read_one(file, &make);
+                if result.is_err() {
+                    next.store(files.len(), Ordering::Relaxed);
+                }
+                done.push((index, result));
+            }
+        };
+        let mut results = thread::scope(|scope| {
+            let builder = thread::Builder::new().stack_size(crate::PARSER_STACK);
+            let helper = (files.len() > 3).then(|| builder.spawn_scoped(scope, work).ok()).flatten();
+            let mut results = work();
+            if let Some(helper) = helper {
+                results.extend(helper.join().map_err(|_| Failure::usage("the plan", "a parser died", "report it"))?);
+            }
+            Ok::<_, Failure>(results)
+        })?;
+        results.sort_by_key(|(index, _)| *index);
+        let objects: Result<Vec<_>> = results.into_iter().map(|(_, result)| result).collect();
+        Ok(objects?.into_iter().flatten().collect())
+    }
+
+    fn read_one<T>(file: &Location, make: &impl Fn(Value, &Place) -> Result<T>) -> Result<Vec<T>> {
+        let mut objects = Vec::new();
+        file.read()?.for_each_document(|document, place| {
+            each_object(document, &place, &mut |object, place| make(object, place).map(|made| objects.push(made)))
+        })?;
+        Ok(objects)
+    }
+}

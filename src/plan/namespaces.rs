@@ -1,0 +1,46 @@
+//! `createNamespaces`, as it is written and as it is checked.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    loader::Loader,
+    syntax::{List, MainKey, Shorthand},
+};
+use crate::{
+    failure::Result,
+    input::Place,
+    k8s::{Namespace, ObjectRef, kinds},
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NamespaceEntry {
+    pub name: Namespace,
+    #[serde(default)]
+    pub labels: BTreeMap<String, Option<String>>,
+    #[serde(default)]
+    pub annotations: BTreeMap<String, Option<String>>,
+}
+
+impl MainKey for NamespaceEntry {
+    const KEY: &'static str = "name";
+}
+
+pub struct NewNamespace {
+    pub object: ObjectRef,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+}
+
+pub fn check(loader: &Loader, entries: List<Shorthand<NamespaceEntry>>, place: Place) -> Result<Vec<NewNamespace>> {
+    let present = |map: BTreeMap<_, Option<_>>| map.into_iter().filter_map(|(k, v)| Some((k, v?))).collect();
+    let namespace = |(Shorthand(entry), place): (Shorthand<NamespaceEntry>, Place)| {
+        let object = ObjectRef::cluster_wide(kinds::NAMESPACE, entry.name);
+        loader.claim(&object, &place)?;
+        Ok(NewNamespace { object, labels: present(entry.labels), annotations: present(entry.annotations) })
+    };
+    entries.placed(place).map(namespace).collect()
+}

@@ -1,0 +1,58 @@
+//! Targets: `kind/name` as kubectl spells it.
+
+use crate::{
+    failure::Result,
+    input::Place,
+    k8s::{KindQuery, Name, Namespace, ObjectRef, Reference, ResourceNames, Subdomain, is_label},
+};
+
+/// What turns a plan's words into addresses: its namespace, and the kinds that its CRDs define.
+pub struct Scope {
+    pub namespace: Namespace,
+    pub kinds: Vec<ResourceNames>,
+}
+
+impl Scope {
+    pub fn select(&self, kind: KindQuery, namespace: Option<Namespace>, name: Name) -> Reference {
+        let namespace = namespace.unwrap_or_else(|| self.namespace.clone());
+        // As in kubectl, `service` is always Kubernetes's own. Other bare names are the plan's first.
+        let well_known = kind.well_known();
+        let built_in = well_known.clone().filter(|it| !it.may_be_custom());
+        match built_in.or_else(|| kind.find(&self.kinds)).or(well_known) {
+            Some(resource) => Reference::Known(ObjectRef::new(resource, &namespace, name)),
+            None => Reference::Unresolved { kind, namespace, name },
+        }
+    }
+
+    pub fn target(&self, text: &str, namespace: Option<Namespace>, place: &Place) -> Result<Reference> {
+        self.parse(text, namespace)
+            .map_err(|cause| place.fail(cause, "write kind/name as kubectl does, such as deployment/web"))
+    }
+
+    pub fn parse(&self, text: &str, namespace: Option<Namespace>) -> Result<Reference, String> {
+        let (kind, name) = text.split_once('/').ok_or_else(|| format!("`{text}` is not a target"))?;
+        let kind = kind_query(kind).ok_or_else(|| format!("`{kind}` is not a kind"))?;
+        if name.contains(char::is_whitespace) {
+            return Err(format!("`{name}` is not a name: it has a space"));
+        }
+        let name = name.parse::<Name>().map_err(|error| error.to_string())?;
+        Ok(self.select(kind, namespace, name))
+    }
+}
+
+/// `kind`, `kind.group` or `kind.version.group`.
+pub fn kind_query(text: &str) -> Option<KindQuery> {
+    let text = text.to_ascii_lowercase();
+    // kubectl spells the core group as nothing: `services.v1.`
+    let trimmed = text.strip_suffix('.').unwrap_or(&text);
+    trimmed.parse::<Subdomain>().ok()?;
+    let Some((name, rest)) = text.split_once('.') else {
+        return Some(KindQuery { name: text, group: None, version: None });
+    };
+    let is_version = |it: &str| it.strip_prefix('v').is_some_and(|n| n.starts_with(|c: char| c.is_ascii_digit()));
+    let (version, group) = match rest.split_once('.') {
+        Some((version, group)) if is_version(version) && is_label(version) => (Some(version.into()), group),
+        _ => (None, rest),
+    };
+    Some(KindQuery { name: name.into(), group: Some(group.trim_end_matches('.').into()), version })
+}

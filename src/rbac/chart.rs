@@ -1,0 +1,210 @@
+//! Generates what the chart knows of plans: `_tables.tpl`, and the plan's part of `values.schema.json`.
+//!
+//! The test fails if the checked-in files differ. `UPDATE_CHART=1 cargo test chart` writes them.
+
+use std::{collections::BTreeMap, fs};
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    failure::joined,
+    k8s::{Fields, Namespace, Resource, kinds},
+    plan,
+    plan::footprint::{
+        Phase,
+        row::{Each, Row, Select},
+        table,
+        table::Purpose,
+    },
+    spire,
+};
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/chart-snippets/hookwright");
+
+#[test]
+fn the_charts_tables_and_schema_are_those_of_the_code() {
+    let plan = Shape::of(&plan::json_schema(), &plan::json_schema());
+    let mut schema: Value =
+        serde_json::from_str(&fs::read_to_string(format!("{CHART}/values.schema.json")).unwrap()).unwrap();
+    schema["properties"]["plan"] = plan.values_schema();
+    for (file, wanted) in [("templates/_tables.tpl", tables(&plan)), ("values.schema.json", format!("{schema:#}\n"))] {
+        let path = format!("{CHART}/{file}");
+        if std::env::var_os("UPDATE_CHART").is_some() {
+            fs::write(&path, &wanted).unwrap();
+        }
+        assert!(
+            fs::read_to_string(&path).unwrap() == wanted,
+            "{file} is out of date; run UPDATE_CHART=1 cargo test chart"
+        );
+    }
+}
+
+#[test]
+fn every_field_in_the_table_is_a_key_of_the_plan() {
+    let plan = json!(Shape::of(&plan::json_schema(), &plan::json_schema()));
+    let at = |path: &str| {
+        let keys = path.split('.').filter(|key| !key.is_empty());
+        keys.fold(&plan, |shape, key| shape["keys"][key].get("items").unwrap_or(&shape["keys"][key]))
+    };
+    for row in table::rows() {
+        let list = if let Each::Item { path, .. } = row.each { Some(path) } else { None };
+        assert!(list.is_none_or(|path| at(path).is_object()), "{list:?}");
+        for text in json!([row.when, row.subject]).to_string().split('"') {
+            let path = match (text.split_once('.'), list) {
+                (Some(("plan", rest)), _) => rest.to_owned(),
+                (Some(("entry", rest)), Some(list)) => format!("{list}.{rest}"),
+                (Some(("parent", rest)), Some(list)) => format!("{}.{rest}", list.rsplit_once('.').unwrap().0),
+                _ => continue,
+            };
+            assert!(at(&path).is_object(), "{:?} reads {path}", row.purpose);
+        }
+    }
+}
+
+/// JSON with one row, kind or key to a line, so that a change can be reviewed.
+fn tables(plan: &Shape) -> String {
+    let kinds = |is_add_on: bool| {
+        let kinds = kinds::WELL_KNOWN.iter().filter(|(resource, _)| resource.may_be_custom() == is_add_on);
+        lines(kinds.map(|(resource, short_names)| {
+            let mut kind = resource_table(resource);
+            json_patch::merge(&mut kind, &json!({"kind": resource.kind, "shortNames": short_names}));
+            kind
+        }))
+    };
+    let embedded = plan::embedded_only(Namespace::default()).unwrap();
+    let retired = Row {
+        each: Each::Plan,
+        when: Vec::new(),
+        subject: Select::TargetsKind,
+        purpose: Purpose::Prune,
+        phases: table::PRUNING,
+    };
+    let parts = [
+        ("rows", lines(table::rows().iter().map(row_table))),
+        ("retiredKind", row_table(&retired).to_string()),
+        ("holdData", kinds::HOLD_DATA.iter().map(resource_table).collect::<Value>().to_string()),
+        ("builtInKinds", kinds(false)),
+        ("addOnKinds", kinds(true)),
+        ("embeddedCrds", embedded.crds.iter().map(|crd| json!(crd.object.name)).collect::<Value>().to_string()),
+        ("probeName", json!(spire::PROBE_NAME).to_string()),
+        ("plan", format!("{:#}", json!(plan))),
+    ];
+    let body = joined(parts.map(|(key, value)| format!("{key:?}: {value}")), ",\n");
+    let heading = "{{/* Generated from src/plan by `UPDATE_CHART=1 cargo test chart`. Do not edit. */}}";
+    format!("{heading}\n{{{{- define \"hookwright.tables\" }}}}\n{{\n{body}\n}}\n{{{{- end }}}}\n")
+}
+
+fn lines(items: impl Iterator<Item = Value>) -> String {
+    format!("[\n  {}\n]", joined(items, ",\n  "))
+}
+
+fn resource_table(resource: &Resource) -> Value {
+    json!({"group": resource.group, "resource": resource.plural, "namespaced": resource.namespaced})
+}
+
+fn row_table(row: &Row<Purpose>) -> Value {
+    let needs = row.purpose.needs();
+    let phases =
+        [Phase::Pre, Phase::Post, Phase::Renew, Phase::Cleanup].map(|phase| (phase, needs.verbs_in(phase, row.phases)));
+    let verbs: BTreeMap<_, _> = phases.into_iter().filter(|(_, verbs)| !verbs.is_empty()).collect();
+    let each = match row.each {
+        Each::Plan => "plan",
+        Each::Item { path, .. } => path,
+        Each::Crd => "crd",
+        Each::Manifest => "manifest",
+        Each::Probe => "probe",
+    };
+    let mut table =
+        json!({"each": each, "when": row.when, "subject": row.subject, "purpose": row.purpose, "verbs": verbs});
+    if needs.is_never_cluster_wide {
+        table["isNeverClusterWide"] = true.into();
+    }
+    shorten_resources(&mut table);
+    table
+}
+
+fn shorten_resources(value: &mut Value) {
+    if let Ok(resource) = serde_json::from_value::<Resource>(value.clone()) {
+        *value = resource_table(&resource);
+    } else if let Some(map) = value.as_object_mut() {
+        map.values_mut().for_each(shorten_resources);
+    } else if let Some(items) = value.as_array_mut() {
+        items.iter_mut().for_each(shorten_resources);
+    }
+}
+
+/// A JSON Schema with its references followed and its alternatives folded, so that a template can walk it.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Shape {
+    /// JSON's types. None means anything.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    types: String,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    keys: BTreeMap<String, Shape>,
+    /// Of a list, or the values of a map with keys of the user's choice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    items: Option<Box<Shape>>,
+    /// Copied from the schema: `enum`, `pattern`, `required` and the like.
+    #[serde(flatten)]
+    limits: Map<String, Value>,
+    #[serde(skip)]
+    description: Option<String>,
+}
+
+impl Shape {
+    fn of(schema: &Value, root: &Value) -> Self {
+        // A string among the alternatives is the short form of the map beside it.
+        let mut parts = ["anyOf", "allOf"].iter().flat_map(|key| schema[key].items());
+        let inner = match schema["$ref"].as_str() {
+            Some(path) => root.pointer(path.trim_start_matches('#')),
+            None => parts.rfind(|part| part["type"] != "null"),
+        };
+        let mut shape = inner.map(|inner| Self::of(inner, root)).unwrap_or_default();
+        let types: Vec<_> =
+            schema["type"].as_str().into_iter().chain(schema["type"].items().iter().map(Fields::text)).collect();
+        if !types.is_empty() {
+            shape.types = joined(types.into_iter().filter(|it| *it != "null"), " ");
+        }
+        shape.keys.extend(schema["properties"].entries().map(|(key, it)| (key.clone(), Self::of(it, root))));
+        if let Some(items) = schema.get("items").or(schema.get("additionalProperties").filter(|it| **it != false)) {
+            shape.items = Some(Self::of(items, root).into());
+        }
+        for key in ["pattern", "maxLength", "required", "x-main-key", "x-rule"] {
+            shape.limits.extend(schema.get(key).map(|value| (key.to_owned(), value.clone())));
+        }
+        let variants = schema["oneOf"].items().iter().flat_map(|it| it["enum"].items().iter().chain(it.get("const")));
+        let values = schema["enum"].items().iter().chain(variants).chain(schema["x-aliases"].items());
+        let values: Vec<_> = values.filter(|it| !it.is_null()).cloned().collect();
+        if !values.is_empty() {
+            shape.types = if values[0].is_string() { "string" } else { "integer" }.into();
+            shape.limits.insert("enum".into(), values.into());
+        }
+        shape.description = schema["description"].as_str().map(Into::into).or(shape.description);
+        shape
+    }
+
+    /// For Helm's own check. An empty value means absent, and so does a map of them: nothing is required.
+    fn values_schema(&self) -> Value {
+        let limits = self.limits.iter().filter(|(key, _)| ["pattern", "maxLength", "enum"].contains(&key.as_str()));
+        let mut schema: Value = Value::Object(limits.map(|(key, value)| (key.clone(), value.clone())).collect());
+        let short_form = self.limits.contains_key("x-main-key").then_some("string");
+        let types: Vec<_> = self.types.split_whitespace().chain(short_form).collect();
+        if !types.is_empty() {
+            schema["type"] = if types.len() == 1 { types[0].into() } else { types.into() };
+        }
+        if !self.keys.is_empty() {
+            schema["properties"] = self.keys.iter().map(|(key, shape)| (key, shape.values_schema())).collect();
+            schema["additionalProperties"] = false.into();
+        }
+        if let Some(items) = &self.items {
+            schema[if self.types == "array" { "items" } else { "additionalProperties" }] = items.values_schema();
+        }
+        let mut optional = json!({"if": {"$ref": "#/definitions/empty"}, "else": schema});
+        if let Some(description) = &self.description {
+            optional["description"] = description.as_str().into();
+        }
+        optional
+    }
+}

@@ -1,0 +1,157 @@
+//! Gathers what some phases need, and writes it as roles and bindings.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use serde_json::{Value, json};
+
+use crate::{
+    failure::joined,
+    k8s::{Fields, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, Subdomain, kinds},
+    plan::footprint::{Footprint, Kind, Phase, Subject, Verb, row::Needs},
+};
+
+/// On a role: each rule that is wider than the objects that the plan names, and why.
+const BROAD: &str = "hookwright/broad-rules";
+const FUTURE: &str = "a namespace that the plan makes cannot hold a Role beforehand";
+
+/// The kinds that these phases use and that neither this binary nor the plan's `crds` define.
+pub fn unresolved_kinds(footprint: &Footprint, phases: &[Phase]) -> BTreeSet<KindQuery> {
+    let kinds = needed(footprint, phases).filter_map(|(subject, ..)| match subject {
+        Subject::Object(Reference::Unresolved { kind, .. }) | Subject::Every { kind: Kind::Unresolved(kind), .. } => {
+            Some(kind.clone())
+        }
+        _ => None,
+    });
+    kinds.collect()
+}
+
+fn needed<'a>(
+    footprint: &'a Footprint,
+    phases: &[Phase],
+) -> impl Iterator<Item = (&'a Subject, Needs, BTreeSet<Verb>)> {
+    footprint.uses().iter().filter_map(|it| {
+        let needs = it.purpose.needs();
+        let verbs: BTreeSet<_> = phases.iter().flat_map(|phase| needs.verbs_in(*phase, it.phases)).collect();
+        (!verbs.is_empty()).then_some((&it.subject, needs, verbs))
+    })
+}
+
+/// By namespace. No namespace means a ClusterRole.
+pub struct Roles(BTreeMap<Option<Namespace>, Role>);
+
+#[derive(Default)]
+struct Role {
+    /// By API group and resource.
+    grants: BTreeMap<(String, String), Grants>,
+    broad: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Grants {
+    on_every: BTreeSet<Verb>,
+    by_name: BTreeMap<Name, BTreeSet<Verb>>,
+}
+
+impl Roles {
+    /// `resolved` has each of the [`unresolved_kinds`].
+    pub fn new(footprint: &Footprint, phases: &[Phase], resolved: &BTreeMap<KindQuery, Resource>) -> Self {
+        let (future, mut roles) = (footprint.future_namespaces(phases), BTreeMap::<_, Role>::new());
+        for (subject, needs, verbs) in needed(footprint, phases) {
+            let Some((resource, namespace, name)) = address(subject, resolved) else { continue };
+            let is_future = namespace.as_deref().is_some_and(|namespace| future.contains(namespace));
+            if is_future && needs.is_never_cluster_wide {
+                continue;
+            }
+            let role = roles.entry(if is_future { None } else { namespace }).or_default();
+            let what = KindQuery { version: None, ..resource.query() };
+            if is_future {
+                let named = name.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
+                role.broad.insert(format!("{what}{named}, in every namespace: {FUTURE}"));
+            }
+            let grants = role.grants.entry((resource.group.to_string(), resource.plural.to_string())).or_default();
+            if let Some(name) = name {
+                grants.by_name.entry(name).or_default().extend(verbs);
+            } else {
+                role.broad.insert(format!(
+                    "{} on all {what}: {}",
+                    joined(verbs.iter().map(|verb| spelt(*verb)), ", "),
+                    needs.why_broad
+                ));
+                grants.on_every.extend(verbs);
+            }
+        }
+        Self(roles)
+    }
+
+    /// A role and a binding for each namespace, and a pair for the cluster, all called `name`.
+    pub fn manifests(&self, name: &str, account: &(Namespace, Subdomain)) -> Vec<Value> {
+        let pair = |(namespace, role): (&Option<Namespace>, &Role)| {
+            let (kind, mut metadata) = match namespace {
+                Some(namespace) => (kinds::ROLE.kind, json!({"name": name, "namespace": namespace})),
+                None => (kinds::CLUSTER_ROLE.kind, json!({"name": name})),
+            };
+            let version = kinds::ROLE.api_version();
+            let binding = json!({
+                "apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata,
+                "roleRef": {"apiGroup": kinds::RBAC, "kind": kind, "name": name},
+                "subjects": [{"kind": "ServiceAccount", "namespace": account.0, "name": account.1}],
+            });
+            if !role.broad.is_empty() {
+                metadata["annotations"] = json!({BROAD: joined(&role.broad, "\n") + "\n"});
+            }
+            [json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": role.rules()}), binding]
+        };
+        self.0.iter().flat_map(pair).collect()
+    }
+}
+
+/// With no name, every object of the kind.
+fn address(
+    subject: &Subject,
+    resolved: &BTreeMap<KindQuery, Resource>,
+) -> Option<(Resource, Option<Namespace>, Option<Name>)> {
+    match subject {
+        Subject::Object(reference) => {
+            let ObjectRef { resource, namespace, name } = reference.resolve(|kind| resolved.get(kind).cloned())?;
+            Some((resource, namespace, Some(name)))
+        }
+        Subject::Every { kind, namespace } => {
+            let resource = match kind {
+                Kind::Known(resource) => resource,
+                Kind::Unresolved(kind) => resolved.get(kind)?,
+            };
+            Some((resource.clone(), if resource.namespaced { namespace.clone() } else { None }, None))
+        }
+    }
+}
+
+fn spelt(verb: Verb) -> String {
+    json!(verb).text().into()
+}
+
+impl Role {
+    /// For each resource, one rule for all its objects, and one for each set of further verbs on some.
+    fn rules(&self) -> Vec<PolicyRule> {
+        let mut rules = Vec::new();
+        for ((group, resource), Grants { on_every, by_name }) in &self.grants {
+            let mut names_by_verbs: BTreeMap<BTreeSet<Verb>, Vec<String>> = BTreeMap::new();
+            for (name, verbs) in by_name {
+                names_by_verbs.entry(verbs - on_every).or_default().push(name.to_string());
+            }
+            let named = names_by_verbs.into_iter().map(|(verbs, names)| (verbs, Some(names)));
+            for (verbs, resource_names) in [(on_every.clone(), None)].into_iter().chain(named) {
+                if !verbs.is_empty() {
+                    rules.push(PolicyRule {
+                        api_groups: Some(vec![group.clone()]),
+                        resources: Some(vec![resource.clone()]),
+                        verbs: verbs.into_iter().map(spelt).collect(),
+                        resource_names,
+                        non_resource_urls: None,
+                    });
+                }
+            }
+        }
+        rules
+    }
+}

@@ -1,0 +1,185 @@
+//! kube-webhook-certgen's `create` and `patch`, as one-certificate plans.
+
+use serde_json::json;
+
+use super::{
+    reconcile,
+    reconcile::{Absent, Options},
+};
+use crate::{
+    cluster::{Action, Extent, Precondition, Write},
+    duration::GoDuration,
+    failure::{Class, Failure, Result},
+    k8s::{DataKey, Fields, Name, Namespace, ObjectRef, Subdomain, kinds},
+    pki::{AltName, Encoding, Profile},
+    plan::certificate::{Certificate, Creation, DEFAULT_GRACE, Injection, Managed, Role, SecretKeys, Signer},
+    run::{Attempt, Run},
+};
+
+/// Those charts give no right to renew, so a certificate must last as long as certgen's.
+const CENTURY: GoDuration = GoDuration::seconds(100 * 365 * 86_400);
+
+#[derive(clap::Args)]
+#[expect(clippy::struct_field_names, reason = "the fields are certgen's flags")]
+pub struct Secret {
+    /// The Secret that holds the certificate
+    #[arg(long)]
+    secret_name: Subdomain,
+    /// The Secret's key for the CA certificate
+    #[arg(long, default_value = "ca")]
+    ca_name: DataKey,
+    /// The type of a new Secret
+    #[arg(long, default_value = "Opaque")]
+    secret_type: String,
+}
+
+#[derive(clap::Args)]
+pub struct Create {
+    /// Host names and IP addresses, separated by commas
+    #[arg(long)]
+    host: String,
+    #[command(flatten)]
+    secret: Secret,
+    /// The Secret's key for the certificate
+    #[arg(long, default_value = "cert")]
+    cert_name: DataKey,
+    /// The Secret's key for the private key
+    #[arg(long, default_value = "key")]
+    key_name: DataKey,
+}
+
+#[derive(clap::Args)]
+#[expect(clippy::struct_field_names, reason = "the fields are certgen's flags")]
+pub struct Patch {
+    #[command(flatten)]
+    secret: Secret,
+    /// The name of the validating and the mutating webhook configuration
+    #[arg(long, default_value = "", hide_default_value = true)]
+    webhook_name: String,
+    /// The name of an APIService
+    #[arg(long, default_value = "", hide_default_value = true)]
+    apiservice_name: String,
+    /// Patch the validating webhook configuration
+    #[arg(long, default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true",
+          action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    patch_validating: bool,
+    /// Patch the mutating webhook configuration
+    #[arg(long, default_value = "true", num_args = 0..=1, require_equals = true, default_missing_value = "true",
+          action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    patch_mutating: bool,
+    /// `Fail` sets that failure policy. As in certgen, `Ignore` leaves it as it is
+    #[arg(long, default_value = "", hide_default_value = true, hide_possible_values = true)]
+    patch_failure_policy: FailurePolicy,
+    /// The RBAC verb to write with
+    #[arg(long, default_value = "update")]
+    patch_mode: PatchMode,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum FailurePolicy {
+    #[value(name = "Ignore", alias = "")]
+    Leave,
+    #[value(name = "Fail")]
+    Fail,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum PatchMode {
+    Update,
+    Patch,
+}
+
+pub async fn create(run: &Run, arguments: Create, namespace: &Namespace) -> Result<()> {
+    let Create { host, secret, cert_name, key_name } = arguments;
+    let bad_host = |cause: String| Failure::usage("--host", cause, "list names and addresses, separated by commas");
+    let hosts = host.split(',').map(str::trim).filter(|host| !host.is_empty());
+    let names = hosts.map(str::parse::<AltName>).collect::<Result<_, _>>().map_err(bad_host)?;
+    let mut profile = Profile { names, duration: Some(CENTURY), ..Profile::default() };
+    if profile.names.is_empty() {
+        return Err(bad_host("it names no host".into()));
+    }
+    let keys = SecretKeys { ca: secret.ca_name, cert: cert_name, key: key_name };
+    if !keys.are_distinct() {
+        return Err(Failure::usage("--ca-name, --cert-name and --key-name", "they must differ", "rename one"));
+    }
+    let object = ObjectRef::new(kinds::SECRET, namespace, secret.secret_name);
+    let exists = run.cluster.get(&object, Extent::Metadata).await?.is_some();
+    profile.encoding = (!exists).then_some(Encoding::Pkcs1);
+    let role = Role::Managed(Managed {
+        signer: Signer::Throwaway,
+        creation: Creation::Always,
+        secret_type: secret.secret_type,
+        rotation: None,
+        settle: None,
+        restart: Vec::new(),
+    });
+    let certificate = Certificate { secret: object, keys, profile, role, inject: Vec::new(), grace: DEFAULT_GRACE };
+    match reconcile(run, &[certificate], Options { avoids_patch: true, ..Options::POST }).await {
+        // certgen never looks inside a Secret that exists, so an install that passed with it must pass here.
+        Err(failure @ Failure { class: Class::Refused, .. }) if exists => {
+            tracing::warn!("the Secret needs mending, and is left as it is: {failure}, or delete the Secret");
+            Ok(())
+        }
+        result => result.map(drop),
+    }
+}
+
+pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result<()> {
+    let named = [
+        (kinds::VALIDATING_WEBHOOKS, &arguments.webhook_name, arguments.patch_validating),
+        (kinds::MUTATING_WEBHOOKS, &arguments.webhook_name, arguments.patch_mutating),
+        (kinds::API_SERVICE, &arguments.apiservice_name, true),
+    ];
+    let mut inject = Vec::new();
+    for (resource, name, _) in named.into_iter().filter(|(_, name, is_on)| *is_on && !name.is_empty()) {
+        let name: Name = name.parse().map_err(|error| Failure::usage(&resource.kind, error, "correct the name"))?;
+        inject.push(Injection { object: ObjectRef::cluster_wide(resource, name), key: None, is_deferred: false });
+    }
+    if inject.is_empty() {
+        let remedy = "pass --webhook-name with --patch-validating or --patch-mutating, or --apiservice-name";
+        return Err(Failure::usage("patch", "there is nothing to patch", remedy));
+    }
+    // `patch` is not told the leaf's keys, and needs only the CA.
+    let certificate = Certificate {
+        secret: ObjectRef::new(kinds::SECRET, namespace, arguments.secret.secret_name),
+        keys: SecretKeys {
+            ca: arguments.secret.ca_name,
+            cert: DataKey::fixed("unused.crt"),
+            key: DataKey::fixed("unused.key"),
+        },
+        profile: Profile::default(),
+        role: Role::External,
+        inject,
+        // The bundle becomes exactly the Secret's CA, as with certgen.
+        grace: GoDuration::seconds(0),
+    };
+    let options = Options {
+        absent: Absent::Fail,
+        avoids_patch: arguments.patch_mode == PatchMode::Update,
+        enforces_tls: true,
+        ..Options::POST
+    };
+    reconcile(run, std::slice::from_ref(&certificate), options).await?;
+    for target in certificate.inject.iter().filter(|_| arguments.patch_failure_policy == FailurePolicy::Fail) {
+        fail_closed(run, &target.object, options).await?;
+    }
+    Ok(())
+}
+
+async fn fail_closed(run: &Run, object: &ObjectRef, options: Options<'_>) -> Result<()> {
+    while let Some(live) = run.cluster.get(object, Extent::Whole).await? {
+        let open = live["webhooks"].items().iter().enumerate().filter(|(_, entry)| entry["failurePolicy"] != "Fail");
+        let close =
+            |(index, _)| json!({"op": "add", "path": format!("/webhooks/{index}/failurePolicy"), "value": "Fail"});
+        let operations: Vec<_> = open.map(close).collect();
+        if operations.is_empty() {
+            break;
+        }
+        let write = Write::new(Action::Patch(operations), Precondition::of(Some(&live)));
+        let write = if options.avoids_patch { write.without_patch(object, Some(&live)) } else { write };
+        if let Attempt::Done(_) = run.write(object, write).await? {
+            break;
+        }
+    }
+    Ok(())
+}

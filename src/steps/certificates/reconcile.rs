@@ -1,0 +1,236 @@
+//! Reads, decides a round of writes, makes them, and again until none is left.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{
+    change::Change,
+    observed::{Due, Observed},
+    reissue::Times,
+    rotation,
+    target::Target,
+};
+use crate::{
+    cluster::{Action, ApiError, Awaited, Extent, Fault, Precondition, RetryPolicy, Write},
+    concurrency::{AT_ONCE, each},
+    duration::GoDuration,
+    failure::{Class, Failure, Finding, Result},
+    k8s::{ObjectRef, kinds},
+    plan::Certificate,
+    report::Outcome,
+    run::{Attempt, Run},
+};
+
+/// Far more rounds than any rotation has. Past it, something undoes our writes as we make them.
+const MAX_ROUNDS: usize = 100;
+const REINJECT_EVERY: Duration = Duration::from_secs(1);
+
+/// The CA bundle, in PEM, for each CRD that a certificate is injected into.
+type Bundles = BTreeMap<ObjectRef, Vec<u8>>;
+
+#[derive(Clone, Copy)]
+pub struct Options<'a> {
+    pub absent: Absent,
+    pub due: Due<'a>,
+    /// Writes with POST and PUT, for the RBAC that charts give kube-webhook-certgen.
+    pub avoids_patch: bool,
+    /// Also turns an APIService's `insecureSkipTLSVerify` off, as certgen does. The server allows no bundle beside it.
+    pub enforces_tls: bool,
+    pub is_pre: bool,
+}
+
+/// What to do about a target or an external Secret that is not there.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Absent {
+    Skip,
+    Await,
+    Fail,
+}
+
+impl Options<'_> {
+    pub const PRE: Self = Self { absent: Absent::Skip, is_pre: true, ..Self::POST };
+    pub const POST: Self =
+        Self { absent: Absent::Await, due: Due::NONE, avoids_patch: false, enforces_tls: false, is_pre: false };
+}
+
+/// Returns the bundles for the CRDs among the targets, as read back from the Secrets.
+pub async fn reconcile(run: &Run, plan: &[Certificate], options: Options<'_>) -> Result<Bundles> {
+    run.progress().enter("certificates");
+    let mut reconciler = Reconciler::new(run, plan, options);
+    reconciler.converge().await?;
+    Ok(reconciler.crd_bundles())
+}
+
+/// Injects the deferred targets that are `due`, once they exist, and then runs `wait`.
+///
+/// The controller that makes such a target may add an entry to it, or make it anew, while `wait`
+/// is waiting for every entry to have a CA. So they are injected again whenever they change.
+pub async fn inject_during(
+    run: &Run,
+    plan: &[Certificate],
+    due: &[&ObjectRef],
+    wait: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    if due.is_empty() {
+        return wait.await;
+    }
+    let mut reconciler = Reconciler::new(run, plan, Options { due: Due::Only(due), ..Options::POST });
+    reconciler.converge().await?;
+    let mut wait = std::pin::pin!(wait);
+    loop {
+        if let Ok(result) = tokio::time::timeout(REINJECT_EVERY, &mut wait).await {
+            return result;
+        }
+        if reconciler.has_any_changed(due).await? {
+            reconciler.converge().await?;
+        }
+    }
+}
+
+struct Reconciler<'a> {
+    run: &'a Run,
+    seen: Observed<'a>,
+    options: Options<'a>,
+}
+
+impl<'a> Reconciler<'a> {
+    fn new(run: &'a Run, plan: &'a [Certificate], options: Options<'a>) -> Self {
+        Self { run, seen: Observed::new(plan, options.is_pre, options.due), options }
+    }
+
+    async fn converge(&mut self) -> Result<()> {
+        let run = self.run;
+        self.read().await?;
+        let mut rounds = 0;
+        loop {
+            let round =
+                rotation::decide(&self.seen, Times { started: run.cluster.deadline().started_at, now: self.now() })?;
+            round.warnings.iter().for_each(|(object, warning)| run.report.warn(object, warning));
+            if !round.changes.is_empty() {
+                rounds += 1;
+                self.write(round.changes, rounds).await?;
+            } else if !round.settling.is_empty() {
+                self.settle(&round.settling).await?;
+            } else if round.awaited.is_empty()
+                || self.options.absent == Absent::Skip
+                || !self.await_any(round.awaited).await?
+            {
+                return Ok(());
+            }
+        }
+    }
+
+    fn now(&self) -> Timestamp {
+        self.run.cluster.now()
+    }
+
+    async fn read(&mut self) -> Result<()> {
+        for group in self.seen.read_order() {
+            let read = async |object: &ObjectRef| Ok(self.run.cluster.get(object, Extent::Whole).await?);
+            for (object, live) in group.iter().zip(each(&group, AT_ONCE, read).await?) {
+                if live.is_some() {
+                    self.run.report.record(object, Outcome::Unchanged);
+                }
+                self.seen.absorb(object, live.as_ref(), self.now());
+            }
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, changes: Vec<Change>, round: usize) -> Result<()> {
+        let write = async |change: Change| {
+            let (object, write, why) = change.prepare(&self.seen, self.now())?;
+            if round > MAX_ROUNDS {
+                let cause = format!("it keeps changing back ({why})");
+                return Err(Failure::refused(object, cause, "find what else writes it, and let only one of the two"));
+            }
+            let attempt = self.send(&object, write, &why).await?;
+            if let Attempt::Done(_) = attempt {
+                self.run.report.explain(&object, why);
+            }
+            Ok((object, attempt))
+        };
+        let mut is_stale = false;
+        for (object, attempt) in each(changes, AT_ONCE, write).await? {
+            match attempt {
+                Attempt::Done(stored) => self.seen.absorb_own_write(&object, stored.as_ref(), self.now()),
+                Attempt::Stale => is_stale = true,
+            }
+        }
+        if is_stale { self.read().await } else { Ok(()) }
+    }
+
+    async fn send(&self, object: &ObjectRef, mut write: Write, why: &str) -> Result<Attempt> {
+        let live = self.seen.live(object);
+        if let Action::Patch(operations) = &mut write.action
+            && self.options.enforces_tls
+            && object.resource.is(&kinds::API_SERVICE)
+        {
+            operations.push(json!({"op": "add", "path": "/spec/insecureSkipTLSVerify", "value": false}));
+        }
+        let write = if self.options.avoids_patch { write.without_patch(object, live) } else { write };
+        // Those charts give no right to change a Secret, so there is no point in waiting for one.
+        let is_mending = self.options.avoids_patch && live.is_some() && object.resource.is(&kinds::SECRET);
+        let retry = if is_mending { RetryPolicy::Optional } else { RetryPolicy::UntilDeadline };
+        self.run.write_with(retry, object, write).await.map_err(|mut error: ApiError| {
+            if let Fault::Forbidden(_) = error.fault {
+                error.cause = format!("{why}; {}", error.cause);
+            }
+            error.into()
+        })
+    }
+
+    async fn settle(&mut self, settling: &[(ObjectRef, Timestamp)]) -> Result<()> {
+        let now = self.now();
+        let left = |until: &Timestamp| Duration::try_from(until.duration_since(now)).unwrap_or_default();
+        let shortest = settling.iter().map(|(_, until)| left(until)).min().unwrap_or_default();
+        let reason = |(secret, until): &(ObjectRef, Timestamp)| {
+            let left = GoDuration::seconds(left(until).as_secs() + 1);
+            Finding::new(secret, format!("its new CA is published, and needs {left} more to settle"))
+        };
+        let remedy = "run again with a longer --timeout, or set a shorter `settle`; the old CA is still in use";
+        self.run.cluster.pause(shortest, settling.iter().map(reason).collect(), remedy).await?;
+        self.read().await
+    }
+
+    /// Waits for any of the awaited objects to change, and returns whether one did. If so, reads everything again.
+    async fn await_any(&mut self, awaited: Vec<(ObjectRef, String)>) -> Result<bool> {
+        let mut remedy = "see that the chart, or whatever else should make it, does so; or correct its name".to_owned();
+        if self.options.absent == Absent::Fail {
+            let findings = awaited.iter().map(|(object, why)| Finding::new(object, why));
+            return Err(Failure::new(Class::Refused, findings.collect(), remedy));
+        }
+        let could_be_deferred = |target: &Target| {
+            target.live.is_none() && !target.at.is_deferred && awaited.iter().any(|(it, _)| *it == target.at.object)
+        };
+        if self.seen.targets.iter().any(could_be_deferred) {
+            remedy += ". If it appears only after a stage has run, give its `inject` entry `deferred: true`";
+        }
+        let as_read = |(object, cause)| Awaited { read: Precondition::of(self.seen.live(&object)), object, cause };
+        let awaited: Vec<_> = awaited.into_iter().map(as_read).collect();
+        let has_changed = self.run.cluster.until_any_changes(&awaited, &remedy).await?;
+        if has_changed {
+            self.read().await?;
+        }
+        Ok(has_changed)
+    }
+
+    /// A read that fails for a transient reason counts as no change, since the caller asks again.
+    async fn has_any_changed(&self, objects: &[&ObjectRef]) -> Result<bool> {
+        for object in objects {
+            match self.run.cluster.has_changed(object, &Precondition::of(self.seen.live(object))).await {
+                Ok(false) | Err(Failure { class: Class::Deadline, .. }) => {}
+                result => return result,
+            }
+        }
+        Ok(false)
+    }
+
+    fn crd_bundles(&self) -> Bundles {
+        let crds = self.seen.targets.iter().filter(|target| target.at.object.resource.is(&kinds::CRD));
+        let bundle = |target: &Target| (target.at.object.clone(), self.seen.wanted_by(target).to_pem());
+        crds.filter(|target| !target.is_left_to_cert_manager()).map(bundle).filter(|(_, pem)| !pem.is_empty()).collect()
+    }
+}

@@ -1,0 +1,212 @@
+//! Decides about every CRD, then writes those that differ, and waits until they are served.
+
+use std::collections::BTreeMap;
+
+use super::{
+    decision,
+    decision::{Candidate, Decision, Unsafe},
+    safety, served,
+};
+use crate::{
+    cluster::{Action, ApiError, Extent, Fault, Precondition, Write},
+    concurrency::each,
+    failure::{Failure, Finding, Result, joined},
+    k8s::{Object, ObjectRef, crd, ownership::Protection},
+    plan::{Definition, OnUnsafe, Plan},
+    report::Outcome,
+    run::{Attempt, Run},
+};
+
+/// A CRD can be a megabyte, and costs the API server far more than it costs us.
+const AT_ONCE: usize = 4;
+
+/// What has already been read of some CRDs' metadata.
+type Metadata = BTreeMap<ObjectRef, Option<Object>>;
+/// The CA bundle, in PEM, for each CRD that a certificate is injected into.
+type Bundles = BTreeMap<ObjectRef, Vec<u8>>;
+
+/// Fails if the change to any CRD is unsafe. Writes nothing.
+pub async fn check<'a>(run: &'a Run, plan: &'a Plan, metadata: &Metadata) -> Result<Checked<'a>> {
+    run.progress().enter("crds");
+    run.report.reserve(plan.crds.iter().map(|definition| &definition.object));
+    let installer = Installer { run, on_unsafe: plan.on_unsafe, defers_to_migration: plan.migrate };
+    let decisions = installer.decide_all(plan.crds.iter().collect(), metadata, &Bundles::new()).await?;
+    Ok(Checked { installer, decisions })
+}
+
+/// The plan's CRDs, with a safe decision for each.
+pub struct Checked<'a> {
+    installer: Installer<'a>,
+    decisions: Vec<(&'a Definition, Decision)>,
+}
+
+impl Checked<'_> {
+    /// Returns whether any CRD was written.
+    pub async fn install(self, bundles: &Bundles) -> Result<bool> {
+        self.installer.run.progress().enter("crds");
+        // These were decided before their CA was known.
+        let lacks_bundle = |(definition, decision): &(&Definition, Decision)| {
+            matches!(decision, Decision::Update { .. }) && bundles.contains_key(&definition.object)
+        };
+        let (outdated, mut decisions): (Vec<_>, Vec<_>) = self.decisions.into_iter().partition(lacks_bundle);
+        let outdated = outdated.into_iter().map(|(definition, _)| definition).collect();
+        decisions.extend(self.installer.decide_all(outdated, &Metadata::new(), bundles).await?);
+        self.installer.carry_out_all(decisions, bundles).await
+    }
+}
+
+/// Checks and installs in one go, with no step left to a migration.
+pub async fn install_now(run: &Run, on_unsafe: OnUnsafe, definitions: Vec<&Definition>) -> Result<()> {
+    let (installer, bundles) = (Installer { run, on_unsafe, defers_to_migration: false }, Bundles::new());
+    let decisions = installer.decide_all(definitions, &Metadata::new(), &bundles).await?;
+    installer.carry_out_all(decisions, &bundles).await.map(drop)
+}
+
+struct Installer<'a> {
+    run: &'a Run,
+    on_unsafe: OnUnsafe,
+    /// Leaves a change of storage, and the dropping of old versions, to `post`.
+    defers_to_migration: bool,
+}
+
+impl Installer<'_> {
+    async fn decide_all<'d>(
+        &self,
+        definitions: Vec<&'d Definition>,
+        metadata: &Metadata,
+        bundles: &Bundles,
+    ) -> Result<Vec<(&'d Definition, Decision)>> {
+        let decide = async |definition: &'d Definition| {
+            let bundle = bundles.get(&definition.object).map(Vec::as_slice);
+            Ok((definition, self.decide(definition, metadata.get(&definition.object), bundle).await?))
+        };
+        let decisions = each(definitions, AT_ONCE, decide).await?;
+        let mut findings = Vec::new();
+        for (definition, decision) in &decisions {
+            if let Decision::Refuse(dangers) = decision {
+                findings.extend(dangers.iter().map(|it| Finding::new(&definition.object, format!("unsafe: {it}"))));
+            }
+        }
+        if findings.is_empty() { Ok(decisions) } else { Err(decision::refusal(findings)) }
+    }
+
+    async fn decide(
+        &self,
+        definition: &Definition,
+        metadata: Option<&Option<Object>>,
+        bundle: Option<&[u8]>,
+    ) -> Result<Decision> {
+        let (cluster, object) = (&self.run.cluster, &definition.object);
+        let metadata = match metadata {
+            Some(metadata) => metadata.clone(),
+            None => cluster.get(object, Extent::Metadata).await?,
+        };
+        if let Some(decision) = decision::from_metadata(definition, metadata.as_ref()) {
+            return Ok(decision);
+        }
+        loop {
+            let Some(live) = cluster.get(object, Extent::Whole).await? else { return Ok(Decision::Create) };
+            if live.is_terminating() {
+                let remedy = "wait until it is gone, then run again. Finalizers on its objects may be holding it";
+                return Err(Failure::refused(object, "it is being deleted, with all its objects", remedy));
+            }
+            match self.decide_update(definition, &live, bundle).await {
+                Err(ApiError { fault: Fault::Conflict, .. }) => {}
+                decision => return Ok(decision?),
+            }
+        }
+    }
+
+    async fn decide_update(
+        &self,
+        definition: &Definition,
+        live: &Object,
+        bundle: Option<&[u8]>,
+    ) -> Result<Decision, ApiError> {
+        let (Run { cluster, report }, object) = (self.run, &definition.object);
+        let mut wanted = definition.body.value();
+        if self.defers_to_migration && crd::migrates(live, &wanted) {
+            wanted = crd::interim(live, wanted);
+        }
+        let verdict = safety::assess(cluster, &definition.defines.resource, live, &wanted).await;
+        if !verdict.dangers.is_empty() {
+            let warn = |lead| verdict.dangers.iter().for_each(|it| report.warn(object, format_args!("{lead}: {it}")));
+            match decision::if_unsafe(&verdict, self.on_unsafe, safety::is_covered(live, &wanted)) {
+                Unsafe::Refused => return Ok(Decision::Refuse(verdict.dangers)),
+                Unsafe::Applied(lead) => warn(lead),
+                Unsafe::Kept(lead) => {
+                    warn(lead);
+                    return Ok(Decision::Keep);
+                }
+            }
+        }
+        let candidate = Candidate::new(live, wanted, bundle);
+        let predicted = cluster.predict(object, Some(live), candidate.first_write()).await?;
+        let decision = candidate.decide(&predicted);
+        if let Decision::Update { .. } = decision {
+            verdict.warnings.iter().for_each(|warning| report.warn(object, warning));
+            let others = crd::other_installers(live);
+            if !others.is_empty() {
+                report.explain(object, format_args!("taking over from field manager {}", joined(others, ", ")));
+            }
+        }
+        Ok(decision)
+    }
+
+    /// Returns whether any CRD was written.
+    async fn carry_out_all(&self, mut decisions: Vec<(&Definition, Decision)>, bundles: &Bundles) -> Result<bool> {
+        let (mut to_serve, mut has_written) = (Vec::new(), false);
+        while !decisions.is_empty() {
+            let carry_out = async |(definition, decision): &(&Definition, Decision)| {
+                self.carry_out(definition, decision, bundles.get(&definition.object).map(Vec::as_slice)).await
+            };
+            let results = each(&decisions, AT_ONCE, carry_out).await?;
+            let mut stale = Vec::new();
+            for ((definition, decision), is_done) in decisions.into_iter().zip(results) {
+                has_written |= matches!(decision, Decision::Create | Decision::Update { .. });
+                match decision {
+                    _ if !is_done => stale.push(definition),
+                    Decision::Keep => {}
+                    _ => to_serve.push(definition),
+                }
+            }
+            decisions = self.decide_all(stale, &Metadata::new(), bundles).await?;
+        }
+        served::wait(self.run, &to_serve).await?;
+        Ok(has_written)
+    }
+
+    /// Returns false if the CRD changed after the decision.
+    async fn carry_out(&self, definition: &Definition, decision: &Decision, bundle: Option<&[u8]>) -> Result<bool> {
+        let (run, object) = (self.run, &definition.object);
+        let write = async |action, precondition| {
+            run.write(object, Write::new(action, precondition).replying(Extent::Metadata)).await
+        };
+        let attempt = match decision {
+            Decision::Unchanged => {
+                run.report.record(object, Outcome::Unchanged);
+                return Ok(true);
+            }
+            Decision::Keep | Decision::Refuse(_) => {
+                run.report.record(object, Outcome::Kept);
+                return Ok(true);
+            }
+            Decision::Create => {
+                write(Action::Apply(decision::new_crd(definition, bundle)), Precondition::Absent).await?
+            }
+            Decision::Update { precondition, leftovers: None, body } => {
+                write(Action::Apply(body.value()), precondition.clone()).await?
+            }
+            Decision::Update { precondition, leftovers: Some(patch), body } => {
+                match write(Action::Merge(patch.value()), precondition.clone()).await? {
+                    Attempt::Done(live) => write(Action::Apply(body.value()), Precondition::of(live.as_ref())).await?,
+                    Attempt::Stale => Attempt::Stale,
+                }
+            }
+        };
+        let Attempt::Done(written) = attempt else { return Ok(false) };
+        // The apply may have removed a keep annotation that an earlier manifest set to its own value.
+        run.protect(object, written, Protection::Always).await?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,147 @@
+//! Moves a CRD's objects to its new storage version, and drops the old one.
+//!
+//! Each step is chosen from the live CRD alone, so any run can go on from where another stopped.
+
+use serde_json::{Value, json};
+
+use super::{conversion_check, decision, install::install_now, safety};
+use crate::{
+    cluster::{Action, Extent, Goal, Precondition, Write},
+    failure::{Finding, Result},
+    k8s::{Fields, Object, crd},
+    plan::{Definition, OnUnsafe, Plan},
+    report::Outcome,
+    run::Run,
+};
+
+pub async fn migrate(run: &Run, plan: &Plan) -> Result<()> {
+    for definition in plan.crds.iter().filter(|_| plan.migrate) {
+        run.progress().enter("migration");
+        Migration { run, definition, wanted: definition.body.value(), on_unsafe: plan.on_unsafe }.carry_out().await?;
+    }
+    Ok(())
+}
+
+#[derive(Debug, PartialEq)]
+enum Step {
+    Done,
+    SwitchStorage,
+    Rewrite,
+    /// A client that still writes the old version would put it back into `managedFields`.
+    StopServing,
+    Drop,
+}
+
+fn next_step(live: &Object, wanted: &Value) -> Step {
+    let (target, retiring) = (crd::storage(wanted), crd::retiring(live, wanted));
+    let is_served = |name: &str| crd::version(live, name).is_some_and(|version| version["served"] == true);
+    if !is_served(target) || !crd::migrates(live, wanted) {
+        Step::Done
+    } else if crd::storage(live) != target {
+        Step::SwitchStorage
+    } else if crd::stored(live).len() > 1 {
+        Step::Rewrite
+    } else if retiring.iter().any(|name| is_served(name)) {
+        Step::StopServing
+    } else if retiring.is_empty() {
+        Step::Done
+    } else {
+        Step::Drop
+    }
+}
+
+struct Migration<'a> {
+    run: &'a Run,
+    definition: &'a Definition,
+    wanted: Value,
+    on_unsafe: OnUnsafe,
+}
+
+impl Migration<'_> {
+    async fn carry_out(&self) -> Result<()> {
+        let (Self { run, wanted, .. }, object) = (self, &self.definition.object);
+        let target = crd::storage(wanted);
+        let resource = self.definition.defines.resource.at(target);
+        let mut has_begun = false;
+        while let Some(live) = run.cluster.get(object, Extent::Whole).await? {
+            let (versions, retiring) = (live["spec"]["versions"].items(), crd::retiring(&live, wanted));
+            let versions = match next_step(&live, wanted) {
+                // With no version to drop it still needs its stamp, or the next `pre` would write that.
+                Step::Done if has_begun => return self.finish().await,
+                Step::Done => break,
+                // Another tool may have switched storage already, with no such check.
+                Step::SwitchStorage | Step::Rewrite if !has_begun && !self.objects_fit(&live).await? => break,
+                Step::SwitchStorage => {
+                    has_begun = true;
+                    run.report
+                        .explain(object, format_args!("switching storage from {} to {target}", crd::storage(&live)));
+                    crd::with_flag(versions, "storage", |it| it["name"] == target)
+                }
+                Step::Rewrite => {
+                    run.report.explain(object, format_args!("rewriting every object at {target}"));
+                    run.cluster.rewrite_all(&resource, &retiring, Goal::Storage).await?;
+                    // Only a change of spec can have put objects at another version meanwhile.
+                    let now = run.cluster.get(object, Extent::Metadata).await?;
+                    if let Some(now) =
+                        now.filter(|now| (now.uid(), now.generation()) == (live.uid(), live.generation()))
+                    {
+                        let trim = Action::MergeStatus(json!({"status": {"storedVersions": [target]}}));
+                        run.write(object, Write::new(trim, Precondition::of(Some(&now)))).await?;
+                    }
+                    has_begun = true;
+                    continue;
+                }
+                Step::StopServing => {
+                    let stays = |it: &Value| it["served"] == true && !retiring.contains(&it["name"].text());
+                    crd::with_flag(versions, "served", stays)
+                }
+                Step::Drop => {
+                    run.cluster.rewrite_all(&resource, &retiring, Goal::Labels).await?;
+                    run.report.explain(object, format_args!("dropping version {}", retiring.join(", ")));
+                    return self.finish().await;
+                }
+            };
+            let action = Action::Merge(json!({"spec": {"versions": versions}}));
+            run.write(object, Write::new(action, Precondition::of(Some(&live))).replying(Extent::Metadata)).await?;
+        }
+        Ok(())
+    }
+
+    /// Applies the CRD as the plan has it, with every check that any other change gets.
+    async fn finish(&self) -> Result<()> {
+        install_now(self.run, self.on_unsafe, vec![self.definition]).await
+    }
+
+    /// Proves conversion, and that the new storage schema has room for every object. False means: keep.
+    async fn objects_fit(&self, live: &Object) -> Result<bool> {
+        let (report, object) = (&self.run.report, &self.definition.object);
+        let conversion_check::Findings { lost, doubtful } =
+            conversion_check::survey(self.run, self.definition, live, crd::storage(&self.wanted)).await?;
+        safety::described(doubtful, "; see that the webhook carries it over").for_each(|it| report.warn(object, it));
+        let way_on = "; add the field to the new version, convert it in a webhook, or remove it from those objects";
+        let dangers: Vec<_> = safety::described(lost, way_on).collect();
+        if dangers.is_empty() {
+            return Ok(true);
+        }
+        let lead = match self.on_unsafe {
+            OnUnsafe::Refuse => {
+                let finding = |danger| {
+                    Finding::new(
+                        object,
+                        format!("unsafe, so storage is not switched and no object is rewritten: {danger}"),
+                    )
+                };
+                return Err(decision::refusal(dangers.iter().map(finding).collect()));
+            }
+            OnUnsafe::Keep => {
+                report.record(object, Outcome::Kept);
+                "storage is not switched, since that is unsafe"
+            }
+            OnUnsafe::Apply => "unsafe, but migrated as asked",
+        };
+        for danger in dangers {
+            report.warn(object, format_args!("{lead}: {danger}"));
+        }
+        Ok(self.on_unsafe == OnUnsafe::Apply)
+    }
+}

@@ -1,0 +1,11 @@
+//! Installs and upgrades CRDs, and migrates their objects.
+
+mod conversion_check;
+mod decision;
+mod install;
+mod migrate;
+mod safety;
+mod served;
+
+pub use install::{check, install_now};
+pub use migrate::migrate;

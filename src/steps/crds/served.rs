@@ -1,0 +1,62 @@
+//! Waits until CRDs are served, by discovery: one small request covers a whole API group.
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::{
+    cluster::{Extent, RetryPolicy, Status},
+    failure::Result,
+    k8s::{ResourceNames, readiness},
+    plan::Definition,
+    run::Run,
+};
+
+/// Before this, a CRD's conditions may still be about its last spec, and are not worth a whole read.
+const CONDITIONS_AFTER: Duration = Duration::from_secs(1);
+
+struct Group<'a> {
+    name: &'a str,
+    version: &'a str,
+    crds: Vec<&'a Definition>,
+}
+
+impl fmt::Display for Group<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.name, self.version)
+    }
+}
+
+pub async fn wait(run: &Run, definitions: &[&Definition]) -> Result<()> {
+    let mut groups: BTreeMap<(&str, &str), Vec<_>> = BTreeMap::new();
+    for crd in definitions {
+        crd.served
+            .iter()
+            .for_each(|version| groups.entry((&crd.defines.resource.group, version)).or_default().push(*crd));
+    }
+    let groups: Vec<_> = groups.into_iter().map(|((name, version), crds)| Group { name, version, crds }).collect();
+
+    let (cluster, started) = (run.cluster.with(RetryPolicy::Polling), Instant::now());
+    let is_served = async |group: &Group| {
+        let listings = cluster.served(group.name, group.version).await?;
+        let Some(crd) = group.crds.iter().find(|crd| !listings.iter().any(|it| has_names(it, &crd.defines))) else {
+            return Ok(Status::Ready);
+        };
+        let mut cause = String::new();
+        if started.elapsed() > CONDITIONS_AFTER
+            && let Some(live) = cluster.get(&crd.object, Extent::Whole).await?
+        {
+            readiness::name_clash(&crd.object, &live)?;
+            cause = readiness::unmet(&live, "Established").map(|unmet| format!(": {unmet}")).unwrap_or_default();
+        }
+        Ok(Status::pending(format_args!("{} is not served yet{cause}", crd.object)))
+    };
+    cluster.until_ready(&groups, is_served, "look at the CRD's conditions with `kubectl describe`").await
+}
+
+/// Discovery lists only the names that were accepted, so a clash over a short name shows here too.
+fn has_names(served: &ResourceNames, wanted: &ResourceNames) -> bool {
+    served.resource.is(&wanted.resource)
+        && served.resource.kind == wanted.resource.kind
+        && wanted.aliases.iter().all(|alias| served.aliases.contains(alias))
+}

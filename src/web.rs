@@ -1,0 +1,125 @@
+//! One HTTP request to something other than the API server.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use reqwest::{Method, StatusCode, Url, redirect::Policy};
+use rustls::{
+    DigitallySignedStruct, RootCertStore, SignatureScheme,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    crypto,
+    crypto::WebPkiSupportedAlgorithms,
+    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    server::ParsedCertificate,
+};
+
+use crate::failure::root_cause;
+
+const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
+
+pub enum Trust {
+    /// The image's or the machine's roots, if it has any. Plain HTTP works without.
+    System,
+    /// These PEM certificates and no others.
+    Bundle(Vec<u8>),
+}
+
+#[derive(Clone, Copy)]
+pub enum Route {
+    /// By DNS and the proxy variables, following redirects.
+    Environment,
+    /// Straight to this address, whatever the URL's host.
+    To(SocketAddr),
+}
+
+/// The status of the answer, or why there was none.
+pub async fn request(method: Method, url: Url, trust: &Trust, route: Route) -> Result<StatusCode, String> {
+    let certificates = match trust {
+        Trust::Bundle(pem) => CertificateDer::pem_slice_iter(pem).flatten().collect(),
+        Trust::System => system_roots(),
+    };
+    if url.scheme() == "https" && certificates.is_empty() {
+        return Err(match trust {
+            Trust::Bundle(_) => "its CA bundle holds no certificate".into(),
+            Trust::System => "this machine has no CA certificates; name one with `caSecret`".into(),
+        });
+    }
+    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates.iter().cloned());
+    let verifier = Verifier { roots, certificates, algorithms: provider.signature_verification_algorithms };
+    let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let tls = tls.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+
+    let client = reqwest::Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
+    let client = match route {
+        Route::Environment => client,
+        Route::To(address) => {
+            client.no_proxy().redirect(Policy::none()).resolve(url.host_str().unwrap_or_default(), address)
+        }
+    };
+    let client = client.user_agent(crate::USER_AGENT).timeout(ATTEMPT_LIMIT).build();
+    let response = async { client?.request(method, url).send().await }.await;
+    response.map(|response| response.status()).map_err(|error| root_cause(&error.without_url()))
+}
+
+fn system_roots() -> Vec<CertificateDer<'static>> {
+    static ROOTS: std::sync::OnceLock<Vec<CertificateDer>> = std::sync::OnceLock::new();
+    ROOTS.get_or_init(|| rustls_native_certs::load_native_certs().certs).clone()
+}
+
+/// Verifies as rustls does, with one addition that Go, and so the API server, makes: a certificate
+/// that is itself in the bundle needs no chain. rustls refuses one that is marked as a CA.
+#[derive(Debug)]
+struct Verifier {
+    roots: RootCertStore,
+    certificates: Vec<CertificateDer<'static>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        served: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let parsed = ParsedCertificate::try_from(served)?;
+        let is_current = || x509_parser::parse_x509_certificate(served).is_ok_and(|(_, it)| it.validity().is_valid());
+        if !(self.certificates.contains(served) && is_current()) {
+            let algorithms = self.algorithms.all;
+            rustls::client::verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &self.roots,
+                intermediates,
+                now,
+                algorithms,
+            )?;
+        }
+        rustls::client::verify_server_name(&parsed, name)?;
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        served: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(message, served, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        served: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(message, served, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
