@@ -59,6 +59,16 @@ impl Run {
     pub async fn protect(
         &self,
         object: &ObjectRef,
+        live: Option<Object>,
+        protection: Protection,
+    ) -> Result<Option<Object>, ApiError> {
+        self.protect_with(RetryPolicy::UntilDeadline, object, live, protection).await
+    }
+
+    pub async fn protect_with(
+        &self,
+        retry: RetryPolicy,
+        object: &ObjectRef,
         mut live: Option<Object>,
         protection: Protection,
     ) -> Result<Option<Object>, ApiError> {
@@ -69,7 +79,7 @@ impl Run {
             let patch = json!({"metadata": {"annotations": ownership::missing_keeps(Some(read))}});
             let write = Write::new(Action::Merge(patch), Precondition::of(Some(read))).replying(Extent::Metadata);
             if let Attempt::Done(written) =
-                self.write(object, Write { manager: ownership::KEEP_MANAGER, ..write }).await?
+                self.write_with(retry, object, Write { manager: ownership::KEEP_MANAGER, ..write }).await?
             {
                 return Ok(written);
             }

@@ -2,19 +2,24 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use reqwest::{Method, StatusCode, Url, redirect::Policy};
 use rustls::{
-    DigitallySignedStruct, RootCertStore, SignatureScheme,
+    DigitallySignedStruct, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     crypto,
     crypto::WebPkiSupportedAlgorithms,
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
-    server::ParsedCertificate,
 };
 
-use crate::failure::root_cause;
+use crate::{
+    failure::root_cause,
+    pki,
+    pki::{AltName, Cert, Usage},
+};
 
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
+const REJECTED: &str = "invalid peer certificate: ";
 
 pub enum Trust {
     /// The image's or the machine's roots, if it has any. Plain HTTP works without.
@@ -44,9 +49,7 @@ pub async fn request(method: Method, url: Url, trust: &Trust, route: Route) -> R
         });
     }
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates.iter().cloned());
-    let verifier = Verifier { roots, certificates, algorithms: provider.signature_verification_algorithms };
+    let verifier = Verifier { roots: certificates, algorithms: provider.signature_verification_algorithms };
     let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let tls = tls.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
 
@@ -59,7 +62,11 @@ pub async fn request(method: Method, url: Url, trust: &Trust, route: Route) -> R
     };
     let client = client.user_agent(crate::USER_AGENT).timeout(ATTEMPT_LIMIT).build();
     let response = async { client?.request(method, url).send().await }.await;
-    response.map(|response| response.status()).map_err(|error| root_cause(&error.without_url()))
+    // rustls puts "unexpected error" before our own words.
+    let cause = |error: reqwest::Error| {
+        root_cause(&error.without_url()).replace(&format!("unexpected error: {REJECTED}"), REJECTED)
+    };
+    response.map(|response| response.status()).map_err(cause)
 }
 
 fn system_roots() -> Vec<CertificateDer<'static>> {
@@ -67,12 +74,10 @@ fn system_roots() -> Vec<CertificateDer<'static>> {
     ROOTS.get_or_init(|| rustls_native_certs::load_native_certs().certs).clone()
 }
 
-/// Verifies as rustls does, with one addition that Go, and so the API server, makes: a certificate
-/// that is itself in the bundle needs no chain. rustls refuses one that is marked as a CA.
+/// Verifies as the API server would.
 #[derive(Debug)]
 struct Verifier {
-    roots: RootCertStore,
-    certificates: Vec<CertificateDer<'static>>,
+    roots: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
@@ -83,21 +88,14 @@ impl ServerCertVerifier for Verifier {
         intermediates: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         _: &[u8],
-        now: UnixTime,
+        _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let parsed = ParsedCertificate::try_from(served)?;
-        let is_current = || x509_parser::parse_x509_certificate(served).is_ok_and(|(_, it)| it.validity().is_valid());
-        if !(self.certificates.contains(served) && is_current()) {
-            let algorithms = self.algorithms.all;
-            rustls::client::verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &self.roots,
-                intermediates,
-                now,
-                algorithms,
-            )?;
-        }
-        rustls::client::verify_server_name(&parsed, name)?;
+        let chain: Option<Vec<_>> = [served].into_iter().chain(intermediates).map(|der| Cert::from_der(der)).collect();
+        let chain = chain.ok_or(rustls::CertificateError::BadEncoding)?;
+        let roots = self.roots.iter().filter_map(|der| Cert::from_der(der)).collect();
+        let name = name.to_str().parse::<AltName>().map_err(rustls::Error::General)?;
+        pki::verify(&chain, &roots, &[name], &[Usage::ServerAuth], Timestamp::now())
+            .map_err(|rejection| rustls::Error::General(format!("{REJECTED}{rejection}")))?;
         Ok(ServerCertVerified::assertion())
     }
 
@@ -116,7 +114,15 @@ impl ServerCertVerifier for Verifier {
         served: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(message, served, signature, &self.algorithms)
+        // With the whole certificate, rustls would apply its own rules to the extensions again.
+        let (_, parsed) =
+            x509_parser::parse_x509_certificate(served).map_err(|_| rustls::CertificateError::BadEncoding)?;
+        crypto::verify_tls13_signature_with_raw_key(
+            message,
+            &parsed.public_key().raw.into(),
+            signature,
+            &self.algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -8,7 +8,10 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use rustls::{
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::{CertifiedKey, SingleCertAndKey},
+};
 use serde_json::{Value, json};
 
 /// A certificate chain and its key, in PEM.
@@ -30,7 +33,9 @@ fn answer(stream: TcpStream, (chain, key): &Identity) -> Result<(), Error> {
     let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>()?;
     let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
     let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
-    let config = config.with_single_cert(chain, PrivateKeyDer::from_pem_slice(key)?)?;
+    // Not `with_single_cert`, which would refuse the bad certificates that tests serve on purpose.
+    let key = rustls::crypto::aws_lc_rs::sign::any_supported_type(&PrivateKeyDer::from_pem_slice(key)?)?;
+    let config = config.with_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key))));
     let mut tls = BufReader::new(rustls::StreamOwned::new(rustls::ServerConnection::new(Arc::new(config))?, stream));
     let (head, body) = read_message(&mut tls)?;
     let review: Value = serde_json::from_slice(&body).unwrap_or_default();

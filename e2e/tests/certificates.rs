@@ -343,7 +343,7 @@ fn a_ca_that_the_plan_mistakes_for_something_else_is_refused() {
     for (certificate, cause) in [
         ("secret: web, service: a", "but none under tls.crt"),
         ("secret: root, service: a", "it holds a CA and its key"),
-        ("secret: below, isCA: true, issuer: last", "its path length allows no CA"),
+        ("secret: below, isCA: true, issuer: last", "a path length that allows no CA"),
     ] {
         world.hookwright("run --phase post", &format!("certificates: [{{{certificate}}}]")).exits(3).says(cause);
     }

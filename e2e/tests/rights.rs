@@ -147,12 +147,7 @@ fn waits_stages_prune_and_cleanup_use_every_right_that_they_are_given() {
         &format!("service: {{name: hook, namespace: $NS, port: {}}}", webhook.port),
         "Ignore",
     ));
-    world.apply(&format!(
-        "{{apiVersion: v1, kind: Service, metadata: {{name: hook}}, spec: {{ports: [{{port: {0}}}]}}}}\n---\n\
-         {{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {{name: hook, labels: {{kubernetes.io/service-name: hook}}}},
-           addressType: IPv4, ports: [{{port: {0}}}], endpoints: [{{addresses: [10.244.0.1]}}]}}",
-        webhook.port
-    ));
+    webhook.behind_service(&world, "hook");
     let inject = "inject: [validatingwebhookconfiguration/$NS, mutatingwebhookconfiguration/$NS]";
     world
         .hookwright(

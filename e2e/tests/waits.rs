@@ -195,6 +195,6 @@ fn a_self_signed_server_certificate_is_proven_only_for_its_own_name() {
             "Fail",
         ));
         let run = world.hookwright("wait validatingwebhookconfiguration/$NS --timeout 4s", "").exits(code);
-        assert_eq!(run.stderr.contains("not valid for name"), code == 4, "{}", run.stderr);
+        assert_eq!(run.stderr.contains("not valid for the name"), code == 4, "{}", run.stderr);
     }
 }

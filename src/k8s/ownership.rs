@@ -19,6 +19,9 @@ const OWN_KEEP: &str = "hookwright/keep";
 /// On each object that a named plan's stages applied: the namespace and name of that plan's inventory.
 pub const INVENTORY: &str = "hookwright/inventory";
 
+/// On an inject target: which plan needs which of the CAs in its bundle.
+pub const INJECTED: &str = "hookwright/injected";
+
 /// When an object gets the keep annotations.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Protection {

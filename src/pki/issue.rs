@@ -4,22 +4,24 @@ use std::{error::Error, time::Duration};
 
 use jiff::Timestamp;
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
-    KeyUsagePurpose, SanType,
+    BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyIdMethod, KeyUsagePurpose, SanType,
+    SigningKey,
 };
 use time::OffsetDateTime;
 
 use super::{
+    bundle::Bundle,
     key::PrivateKey,
     pair::Pair,
     profile::{AltName, KeyType, Profile, Usage},
-    x509::{Bundle, Cert},
+    x509::Cert,
 };
 
 /// So that a verifier whose clock is behind ours accepts a new certificate.
 pub const BACKDATE: Duration = Duration::from_mins(5);
 /// X.509's limit for a common name.
 const MAX_COMMON_NAME: usize = 64;
+const MALFORMED: &str = "the draft of the new certificate has an unexpected form";
 
 pub fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
@@ -43,10 +45,8 @@ pub fn issue(
     params.not_before = time(now.checked_sub(BACKDATE)?)?;
     params.not_after = time(end_of(profile, issuer.map(Pair::end), now))?;
     params.serial_number = Some(serial()?.to_vec().into());
-    params.distinguished_name = DistinguishedName::new();
-    params.distinguished_name.push(DnType::CommonName, common_name(profile, fallback_name));
     params.is_ca = if profile.is_ca { IsCa::Ca(BasicConstraints::Unconstrained) } else { IsCa::ExplicitNoCa };
-    params.use_authority_key_identifier_extension = true;
+    params.use_authority_key_identifier_extension = issuer.is_none_or(|issuer| issuer.cert.key_id.is_some());
     for name in &profile.names {
         params.subject_alt_names.push(match name {
             AltName::Dns(name) => SanType::DnsName(name.as_str().try_into()?),
@@ -56,17 +56,42 @@ pub fn issue(
     }
     set_usages(&mut params, profile, key.kind);
 
-    let signed = match issuer {
-        None => params.self_signed(key.pair())?,
-        Some(issuer) => params
-            .signed_by(key.pair(), &Issuer::from_ca_cert_der(&issuer.cert.der.as_slice().into(), issuer.key.pair())?)?,
+    let subject = profile.subject.to_der(&common_name(profile, fallback_name));
+    let der = if let Some(issuer) = issuer {
+        let mut issuer_params = CertificateParams::default();
+        issuer_params.key_identifier_method = KeyIdMethod::PreSpecified(issuer.cert.key_id.clone().unwrap_or_default());
+        let draft = params.signed_by(key.pair(), &Issuer::new(issuer_params, issuer.key.pair()))?;
+        with_names(draft.der(), &issuer.cert.subject_der, &subject, &issuer.key)?
+    } else {
+        with_names(params.self_signed(key.pair())?.der(), &subject, &subject, &key)?
     };
-    let cert = Cert::from_der(signed.der()).ok_or("the new certificate cannot be read back")?;
+    let cert = Cert::from_der(&der).ok_or("the new certificate cannot be read back")?;
     if !cert.is_issued_by(issuer.map_or(&cert, |issuer| &issuer.cert)) {
-        return Err("the issuer's subject has a form that cannot be reproduced, such as a repeated attribute".into());
+        return Err("the new certificate's signature does not verify".into());
     }
     let above = issuer.map(Pair::chain).unwrap_or_default();
     Ok(Pair { cert, intermediates: Bundle::from_iter(above).only(|cert| !cert.is_self_signed()), key })
+}
+
+/// The draft with these issuer and subject names, byte for byte, signed anew.
+///
+/// rcgen keeps a name as a map, which cannot hold `DC=corp, DC=example` or two organizations.
+fn with_names(draft: &[u8], issuer: &[u8], subject: &[u8], key: &PrivateKey) -> Result<Vec<u8>, Box<dyn Error>> {
+    #[expect(clippy::redundant_closure_for_method_calls, reason = "the method's path is not general over lifetimes")]
+    let fields = |der: &[u8]| {
+        yasna::parse_der(der, |it| it.collect_sequence_of(|field| field.read_der())).map_err(|_| MALFORMED)
+    };
+    let sequence = |fields: &[&[u8]]| {
+        yasna::construct_der(|it| it.write_sequence(|it| fields.iter().for_each(|field| it.next().write_der(field))))
+    };
+    let [content, algorithm, _] = &fields(draft)?[..] else { return Err(MALFORMED.into()) };
+    let [version, serial, inner_algorithm, _, validity, _, public_key, extensions] = &fields(content)?[..] else {
+        return Err(MALFORMED.into());
+    };
+    let content = sequence(&[version, serial, inner_algorithm, issuer, validity, subject, public_key, extensions]);
+    let signature = key.pair().sign(&content)?;
+    let signature = yasna::construct_der(|it| it.write_bitvec_bytes(&signature, signature.len() * 8));
+    Ok(sequence(&[&content, algorithm, &signature]))
 }
 
 /// Positive, of a fixed length, and with 126 random bits.

@@ -1,12 +1,20 @@
 //! Keys, certificates and chains. Nothing here knows of Kubernetes.
 
+mod bundle;
+mod chain;
+mod constraints;
 mod issue;
 mod key;
 mod pair;
 mod profile;
+mod subject;
 mod x509;
 
+pub use bundle::Bundle;
+pub use chain::{Rejection, check_issuer, verify};
 pub use issue::{BACKDATE, end_of, issue, later};
+pub use key::PrivateKey;
 pub use pair::{Defect, Pair};
 pub use profile::{AltName, Encoding, KeyType, Profile, Usage};
-pub use x509::{Bundle, Cert, fingerprint};
+pub use subject::{Attribute, Subject};
+pub use x509::{Cert, fingerprint};

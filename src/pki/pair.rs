@@ -2,10 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{
-    key::PrivateKey,
-    x509::{Bundle, Cert},
-};
+use super::{bundle::Bundle, key::PrivateKey, x509::Cert};
 
 /// A certificate with the key that matches it.
 #[derive(Clone, Debug)]
@@ -38,6 +35,12 @@ impl Pair {
     /// As a server sends it, leaf first.
     pub fn chain(&self) -> Vec<Cert> {
         [&self.cert].into_iter().chain(self.intermediates.iter()).cloned().collect()
+    }
+
+    /// Its chain and then its root, if `roots` has that.
+    pub fn chain_to(&self, roots: &Bundle) -> Vec<Cert> {
+        let chain = self.chain();
+        Bundle::from_iter(chain.clone()).and(roots.anchor_of(&chain).cloned().as_slice()).to_vec()
     }
 
     /// When the first certificate of the chain expires.

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, fmt, net::IpAddr, str::FromStr};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::subject::Subject;
 use crate::duration::GoDuration;
 
 /// A hook runs only on an upgrade, and so cannot be relied on to renew.
@@ -15,6 +16,7 @@ const DEFAULT_DURATION: GoDuration = GoDuration::seconds(3_650 * 86_400);
 pub struct Profile {
     pub is_ca: bool,
     pub common_name: Option<String>,
+    pub subject: Subject,
     pub names: BTreeSet<AltName>,
     /// Those of `names` that `service` adds and an API server never asks for.
     pub spare_names: BTreeSet<AltName>,
@@ -29,6 +31,14 @@ impl Profile {
     pub fn duration(&self) -> GoDuration {
         self.duration.unwrap_or(DEFAULT_DURATION)
     }
+
+    /// What it is issued for, and so what every CA above it must allow.
+    pub fn extended_usages(&self) -> Vec<Usage> {
+        if self.usages.is_empty() && !self.is_ca {
+            return vec![Usage::ServerAuth];
+        }
+        Usage::EXTENDED.into_iter().filter(|usage| self.usages.contains(usage)).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +50,16 @@ pub enum AltName {
 }
 
 impl AltName {
+    /// A wildcard stands for exactly one label, and only the first.
+    pub fn covers(&self, wanted: &Self) -> bool {
+        match (self, wanted) {
+            (Self::Dns(own), Self::Dns(wanted)) if own.starts_with("*.") => {
+                own.split_once('.').map(|it| it.1) == wanted.split_once('.').map(|it| it.1)
+            }
+            _ => self == wanted,
+        }
+    }
+
     pub fn dns(text: &str) -> Result<Self, String> {
         let name = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
         let is_label = |label: &str| {
@@ -96,6 +116,10 @@ pub enum Usage {
     ClientAuth,
     #[serde(rename = "code signing")]
     CodeSigning,
+}
+
+impl Usage {
+    pub const EXTENDED: [Self; 3] = [Self::ServerAuth, Self::ClientAuth, Self::CodeSigning];
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

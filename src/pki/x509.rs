@@ -1,20 +1,30 @@
-//! Certificates as read: the facts that decisions need, and sets of them.
+//! Certificates as read: the facts that decisions need.
 
 use std::{cell::RefCell, collections::BTreeSet, fmt, net::IpAddr, rc::Rc};
 
 use aws_lc_rs::signature;
 use jiff::Timestamp;
-use rustls::pki_types::{CertificateDer, pem::PemObject};
-use x509_parser::{certificate::X509Certificate, extensions::GeneralName, parse_x509_certificate};
+use x509_parser::{
+    certificate::X509Certificate,
+    extensions::{GeneralName, ParsedExtension, X509Extension},
+    parse_x509_certificate,
+    x509::X509Version,
+};
 
 use super::{
-    key::{PrivateKey, armour},
+    constraints::Constraints,
+    key::PrivateKey,
     profile::{AltName, Usage},
+    subject::Subject,
 };
+
+/// RSA with MD5, and RSA and ECDSA with SHA-1.
+const WEAK_SIGNATURES: [&str; 3] = ["1.2.840.113549.1.1.4", "1.2.840.113549.1.1.5", "1.2.840.10045.4.1"];
 
 #[derive(Clone)]
 pub struct Cert(Rc<Facts>);
 
+#[allow(clippy::struct_excessive_bools, reason = "each is a separate fact")]
 pub struct Facts {
     pub der: Vec<u8>,
     pub fingerprint: String,
@@ -27,7 +37,17 @@ pub struct Facts {
     pub common_name: Option<String>,
     pub names: BTreeSet<AltName>,
     pub usages: BTreeSet<Usage>,
-    subject: Vec<u8>,
+    pub subject: Subject,
+    /// Version 1 has no extensions, and so cannot say that it is a CA.
+    pub is_version_1: bool,
+    /// Whether it says that it is for signing certificates, and does not say that it is for a server.
+    pub is_only_a_ca: bool,
+    pub is_weakly_signed: bool,
+    /// A critical extension that Go does not know, or cannot fully apply.
+    pub unknown_critical: Option<String>,
+    pub constraints: Constraints,
+    pub key_id: Option<Vec<u8>>,
+    pub subject_der: Vec<u8>,
     issuer: Vec<u8>,
     public_key: Vec<u8>,
     /// The fingerprint of an issuer whose signature has been verified.
@@ -49,7 +69,28 @@ impl Cert {
             common_name: common_name.map(Into::into),
             names: names(&x509),
             usages,
-            subject: x509.subject().as_raw().into(),
+            subject: Subject::read(x509.subject()),
+            is_version_1: x509.version() == X509Version::V1,
+            is_only_a_ca: x509.is_ca()
+                && x509.key_usage().is_ok_and(|it| it.is_some_and(|it| it.value.key_cert_sign()))
+                && !x509.extended_key_usage().is_ok_and(|it| it.is_some_and(|it| it.value.server_auth)),
+            is_weakly_signed: WEAK_SIGNATURES.contains(&&*x509.signature_algorithm.algorithm.to_id_string()),
+            unknown_critical: x509
+                .extensions()
+                .iter()
+                .find(|it| it.critical && !is_known_to_go(it))
+                .map(|it| it.oid.to_id_string()),
+            constraints: x509
+                .name_constraints()
+                .ok()
+                .flatten()
+                .map(|it| Constraints::read(it.value))
+                .unwrap_or_default(),
+            key_id: x509.extensions().iter().find_map(|it| match it.parsed_extension() {
+                ParsedExtension::SubjectKeyIdentifier(id) => Some(id.0.to_vec()),
+                _ => None,
+            }),
+            subject_der: x509.subject().as_raw().into(),
             issuer: x509.issuer().as_raw().into(),
             public_key: x509.public_key().subject_public_key.data.to_vec(),
             verified_by: RefCell::default(),
@@ -65,7 +106,7 @@ impl Cert {
                 (parse_x509_certificate(&self.der).ok()?.1, parse_x509_certificate(&issuer.der).ok()?.1);
             own.verify_signature(Some(issuer.public_key())).ok().or_else(|| verify_wide_ecdsa(&own, &issuer))
         };
-        let is_verified = self.issuer == issuer.subject && verify().is_some();
+        let is_verified = self.issuer == issuer.subject_der && verify().is_some();
         if is_verified {
             self.verified_by.replace(Some(issuer.fingerprint.clone()));
         }
@@ -74,6 +115,11 @@ impl Cert {
 
     pub fn is_self_signed(&self) -> bool {
         self.is_issued_by(self)
+    }
+
+    /// Whether a client that dials `wanted` accepts it. As in Go, the common name does not count.
+    pub fn covers(&self, wanted: &AltName) -> bool {
+        self.names.iter().any(|name| name.covers(wanted))
     }
 
     pub fn matches(&self, key: &PrivateKey) -> bool {
@@ -116,6 +162,22 @@ fn verify_wide_ecdsa(own: &X509Certificate, issuer: &X509Certificate) -> Option<
     })
 }
 
+fn is_known_to_go(extension: &X509Extension) -> bool {
+    match extension.parsed_extension() {
+        ParsedExtension::NameConstraints(constraints) => Constraints::are_all_known(constraints),
+        ParsedExtension::BasicConstraints(_)
+        | ParsedExtension::KeyUsage(_)
+        | ParsedExtension::ExtendedKeyUsage(_)
+        | ParsedExtension::SubjectAlternativeName(_)
+        | ParsedExtension::CRLDistributionPoints(_)
+        | ParsedExtension::CertificatePolicies(_)
+        | ParsedExtension::PolicyMappings(_)
+        | ParsedExtension::PolicyConstraints(_)
+        | ParsedExtension::InhibitAnyPolicy(_) => true,
+        _ => false,
+    }
+}
+
 fn names(x509: &X509Certificate) -> BTreeSet<AltName> {
     let name = |name: &GeneralName| match *name {
         GeneralName::DNSName(name) => Some(AltName::Dns(name.trim_end_matches('.').to_ascii_lowercase())),
@@ -145,74 +207,6 @@ fn usages(x509: &X509Certificate) -> BTreeSet<Usage> {
         (Usage::CodeSigning, extended.is_none_or(|it| it.code_signing)),
     ];
     allowed.into_iter().filter(|(_, is_allowed)| *is_allowed).map(|(usage, _)| usage).collect()
-}
-
-/// Certificates in order, each once.
-#[derive(Clone, Debug, Default)]
-pub struct Bundle(Vec<Cert>);
-
-impl Bundle {
-    /// Like Go, passes over whatever is not a certificate.
-    pub fn from_pem(pem: &[u8]) -> Self {
-        CertificateDer::pem_slice_iter(pem).flatten().filter_map(|der| Cert::from_der(&der)).collect()
-    }
-
-    pub fn to_pem(&self) -> Vec<u8> {
-        self.iter().flat_map(|cert| armour("CERTIFICATE", &cert.der).as_bytes().to_vec()).collect()
-    }
-
-    pub fn and(&self, more: &[Cert]) -> Self {
-        self.iter().chain(more).cloned().collect()
-    }
-
-    pub fn only(&self, keep: impl Fn(&Cert) -> bool) -> Self {
-        self.iter().filter(|cert| keep(cert)).cloned().collect()
-    }
-
-    pub fn covers(&self, other: &Self) -> bool {
-        other.iter().all(|cert| self.contains(cert))
-    }
-
-    /// Order makes no difference to trust.
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.covers(other) && other.covers(self)
-    }
-
-    /// The same certificates, with the anchor of `chain` first.
-    ///
-    /// cert-manager's CA Issuer appends only the first certificate of `ca.crt` to its chain, and signs
-    /// nothing if that one does not fit.
-    pub fn anchor_first(&self, chain: &[Cert]) -> Self {
-        self.anchor_of(chain).into_iter().chain(self.iter()).cloned().collect()
-    }
-
-    /// The member of this bundle that a served chain, leaf first, verifies against.
-    pub fn anchor_of(&self, chain: &[Cert]) -> Option<&Cert> {
-        let linked = 1 + chain.windows(2).take_while(|pair| pair[1].is_ca && pair[0].is_issued_by(&pair[1])).count();
-        let verifies =
-            |cert: &Cert| self.iter().find(|anchor| *anchor == cert || anchor.is_ca && cert.is_issued_by(anchor));
-        chain.iter().take(linked).rev().find_map(verifies)
-    }
-}
-
-impl FromIterator<Cert> for Bundle {
-    fn from_iter<I: IntoIterator<Item = Cert>>(certs: I) -> Self {
-        let mut bundle = Vec::new();
-        for cert in certs {
-            if !bundle.contains(&cert) {
-                bundle.push(cert);
-            }
-        }
-        Self(bundle)
-    }
-}
-
-impl std::ops::Deref for Bundle {
-    type Target = [Cert];
-
-    fn deref(&self) -> &[Cert] {
-        &self.0
-    }
 }
 
 /// The first 128 bits of SHA-256 in hex: enough to tell contents apart, short enough for an annotation.

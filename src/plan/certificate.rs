@@ -1,5 +1,10 @@
 //! What a plan asks of one certificate.
 
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
 use crate::{
     duration::GoDuration,
     k8s::{DataKey, ObjectRef},
@@ -24,15 +29,16 @@ impl Certificate {
     pub fn managed(&self) -> Option<&Managed> {
         match &self.role {
             Role::Managed(managed) => Some(managed),
-            Role::External | Role::Borrowed => None,
+            Role::External { .. } | Role::Borrowed => None,
         }
     }
 
     /// The index of its issuer among the plan's certificates.
     pub fn issuer(&self) -> Option<usize> {
-        match self.managed()?.signer {
-            Signer::Issuer(index) => Some(index),
-            Signer::Itself | Signer::Throwaway => None,
+        match self.role {
+            Role::Managed(Managed { signer: Signer::Issuer(index), .. }) => Some(index),
+            Role::External { issuer } => issuer,
+            Role::Managed(_) | Role::Borrowed => None,
         }
     }
 }
@@ -40,13 +46,15 @@ impl Certificate {
 #[derive(Clone, Debug)]
 pub enum Role {
     Managed(Managed),
-    /// Something else writes it, perhaps not yet.
-    External,
+    /// Something else writes it, perhaps not yet. That may be under one of the plan's CAs.
+    External {
+        issuer: Option<usize>,
+    },
     /// An issuer that the plan uses but does not list. It must already be there.
     Borrowed,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Managed {
     pub signer: Signer,
     pub creation: Creation,
@@ -54,19 +62,44 @@ pub struct Managed {
     pub rotation: Option<String>,
     /// How long a new CA must have been published before it is used. The default depends on the targets.
     pub settle: Option<GoDuration>,
+    pub rotate_until: RotateUntil,
     pub restart: Vec<ObjectRef>,
+    pub template: SecretTemplate,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// How far a rotation may go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RotateUntil {
+    /// The new CA is trusted everywhere, and nothing uses it yet.
+    Published,
+    /// The certificates have moved to it, and the old one is still trusted.
+    Switched,
+    /// The old CA is dropped after `grace`.
+    #[default]
+    Done,
+}
+
+/// Labels and annotations for the Secret.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SecretTemplate {
+    pub labels: BTreeMap<String, Option<String>>,
+    pub annotations: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Signer {
+    #[default]
     Itself,
     Issuer(usize),
     /// A CA made for one signature, whose key is then dropped, as kube-webhook-certgen does.
     Throwaway,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Creation {
+    #[default]
     Always,
     /// `SECRET-ca`, for a leaf with no issuer. An adopted leaf does without it until its first reissue.
     OnDemand,

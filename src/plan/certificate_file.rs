@@ -1,4 +1,4 @@
-//! `certificates` as it is written, and the checks that make [`Certificate`]s of it.
+//! `certificates` as it is written, and the checks that make a [`Certificate`] of each entry.
 
 use std::{collections::BTreeSet, net::IpAddr};
 
@@ -6,16 +6,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    certificate::{Certificate, Creation, DEFAULT_GRACE, Injection, Managed, Role, SecretKeys, Signer},
+    certificate::{
+        Certificate, Creation, DEFAULT_GRACE, Injection, Managed, Role, RotateUntil, SecretKeys, SecretTemplate, Signer,
+    },
     scope::Scope,
     syntax::{List, MainKey, Shorthand, Text},
 };
 use crate::{
     duration::GoDuration,
-    failure::{Result, joined},
+    failure::Result,
     input::Place,
     k8s::{DataKey, Namespace, ObjectRef, Subdomain, kinds},
-    pki::{AltName, Encoding, KeyType, Profile, Usage},
+    pki::{AltName, Attribute, Encoding, KeyType, Profile, Subject, Usage},
     spire,
 };
 
@@ -27,7 +29,7 @@ pub struct CertificateEntry {
     namespace: Option<Namespace>,
     #[serde(rename = "isCA")]
     is_ca: bool,
-    /// A CA Secret, in this plan or already there. A leaf with none gets SECRET-ca.
+    /// A CA Secret, in this plan or already there. A leaf with none gets SECRET-ca. An external one may name a CA of the plan.
     issuer: Option<Subdomain>,
     /// A Service in the certificate's namespace, for its four in-cluster names.
     service: Option<Subdomain>,
@@ -35,6 +37,7 @@ pub struct CertificateEntry {
     ip_addresses: List<IpAddr>,
     uris: List<String>,
     common_name: Option<String>,
+    subject: SubjectEntry,
     usages: List<Usage>,
     /// The lifetime. Default: 10 years.
     #[schemars(extend("pattern" = GoDuration::PATTERN))]
@@ -47,6 +50,9 @@ pub struct CertificateEntry {
     /// The type of a new Secret.
     #[serde(rename = "type")]
     secret_type: Option<String>,
+    secret_template: SecretTemplate,
+    /// A rotation goes no further than this. For readers that load their roots only at start.
+    rotate_until: RotateUntil,
     /// Any new value forces one reissue.
     rotation: Option<Text<String>>,
     /// How long a new CA is published before it is used. Default: 5s, or 2m if pods mount it.
@@ -63,6 +69,20 @@ pub struct CertificateEntry {
     inject: List<Shorthand<TargetEntry>>,
     /// Workloads to roll when the certificate changes.
     restart: List<Shorthand<TargetEntry>>,
+}
+
+/// In cert-manager's words.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct SubjectEntry {
+    organizations: List<String>,
+    organizational_units: List<String>,
+    countries: List<String>,
+    provinces: List<String>,
+    localities: List<String>,
+    street_addresses: List<String>,
+    postal_codes: List<Text<String>>,
+    serial_number: Option<Text<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -111,63 +131,14 @@ impl MainKey for TargetEntry {
 }
 
 /// A certificate whose issuer is still a name.
-struct Draft<'a> {
-    certificate: Certificate,
-    issuer: Option<Subdomain>,
-    place: Place<'a>,
-}
-
-/// The certificates, with the issuers that they imply, each after its issuer.
-pub fn resolve<'a>(
-    entries: List<CertificateEntry>,
-    scope: &Scope,
-    place: Place<'a>,
-) -> Result<Vec<(Certificate, Place<'a>)>> {
-    let mut drafts: Vec<Draft> = Vec::new();
-    for (entry, place) in entries.placed(place) {
-        let draft = Draft::new(entry, scope, place)?;
-        let secret = &draft.certificate.secret;
-        if drafts.iter().any(|other| other.certificate.secret == *secret) {
-            return Err(draft.place.fail(format!("{secret} is in the plan twice"), "remove or rename one of the two"));
-        }
-        drafts.push(draft);
-    }
-    let mut ordered = Vec::new();
-    for draft in &drafts {
-        add(draft, &drafts, &mut Vec::new(), &mut ordered)?;
-    }
-    Ok(ordered)
-}
-
-/// Adds `draft` to `ordered`, after its issuers, and returns its index. `below` is the chain that led here.
-fn add<'a>(
-    draft: &Draft<'a>,
-    drafts: &[Draft<'a>],
-    below: &mut Vec<ObjectRef>,
-    ordered: &mut Vec<(Certificate, Place<'a>)>,
-) -> Result<usize> {
-    let secret = &draft.certificate.secret;
-    if let Some(index) = ordered.iter().position(|(added, _)| added.secret == *secret) {
-        return Ok(index);
-    }
-    let is_cycle = below.contains(secret);
-    below.push(secret.clone());
-    if is_cycle {
-        let cause = format!("issuer cycle: {}", joined(below.iter().map(|secret| &secret.name), " is issued by "));
-        return Err(draft.place.key("issuer").fail(cause, "leave `issuer` out of the root CA"));
-    }
-    let mut certificate = draft.certificate.clone();
-    if let Role::Managed(managed) = &mut certificate.role
-        && (draft.issuer.is_some() || !certificate.profile.is_ca)
-    {
-        managed.signer = Signer::Issuer(add(&draft.issuer_among(drafts, managed)?, drafts, below, ordered)?);
-    }
-    ordered.push((certificate, draft.place.clone()));
-    Ok(ordered.len() - 1)
+pub struct Draft<'a> {
+    pub certificate: Certificate,
+    pub issuer: Option<Subdomain>,
+    pub place: Place<'a>,
 }
 
 impl<'a> Draft<'a> {
-    fn new(mut entry: CertificateEntry, scope: &Scope, place: Place<'a>) -> Result<Self> {
+    pub fn new(mut entry: CertificateEntry, scope: &Scope, place: Place<'a>) -> Result<Self> {
         let name = entry.secret.take().ok_or_else(|| place.fail("missing key `secret`", "name the Secret"))?;
         let scope = Scope { namespace: entry.namespace.take().unwrap_or(scope.namespace.clone()), kinds: Vec::new() };
         let defaults = SecretKeys::default();
@@ -187,15 +158,21 @@ impl<'a> Draft<'a> {
         }
         let role = if entry.external {
             let writes = [
-                ("issuer", entry.issuer.is_some()),
+                ("rotateUntil", entry.rotate_until != RotateUntil::Done),
+                ("secretTemplate", entry.secret_template.labels.len() + entry.secret_template.annotations.len() > 0),
                 ("rotation", entry.rotation.is_some()),
                 ("restart", !entry.restart.is_empty()),
             ];
             for (key, _) in writes.iter().filter(|(_, given)| *given) {
                 place.key(key).warn(format!("`{key}` has no effect on an external Secret"));
             }
-            Role::External
+            Role::External { issuer: None }
         } else {
+            if let Some(key) = entry.secret_template.annotations.keys().find(|key| key.starts_with("hookwright/")) {
+                return Err(place
+                    .key("secretTemplate")
+                    .fail(format!("the annotation {key} is hookwright's own"), "remove it"));
+            }
             let restart = entry.restart.placed(place.key("restart"));
             Role::Managed(Managed {
                 signer: Signer::Itself,
@@ -203,6 +180,8 @@ impl<'a> Draft<'a> {
                 secret_type,
                 rotation: entry.rotation.map(|text| text.0),
                 settle: entry.settle.map(|text| text.0),
+                rotate_until: entry.rotate_until,
+                template: entry.secret_template,
                 restart: restart.map(|(entry, place)| workload(entry.0, &scope, &place)).collect::<Result<_>>()?,
             })
         };
@@ -216,61 +195,6 @@ impl<'a> Draft<'a> {
             role,
         };
         Ok(Self { certificate, issuer: entry.issuer, place })
-    }
-
-    /// Its issuer: the plan's Secret of that name (in its own namespace first), or else an implied one.
-    fn issuer_among(&self, drafts: &[Self], managed: &Managed) -> Result<Self> {
-        let (secret, place) = (&self.certificate.secret, self.place.key("issuer"));
-        let implied = || format!("{}-ca", secret.name).parse::<Subdomain>();
-        let name = self.issuer.clone().map_or_else(implied, Ok);
-        let name = name.map_err(|_| place.fail("the name is too long to add `-ca` to", "name an `issuer`"))?;
-        let beside = ObjectRef { name: name.into(), ..secret.clone() };
-
-        let mut listed: Vec<_> = drafts.iter().filter(|draft| draft.certificate.secret == beside).collect();
-        if listed.is_empty() && self.issuer.is_some() {
-            listed.extend(drafts.iter().filter(|draft| draft.certificate.secret.name == beside.name));
-        }
-        match listed[..] {
-            [] => {}
-            [issuer] if issuer.certificate.profile.is_ca || issuer.certificate.managed().is_none() => {
-                let Self { certificate, issuer, place } = issuer;
-                return Ok(Self { certificate: certificate.clone(), issuer: issuer.clone(), place: place.clone() });
-            }
-            [_] => return Err(place.fail(format!("the issuer {} is not a CA", beside.name), "give it `isCA: true`")),
-            _ => return Err(place.fail(format!("several namespaces have a {}", beside.name), "rename one of them")),
-        }
-
-        let is_implied = |other: &Self| {
-            let leaf = &other.certificate;
-            other.issuer.is_none()
-                && !leaf.profile.is_ca
-                && leaf.managed().is_some()
-                && leaf.secret.namespace == beside.namespace
-                && beside.name.strip_suffix("-ca") == Some(&leaf.secret.name)
-        };
-        let role = if drafts.iter().any(is_implied) {
-            Role::Managed(Managed {
-                signer: Signer::Itself,
-                creation: Creation::OnDemand,
-                secret_type: SecretKeys::default().secret_type().into(),
-                rotation: None,
-                settle: managed.settle,
-                restart: Vec::new(),
-            })
-        } else {
-            Role::Borrowed
-        };
-        let leaf = &self.certificate.profile;
-        let profile = Profile {
-            is_ca: true,
-            // A leaf is cut short at its issuer's end.
-            duration: leaf.duration.filter(|duration| *duration > Profile::default().duration()),
-            key_type: leaf.key_type.filter(|_| self.issuer.is_none()),
-            ..Profile::default()
-        };
-        let (keys, grace) = (SecretKeys::default(), self.certificate.grace);
-        let certificate = Certificate { secret: beside, keys, profile, role, inject: Vec::new(), grace };
-        Ok(Self { certificate, issuer: None, place })
     }
 }
 
@@ -296,6 +220,7 @@ fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -
     let profile = Profile {
         is_ca: entry.is_ca,
         common_name: entry.common_name.take(),
+        subject: subject(std::mem::take(&mut entry.subject), &place.key("subject"))?,
         spare_names: &spare_names - &names,
         names: &names | &spare_names,
         usages: std::mem::take(&mut entry.usages).values().collect(),
@@ -318,6 +243,27 @@ fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -
         fail("renewBefore", "every run would renew the certificate", "make `renewBefore` shorter than `duration`")
     } else {
         Ok(profile)
+    }
+}
+
+fn subject(entry: SubjectEntry, place: &Place) -> Result<Subject> {
+    let lists: [(Attribute, Vec<String>); 8] = [
+        (Attribute::Organization, entry.organizations.values().collect()),
+        (Attribute::OrganizationalUnit, entry.organizational_units.values().collect()),
+        (Attribute::Country, entry.countries.values().collect()),
+        (Attribute::Province, entry.provinces.values().collect()),
+        (Attribute::Locality, entry.localities.values().collect()),
+        (Attribute::StreetAddress, entry.street_addresses.values().collect()),
+        (Attribute::PostalCode, entry.postal_codes.values().map(|text| text.0).collect()),
+        (Attribute::SerialNumber, entry.serial_number.into_iter().map(|text| text.0).collect()),
+    ];
+    let values: BTreeSet<_> =
+        lists.into_iter().flat_map(|(attribute, list)| list.into_iter().map(move |it| (attribute, it))).collect();
+    match values.iter().find(|(attribute, value)| !attribute.allows(value)) {
+        Some((attribute, value)) => {
+            Err(place.fail(format!("`{value}` cannot be a {attribute:?}"), "use ASCII letters and digits"))
+        }
+        None => Ok(Subject(values)),
     }
 }
 

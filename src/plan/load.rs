@@ -10,13 +10,13 @@ use serde_json::Value;
 
 use super::{
     body::each_object,
-    certificate::Certificate,
-    certificate_file,
+    certificate::{Certificate, Injection},
     certificate_file::CertificateEntry,
     crds,
     crds::{CrdSettings, OnUnsafe},
     definition::Definition,
     footprint::{Footprint, INVENTORY_SUFFIX, Sources},
+    issuers,
     loader::Loader,
     manifest::Manifest,
     namespaces,
@@ -89,9 +89,12 @@ impl Plan {
         self.stages.iter().flat_map(|stage| &stage.apply)
     }
 
+    pub fn targets(&self) -> impl Iterator<Item = &Injection> {
+        self.certificates.iter().flat_map(|certificate| &certificate.inject)
+    }
+
     pub fn deferred_targets(&self) -> impl Iterator<Item = &ObjectRef> {
-        let targets = self.certificates.iter().flat_map(|certificate| &certificate.inject);
-        targets.filter(|target| target.is_deferred).map(|target| &target.object)
+        self.targets().filter(|target| target.is_deferred).map(|target| &target.object)
     }
 }
 
@@ -138,7 +141,7 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
     };
     let inventory = file.name.as_ref().map(|name| inventory(name, &scope, &place.key("name"))).transpose()?;
     let namespaces = namespaces::check(&loader, file.create_namespaces, place.key("createNamespaces"))?;
-    let certificates = certificate_file::resolve(file.certificates, &scope, place.key("certificates"))?;
+    let certificates = issuers::resolve(file.certificates, &scope, place.key("certificates"))?;
     for (certificate, place) in &certificates {
         if certificate.managed().is_some() {
             loader.claim(&certificate.secret, place)?;

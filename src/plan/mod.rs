@@ -6,6 +6,7 @@ mod certificate_file;
 mod crds;
 mod definition;
 pub mod footprint;
+mod issuers;
 mod load;
 mod loader;
 mod manifest;

@@ -1,15 +1,18 @@
 //! Keeps Helm, Argo CD and Flux from deleting what has moved from a chart's templates into the plan.
 //!
-//! A release deletes what has left it before `post` runs, so this is the first thing that `pre` does.
+//! A release deletes what has left it before `post` runs, so `pre` does this.
 
 use std::collections::BTreeMap;
 
 use crate::{
-    cluster::Extent,
+    cluster::{ApiError, Extent, Fault, RetryPolicy},
     concurrency::{AT_ONCE, each},
     failure::Result,
     k8s::{KindQuery, Object, ObjectRef, Reference, Resource, kinds},
-    plan::Plan,
+    plan::{
+        Plan,
+        footprint::{Verb, row::Needs},
+    },
     run::Run,
 };
 
@@ -18,15 +21,29 @@ pub async fn all(run: &Run, plan: &Plan) -> Result<BTreeMap<ObjectRef, Option<Ob
     run.progress().enter("protect");
     let mut objects = Vec::new();
     let mut kinds = BTreeMap::new();
-    for (reference, protection) in plan.footprint.protected() {
-        objects.extend(as_served(run, reference, &mut kinds).await?.map(|object| (object, protection)));
+    for (reference, needs) in plan.footprint.protected() {
+        objects.extend(as_served(run, reference, &mut kinds).await?.map(|object| (object, needs)));
     }
-    let seen = each(objects, AT_ONCE, async |(object, protection)| {
+    let seen = each(objects, AT_ONCE, async |(object, needs)| {
         let live = run.cluster.get(&object, Extent::Metadata).await?;
-        let live = run.protect(&object, live, protection).await?;
+        let live = one(run, &object, live, needs).await?;
         Ok(object.resource.is(&kinds::CRD).then_some((object, live)))
     });
     Ok(seen.await?.into_iter().flatten().collect())
+}
+
+async fn one(run: &Run, object: &ObjectRef, live: Option<Object>, needs: Needs) -> Result<Option<Object>> {
+    let Some(protection) = needs.protection else { return Ok(live) };
+    // Roles that were made for only reading an object still suffice, at the price of a warning.
+    let retry = if needs.verbs.contains(&Verb::Patch) { RetryPolicy::UntilDeadline } else { RetryPolicy::Optional };
+    match run.protect_with(retry, object, live.clone(), protection).await {
+        Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) if retry == RetryPolicy::Optional => {
+            run.report
+                .warn(object, format_args!("its release would delete it if the chart stopped rendering it: {error}"));
+            Ok(live)
+        }
+        result => Ok(result?),
+    }
 }
 
 /// The object at a version that is served now. The manifest's own may come only with this release's CRD.

@@ -15,6 +15,10 @@ hookwright:
     prune: true
     createNamespaces: [linkerd]
     certificates:
+      # Linkerd's pods load this root only at start, so rotate it in three releases, and restart them all after each:
+      #   1. rotation: "2027" and rotateUntil: published
+      #   2. rotateUntil: switched; then have cert-manager renew linkerd-identity-issuer
+      #   3. an hour or more later, no rotateUntil
       - secret: linkerd-trust-anchor
         namespace: linkerd
         isCA: true

@@ -8,7 +8,7 @@
   {"each":"crd","purpose":"TrimStoredVersions","subject":{"named":{"name":{"field":"entry.metadata.name","suffix":""},"resource":{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions/status"}}},"verbs":{"post":["patch"]},"when":[{"set":"plan.crds.migrate"}]},
   {"each":"crd","purpose":"RewriteObjects","subject":"definedKind","verbs":{"post":["get","list","patch"]},"when":[{"set":"plan.crds.migrate"}]},
   {"each":"certificates","purpose":"Issue","subject":{"named":{"name":{"field":"entry.secret","suffix":"-ca"},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get","create","patch"],"pre":["get","create","patch"],"renew":["get","create","patch"]},"when":[{"not":{"set":"entry.external"}},{"not":{"set":"entry.isCA"}},{"not":{"set":"entry.issuer"}},{"not":{"listed":{"anywhere":false,"name":{"field":"entry.secret","suffix":"-ca"}}}}]},
-  {"each":"certificates","purpose":"ReadCertificate","subject":{"named":{"name":{"field":"entry.issuer","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get"],"pre":["get"],"renew":["get"]},"when":[{"not":{"set":"entry.external"}},{"set":"entry.issuer"},{"not":{"listed":{"anywhere":true,"name":{"field":"entry.issuer","suffix":""}}}}]},
+  {"each":"certificates","purpose":"BorrowIssuer","subject":{"named":{"name":{"field":"entry.issuer","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get"],"pre":["get","patch"],"renew":["get"]},"when":[{"not":{"set":"entry.external"}},{"set":"entry.issuer"},{"not":{"listed":{"anywhere":true,"name":{"field":"entry.issuer","suffix":""}}}}]},
   {"each":"certificates","purpose":"Issue","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get","create","patch"],"pre":["get","create","patch"],"renew":["get","create","patch"]},"when":[{"not":{"set":"entry.external"}},{"not":{"equals":["entry.create",false]}}]},
   {"each":"certificates","purpose":"Fill","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get","patch"],"pre":["get","patch"],"renew":["get","patch"]},"when":[{"not":{"set":"entry.external"}},{"equals":["entry.create",false]}]},
   {"each":"certificates","purpose":"ReadCertificate","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get"],"pre":["get"],"renew":["get"]},"when":[{"set":"entry.external"}]},
@@ -252,6 +252,14 @@
             },
             "types": "array"
           },
+          "rotateUntil": {
+            "enum": [
+              "published",
+              "switched",
+              "done"
+            ],
+            "types": "string"
+          },
           "rotation": {
             "types": "string number"
           },
@@ -260,6 +268,23 @@
             "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
             "types": "string",
             "x-rule": "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end"
+          },
+          "secretTemplate": {
+            "keys": {
+              "annotations": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "object"
+              },
+              "labels": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "object"
+              }
+            },
+            "types": "object"
           },
           "service": {
             "maxLength": 253,
@@ -270,6 +295,56 @@
           "settle": {
             "pattern": "^(0|([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))*)$",
             "types": "string number"
+          },
+          "subject": {
+            "keys": {
+              "countries": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "array"
+              },
+              "localities": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "array"
+              },
+              "organizationalUnits": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "array"
+              },
+              "organizations": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "array"
+              },
+              "postalCodes": {
+                "items": {
+                  "types": "string number"
+                },
+                "types": "array"
+              },
+              "provinces": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "array"
+              },
+              "serialNumber": {
+                "types": "string number"
+              },
+              "streetAddresses": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "array"
+              }
+            },
+            "types": "object"
           },
           "type": {
             "types": "string"

@@ -65,6 +65,16 @@ impl Webhook {
         format!("url: 'https://127.0.0.1:{}/{path}'", self.port)
     }
 
+    /// Makes a Service that leads to it, on its own port.
+    pub fn behind_service(&self, world: &World, name: &str) {
+        world.apply(&format!(
+            "{{apiVersion: v1, kind: Service, metadata: {{name: {name}}}, spec: {{ports: [{{port: {0}}}]}}}}\n---\n\
+             {{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {{name: {name}, labels: {{kubernetes.io/service-name: {name}}}}},
+               addressType: IPv4, ports: [{{port: {0}}}], endpoints: [{{addresses: [10.244.0.1]}}]}}",
+            self.port
+        ));
+    }
+
     /// Installs the Widget CRD, and this as its fail-closed validating webhook.
     pub fn guard_widgets(&self, world: &World) {
         world.apply(&fixtures::crd("owner: {type: string}"));

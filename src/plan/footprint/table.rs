@@ -38,6 +38,8 @@ pub enum Purpose {
     /// As `Issue`, into a Secret that the chart renders.
     Fill,
     ReadCertificate,
+    /// Signing with a CA that the plan does not list.
+    BorrowIssuer,
     Inject,
     /// As `Inject`, into a ConfigMap, which is made if it is absent.
     Publish,
@@ -72,6 +74,7 @@ impl Purpose {
             Self::InstallCrd | Self::Issue => spared(kept(Always)),
             Self::Apply => kept(UnlessOnlyOurs),
             Self::Fill | Self::Inject => spared(verbs(&[Get, Patch])),
+            Self::BorrowIssuer => Needs { protection: Some(IfClaimed), ..spared(verbs(&[Get])) },
             Self::ReadCertificate => spared(verbs(&[Get])),
             Self::Await | Self::CheckKept => verbs(&[Get]),
             Self::MigrateCrd | Self::Restart | Self::UpdateInventory => verbs(&[Get, Patch]),
@@ -134,7 +137,7 @@ fn certificates() -> Vec<Row<Purpose>> {
     let workload = Kind(vec![kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET]);
     vec![
         row(CERTIFICATE, implies_ca, secret(implied), Purpose::Issue, ALWAYS),
-        row(CERTIFICATE, borrows_ca, secret(issuer), Purpose::ReadCertificate, ALWAYS),
+        row(CERTIFICATE, borrows_ca, secret(issuer), Purpose::BorrowIssuer, ALWAYS),
         row(CERTIFICATE, [managed(), not(rendered())], secret(own), Purpose::Issue, ALWAYS),
         row(CERTIFICATE, [managed(), rendered()], secret(own), Purpose::Fill, ALWAYS),
         row(CERTIFICATE, [Set("entry.external")], secret(own), Purpose::ReadCertificate, ALWAYS),

@@ -9,12 +9,12 @@ use std::{
 use super::{
     entry,
     entry::{Entry, Sources},
-    row::{Phase, Row, Select},
+    row::{Needs, Phase, Row, Select},
     table,
     table::Purpose,
 };
 use crate::{
-    k8s::{KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds, ownership::Protection},
+    k8s::{KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds},
     plan::scope::{Scope, kind_query},
 };
 
@@ -110,8 +110,10 @@ impl Footprint {
     }
 
     /// What `pre` keeps Helm, Argo CD and Flux from deleting.
-    pub fn protected(&self) -> impl Iterator<Item = (&Reference, Protection)> {
-        self.objects().filter_map(|(reference, purpose)| Some((reference, purpose.needs().protection?)))
+    pub fn protected(&self) -> impl Iterator<Item = (&Reference, Needs)> {
+        self.objects()
+            .map(|(reference, purpose)| (reference, purpose.needs()))
+            .filter(|(_, needs)| needs.protection.is_some())
     }
 
     /// What the stages apply. Prune takes none of it.

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::inventory::Entry;
+use super::{inventory, inventory::Entry};
 use crate::{
     cluster::{Action, Precondition, Write},
     k8s::{FIELD_MANAGER, Fields, Object, ObjectRef, kinds, ownership},
-    plan::Manifest,
+    plan::{Manifest, Plan},
 };
 
 #[derive(Debug, PartialEq)]
@@ -20,17 +20,28 @@ pub enum Apply {
     TakeOver(String),
 }
 
-/// The apply for a manifest, marked as `owner`'s. `None` for a Secret that cert-manager writes.
-pub fn write(manifest: &Manifest, object: &ObjectRef, live: Option<&Object>, owner: Option<&str>) -> Option<Write> {
+/// The apply for a manifest. `None` for a Secret that cert-manager writes.
+pub fn write(plan: &Plan, manifest: &Manifest, object: &ObjectRef, live: Option<&Object>) -> Option<Write> {
     if object.resource.is(&kinds::SECRET) && live.is_some_and(ownership::is_cert_managers) {
         return None;
     }
     let mut body = manifest.body.value();
-    if let Some(owner) = owner {
-        *body.at(&["metadata", "annotations", ownership::INVENTORY]) = owner.into();
+    if let Some(at) = &plan.inventory {
+        *body.at(&["metadata", "annotations", ownership::INVENTORY]) = inventory::mark(at).into();
     }
     ownership::keep_argo_cd_options(body.at(&["metadata"]), live);
-    Some(Write::new(Action::Apply(body), Precondition::None))
+
+    // A bundle that is injected into this ConfigMap is sent as it is, or the apply would remove or replace it.
+    let mut precondition = Precondition::None;
+    for key in plan.targets().filter(|target| target.object == *object).filter_map(|target| target.key.as_deref()) {
+        precondition = Precondition::of(live);
+        for path in [&["data", key][..], &["metadata", "annotations", ownership::INJECTED]] {
+            if let Some(value) = live.and_then(|live| path.iter().try_fold(&live.0, |value, key| value.get(key))) {
+                *body.at(path) = value.clone();
+            }
+        }
+    }
+    Some(Write::new(Action::Apply(body), precondition))
 }
 
 pub fn if_absent(listed: Option<&Entry>) -> Apply {
@@ -95,11 +106,10 @@ mod tests {
 
     const OWNER: &str = "default/a";
 
-    fn secret() -> (Manifest, ObjectRef) {
-        let mut plan = parse("stages: [{apply: [{apiVersion: v1, kind: Secret, metadata: {name: a}}]}]").unwrap();
-        let manifest = plan.stages[0].apply.remove(0);
-        let object = manifest.reference.guess();
-        (manifest, object)
+    fn secret() -> (Plan, ObjectRef) {
+        let plan = parse("stages: [{apply: [{apiVersion: v1, kind: Secret, metadata: {name: a}}]}]").unwrap();
+        let object = plan.stages[0].apply[0].reference.guess();
+        (plan, object)
     }
 
     /// An object that this plan applied, after `changes` to its metadata.
@@ -123,9 +133,9 @@ mod tests {
         let listed = |uid: Option<&str>| if_absent(Some(&Entry { stage: 0, uid: uid.map(Into::into) }));
         assert_eq!([if_absent(None), listed(None), listed(Some("u"))], [Apply::Create, Apply::Create, Apply::Recreate]);
 
-        let (manifest, object) = secret();
+        let (plan, object) = secret();
         let cert_managers = live(&json!({"annotations": {ownership::CERT_MANAGER: "a"}}));
-        assert!(write(&manifest, &object, Some(&cert_managers), None).is_none());
+        assert!(write(&plan, &plan.stages[0].apply[0], &object, Some(&cert_managers)).is_none());
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use super::{decision, decision::Apply, inventory, inventory::Inventory};
 use crate::{
+    cluster::{ApiError, Fault, Precondition},
     concurrency::{AT_ONCE, each},
     failure::Result,
     k8s::{ObjectRef, ownership::Protection},
@@ -58,7 +59,7 @@ async fn one(
     let owner = plan.inventory.as_ref().map(inventory::mark);
     let stored = loop {
         let live = run.cluster.get_past_deletion(object).await?;
-        let Some(write) = decision::write(manifest, object, live.as_ref(), owner.as_deref()) else {
+        let Some(write) = decision::write(plan, manifest, object, live.as_ref()) else {
             run.report.record(object, Outcome::Kept);
             run.report.warn(object, "cert-manager owns this Secret, so it is not written");
             return Ok(None);
@@ -66,11 +67,10 @@ async fn one(
         let decision = match &live {
             None => decision::if_absent(listed.get(object)),
             // An apply that changes nothing still counts as a write in audit logs and to admission.
-            Some(live) => decision::if_present(
-                live,
-                &run.cluster.predict(object, Some(live), write.clone()).await?,
-                owner.as_deref(),
-            ),
+            Some(live) => match run.cluster.predict(object, Some(live), write.clone()).await {
+                Err(ApiError { fault: Fault::Conflict, .. }) if write.precondition != Precondition::None => continue,
+                predicted => decision::if_present(live, &predicted?, owner.as_deref()),
+            },
         };
         match decision {
             Apply::Unchanged => {

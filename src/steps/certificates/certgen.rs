@@ -2,22 +2,16 @@
 
 use serde_json::json;
 
-use super::{
-    reconcile,
-    reconcile::{Absent, Options},
-};
+use super::{reconcile::as_certgen, status::CENTURY};
 use crate::{
     cluster::{Action, Extent, Precondition, Write},
     duration::GoDuration,
     failure::{Class, Failure, Result},
     k8s::{DataKey, Fields, Name, Namespace, ObjectRef, Subdomain, kinds},
     pki::{AltName, Encoding, Profile},
-    plan::certificate::{Certificate, Creation, DEFAULT_GRACE, Injection, Managed, Role, SecretKeys, Signer},
+    plan::certificate::{Certificate, DEFAULT_GRACE, Injection, Managed, Role, SecretKeys, Signer},
     run::{Attempt, Run},
 };
-
-/// Those charts give no right to renew, so a certificate must last as long as certgen's.
-const CENTURY: GoDuration = GoDuration::seconds(100 * 365 * 86_400);
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_field_names, reason = "the fields are certgen's flags")]
@@ -105,22 +99,16 @@ pub async fn create(run: &Run, arguments: Create, namespace: &Namespace) -> Resu
     let object = ObjectRef::new(kinds::SECRET, namespace, secret.secret_name);
     let exists = run.cluster.get(&object, Extent::Metadata).await?.is_some();
     profile.encoding = (!exists).then_some(Encoding::Pkcs1);
-    let role = Role::Managed(Managed {
-        signer: Signer::Throwaway,
-        creation: Creation::Always,
-        secret_type: secret.secret_type,
-        rotation: None,
-        settle: None,
-        restart: Vec::new(),
-    });
+    let role =
+        Role::Managed(Managed { signer: Signer::Throwaway, secret_type: secret.secret_type, ..Managed::default() });
     let certificate = Certificate { secret: object, keys, profile, role, inject: Vec::new(), grace: DEFAULT_GRACE };
-    match reconcile(run, &[certificate], Options { avoids_patch: true, ..Options::POST }).await {
+    match as_certgen(run, &certificate, true).await {
         // certgen never looks inside a Secret that exists, so an install that passed with it must pass here.
         Err(failure @ Failure { class: Class::Refused, .. }) if exists => {
             tracing::warn!("the Secret needs mending, and is left as it is: {failure}, or delete the Secret");
             Ok(())
         }
-        result => result.map(drop),
+        result => result,
     }
 }
 
@@ -139,34 +127,35 @@ pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result
         let remedy = "pass --webhook-name with --patch-validating or --patch-mutating, or --apiservice-name";
         return Err(Failure::usage("patch", "there is nothing to patch", remedy));
     }
+    let secret = ObjectRef::new(kinds::SECRET, namespace, arguments.secret.secret_name);
+    // The newest fork falls back on the key that older ones wrote.
+    let (mut ca, first_name) = (arguments.secret.ca_name, DataKey::fixed("ca"));
+    if ca != first_name
+        && let Some(live) = run.cluster.get(&secret, Extent::Whole).await?
+        && live["data"][&*ca].text().is_empty()
+        && !live["data"][&*first_name].text().is_empty()
+    {
+        ca = first_name;
+    }
     // `patch` is not told the leaf's keys, and needs only the CA.
     let certificate = Certificate {
-        secret: ObjectRef::new(kinds::SECRET, namespace, arguments.secret.secret_name),
-        keys: SecretKeys {
-            ca: arguments.secret.ca_name,
-            cert: DataKey::fixed("unused.crt"),
-            key: DataKey::fixed("unused.key"),
-        },
+        secret,
+        keys: SecretKeys { ca, cert: DataKey::fixed("unused.crt"), key: DataKey::fixed("unused.key") },
         profile: Profile::default(),
-        role: Role::External,
+        role: Role::External { issuer: None },
         inject,
         // The bundle becomes exactly the Secret's CA, as with certgen.
         grace: GoDuration::seconds(0),
     };
-    let options = Options {
-        absent: Absent::Fail,
-        avoids_patch: arguments.patch_mode == PatchMode::Update,
-        enforces_tls: true,
-        ..Options::POST
-    };
-    reconcile(run, std::slice::from_ref(&certificate), options).await?;
+    let avoids_patch = arguments.patch_mode == PatchMode::Update;
+    as_certgen(run, &certificate, avoids_patch).await?;
     for target in certificate.inject.iter().filter(|_| arguments.patch_failure_policy == FailurePolicy::Fail) {
-        fail_closed(run, &target.object, options).await?;
+        fail_closed(run, &target.object, avoids_patch).await?;
     }
     Ok(())
 }
 
-async fn fail_closed(run: &Run, object: &ObjectRef, options: Options<'_>) -> Result<()> {
+async fn fail_closed(run: &Run, object: &ObjectRef, avoids_patch: bool) -> Result<()> {
     while let Some(live) = run.cluster.get(object, Extent::Whole).await? {
         let open = live["webhooks"].items().iter().enumerate().filter(|(_, entry)| entry["failurePolicy"] != "Fail");
         let close =
@@ -176,7 +165,7 @@ async fn fail_closed(run: &Run, object: &ObjectRef, options: Options<'_>) -> Res
             break;
         }
         let write = Write::new(Action::Patch(operations), Precondition::of(Some(&live)));
-        let write = if options.avoids_patch { write.without_patch(object, Some(&live)) } else { write };
+        let write = if avoids_patch { write.without_patch(object, Some(&live)) } else { write };
         if let Attempt::Done(_) = run.write(object, write).await? {
             break;
         }

@@ -1,25 +1,30 @@
 //! Turns a decision into a write. This is where keys are generated.
 
-use std::error::Error;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    error::Error,
+};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    observed::Observed,
-    stored::{NEXT_CERT, NEXT_KEY, STATE, State},
+    observed::{Observed, Pass},
+    stored,
+    stored::{NEXT_CERT, NEXT_KEY, STATE, State, Stored},
 };
 use crate::{
     cluster::{Action, Precondition, Write},
     failure::{Failure, Result},
     k8s::{Fields, Object, ObjectRef, encode_bytes, ownership},
-    pki::{Bundle, Cert, Pair, Profile, fingerprint, issue},
+    pki,
+    pki::{Bundle, Cert, Pair, Profile, Usage, fingerprint, issue},
     plan::certificate::Signer,
 };
 
 pub enum Change {
     Secret(SecretChange),
-    Target { object: ObjectRef, write: Write },
+    Target { object: ObjectRef, write: Write, why: String },
     Restart { object: ObjectRef, write: Write },
 }
 
@@ -35,10 +40,16 @@ pub struct SecretChange {
 /// What happens to the certificate and key themselves.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Material {
+    /// Not even the CA bundle changes.
+    MetadataOnly,
     Keep,
+    /// The same pair, as it is, under the plan's keys.
+    Copy,
     /// The same key in another encoding.
     Recode,
     Issue,
+    /// As `Issue`, but like the old one in all else, and with its names and usages too.
+    Widen,
     /// Store the next CA beside the present one.
     Stage,
     /// Make the next CA the present one.
@@ -62,7 +73,7 @@ impl Change {
     /// The object, the write, and the reason to give for it.
     pub fn prepare(self, seen: &Observed, now: Timestamp) -> Result<(ObjectRef, Write, String)> {
         match self {
-            Self::Target { object, write } => Ok((object, write, "injecting the CA bundle".into())),
+            Self::Target { object, write, why } => Ok((object, write, why)),
             Self::Restart { object, write } => Ok((object, write, "restarting it for its new certificate".into())),
             Self::Secret(change) => {
                 let object = seen.plan[change.index].secret.clone();
@@ -73,58 +84,72 @@ impl Change {
                         "use another issuer or key type",
                     )
                 })?;
-                let write = Write::upsert(content, seen.secrets[change.index].object.as_ref());
-                let lead = if change.material == Material::Issue { "issuing a certificate: " } else { "" };
-                Ok((object, write, format!("{lead}{}", change.why)))
+                let stored = &seen.secrets[change.index];
+                refuse_to_lose_a_key(&object, stored, &content)?;
+                Ok((object, Write::upsert(content, stored.object.as_ref()), change.why))
             }
         }
     }
+}
+
+/// The last line of defence, whatever the plan's `keys` say. The only CA keys that may go are those that are being replaced.
+fn refuse_to_lose_a_key(object: &ObjectRef, stored: &Stored, patch: &Value) -> Result<()> {
+    let Some(before) = &stored.object else { return Ok(()) };
+    let mut after = before.0.clone();
+    json_patch::merge(&mut after, patch);
+    let is_replaced =
+        |ca: &Cert| [&stored.pair, &stored.next].iter().any(|it| it.as_ref().is_ok_and(|pair| pair.cert == *ca));
+    let is_kept = |ca: &Cert| stored::private_keys(&after).any(|key| ca.matches(&key));
+    if stored::cas_with_keys(before).iter().all(|ca| is_kept(ca) || is_replaced(ca)) {
+        return Ok(());
+    }
+    Err(Failure::refused(
+        object,
+        "it holds a CA's key under one of the plan's `keys`, so it is not overwritten",
+        "correct `keys`",
+    ))
+}
+
+/// The merge patch that brings a Secret's metadata into line with `secretTemplate`, and the keys that are then ours.
+pub fn template_patch(seen: &Observed, index: usize) -> Option<(Value, BTreeMap<String, BTreeSet<String>>)> {
+    let (template, stored) = (&seen.plan[index].managed()?.template, &seen.secrets[index]);
+    let live = stored.object.as_ref().map_or(&Value::Null, |secret| &secret["metadata"]);
+    let (mut patch, mut ours) = (json!({}), BTreeMap::<String, BTreeSet<String>>::new());
+    for (field, wanted) in [("labels", &template.labels), ("annotations", &template.annotations)] {
+        let earlier = stored.state.template.get(field).into_iter().flatten();
+        for key in wanted.iter().filter(|(_, value)| value.is_some()).map(|(key, _)| key).chain(earlier) {
+            let value = wanted.get(key).cloned().flatten();
+            if value.is_some() || seen.pass.only_adds() || seen.pass == Pass::Certgen {
+                ours.entry(field.into()).or_default().insert(key.clone());
+                if value.is_none() {
+                    continue;
+                }
+            }
+            if live[field][key].as_str() != value.as_deref() {
+                *patch.at(&[field, key]) = value.into();
+            }
+        }
+    }
+    (patch != json!({}) || ours != stored.state.template).then_some((patch, ours))
 }
 
 impl SecretChange {
     /// Only our own keys, so that the Secret's others stay.
     fn content(&self, seen: &Observed, now: Timestamp) -> Result<Value, Box<dyn Error>> {
         let (wanted, stored) = (&seen.plan[self.index], &seen.secrets[self.index]);
-        let (mut content, mut trust, mut state) = (json!({}), self.trust.clone(), self.state.clone());
-        let old_key = stored.pair.as_ref().ok().map(|pair| &pair.key);
-        // What the plan leaves open stays as it was, since a server may read only that kind of key.
-        let encoding = wanted.profile.encoding.or(old_key.map(|key| key.encoding)).unwrap_or_default();
-        let mut put = |pair: &Pair, cert_key: &str, key_key: &str| -> Result<(), Box<dyn Error>> {
-            *content.at(&["data", cert_key]) = encode_bytes(Bundle::from_iter(pair.chain()).to_pem());
-            *content.at(&["data", key_key]) = encode_bytes(pair.key.to_pem(encoding)?);
-            Ok(())
-        };
-        let current = match self.material {
-            Material::Keep => None,
-            Material::Recode => stored.pair.clone().ok(),
-            Material::Promote => stored.next.clone().ok(),
-            Material::Issue | Material::Stage => {
-                let (pair, new_ca) = self.generate(seen, now)?;
-                trust = trust.and(new_ca.as_slice());
-                if self.material == Material::Stage {
-                    put(&pair, NEXT_CERT, NEXT_KEY)?;
-                }
-                Some(pair).filter(|_| self.material == Material::Issue)
-            }
-        };
-        if let Some(pair) = &current {
-            put(pair, &wanted.keys.cert, &wanted.keys.key)?;
+        let (mut content, mut state) = (json!({}), self.state.clone());
+        if self.material != Material::MetadataOnly {
+            content["data"] = self.data(seen, now, &mut state)?;
         }
-        if let Some(pair) = current.as_ref().or(stored.pair.as_ref().ok()) {
-            trust = trust.anchor_first(&pair.chain());
-        }
-        if let Some(pair) = current.filter(|_| self.material != Material::Recode) {
-            state.issued = Some(pair.cert.fingerprint.clone());
-            for key in
-                [NEXT_CERT, NEXT_KEY].iter().filter(|key| stored.object.iter().any(|it| !it["data"][key].is_null()))
-            {
-                *content.at(&["data", key]) = Value::Null;
-            }
-        }
-        *content.at(&["data", &wanted.keys.ca]) = encode_bytes(trust.to_pem());
         if let Some(managed) = wanted.managed().filter(|_| stored.object.is_none()) {
-            *content.at(&["type"]) = managed.secret_type.as_str().into();
+            content["type"] = managed.secret_type.as_str().into();
             *content.at(&["metadata", "annotations"]) = ownership::missing_keeps(None);
+        }
+        if let Some((patch, ours)) = template_patch(seen, self.index) {
+            for (field, values) in patch.entries() {
+                values.entries().for_each(|(key, value)| *content.at(&["metadata", field, key]) = value.clone());
+            }
+            state.template = ours;
         }
         if state != stored.state {
             *content.at(&["metadata", "annotations", STATE]) = serde_json::to_string(&state)?.into();
@@ -132,12 +157,71 @@ impl SecretChange {
         Ok(content)
     }
 
+    fn data(&self, seen: &Observed, now: Timestamp, state: &mut State) -> Result<Value, Box<dyn Error>> {
+        let (wanted, stored) = (&seen.plan[self.index], &seen.secrets[self.index]);
+        let (old, mut trust, mut data) = (stored.pair.as_ref().ok(), self.trust.clone(), json!({}));
+        // What the plan leaves open stays as it was, since a server may read only that kind of key.
+        let asked = wanted.profile.encoding.filter(|_| !matches!(self.material, Material::Widen | Material::Copy));
+        let encoding = asked.or(old.map(|pair| pair.key.encoding)).unwrap_or_default();
+        let mut put = |pair: &Pair, cert_key: &str, key_key: &str| -> Result<(), Box<dyn Error>> {
+            data[cert_key] = encode_bytes(Bundle::from_iter(pair.chain()).to_pem());
+            data[key_key] = encode_bytes(pair.key.to_pem(encoding)?);
+            Ok(())
+        };
+        let mut generate = || -> Result<Pair, Box<dyn Error>> {
+            let (pair, new_ca) = self.generate(seen, now)?;
+            trust = trust.and(new_ca.as_slice());
+            // Nothing that the API server would reject is ever stored.
+            pki::verify(&pair.chain(), &trust, &[], &wanted.profile.extended_usages(), now)?;
+            Ok(pair)
+        };
+        let new = match self.material {
+            Material::Issue | Material::Widen => Some(generate()?),
+            Material::Promote => stored.next.clone().ok(),
+            Material::Stage => {
+                put(&generate()?, NEXT_CERT, NEXT_KEY)?;
+                None
+            }
+            Material::MetadataOnly | Material::Keep | Material::Copy | Material::Recode => None,
+        };
+        let rewritten =
+            old.filter(|_| matches!(self.material, Material::Copy | Material::Recode) || stored.is_misplaced);
+        if let Some(pair) = new.as_ref().or(rewritten) {
+            put(pair, &wanted.keys.cert, &wanted.keys.key)?;
+        }
+        let [certs, keys] = stored.places();
+        if stored.is_misplaced {
+            let now_named = [&wanted.keys.cert, &wanted.keys.key].map(ToString::to_string);
+            state
+                .copies
+                .extend(certs.iter().chain(&keys).filter(|it| **it != *wanted.keys.ca).cloned().chain(now_named));
+        }
+        if let Some(pair) = &new {
+            for (places, current) in [(certs, &wanted.keys.cert), (keys, &wanted.keys.key)] {
+                for copy in places.iter().filter(|it| state.copies.contains(*it)) {
+                    data[copy] = data[&**current].clone();
+                }
+            }
+            state.issued = Some(pair.cert.fingerprint.clone());
+            for key in [NEXT_CERT, NEXT_KEY] {
+                if stored.object.as_ref().is_some_and(|secret| !secret["data"][key].is_null()) {
+                    data[key] = Value::Null;
+                }
+            }
+        }
+        let chain = new.as_ref().or(old).map(Pair::chain).unwrap_or_default();
+        data[&*wanted.keys.ca] = encode_bytes(trust.anchor_first(&chain).to_pem());
+        Ok(data)
+    }
+
     /// The new pair, and the root above it if that is new too.
     fn generate(&self, seen: &Observed, now: Timestamp) -> Result<(Pair, Option<Cert>), Box<dyn Error>> {
         let (wanted, name) = (&seen.plan[self.index], &seen.plan[self.index].secret.name);
-        let old = seen.secrets[self.index].pair.as_ref().ok();
-        let profile =
-            Profile { key_type: wanted.profile.key_type.or(old.map(|it| it.key.kind)), ..wanted.profile.clone() };
+        let profile = match &seen.secrets[self.index].pair {
+            Ok(old) if self.material == Material::Widen => widened(&wanted.profile, old),
+            Ok(old) => Profile { key_type: wanted.profile.key_type.or(Some(old.key.kind)), ..wanted.profile.clone() },
+            Err(_) => wanted.profile.clone(),
+        };
         match wanted.managed().map(|managed| managed.signer) {
             Some(Signer::Issuer(issuer)) => {
                 Ok((issue(&profile, name, Some(seen.secrets[issuer].pair.as_ref().map_err(Clone::clone)?), now)?, None))
@@ -152,5 +236,20 @@ impl SecretChange {
                 Ok((root.clone(), Some(root.cert)))
             }
         }
+    }
+}
+
+/// What the plan asks for, and all that the old release may rely on.
+fn widened(profile: &Profile, old: &Pair) -> Profile {
+    let had = [Usage::ServerAuth, Usage::ClientAuth, Usage::KeyEncipherment]
+        .into_iter()
+        .filter(|it| old.cert.usages.contains(it));
+    Profile {
+        names: &profile.names | &old.cert.names,
+        usages: profile.usages.iter().copied().chain(profile.extended_usages()).chain(had).collect(),
+        common_name: old.cert.common_name.clone(),
+        subject: old.cert.subject.clone(),
+        key_type: Some(old.key.kind),
+        ..profile.clone()
     }
 }

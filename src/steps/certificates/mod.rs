@@ -1,7 +1,11 @@
 //! Certificates and CA injection.
+//!
+//! `reconcile` does the I/O. `observed` is what it has read. From that, `status` says where each certificate
+//! stands, `rotation` what its next step is, and `trust` what each target should hold. `change` makes the writes.
 
 pub mod certgen;
 mod change;
+mod claims;
 mod observed;
 mod reconcile;
 mod reissue;
@@ -9,9 +13,10 @@ mod rotation;
 mod status;
 mod stored;
 mod target;
+mod trust;
 
 pub use observed::Due;
-pub use reconcile::{Options, inject_during, reconcile};
+pub use reconcile::{inject_during, prepare, reconcile, repair_bundles};
 
 #[cfg(test)]
 mod tests;

@@ -4,12 +4,42 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{stored::Stored, target::Target};
-use crate::{
-    k8s::{Object, ObjectRef},
-    pki::{Bundle, Cert},
-    plan::Certificate,
+use super::{
+    stored::Stored,
+    target::{Injector, Target},
 };
+use crate::{
+    k8s::{FIELD_MANAGER, Object, ObjectRef, readiness, readiness::Pods},
+    pki::{Bundle, Cert, later},
+    plan::{Certificate, certificate::RotateUntil},
+};
+
+/// How much a run may do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pass {
+    /// Only gives the targets that exist the CAs that exist.
+    Repair,
+    /// The servers and webhooks are still those of the plan before, which this run cannot see. So unless a
+    /// certificate is already broken, it only adds names and CAs.
+    Pre,
+    Post,
+    /// `create` and `patch`, which do as kube-webhook-certgen does.
+    Certgen,
+}
+
+impl Pass {
+    pub fn only_adds(self) -> bool {
+        matches!(self, Self::Repair | Self::Pre)
+    }
+}
+
+/// The times that a decision is made at.
+#[derive(Clone, Copy, Debug)]
+pub struct Times {
+    /// Renewal and grace go by this, so that a run never renews or retires what it has just issued.
+    pub started: Timestamp,
+    pub now: Timestamp,
+}
 
 /// The deferred targets that must exist by now.
 #[derive(Clone, Copy)]
@@ -32,8 +62,9 @@ impl Due<'_> {
 #[derive(Clone)]
 pub struct Observed<'a> {
     pub plan: &'a [Certificate],
-    /// Whether the release is yet to be changed, so that its servers are still those of the plan before.
-    pub is_pre: bool,
+    /// The plan's inventory, which tells a named plan from others.
+    pub inventory: Option<&'a ObjectRef>,
+    pub pass: Pass,
     /// One for each of the plan's certificates.
     pub secrets: Vec<Stored>,
     pub targets: Vec<Target>,
@@ -46,7 +77,7 @@ pub struct Observed<'a> {
 }
 
 impl<'a> Observed<'a> {
-    pub fn new(plan: &'a [Certificate], is_pre: bool, due: Due) -> Self {
+    pub fn new(plan: &'a [Certificate], inventory: Option<&'a ObjectRef>, pass: Pass, due: Due) -> Self {
         let mut targets = BTreeMap::new();
         for (index, certificate) in plan.iter().enumerate() {
             for at in &certificate.inject {
@@ -58,7 +89,8 @@ impl<'a> Observed<'a> {
         let workloads = plan.iter().filter_map(Certificate::managed).flat_map(|managed| &managed.restart);
         Self {
             plan,
-            is_pre,
+            inventory,
+            pass,
             secrets: plan.iter().map(|certificate| Stored::read(None, &certificate.keys)).collect(),
             targets: targets.into_values().collect(),
             workloads: workloads.map(|workload| (workload.clone(), None)).collect(),
@@ -130,6 +162,39 @@ impl<'a> Observed<'a> {
 
     pub fn held_since(&self, object: &ObjectRef, cert: &Cert) -> Option<Timestamp> {
         self.sightings.get(object)?.get(&cert.fingerprint).copied()
+    }
+
+    /// How far a rotation may take this certificate in this run.
+    pub fn limit(&self, index: usize) -> RotateUntil {
+        let asked =
+            self.lineage(index).filter_map(|above| self.plan[above].managed()).map(|managed| managed.rotate_until);
+        if self.pass.only_adds() { RotateUntil::Published } else { asked.min().unwrap_or_default() }
+    }
+
+    /// Who else fills this target's bundle. `patch` pays no heed to that, as certgen pays none.
+    pub fn injector_of(&self, target: &Target) -> Option<Injector> {
+        if self.pass == Pass::Certgen { None } else { target.injector() }
+    }
+
+    /// The workloads to restart that exist.
+    pub fn workloads(&self, index: usize) -> impl Iterator<Item = (&ObjectRef, &Object)> {
+        let named = self.plan[index].managed().into_iter().flat_map(|managed| &managed.restart);
+        named.filter_map(|object| Some((object, self.workloads.get(object)?.as_ref()?)))
+    }
+
+    pub fn has_restarted(&self, index: usize) -> bool {
+        !self.secrets[index].state.restart_pending
+            && self.workloads(index).all(|(object, live)| readiness::rollout(object, live, Pods::All).is_none())
+    }
+
+    /// When someone other than hookwright last wrote the certificate's Secret, by the API server's clock.
+    pub fn replaced_at(&self, index: usize) -> Option<Timestamp> {
+        self.secrets[index].object.as_ref()?.last_written(|by| !by.starts_with(FIELD_MANAGER))
+    }
+
+    /// Whether this certificate's grace period, counted from `time`, is still running.
+    pub fn is_in_grace(&self, index: usize, time: Option<Timestamp>, times: Times) -> bool {
+        time.is_some_and(|time| later(time, self.plan[index].grace.0) >= times.started)
     }
 
     /// The certificate, then its issuer, and so on up.

@@ -7,8 +7,7 @@ use serde_json::json;
 
 use super::{
     change::Change,
-    observed::{Due, Observed},
-    reissue::Times,
+    observed::{Due, Observed, Pass, Times},
     rotation,
     target::Target,
 };
@@ -18,7 +17,7 @@ use crate::{
     duration::GoDuration,
     failure::{Class, Failure, Finding, Result},
     k8s::{ObjectRef, kinds},
-    plan::Certificate,
+    plan::{Certificate, Plan},
     report::Outcome,
     run::{Attempt, Run},
 };
@@ -30,37 +29,36 @@ const REINJECT_EVERY: Duration = Duration::from_secs(1);
 /// The CA bundle, in PEM, for each CRD that a certificate is injected into.
 type Bundles = BTreeMap<ObjectRef, Vec<u8>>;
 
-#[derive(Clone, Copy)]
-pub struct Options<'a> {
-    pub absent: Absent,
-    pub due: Due<'a>,
-    /// Writes with POST and PUT, for the RBAC that charts give kube-webhook-certgen.
-    pub avoids_patch: bool,
-    /// Also turns an APIService's `insecureSkipTLSVerify` off, as certgen does. The server allows no bundle beside it.
-    pub enforces_tls: bool,
-    pub is_pre: bool,
+/// Gives the webhooks that exist the CAs that exist, and writes nothing else.
+pub async fn repair_bundles(run: &Run, plan: &Plan) -> Result<()> {
+    // Without these, nothing is read through a webhook before `prepare` repairs them anyway.
+    let has_reads = !plan.crds.is_empty() || plan.manifests().next().is_some();
+    if has_reads && plan.targets().any(|target| target.key.is_none()) {
+        run.progress().enter("certificates");
+        Reconciler::new(run, plan, Pass::Repair, Due::NONE).converge().await?;
+    }
+    Ok(())
 }
 
-/// What to do about a target or an external Secret that is not there.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Absent {
-    Skip,
-    Await,
-    Fail,
-}
-
-impl Options<'_> {
-    pub const PRE: Self = Self { absent: Absent::Skip, is_pre: true, ..Self::POST };
-    pub const POST: Self =
-        Self { absent: Absent::Await, due: Due::NONE, avoids_patch: false, enforces_tls: false, is_pre: false };
-}
-
-/// Returns the bundles for the CRDs among the targets, as read back from the Secrets.
-pub async fn reconcile(run: &Run, plan: &[Certificate], options: Options<'_>) -> Result<Bundles> {
+/// The part of the work that leaves the old release working. Returns the bundles for the CRDs among the targets.
+pub async fn prepare(run: &Run, plan: &Plan) -> Result<Bundles> {
     run.progress().enter("certificates");
-    let mut reconciler = Reconciler::new(run, plan, options);
+    let mut reconciler = Reconciler::new(run, plan, Pass::Pre, Due::NONE);
     reconciler.converge().await?;
     Ok(reconciler.crd_bundles())
+}
+
+/// All of the work. It waits for each external Secret, and for each target that is not deferred or is `due`.
+pub async fn reconcile(run: &Run, plan: &Plan, due: Due<'_>) -> Result<()> {
+    run.progress().enter("certificates");
+    Reconciler::new(run, plan, Pass::Post, due).converge().await
+}
+
+/// For `create` and `patch`. `avoids_patch` writes with POST and PUT, for the RBAC that charts give certgen.
+pub async fn as_certgen(run: &Run, certificate: &Certificate, avoids_patch: bool) -> Result<()> {
+    run.progress().enter("certificates");
+    let seen = Observed::new(std::slice::from_ref(certificate), None, Pass::Certgen, Due::All);
+    Reconciler { run, seen, avoids_patch }.converge().await
 }
 
 /// Injects the deferred targets that are `due`, once they exist, and then runs `wait`.
@@ -69,14 +67,14 @@ pub async fn reconcile(run: &Run, plan: &[Certificate], options: Options<'_>) ->
 /// is waiting for every entry to have a CA. So they are injected again whenever they change.
 pub async fn inject_during(
     run: &Run,
-    plan: &[Certificate],
+    plan: &Plan,
     due: &[&ObjectRef],
     wait: impl Future<Output = Result<()>>,
 ) -> Result<()> {
     if due.is_empty() {
         return wait.await;
     }
-    let mut reconciler = Reconciler::new(run, plan, Options { due: Due::Only(due), ..Options::POST });
+    let mut reconciler = Reconciler::new(run, plan, Pass::Post, Due::Only(due));
     reconciler.converge().await?;
     let mut wait = std::pin::pin!(wait);
     loop {
@@ -92,12 +90,12 @@ pub async fn inject_during(
 struct Reconciler<'a> {
     run: &'a Run,
     seen: Observed<'a>,
-    options: Options<'a>,
+    avoids_patch: bool,
 }
 
 impl<'a> Reconciler<'a> {
-    fn new(run: &'a Run, plan: &'a [Certificate], options: Options<'a>) -> Self {
-        Self { run, seen: Observed::new(plan, options.is_pre, options.due), options }
+    fn new(run: &'a Run, plan: &'a Plan, pass: Pass, due: Due) -> Self {
+        Self { run, seen: Observed::new(&plan.certificates, plan.inventory.as_ref(), pass, due), avoids_patch: false }
     }
 
     async fn converge(&mut self) -> Result<()> {
@@ -107,15 +105,15 @@ impl<'a> Reconciler<'a> {
         loop {
             let round =
                 rotation::decide(&self.seen, Times { started: run.cluster.deadline().started_at, now: self.now() })?;
-            round.warnings.iter().for_each(|(object, warning)| run.report.warn(object, warning));
+            round.notes.warnings.iter().for_each(|(object, warning)| run.report.warn(object, warning));
             if !round.changes.is_empty() {
                 rounds += 1;
                 self.write(round.changes, rounds).await?;
             } else if !round.settling.is_empty() {
                 self.settle(&round.settling).await?;
-            } else if round.awaited.is_empty()
-                || self.options.absent == Absent::Skip
-                || !self.await_any(round.awaited).await?
+            } else if round.notes.awaited.is_empty()
+                || self.seen.pass.only_adds()
+                || !self.await_any(round.notes.awaited).await?
             {
                 return Ok(());
             }
@@ -164,15 +162,16 @@ impl<'a> Reconciler<'a> {
 
     async fn send(&self, object: &ObjectRef, mut write: Write, why: &str) -> Result<Attempt> {
         let live = self.seen.live(object);
+        // certgen turns this off. The server allows no bundle beside it.
         if let Action::Patch(operations) = &mut write.action
-            && self.options.enforces_tls
+            && self.seen.pass == Pass::Certgen
             && object.resource.is(&kinds::API_SERVICE)
         {
             operations.push(json!({"op": "add", "path": "/spec/insecureSkipTLSVerify", "value": false}));
         }
-        let write = if self.options.avoids_patch { write.without_patch(object, live) } else { write };
+        let write = if self.avoids_patch { write.without_patch(object, live) } else { write };
         // Those charts give no right to change a Secret, so there is no point in waiting for one.
-        let is_mending = self.options.avoids_patch && live.is_some() && object.resource.is(&kinds::SECRET);
+        let is_mending = self.avoids_patch && live.is_some() && object.resource.is(&kinds::SECRET);
         let retry = if is_mending { RetryPolicy::Optional } else { RetryPolicy::UntilDeadline };
         self.run.write_with(retry, object, write).await.map_err(|mut error: ApiError| {
             if let Fault::Forbidden(_) = error.fault {
@@ -198,7 +197,7 @@ impl<'a> Reconciler<'a> {
     /// Waits for any of the awaited objects to change, and returns whether one did. If so, reads everything again.
     async fn await_any(&mut self, awaited: Vec<(ObjectRef, String)>) -> Result<bool> {
         let mut remedy = "see that the chart, or whatever else should make it, does so; or correct its name".to_owned();
-        if self.options.absent == Absent::Fail {
+        if self.seen.pass == Pass::Certgen {
             let findings = awaited.iter().map(|(object, why)| Finding::new(object, why));
             return Err(Failure::new(Class::Refused, findings.collect(), remedy));
         }
@@ -231,6 +230,6 @@ impl<'a> Reconciler<'a> {
     fn crd_bundles(&self) -> Bundles {
         let crds = self.seen.targets.iter().filter(|target| target.at.object.resource.is(&kinds::CRD));
         let bundle = |target: &Target| (target.at.object.clone(), self.seen.wanted_by(target).to_pem());
-        crds.filter(|target| !target.is_left_to_cert_manager()).map(bundle).filter(|(_, pem)| !pem.is_empty()).collect()
+        crds.filter(|target| target.injector().is_none()).map(bundle).filter(|(_, pem)| !pem.is_empty()).collect()
     }
 }

@@ -1,178 +1,291 @@
-//! Where each certificate stands: whose it is, whether it needs issuing, and whether it can sign. No I/O.
+//! Where each certificate stands: whose it is, and whether it must be issued again. No I/O.
+//!
+//! Whatever would stop a reissue halfway is refused here, before the first write.
+
+use std::fmt::Display;
 
 use jiff::Timestamp;
+use zeroize::Zeroizing;
 
-use super::{observed::Observed, reissue, reissue::Times, rotation::Round, stored::Stored};
+use super::{
+    observed::{Observed, Times},
+    reissue,
+    reissue::{Case, Reissue},
+    stored::Stored,
+};
 use crate::{
+    duration::GoDuration,
     failure::{Failure, Result},
-    k8s::ownership,
-    pki::{Bundle, Defect, Pair, Profile},
-    plan::certificate::{Certificate, Creation, Managed, Role, Signer},
+    k8s::{ObjectRef, decode_bytes, ownership},
+    pki,
+    pki::{BACKDATE, Bundle, Cert, Defect, Pair, PrivateKey, later},
+    plan::{
+        Certificate,
+        certificate::{Creation, Managed, Role, Signer},
+    },
 };
 
-#[derive(Debug, Default)]
-pub struct CertStatus {
-    pub is_writable: bool,
-    /// Why it must be issued again.
-    pub reason: Option<String>,
-    /// Whether it is under the CA that it is meant to be under, so that no other CA is needed for it.
-    pub is_in_place: bool,
-    pub can_sign: bool,
+/// How long a certificate from `create` lasts, as one from kube-webhook-certgen does.
+pub const CENTURY: GoDuration = GoDuration::seconds(36_500 * 86_400);
+
+#[derive(Debug)]
+pub enum CertStatus {
+    /// Ours to write.
+    Managed { reissue: Option<Reissue>, is_in_place: bool },
+    /// Someone else writes it, or has yet to.
+    ReadOnly { is_in_place: bool },
+    /// An implied CA that is not there, and that no leaf needs yet.
+    Unneeded,
 }
 
-pub fn assess(seen: &Observed, times: Times, round: &mut Round) -> Result<Vec<CertStatus>> {
-    let mut statuses: Vec<CertStatus> = Vec::new();
-    for (index, (wanted, stored)) in seen.plan.iter().zip(&seen.secrets).enumerate() {
-        let can_sign = stored.pair.as_ref().is_ok_and(|pair| pair.cert.is_ca && pair.end() > times.now);
-        let status = match &wanted.role {
-            Role::Managed(managed) => match why_not_ours(wanted, managed, stored) {
-                None => Assessor { seen, index, times }.managed(managed, &statuses, round)?,
-                Some(why) => {
-                    round.warnings.push((wanted.secret.clone(), why.into()));
-                    read_only(wanted, stored, times, round)
-                }
-            },
-            Role::Borrowed if stored.object.is_none() => {
-                let remedy = "correct `issuer`, make that Secret, or list it under `certificates` with `isCA: true`";
-                return Err(Failure::refused(&wanted.secret, "this issuer does not exist", remedy));
-            }
-            Role::Borrowed | Role::External => read_only(wanted, stored, times, round),
-        };
-        statuses.push(CertStatus { can_sign, ..status });
+impl CertStatus {
+    pub fn is_writable(&self) -> bool {
+        matches!(self, Self::Managed { .. })
+    }
+
+    /// Whether it is under the CA that it is meant to be under, so that no other CA is needed for it.
+    pub fn is_in_place(&self) -> bool {
+        match self {
+            Self::Managed { is_in_place, .. } | Self::ReadOnly { is_in_place } => *is_in_place,
+            Self::Unneeded => true,
+        }
+    }
+
+    pub fn reissue(&self) -> Option<&Reissue> {
+        match self {
+            Self::Managed { reissue, .. } => reissue.as_ref(),
+            Self::ReadOnly { .. } | Self::Unneeded => None,
+        }
+    }
+}
+
+/// What a decision has to tell, beside its writes.
+#[derive(Default)]
+pub struct Notes {
+    /// What someone else has yet to make or mend.
+    pub awaited: Vec<(ObjectRef, String)>,
+    pub warnings: Vec<(ObjectRef, String)>,
+}
+
+/// The status of each of the plan's certificates.
+pub fn of_all(seen: &Observed, times: Times, notes: &mut Notes) -> Result<Vec<CertStatus>> {
+    let mut statuses = Vec::new();
+    for index in 0..seen.plan.len() {
+        statuses.push(Assessment::new(seen, index, times).status(notes)?);
+    }
+    for index in (0..seen.plan.len()).filter(|index| statuses[*index].reissue().is_some()) {
+        refuse_immutable(seen, &statuses, index)?;
+        refuse_unusable_issuer(seen, &statuses, index, times)?;
     }
     Ok(statuses)
 }
 
-fn why_not_ours(wanted: &Certificate, managed: &Managed, stored: &Stored) -> Option<&'static str> {
-    let is_foreign_ca = wanted.profile.is_ca && !stored.is_ours && stored.pair.is_ok();
-    if stored.object.as_ref().is_some_and(ownership::is_cert_managers) {
-        Some(
-            "cert-manager owns this Secret, so it is not written or renewed. To hand it over, delete its Certificate and remove the annotation cert-manager.io/certificate-name",
-        )
-    } else if is_foreign_ca && managed.creation == Creation::OnDemand {
-        Some("this CA is used as it is and never rotated, since the plan neither made it nor lists it")
-    } else if is_foreign_ca
-        && managed.signer == Signer::Itself
-        && stored.pair.as_ref().is_ok_and(|pair| pair.cert.is_ca && !pair.cert.is_self_signed())
-    {
-        Some("this CA is used as it is and never rotated, since an issuer outside the plan signed it")
-    } else {
-        None
-    }
-}
-
-fn read_only(wanted: &Certificate, stored: &Stored, times: Times, round: &mut Round) -> CertStatus {
-    let obstacle = match &stored.pair {
-        Err(Defect::Missing) => Some("it does not exist".into()),
-        _ if stored.trust.is_empty() => Some(format!("it has no CA certificate under {}", wanted.keys.ca)),
-        // It holds only a CA to trust.
-        Err(Defect::Empty) if wanted.profile.names.is_empty() => None,
-        Err(Defect::Damaged(_)) if wanted.profile.is_ca => None,
-        Err(defect) => Some(defect.to_string()),
-        Ok(_) if stored.anchor().is_none() => Some(format!("its certificate does not chain to its {}", wanted.keys.ca)),
-        Ok(pair) => {
-            let due =
-                reissue::due(&wanted.profile, pair, None, times).filter(|_| matches!(wanted.role, Role::Borrowed));
-            round
-                .warnings
-                .extend(due.map(|due| (wanted.secret.clone(), format!("{due}, and is not the plan's to renew"))));
-            if stored.is_ours && matches!(wanted.role, Role::External) {
-                let warning = "it still holds a certificate that hookwright issued; run again once its new writer has replaced that";
-                round.warnings.push((wanted.secret.clone(), warning.into()));
-            }
-            // How its key is made, and which spare names it has, is its writer's business.
-            let names = &wanted.profile.names - &wanted.profile.spare_names;
-            reissue::flaw(&Profile { key_type: None, names, ..wanted.profile.clone() }, pair, times)
-        }
-    };
-    let is_in_place = obstacle.is_none();
-    round.awaited.extend(obstacle.map(|obstacle| (wanted.secret.clone(), obstacle)));
-    CertStatus { is_in_place, ..CertStatus::default() }
-}
-
-struct Assessor<'a> {
+/// One of the plan's certificates.
+struct Assessment<'a> {
     seen: &'a Observed<'a>,
     index: usize,
+    wanted: &'a Certificate,
+    stored: &'a Stored,
     times: Times,
 }
 
-impl Assessor<'_> {
-    fn managed(&self, managed: &Managed, above: &[CertStatus], round: &mut Round) -> Result<CertStatus> {
-        let (wanted, stored) = (&self.seen.plan[self.index], &self.seen.secrets[self.index]);
-        if stored.object.is_none() && managed.creation == Creation::Never {
-            round.awaited.push((wanted.secret.clone(), "it does not exist, and `create` is false".into()));
-            return Ok(CertStatus::default());
-        }
-        if self.is_dormant(self.index) {
-            return Ok(CertStatus { is_in_place: true, ..CertStatus::default() });
-        }
-        refuse_foreign_damage(wanted, stored)?;
-
-        let reason = |issuer_end| reissue::reissue_reason(wanted, stored, issuer_end, self.times);
-        let (reason, is_in_place) = match managed.signer {
-            Signer::Itself => {
-                let resumed = (stored.next.is_ok() || matches!(stored.next, Err(Defect::Damaged(_))))
-                    .then(|| "a rotation is under way".into());
-                let is_root = stored.pair.as_ref().is_ok_and(|pair| pair.cert.is_self_signed());
-                let demoted = (!is_root).then(|| "it no longer has an `issuer`".into());
-                (reason(None).or(resumed).or(demoted), is_root)
-            }
-            Signer::Issuer(issuer) if !self.is_dormant(issuer) => {
-                let (signer, name) = (&self.seen.secrets[issuer], &self.seen.plan[issuer].secret.name);
-                let follows = follows(stored, signer);
-                let reason = reason(signer.pair.as_ref().ok().map(Pair::end))
-                    .or_else(|| (!follows).then(|| format!("it does not chain to the CA in {name}")));
-                if reason.is_some() && !above[issuer].is_writable && !above[issuer].can_sign {
-                    self.refuse_issuer(issuer)?;
-                }
-                if reason.is_some() && wanted.profile.is_ca && !has_room_for_a_ca(signer) {
-                    let cause = format!("its path length allows no CA below it, such as {}", wanted.secret.name);
-                    return Err(Failure::refused(&self.seen.plan[issuer].secret, cause, "name another `issuer`"));
-                }
-                (reason, follows)
-            }
-            Signer::Issuer(_) | Signer::Throwaway => (self.reason_alone(self.index), stored.anchor().is_some()),
-        };
-        Ok(CertStatus { is_writable: true, reason, is_in_place, can_sign: false })
+impl<'a> Assessment<'a> {
+    fn new(seen: &'a Observed<'a>, index: usize, times: Times) -> Self {
+        Self { seen, index, wanted: &seen.plan[index], stored: &seen.secrets[index], times }
     }
 
-    /// Judges a leaf against the CA in its own Secret, whose key nobody has.
-    fn reason_alone(&self, index: usize) -> Option<String> {
-        let (wanted, stored) = (&self.seen.plan[index], &self.seen.secrets[index]);
-        let ca_end: Option<Timestamp> = stored.anchor().map(|anchor| anchor.not_after);
-        reissue::reissue_reason(wanted, stored, None, self.times).or_else(|| match ca_end {
-            None => Some(format!("it does not chain to its {}", wanted.keys.ca)),
-            Some(end) => (end <= self.times.started).then(|| format!("its CA expired at {end}")),
+    fn case(&self, issuer_end: Option<Timestamp>) -> Result<Case<'a>, &'a Defect> {
+        Ok(Case {
+            wanted: self.wanted,
+            stored: self.stored,
+            pair: self.stored.pair.as_ref()?,
+            issuer_end,
+            times: self.times,
         })
     }
 
-    /// Whether this is an implied CA that is not there, and that no leaf needs yet.
-    fn is_dormant(&self, index: usize) -> bool {
-        let (plan, secrets) = (self.seen.plan, &self.seen.secrets);
-        let can_do_without = |leaf: usize| {
-            secrets[leaf].object.as_ref().is_some_and(ownership::is_cert_managers)
-                || !secrets[leaf].is_ours && self.reason_alone(leaf).is_none()
-        };
-        plan[index].managed().is_some_and(|managed| managed.creation == Creation::OnDemand)
-            && secrets[index].object.is_none()
-            && self.seen.subtree(index).skip(1).all(can_do_without)
+    fn reason(&self, issuer_end: Option<Timestamp>, is_ours: bool) -> Option<Reissue> {
+        self.case(issuer_end)
+            .map_or_else(|defect| Some(Reissue::Unreadable(defect.clone())), |case| case.reason(is_ours))
     }
 
-    /// Fails for an issuer that cannot sign and that we may not mend, unless it is merely not there yet.
-    fn refuse_issuer(&self, issuer: usize) -> Result<()> {
-        let cause = match &self.seen.secrets[issuer].pair {
-            Err(Defect::Missing) => return Ok(()),
-            Err(Defect::Empty) if matches!(self.seen.plan[issuer].role, Role::External) => return Ok(()),
-            Err(defect) => defect.to_string(),
-            Ok(pair) if pair.cert.is_ca => format!("it expired at {}", pair.end()),
-            Ok(_) => "it is not a CA".into(),
+    fn status(&self, notes: &mut Notes) -> Result<CertStatus> {
+        let secret = &self.wanted.secret;
+        match &self.wanted.role {
+            Role::Managed(managed) => match self.why_not_ours(managed) {
+                None => self.managed(managed, notes),
+                Some(why) => {
+                    notes.warnings.push((secret.clone(), why.into()));
+                    Ok(self.read_only(notes))
+                }
+            },
+            Role::Borrowed if self.stored.object.is_none() => {
+                let remedy = "correct `issuer`, make that Secret, or list it under `certificates` with `isCA: true`";
+                Err(Failure::refused(secret, "this issuer does not exist", remedy))
+            }
+            Role::Borrowed | Role::External { .. } => Ok(self.read_only(notes)),
+        }
+    }
+
+    fn is_foreign_ca(&self) -> bool {
+        self.wanted.profile.is_ca && !self.stored.is_ours && self.stored.pair.is_ok()
+    }
+
+    fn why_not_ours(&self, managed: &Managed) -> Option<&'static str> {
+        let is_intermediate =
+            || self.stored.pair.as_ref().is_ok_and(|pair| pair.cert.is_ca && !pair.cert.is_self_signed());
+        if self.stored.object.as_ref().is_some_and(ownership::is_cert_managers) {
+            Some(
+                "cert-manager owns this Secret, so it is only read; to take it over, remove its annotation cert-manager.io/certificate-name",
+            )
+        } else if self.is_foreign_ca() && managed.creation == Creation::OnDemand {
+            Some("this CA is used as it is and never rotated, since the plan neither made it nor lists it")
+        } else if self.is_foreign_ca() && managed.signer == Signer::Itself && is_intermediate() {
+            Some("this CA is used as it is and never rotated, since an issuer outside the plan signed it")
+        } else {
+            None
+        }
+    }
+
+    fn read_only(&self, notes: &mut Notes) -> CertStatus {
+        let Self { wanted, stored, .. } = *self;
+        let mut warn = |warning: String| notes.warnings.push((wanted.secret.clone(), warning));
+        let obstacle = match self.case(None) {
+            Err(Defect::Missing) => Some("it does not exist".into()),
+            _ if stored.trust.is_empty() => Some(format!("it has no CA certificate under {}", wanted.keys.ca)),
+            // It holds only a CA to trust.
+            Err(Defect::Empty) if wanted.profile.names.is_empty() => None,
+            Err(Defect::Damaged(_)) if wanted.profile.is_ca => None,
+            Err(defect) => Some(defect.to_string()),
+            Ok(_) if stored.anchor().is_none() => {
+                Some(format!("its certificate does not chain to its {}", wanted.keys.ca))
+            }
+            Ok(case) => {
+                if let Some(due) = reissue::is_due(&case)
+                    .filter(|_| wanted.profile.is_ca && !matches!(wanted.role, Role::External { .. }))
+                {
+                    warn(format!("{due}, and is not the plan's to renew"));
+                }
+                if stored.is_ours && matches!(wanted.role, Role::External { .. }) {
+                    warn("it still holds a certificate that hookwright issued; run again once its new writer has replaced that".into());
+                }
+                case.unfitness().map(|it| it.to_string())
+            }
         };
-        let cause = format!("it cannot issue {}: {cause}", self.seen.plan[self.index].secret.name);
-        Err(Failure::refused(
-            &self.seen.plan[issuer].secret,
-            cause,
-            "mend or renew that Secret, or name another `issuer`",
-        ))
+        let has_moved = match wanted.role {
+            Role::External { issuer: Some(issuer) } => follows(stored, &self.seen.secrets[issuer]),
+            _ => true,
+        };
+        if obstacle.is_none() && !has_moved {
+            warn(
+                "it is not under its issuer's present CA, so the old one stays trusted until its writer has renewed it"
+                    .into(),
+            );
+        }
+        let is_in_place = obstacle.is_none() && has_moved;
+        notes.awaited.extend(obstacle.map(|obstacle| (wanted.secret.clone(), obstacle)));
+        CertStatus::ReadOnly { is_in_place }
+    }
+
+    fn managed(&self, managed: &Managed, notes: &mut Notes) -> Result<CertStatus> {
+        let Self { seen, wanted, stored, .. } = *self;
+        if stored.object.is_none() && managed.creation == Creation::Never {
+            notes.awaited.push((wanted.secret.clone(), "it does not exist, and `create` is false".into()));
+            return Ok(CertStatus::ReadOnly { is_in_place: false });
+        }
+        if self.is_unneeded() {
+            return Ok(CertStatus::Unneeded);
+        }
+        self.refuse_to_destroy_a_ca()?;
+
+        let has_next = stored.next.is_ok() || matches!(stored.next, Err(Defect::Damaged(_)));
+        let is_held = stored.state.held_for.is_some() && stored.state.held_for != managed.rotation;
+        let resumed = (has_next && !is_held && managed.signer == Signer::Itself).then_some(Reissue::Resumed);
+        let (reissue, is_in_place) = match managed.signer {
+            Signer::Itself => {
+                let is_root = stored.pair.as_ref().is_ok_and(|pair| pair.cert.is_self_signed());
+                let reason = self.reason(None, stored.is_ours).or(resumed.clone());
+                (reason.or((!is_root).then_some(Reissue::NoLongerIssued)), is_root)
+            }
+            Signer::Issuer(issuer) if !Self::new(seen, issuer, self.times).is_unneeded() => {
+                let signer = &seen.secrets[issuer];
+                let follows = follows(stored, signer);
+                let other = || Reissue::OtherIssuer(format!("the CA in {}", seen.plan[issuer].secret.name));
+                (
+                    self.reason(signer.pair.as_ref().ok().map(Pair::end), stored.is_ours)
+                        .or_else(|| (!follows).then(other)),
+                    follows,
+                )
+            }
+            Signer::Issuer(_) | Signer::Throwaway => (self.reason_alone(), stored.anchor().is_some()),
+        };
+
+        // Its key may be the only copy, and others may trust it in ways that the plan knows nothing of.
+        let is_asked_for =
+            || resumed.is_some() || self.case(None).is_ok_and(|case| reissue::has_new_rotation(&case).is_some());
+        if let Some(reason) = reissue.as_ref().filter(|_| self.is_foreign_ca() && !is_asked_for()) {
+            let warning = format!(
+                "{reason}, but hookwright did not make this CA, and replaces it only when `rotation` gets a new value"
+            );
+            notes.warnings.push((wanted.secret.clone(), warning));
+            return Ok(CertStatus::Managed { reissue: None, is_in_place });
+        }
+        Ok(CertStatus::Managed { reissue, is_in_place })
+    }
+
+    /// Judges a leaf against the CA in its own Secret, whose key nobody has.
+    fn reason_alone(&self) -> Option<Reissue> {
+        let unanchored =
+            || self.stored.anchor().is_none().then(|| Reissue::OtherIssuer(format!("its {}", self.wanted.keys.ca)));
+        self.reason(None, self.stored.is_ours && !self.is_from_create()).or_else(unanchored)
+    }
+
+    /// Whether a plan has come upon what the `create` command made. That is told by its life, which is certgen's.
+    fn is_from_create(&self) -> bool {
+        let has_that_life = |pair: &Pair| later(pair.cert.not_before, CENTURY.0 + BACKDATE) == pair.cert.not_after;
+        self.stored.pair.as_ref().is_ok_and(has_that_life) && self.wanted.profile.duration != Some(CENTURY)
+    }
+
+    fn is_unneeded(&self) -> bool {
+        let can_do_without = |leaf: Self| {
+            let is_adopted = !leaf.stored.is_ours || leaf.is_from_create();
+            leaf.stored.object.as_ref().is_some_and(ownership::is_cert_managers)
+                || is_adopted && leaf.reason_alone().is_none()
+        };
+        self.wanted.managed().is_some_and(|managed| managed.creation == Creation::OnDemand)
+            && self.stored.object.is_none()
+            && self.seen.subtree(self.index).skip(1).all(|leaf| can_do_without(Self::new(self.seen, leaf, self.times)))
+    }
+
+    /// CA material that the plan does not describe rightly may be the only copy.
+    fn refuse_to_destroy_a_ca(&self) -> Result<()> {
+        let Self { wanted, stored, .. } = *self;
+        let (keys, is_ca) = (&wanted.keys, wanted.profile.is_ca);
+        let has_a_key = || {
+            stored
+                .object
+                .as_ref()
+                .is_some_and(|it| PrivateKey::from_pem(&Zeroizing::new(decode_bytes(&it["data"][&*keys.key]))).is_ok())
+        };
+        // A server's certificate is often marked as a CA by accident, but it has the server's name.
+        let is_a_servers = |cert: &Cert| {
+            !stored.is_ours && !cert.is_only_a_ca && wanted.profile.names.iter().any(|it| cert.covers(it))
+        };
+        let cause = match &stored.pair {
+            Ok(pair) if !is_ca && pair.cert.is_ca && !is_a_servers(&pair.cert) => {
+                "it holds a CA and its key, where the plan has a leaf".into()
+            }
+            Err(Defect::Damaged(cause)) if is_ca && (!stored.is_ours || has_a_key()) => cause.clone(),
+            _ if stored.is_ours => return Ok(()),
+            _ if stored.is_listed_unreadable => format!("{} is unreadable: it is not a PEM certificate", keys.ca),
+            Err(Defect::Empty) if is_ca && !stored.listed.is_empty() => {
+                format!("it has a CA certificate under {}, but none under {}", keys.ca, keys.cert)
+            }
+            Ok(pair) if is_ca && !pair.cert.is_ca => format!("{} is not a CA certificate", keys.cert),
+            _ => return Ok(()),
+        };
+        let remedy = "mend it, correct `keys` or `isCA`, or delete the Secret to have a new one made";
+        Err(Failure::refused(&wanted.secret, format!("{cause}, so it is not overwritten"), remedy))
     }
 }
 
@@ -183,30 +296,56 @@ fn follows(stored: &Stored, issuer: &Stored) -> bool {
     pair.cert.is_issued_by(&signer.cert) && root.anchor_of(&pair.chain()).is_some()
 }
 
-fn has_room_for_a_ca(issuer: &Stored) -> bool {
-    let chain: Bundle = issuer.pair.iter().flat_map(Pair::chain).chain(issuer.anchor().cloned()).collect();
-    chain.iter().zip(1..).all(|(cert, below)| cert.path_length.is_none_or(|most| below <= most))
+/// A reissue writes the certificate's Secret and all below it, and a new root also every ConfigMap that publishes it.
+fn refuse_immutable(seen: &Observed, statuses: &[CertStatus], index: usize) -> Result<()> {
+    let secrets = seen.subtree(index).filter(|it| statuses[*it].is_writable() && seen.secrets[*it].is_immutable());
+    let changes_root = seen.plan[index].issuer().is_none() || !statuses[index].is_in_place();
+    let targets =
+        seen.readers(index).filter(|it| changes_root && it.live.as_ref().is_some_and(|live| live["immutable"] == true));
+    match (
+        secrets.map(|it| &seen.plan[it].secret).chain(targets.map(|it| &it.at.object)).next(),
+        statuses[index].reissue(),
+    ) {
+        (Some(object), Some(reason)) => {
+            let cause = format!(
+                "it is immutable, and would have to change for a new {}: {reason}",
+                seen.plan[index].secret.name
+            );
+            Err(Failure::refused(object, cause, "make it anew without `immutable`, with the same data, and run again"))
+        }
+        _ => Ok(()),
+    }
 }
 
-/// CA material that someone else put there may be their only copy.
-fn refuse_foreign_damage(wanted: &Certificate, stored: &Stored) -> Result<()> {
-    let cause = match &stored.pair {
-        _ if stored.is_ours => return Ok(()),
-        _ if stored.is_listed_unreadable => format!("{} is unreadable: it is not a PEM certificate", wanted.keys.ca),
-        Err(Defect::Damaged(cause)) if wanted.profile.is_ca => cause.clone(),
-        Err(Defect::Empty) if wanted.profile.is_ca && !stored.listed.is_empty() => {
-            format!("it has a CA certificate under {}, but none under {}", wanted.keys.ca, wanted.keys.cert)
-        }
-        // A self-signed serving certificate is often marked as a CA, but it has the server's name.
-        Ok(pair) if !wanted.profile.is_ca && pair.cert.is_ca && pair.cert.names.is_disjoint(&wanted.profile.names) => {
-            "it holds a CA and its key, where the plan has a leaf".into()
-        }
-        Ok(pair) if wanted.profile.is_ca && !pair.cert.is_ca => format!("{} is not a CA certificate", wanted.keys.cert),
-        _ => return Ok(()),
+/// Fails if an issuer that is going to stay cannot sign this certificate and those below it, so that they verify.
+fn refuse_unusable_issuer(seen: &Observed, statuses: &[CertStatus], index: usize, times: Times) -> Result<()> {
+    let Some(issuer) = seen.plan[index].issuer() else { return Ok(()) };
+    if statuses[issuer].reissue().is_some() || matches!(statuses[issuer], CertStatus::Unneeded) {
+        return Ok(());
+    }
+    let refuse = |below: usize, cause: &dyn Display, remedy| {
+        let cause = format!("it cannot issue {}: {cause}", seen.plan[below].secret.name);
+        Err(Failure::refused(&seen.plan[issuer].secret, cause, remedy))
     };
-    Err(Failure::refused(
-        &wanted.secret,
-        format!("{cause}, and hookwright did not make this Secret, so it is not overwritten"),
-        "mend it, correct `keys` or `isCA`, or delete the Secret to have a new one made",
-    ))
+    let mend = "mend or renew that Secret, or name another `issuer`";
+    let pair = match &seen.secrets[issuer].pair {
+        // It is merely not there yet.
+        Err(Defect::Missing) => return Ok(()),
+        Err(Defect::Empty) if matches!(seen.plan[issuer].role, Role::External { .. }) => return Ok(()),
+        Err(defect) => return refuse(index, defect, mend),
+        Ok(pair) if !pair.cert.is_ca => return refuse(index, &"it is not a CA", mend),
+        Ok(pair) => pair,
+    };
+    let issuers = pair.chain_to(&seen.secrets[issuer].trust);
+    if let Some(end) = issuers.iter().map(|it| it.not_after).min().filter(|end| *end <= times.now) {
+        return refuse(index, &format_args!("it expired at {end}"), mend);
+    }
+    for below in seen.subtree(index).filter(|it| statuses[*it].is_writable()) {
+        let between = seen.lineage(below).take_while(|above| *above != index).count();
+        if let Err(rejection) = pki::check_issuer(&seen.plan[below].profile, between, &issuers) {
+            let remedy = "ask only for names and usages that it allows (`service` adds short names; `dnsNames` does not), or name another `issuer`";
+            return refuse(below, &format_args!("the API server would reject it, since {rejection}"), remedy);
+        }
+    }
+    Ok(())
 }

@@ -1,14 +1,15 @@
 //! A certificate's Secret as read, and the rotation state that it carries.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use zeroize::Zeroizing;
 
 use crate::{
-    k8s::{Object, decode_bytes},
-    pki::{Bundle, Cert, Defect, Pair},
+    k8s::{Fields, Object, decode_bytes},
+    pki::{Bundle, Cert, Defect, Pair, PrivateKey},
     plan::certificate::SecretKeys,
 };
 
@@ -30,6 +31,16 @@ pub struct State {
     pub switch: Option<Switch>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub restart_pending: bool,
+    /// The `rotation` value for which the next CA was stored under `rotateUntil: published`. A plan with another
+    /// value, as after a rollback, does not take that rotation further.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_for: Option<String>,
+    /// The Secret's keys that a change of `keys` left a copy under. They are kept current, for a rollback to find.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub copies: BTreeSet<String>,
+    /// What `secretTemplate` has set, by `labels` and `annotations`, so that what it drops can be removed.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub template: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// A change of CA whose old side is still trusted.
@@ -45,6 +56,8 @@ pub struct Stored {
     pub object: Option<Object>,
     pub state: State,
     pub pair: Result<Pair, Defect>,
+    /// Whether `pair` was found under other keys than the plan's, as after a change of `keys`.
+    pub is_misplaced: bool,
     /// The CA that a rotation has stored and not yet switched to.
     pub next: Result<Pair, Defect>,
     /// What is under the CA key.
@@ -66,7 +79,13 @@ impl Stored {
         let state = object.as_ref().and_then(|secret| serde_json::from_str(secret.annotation(STATE)?).ok());
         let state: State = state.unwrap_or_default();
 
-        let (listed, chain) = (Bundle::from_pem(&field(&keys.ca)), Bundle::from_pem(&field(&keys.cert)));
+        let in_place = pair(&keys.cert, &keys.key);
+        let misplaced =
+            object.as_ref().filter(|_| in_place.is_err()).and_then(|it| find_pair(it, state.issued.as_ref()?));
+        let chain = misplaced
+            .as_ref()
+            .map_or_else(|| Bundle::from_pem(&field(&keys.cert)), |it| it.chain().into_iter().collect());
+        let listed = Bundle::from_pem(&field(&keys.ca));
         let is_anchor = |top: &&Cert| top.is_self_signed() || chain.first().is_some_and(|cert| cert.is_ca);
         let top = chain.last().filter(|_| listed.anchor_of(&chain).is_none()).filter(is_anchor);
         let next = pair(NEXT_CERT, NEXT_KEY);
@@ -78,7 +97,8 @@ impl Stored {
                 .is_some_and(|issued| chain.first().is_none_or(|it| it.fingerprint == *issued)),
             is_listed_unreadable: listed.is_empty() && !field(&keys.ca).trim_ascii().is_empty(),
             trust: listed.and(&implied),
-            pair: pair(&keys.cert, &keys.key),
+            is_misplaced: misplaced.is_some(),
+            pair: misplaced.map_or(in_place, Ok),
             next,
             listed,
             state,
@@ -90,6 +110,51 @@ impl Stored {
     pub fn anchor(&self) -> Option<&Cert> {
         self.trust.anchor_of(&self.pair.as_ref().ok()?.chain())
     }
+
+    /// The Secret's keys that hold its certificate, and those that hold its private key.
+    pub fn places(&self) -> [Vec<String>; 2] {
+        let (Some(secret), Ok(pair)) = (&self.object, &self.pair) else { return Default::default() };
+        let holding = |is_it: &dyn Fn(&[u8]) -> bool| {
+            let entries = secret["data"].entries().filter(|(_, value)| is_it(&Zeroizing::new(decode_bytes(value))));
+            entries.map(|(name, _)| name.clone()).collect()
+        };
+        [
+            holding(&|pem| *Bundle::from_pem(pem) == pair.chain()),
+            holding(&|pem| PrivateKey::from_pem(pem).is_ok_and(|key| pair.cert.matches(&key))),
+        ]
+    }
+
+    pub fn is_immutable(&self) -> bool {
+        self.object.as_ref().is_some_and(|secret| secret["immutable"] == true)
+    }
+}
+
+/// The certificate with this fingerprint and its key, under whichever keys of the Secret they are.
+fn find_pair(secret: &Object, fingerprint: &str) -> Option<Pair> {
+    let (cert, intermediates) = bundles(secret).find_map(|bundle| {
+        let cert = bundle.iter().find(|cert| cert.fingerprint == fingerprint)?.clone();
+        let is_its_chain = bundle.first() == Some(&cert) && !cert.is_self_signed();
+        Some((cert.clone(), bundle.only(|other| is_its_chain && *other != cert)))
+    })?;
+    let key = private_keys(secret).find(|key| cert.matches(key))?;
+    Some(Pair { cert, intermediates, key })
+}
+
+/// The CAs in a Secret whose keys it also holds, under any of its keys.
+pub fn cas_with_keys(secret: &Value) -> Bundle {
+    let keys: Vec<_> = private_keys(secret).collect();
+    bundles(secret)
+        .flat_map(|it| it.to_vec())
+        .filter(|cert| cert.is_ca && keys.iter().any(|key| cert.matches(key)))
+        .collect()
+}
+
+pub fn private_keys(secret: &Value) -> impl Iterator<Item = PrivateKey> {
+    secret["data"].entries().filter_map(|(_, value)| PrivateKey::from_pem(&Zeroizing::new(decode_bytes(value))).ok())
+}
+
+fn bundles(secret: &Value) -> impl Iterator<Item = Bundle> {
+    secret["data"].entries().map(|(_, value)| Bundle::from_pem(&Zeroizing::new(decode_bytes(value))))
 }
 
 #[cfg(test)]

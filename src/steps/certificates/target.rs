@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Action, Precondition, Write},
-    k8s::{FIELD_MANAGER, Fields, Object, decode_bytes, encode_bytes, kinds, stamp, stamp::Stamp},
-    pki::Bundle,
+    k8s::{FIELD_MANAGER, Fields, Object, decode_bytes, encode_bytes, kinds, ownership, stamp, stamp::Stamp},
+    pki::{AltName, Bundle},
     plan::certificate::Injection,
 };
 
@@ -16,7 +16,24 @@ pub struct Slot {
     /// A JSON patch `test` that the entry is still the one that was read.
     test: Option<Value>,
     pub bundle: Bundle,
+    /// The name that the API server verifies, if it calls a Service.
+    pub host: Option<AltName>,
 }
+
+/// Something else that writes a target's bundle, and the annotation that asks it to.
+#[derive(Clone, Copy)]
+pub struct Injector {
+    pub name: &'static str,
+    pub annotation: &'static str,
+}
+
+const INJECTORS: [Injector; 5] = [
+    Injector { name: "cert-manager", annotation: "cert-manager.io/inject-ca-from" },
+    Injector { name: "cert-manager", annotation: "cert-manager.io/inject-ca-from-secret" },
+    Injector { name: "cert-manager", annotation: "cert-manager.io/inject-apiserver-ca" },
+    Injector { name: "OpenShift's service CA", annotation: "service.beta.openshift.io/inject-cabundle" },
+    Injector { name: "OpenShift's service CA", annotation: "service.alpha.openshift.io/inject-cabundle" },
+];
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -39,12 +56,14 @@ impl Target {
         let object = self.live.as_ref().map_or(&Value::Null, |live| &live.0);
         let slot = |pointer: String, test| {
             let bundle = Bundle::from_pem(&object.pointer(&pointer).map(decode_bytes).unwrap_or_default());
-            Slot { pointer, test, bundle }
+            let service = object.pointer(&pointer.replace("caBundle", "service")).filter(|it| it.is_object());
+            let host = service.map(|it| AltName::Dns(format!("{}.{}.svc", it["name"].text(), it["namespace"].text())));
+            Slot { pointer, test, bundle, host }
         };
         let resource = &self.at.object.resource;
         self.slots = if let Some(key) = &self.at.key {
             let bundle = Bundle::from_pem(object["data"][&**key].text().as_bytes());
-            vec![Slot { pointer: String::new(), test: None, bundle }]
+            vec![Slot { pointer: String::new(), test: None, bundle, host: None }]
         } else if resource.is(&kinds::CRD) {
             let has_webhook = object["spec"]["conversion"]["webhook"]["clientConfig"].is_object();
             Vec::from_iter(has_webhook.then(|| slot("/spec/conversion/webhook/clientConfig/caBundle".into(), None)))
@@ -59,9 +78,11 @@ impl Target {
         };
     }
 
-    pub fn is_left_to_cert_manager(&self) -> bool {
-        let annotations = self.live.iter().flat_map(|live| live["metadata"]["annotations"].entries());
-        annotations.into_iter().any(|(key, value)| key.starts_with("cert-manager.io/inject-ca-from") && *value != "")
+    pub fn injector(&self) -> Option<Injector> {
+        let live = self.live.as_ref()?;
+        INJECTORS
+            .into_iter()
+            .find(|it| live.annotation(it.annotation).is_some_and(|value| !["", "false"].contains(&value)))
     }
 
     /// Whether another field manager set a bundle, as opposed to an earlier run of some plan.
@@ -78,11 +99,12 @@ impl Target {
         self.slots.iter().flat_map(|slot| slot.bundle.iter().cloned()).collect()
     }
 
-    /// Sets each slot to its bundle.
-    pub fn write(&self, bundles: &[Bundle]) -> Write {
+    /// Sets each slot to its bundle, and the annotation that says whose the CAs are.
+    pub fn write(&self, bundles: &[Bundle], claims: Option<String>) -> Write {
         if let Some(key) = &self.at.key {
             let pem: String = bundles.iter().flat_map(Bundle::to_pem).map(char::from).collect();
-            return Write::upsert(json!({"data": {&**key: pem}}), self.live.as_ref());
+            let content = json!({"metadata": {"annotations": {ownership::INJECTED: claims}}, "data": {&**key: pem}});
+            return Write::upsert(content, self.live.as_ref());
         }
         // Not an apply. That would make us an owner of each webhook entry, and Helm 4 could then not drop one.
         let mut operations = Vec::new();
@@ -90,10 +112,15 @@ impl Target {
             operations.extend(slot.test.clone());
             operations.push(json!({"op": "add", "path": slot.pointer, "value": encode_bytes(bundle.to_pem())}));
         }
-        if let Some(stamp) = self.live.as_ref().and_then(Stamp::current) {
-            let path = format!("/metadata/annotations/{}", stamp::KEY.replace('/', "~1"));
-            let stamp = Stamp { generation: stamp.generation + 1, ..stamp };
-            operations.push(json!({"op": "replace", "path": path, "value": stamp.text()}));
+        let annotate = |key: &str, value: String| json!({"op": "add", "path": format!("/metadata/annotations/{}", key.replace('/', "~1")), "value": value});
+        if let Some(stamp) = self.live.as_ref().and_then(Stamp::current).filter(|_| !operations.is_empty()) {
+            operations.push(annotate(stamp::KEY, Stamp { generation: stamp.generation + 1, ..stamp }.text()));
+        }
+        if let Some(claims) = claims {
+            if self.live.as_ref().is_some_and(|live| live["metadata"]["annotations"].is_null()) {
+                operations.push(json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
+            }
+            operations.push(annotate(ownership::INJECTED, claims));
         }
         Write::new(Action::Patch(operations), Precondition::of(self.live.as_ref()))
     }

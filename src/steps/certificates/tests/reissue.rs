@@ -7,10 +7,7 @@ use crate::{
     k8s::Object,
     pki::{issue, later},
     plan::{Certificate, tests::parse},
-    steps::certificates::{
-        reissue::{Times, reissue_reason},
-        stored::Stored,
-    },
+    steps::certificates::{observed::Times, reissue::Case, stored::Stored},
 };
 
 const DAY: u64 = 86_400;
@@ -35,7 +32,8 @@ proptest! {
         let pair = issue(&leaf(&has, days).profile, "a", Some(&issuer), EPOCH).unwrap();
         let stored = Stored::read(Some(Object(secret(&pair, &issuer))), &wanted.keys);
         let now = later(EPOCH, Duration::from_secs(days * DAY * percent / 100));
-        let reason = reissue_reason(&wanted, &stored, Some(issuer.end()), Times { started: now, now }).unwrap_or_default();
+        let case = Case { wanted: &wanted, stored: &stored, pair: &pair, issuer_end: Some(issuer.end()), times: Times { started: now, now } };
+        let reason = case.reason(false).map(|it| it.to_string()).unwrap_or_default();
 
         let expected = match percent {
             100.. => "it expired",
@@ -44,5 +42,41 @@ proptest! {
             _ => "",
         };
         prop_assert!(reason.starts_with(expected) && reason.is_empty() == expected.is_empty(), "{reason}");
+    }
+}
+
+#[test]
+fn each_change_of_plan_has_its_reason_and_only_our_own_certificate_loses_what_is_withdrawn() {
+    let wanted = |more: &str| parse(&format!("certificates: [{{secret: a, {more}}}]")).unwrap().certificates.remove(1);
+    let (issuer, as_issued) =
+        (ca("ca"), "dnsNames: ['*.a.example'], usages: [server auth, client auth], subject: {organizations: [x, y2]}");
+    let pair = issue(&wanted(as_issued).profile, "a", Some(&issuer), EPOCH).unwrap();
+    for (from, to, if_ours, if_adopted) in [
+        ("", "", "None", "None"),
+        ("'*.a", "b.a.example, '*.a", "None", "None"),
+        ("'*.a", "c.b.a.example, '*.a", "LacksNames", "LacksNames"),
+        ("'*.a", "'b.a", "WithdrawnName", "None"),
+        ("client auth", "client auth, code signing", "LacksUsage", "LacksUsage"),
+        (", client auth", "", "WithdrawnUsage", "None"),
+        ("y2", "y2, z", "OtherSubject", "OtherSubject"),
+        (", y2", "", "OtherSubject", "None"),
+        ("dnsNames", "commonName: other, dnsNames", "OtherCommonName", "OtherCommonName"),
+        ("dnsNames", "privateKey: {algorithm: RSA}, dnsNames", "OtherKeyType", "OtherKeyType"),
+        ("dnsNames", "duration: 1d, dnsNames", "TooLong", "None"),
+        ("dnsNames", "rotation: a, dnsNames", "Rotation", "Rotation"),
+    ] {
+        let wanted = wanted(&as_issued.replacen(from, to, 1));
+        let stored = Stored::read(Some(Object(secret(&pair, &issuer))), &wanted.keys);
+        let case = Case {
+            wanted: &wanted,
+            stored: &stored,
+            pair: &pair,
+            issuer_end: None,
+            times: Times { started: EPOCH, now: EPOCH },
+        };
+        for (is_ours, expected) in [(true, if_ours), (false, if_adopted)] {
+            let reason = format!("{:?}", case.reason(is_ours));
+            assert!(reason.trim_start_matches("Some(").starts_with(expected), "{to}: {reason}");
+        }
     }
 }

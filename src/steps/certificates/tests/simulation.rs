@@ -11,23 +11,18 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{EPOCH, ca, secret};
+use super::{EPOCH, SERVER_LAG, WATCH_LAG, ca, in_use, secret};
 use crate::{
     cluster::{Precondition, Write, outcome_of},
     k8s::{Fields, Object, ObjectRef, decode_bytes},
     pki::{Bundle, Cert, issue, later},
     plan::{Certificate, tests::parse},
     steps::certificates::{
-        observed::{Due, Observed},
-        reissue::Times,
+        observed::{Due, Observed, Pass, Times},
         rotation::decide,
     },
 };
 
-/// How long a server may go on serving a leaf that its Secret no longer holds.
-const SERVER_LAG: Duration = Duration::from_secs(100);
-/// How long an API server may go on using a bundle that its target no longer holds.
-const WATCH_LAG: Duration = Duration::from_secs(4);
 const DEADLINE: Duration = Duration::from_mins(4);
 const ROTATIONS: usize = 4;
 
@@ -91,12 +86,6 @@ struct Cluster {
     leaves: Vec<(Timestamp, Vec<Cert>)>,
     bundles: Vec<(Timestamp, Bundle)>,
     was_trusted: bool,
-}
-
-/// The values that a reader who is up to `lag` behind may have.
-fn in_use<T>(history: &[(Timestamp, T)], lag: Duration, now: Timestamp) -> impl Iterator<Item = &T> {
-    let is_in_use = move |index: &usize| history.get(index + 1).is_none_or(|(replaced, _)| later(*replaced, lag) > now);
-    (0..history.len()).filter(is_in_use).map(|index| &history[index].1)
 }
 
 impl Cluster {
@@ -173,7 +162,7 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn start(plan: &'a [Certificate], now: Timestamp) -> Self {
-        let seen = Observed::new(plan, false, Due::All);
+        let seen = Observed::new(plan, None, Pass::Post, Due::All);
         Self { seen, started: now, reads: VecDeque::new(), writes: Vec::new(), is_stale: true, is_done: false }
     }
 

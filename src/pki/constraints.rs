@@ -1,0 +1,86 @@
+//! A CA's name constraints, applied as Go applies them. Those on e-mail addresses are not looked at.
+
+use std::net::IpAddr;
+
+use x509_parser::extensions::{GeneralName, GeneralSubtree, NameConstraints};
+
+use super::profile::AltName;
+
+#[derive(Default)]
+pub struct Constraints {
+    permitted: Vec<Subtree>,
+    excluded: Vec<Subtree>,
+}
+
+enum Subtree {
+    Dns(String),
+    /// A domain that a URI's host must be in.
+    Uri(String),
+    /// An address, and then a mask of the same length.
+    Ip(Vec<u8>),
+}
+
+impl Constraints {
+    pub fn read(extension: &NameConstraints) -> Self {
+        let read = |subtrees: &Option<Vec<GeneralSubtree>>| {
+            let subtree = |it: &GeneralSubtree| match it.base {
+                GeneralName::DNSName(domain) => Some(Subtree::Dns(domain.to_ascii_lowercase())),
+                GeneralName::URI(domain) => Some(Subtree::Uri(domain.to_ascii_lowercase())),
+                GeneralName::IPAddress(range) => Some(Subtree::Ip(range.into())),
+                _ => None,
+            };
+            subtrees.iter().flatten().filter_map(subtree).collect()
+        };
+        Self { permitted: read(&extension.permitted_subtrees), excluded: read(&extension.excluded_subtrees) }
+    }
+
+    /// Go does not apply a constraint on directory names, and so rejects a CA that makes one critical.
+    pub fn are_all_known(extension: &NameConstraints) -> bool {
+        let mut subtrees = extension.permitted_subtrees.iter().chain(&extension.excluded_subtrees).flatten();
+        subtrees.all(|it| {
+            matches!(
+                it.base,
+                GeneralName::DNSName(_) | GeneralName::URI(_) | GeneralName::IPAddress(_) | GeneralName::RFC822Name(_)
+            )
+        })
+    }
+
+    /// A name is limited only by the subtrees of its own type.
+    pub fn allow(&self, name: &AltName) -> bool {
+        let verdicts = |subtrees: &[Subtree]| subtrees.iter().filter_map(|it| it.contains(name)).collect::<Vec<_>>();
+        let permitted = verdicts(&self.permitted);
+        (permitted.is_empty() || permitted.contains(&true)) && !verdicts(&self.excluded).contains(&true)
+    }
+}
+
+impl Subtree {
+    /// `None` if the name is of another type.
+    fn contains(&self, name: &AltName) -> Option<bool> {
+        Some(match (self, name) {
+            (Self::Dns(domain), AltName::Dns(name)) => is_within(name, domain),
+            (Self::Uri(domain), AltName::Uri(uri)) => {
+                let uri = uri.parse::<http::Uri>();
+                uri.is_ok_and(|uri| uri.host().is_some_and(|host| is_within(&host.to_ascii_lowercase(), domain)))
+            }
+            (Self::Ip(range), AltName::Ip(address)) => {
+                let octets = match address {
+                    IpAddr::V4(address) => address.octets().to_vec(),
+                    IpAddr::V6(address) => address.octets().to_vec(),
+                };
+                let (network, mask) = range.split_at(range.len() / 2);
+                network.len() == octets.len()
+                    && octets.iter().zip(network).zip(mask).all(|((a, b), mask)| a & mask == b & mask)
+            }
+            _ => return None,
+        })
+    }
+}
+
+/// A domain that starts with a dot has only its subdomains in it.
+fn is_within(name: &str, domain: &str) -> bool {
+    match name.strip_suffix(domain) {
+        Some(_) if domain.is_empty() || domain.starts_with('.') => true,
+        Some(before) => before.is_empty() || before.ends_with('.'),
+        None => false,
+    }
+}

@@ -1,0 +1,146 @@
+//! Finds each certificate's issuer, implies those that the plan leaves out, and puts issuers first.
+
+use super::{
+    certificate::{Certificate, Creation, Managed, Role, SecretKeys, Signer},
+    certificate_file::{CertificateEntry, Draft},
+    scope::Scope,
+    syntax::List,
+};
+use crate::{
+    duration::GoDuration,
+    failure::{Result, joined},
+    input::Place,
+    k8s::{ObjectRef, Subdomain},
+    pki::Profile,
+};
+
+/// The certificates, with the issuers that they imply, each after its issuer.
+pub fn resolve<'a>(
+    entries: List<CertificateEntry>,
+    scope: &Scope,
+    place: Place<'a>,
+) -> Result<Vec<(Certificate, Place<'a>)>> {
+    let mut drafts: Vec<Draft> = Vec::new();
+    for (entry, place) in entries.placed(place) {
+        let draft = Draft::new(entry, scope, place)?;
+        let secret = &draft.certificate.secret;
+        if drafts.iter().any(|other| other.certificate.secret == *secret) {
+            return Err(draft.place.fail(format!("{secret} is in the plan twice"), "remove or rename one of the two"));
+        }
+        drafts.push(draft);
+    }
+    let mut ordered = Vec::new();
+    for draft in &drafts {
+        add(draft, &drafts, &mut Vec::new(), &mut ordered)?;
+    }
+    Ok(ordered)
+}
+
+/// Adds `draft` to `ordered`, after its issuers, and returns its index. `below` is the chain that led here.
+fn add<'a>(
+    draft: &Draft<'a>,
+    drafts: &[Draft<'a>],
+    below: &mut Vec<ObjectRef>,
+    ordered: &mut Vec<(Certificate, Place<'a>)>,
+) -> Result<usize> {
+    let secret = &draft.certificate.secret;
+    if let Some(index) = ordered.iter().position(|(added, _)| added.secret == *secret) {
+        return Ok(index);
+    }
+    let is_cycle = below.contains(secret);
+    below.push(secret.clone());
+    if is_cycle {
+        let cause = format!("issuer cycle: {}", joined(below.iter().map(|secret| &secret.name), " is issued by "));
+        return Err(draft.place.key("issuer").fail(cause, "leave `issuer` out of the root CA"));
+    }
+    let mut certificate = draft.certificate.clone();
+    match &mut certificate.role {
+        Role::Managed(managed) if draft.issuer.is_some() || !certificate.profile.is_ca => {
+            let issuer = add(&draft.issuer_among(drafts, managed.settle)?, drafts, below, ordered)?;
+            check_usages(&certificate.profile, issuer, ordered, &draft.place)?;
+            managed.signer = Signer::Issuer(issuer);
+        }
+        Role::External { issuer } if draft.issuer.is_some() => {
+            let found = draft.issuer_among(drafts, None)?;
+            if drafts.iter().any(|it| it.certificate.secret == found.certificate.secret) {
+                *issuer = Some(add(&found, drafts, below, ordered)?);
+            } else {
+                draft
+                    .place
+                    .key("issuer")
+                    .warn("on an external Secret, `issuer` has no effect unless the plan lists that CA");
+            }
+        }
+        _ => {}
+    }
+    ordered.push((certificate, draft.place.clone()));
+    Ok(ordered.len() - 1)
+}
+
+/// A CA that lists extended usages allows no others anywhere below it.
+fn check_usages(profile: &Profile, issuer: usize, ordered: &[(Certificate, Place)], place: &Place) -> Result<()> {
+    for (ca, _) in std::iter::successors(ordered.get(issuer), |(it, _)| ordered.get(it.issuer()?)) {
+        let allowed = if ca.profile.is_ca { ca.profile.extended_usages() } else { Vec::new() };
+        if let Some(usage) = profile.extended_usages().iter().find(|it| !allowed.is_empty() && !allowed.contains(it)) {
+            let cause =
+                format!("the `usages` of {} do not allow {usage:?} below it, so this would not verify", ca.secret.name);
+            return Err(place.fail(cause, "add the usage to that CA, or give the CA no `usages`"));
+        }
+    }
+    Ok(())
+}
+
+impl Draft<'_> {
+    /// Its issuer: the plan's Secret of that name (in its own namespace first), or else an implied one.
+    fn issuer_among(&self, drafts: &[Self], settle: Option<GoDuration>) -> Result<Self> {
+        let (secret, place) = (&self.certificate.secret, self.place.key("issuer"));
+        let implied = || format!("{}-ca", secret.name).parse::<Subdomain>();
+        let name = self.issuer.clone().map_or_else(implied, Ok);
+        let name = name.map_err(|_| place.fail("the name is too long to add `-ca` to", "name an `issuer`"))?;
+        let beside = ObjectRef { name: name.into(), ..secret.clone() };
+
+        let mut listed: Vec<_> = drafts.iter().filter(|draft| draft.certificate.secret == beside).collect();
+        if listed.is_empty() && self.issuer.is_some() {
+            listed.extend(drafts.iter().filter(|draft| draft.certificate.secret.name == beside.name));
+        }
+        match listed[..] {
+            [] => {}
+            [issuer] if issuer.certificate.profile.is_ca || issuer.certificate.managed().is_none() => {
+                let Self { certificate, issuer, place } = issuer;
+                return Ok(Self { certificate: certificate.clone(), issuer: issuer.clone(), place: place.clone() });
+            }
+            [_] => return Err(place.fail(format!("the issuer {} is not a CA", beside.name), "give it `isCA: true`")),
+            _ => return Err(place.fail(format!("several namespaces have a {}", beside.name), "rename one of them")),
+        }
+
+        let is_implied = |other: &Self| {
+            let leaf = &other.certificate;
+            other.issuer.is_none()
+                && !leaf.profile.is_ca
+                && leaf.managed().is_some()
+                && leaf.secret.namespace == beside.namespace
+                && beside.name.strip_suffix("-ca") == Some(&leaf.secret.name)
+        };
+        let role = if drafts.iter().any(is_implied) {
+            Role::Managed(Managed {
+                creation: Creation::OnDemand,
+                secret_type: SecretKeys::default().secret_type().into(),
+                settle,
+                ..Managed::default()
+            })
+        } else {
+            Role::Borrowed
+        };
+        let leaf = &self.certificate.profile;
+        let profile = Profile {
+            is_ca: true,
+            // A leaf is cut short at its issuer's end.
+            duration: leaf.duration.filter(|duration| *duration > Profile::default().duration()),
+            key_type: leaf.key_type.filter(|_| self.issuer.is_none()),
+            ..Profile::default()
+        };
+        let (keys, grace) = (SecretKeys::default(), self.certificate.grace);
+        let certificate = Certificate { secret: beside, keys, profile, role, inject: Vec::new(), grace };
+        Ok(Self { certificate, issuer: None, place })
+    }
+}

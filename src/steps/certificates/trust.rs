@@ -1,0 +1,169 @@
+//! What each target's bundle should hold: the CAs that its certificates need, and older ones for a reason. No I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::{
+    change::Change,
+    claims,
+    claims::{Claim, Claims},
+    observed::{Observed, Pass, Times},
+    status::{CertStatus, Notes},
+    target::{Injector, Target},
+};
+use crate::{
+    failure::{Failure, Result, joined},
+    k8s::FIELD_MANAGER,
+    pki::{AltName, Cert},
+    plan::certificate::RotateUntil,
+    spire,
+};
+
+/// Why a target keeps a CA that none of the plan's Secrets lists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+enum KeepCa {
+    #[error("another plan has injected it")]
+    OtherPlan,
+    #[error("a certificate has yet to move from it")]
+    NotMoved,
+    #[error("a certificate has moved from it, and its grace period is not over")]
+    Retiring,
+    #[error("an earlier plan injected it, and a server may still use it")]
+    Inherited,
+    #[error("someone else has lately replaced the certificate")]
+    Replaced,
+    #[error("only `post` drops a CA")]
+    BeforeRelease,
+}
+
+pub struct Trust<'a> {
+    pub seen: &'a Observed<'a>,
+    pub statuses: &'a [CertStatus],
+    pub times: Times,
+}
+
+impl Trust<'_> {
+    pub fn change(&self, target: &Target, notes: &mut Notes) -> Result<Option<Change>> {
+        let object = &target.at.object;
+        let mut warn = |warning: String| notes.warnings.push((object.clone(), warning));
+        match (&target.live, self.seen.injector_of(target)) {
+            (None, _) if target.may_be_missing || self.seen.pass == Pass::Repair => return Ok(None),
+            (Some(live), _) if spire::is_its_webhook(live) => {
+                return Err(Failure::refused(
+                    object,
+                    spire::OWNS_ITS_BUNDLE,
+                    "move it from `inject` to a stage's `wait`",
+                ));
+            }
+            (_, Some(Injector { name, annotation })) => {
+                warn(format!("left to {name}, whose annotation {annotation} it has"));
+                return Ok(None);
+            }
+            (Some(_), _) if target.slots.is_empty() => warn("it has no webhook to inject into".into()),
+            (None, _) if target.slots.is_empty() => notes.awaited.push((object.clone(), "it does not exist".into())),
+            _ => {}
+        }
+        let change = self.update(target);
+        if change.is_some() {
+            for host in self.unnamed_services(target) {
+                let warning = format!(
+                    "it calls {host}, which no certificate that is injected here names. Is the namespace right?"
+                );
+                notes.warnings.push((object.clone(), warning));
+            }
+        }
+        Ok(change)
+    }
+
+    fn update(&self, target: &Target) -> Option<Change> {
+        let (seen, wanted, held) = (self.seen, self.seen.wanted_by(target), target.held());
+        let own = seen.plan.iter().flat_map(|it| claims::identity(it, seen.inventory)).collect();
+        let all = if seen.pass == Pass::Certgen { Claims::default() } else { Claims::read(target.live.as_ref()) };
+        let (ours, others) = all.split(&own);
+        let has_joined = target.slots.iter().all(|slot| slot.bundle.covers(&wanted));
+        let old = held.only(|cert| !wanted.contains(cert));
+        let reason = |cert: &Cert| {
+            if others.cas().contains(&cert.fingerprint) {
+                return Some(KeepCa::OtherPlan);
+            }
+            let is_drift = target.is_edited() || ours.drift().contains(&cert.fingerprint);
+            let mut below = target.owners.iter().flat_map(|owner| seen.subtree(*owner));
+            let needed = below.find_map(|index| self.need(index, cert, target, has_joined, is_drift));
+            needed.or(seen.pass.only_adds().then_some(KeepCa::BeforeRelease))
+        };
+        let kept: BTreeMap<_, _> =
+            old.iter().filter_map(|cert| Some((cert.fingerprint.clone(), reason(cert)?))).collect();
+        let bundles: Vec<_> = target
+            .slots
+            .iter()
+            .map(|slot| wanted.and(&slot.bundle.only(|it| kept.contains_key(&it.fingerprint))))
+            .collect();
+        let is_changed =
+            target.slots.iter().zip(&bundles).any(|(slot, bundle)| !slot.bundle.is_same(bundle) && !bundle.is_empty());
+
+        let claims = self.claims(target, &kept);
+        // Alone in a bundle, a plan needs no claim. Some controllers would only remove the annotation again.
+        let is_claim_due =
+            (!old.is_empty() || !ours.cas().is_empty() || !others.cas().is_empty()) && claims.cas() != ours.cas();
+        let claims = (seen.pass != Pass::Certgen).then(|| others.and(claims));
+        if !(is_changed || is_claim_due && claims.is_some() && !wanted.is_empty()) {
+            return None;
+        }
+        let reasons: BTreeSet<_> = kept.values().map(|reason| format!("; another CA stays, since {reason}")).collect();
+        let lead = if is_changed { "injecting the CA bundle" } else { "recording which CAs this plan needs" };
+        let write = target.write(&bundles, claims.map(|it| json!(it).to_string()));
+        Some(Change::Target { object: target.at.object.clone(), write, why: lead.to_owned() + &joined(reasons, "") })
+    }
+
+    fn claims(&self, target: &Target, kept: &BTreeMap<String, KeepCa>) -> Claims {
+        let kept_for = |is_it: fn(KeepCa) -> bool| {
+            kept.iter().filter(move |(_, reason)| is_it(**reason)).map(|(ca, _)| ca.clone())
+        };
+        let claim = |owner: &usize| Claim {
+            by: claims::identity(&self.seen.plan[*owner], self.seen.inventory),
+            cas: (self.seen.wanted(*owner).iter().map(|it| it.fingerprint.clone()))
+                .chain(kept_for(|reason| !matches!(reason, KeepCa::OtherPlan | KeepCa::BeforeRelease)))
+                .collect(),
+            drift: kept_for(|reason| reason == KeepCa::BeforeRelease).collect(),
+        };
+        target.owners.iter().map(claim).collect()
+    }
+
+    /// Why a server of this certificate may still depend on a CA that only the target holds.
+    fn need(&self, index: usize, cert: &Cert, target: &Target, has_joined: bool, is_drift: bool) -> Option<KeepCa> {
+        let (seen, stored, status) = (self.seen, &self.seen.secrets[index], &self.statuses[index]);
+        if !status.is_in_place() {
+            return Some(KeepCa::NotMoved);
+        }
+        let joined = target.live.as_ref().and_then(|live| live.last_written(|by| by == FIELD_MANAGER));
+        let is_joining = !has_joined || seen.is_in_grace(index, joined, self.times);
+        let may_drop = seen.limit(index) == RotateUntil::Done;
+        if !(stored.is_ours && status.is_writable()) {
+            // Someone else put this certificate here, and recorded nothing. The API server's own times stand in.
+            let is_recent = is_joining || seen.is_in_grace(index, seen.replaced_at(index), self.times) || !may_drop;
+            return (stored.object.is_some() && !seen.plan[index].grace.0.is_zero() && is_recent)
+                .then_some(KeepCa::Replaced);
+        }
+        if stored.state.switch.iter().any(|switch| switch.retiring.contains(&cert.fingerprint)) {
+            Some(KeepCa::Retiring)
+        } else {
+            // The target has since moved to this certificate, as in a rollback.
+            (!is_drift && (is_joining || !may_drop || !seen.has_restarted(index))).then_some(KeepCa::Inherited)
+        }
+    }
+
+    /// The Services that the target calls and that none of the leaves under its CAs is valid for.
+    fn unnamed_services(&self, target: &Target) -> BTreeSet<AltName> {
+        let below = target
+            .owners
+            .iter()
+            .flat_map(|owner| self.seen.subtree(*owner))
+            .filter(|it| !self.seen.plan[*it].profile.is_ca);
+        let stored = |index: usize| self.seen.secrets[index].pair.iter().flat_map(|pair| &pair.cert.names);
+        let names: Vec<_> =
+            below.flat_map(|index| self.seen.plan[index].profile.names.iter().chain(stored(index))).collect();
+        let hosts = target.slots.iter().filter_map(|slot| slot.host.clone());
+        hosts.filter(|host| !names.is_empty() && !names.iter().any(|name| name.covers(host))).collect()
+    }
+}
