@@ -67,6 +67,26 @@ fn it_issues_from_a_root_and_an_intermediate_before_during_and_after_a_rotation(
 
 #[test]
 #[ignore = "needs the real systems"]
+fn a_rotation_under_it_keeps_the_old_ca_until_it_has_renewed_the_leaf() {
+    let site = site();
+    let root = |rotation| format!("{{secret: root, isCA: true, rotation: {rotation}, settle: 1s, grace: 0s}}");
+    let roots_after = |rotation| {
+        let leaf = "{secret: tls, external: true, issuer: root, grace: 0s, inject: [configmap/roots]}";
+        site.hookwright("run", &format!("certificates: [{}, {leaf}]", root(rotation))).ok();
+        let roots = site.get("configmaps/roots")["data"]["ca.crt"].as_str().unwrap().to_owned();
+        assert!(roots.contains(&site.secret("tls", "ca.crt")));
+        count_certificates(&roots)
+    };
+    site.hookwright("run", &format!("certificates: [{}]", root("a"))).ok();
+    issue(&site, "root", "tls");
+    assert_eq!([roots_after("a"), roots_after("b"), roots_after("b")], [1, 2, 2]);
+    site.kubectl("delete secret tls", "").ok();
+    until("the old CA is dropped", || expect(roots_after("b") == 1, "it is not"));
+    assert_eq!(site.secret("tls", "ca.crt"), site.secret("root", "tls.crt"));
+}
+
+#[test]
+#[ignore = "needs the real systems"]
 fn a_secret_is_handed_to_it_and_taken_back_as_the_docs_say() {
     let site = site();
     let plan = |more: &str| {

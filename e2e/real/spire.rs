@@ -56,7 +56,10 @@ fn gives_a_workload_its_svid(helm: Helm, layout: Layout, release: &str) {
     let (site, example) = site();
     let watch = "get validatingwebhookconfigurations --watch -o jsonpath={.webhooks[*].failurePolicy}";
     let mut policies = process::start(&mut site.command("kubectl", watch), "");
-    site.helm(helm, &format!("install {release} {example} {} {WAIT}", layout.flags(&site))).ok();
+    // With such a name, SPIRE's own chart gives its agent the address of a Service that it does not make.
+    let address = format!("--set spire.spire-agent.server.address={release}.spire-server");
+    let address = if release.contains("server") { &address } else { "" };
+    site.helm(helm, &format!("install {release} {example} {} {address} {WAIT}", layout.flags(&site))).ok();
 
     let root = pem(&site, CA, "tls.crt");
     let svid = Workload::start(&site).await_svid(&layout.in_own_domain(DEFAULT_ID), &root);

@@ -25,6 +25,7 @@ certificates:
   - secret: {{ $name }}-ca
     isCA: true
   - secret: {{ include "operator-example.secret" . }}
+    issuer: {{ $name }}-ca
     service: {{ $name }}
     inject:
       - validatingwebhookconfiguration/{{ $name }}
@@ -33,7 +34,6 @@ certificates:
     {{- if .Values.certManager.enabled }}
     external: true
     {{- else }}
-    issuer: {{ $name }}-ca
     duration: {{ .Values.certificate.duration }}
     renewBefore: {{ .Values.certificate.renewBefore }}
     privateKey: {algorithm: RSA, size: 2048, encoding: PKCS1}
