@@ -298,3 +298,17 @@ fn the_umbrella_orders_its_stages_across_a_dependency_and_a_new_namespace() {
         assert!(!world.has(ISSUED));
     }
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_rights_of_spires_delete_hook_come_before_it_under_any_release_name() {
+    let world = World::new("spire-order");
+    helm::example(&world, "spire");
+    let manifests = Helm::V4.template(&world, "my-server-one spire");
+    let annotation = |manifest: &Value, key: &str| manifest["metadata"]["annotations"][key].as_str().map(str::to_owned);
+    let hooks = manifests.iter().filter(|it| annotation(it, "helm.sh/hook").as_deref() == Some("pre-delete"));
+    let (jobs, rights): (Vec<_>, Vec<_>) = hooks.partition(|it| it["kind"] == "Job");
+    let weight = |it: &&Value| annotation(it, "helm.sh/hook-weight").map_or(0, |it| it.parse::<i32>().unwrap());
+    assert!(jobs.iter().any(|job| text(&job["metadata"]["name"]).ends_with("-provider-delete")));
+    assert!(rights.iter().map(weight).max().unwrap() < jobs.iter().map(weight).min().unwrap());
+}

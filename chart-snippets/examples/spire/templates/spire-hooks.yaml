@@ -18,6 +18,8 @@
     {{- $container := first .spec.template.spec.containers }}
     {{- $_ := set $container "args" (append $container.args "--ignore-not-found") }}
   {{- end }}
+  {{- /* Hooks of one weight go by name, and the new names may sort after the Job's. */}}
+  {{- if ne .kind "Job" }}{{ $_ := set .metadata.annotations "helm.sh/hook-weight" "-10" }}{{ end }}
 ---
 {{ toYaml . }}
 {{- end }}
