@@ -9,14 +9,12 @@ use tokio::time::Instant;
 pub struct Deadline {
     /// Certificates are judged as of this time, so that no run renews or retires its own work.
     pub started_at: Timestamp,
-    pub started: Instant,
     pub at: Instant,
 }
 
 impl Deadline {
     pub fn after(timeout: Duration) -> Self {
-        let started = Instant::now();
-        Self { started_at: Timestamp::now(), started, at: started + timeout }
+        Self { started_at: Timestamp::now(), at: Instant::now() + timeout }
     }
 
     pub fn remaining(&self) -> Duration {

@@ -2,24 +2,18 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use jiff::Timestamp;
 use reqwest::{Method, StatusCode, Url, redirect::Policy};
 use rustls::{
-    DigitallySignedStruct, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     crypto,
-    crypto::WebPkiSupportedAlgorithms,
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    pki_types::{CertificateDer, pem::PemObject},
 };
 
 use crate::{
     failure::root_cause,
-    pki,
-    pki::{AltName, Cert, Usage},
+    pki::{REJECTED, Verifier},
 };
 
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
-const REJECTED: &str = "invalid peer certificate: ";
 
 pub enum Trust {
     /// The image's or the machine's roots, if it has any. Plain HTTP works without.
@@ -49,9 +43,11 @@ pub async fn request(method: Method, url: Url, trust: &Trust, route: Route) -> R
         });
     }
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-    let verifier = Verifier { roots: certificates, algorithms: provider.signature_verification_algorithms };
     let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let tls = tls.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
+    let tls = tls
+        .map_err(|error| error.to_string())?
+        .dangerous()
+        .with_custom_certificate_verifier(Verifier::trusting(certificates));
 
     let client = reqwest::Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
     let client = match route {
@@ -69,63 +65,7 @@ pub async fn request(method: Method, url: Url, trust: &Trust, route: Route) -> R
     response.map(|response| response.status()).map_err(cause)
 }
 
-fn system_roots() -> Vec<CertificateDer<'static>> {
+pub fn system_roots() -> Vec<CertificateDer<'static>> {
     static ROOTS: std::sync::OnceLock<Vec<CertificateDer>> = std::sync::OnceLock::new();
     ROOTS.get_or_init(|| rustls_native_certs::load_native_certs().certs).clone()
-}
-
-/// Verifies as the API server would.
-#[derive(Debug)]
-struct Verifier {
-    roots: Vec<CertificateDer<'static>>,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        served: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let chain: Option<Vec<_>> = [served].into_iter().chain(intermediates).map(|der| Cert::from_der(der)).collect();
-        let chain = chain.ok_or(rustls::CertificateError::BadEncoding)?;
-        let roots = self.roots.iter().filter_map(|der| Cert::from_der(der)).collect();
-        let name = name.to_str().parse::<AltName>().map_err(rustls::Error::General)?;
-        pki::verify(&chain, &roots, &[name], &[Usage::ServerAuth], Timestamp::now())
-            .map_err(|rejection| rustls::Error::General(format!("{REJECTED}{rejection}")))?;
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        served: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(message, served, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        served: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        // With the whole certificate, rustls would apply its own rules to the extensions again.
-        let (_, parsed) =
-            x509_parser::parse_x509_certificate(served).map_err(|_| rustls::CertificateError::BadEncoding)?;
-        crypto::verify_tls13_signature_with_raw_key(
-            message,
-            &parsed.public_key().raw.into(),
-            signature,
-            &self.algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
 }

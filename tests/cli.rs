@@ -21,7 +21,7 @@ impl Folder {
         Self(folder)
     }
 
-    /// Runs a shell line, in which `hw` is the binary, with no kubeconfig in reach and 256 MiB of memory.
+    /// Runs a shell line, in which `hw` is the binary, with no kubeconfig in reach.
     #[track_caller]
     fn run(&self, line: &str, code: i32) -> String {
         let script = format!("ulimit -d 262144; hw() {{ \"$BINARY\" \"$@\"; }}; {line}");
@@ -132,12 +132,26 @@ fn input_past_a_limit_is_refused_within_256_mib() {
     let wide = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(1_000));
     let deep = format!("{}{}", "[".repeat(100_000), "]".repeat(100_000));
     let many = format!("[{}]", "{a: {a: {a: {}}}},".repeat(60_000));
+    let merges: String = (1..14)
+        .map(|n| format!("a{n}: &a{n} {{<<: [{}]}}\n", format!("*a{}, ", n - 1).repeat(9)))
+        .collect::<Vec<_>>()
+        .concat();
+    let merges = format!("a0: &a0 {{k: 1}}\n{merges}");
+    let aliased = |n, aliases| {
+        format!("{}x: &a {}\ny: [{}]\n", crd(&format!("p{n}"), 0), "x".repeat(10_000), "*a,".repeat(aliases))
+    };
+    let (one, several) = (aliased(0, 400), (0..23).map(|n| aliased(n, 299)).collect::<String>());
+    let long = format!("[{}]", "a,".repeat(300_000));
     let cases = [
         ("bomb.yaml.gz", bomb.as_slice(), "64 MiB for one file"),
-        ("laughs.yaml", laughs.as_bytes(), "nodes in one document"),
+        ("laughs.yaml", laughs.as_bytes(), "may have under anchors"),
+        ("merges.yaml", merges.as_bytes(), "may have under anchors"),
         ("wide.yaml", wide.as_bytes(), "MiB of text in one document"),
         ("deep.yaml", deep.as_bytes(), "levels of nesting"),
-        ("many.yaml", many.as_bytes(), "nodes in one document"),
+        ("many.yaml", many.as_bytes(), "maps in one document"),
+        ("long.yaml", long.as_bytes(), "nodes in one document"),
+        ("one.yaml", one.as_bytes(), "the API server's limit of 3 MiB"),
+        ("several.yaml", several.as_bytes(), "64 MiB of manifests"),
     ];
     for (name, content, expected) in cases {
         let text = Folder::with(&[(name, content)])
@@ -153,4 +167,33 @@ fn ten_times_the_prometheus_crds_load_within_256_mib() {
     let all = all.concat();
     assert!(all.len() > 45_000_000, "{}", all.len());
     Folder::with(&[("all.yaml", all.as_bytes())]).run("echo 'crds: {paths: [all.yaml]}' | hw validate -f -", 0);
+}
+
+#[test]
+fn a_failed_write_to_standard_output_is_an_error() {
+    let folder = Folder::with(&[]);
+    for command in ["crds", "version", "schema -o json", "rbac --service-account a/b"] {
+        assert!(folder.run(&format!("hw {command} >/dev/full"), 3).contains("standard output: No space left"));
+    }
+    folder.run("hw --help >/dev/full", 3);
+}
+
+#[test]
+fn a_reader_that_stalls_stops_neither_the_deadline_nor_a_signal() {
+    // Each of these gets a warning, and all of them fill a pipe.
+    let noisy = "{apiVersion: v1, kind: ConfigMap, metadata: {name: n#}, data: {a: '{{ .Values.a }}'}}";
+    let noisy: Vec<_> = (0..2_000).map(|n| noisy.replace('#', &n.to_string())).collect();
+    let (plan, crds) = (format!("stages: [{{apply: [{}]}}]", noisy.join(",\n")), crd("things", 1_000));
+    let folder = Folder::with(&[
+        ("noisy.yaml", plan.as_bytes()),
+        ("crds.yaml", crds.as_bytes()),
+        ("large.yaml", b"crds: {paths: [crds.yaml]}"),
+    ]);
+    // The shell holds the pipe open, and never reads it.
+    folder.run("mkfifo pipe", 0);
+    let stalled = |line: &str, code| folder.run(&format!("exec 3<>pipe; {line}"), code);
+    assert!(stalled("hw crds -f large.yaml --timeout 2s >pipe", 4).contains("standard output"));
+    stalled("hw validate -f noisy.yaml --timeout 5s 2>pipe", 0);
+    let until_it_writes = "head -c 1 <&3 >/dev/null";
+    stalled(&format!("\"$BINARY\" crds -f large.yaml >pipe 2>&1 & {until_it_writes}; kill $!; wait $!"), 143);
 }

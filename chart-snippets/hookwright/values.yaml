@@ -15,6 +15,9 @@ imagePullSecrets: []
 nameOverride: ""
 fullnameOverride: ""
 
+# The Argo CD Application's name, if it is not the release's. What it tracks and the plan applies is adopted.
+application: ""
+
 # False renders one ordinary Job that runs both phases, and no hook.
 hooks: true
 

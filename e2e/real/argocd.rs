@@ -2,7 +2,7 @@
 
 use crate::{
     flux::{assert_heals, every_minute},
-    git::Repository,
+    git::{Repository, assert_adoption_is_complete},
     site::{Site, expect, until},
     support::{Value, helm, items, json, text},
     workload::{DEFAULT_ID, Workload, pem, provide_volume},
@@ -197,4 +197,15 @@ fn objects_move_into_a_plan_and_an_ordinary_job_runs_at_every_sync() {
     );
     assert_eq!(site.find("configmap settings -n shop")["data"]["a"], "b");
     assert_eq!(uids(), before);
+}
+
+#[test]
+#[ignore = "needs the real systems"]
+fn what_it_tracked_is_adopted_pruned_and_handed_back() {
+    let site = Site::with(&["argocd"]);
+    let (git, application) = (Repository::serve(&site), Application::new(&site, "shop"));
+    assert_adoption_is_complete(&site, &git, |commit| {
+        site.k_apply(&application.manifest());
+        application.await_synced(commit);
+    });
 }

@@ -1,7 +1,7 @@
 //! The examples under Flux's source and Helm controllers, from the manifests in the docs.
 
 use crate::{
-    git::Repository,
+    git::{Repository, assert_adoption_is_complete},
     site::{Site, expect, until},
     support::{Value, helm, items, json, text},
     workload::{DEFAULT_ID, Workload, pem, provide_volume},
@@ -128,6 +128,18 @@ fn the_operator_installs_upgrades_recovers_heals_and_uninstalls() {
     assert_heals(&site, || release.reconcile("helmrelease/operator"));
     release.delete();
     assert_eq!(owner(), Value::Null);
+}
+
+#[test]
+#[ignore = "needs the real systems"]
+fn what_it_released_is_adopted_pruned_and_handed_back() {
+    let site = Site::with(&["flux"]);
+    let (git, release) = (Repository::serve(&site), Release::new(&site, "shop", "shop"));
+    assert_adoption_is_complete(&site, &git, |commit| {
+        release.create();
+        release.await_commit(commit, true);
+    });
+    release.assert_no_drift();
 }
 
 /// The docs' values for closing the gap, with a schedule that a test can wait for.

@@ -54,3 +54,31 @@ impl<'a> Repository<'a> {
         }
     }
 }
+
+/// Takes a chart called `shop` from its templates to a plan, drops a field and an object, and hands another back.
+///
+/// `release` is given each commit, and returns once that is live.
+pub fn assert_adoption_is_complete(site: &Site, git: &Repository, release: impl Fn(&str)) {
+    let object =
+        |name, data| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{{data}}}}}");
+    let ship = |rendered: &[String], applied: &[String]| {
+        let templates = rendered.iter().flat_map(|it| ["---\n", it, "\n"]).collect::<String>();
+        let values =
+            format!("hookwright: {{plan: {{name: shop, prune: true, stages: [{{apply: [{}]}}]}}}}", applied.join(", "));
+        helm::parent(
+            site,
+            "chart-snippets/examples/shop",
+            &[("templates/all.yaml", &templates), ("values.yaml", &values)],
+        );
+        release(&git.commit());
+    };
+    let live = |name: &str| site.find(&format!("configmap {name} -n shop"));
+    let all = |data| ["stays", "revoked", "returned"].map(|name| object(name, data));
+    ship(&all("a: x, b: x"), &[object("first", "")]);
+    let uid = live("returned")["metadata"]["uid"].clone();
+
+    ship(&[], &all("a: x"));
+    assert_eq!(live("revoked")["data"], serde_json::json!({"a": "x"}));
+    ship(&[object("returned", "a: x")], &[object("stays", "a: x")]);
+    assert_eq!((live("revoked"), &live("returned")["metadata"]["uid"]), (Value::Null, &uid));
+}

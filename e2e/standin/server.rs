@@ -41,6 +41,7 @@ fn answer(stream: TcpStream, (chain, key): &Identity) -> Result<(), Error> {
     let review: Value = serde_json::from_slice(&body).unwrap_or_default();
     let mut response = match head.split([' ', '?']).nth(1).unwrap_or_default() {
         "/mutate" => mutate(&review["request"]["object"]),
+        "/stamp" => stamp(&review["request"]),
         "/convert" => convert(&review["request"]),
         _ => validate(&review["request"]["object"]),
     };
@@ -85,6 +86,12 @@ fn mutate(object: &Value) -> Value {
     let mut labels = object["metadata"]["labels"].clone();
     labels["mutated"] = "true".into();
     let patch = json!([{"op": "add", "path": "/metadata/labels", "value": labels}]).to_string();
+    json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)})
+}
+
+/// Gives every write a label that no other has.
+fn stamp(request: &Value) -> Value {
+    let patch = json!([{"op": "add", "path": "/metadata/labels", "value": {"stamp": request["uid"]}}]).to_string();
     json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)})
 }
 

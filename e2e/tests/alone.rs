@@ -1,5 +1,8 @@
 //! Faults of the whole cluster, which would disturb any other test.
 
+mod lagging;
+mod two_servers;
+
 use crate::support::{
     World, api, eventually,
     fixtures::{WITH_CRD, config_map, crd, put_secret, widget},

@@ -5,6 +5,7 @@ use crate::support::{
     fixtures::{CRD, Foreign, WITH_CRD, crd, crd_of, version, widget},
     helm::{self, Helm},
     json,
+    proxy::{self, Harm},
 };
 
 const SIZE: &str = "size: {type: integer}";
@@ -102,7 +103,7 @@ fn an_older_crd_keeps_the_live_one_and_a_stored_version_is_not_dropped() {
     world.apply(&widget("a", "colour: red"));
     let before = world.get(CRD);
     world.file("crd.yaml", &crd(SIZE));
-    world.converge(WITH_CRD).says("the live CRD is kept");
+    world.converge(WITH_CRD).says("the live CRD is kept").says("If this is an upgrade").says("onUnsafe: apply");
     world.file("crd.yaml", &crd_of(&[version("v2", true, &format!("{SIZE}, {COLOUR}"))], ""));
     world.hookwright("run", WITH_CRD).exits(3).says("drops version v1").says("crds.migrate");
     world.file("crd.yaml", &crd_of(&[version("v1", false, COLOUR), version("v2", true, SIZE)], ""));
@@ -263,4 +264,68 @@ fn an_object_is_protected_though_the_plan_has_it_at_a_version_that_is_not_served
     let plan = format!("{WITH_CRD}stages: [{{apply: [{}]}}]", widget("a", "size: 1").replace("/v1", "/v2"));
     world.hookwright("run --phase pre", &plan).ok();
     assert_eq!(world.get("widgets/a")["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_slow_or_failing_list_is_waited_for_and_never_called_unsafe() {
+    let world = installed("crd-slow", SIZE);
+    world.file("crd.yaml", &crd(COLOUR));
+    let mut is_first = true;
+    let slow = proxy::start(&world, move |seen| {
+        if seen.uri.contains("/widgets?") && std::mem::take(&mut is_first) { Harm::Stall } else { Harm::None }
+    });
+    let busy = proxy::start(&world, |seen| {
+        if seen.uri.contains("/widgets?") { Harm::Reply(503, "", String::new()) } else { Harm::None }
+    });
+    world.hookwright(&format!("run --timeout 3s {busy}"), WITH_CRD).exits(4).never_says("unsafe");
+    world.hookwright(&format!("run {slow}"), WITH_CRD).ok().says("which no object uses");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn objects_at_an_unserved_version_are_checked_through_a_served_one() {
+    let world = installed("crd-unserved", &format!("{SIZE}, {COLOUR}"));
+    world.apply(&widget("a", "size: 1"));
+    let unserved =
+        |name, is_storage, fields: &str| version(name, is_storage, fields).replace("served: true", "served: false");
+    let ship = |fields: &str| {
+        world.file("crd.yaml", &crd_of(&[unserved("v1", false, fields), version("v2", true, fields)], ""))
+    };
+    ship(&format!("{SIZE}, {COLOUR}"));
+    world.converge(WITH_CRD);
+    ship(&format!("{SIZE}, {NAME}"));
+    world.converge(WITH_CRD).says("drops .spec.colour (v1), which no object uses");
+    ship(COLOUR);
+    world.hookwright("run", WITH_CRD).exits(3).says("drops .spec.size (v1), used by");
+
+    let fields = format!("{SIZE}, {NAME}");
+    world.file("crd.yaml", &crd_of(&[unserved("v1", false, &fields), unserved("v2", true, &fields)], ""));
+    world.converge(WITH_CRD).says("WARN").says("leaves no version served");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_changed_default_is_a_warning_and_a_downgrade_is_not_told_to_migrate() {
+    let world = installed("crd-redefault", "mode: {type: string, default: auto}");
+    world.apply(&[widget("relies", ""), widget("chose", "mode: other")].join("\n---\n"));
+    world.file("crd.yaml", &crd("mode: {type: string, default: manual}"));
+    world.converge(WITH_CRD).says(&world.fill("changes the default of .spec.mode (v1), used by $NS/relies;"));
+
+    world.file("crd.yaml", &crd_of(&[version("v1alpha1", true, SIZE)], ""));
+    let plan = "crds: {paths: [crd.yaml], migrate: true}";
+    world.hookwright("run", plan).exits(3).says("never goes back").never_says("crds.migrate");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn pages_are_sized_by_bytes_even_when_large_objects_follow_small_ones() {
+    let world = installed("crd-pages", &format!("{NAME}, {COLOUR}"));
+    (0..50).for_each(|n| world.apply(&widget(&format!("a{n}"), "name: small")));
+    (0..12).for_each(|n| world.apply(&widget(&format!("b{n}"), &format!("name: {}", "x".repeat(900_000)))));
+    world.apply(&widget("last", "colour: red"));
+    world.file("crd.yaml", &crd(&format!("{NAME}, {SIZE}")));
+    let run = world.hookwright("run --log-level trace", WITH_CRD).exits(3).says(&world.fill("used by $NS/last;"));
+    run.says("widgets?limit=1&");
+    world.delete(CRD);
 }

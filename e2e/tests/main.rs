@@ -7,8 +7,11 @@
 mod server;
 mod support;
 
+mod adoption;
 mod agreement;
 mod alone;
+mod applying;
+mod causes;
 mod certgen;
 mod certificates;
 mod chains;
@@ -20,9 +23,11 @@ mod examples;
 mod faults;
 mod gitops;
 mod image;
+mod kubeconfigs;
 mod migration;
 mod mistakes;
 mod neighbours;
+mod oracle;
 mod prune;
 mod reference;
 mod releases;

@@ -6,9 +6,11 @@ use std::{
 };
 
 use crate::support::{
-    Value, World, api,
-    fixtures::{CRD, TLS_KEYS, WITH_CRD, crd, crd_of, version, widget},
-    items, json, pause, text,
+    Value, World, api, encoded,
+    fixtures::{CRD, Foreign, TLS_KEYS, WITH_CRD, configuration, crd, crd_of, version, widget},
+    items, json, pause,
+    proxy::{self, Harm},
+    text,
     webhook::Webhook,
 };
 
@@ -16,7 +18,7 @@ const MIGRATE: &str = "crds: {paths: [crd.yaml], migrate: true}\n";
 const V2: &str = "/apis/$GROUP/v2/namespaces/$NS/widgets";
 
 /// How many Widgets etcd holds at v1 and at v2.
-fn stored(world: &World) -> [usize; 2] {
+pub fn stored(world: &World) -> [usize; 2] {
     let mut etcdctl =
         world.command("etcdctl", "get --prefix /registry/$GROUP/widgets/ --print-value-only --command-timeout 60s");
     let values = crate::support::process::start(&mut etcdctl, "").wait().ok().stdout;
@@ -206,12 +208,7 @@ fn objects_are_checked_even_if_another_tool_switched_storage_and_an_unserved_ver
 fn a_webhook_that_the_plan_drops_stays_until_the_objects_have_moved() {
     let (world, webhook) = (World::new("skip-release"), Webhook::listen());
     let (old, new) = (version("v1", true, "user: {type: string}"), version("v2", false, "owner: {type: string}"));
-    let tls = crate::support::fixtures::Foreign::new(&world, "ec", "IP:127.0.0.1");
-    webhook.serve(&tls.cert, &tls.key);
-    let client = format!("{}, caBundle: {}", webhook.client("convert"), crate::support::encoded(&tls.ca));
-    let conversion = format!(
-        "conversion: {{strategy: Webhook, webhook: {{conversionReviewVersions: [v1], clientConfig: {{{client}}}}}}},"
-    );
+    let conversion = webhook.conversion(&Foreign::new(&world, "ec", "IP:127.0.0.1"));
     world.apply(&crd_of(&[old, new.clone()], &conversion));
     world.apply(&widget("a", "user: alpha"));
 
@@ -221,4 +218,95 @@ fn a_webhook_that_the_plan_drops_stays_until_the_objects_have_moved() {
     world.converge(MIGRATE);
     assert_eq!(world.get(CRD)["spec"]["conversion"]["strategy"], "None");
     assert_eq!(world.get(&format!("{V2}/a"))["spec"]["owner"], "alpha");
+}
+
+const USER: &str = "user: {type: string}, colour: {type: string}";
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_field_that_the_webhook_renames_stays_its_owners() {
+    for (name, was_stored) in [("renamed", true), ("renamed-view", false)] {
+        let (world, webhook) = (World::new(name), Webhook::listen());
+        let conversion = webhook.conversion(&Foreign::new(&world, "ec", "IP:127.0.0.1"));
+        let new = |is_storage| version("v2", is_storage, &USER.replace("user", "owner"));
+        world.apply(&crd_of(&[version("v1", was_stored, USER), new(!was_stored)], &conversion));
+        world.apply(&widget("a", "user: alpha, colour: red"));
+        world.file("crd.yaml", &crd_of(&[new(true)], ""));
+        world.act_with_least_rights("all", MIGRATE);
+        world.converge(MIGRATE);
+
+        assert_eq!(world.get(&format!("{V2}/a"))["spec"], json!({"owner": "alpha", "colour": "red"}));
+        world.apply(&widget("a", "colour: red").replace("/v1", "/v2"));
+        assert_eq!(world.get(&format!("{V2}/a"))["spec"], json!({"colour": "red"}));
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn under_a_webhook_that_stamps_every_write_each_object_is_written_once() {
+    let (world, webhook) = (World::new("migrate-stamped"), Webhook::listen());
+    webhook.stamp_widgets(&world, &Foreign::new(&world, "ec", "IP:127.0.0.1"), &crd(USER));
+    world.apply(&[widget("a", "user: a"), widget("b", "user: b")].join("\n---\n"));
+    world.file("crd.yaml", &crd_of(&[version("v2", true, USER)], ""));
+    world.hookwright("run", MIGRATE).ok();
+    assert_eq!(stored(&world), [0, 2]);
+    assert_eq!(world.writes().iter().filter(|it| it.contains("/widgets/")).count(), 2);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_object_that_changes_during_the_check_is_checked_all_the_same() {
+    let change = |world: &World, patch: Value| {
+        let path = world.path("widgets/a");
+        move || drop(api::must("PATCH", &path, api::MERGE, &patch))
+    };
+    // It gains a doomed field just before storage is switched.
+    let world = World::new("changing");
+    world.apply(&crd(USER));
+    world.apply(&widget("a", "user: a"));
+    world.file("crd.yaml", &crd_of(&[version("v2", true, "user: {type: string}")], ""));
+    world.hookwright("run --phase pre", MIGRATE).ok();
+    let mut late = Some(change(&world, json!({"spec": {"colour": "red"}})));
+    let via = proxy::start(&world, move |seen| {
+        late.take_if(|_| seen.is_write()).inspect(|change| change());
+        Harm::None
+    });
+    world
+        .hookwright(&format!("run --phase post {via}"), MIGRATE)
+        .exits(3)
+        .says("no object is rewritten")
+        .says("drops .spec.colour");
+    assert_eq!(world.get("widgets/a")["spec"]["colour"], "red");
+
+    // It changes between the reads at the two versions, and the webhook loses a field of it.
+    let (world, webhook) = (World::new("changing-hook"), Webhook::listen());
+    let conversion = webhook.conversion(&Foreign::new(&world, "ec", "IP:127.0.0.1"));
+    world.apply(&crd(USER));
+    world.apply(&widget("a", "user: alpha, colour: red"));
+    world.file("crd.yaml", &crd_of(&[version("v2", true, "owner: {type: string}")], &conversion));
+    let touch = change(&world, json!({"metadata": {"labels": {"touched": "yes"}}}));
+    let via = proxy::start(&world, move |seen| {
+        seen.uri.contains("/v2/widgets?").then(&touch);
+        Harm::None
+    });
+    world.hookwright(&format!("run {via}"), MIGRATE).exits(3).says("drops .spec.colour");
+    assert_eq!(stored(&world), [1, 0]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn each_object_whose_rewrite_is_denied_is_named_and_the_old_version_stays() {
+    let (world, webhook, owner) = (World::new("migrate-denied"), Webhook::listen(), "owner: {type: string}");
+    let tls = Foreign::new(&world, "ec", "IP:127.0.0.1");
+    webhook.serve(&tls.cert, &tls.key);
+    world.apply(&crd(owner));
+    world.apply(&[widget("one", "owner: ''"), widget("fine", "owner: a"), widget("two", "owner: ''")].join("\n---\n"));
+    world.apply(&configuration(
+        "Validating",
+        &format!("{}, caBundle: {}", webhook.client("validate"), encoded(&tls.ca)),
+        "Fail",
+    ));
+    world.file("crd.yaml", &crd_of(&[version("v2", true, owner)], ""));
+    world.hookwright("run", MIGRATE).exits(3).says("/one -n").says("/two -n").says("mend or delete each");
+    assert_eq!((stored(&world), versions(&world).len()), ([2, 1], 2));
 }

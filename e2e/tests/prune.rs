@@ -1,8 +1,9 @@
 //! Prune and cleanup.
 
 use crate::support::{
-    World,
-    fixtures::{config_map, crd, widget},
+    World, eventually,
+    fixtures::{CRD, config_map, crd, widget},
+    helm::{CHARTS, Helm},
     text,
 };
 
@@ -22,8 +23,12 @@ fn prune_removes_a_dropped_object_and_leaves_what_is_no_longer_its_to_remove() {
     let world = World::new("prune");
     let names = ["stays", "dropped", "adopted", "recreated", "marked", "shared", "reclaimed", "pinned"];
     world.apply(&config_map("adopted"));
-    world.converge(&plan("app", &names.map(config_map)));
-    world.converge(&plan("other", &["theirs", "shared"].map(config_map))).says("taken over from the plan");
+    let manifest = |name| config_map(name).replace("adopted", "adopted, annotations: {hookwright/adopt: 'true'}");
+    world.converge(&plan("app", &names.map(manifest)));
+    world
+        .converge(&plan("other", &["theirs", "shared"].map(config_map)))
+        .says("taken over from the plan")
+        .says("is left behind");
     assert_eq!(world.get("configmaps/adopted")["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
 
     let annotations = world.get("configmaps/recreated")["metadata"]["annotations"].clone();
@@ -106,4 +111,106 @@ fn a_secret_with_someone_elses_keys_is_kept_and_our_own_recreated_object_is_stil
 
     world.hookwright("cleanup", &full).ok().says("configmap/again deleted").says("has keys of its own");
     assert_eq!(world.secret("shared", "theirs"), "b");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn what_the_plan_only_added_to_outlives_prune_and_cleanup_with_all_its_fields() {
+    let world = World::new("prune-shared");
+    world.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: overwritten}, data: {a: theirs}}");
+    eventually("the account is made", || world.has("serviceaccounts/default"));
+    let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}, imagePullSecrets: [{name: a}]}";
+    let full = plan("app", &[config_map("overwritten"), account.into(), config_map("added-to")]);
+    let uids = || ["configmaps/overwritten", "serviceaccounts/default"].map(|it| world.uid(it));
+    let before = uids();
+    world.converge_with("--phase post", &full);
+    world.patch("configmaps/added-to", "data: {theirs: b}");
+
+    world.hookwright("cleanup", &full).ok().says("only added to it").says("has keys of its own");
+    world.converge(&full);
+    world.converge(&plan("app", &[])).says("only added to it");
+    assert_eq!(uids(), before);
+    assert!(world.get("configmaps/overwritten")["data"]["a"] == "b" && world.has("configmaps/added-to"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_file_that_came_out_empty_is_refused_before_anything_is_pruned() {
+    let world = World::new("prune-empty");
+    world.file("all/a.yaml", &config_map("a"));
+    world.file("all/b.yaml", &config_map("b"));
+    world.converge(&plan("app", &["all".into()]));
+    for empty in ["", "# Source: b.yaml\n---\n", "{apiVersion: v1, kind: List, items: []}"] {
+        world.file("all/b.yaml", empty);
+        world.hookwright("run", &plan("app", &["all".into()])).exits(2).says("all/b.yaml holds no objects");
+        world.hookwright("run", "stages: [{apply: [all/b.yaml]}]").exits(2).says("holds no objects");
+        world.hookwright("validate", "stages: [{apply: [all]}]").ok();
+    }
+    assert_eq!(world.writes(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_second_release_with_the_same_plan_name_takes_nothing_and_a_renamed_plan_is_warned() {
+    let world = World::new("prune-releases");
+    let up = |release: &str, name: &str| {
+        let stages = format!("stages: [{{apply: [{}]}}]", config_map(&format!("{release}-{name}")));
+        let values = format!(
+            "{{hookLogs: true, jobs: {{cleanup: {{enabled: true}}}}, plan: {{name: {name}, prune: true, {stages}}}}}"
+        );
+        world.file("values.yaml", &values);
+        Helm::V4.run(&world, &format!("upgrade --install {release} {CHARTS}/hookwright -f values.yaml"))
+    };
+    up("one", "app").ok();
+    up("two", "app").exits(1).says(&world.fill("belongs to release $NS/one"));
+    Helm::V4.run(&world, "uninstall two").ok();
+    assert!(world.has("configmaps/one-app") && !world.has("configmaps/two-app"));
+
+    up("one", "renamed").ok().says(&world.fill("plan was $NS/app before")).says("is left behind");
+    world.hookwright("cleanup", "{name: app, prune: true}").ok().says("configmap/one-app deleted");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_object_whose_kind_is_not_served_stays_listed_until_it_can_be_checked() {
+    let world = World::new("prune-unserved");
+    let is_served = |wanted| eventually("discovery has caught up", || world.has("/apis/$GROUP/v1") == wanted);
+    world.apply(&crd(""));
+    world.converge(&plan("app", &[widget("a", "")]));
+    world.apply(&crd("").replace("served: true", "served: false"));
+    is_served(false);
+    world.converge(&plan("app", &[])).says("its CRD serves no version");
+    world.act_with_least_rights("all", &plan("app", &[]));
+    world.converge(&plan("app", &[])).says("cannot be read to see if that is gone");
+
+    world.act_as(None);
+    world.apply(&crd(""));
+    is_served(true);
+    world.converge(&plan("app", &[widget("b", "")]));
+    assert!(!world.has("widgets/a"));
+    world.delete(CRD);
+    eventually("the CRD is gone", || !world.has(CRD));
+    is_served(false);
+    world.converge(&plan("app", &[]));
+    assert!(!listed(&world).contains("widgets"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_inventory_that_outgrows_its_config_map_for_a_while_is_still_pruned() {
+    let world = World::new("prune-overflow");
+    let entry = |n| format!(r#"{{"namespace":"$NS","name":"{n:0>200}","stage":0}}"#);
+    let kind = r#""group":"","version":"v1","kind":"ConfigMap","plural":"configmaps","namespaced":true"#;
+    world.converge(&plan("app", &[config_map("old")]));
+    // Entries whose objects are gone fill it to the brim as well as thousands of real ones would.
+    let filler: Vec<_> = (0..1_035_000 / (world.fill(&entry(0)).len() + 4)).map(entry).collect();
+    let full =
+        listed(&world).replace("\"kinds\":[", &format!("\"kinds\":[{{{kind},\"objects\":[{}]}},", filler.join(",")));
+    world.patch(INVENTORY, &format!("data: {{inventory.json: '{}'}}", full.replace('\n', "")));
+
+    let renamed: Vec<_> = (0..100).map(|n| config_map(&format!("n{n:0>200}"))).collect();
+    world.hookwright("run", &plan("app", &renamed).replace("prune: true", "")).ok();
+    assert_eq!(listed(&world), r#"{"version":2}"#);
+    world.hookwright("run", &plan("app", &renamed)).ok().says("configmap/old deleted");
+    assert_eq!(listed(&world).matches("\"uid\"").count(), 100);
 }

@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use crate::support::{
     Value, World, api, documents, eventually,
-    fixtures::{TLS_KEYS, config_map, configuration, crd, crd_of, idle_pod, put_secret, version, widget, workload},
+    fixtures::{
+        Foreign, RESTRICTED, TLS_KEYS, config_map, configuration, crd, crd_of, idle_pod, put_secret, version, widget,
+        workload,
+    },
     helm::{self, CHARTS, Grant, Helm, Job},
     items, json, text,
     webhook::Webhook,
@@ -111,29 +114,23 @@ certificates:
 fn crds_and_their_migration_use_every_right_that_they_are_given() {
     const PLAN: &str = "{createNamespaces: [$NS-new], crds: {paths: [crd.yaml], migrate: true}}";
     let world = World::new("rights-crds");
-    world.file("crd.yaml", &crd("a: {type: string}, b: {type: string}"));
+    world.file("crd.yaml", &crd("a: {type: string}, b: {type: string}, user: {type: string}"));
     let mut pre = Audit::new(&world, "pre", PLAN);
     pre.run("", PLAN);
     world.apply(&widget("a", "a: b"));
-    world.file("crd.yaml", &crd("a: {type: string}"));
+    world.file("crd.yaml", &crd("a: {type: string}, user: {type: string}"));
     pre.run("", PLAN);
-    world.file("crd.yaml", &crd_of(&[version("v2", true, "a: {type: string}")], ""));
+    // An object is read by name only after a conflict, or to see what a webhook makes of its fields.
+    let webhook = Webhook::listen();
+    let conversion = webhook.conversion(&Foreign::new(&world, "ec", "IP:127.0.0.1"));
+    world.file("crd.yaml", &crd_of(&[version("v2", true, "a: {type: string}")], &conversion));
     pre.run("", PLAN);
     pre.assert_all_used();
 
-    // An object is read by name only after a conflict. A client that never stops writing causes one.
     let mut post = Audit::new(&world, "post", PLAN);
-    let (path, folder) = (world.path("widgets/a"), world.folder.path().to_owned());
-    let meddler = std::thread::spawn(move || {
-        for count in (0..20_000).take_while(|_| !folder.join("done").exists()) {
-            let change = json!({"metadata": {"labels": {"count": count.to_string()}}});
-            api::send("PATCH", &path.replace("/v1/", "/v2/"), api::MERGE, &change);
-        }
-    });
     post.run("", PLAN);
-    world.file("done", "");
-    meddler.join().unwrap();
     post.assert_all_used();
+    world.patch("customresourcedefinitions/widgets.$GROUP", "spec: {conversion: {strategy: None, webhook: null}}");
 }
 
 #[test]
@@ -190,6 +187,31 @@ stages:
     let mut pre = Audit::new(&world, "pre", &moved);
     pre.run("", &moved);
     pre.assert_all_used();
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_wait_on_a_job_uses_every_right_that_it_is_given() {
+    let world = World::new("rights-job");
+    let pod = format!(
+        "containers: [{{name: main, image: 'localhost/hookwright:{}', args: [version], {RESTRICTED}}}]",
+        env!("CARGO_PKG_VERSION")
+    );
+    let plan = format!(
+        "stages: [{{apply: [{{apiVersion: batch/v1, kind: Job, metadata: {{name: j}},
+                    spec: {{ttlSecondsAfterFinished: 0, template: {{spec: {{restartPolicy: Never, {pod}}}}}}}}}]}},
+                  {{wait: [job/j]}}, {{wait: [secret/go]}}, {{wait: [job/j]}}]"
+    );
+    let mut audit = Audit::new(&world, "post", &plan);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            eventually("the Job is made", || world.has("jobs/j"));
+            eventually("the Job is gone", || !world.has("jobs/j"));
+            put_secret(&world, "go", &[("a", "1")]);
+        });
+        audit.run("", &plan);
+    });
+    audit.assert_all_used();
 }
 
 #[test]

@@ -7,9 +7,9 @@ use tracing::level_filters::LevelFilter;
 
 use crate::{
     duration::GoDuration,
-    k8s::{Namespace, Subdomain},
+    k8s::{Namespace, release::NamespacedName},
     plan::{
-        OnUnsafe,
+        OnUnsafe, ReleaseArgs,
         footprint::{Phase, RetiredKind},
     },
     report::log::Format,
@@ -84,6 +84,8 @@ pub struct RunArgs {
     /// What to do about a CRD change that would lose data, in place of the plan's `crds.onUnsafe`
     #[arg(long)]
     pub on_unsafe: Option<OnUnsafe>,
+    #[command(flatten)]
+    pub release: ReleaseArgs,
 }
 
 #[derive(Args)]
@@ -93,6 +95,8 @@ pub struct CleanupArgs {
     /// Succeed if the plan's file does not exist, as after a first install that failed in `pre`
     #[arg(long, requires = "file")]
     pub ignore_missing_plan: bool,
+    #[command(flatten)]
+    pub release: ReleaseArgs,
 }
 
 #[derive(Args)]
@@ -100,8 +104,8 @@ pub struct RbacArgs {
     #[command(flatten)]
     pub plan: PlanArgs,
     /// Who gets the rights
-    #[arg(long, value_name = "NS/NAME", value_parser = service_account)]
-    pub service_account: (Namespace, Subdomain),
+    #[arg(long, value_name = "NS/NAME")]
+    pub service_account: NamespacedName,
     /// Which phase or command they are for
     #[arg(long, default_value = "all")]
     pub phase: RbacPhase,
@@ -150,11 +154,6 @@ impl RbacPhase {
             Self::Cleanup => &[Phase::Cleanup],
         }
     }
-}
-
-fn service_account(text: &str) -> Result<(Namespace, Subdomain), Box<dyn std::error::Error + Send + Sync>> {
-    let (namespace, name) = text.split_once('/').ok_or("write NAMESPACE/NAME")?;
-    Ok((namespace.parse()?, name.parse()?))
 }
 
 #[derive(Args)]

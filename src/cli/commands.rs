@@ -105,6 +105,7 @@ impl<'a> Session<'a> {
     async fn run(&self, arguments: RunArgs, mode: Mode) -> Result<()> {
         let (mut plan, run) = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode).await?;
         plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
+        plan.release = arguments.release;
         let result = flow::carry_out(run, &plan, arguments.phase.phases()).await;
         for (object, note) in run.cluster.left_undone() {
             run.report.explain(&object, note);
@@ -122,7 +123,8 @@ impl<'a> Session<'a> {
             self.print("", &json!({"results": [], "failure": null}));
             return Ok(());
         }
-        let (plan, run) = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist).await?;
+        let (mut plan, run) = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist).await?;
+        plan.release = arguments.release;
         flow::carry_out(run, &plan, &[Phase::Cleanup]).await
     }
 
@@ -139,7 +141,7 @@ impl<'a> Session<'a> {
     async fn rbac(&self, arguments: RbacArgs) -> Result<()> {
         let RbacArgs { plan, service_account, phase, retired_kind } = arguments;
         // The plan will run in a pod of that ServiceAccount.
-        let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.0.clone());
+        let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.namespace.clone());
         let mut plan = self.load(plan, WithoutPlan::EmbeddedCrds, namespace).await?;
         for retired in retired_kind {
             plan.footprint.retire(retired, &plan.scope);
@@ -147,7 +149,7 @@ impl<'a> Session<'a> {
         let resolved = self.resolve_kinds(&plan, rbac::unresolved_kinds(&plan.footprint, phase.phases())).await?;
         let roles = Roles::new(&plan.footprint, phase.phases(), &resolved);
         let suffix = if phase == RbacPhase::All { String::new() } else { format!("-{phase:?}").to_lowercase() };
-        let name = format!("{}-{}{suffix}", service_account.0, service_account.1);
+        let name = format!("{}-{}{suffix}", service_account.namespace, service_account.name);
         self.print_manifests(roles.manifests(&name, &service_account).into_iter());
         Ok(())
     }

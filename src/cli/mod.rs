@@ -3,19 +3,24 @@
 mod args;
 mod commands;
 mod sidecar;
+mod stop;
 
-use std::{io, process::ExitCode, rc::Rc, time::Duration};
+use std::{fmt::Display, io, io::Write, process::ExitCode, rc::Rc, time::Duration};
 
 use args::{Cli, Command};
 use clap::Parser;
 use commands::Session;
-use tokio::signal::unix::{SignalKind, signal};
+use stop::{LAST_WORDS, Stop, Stopped};
 
 use crate::{
     deadline::Deadline,
     failure::{Class, Failure, Finding},
     progress::Progress,
-    report::{log, log::Format},
+    report::{
+        log,
+        log::Format,
+        stream::{STDERR, STDOUT},
+    },
 };
 
 /// Each step ends by the deadline with its own account. This catches what does not, such as input that never comes.
@@ -43,16 +48,16 @@ pub fn main() -> ExitCode {
             ExitCode::from(if is_certgen { code.min(ONE) } else { code })
         }
         Err(error) => {
-            tracing::error!("cannot start: {error}");
+            let _ = writeln!(io::stderr(), "cannot start: {error}");
             ExitCode::from(Class::Refused.exit_code())
         }
     }
 }
 
 fn bad_arguments(error: &clap::Error) -> ExitCode {
-    let _ = error.print();
+    let printed = error.print();
     if !error.use_stderr() {
-        return ExitCode::SUCCESS;
+        return ExitCode::from(printed.map_or(Class::Refused.exit_code(), |()| 0));
     }
     let cause = error.to_string();
     let failure = Failure::usage("the arguments", cause.lines().next().unwrap_or_default(), "see `hookwright --help`");
@@ -70,32 +75,38 @@ async fn supervise(Cli { command, common }: Cli) -> u8 {
         findings.extend(findings.is_empty().then(|| Finding::new("this run", cause)));
         Err(Failure::new(class, findings, remedy))
     };
-    let result = tokio::select! {
-        biased;
-        Ok(name) = stop_signal() => {
-            interrupted(Class::Terminated, &format!("it got {name}"), "run again; it goes on from where it was")
+    let mut limits = Stop::listen(deadline.at + OVERTIME);
+    let result = match limits.unless(Box::pin(session.execute(command))).await {
+        Ok(result) => result,
+        Err(Stopped::By(signal)) => {
+            interrupted(Class::Terminated, &format!("it got {signal}"), "run again; it goes on from where it was")
         }
-        result = Box::pin(session.execute(command)) => result,
-        () = tokio::time::sleep_until(deadline.at + OVERTIME) => {
+        Err(Stopped::Late) => {
             interrupted(Class::Deadline, "it was still at work, or still reading its input", "raise --timeout")
         }
     };
     let step = progress.step();
+    // Where both go to one place, the results come after the log so far, and a failure after them.
+    let _ = tokio::time::timeout(LAST_WORDS, STDERR.flush()).await;
     let differs = session.print_results(result.as_ref().err().map(|failure| (failure, step.as_str())));
+    let unwritten = |class, cause: &dyn Display| {
+        Failure::new(class, vec![Finding::new("standard output", cause)], "see to whatever takes it, and run again")
+    };
+    let printed = match limits.unless(STDOUT.flush()).await {
+        Ok(written) => written.map_err(|error| unwritten(Class::Refused, &error)),
+        Err(Stopped::By(_)) => Err(unwritten(Class::Terminated, &"its reader had not taken all of it")),
+        Err(Stopped::Late) => Err(unwritten(Class::Deadline, &"its reader had not taken all of it")),
+    };
     for sidecar in &common.shutdown_sidecar {
         sidecar::shut_down(*sidecar).await;
     }
-    match result {
+    let code = match result.and(printed) {
         Ok(()) => u8::from(differs),
         Err(failure) => {
             log::failure(&failure, &step, &common.termination_log);
             failure.class.exit_code()
         }
-    }
-}
-
-/// A container's first process ignores any signal that it has no handler for.
-async fn stop_signal() -> io::Result<&'static str> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(tokio::select! { _ = terminate.recv() => "SIGTERM", _ = interrupt.recv() => "SIGINT" })
+    };
+    let _ = limits.unless(STDERR.flush()).await;
+    code
 }

@@ -1,8 +1,10 @@
 //! Finds the cluster: a kubeconfig, or the pod's own ServiceAccount.
 
-use std::{env, path::PathBuf};
+use std::{env, fs, path::PathBuf};
 
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use secrecy::ExposeSecret;
+use zeroize::Zeroizing;
 
 use crate::failure::{Failure, Result, joined, root_cause};
 
@@ -25,9 +27,39 @@ pub async fn find(named: Option<PathBuf>, context: Option<String>) -> Result<Con
     let fail = |error: KubeconfigError| {
         Failure::usage(&place, explain(&error), "correct it, or name another with --kubeconfig and --context")
     };
-    let merge = |all: Kubeconfig, path| all.merge(Kubeconfig::read_from(path)?);
+    let merge = |all: Kubeconfig, path| all.merge(as_kubectl_reads(Kubeconfig::read_from(path)?));
     let kubeconfig = paths.iter().try_fold(Kubeconfig::default(), merge).map_err(fail)?;
     Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions { context, ..Default::default() }).await.map_err(fail)
+}
+
+/// Go takes an empty value for an absent one, and lets base64 run over several lines.
+fn as_kubectl_reads(mut kubeconfig: Kubeconfig) -> Kubeconfig {
+    let unwrapped = |data: &str| Some(data.replace(['\r', '\n'], "")).filter(|data| !data.is_empty());
+    // kube has already put the kubeconfig's folder before a relative path, even an empty one.
+    let clear_path = |path: &mut Option<String>| drop(path.take_if(|path| path.is_empty() || path.ends_with('/')));
+    let clear = |text: &mut Option<String>| drop(text.take_if(|text| text.is_empty()));
+    (kubeconfig.kind, kubeconfig.api_version) = (None, None);
+    clear(&mut kubeconfig.current_context);
+    for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().and_then(unwrapped);
+        clear_path(&mut cluster.certificate_authority);
+        clear(&mut cluster.tls_server_name);
+        clear(&mut cluster.proxy_url);
+    }
+    for user in kubeconfig.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
+        user.client_certificate_data = user.client_certificate_data.as_deref().and_then(unwrapped);
+        user.client_key_data =
+            user.client_key_data.as_ref().and_then(|key| unwrapped(key.expose_secret())).map(Into::into);
+        user.token.take_if(|token| token.expose_secret().is_empty());
+        [&mut user.client_certificate, &mut user.client_key, &mut user.token_file].into_iter().for_each(clear_path);
+        // Go prefers a token's file, and trims it. kube can read the file anew during a run only if that is not needed.
+        if let Some(text) = user.token_file.as_ref().and_then(|path| fs::read_to_string(path).ok()).map(Zeroizing::new)
+        {
+            user.token = (text.trim() != *text).then(|| text.trim().into());
+        }
+        [&mut user.username, &mut user.impersonate, &mut user.impersonate_uid].into_iter().for_each(clear);
+    }
+    kubeconfig
 }
 
 fn in_cluster(context: Option<String>) -> Result<Config> {

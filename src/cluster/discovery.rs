@@ -1,9 +1,14 @@
 //! Resolves kinds by asking only about the groups in use, so that unrelated APIs cost nothing.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::Value;
 
 use super::{ApiError, Cluster, request::Request};
-use crate::k8s::{Fields, KindQuery, ObjectRef, Reference, Resource, ResourceNames};
+use crate::k8s::{Fields, KindQuery, ObjectRef, Reference, Resource, ResourceNames, encode_bytes};
+
+/// A managed cluster has several API servers behind one address, and each learns of a change by itself.
+/// This many answers in a row are asked for, so that one that is behind gets its turn.
+pub const ANSWERS_IN_A_ROW: usize = 4;
 
 impl Cluster {
     /// `None` if the cluster does not serve the kind now.
@@ -42,6 +47,29 @@ impl Cluster {
             listing(group, version, [&it["name"], &it["kind"], &it["singularName"]], it["namespaced"] == true, it)
         };
         Ok(reply["resources"].items().iter().filter(|it| !it["name"].text().contains('/')).map(listing).collect())
+    }
+
+    /// The resources that every one of several answers has.
+    pub async fn served_by_all(&self, group: &str, version: &str) -> Result<Vec<ResourceNames>, ApiError> {
+        let mut agreed = self.served(group, version).await?;
+        for _ in 1..ANSWERS_IN_A_ROW {
+            if !agreed.is_empty() {
+                let next = self.served(group, version).await?;
+                agreed.retain(|listing| next.contains(listing));
+            }
+        }
+        Ok(agreed)
+    }
+
+    /// Whether the server that answers stores the kind at the resource's version.
+    pub(super) async fn stores_at(&self, resource: &Resource) -> Result<bool, ApiError> {
+        let request = Request::discovery(&resource.group, Some(&resource.version));
+        let reply: Value = self.read(&request).await?.unwrap_or_default();
+        // https://github.com/kubernetes/apiserver/blob/master/pkg/endpoints/discovery/storageversionhash.go
+        let digest = digest(&SHA256, format!("{}/{}", resource.api_version(), resource.kind).as_bytes());
+        let hash = encode_bytes(digest.as_ref().split_at(8).0);
+        let listing = reply["resources"].items().iter().find(|it| it["name"] == *resource.plural);
+        Ok(listing.is_some_and(|it| it.get("storageVersionHash").is_none_or(|stated| *stated == hash)))
     }
 
     async fn find_in_group(&self, kind: &KindQuery, group: &str) -> Result<Option<Resource>, ApiError> {

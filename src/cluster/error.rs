@@ -1,12 +1,16 @@
-//! Sorts the API server's errors into transient faults and refusals, and words them without Secrets.
+//! Words the API server's errors, with a remedy for each and without any Secret's values.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
-use http::{Method, StatusCode};
+use http::StatusCode;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::request::{Request, Subject};
+use super::{
+    fault,
+    fault::{Fault, lacks_create},
+    request::{Request, Subject},
+};
 use crate::{
     failure::{Class, Failure, Finding, joined},
     k8s::Fields,
@@ -14,27 +18,6 @@ use crate::{
 
 /// A server's message can hold a whole object.
 const MAX_MESSAGE: usize = 1_500;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Fault {
-    /// No answer, a 429 or a 5xx. An unreachable webhook is one of these.
-    Transient,
-    /// The object is not as it was read. Read it and decide again.
-    Conflict,
-    NotFound,
-    NoNamespace,
-    NamespaceTerminating,
-    /// A list's continue token is too old. The server may offer one to go on with.
-    Expired(Option<String>),
-    Unauthorized,
-    /// With the RBAC rule that is missing.
-    Forbidden(String),
-    /// With the name of the webhook.
-    Denied(String),
-    UnknownField,
-    Invalid,
-    Untrusted,
-}
 
 #[derive(Clone, Debug)]
 pub struct ApiError {
@@ -50,24 +33,39 @@ impl ApiError {
 
     pub(super) fn from_reply(request: &Request, code: StatusCode, body: &[u8]) -> Self {
         let status: Value = serde_json::from_slice(body).unwrap_or_default();
-        let fault = classify(request, code, &status);
+        let fault = fault::classify(request, code, &status, || Missing::new(&request.subject, &status).rule());
         let message = status["message"].text();
         let namespace = request.subject.namespace.as_deref().unwrap_or_default();
         let cause = match &fault {
             Fault::Forbidden(_) => Missing::new(&request.subject, &status).to_string(),
             Fault::NoNamespace => format!("namespace {namespace} does not exist"),
             Fault::NamespaceTerminating => format!("namespace {namespace} is being deleted"),
-            Fault::Denied(webhook) if request.subject.is_secret => {
+            Fault::Unserved | Fault::Transient if code == StatusCode::NOT_FOUND => {
+                "the API server does not serve this kind".into()
+            }
+            // The server's message has the whole of the field's new value.
+            Fault::Immutable { .. } => {
+                let fields = fault::immutable_causes(&status).map(|cause| cause["field"].text());
+                let fields: BTreeSet<_> = fields.filter(|field| is_path(field)).collect();
+                format!("the change is to an immutable field: {}", joined(fields, ", "))
+            }
+            _ if request.subject.is_secret
+                && let Some(webhook) = fault::denier(message) =>
+            {
                 format!(
                     "admission webhook \"{webhook}\" denied the request; its message may quote the Secret and is withheld"
                 )
             }
-            Fault::Transient if code == StatusCode::NOT_FOUND => "the API server does not serve this kind".into(),
             _ if request.subject.is_secret => without_values(code, &status),
             _ if message.is_empty() => code.to_string(),
             _ => message.chars().take(MAX_MESSAGE).collect(),
         };
         Self::new(request, fault, cause)
+    }
+
+    /// Whether the CRD's conversion webhook is why objects cannot be read.
+    pub fn is_failed_conversion(&self) -> bool {
+        self.cause.contains("conversion webhook")
     }
 }
 
@@ -79,53 +77,16 @@ pub fn decode<T: DeserializeOwned>(request: &Request, body: &[u8]) -> Result<T, 
     })
 }
 
-fn classify(request: &Request, code: StatusCode, status: &Value) -> Fault {
-    let (message, details) = (status["message"].text(), &status["details"]);
-    let has_cause = |reason: &str| details["causes"].items().iter().any(|cause| cause["reason"] == reason);
-    // A webhook chooses its own status code, so its denial is known by the server's wording.
-    if let Some((before, after)) = message.split_once("admission webhook \"")
-        && let Some((webhook, verdict)) = after.split_once('"')
-        && verdict.starts_with(" denied the request")
-        && !before.contains('{')
-    {
-        return Fault::Denied(webhook.into());
-    }
-    match code.as_u16() {
-        401 => Fault::Unauthorized,
-        403 if has_cause("NamespaceTerminating") => Fault::NamespaceTerminating,
-        403 if message.contains(" cannot ") && message.contains(" resource \"") || lacks_create(message) => {
-            Fault::Forbidden(Missing::new(&request.subject, status).rule())
-        }
-        404 if request.method == Method::GET || request.method == Method::DELETE => Fault::NotFound,
-        404 if details["kind"] == "namespaces" && request.subject.namespace.is_some() => Fault::NoNamespace,
-        // An apply makes what is absent, so it is the kind that is not there yet.
-        404 if request.content_type == Request::APPLY => Fault::Transient,
-        404 | 409 => Fault::Conflict,
-        410 => Fault::Expired(status["metadata"]["continue"].as_str().map(Into::into)),
-        // A failed `test` operation has neither a kind nor causes.
-        422 if request.content_type == Request::JSON_PATCH && details["causes"].items().is_empty() => Fault::Conflict,
-        // An apply reports a field that is not in the schema as a 500.
-        400 | 500 if message.contains("failed to create typed patch object") => Fault::UnknownField,
-        400 if message.contains("unknown field") => Fault::UnknownField,
-        500 if message.contains("request is too large") || message.contains("larger than max") => Fault::Invalid,
-        500 if message.contains("unable to convert unstructured object") => Fault::Invalid,
-        408 | 429 | 500.. => Fault::Transient,
-        _ => Fault::Invalid,
-    }
-}
-
-/// Kubernetes 1.29 gives no reason at all when an apply may patch but not create.
-fn lacks_create(message: &str) -> bool {
-    message.ends_with(" is forbidden: ")
+fn is_path(field: &str) -> bool {
+    field.len() < 300 && !field.contains([' ', '"', '{']) && !field.is_empty()
 }
 
 /// A rejected write of a Secret can come back with the whole Secret in its message.
 fn without_values(code: StatusCode, status: &Value) -> String {
-    let is_path = |field: &&str| field.len() < 300 && !field.contains([' ', '"', '{']) && !field.is_empty();
     let causes = status["details"]["causes"].items().iter();
-    let mut fields: Vec<_> = causes.map(|cause| cause["field"].text()).filter(is_path).collect();
+    let mut fields: Vec<_> = causes.map(|cause| cause["field"].text()).filter(|it| is_path(it)).collect();
     let undeclared = status["message"].text().strip_suffix(": field not declared in schema");
-    fields.extend(undeclared.and_then(|message| message.rsplit(' ').next()).filter(is_path));
+    fields.extend(undeclared.and_then(|message| message.rsplit(' ').next()).filter(|it| is_path(it)));
     let place = if fields.is_empty() { String::new() } else { format!(" at {}", joined(fields, ", ")) };
     let hint =
         if status["message"].text().contains("illegal base64") { ": a value under data is not base64" } else { "" };
@@ -179,10 +140,22 @@ impl fmt::Display for ApiError {
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
         // A transient fault gets this far only when the time to retry it has run out.
-        let class = if error.fault == Fault::Transient { Class::Deadline } else { Class::Refused };
+        let is_late = matches!(error.fault, Fault::Transient | Fault::OutOfTime);
+        let class = if is_late { Class::Deadline } else { Class::Refused };
         let remedy = match error.fault {
-            Fault::Transient => "mend what did not answer, or raise --timeout, and run again".into(),
-            Fault::Conflict | Fault::NotFound | Fault::Expired(_) => "run again; something else changed it".into(),
+            Fault::Transient => "mend what did not answer or was not ready, and run again".into(),
+            Fault::OutOfTime => "raise --timeout, and run again; it goes on from where it was".into(),
+            Fault::Lagging => "make or grant what that names, before this object".into(),
+            Fault::Unserved => "install its CRD, or serve that version".into(),
+            Fault::Conflict | Fault::NotFound | Fault::Expired(_) | Fault::TooLong => {
+                "run again; something else changed it".into()
+            }
+            Fault::Immutable { holds_data: true } => {
+                "keep that field as it is, or use a new name; deleting this one would delete its data".into()
+            }
+            Fault::Immutable { holds_data: false } => {
+                format!("rename it in the plan, or delete it with `kubectl delete {}` and run again", error.object)
+            }
             Fault::NoNamespace => "create the namespace, or list it under `createNamespaces`".into(),
             Fault::NamespaceTerminating => "wait until the namespace is gone, make it anew, and run again".into(),
             Fault::Unauthorized => "renew the credentials in the kubeconfig, or the pod's token".into(),

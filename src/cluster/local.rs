@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::request::{Action, identified};
-use crate::k8s::{FIELD_MANAGER, Fields, Object, ObjectRef, contains, encode_bytes, kinds};
+use crate::k8s::{Fields, Object, ObjectRef, contains, kinds, managed};
 
 /// `None` after a delete. Exact for patches. For an apply it lacks the server's defaults, and
 /// replaces a changed list whole where the server might merge it by key.
@@ -20,14 +20,8 @@ pub fn outcome_of(action: &Action, object: &ObjectRef, live: Option<&Object>) ->
             }
         }
         Action::Apply(body) | Action::Post(body) => {
-            let mut body = identified(body.clone(), object);
-            if object.resource.is(&kinds::SECRET) {
-                for (key, value) in body.unset(&["stringData"]).unwrap_or_default().entries() {
-                    *body.at(&["data", key]) = encode_bytes(value.text());
-                }
-            }
-            let entries = live.map(Object::managed_fields).unwrap_or_default();
-            let ours = entries.iter().find(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply");
+            let body = identified(body.clone(), object);
+            let ours = live.map(Object::managed_fields).unwrap_or_default().iter().find(|it| managed::is_our_apply(it));
             drop_abandoned(&mut result, &body, ours.map_or(&Value::Null, |entry| &entry["fieldsV1"]));
             if object.resource.is(&kinds::CRD) {
                 // The list is atomic, and has no defaults to keep.

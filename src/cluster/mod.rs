@@ -5,13 +5,16 @@
 pub mod config;
 mod discovery;
 mod error;
+mod fault;
+mod history;
+mod list;
 mod local;
-mod pages;
 mod poll;
 mod preview;
 mod request;
 mod retry;
 mod rewrite;
+mod tls;
 mod transport;
 mod wait;
 
@@ -21,8 +24,10 @@ use std::{
     rc::Rc,
 };
 
+pub use discovery::ANSWERS_IN_A_ROW;
+pub use error::ApiError;
 use error::decode;
-pub use error::{ApiError, Fault};
+pub use fault::Fault;
 pub use local::outcome_of;
 pub use poll::Status;
 pub use preview::Previewed;
@@ -63,6 +68,8 @@ struct Shared {
     conditions: retry::Conditions,
     kinds: RefCell<BTreeMap<KindQuery, Resource>>,
     warned: RefCell<BTreeSet<String>>,
+    /// The version at which each Job was last read or written.
+    jobs: RefCell<BTreeMap<ObjectRef, String>>,
 }
 
 pub struct Written {
@@ -81,6 +88,7 @@ impl Cluster {
             conditions: retry::Conditions::default(),
             kinds: RefCell::default(),
             warned: RefCell::default(),
+            jobs: RefCell::default(),
         };
         Self { shared: Rc::new(shared), retry: RetryPolicy::UntilDeadline }
     }
@@ -97,11 +105,24 @@ impl Cluster {
         &self.shared.progress
     }
 
+    /// `None` if the object does not exist, or its kind is not served.
     pub async fn get(&self, object: &ObjectRef, extent: Extent) -> Result<Option<Object>, ApiError> {
-        match self.previewed(object) {
-            Some(previewed) => Ok(previewed.after),
-            None => self.read(&Request::get(object, extent)).await,
+        if let Some(previewed) = self.previewed(object) {
+            return Ok(previewed.after);
         }
+        let live = self.read(&Request::get(object, extent)).await?;
+        self.remember(object, live.as_ref());
+        Ok(live)
+    }
+
+    /// `None` only if the server has looked for the object. A kind that is not served is an error.
+    pub async fn get_served(&self, object: &ObjectRef, extent: Extent) -> Result<Option<Object>, ApiError> {
+        if let Some(previewed) = self.previewed(object) {
+            return Ok(previewed.after);
+        }
+        let mut request = Request::get(object, extent);
+        request.is_known_served = true;
+        self.read(&request).await
     }
 
     pub async fn write(&self, object: &ObjectRef, write: Write) -> Result<Written, ApiError> {
@@ -121,7 +142,9 @@ impl Cluster {
             self.shared.conditions.schema_changed.set(Some(Instant::now()));
         }
         let created = response.status() == http::StatusCode::CREATED;
-        Ok(Written { object: Some(decode(&request, response.body())?), created })
+        let stored = Some(decode(&request, response.body())?);
+        self.remember(object, stored.as_ref());
+        Ok(Written { object: stored, created })
     }
 
     /// What the server would store, admission included.
@@ -134,6 +157,7 @@ impl Cluster {
         match self.send(request).await {
             Ok(response) => decode(request, response.body()).map(Some),
             Err(ApiError { fault: Fault::NotFound, .. }) => Ok(None),
+            Err(ApiError { fault: Fault::Unserved, .. }) if !request.is_known_served => Ok(None),
             Err(error) => Err(error),
         }
     }

@@ -151,10 +151,11 @@ mod tests {
     use super::*;
 
     /// Each target is the second from which it is ready.
-    async fn wait_for(deadline: Deadline, progress: &Progress, targets: &[u64], hangs: bool) -> Result<()> {
+    async fn wait_for(deadline: Deadline, progress: &Progress, targets: &[u64], hangs: bool) -> Result<Duration> {
+        let started = Instant::now();
         let check = async |from: &u64| {
             progress.count_request();
-            if deadline.started.elapsed().as_secs() >= *from {
+            if started.elapsed().as_secs() >= *from {
                 return Ok(Status::Ready);
             }
             if hangs {
@@ -162,22 +163,22 @@ mod tests {
             }
             Ok(Status::pending(format!("not before {from}")))
         };
-        until_ready(deadline, progress, targets, check, "be patient").await
+        until_ready(deadline, progress, targets, check, "be patient").await.map(|()| started.elapsed())
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_long_wait_on_many_targets_ends_promptly_and_stays_under_ten_requests_a_second() {
         let (deadline, progress) = (Deadline::after(Duration::from_mins(4)), Progress::default());
-        wait_for(deadline, &progress, &[100, 200, 150, 199, 3], false).await.unwrap();
-        assert!(deadline.started.elapsed() < Duration::from_millis(200_300));
+        let took = wait_for(deadline, &progress, &[100, 200, 150, 199, 3], false).await.unwrap();
+        assert!(took < Duration::from_millis(200_300));
         assert!(progress.requests() < 2_000, "{}", progress.requests());
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_check_that_hangs_does_not_hide_a_recovery() {
         let (deadline, progress) = (Deadline::after(Duration::from_mins(4)), Progress::default());
-        wait_for(deadline, &progress, &[7], true).await.unwrap();
-        assert!(deadline.started.elapsed() < Duration::from_millis(7_500));
+        let took = wait_for(deadline, &progress, &[7], true).await.unwrap();
+        assert!(took < Duration::from_millis(7_500));
     }
 
     #[tokio::test(start_paused = true)]

@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use super::{Action, ApiError, Cluster, Extent, Fault, Mode, RetryPolicy, Write, Written, local::outcome_of};
+use super::{
+    Action, ApiError, Cluster, Extent, Fault, Mode, Precondition, RetryPolicy, Write, Written, local::outcome_of,
+};
 use crate::k8s::{Object, ObjectRef, Resource, merge_patch};
 
 #[derive(Default)]
@@ -63,6 +65,13 @@ impl Cluster {
         let estimate = estimate.unwrap_or(Object(serde_json::Value::Null));
         // The server has not seen the earlier previewed writes: to this object, or to its CRD.
         let before = self.previewed(object).map(|previewed| previewed.before);
+        // An apply would go by the owners that the server knows. A patch to the same effect gets its defaults too.
+        let write = match (&before, live) {
+            (Some(Some(before)), Some(live)) if before.managed_fields() != live.managed_fields() => {
+                Write::new(Action::Merge(merge_patch(&before.content(), &estimate.content())), Precondition::None)
+            }
+            _ => write,
+        };
         let is_ahead = before.is_some() || self.previewed(&ObjectRef::definition_of(&object.resource)).is_some();
 
         let error = match self.with(RetryPolicy::Never).dry_run(object, write).await {
@@ -84,7 +93,7 @@ impl Cluster {
                 "diff",
                 "without the right to a dry run, changes are estimated: no admission, defaults or normalised quantities".into(),
             ),
-            Fault::NoNamespace | Fault::Transient | Fault::Conflict => {}
+            Fault::NoNamespace | Fault::Transient | Fault::Lagging | Fault::Unserved | Fault::Conflict => {}
             _ => return Err(error),
         }
         tracing::debug!("{object} is compared without the server's dry run: {}", error.cause);

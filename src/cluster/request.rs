@@ -7,10 +7,8 @@ use http::{Method, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::k8s::{FIELD_MANAGER, Fields, Namespace, Object, ObjectRef, Resource, kinds};
+use crate::k8s::{FIELD_MANAGER, Fields, Namespace, Object, ObjectRef, Resource};
 
-/// Large enough to be quick, small enough to keep memory flat.
-const PAGE_SIZE: &str = "250";
 const JSON: &str = "application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
@@ -75,6 +73,12 @@ impl Write {
         Self { action: if read.is_some() { Action::Put(whole) } else { Action::Post(whole) }, ..self }
     }
 
+    /// Changes who owns which fields of the object as it was read, and none of its content.
+    pub fn managed_fields(read: &Object, entries: Vec<Value>) -> Self {
+        let patch = json!({"metadata": {"managedFields": Value::Array(entries)}});
+        Self::new(Action::Merge(patch), Precondition::of(Some(read)))
+    }
+
     pub fn replying(self, reply: Extent) -> Self {
         Self { reply, ..self }
     }
@@ -90,6 +94,7 @@ pub struct Subject {
     /// A reply about a Secret may quote it.
     pub is_secret: bool,
     pub may_be_custom: bool,
+    pub holds_data: bool,
 }
 
 pub struct Request {
@@ -98,6 +103,10 @@ pub struct Request {
     pub uri: String,
     pub content_type: &'static str,
     pub body: Bytes,
+    /// The caller knows that the kind is served, so a server that says otherwise is behind.
+    pub is_known_served: bool,
+    /// In bytes. Past this the reply is not read.
+    pub longest_reply: usize,
     accept: &'static str,
 }
 
@@ -112,26 +121,37 @@ impl Request {
             verb: "get",
             name: Some(object.name.to_string()),
             namespace: object.namespace.clone(),
-            is_secret: object.resource.is(&kinds::SECRET),
+            is_secret: object.resource.is_called_secret(),
             may_be_custom: object.resource.may_be_custom(),
+            holds_data: object.resource.holds_data(),
         };
         let accept = match extent {
             Extent::Whole => JSON,
             Extent::Metadata => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
         };
-        Self { subject, method: Method::GET, uri, content_type: JSON, body: Bytes::new(), accept }
+        Self { subject, accept, ..Self::path(uri) }
     }
 
     pub fn list(resource: &Resource, namespace: Option<&Namespace>, extent: Extent) -> Self {
-        let mut request = Self::path(collection(resource, namespace)).with("limit", PAGE_SIZE);
+        let mut request = Self::path(collection(resource, namespace));
         request.subject.label = format!("{}.{}.{}", resource.plural, resource.version, resource.group);
         request.subject.verb = "list";
         request.subject.namespace = namespace.cloned();
-        request.subject.is_secret = resource.is(&kinds::SECRET);
+        request.subject.is_secret = resource.is_called_secret();
+        request.is_known_served = true;
         if extent == Extent::Metadata {
             request.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
         }
         request
+    }
+
+    /// All that has happened to one object since `version`. The server ends the reply after a second.
+    pub fn history(object: &ObjectRef, version: &str) -> Self {
+        let mut request = Self::get(object, Extent::Whole);
+        request.uri = collection(&object.resource, object.namespace.as_ref());
+        request.subject.verb = "watch";
+        let request = request.with("watch", "true").with("timeoutSeconds", "1").with("resourceVersion", version);
+        request.with("fieldSelector", &format!("metadata.name={}", object.name))
     }
 
     /// What one API group serves: its versions, or with `version`, its resources.
@@ -148,7 +168,16 @@ impl Request {
 
     fn path(uri: String) -> Self {
         let subject = Subject { label: uri.clone(), verb: "get", ..Subject::default() };
-        Self { subject, method: Method::GET, uri, content_type: JSON, body: Bytes::new(), accept: JSON }
+        Self {
+            subject,
+            method: Method::GET,
+            uri,
+            content_type: JSON,
+            body: Bytes::new(),
+            is_known_served: false,
+            longest_reply: usize::MAX,
+            accept: JSON,
+        }
     }
 
     pub fn write(object: &ObjectRef, write: Write, dry_run: bool) -> Self {
@@ -206,6 +235,7 @@ impl Request {
             request = request.with("dryRun", "All");
         }
         request.subject.verb = verb;
+        request.is_known_served = true;
         Self { method, content_type, body: encode(&body), ..request }
     }
 
@@ -275,6 +305,7 @@ fn collection(resource: &Resource, namespace: Option<&Namespace>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::k8s::kinds;
 
     #[test]
     fn no_name_can_alter_the_path_or_add_a_query() {

@@ -13,12 +13,15 @@ use crate::duration::GoDuration;
 /// Just over a webhook's default timeout, so that the server's account of that arrives first.
 /// It doubles each time that it is hit, so that a slow server still gets its work done.
 const FIRST_ATTEMPT_LIMIT: Duration = Duration::from_secs(12);
-/// New RBAC can lag behind a hook's first request. Later than this, a 403 is meant.
-const RBAC_LAG: Duration = Duration::from_secs(10);
+/// How long a server may be blind to what was just made, such as a role, or to all roles as it starts.
+/// A refusal that lasts longer is meant.
+const CACHE_LAG: Duration = Duration::from_secs(10);
 /// After a CRD update, a write can still meet the old schema: for up to 5 s with several API servers.
 pub const SCHEMA_LAG: Duration = Duration::from_secs(5);
 /// The same, for an update that another process may just have made.
 const UNSEEN_SCHEMA_LAG: Duration = Duration::from_secs(2);
+/// A request that the deadline cuts off sooner than this was not slow.
+const QUICK: Duration = Duration::from_secs(1);
 const BRIEFLY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +32,8 @@ pub enum RetryPolicy {
     Optional,
     /// The caller has a safe answer if it gets none.
     Brief,
+    /// As `UntilDeadline`, but as `Brief` for a dead conversion webhook, which only the release itself may mend.
+    UnlessConversionFails,
     /// The caller polls, and reports a transient fault as what it last saw.
     Polling,
     /// The caller can work the answer out for itself, so nothing is retried.
@@ -60,7 +65,7 @@ impl Cluster {
             let delay = last.as_ref().and_then(|_| delays.next()).unwrap_or_default().max(hold);
             if deadline.remaining().is_zero() || !delay.is_zero() && !deadline.pause(delay).await {
                 return Err(
-                    last.unwrap_or_else(|| ApiError::new(request, Fault::Transient, "the deadline passed first"))
+                    last.unwrap_or_else(|| ApiError::new(request, Fault::OutOfTime, "the deadline passed first"))
                 );
             }
             let allowed = limit.min(deadline.remaining());
@@ -74,13 +79,16 @@ impl Cluster {
                 Ok(Err(error)) => error,
                 // Cut short by the deadline: the fault before it says more.
                 Err(_) if allowed < limit && last.is_some() => continue,
+                Err(_) if allowed < limit && allowed < QUICK => {
+                    return Err(ApiError::new(request, Fault::OutOfTime, "the deadline passed first"));
+                }
                 Err(_) => {
                     limit *= 2;
-                    let waited = GoDuration::seconds(allowed.as_secs().max(1));
+                    let waited = GoDuration::seconds(allowed.as_secs());
                     ApiError::new(request, Fault::Transient, format!("the API server did not answer within {waited}"))
                 }
             };
-            if !self.is_worth_retrying(request, &error.fault, first_try) {
+            if !self.is_worth_retrying(request, &error, first_try) {
                 if last.is_some() {
                     progress.stop_waiting(&request.subject.label);
                 }
@@ -91,18 +99,20 @@ impl Cluster {
         }
     }
 
-    fn is_worth_retrying(&self, request: &Request, fault: &Fault, first_try: Instant) -> bool {
+    fn is_worth_retrying(&self, request: &Request, error: &ApiError, first_try: Instant) -> bool {
         let has_crd_schema = request.content_type == Request::APPLY && request.subject.may_be_custom;
         let schema_is_new = self.shared.conditions.schema_changed.get().is_some_and(|at| at.elapsed() < SCHEMA_LAG);
-        match (fault, self.retry) {
-            (_, RetryPolicy::Never) => false,
-            (Fault::Transient, RetryPolicy::UntilDeadline | RetryPolicy::Optional) => true,
-            (Fault::Transient, RetryPolicy::Brief) => first_try.elapsed() < BRIEFLY,
-            (Fault::Forbidden(_) | Fault::Unauthorized, retry) if retry != RetryPolicy::Optional => {
-                // An API server that has just restarted also refuses for a moment.
-                self.deadline().started.elapsed() < RBAC_LAG || first_try.elapsed() < Duration::from_secs(2)
-            }
+        match (&error.fault, self.retry) {
+            (_, RetryPolicy::Never) | (Fault::Forbidden(_) | Fault::Unauthorized, RetryPolicy::Optional) => false,
+            (Fault::Forbidden(_) | Fault::Unauthorized, _) => first_try.elapsed() < CACHE_LAG,
             (_, RetryPolicy::Polling) => false,
+            (Fault::Transient, RetryPolicy::Brief) => first_try.elapsed() < BRIEFLY,
+            (Fault::Transient, RetryPolicy::UnlessConversionFails) if error.is_failed_conversion() => {
+                first_try.elapsed() < BRIEFLY
+            }
+            (Fault::Transient, _) => true,
+            (Fault::Lagging, _) => first_try.elapsed() < CACHE_LAG,
+            (Fault::Unserved, _) => request.is_known_served && first_try.elapsed() < CACHE_LAG,
             (Fault::UnknownField, _) if has_crd_schema => schema_is_new || first_try.elapsed() < UNSEEN_SCHEMA_LAG,
             (Fault::Invalid, _) if has_crd_schema => schema_is_new,
             _ => false,
@@ -114,7 +124,8 @@ impl Cluster {
         let transport = self.shared.transport.as_ref().ok_or_else(|| invalid(&"no cluster is configured"))?;
         let sent = Instant::now();
         self.progress().count_request();
-        let response = transport.exchange(request.to_http().map_err(|error| invalid(&error))?).await;
+        let response =
+            transport.exchange(request.to_http().map_err(|error| invalid(&error))?, request.longest_reply).await;
         let response = response.map_err(|(fault, cause)| ApiError::new(request, fault, cause))?;
         let status = response.status();
         tracing::trace!("{} {}: {} in {:.1?}", request.method, request.uri, status.as_u16(), sent.elapsed());

@@ -1,19 +1,24 @@
-//! Writes each object of a kind back, page by page, so that etcd holds it at the storage version.
+//! Writes each object of a kind back, so that etcd holds it at the storage version.
 
-use std::time::Duration;
+use std::{cell::Cell, pin::pin, time::Duration};
 
+use futures_util::{TryStreamExt, stream};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::{Cluster, retry::SCHEMA_LAG};
+use super::{
+    ANSWERS_IN_A_ROW, Action, ApiError, Cluster, Extent, Fault, Precondition, RetryPolicy, Status, Write,
+    retry::SCHEMA_LAG,
+};
 use crate::{
-    cluster::{Action, ApiError, Extent, Fault, Precondition, Write},
-    concurrency::{AT_ONCE, each},
-    failure::Result,
-    k8s::{Object, Resource, ownership},
+    concurrency::AT_ONCE,
+    failure::{Class, Failure, Finding, Result},
+    k8s::{Object, ObjectRef, Resource, crd, managed, managed::Renaming, schema},
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+/// A pass goes on past an object that is refused, so that one run names several. It stops at this many.
+const MOST_REFUSALS: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
@@ -25,75 +30,131 @@ pub enum Goal {
 }
 
 impl Cluster {
-    /// Makes passes until a whole one changes nothing.
-    pub async fn rewrite_all(&self, resource: &Resource, retiring: &[&str], goal: Goal) -> Result<()> {
+    /// Waits until every answer, for some seconds on end, says that the kind is stored at the resource's version.
+    /// A server that is behind would store the old one, and so make a rewrite count for nothing.
+    pub async fn until_stored_at(&self, resource: &Resource) -> Result<()> {
+        let agreed_since = Cell::new(Instant::now());
+        let check = async |_: &ObjectRef| {
+            if !self.with(RetryPolicy::Polling).stores_at(resource).await? {
+                agreed_since.set(Instant::now());
+                return Ok(Status::pending("an API server still stores the old version"));
+            }
+            let is_settled = agreed_since.get().elapsed() >= SCHEMA_LAG;
+            Ok(if is_settled { Status::Ready } else { Status::pending("every API server must store the new version") })
+        };
+        let remedy = "run again, with a few more seconds in --timeout; if it lasts, look at each API server's log";
+        self.until_ready(&[ObjectRef::definition_of(resource)], check, remedy).await
+    }
+
+    /// Waits until several answers in a row no longer offer the kind at any of these versions.
+    pub async fn until_unserved(&self, resource: &Resource, versions: &[&str]) -> Result<()> {
+        let check = async |version: &&str| {
+            for _ in 0..ANSWERS_IN_A_ROW {
+                let served = self.with(RetryPolicy::Polling).served(&resource.group, version).await?;
+                if served.iter().any(|listing| listing.resource.is(resource)) {
+                    return Ok(Status::pending(format_args!(
+                        "an API server still serves {} at this version",
+                        resource.plural
+                    )));
+                }
+            }
+            Ok(Status::Ready)
+        };
+        self.until_ready(versions, check, "look at each API server's log").await
+    }
+
+    /// One pass, with one write for each object. What others write meanwhile is stored at the new version anyway.
+    pub async fn rewrite_all(&self, resource: &Resource, crd: &Object, retiring: &[&str], goal: Goal) -> Result<()> {
         if let Some(overlay) = &self.shared.preview {
             overlay.rewrite(resource);
             return Ok(());
         }
-        // Just after the switch a server may still store the old version, and so change nothing. A pass
-        // counts as proof only if it began after that.
-        let trusted_from = Instant::now() + if goal == Goal::Storage { SCHEMA_LAG } else { Duration::ZERO };
-        for number in 1.. {
-            let is_trusted = Instant::now() >= trusted_from;
-            let changed = pass(self, resource, retiring, goal, number).await?;
-            if is_trusted && changed == 0 {
-                break;
-            }
-            self.deadline().pause(trusted_from.saturating_duration_since(Instant::now())).await;
-        }
-        Ok(())
+        let may_rename = |version: &&str| {
+            let (old, new) = (crd::schema(crd, version), crd::schema(crd, &resource.version));
+            crd::has_webhook(crd) && crd::is_served(crd, version) && !schema::compare(old, new).losses.is_empty()
+        };
+        let renamed = retiring.iter().copied().filter(may_rename).collect();
+        Pass { cluster: self, resource, crd, retiring, renamed, goal }.carry_out().await
     }
 }
 
-/// Returns how many objects were changed towards the goal.
-async fn pass(cluster: &Cluster, resource: &Resource, retiring: &[&str], goal: Goal, number: u32) -> Result<usize> {
-    let (mut seen, mut changed, mut told) = (0, 0, Instant::now());
-    let tell = |seen, changed| {
-        tracing::info!(
-            "{}.{}: pass {number}: {seen} objects seen, {changed} rewritten",
-            resource.plural,
-            resource.group
-        );
-    };
-    let mut pages = cluster.pages(resource, Extent::Metadata);
-    while let Some(objects) = pages.next().await? {
-        seen += objects.len();
-        let results =
-            each(objects, AT_ONCE, async |object| one(cluster, resource, object, retiring, goal).await).await?;
-        changed += results.into_iter().filter(|changed| *changed).count();
-        if told.elapsed() > PROGRESS_EVERY {
-            tell(seen, changed);
-            told = Instant::now();
-        }
-    }
-    tell(seen, changed);
-    Ok(changed)
+struct Pass<'a> {
+    cluster: &'a Cluster,
+    resource: &'a Resource,
+    crd: &'a Object,
+    retiring: &'a [&'a str],
+    /// The retiring versions whose fields the conversion webhook may give other names.
+    renamed: Vec<&'a str>,
+    goal: Goal,
 }
 
-/// The server stores an object again only if its bytes would differ, so an empty patch tells whether they did.
-async fn one(cluster: &Cluster, resource: &Resource, mut live: Object, retiring: &[&str], goal: Goal) -> Result<bool> {
-    let Some(object) = live.reference(resource) else { return Ok(false) };
-    loop {
-        let relabelled = ownership::relabelled(&live, retiring, &resource.api_version());
-        if relabelled.is_none() && goal == Goal::Labels {
-            return Ok(false);
-        }
-        let is_relabelled = relabelled.is_some();
-        let patch = relabelled.map_or(json!({}), |entries| json!({"metadata": {"managedFields": entries}}));
-        let write = Write::new(Action::Merge(patch), Precondition::of(Some(&live))).replying(Extent::Metadata);
-        match cluster.write(&object, write).await {
-            // A client that writes the old version undoes a relabelling each time, so that cannot
-            // count against storage, or the passes would never end.
-            Ok(_) if is_relabelled => return Ok(goal == Goal::Labels),
-            Ok(written) => {
-                return Ok(written.object.is_some_and(|it| it.resource_version() != live.resource_version()));
+impl Pass<'_> {
+    async fn carry_out(&self) -> Result<()> {
+        let Resource { plural, group, .. } = self.resource;
+        let objects = stream::try_unfold(self.cluster.list(self.resource, Extent::Metadata), async |mut list| {
+            Ok::<_, ApiError>(list.next().await?.map(|object| (object, list)))
+        });
+        let results = objects.map_ok(async |object| Ok(self.rewrite(object).await)).try_buffer_unordered(AT_ONCE);
+        let (mut results, mut refusals) = (pin!(results), Vec::new());
+        let (mut seen, mut told) = (0_usize, Instant::now());
+        while refusals.len() < MOST_REFUSALS
+            && let Some(result) = results.try_next().await?
+        {
+            seen += 1;
+            match result {
+                Ok(()) => {}
+                Err(error) if is_about_the_object(&error.fault) => {
+                    refusals.push(Finding::new(error.object, error.cause));
+                }
+                Err(error) => return Err(error.into()),
             }
-            Err(ApiError { fault: Fault::Conflict, .. }) => match cluster.get(&object, Extent::Metadata).await? {
-                Some(again) => live = again,
-                None => return Ok(false),
-            },
-            Err(error) => return Err(error.into()),
+            if told.elapsed() > PROGRESS_EVERY {
+                tracing::info!("{plural}.{group}: {seen} objects seen so far");
+                told = Instant::now();
+            }
+        }
+        tracing::info!("{plural}.{group}: {seen} objects seen");
+        let remedy = "mend or delete each of these objects, or make its namespace again, and run again. \
+                      The old version stays until all are rewritten";
+        if refusals.is_empty() { Ok(()) } else { Err(Failure::new(Class::Refused, refusals, remedy)) }
+    }
+
+    /// The server stores an object again if its bytes would differ, so an empty patch is enough.
+    async fn rewrite(&self, mut live: Object) -> Result<(), ApiError> {
+        let Some(object) = live.reference(self.resource) else { return Ok(()) };
+        loop {
+            let renamings = self.renamings(&object, &live).await?;
+            let write = match managed::relabelled(&live, self.retiring, &self.resource.api_version(), &renamings) {
+                None if self.goal == Goal::Labels => return Ok(()),
+                None => Write::new(Action::Merge(json!({})), Precondition::None),
+                Some(entries) => Write::managed_fields(&live, entries),
+            };
+            match self.cluster.write(&object, write.replying(Extent::Metadata)).await {
+                Err(ApiError { fault: Fault::Conflict, .. }) => {}
+                result => return result.map(drop),
+            }
+            let Some(again) = self.cluster.get_served(&object, Extent::Metadata).await? else { return Ok(()) };
+            live = again;
         }
     }
+
+    /// If the object changes between these reads, the write's precondition fails.
+    async fn renamings(&self, object: &ObjectRef, live: &Object) -> Result<Vec<Renaming>, ApiError> {
+        let read = async |version: &str| {
+            let object = ObjectRef { resource: self.resource.at(version), ..object.clone() };
+            self.cluster.get_served(&object, Extent::Whole).await
+        };
+        let (mut renamings, to) = (Vec::new(), &*self.resource.version);
+        for from in self.renamed.iter().filter(|from| live.managed_fields().iter().any(|it| managed::is_at(it, from))) {
+            if let (Some(old), Some(new)) = (read(from).await?, read(to).await?) {
+                renamings
+                    .push(Renaming::between((&old, crd::schema(self.crd, from)), (&new, crd::schema(self.crd, to))));
+            }
+        }
+        Ok(renamings)
+    }
+}
+
+fn is_about_the_object(fault: &Fault) -> bool {
+    matches!(fault, Fault::Denied(_) | Fault::Invalid | Fault::Immutable { .. } | Fault::NoNamespace | Fault::Lagging)
 }

@@ -1,4 +1,4 @@
-//! One HTTP exchange with the API server, on kube's TLS and authentication.
+//! One HTTP exchange with the API server, on kube's authentication.
 //!
 //! kube's own client stack is not used. It leaves `TCP_NODELAY` off, which stalls the first request
 //! on each connection for 44 ms; it retries on its own terms; and it logs a body that fails to decode.
@@ -7,7 +7,8 @@ use std::{error::Error, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, header::USER_AGENT};
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
     client::{
         legacy,
@@ -22,8 +23,11 @@ use kube::{
 };
 use tower::{BoxError, ServiceBuilder};
 
-use super::error::Fault;
-use crate::failure::{Failure, Result, root_cause};
+use super::{fault::Fault, tls};
+use crate::{
+    failure::{Failure, Result, root_cause},
+    pki::REJECTED,
+};
 
 /// Short, so that a lost SYN is sent again long before TCP's own back-off would.
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
@@ -40,34 +44,45 @@ impl Transport {
         let server = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
         let fail =
             |cause: String| Failure::usage(format!("the API server at {server}"), cause, "correct the kubeconfig");
+        if url.scheme().is_none() {
+            return Err(fail("its address does not start with https://".into()));
+        }
         config.headers.push((USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));
 
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
         tcp.set_connect_timeout(Some(CONNECT_LIMIT));
+        let mut https =
+            HttpsConnectorBuilder::new().with_tls_config(tls::client_config(&config).map_err(fail)?).https_or_http();
+        if let Some(name) = config.tls_server_name.clone() {
+            let name = name.try_into().map_err(|_| fail("its tls-server-name is not a host name".into()))?;
+            https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        let https = https.enable_http1();
         let client = match &config.proxy_url {
-            None => config.rustls_https_connector_with_connector(tcp).and_then(|tls| client(&config, tls)),
+            None => client(&config, https.wrap_connector(tcp)),
             Some(url) => {
                 let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
                 let proxy = proxy.filter(|proxy| proxy.uri().scheme_str() == Some("http"));
                 let proxy = proxy.ok_or_else(|| fail("only an http:// proxy is supported".into()))?;
                 let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
                 let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
-                config.rustls_https_connector_with_connector(tunnel).and_then(|tls| client(&config, tls))
+                client(&config, https.wrap_connector(tunnel))
             }
         };
         let client = client.map_err(|error| fail(describe(&error).1))?;
         Ok(Self { client, server })
     }
 
-    pub async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, (Fault, String)> {
+    /// A reply of more than `longest` bytes is a fault.
+    pub async fn exchange(&self, request: Request<Bytes>, longest: usize) -> Result<Response<Bytes>, (Fault, String)> {
         let exchange = async {
             let (head, body) = self.client.send(request.map(Body::from)).await?.into_parts();
-            Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+            Ok(Response::from_parts(head, Limited::new(body, longest).collect().await?.to_bytes()))
         };
-        exchange.await.map_err(|error: kube::Error| {
-            let (fault, cause) = describe(&error);
+        exchange.await.map_err(|error: BoxError| {
+            let (fault, cause) = describe(&*error);
             (fault, format!("no answer from the API server at {}: {cause}", self.server))
         })
     }
@@ -83,14 +98,21 @@ fn client(config: &Config, connector: impl Connect + Clone + Send + Sync + 'stat
     Ok(Client::new(service, &config.default_namespace))
 }
 
-fn describe(error: &kube::Error) -> (Fault, String) {
+fn describe(error: &(dyn Error + 'static)) -> (Fault, String) {
     let mut next: Option<&(dyn Error + 'static)> = Some(error);
     while let Some(error) = next {
         if let Some(error) = error.downcast_ref::<AuthError>() {
             return (Fault::Unauthorized, describe_credentials(error));
         }
-        if let Some(error @ rustls::Error::InvalidCertificate(_)) = error.downcast_ref() {
-            return (Fault::Untrusted, error.to_string());
+        if error.is::<LengthLimitError>() {
+            return (Fault::TooLong, error.to_string());
+        }
+        match error.downcast_ref() {
+            Some(rustls::Error::General(rejection)) if rejection.starts_with(REJECTED) => {
+                return (Fault::Untrusted, rejection.clone());
+            }
+            Some(error @ rustls::Error::InvalidCertificate(_)) => return (Fault::Untrusted, error.to_string()),
+            _ => {}
         }
         // `io::Error::source` skips the error that it wraps.
         let wrapped = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
@@ -104,6 +126,11 @@ fn describe_credentials(error: &AuthError) -> String {
     match error {
         AuthError::AuthExecStart(_) | AuthError::ReadTokenFile(..) | AuthError::MissingCommand => error.to_string(),
         AuthError::AuthExecRun { out, .. } => format!("the credential plugin failed with {}", out.status),
+        AuthError::AuthExecParse(_) | AuthError::ExecPluginFailed => {
+            "the credential plugin printed no valid ExecCredential".into()
+        }
+        AuthError::AuthExec(_) => "its auth-provider is not oidc with an id-token; use an exec plugin".into(),
+        AuthError::InvalidBearerToken(_) => "the token has a character that no token may have".into(),
         _ => "the credentials cannot be read".into(),
     }
 }

@@ -3,10 +3,12 @@
 mod listing;
 mod place;
 mod text;
+mod tree;
 mod yaml;
 
 use std::{
     collections::BTreeSet,
+    fmt,
     fs::File,
     io::Read,
     path::{Path, PathBuf},
@@ -33,7 +35,7 @@ impl Location {
 
     /// The file at `path`, or the manifests in the folder there, less any that are in `seen`.
     pub fn expand(path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Vec<Self>> {
-        let unreadable = |cause: &dyn std::fmt::Display| {
+        let unreadable = |cause: &dyn fmt::Display| {
             let remedy = "correct the path; a relative one starts from the plan's folder";
             place.fail(format!("cannot read {}: {cause}", path.display()), remedy)
         };
@@ -50,10 +52,10 @@ impl Location {
     }
 
     pub fn read(&self) -> Result<Source> {
+        let name = self.to_string();
         match self {
-            Self::Embedded(name, bytes) => Source::read(&format!("embedded {name}"), *bytes),
+            Self::Embedded(_, bytes) => Source::read(&name, *bytes),
             Self::File(path) => {
-                let name = path.display().to_string();
                 let file = File::open(path)
                     .map_err(|error| Failure::usage(&name, format!("cannot be read: {error}"), "correct the path"))?;
                 Source::read(&name, file)
@@ -62,37 +64,73 @@ impl Location {
     }
 }
 
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::Embedded(name, _) => write!(f, "embedded {name}"),
+        }
+    }
+}
+
 /// The text of one file, and its name for messages.
 pub struct Source {
     name: String,
     text: String,
+    /// How many lines of the file come before this text. Other lines are counted from its start.
+    offset: u64,
     /// Each document, after the number of lines before its part. Built only when a message needs a line.
     outline: OnceLock<Vec<(u64, place::Outline)>>,
 }
 
 impl Source {
     pub fn read(name: &str, reader: impl Read) -> Result<Self> {
-        Ok(Self { name: name.into(), text: text::read(name, reader)?, outline: OnceLock::new() })
+        Ok(Self { name: name.into(), text: text::read(name, reader)?, offset: 0, outline: OnceLock::new() })
     }
 
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The text in runs of whole documents, so that each run can be freed once its manifests have been made.
+    pub fn into_pieces(mut self) -> impl Iterator<Item = Self> {
+        const PIECE_BYTES: usize = 2 << 20;
+        let (mut cuts, mut start, mut length) = (Vec::new(), 0, 0);
+        for (offset, part) in yaml::parts(&self.text) {
+            if length - start >= PIECE_BYTES {
+                cuts.push((length, offset));
+                start = length;
+            }
+            length += part.len();
+        }
+        let mut pieces = Vec::new();
+        for (at, offset) in cuts.into_iter().rev() {
+            pieces.push(Self {
+                name: self.name.clone(),
+                text: self.text.split_off(at),
+                offset,
+                outline: OnceLock::new(),
+            });
+            self.text.shrink_to_fit();
+        }
+        pieces.push(self);
+        pieces.into_iter().rev()
+    }
+
     /// Each document that is not empty, one at a time, so that a large file is never a tree all at once.
     pub fn for_each_document<'a>(&'a self, mut visit: impl FnMut(Value, Place<'a>) -> Result<()>) -> Result<()> {
         for (before, part) in yaml::parts(&self.text) {
-            let documents = yaml::documents::<Value>(part).map_err(|error| yaml::explain(self, before, &error))?;
-            for document in documents.into_iter().filter(|document| !document.value.is_null()) {
-                visit(document.value, Place::document(self, before + document.referenced.line()))?;
+            let documents = yaml::documents::<tree::Tree>(part).map_err(|error| yaml::explain(self, before, &error))?;
+            for document in documents.into_iter().filter(|document| !document.value.0.is_null()) {
+                visit(document.value.0, Place::document(self, before + document.referenced.line()))?;
             }
         }
         Ok(())
     }
 
     /// A failure at `line`. Whatever it is, a Helm expression on that line is its likelier cause.
-    fn fail(&self, line: u64, cause: impl std::fmt::Display, remedy: impl std::fmt::Display) -> Failure {
-        let place = format!("{}:{line}", self.name);
+    fn fail(&self, line: u64, cause: impl fmt::Display, remedy: impl fmt::Display) -> Failure {
+        let place = format!("{}:{}", self.name, self.offset + line);
         let text = usize::try_from(line).ok().and_then(|line| self.text.lines().nth(line.checked_sub(1)?));
         if text.is_some_and(has_helm_expression) {
             return Failure::usage(

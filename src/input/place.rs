@@ -95,7 +95,7 @@ impl<'a> Place<'a> {
 
 impl Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.source.name, self.line())
+        write!(f, "{}:{}", self.source.name, self.source.offset + self.line())
     }
 }
 

@@ -88,3 +88,12 @@ fn a_mounted_config_map_gives_each_manifest_once_and_nothing_else() {
     symlink(".", at("loop")).unwrap();
     assert_eq!(listing::manifests_in(folder.path()).unwrap(), ["a.json.gz", "b.YML", "nested/c.yaml"].map(at));
 }
+
+#[test]
+fn a_place_in_a_later_piece_of_a_large_file_has_its_line_in_the_file() {
+    let text = format!("a: {0}\n---\nb: {0}\n---\nc: 1\nc: 2\n", "x".repeat(3 << 20));
+    let pieces: Vec<_> = Source::read("in.yaml", text.as_bytes()).unwrap().into_pieces().collect();
+    assert_eq!(pieces.iter().map(|piece| piece.text.as_str()).collect::<String>(), text);
+    let failure = pieces[2].for_each_document(|_, _| Ok(())).unwrap_err();
+    assert!(failure.to_string().starts_with("in.yaml:6: duplicate key"), "{failure}");
+}

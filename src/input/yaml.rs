@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Budget, Error, Options, Spanned, UserMessageFormatter, budget::BudgetBreach};
 
-use super::Source;
+use super::{Source, tree};
 use crate::failure::Failure;
 
 /// Per document, with aliases expanded. All ten Prometheus CRDs together have 92,000.
@@ -12,6 +12,8 @@ const MAX_NODES: usize = 300_000;
 const MAX_DEPTH: usize = 100;
 /// Per document, with aliases expanded. etcd takes 1.5 MiB for one object.
 const MAX_TEXT_MIB: usize = 32;
+/// The parser keeps what is anchored, and what a merge key brings in, as events of about 160 bytes each.
+const MAX_KEPT_EVENTS: usize = 200_000;
 
 /// Cuts the text before each `---`, as kubectl does, and counts the lines before each part.
 ///
@@ -33,6 +35,8 @@ pub fn documents<T: DeserializeOwned>(part: &str) -> Result<Vec<Spanned<T>>, Err
     budget.max_nodes = MAX_NODES;
     budget.max_depth = MAX_DEPTH;
     budget.max_total_scalar_bytes = MAX_TEXT_MIB << 20;
+    budget.max_recorded_anchor_events = MAX_KEPT_EVENTS;
+    budget.max_recorded_anchor_bytes = 8 << 20;
     // One anchor used by a thousand identities is ordinary. The limits above bound the expansion.
     budget.enforce_alias_anchor_ratio = false;
 
@@ -56,6 +60,13 @@ pub fn explain(source: &Source, lines_before: u64, error: &Error) -> Failure {
         Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => {
             past(format!("{MAX_DEPTH} levels of nesting"))
         }
+        Error::Message { msg, .. } if msg == tree::TOO_MANY_MAPS => {
+            past(format!("{} maps in one document, with aliases expanded", tree::MAX_MAPS))
+        }
+        Error::Budget {
+            breach: BudgetBreach::RecordedAnchorEvents { .. } | BudgetBreach::RecordedAnchorBytes { .. },
+            ..
+        } => past("what one document may have under anchors: about 150000 nodes and 8 MiB of text".into()),
         Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
             past(format!("{MAX_TEXT_MIB} MiB of text in one document, with aliases expanded"))
         }

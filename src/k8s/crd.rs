@@ -33,6 +33,10 @@ pub fn schema<'a>(crd: &'a Value, name: &str) -> &'a Value {
     version(crd, name).map_or(&Value::Null, |version| &version["schema"]["openAPIV3Schema"])
 }
 
+pub fn is_served(crd: &Value, name: &str) -> bool {
+    version(crd, name).is_some_and(|version| version["served"] == true)
+}
+
 pub fn has_webhook(crd: &Value) -> bool {
     crd["spec"]["conversion"]["strategy"] == "Webhook"
 }

@@ -45,6 +45,15 @@ impl Resource {
         !(is_own_group && WELL_KNOWN.iter().any(|(known, _)| known.is(self)))
     }
 
+    /// In any API group, since a Secret with a wrong `apiVersion` has its values all the same.
+    pub fn is_called_secret(&self) -> bool {
+        self.kind.eq_ignore_ascii_case(&SECRET.kind)
+    }
+
+    pub fn holds_data(&self) -> bool {
+        HOLD_DATA.iter().any(|kind| self.is(kind))
+    }
+
     pub fn query(&self) -> KindQuery {
         let (group, version) = (Some(self.group.to_string()), Some(self.version.to_string()));
         KindQuery { name: self.plural.to_string(), group, version }
@@ -56,7 +65,7 @@ impl Resource {
 }
 
 /// A resource with the other names that kubectl accepts for it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ResourceNames {
     pub resource: Resource,
     pub aliases: Vec<String>,
@@ -115,6 +124,8 @@ pub const SPIRE: &str = "spire.spiffe.io";
 pub const SECRET: Resource = Resource::new("", "v1", "Secret", "secrets");
 pub const CONFIG_MAP: Resource = Resource::new("", "v1", "ConfigMap", "configmaps");
 pub const SERVICE: Resource = Resource::new("", "v1", "Service", "services");
+pub const POD: Resource = Resource::new("", "v1", "Pod", "pods");
+pub const EVENT: Resource = Resource::new("", "v1", "Event", "events");
 pub const NAMESPACE: Resource = Resource::new("", "v1", "Namespace", "namespaces").cluster_wide();
 pub const VOLUME_CLAIM: Resource = Resource::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub const VOLUME: Resource = Resource::new("", "v1", "PersistentVolume", "persistentvolumes").cluster_wide();
@@ -139,6 +150,7 @@ pub const ROLE_BINDING: Resource = Resource::new(RBAC, "v1", "RoleBinding", "rol
 pub const CLUSTER_ROLE_BINDING: Resource =
     Resource::new(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings").cluster_wide();
 
+pub const HAVE_PODS: [Resource; 4] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB];
 /// Deleting one of these deletes data that no manifest can bring back.
 pub const HOLD_DATA: [Resource; 4] = [CRD, NAMESPACE, VOLUME_CLAIM, VOLUME];
 
@@ -151,7 +163,7 @@ pub static WELL_KNOWN: [(Resource, &[&str]); 41] = [
     (NAMESPACE, &["ns"]),
     (VOLUME_CLAIM, &["pvc"]),
     (VOLUME, &["pv"]),
-    (Resource::new("", "v1", "Pod", "pods"), &["po"]),
+    (POD, &["po"]),
     (Resource::new("", "v1", "Node", "nodes").cluster_wide(), &["no"]),
     (Resource::new("", "v1", "ServiceAccount", "serviceaccounts"), &["sa"]),
     (Resource::new("", "v1", "LimitRange", "limitranges"), &["limits"]),

@@ -1,15 +1,20 @@
 //! Kubernetes objects: their names, kinds, schemas, readiness and field ownership. No I/O.
 
 pub mod crd;
+mod field_set;
 pub mod kinds;
+pub mod managed;
 mod name;
 mod object;
 pub mod ownership;
+pub mod pod;
 pub mod readiness;
 mod reference;
+pub mod release;
 pub mod schema;
 pub mod stamp;
 
+pub use field_set::{FieldPath, FieldSet, is_under};
 pub use kinds::{KindQuery, Resource, ResourceNames};
 pub use name::{DataKey, Name, Namespace, Subdomain, is_label};
 pub use object::{

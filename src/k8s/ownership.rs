@@ -1,8 +1,8 @@
-//! Whose an object and its fields are: the marks of Helm, Argo CD, Flux and hookwright, and `managedFields`.
+//! Whose an object is: the marks of Helm, Argo CD, Flux and hookwright.
 
 use serde_json::Value;
 
-use super::{FIELD_MANAGER, Fields, Object};
+use super::{Fields, Object, managed, release};
 
 /// What stops each tool from deleting an object that has left its release.
 pub const KEEP: [(&str, &str); 3] =
@@ -60,10 +60,11 @@ pub fn missing_keeps(live: Option<&Object>) -> Value {
 
 /// Where a manifest's `metadata` has Argo CD options of its own, adds ours, so that applying it does not undo them.
 pub fn keep_argo_cd_options(metadata: &mut Value, live: Option<&Object>) {
-    if !live.is_some_and(is_argo_cds) {
-        return;
-    }
-    for (key, ours) in ARGO_CD_OPTIONS {
+    let Some(live) = live else { return };
+    // Adoption removes Argo CD's own marks, but it may go on tracking the object by a label of the manifest's.
+    let is_due =
+        |(key, ours): &(&str, &str)| is_argo_cds(live) || live.annotation(key).is_some_and(|it| it.ends_with(ours));
+    for (key, ours) in ARGO_CD_OPTIONS.into_iter().filter(is_due) {
         if let Some(options) = metadata["annotations"][key].as_str().and_then(|theirs| with_options(theirs, ours)) {
             metadata["annotations"][key] = options.into();
         }
@@ -107,26 +108,26 @@ pub fn kept_by(live: &Object) -> Option<&'static str> {
 
 /// The tool that has marked the object as part of a release.
 pub fn claimed_by(live: &Object) -> Option<&'static str> {
-    if live.annotation("meta.helm.sh/release-name").is_some() {
+    if live.annotation(release::HELM_NAME).is_some() {
         Some("Helm")
     } else if is_argo_cds(live) {
         Some("Argo CD")
     } else {
-        live.label("kustomize.toolkit.fluxcd.io/name").map(|_| "Flux")
+        live.label(release::FLUX_KUSTOMIZATION).map(|_| "Flux")
     }
 }
 
 /// Argo CD tracks by an annotation, or by a label whose name its operator chooses.
-fn is_argo_cds(live: &Object) -> bool {
-    live.annotation("argocd.argoproj.io/tracking-id").is_some()
-        || live.label("argocd.argoproj.io/instance").is_some()
+pub fn is_argo_cds(live: &Object) -> bool {
+    live.annotation(release::ARGO_CD_ID).is_some()
+        || live.label(release::ARGO_CD_LABEL).is_some()
         || live.managed_fields().iter().any(|entry| entry["manager"] == "argocd-controller")
 }
 
 /// An object with no fields but its name has no field manager at all, whoever made it.
 pub fn is_applied_by_us(live: &Object) -> bool {
     let entries = live.managed_fields();
-    entries.is_empty() || entries.iter().any(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply")
+    entries.is_empty() || entries.iter().any(managed::is_our_apply)
 }
 
 pub const CERT_MANAGER: &str = "cert-manager.io/certificate-name";
@@ -134,30 +135,6 @@ pub const CERT_MANAGER: &str = "cert-manager.io/certificate-name";
 /// Whether cert-manager writes this Secret. We then never do, whatever the plan says.
 pub fn is_cert_managers(secret: &Object) -> bool {
     secret.annotation(CERT_MANAGER).is_some()
-}
-
-/// Whether a `managedFields` entry was written at this version.
-pub fn is_at(entry: &Value, version: &str) -> bool {
-    entry["apiVersion"].text().rsplit('/').next() == Some(version)
-}
-
-/// `None` if no entry names a retiring version. Entries that become alike are merged.
-pub fn relabelled(live: &Object, retiring: &[&str], api_version: &str) -> Option<Vec<Value>> {
-    let is_retiring = |entry: &Value| retiring.iter().any(|version| is_at(entry, version));
-    live.managed_fields().iter().find(|entry| is_retiring(entry))?;
-    let mut entries: Vec<Value> = Vec::new();
-    for mut entry in live.managed_fields().iter().cloned() {
-        if is_retiring(&entry) {
-            *entry.at(&["apiVersion"]) = api_version.into();
-        }
-        let is_alike =
-            |it: &&mut Value| ["manager", "operation", "apiVersion", "subresource"].iter().all(|k| it[k] == entry[k]);
-        match entries.iter_mut().find(is_alike) {
-            Some(alike) => json_patch::merge(alike, &entry),
-            None => entries.push(entry),
-        }
-    }
-    Some(entries)
 }
 
 #[cfg(test)]

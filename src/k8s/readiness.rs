@@ -23,18 +23,20 @@ pub enum Readiness {
 
 /// Why it is not ready, if it is not. An error means that it never will be.
 pub fn obstacle(object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<Option<String>> {
-    Ok(match readiness {
+    let obstacle = match readiness {
+        // A Job with a time to live of 0 is being deleted from the moment that it is complete.
+        Readiness::Complete if unmet(live, "Complete").is_none() => None,
         _ if live.is_terminating() => Some("it is being deleted".into()),
         Readiness::Exists | Readiness::HasEndpoint => None,
+        Readiness::Condition(kind)
+            if kind == "Ready"
+                && let Some(busy) = is_true(live, "Reconciling") =>
+        {
+            unmet(live, kind).or(Some(format!("it is still reconciling{}", reason(busy))))
+        }
         Readiness::Condition(kind) => unmet(live, kind),
         Readiness::RolledOut => rollout(object, live, Pods::Due),
-        Readiness::Complete => {
-            if let Some(failed) = live.condition("Failed").filter(|failed| failed["status"] == "True") {
-                let remedy = format!("read its log with `kubectl logs {object}`, mend it, and run again");
-                return Err(Failure::refused(object, format!("the Job failed{}", reason(failed)), remedy));
-            }
-            unmet(live, "Complete").map(|_| format!("not complete; {} pods active", live["status"]["active"].number()))
-        }
+        Readiness::Complete => Some(format!("not complete; {} pods active", live["status"]["active"].number())),
         Readiness::Served => {
             name_clash(object, live)?;
             unmet(live, "Established")
@@ -47,7 +49,58 @@ pub fn obstacle(object: &ObjectRef, live: &Object, readiness: &Readiness) -> Res
                 .map(|key| format!("it has no data under {key}"))
                 .or(filled().next().is_none().then(|| "it has no data".into()))
         }
-    })
+    };
+    let Some(obstacle) = obstacle else { return Ok(None) };
+    check_not_failed(object, live)?;
+    Ok(Some(match held(live) {
+        Some(state) => format!("it is {state}; {obstacle}"),
+        None => obstacle,
+    }))
+}
+
+/// `paused` or `suspended`, if someone has told its controller to stand still.
+pub fn held(live: &Object) -> Option<&'static str> {
+    [("paused", "paused"), ("suspend", "suspended")]
+        .into_iter()
+        .find(|(key, _)| live["spec"][key] == true)
+        .map(|it| it.1)
+}
+
+/// Fails if the object's controller has given up on its current generation.
+fn check_not_failed(object: &ObjectRef, live: &Object) -> Result<()> {
+    let (kind, look) = (&object.resource, format!("look at `kubectl describe {object}`, mend it, and run again"));
+    let logs = format!("read its log with `kubectl logs {object}`, mend it, and run again");
+    let has_timed_out =
+        |it: &&Value| it["reason"] == "ProgressDeadlineExceeded" && older_generation(live, it).is_none();
+    let (cause, remedy) = if kind.is(&kinds::JOB)
+        && let Some(failed) = is_true(live, "Failed").or(is_true(live, "FailureTarget"))
+    {
+        (format!("the Job failed{}", reason(failed)), logs)
+    } else if kind.is(&kinds::POD) && live["status"]["phase"] == "Failed" {
+        (format!("the pod failed{}", reason(&live["status"])), logs)
+    } else if kind.is(&kinds::DEPLOYMENT)
+        && let Some(progressing) = live.condition("Progressing").filter(has_timed_out)
+    {
+        (format!("its rollout failed{}", reason(progressing)), look)
+    } else if let Some(stalled) = is_true(live, "Stalled") {
+        (format!("it is Stalled{}", reason(stalled)), look)
+    } else {
+        return Ok(());
+    };
+    Err(Failure::refused(object, cause, remedy))
+}
+
+/// The condition, if it is true of the current generation.
+fn is_true<'a>(live: &'a Object, kind: &str) -> Option<&'a Value> {
+    live.condition(kind).filter(|it| it["status"] == "True" && older_generation(live, it).is_none())
+}
+
+/// The generation that a condition is about, if not the current one. As in kstatus, a status that names none is
+/// current. Some controllers write the number as text: <https://github.com/kubernetes-sigs/cli-utils/tree/master/pkg/kstatus>
+fn older_generation(live: &Object, condition: &Value) -> Option<i64> {
+    let current = live["metadata"]["generation"].as_i64()?;
+    let observed = [condition, &live["status"]].map(|it| &it["observedGeneration"]);
+    observed.iter().filter_map(|it| it.as_i64().or_else(|| it.text().parse().ok())).find(|it| *it != current)
 }
 
 pub fn name_clash(object: &ObjectRef, crd: &Object) -> Result<()> {
@@ -64,17 +117,14 @@ pub fn name_clash(object: &ObjectRef, crd: &Object) -> Result<()> {
 /// Why the condition does not count as true.
 pub fn unmet(live: &Object, kind: &str) -> Option<String> {
     let Some(condition) = live.condition(kind) else { return Some(format!("it has no {kind} condition yet")) };
-    let observed = condition["observedGeneration"].as_i64().or(live["status"]["observedGeneration"].as_i64());
     if condition["status"] == "True" {
-        observed
-            .filter(|it| *it < live.generation())
-            .map(|it| format!("{kind} is true only of the older generation {it}"))
+        older_generation(live, condition).map(|it| format!("{kind} is true only of the older generation {it}"))
     } else {
         Some(format!("{kind} is {}{}", condition["status"].text(), reason(condition)))
     }
 }
 
-fn reason(condition: &Value) -> String {
+pub(super) fn reason(condition: &Value) -> String {
     let parts = [&condition["reason"], &condition["message"]].map(Fields::text);
     parts.iter().filter(|part| !part.is_empty()).flat_map(|part| [": ", part]).collect()
 }
@@ -117,6 +167,12 @@ pub fn rollout(object: &ObjectRef, live: &Object, pods: Pods) -> Option<String> 
         .find_map(|(kind, bad)| live.condition(kind).filter(|condition| condition["status"] == bad).map(reason));
     let shortfall = if updated < wanted.saturating_sub(held) {
         format!("{updated} of {wanted} pods are updated")
+    } else if total > wanted && available < total {
+        // The old pods stay for as long as the new ones are not available, and are not to blame.
+        format!(
+            "{} of {updated} new pods are available",
+            available.saturating_sub(total.saturating_sub(updated)).max(0)
+        )
     } else if total > wanted {
         format!("{} old pods are still there", total.saturating_sub(wanted))
     } else if available < wanted {
@@ -151,7 +207,9 @@ mod tests {
         let stale = json!({"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1});
         assert!(obstacle(kinds::DEPLOYMENT, &one, &stale).unwrap().contains("generation 2"));
         let surging = json!({"observedGeneration": 2, "replicas": 2, "updatedReplicas": 1, "availableReplicas": 1});
-        assert_eq!(obstacle(kinds::DEPLOYMENT, &one, &surging).unwrap(), "1 old pods are still there");
+        assert_eq!(obstacle(kinds::DEPLOYMENT, &one, &surging).unwrap(), "0 of 1 new pods are available");
+        let leaving = json!({"observedGeneration": 2, "replicas": 2, "updatedReplicas": 1, "availableReplicas": 2});
+        assert_eq!(obstacle(kinds::DEPLOYMENT, &one, &leaving).unwrap(), "1 old pods are still there");
     }
 
     #[test]
@@ -165,9 +223,27 @@ mod tests {
     }
 
     #[test]
-    fn a_condition_about_an_older_generation_is_not_met() {
-        let conditions = json!([{"type": "Ready", "status": "True", "observedGeneration": 1}]);
-        let live = Object(json!({"metadata": {"generation": 2}, "status": {"conditions": conditions}}));
-        assert!(unmet(&live, "ready").unwrap().contains("older generation 1"));
+    fn conditions_count_only_for_the_current_generation() {
+        let object = ObjectRef::new(kinds::DEPLOYMENT, &Namespace::default(), Name::fixed("a"));
+        let is =
+            |kind: &str, generation: Value| json!({"type": kind, "status": "True", "observedGeneration": generation});
+        let timed_out = json!({"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"});
+        for (observed, conditions, expected) in [
+            (json!(2), json!([is("Ready", Value::Null)]), "Ok(None)"),
+            (json!("5d8f7c"), json!([is("Ready", Value::Null)]), "Ok(None)"),
+            (Value::Null, json!([is("Ready", 1.into())]), "older generation 1"),
+            (json!("1"), json!([is("Ready", Value::Null)]), "older generation 1"),
+            (json!(1), json!([is("Ready", 2.into())]), "older generation 1"),
+            (json!(2), json!([is("Ready", 2.into()), is("Reconciling", 2.into())]), "still reconciling"),
+            (json!(2), json!([is("Stalled", 2.into())]), "it is Stalled"),
+            (json!(1), json!([is("Stalled", Value::Null)]), "no Ready condition"),
+            (json!(2), json!([timed_out]), "its rollout failed"),
+            (json!(1), json!([timed_out]), "no Ready condition"),
+        ] {
+            let status = json!({"observedGeneration": observed, "conditions": conditions});
+            let live = Object(json!({"metadata": {"generation": 2}, "status": status}));
+            let found = format!("{:?}", super::obstacle(&object, &live, &Readiness::Condition("Ready".into())));
+            assert!(found.contains(expected), "{status}: {found}");
+        }
     }
 }

@@ -8,6 +8,7 @@ mod key;
 mod pair;
 mod profile;
 mod subject;
+mod verifier;
 mod x509;
 
 pub use bundle::Bundle;
@@ -17,4 +18,5 @@ pub use key::PrivateKey;
 pub use pair::{Defect, Pair};
 pub use profile::{AltName, Encoding, KeyType, Profile, Usage};
 pub use subject::{Attribute, Subject};
+pub use verifier::{REJECTED, Verifier};
 pub use x509::{Cert, fingerprint};

@@ -12,6 +12,9 @@ use crate::{
     k8s::{Fields, KindQuery, Name, Namespace, Subdomain, is_label, strip_server_fields},
 };
 
+/// The API server reads no longer request.
+const MAX_OBJECT_MIB: usize = 3;
+
 /// JSON kept as text, which takes a fifth of the memory of a tree.
 pub struct Compact(Box<str>);
 
@@ -54,7 +57,10 @@ pub(super) fn identify(body: &mut Value, place: &Place) -> Result<(KindQuery, Op
     if let Some(expression) = place.key("metadata").helm_expression_in(&body["metadata"]) {
         return Err(syntax::unrendered(&expression));
     }
-    drop_nulls(body);
+    if let Some(fields) = body.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+        fields.get_mut("metadata").map(drop_nulls);
+    }
     if body["metadata"]["namespace"] == "" {
         body.unset(&["metadata", "namespace"]);
     }
@@ -78,7 +84,7 @@ pub(super) fn identify(body: &mut Value, place: &Place) -> Result<(KindQuery, Op
 }
 
 /// Helm leaves a null for an unset value. A plain create drops it, but an apply fails on it.
-fn drop_nulls(value: &mut Value) {
+pub(super) fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(map) => {
             map.retain(|_, value| !value.is_null());
@@ -96,9 +102,20 @@ pub(super) fn each_object(
     visit: &mut impl FnMut(Value, &Place) -> Result<()>,
 ) -> Result<()> {
     if !document["kind"].text().ends_with("List") || document.get("items").is_none() {
+        if least_length(&document) > MAX_OBJECT_MIB << 20 {
+            let cause =
+                format!("this object is past the API server's limit of {MAX_OBJECT_MIB} MiB, with aliases expanded");
+            return Err(place.fail(cause, "split it, or make it smaller"));
+        }
         return visit(document, place);
     }
     let Some(Value::Array(items)) = document.unset(&["items"]) else { return Ok(()) };
     let mut items = items.into_iter().enumerate().filter(|(_, item)| !item.is_null());
     items.try_for_each(|(index, item)| each_object(item, &place.key("items").index(index), visit))
+}
+
+/// Of the value as JSON, without making that.
+fn least_length(value: &Value) -> usize {
+    let entries = value.entries().map(|(key, child)| key.len() + least_length(child));
+    1 + value.text().len() + entries.chain(value.items().iter().map(least_length)).sum::<usize>()
 }

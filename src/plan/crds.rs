@@ -60,6 +60,7 @@ pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Res
         loader.claim(&definition.object, place)?;
         Ok(definition)
     })?;
+    let definitions: Vec<_> = definitions.into_iter().flatten().collect();
     if definitions.is_empty() && !files.is_empty() {
         return Err(place.key("paths").fail("these files hold no CRD", "correct the paths"));
     }

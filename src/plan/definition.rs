@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
-    body::{Compact, identify},
+    body::{Compact, drop_nulls, identify},
     syntax,
 };
 use crate::{
@@ -68,6 +68,7 @@ impl Definition {
         if let Some(patch) = patch {
             json_patch::merge(&mut body, &patch.clone().into());
         }
+        drop_nulls(&mut body);
         let (_, _, name) = identify(&mut body, place)?;
         if body["kind"] != *kinds::CRD.kind {
             let cause = format!("{} {name} is not a CustomResourceDefinition", body["kind"].text());

@@ -21,6 +21,7 @@ use super::{
     manifest::Manifest,
     namespaces,
     namespaces::{NamespaceEntry, NewNamespace},
+    release::ReleaseArgs,
     scope::Scope,
     syntax,
     syntax::{List, Shorthand},
@@ -65,6 +66,8 @@ struct StageEntry {
 }
 
 pub struct Plan {
+    pub name: Option<Subdomain>,
+    pub release: ReleaseArgs,
     /// The ConfigMap that lists what the stages applied. Only a plan with a name has one.
     pub inventory: Option<ObjectRef>,
     pub scope: Scope,
@@ -147,7 +150,8 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
             loader.claim(&certificate.secret, place)?;
         }
     }
-    let stages = file.stages.placed(place.key("stages")).map(|(entry, place)| stage(&loader, entry, &scope, &place));
+    let stages =
+        file.stages.placed(place.key("stages")).map(|(entry, place)| stage(&loader, entry, &scope, file.prune, &place));
     let stages: Vec<_> = stages.collect::<Result<_>>()?;
     for (certificate, place) in &certificates {
         check_order(certificate, &stages, place)?;
@@ -166,6 +170,8 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
         footprint: Footprint::of(&sources),
         certificates: certificates.into_iter().map(|(certificate, _)| certificate).collect(),
         prune: file.prune,
+        name: file.name,
+        release: ReleaseArgs::default(),
         stages,
         scope,
         inventory,
@@ -236,7 +242,7 @@ fn inventory(name: &Subdomain, scope: &Scope, place: &Place) -> Result<ObjectRef
     Ok(ObjectRef::new(kinds::CONFIG_MAP, &scope.namespace, name))
 }
 
-fn stage(loader: &Loader, entry: StageEntry, scope: &Scope, place: &Place) -> Result<Stage> {
+fn stage(loader: &Loader, entry: StageEntry, scope: &Scope, prunes: bool, place: &Place) -> Result<Stage> {
     let wait = entry.wait.placed(place.key("wait")).map(|(entry, place)| Wait::new(entry.0, scope, &place));
     let wait = wait.collect::<Result<_>>()?;
     let manifest = |body: Value, place: &Place| {
@@ -261,7 +267,15 @@ fn stage(loader: &Loader, entry: StageEntry, scope: &Scope, place: &Place) -> Re
             Value::Object(map) if map.is_empty() => {}
             Value::String(path) => {
                 let files = Location::expand(&loader.folder.join(path), &mut seen, &place)?;
-                apply.extend(Loader::read(&files, manifest)?);
+                let read = Loader::read(&files, manifest)?;
+                // A failed render leaves an empty file, and prune would take that at its word.
+                if let Some((file, _)) = files.iter().zip(&read).find(|(_, objects)| objects.is_empty())
+                    && (prunes || read.iter().all(Vec::is_empty))
+                {
+                    let remedy = "see that it was written whole; if it is meant to be empty, take it out of the stage";
+                    return Err(place.fail(format!("{file} holds no objects to apply"), remedy));
+                }
+                apply.extend(read.into_iter().flatten());
             }
             inline => each_object(inline, &place, &mut |body, place| manifest(body, place).map(|m| apply.push(m)))?,
         }

@@ -21,6 +21,8 @@ use crate::{
 
 /// All of a plan's files together, as compact JSON. Ten times the Prometheus CRDs come to 25 MB.
 const MAX_TOTAL_MIB: usize = 64;
+/// Each costs about 2 kB of memory, however small it is.
+const MAX_OBJECTS: usize = 50_000;
 
 /// Follows a plan's paths, holds its manifests to one size limit, and sees that no object is named twice.
 pub struct Loader<'a> {
@@ -37,6 +39,9 @@ impl<'a> Loader<'a> {
 
     pub fn claim(&self, object: impl Display, place: &Place) -> Result<()> {
         let mut names = self.names.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        if names.len() == MAX_OBJECTS {
+            return Err(place.fail(format!("the plan is past the limit of {MAX_OBJECTS} objects"), "split the plan"));
+        }
         if names.insert(object.to_string()) {
             return Ok(());
         }
@@ -44,17 +49,18 @@ impl<'a> Loader<'a> {
     }
 
     pub fn count(&self, body: &Compact, place: &Place) -> Result<()> {
-        if self.bytes.fetch_add(body.text().len(), Ordering::Relaxed) <= MAX_TOTAL_MIB << 20 {
+        let length = body.text().len();
+        if self.bytes.fetch_add(length, Ordering::Relaxed) + length <= MAX_TOTAL_MIB << 20 {
             return Ok(());
         }
         Err(place.fail(format!("the plan is past the limit of {MAX_TOTAL_MIB} MiB of manifests"), "split the plan"))
     }
 
-    /// Makes a `T` of each object in `files`, in order.
+    /// Makes a `T` of each object in `files`, and returns them file by file.
     ///
     /// Parsing YAML is most of a run that has nothing to change, so two threads share it. More
     /// would multiply the peak memory.
-    pub fn read<T: Send>(files: &[Location], make: impl Fn(Value, &Place) -> Result<T> + Sync) -> Result<Vec<T>> {
+    pub fn read<T: Send>(files: &[Location], make: impl Fn(Value, &Place) -> Result<T> + Sync) -> Result<Vec<Vec<T>>> {
         let next = AtomicUsize::new(0);
         let work = || {
             let mut done = Vec::new();
@@ -78,15 +84,16 @@ impl<'a> Loader<'a> {
             Ok::<_, Failure>(results)
         })?;
         results.sort_by_key(|(index, _)| *index);
-        let objects: Result<Vec<_>> = results.into_iter().map(|(_, result)| result).collect();
-        Ok(objects?.into_iter().flatten().collect())
+        results.into_iter().map(|(_, result)| result).collect()
     }
 
     fn read_one<T>(file: &Location, make: &impl Fn(Value, &Place) -> Result<T>) -> Result<Vec<T>> {
         let mut objects = Vec::new();
-        file.read()?.for_each_document(|document, place| {
-            each_object(document, &place, &mut |object, place| make(object, place).map(|made| objects.push(made)))
-        })?;
+        for piece in file.read()?.into_pieces() {
+            piece.for_each_document(|document, place| {
+                each_object(document, &place, &mut |object, place| make(object, place).map(|made| objects.push(made)))
+            })?;
+        }
         Ok(objects)
     }
 }

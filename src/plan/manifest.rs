@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    body::{Compact, identify},
+    body::{Compact, drop_nulls, identify},
     definition::Definition,
     scope::Scope,
     syntax,
@@ -11,12 +11,12 @@ use super::{
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{Reference, kinds},
+    k8s::{Fields, Reference, encode_bytes, kinds},
 };
 
 pub struct Manifest {
     pub reference: Reference,
-    /// Without a namespace, which the request's path carries.
+    /// Without a namespace, which the request's path carries. A custom resource still has its nulls.
     pub body: Compact,
     /// Set for a CRD, which gets the same checks in a stage as under `crds`.
     pub definition: Option<Definition>,
@@ -31,8 +31,29 @@ impl Manifest {
             }
             expression.warn("this looks like an unrendered Helm expression; it is applied as written");
         }
+        let has_crd_group = kind.group.as_ref().is_some_and(|group| group.contains('.'));
         let reference = scope.select(kind, namespace, name);
+        if !has_crd_group || reference.known().is_some_and(|object| !object.resource.may_be_custom()) {
+            drop_nulls(&mut body);
+        }
+        if reference.is(&kinds::SECRET) {
+            encode_string_data(&mut body);
+        } else if reference.is(&kinds::CLUSTER_ROLE) && body["aggregationRule"].is_object() {
+            // A controller fills these in, and an apply would empty them again on every run.
+            body.unset(&["rules"]);
+        }
         let definition = reference.is(&kinds::CRD).then(|| Definition::new(body.clone(), None, place)).transpose()?;
         Ok(Self { reference, body: Compact::new(&body), definition })
+    }
+}
+
+/// The server moves `stringData` to `data` after it has noted who owns what, so a key that left would never go.
+/// A value that is not text stays where it is, for the server to refuse.
+fn encode_string_data(secret: &mut Value) {
+    let is_text = secret["stringData"].as_object().is_some_and(|map| map.values().all(Value::is_string));
+    if is_text && secret.get("data").is_none_or(Value::is_object) {
+        for (key, value) in secret.unset(&["stringData"]).unwrap_or_default().entries() {
+            *secret.at(&["data", key]) = encode_bytes(value.text());
+        }
     }
 }

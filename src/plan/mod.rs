@@ -11,6 +11,7 @@ mod load;
 mod loader;
 mod manifest;
 mod namespaces;
+mod release;
 mod scope;
 mod syntax;
 mod wait;
@@ -22,6 +23,7 @@ pub use definition::Definition;
 pub use load::{Plan, embedded_only, json_schema, load, wait_targets};
 pub use manifest::Manifest;
 pub use namespaces::NewNamespace;
+pub use release::ReleaseArgs;
 pub use wait::{Probe, Wait};
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    body::drop_nulls,
     manifest::Manifest,
     scope::Scope,
     syntax::{List, MainKey},
@@ -153,6 +154,7 @@ fn probe(mut object: Value, scope: &Scope, place: &Place) -> Result<Manifest> {
     if object.is_object() {
         *object.at(&["metadata", "name"]) = crate::spire::PROBE_NAME.into();
     }
+    drop_nulls(&mut object);
     Manifest::new(object, scope, place)
 }
 

@@ -87,6 +87,7 @@ fn tables(plan: &Shape) -> String {
         ("builtInKinds", kinds(false)),
         ("addOnKinds", kinds(true)),
         ("embeddedCrds", embedded.crds.iter().map(|crd| json!(crd.object.name)).collect::<Value>().to_string()),
+        ("inventorySuffix", json!(table::INVENTORY_SUFFIX).to_string()),
         ("probeName", json!(spire::PROBE_NAME).to_string()),
         ("plan", format!("{:#}", json!(plan))),
     ];

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     failure::joined,
-    k8s::{Fields, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, Subdomain, kinds},
+    k8s::{Fields, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds, release::NamespacedName},
     plan::footprint::{Footprint, Kind, Phase, Subject, Verb, row::Needs},
 };
 
@@ -85,7 +85,7 @@ impl Roles {
     }
 
     /// A role and a binding for each namespace, and a pair for the cluster, all called `name`.
-    pub fn manifests(&self, name: &str, account: &(Namespace, Subdomain)) -> Vec<Value> {
+    pub fn manifests(&self, name: &str, account: &NamespacedName) -> Vec<Value> {
         let pair = |(namespace, role): (&Option<Namespace>, &Role)| {
             let (kind, mut metadata) = match namespace {
                 Some(namespace) => (kinds::ROLE.kind, json!({"name": name, "namespace": namespace})),
@@ -95,7 +95,7 @@ impl Roles {
             let binding = json!({
                 "apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata,
                 "roleRef": {"apiGroup": kinds::RBAC, "kind": kind, "name": name},
-                "subjects": [{"kind": "ServiceAccount", "namespace": account.0, "name": account.1}],
+                "subjects": [{"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}],
             });
             if !role.broad.is_empty() {
                 metadata["annotations"] = json!({BROAD: joined(&role.broad, "\n") + "\n"});

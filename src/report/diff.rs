@@ -15,10 +15,8 @@ use crate::{
 /// Empty if there is no difference.
 pub fn unified(object: &ObjectRef, change: &Previewed) -> String {
     let [mut before, mut after] = [&change.before, &change.after].map(|side| side.as_ref().map(|it| shown(object, it)));
-    if object.resource.is(&kinds::SECRET) {
-        let original = before.clone().unwrap_or_default();
-        after.iter_mut().chain(&mut before).for_each(|secret| mask(secret, &original));
-    }
+    let original = before.clone().unwrap_or_default();
+    after.iter_mut().chain(&mut before).for_each(|side| mask_secrets(side, &original));
     let [before, after] = [before, after].map(|side| {
         let text = side.as_ref().map(yaml).unwrap_or_default();
         text.split_terminator('\n').map(|line| printable(line) + "\n").collect::<String>()
@@ -67,21 +65,39 @@ fn summarise_bundles(value: &mut Value) {
     }
 }
 
-/// Annotations are masked too, since tools keep whole copies of an object in them.
-fn mask(secret: &mut Value, original: &Value) {
-    let is_plain = |key: &str| {
-        key.starts_with("hookwright/")
-            || ownership::KEEP.iter().chain(&ownership::ARGO_CD_OPTIONS).any(|(k, _)| *k == key)
-    };
-    for path in ["/data", "/stringData", "/metadata/annotations"] {
-        let Some(field) = secret.pointer_mut(path) else { continue };
-        let Some(map) = field.as_object_mut() else {
-            *field = "(hidden)".into();
-            continue;
-        };
-        for (key, value) in map.iter_mut().filter(|(key, _)| !is_plain(key)) {
-            let is_changed = original.pointer(path).and_then(|map| map.get(key)).is_some_and(|old| old != value);
-            *value = if is_changed { "(hidden, changed)" } else { "(hidden)" }.into();
+/// Masks whatever is of kind Secret: in any API group, and inside another object too.
+fn mask_secrets(value: &mut Value, original: &Value) {
+    const HARMLESS: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
+    // Without either of these, it only refers to a Secret.
+    let is_whole = value.get("metadata").is_some() || ["data", "stringData"].iter().any(|key| value.get(key).is_some());
+    let is_secret = value["kind"].text().eq_ignore_ascii_case(&kinds::SECRET.kind) && is_whole;
+    match value {
+        Value::Object(map) if is_secret => {
+            for (key, field) in map.iter_mut().filter(|(key, _)| !HARMLESS.contains(&key.as_str())) {
+                mask(field, &original[key], |_| false);
+            }
+            // Tools keep whole copies of an object in annotations.
+            if let Some(annotations) = value.pointer_mut("/metadata/annotations") {
+                mask(annotations, &original["metadata"]["annotations"], is_ours);
+            }
         }
+        Value::Object(map) => map.iter_mut().for_each(|(key, field)| mask_secrets(field, &original[key])),
+        Value::Array(items) => items.iter_mut().enumerate().for_each(|(at, item)| mask_secrets(item, &original[at])),
+        _ => {}
     }
+}
+
+fn mask(field: &mut Value, original: &Value, is_plain: fn(&str) -> bool) {
+    let hide = |value: &mut Value, old: &Value| {
+        *value = if old.is_null() || old == value { "(hidden)" } else { "(hidden, changed)" }.into();
+    };
+    match field.as_object_mut() {
+        Some(map) => map.iter_mut().filter(|(key, _)| !is_plain(key)).for_each(|(key, it)| hide(it, &original[key])),
+        None => hide(field, original),
+    }
+}
+
+fn is_ours(annotation: &str) -> bool {
+    annotation.starts_with("hookwright/")
+        || ownership::KEEP.iter().chain(&ownership::ARGO_CD_OPTIONS).any(|(key, _)| *key == annotation)
 }

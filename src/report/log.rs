@@ -11,9 +11,11 @@ use tracing_subscriber::{
     layer::{Context, SubscriberExt},
 };
 
-use super::text::printable;
+use super::{stream::STDERR, text::printable};
 use crate::failure::{Class, Failure};
 
+/// Past this many unread bytes, only errors are logged.
+const LONGEST_BACKLOG: usize = 4 << 20;
 /// The kubelet keeps 4,096 bytes of a termination log.
 const TERMINATION_LOG_BYTES: usize = 4_000;
 
@@ -38,7 +40,9 @@ impl<S: Subscriber> Layer<S> for Format {
             Self::Text => format!("{} {level:<5} {message}\n", now.strftime("%H:%M:%S%.3f")),
             Self::Json => format!("{}\n", json!({"time": now, "level": level.as_str().to_lowercase(), "msg": message})),
         };
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        if STDERR.backlog() < LONGEST_BACKLOG || level == Level::ERROR {
+            STDERR.write(line);
+        }
     }
 }
 

@@ -4,6 +4,7 @@ mod diff;
 mod entries;
 pub mod log;
 pub mod output;
+pub mod stream;
 pub mod text;
 
 pub use entries::{Outcome, Report};

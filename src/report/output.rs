@@ -1,9 +1,6 @@
 //! Results on standard output.
 
-use std::{
-    io,
-    io::{IsTerminal, Write},
-};
+use std::{io, io::IsTerminal};
 
 use serde_json::{Value, json};
 
@@ -11,6 +8,7 @@ use super::{
     diff,
     entries::{Entry, Outcome},
     log::Format,
+    stream::STDOUT,
     text::printable,
 };
 use crate::{
@@ -19,9 +17,9 @@ use crate::{
     k8s::Namespace,
 };
 
-/// A reader that has gone away, as `head` does, is no reason to fail a run that worked.
+/// A failure shows when [`STDOUT`] is flushed.
 pub fn print(text: &str) {
-    let _ = io::stdout().write_all(text.as_bytes());
+    STDOUT.write(text.into());
 }
 
 pub fn print_json(value: &Value) {

@@ -53,7 +53,7 @@ Finds the manifests at .path, which the plan has at .place, among the files that
       {{- fail (printf "hookwright: a manifest in %s has no %s, or one that is not text" $read.place $field) }}
     {{- end }}
   {{- end }}
-  {{- if eq $document.kind "Secret" }}{{ $_ := set . "hasSecret" true }}{{ end }}
+  {{- if eq (lower $document.kind) "secret" }}{{ $_ := set . "hasSecret" true }}{{ end }}
   {{- $_ := set . "found" (append .found (dict "entry" $document "place" .place "isManifest" true)) }}
 {{- end }}
 {{- end }}

@@ -11,6 +11,7 @@ Renders every object for one plan. Its argument is a dict:
 {{- include "hookwright.readArguments" (list $it .) }}
 {{- include "hookwright.readPlan" $it }}
 {{- include "hookwright.footprint" $it }}
+{{- include "hookwright.readRelease" $it }}
 {{- $_ := set $it "checksum" (include "hookwright.checksum" $it) }}
 {{- $values := $it.values }}{{ $jobs := $values.jobs }}{{ $phases := $it.phases }}{{ $crds := $it.checked.crds | default dict }}
 {{- if and $jobs.cleanup.enabled (not $it.checked.name) }}{{ fail "hookwright: jobs.cleanup needs the plan to have a name" }}{{ end }}
@@ -31,10 +32,10 @@ Renders every object for one plan. Its argument is a dict:
   {{- $all = append $all (merge (dict "suffix" "pre" "hook" "pre-install,pre-upgrade" "arguments" (list "run" "--phase=pre")) $pre) }}
   {{- $all = append $all (merge (dict "suffix" "rollback" "hook" "pre-rollback" "arguments" (list "run" "--phase=pre" "--on-unsafe=keep")) $pre) }}
 {{- end }}
-{{- $post := dict "suffix" "post" "settings" "post" "phases" (list "post") "arguments" (list "run" "--phase=post") }}
+{{- $post := dict "suffix" "post" "settings" "post" "phases" (list "post") "arguments" (concat (list "run" "--phase=post") $it.releaseArguments) }}
 {{- if not $values.hooks }}
   {{- if or $phases.pre $phases.post }}
-    {{- $all = append $all (dict "suffix" "all" "settings" "post" "phases" (list "pre" "post") "arguments" (list "run" "--phase=all")) }}
+    {{- $all = append $all (dict "suffix" "all" "settings" "post" "phases" (list "pre" "post") "arguments" (concat (list "run" "--phase=all") $it.releaseArguments)) }}
   {{- end }}
 {{- else if and $phases.post (eq $jobs.post.mode "job") }}
   {{- $all = append $all $post }}
@@ -53,7 +54,7 @@ there is none, and nothing was applied. Argo CD would run it even when told to k
 https://github.com/argoproj/argo-cd/issues/27278
 */}}
 {{- if and $jobs.cleanup.enabled $phases.cleanup (ne $jobs.post.mode "argocd") }}
-  {{- $all = append $all (dict "suffix" "cleanup" "settings" "cleanup" "phases" (list "cleanup") "hook" "pre-delete" "arguments" (list "cleanup" "--ignore-missing-plan")) }}
+  {{- $all = append $all (dict "suffix" "cleanup" "settings" "cleanup" "phases" (list "cleanup") "hook" "pre-delete" "arguments" (concat (list "cleanup" "--ignore-missing-plan") $it.cleanupArguments)) }}
 {{- end }}
 {{- if and $jobs.renew.enabled $phases.renew }}
   {{- $all = append $all (dict "suffix" "renew" "settings" "renew" "phases" (list "renew") "arguments" (list "renew")) }}

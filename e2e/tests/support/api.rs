@@ -13,20 +13,37 @@ pub const APPLY: &str = "application/apply-patch+yaml";
 pub const MERGE: &str = "application/merge-patch+json";
 pub const JSON: &str = "application/json";
 
-static CONNECTION: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
+/// Only the tests that start a second API server find one there.
+pub const SECOND_SERVER: u16 = 6444;
+
+static CONNECTION: LazyLock<(Runtime, Client)> = LazyLock::new(|| connect(6443));
+static SECOND_CONNECTION: LazyLock<(Runtime, Client)> = LazyLock::new(|| connect(SECOND_SERVER));
+
+fn connect(port: u16) -> (Runtime, Client) {
     // Set only inside the cluster's own network namespace.
     variable("E2E_INSIDE");
     let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
     let kubeconfig = Kubeconfig::read_from(format!("{}/kubeconfig", variable("E2E_DIR"))).unwrap();
     let mut config = Config::try_from(kubeconfig).unwrap();
+    config.cluster_url = format!("https://10.244.0.1:{port}").parse().unwrap();
     config.default_retry = false;
     let client = runtime.block_on(async { Client::try_from(config).unwrap() });
     (runtime, client)
-});
+}
 
 /// `None` if the API server did not answer.
 pub fn exchange(request: http::Request<Vec<u8>>) -> Option<http::Response<Vec<u8>>> {
-    let (runtime, client) = &*CONNECTION;
+    exchange_on(&CONNECTION, request)
+}
+
+pub fn exchange_with_second(request: http::Request<Vec<u8>>) -> Option<http::Response<Vec<u8>>> {
+    exchange_on(&SECOND_CONNECTION, request)
+}
+
+fn exchange_on(
+    (runtime, client): &(Runtime, Client),
+    request: http::Request<Vec<u8>>,
+) -> Option<http::Response<Vec<u8>>> {
     runtime.block_on(async {
         let (head, body) = client.send(request.map(Into::into)).await.ok()?.into_parts();
         Some(http::Response::from_parts(head, body.collect().await.ok()?.to_bytes().to_vec()))

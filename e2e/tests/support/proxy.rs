@@ -33,6 +33,8 @@ pub enum Harm {
     LoseReply,
     /// Let the server act, run this, and close the connection.
     AfterWrite(Box<dyn FnOnce() + Send>),
+    /// Pass it to the second API server.
+    Divert,
     /// Send the start of a reply, and never the rest.
     Stall,
 }
@@ -68,15 +70,16 @@ fn relay(mut stream: TcpStream, policy: &Policy) -> Option<()> {
             uri: words.next()?.into(),
             body: String::from_utf8_lossy(&body).into(),
         };
+        let harm = policy.lock().unwrap()(&seen);
+        let exchange = if matches!(harm, Harm::Divert) { api::exchange_with_second } else { api::exchange };
         let forward = || {
             let headers = head.lines().skip(1).filter_map(|line| line.split_once(": "));
             let passed = headers.filter(|(name, _)| !["host", "authorization"].contains(name));
             let request = http::Request::builder().method(&*seen.method).uri(&seen.uri);
-            api::exchange(passed.fold(request, |request, (name, value)| request.header(name, value)).body(body).ok()?)
+            exchange(passed.fold(request, |request, (name, value)| request.header(name, value)).body(body).ok()?)
         };
-        let harm = policy.lock().unwrap()(&seen);
         let (status, headers, body) = match harm {
-            Harm::None => forward().map(|reply| (reply.status().as_u16(), "", reply.into_body()))?,
+            Harm::None | Harm::Divert => forward().map(|reply| (reply.status().as_u16(), "", reply.into_body()))?,
             Harm::Reply(status, headers, body) => (status, headers, body.into()),
             Harm::Reset => return None,
             Harm::LoseReply => return forward().map(drop),

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Value, World, api, decoded, documents, eventually, fixtures, pause};
+use super::{Value, World, api, decoded, documents, encoded, eventually, fixtures, fixtures::Foreign, pause};
 use crate::server::{self, Identity};
 
 pub struct Webhook {
@@ -79,6 +79,26 @@ impl Webhook {
     pub fn guard_widgets(&self, world: &World) {
         world.apply(&fixtures::crd("owner: {type: string}"));
         world.apply(&fixtures::configuration("Validating", &self.client("validate"), "Fail"));
+    }
+
+    /// Installs a Widget CRD, and this as a mutating webhook that changes every write. Returns once that is so.
+    pub fn stamp_widgets(&self, world: &World, tls: &Foreign, crd: &str) {
+        self.serve(&tls.cert, &tls.key);
+        world.apply(crd);
+        let client = format!("{}, caBundle: {}", self.client("stamp"), encoded(&tls.ca));
+        world.apply(&fixtures::configuration("Mutating", &client, "Fail"));
+        let probe = documents(&world.fill(&fixtures::widget("probe", ""))).remove(0);
+        let path = world.path("widgets/probe?fieldManager=tests&dryRun=All");
+        eventually("it stamps", || api::send("PATCH", &path, api::APPLY, &probe).1["metadata"]["labels"].is_object());
+    }
+
+    /// The part of a CRD's spec that has this convert its objects.
+    pub fn conversion(&self, tls: &Foreign) -> String {
+        self.serve(&tls.cert, &tls.key);
+        let client = format!("{}, caBundle: {}", self.client("convert"), encoded(&tls.ca));
+        format!(
+            "conversion: {{strategy: Webhook, webhook: {{conversionReviewVersions: [v1], clientConfig: {{{client}}}}}}},"
+        )
     }
 }
 

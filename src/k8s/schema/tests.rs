@@ -1,7 +1,8 @@
 use proptest::prelude::*;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
+use crate::k8s::Object;
 
 fn with_spec(spec: &Value) -> Value {
     json!({"type": "object", "properties": {"spec": spec}})
@@ -9,7 +10,7 @@ fn with_spec(spec: &Value) -> Value {
 
 fn lost(spec: &Value, owned: &Value, old: &Value, new: &Value) -> Vec<String> {
     let object = Object(json!({"metadata": {"managedFields": [{"fieldsV1": {"f:spec": owned}}]}, "spec": spec}));
-    losses(&object, &with_spec(old), &with_spec(new)).iter().map(ToString::to_string).collect()
+    effects(&object, &with_spec(old), &with_spec(new)).iter().map(ToString::to_string).collect()
 }
 
 #[test]
@@ -58,83 +59,96 @@ fn only_tighter_validation_is_a_warning() {
     assert_eq!(compare(&tight, &loose).tightened, [""; 0]);
 }
 
+#[test]
+fn a_changed_default_concerns_only_the_objects_that_may_have_got_it() {
+    let with = |default: Value| {
+        let mut mode = json!({"type": "string"});
+        json_patch::merge(&mut mode, &json!({"default": default}));
+        json!({"type": "object", "properties": {"mode": mode}})
+    };
+    let (none, auto, manual) = (with(Value::Null), with("auto".into()), with("manual".into()));
+    let changed = ["changes the default of .spec.mode"];
+    assert_eq!(lost(&json!({"mode": "auto"}), &json!({}), &auto, &manual), changed);
+    assert_eq!(lost(&json!({"mode": "auto"}), &json!({}), &auto, &none), changed);
+    assert_eq!(lost(&json!({}), &json!({}), &none, &auto), changed);
+    assert_eq!(lost(&json!({"mode": "other"}), &json!({}), &auto, &manual), [""; 0]);
+}
+
+const KEYS: &str = "(a|b|\\*|kind|metadata|labels)";
+
 fn schemas() -> impl Strategy<Value = Value> {
+    let flags = ["nullable", "x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource"];
+    let flagged = move |(mut schema, set): (Value, [bool; 3])| {
+        flags.iter().zip(set).filter(|(_, is_set)| *is_set).for_each(|(flag, _)| schema[flag] = true.into());
+        schema
+    };
+    let some = || prop::array::uniform3(prop::bool::weighted(0.25));
     let scalar = prop_oneof![
         "(string|integer|number)".prop_map(|name| json!({"type": name})),
         Just(json!({"x-kubernetes-int-or-string": true})),
-        Just(json!({"x-kubernetes-preserve-unknown-fields": true})),
+        Just(json!({"type": "object", "additionalProperties": true})),
+        Just(json!({"type": "string", "default": "s"})),
     ];
-    scalar.prop_recursive(3, 12, 3, |inner| {
-        let fields = (prop::collection::btree_map("[ab]", inner.clone(), 0..3), any::<bool>());
-        prop_oneof![
-            3 => fields.prop_map(|(fields, keeps)| json!({"type": "object", "properties": fields, "x-kubernetes-preserve-unknown-fields": keeps})),
+    (scalar, some()).prop_map(flagged).prop_recursive(3, 12, 3, move |inner| {
+        let fields = prop::collection::btree_map(KEYS, inner.clone(), 0..3);
+        let shapes = prop_oneof![
+            3 => fields.prop_map(|fields| json!({"type": "object", "properties": fields})),
             1 => inner.clone().prop_map(|values| json!({"type": "object", "additionalProperties": values})),
             1 => inner.prop_map(|items| json!({"type": "array", "items": items})),
+        ];
+        (shapes, some()).prop_map(flagged)
+    })
+}
+
+fn values() -> impl Strategy<Value = Value> {
+    prop::sample::select(vec![Value::Null, json!(1), json!(1.5), json!("s")]).prop_recursive(4, 24, 4, |inner| {
+        prop_oneof![
+            3 => prop::collection::btree_map(KEYS, inner.clone(), 0..5).prop_map(|map| json!(map)),
+            1 => prop::collection::vec(inner, 0..3).prop_map(Value::Array),
         ]
     })
 }
 
-/// An object that `schema` accepts and keeps whole. `choices` picks among the possibilities.
-fn example(schema: &Value, choices: &mut impl Iterator<Item = bool>) -> Value {
-    let mut choose = || choices.next().unwrap_or_default();
-    match schema["type"].text() {
-        "integer" => json!(1),
-        "number" => {
-            if choose() {
-                json!(1.5)
-            } else {
-                json!(1)
-            }
+/// The value as the server would serve it from this slot.
+fn served(value: &Value, slot: slot::Slot, is_item: bool) -> Option<Value> {
+    slot.keeps(slot::Kind::of(value), is_item).then(|| match value {
+        Value::Object(map) => {
+            map.iter().filter_map(|(k, it)| Some((k, served(it, slot.field(Some(k)), false)?))).collect()
         }
-        "string" => json!("s"),
-        "array" => json!([example(&schema["items"], choices)]),
-        "object" => {
-            let anything = json!({"x-kubernetes-preserve-unknown-fields": true});
-            let others = schema
-                .get("additionalProperties")
-                .or((schema["x-kubernetes-preserve-unknown-fields"] == true).then_some(&anything));
-            let keys: Vec<_> = ["a", "b", "c"].into_iter().filter(|_| choose()).collect();
-            keys.into_iter()
-                .filter_map(|key| Some((key, example(schema["properties"].get(key).or(others)?, choices))))
-                .collect()
-        }
-        _ if schema["x-kubernetes-int-or-string"] != true && choose() => json!({"a": [1]}),
-        _ => {
-            if choose() {
-                json!(1)
-            } else {
-                json!("s")
-            }
-        }
-    }
+        Value::Array(items) => items.iter().filter_map(|it| served(it, slot.item(), true)).collect(),
+        _ => value.clone(),
+    })
 }
 
-/// Written apart from the code under test: whether the server would store `value` under `schema` unchanged.
-fn survives(value: &Value, schema: &Value) -> bool {
-    let keeps = schema["x-kubernetes-preserve-unknown-fields"] == true;
-    match (value, schema["type"].text()) {
-        (_, "") => keeps || value.is_i64() || value.is_string(),
-        (Value::Object(map), "object") => map.iter().all(|(key, child)| {
-            schema["properties"].get(key).or(schema.get("additionalProperties")).map_or(keeps, |it| survives(child, it))
-        }),
-        (Value::Array(items), "array") => items.iter().all(|item| survives(item, &schema["items"])),
-        (Value::String(_), "string") | (Value::Number(_), "number") => true,
-        (_, name) => name == "integer" && value.is_i64(),
+/// The schema with one of its keywords, at any depth, taken out.
+fn without_one(schema: &Value, index: prop::sample::Index) -> Value {
+    fn keywords(value: &Value, path: &str, into: &mut Vec<(String, String)>) {
+        for (key, child) in value.as_object().into_iter().flatten() {
+            into.push((path.into(), key.clone()));
+            keywords(child, &format!("{path}/{key}"), into);
+        }
     }
+    let (mut all, mut schema) = (Vec::new(), schema.clone());
+    keywords(&schema, "", &mut all);
+    let (path, key) = index.get(&all);
+    schema.pointer_mut(path).unwrap().as_object_mut().unwrap().remove(key);
+    schema
 }
 
 proptest! {
     #![proptest_config(crate::seeded(2_000))]
 
+    /// Objects are read only if the schemas foretell a loss, so they must foretell every one.
     #[test]
-    fn a_loss_is_found_exactly_when_there_is_one_and_the_schemas_alone_foretell_it(
-        old in schemas(), new in schemas(), choices in prop::collection::vec(any::<bool>(), 40),
-    ) {
-        let spec = example(&old, &mut choices.into_iter());
-        let found = lost(&spec, &json!({}), &old, &new);
-        prop_assert_eq!(found.is_empty(), survives(&spec, &new), "{} {:?}", spec, found);
-        prop_assert!(found.is_empty() || !compare(&with_spec(&old), &with_spec(&new)).losses.is_empty());
-        let same = compare(&old, &old);
-        prop_assert!(same.losses.is_empty() && same.tightened.is_empty());
+    fn the_schemas_alone_foretell_every_loss(one in schemas(), other in schemas(), value in values(), index: prop::sample::Index) {
+        let near = without_one(&one, index);
+        for (old, new) in [(&one, &other), (&one, &near), (&near, &one)] {
+            let (old, new) = (with_spec(old), with_spec(new));
+            let object = Object(served(&json!({"spec": value}), slot::Slot::root(&old), false).unwrap());
+            let found = effects(&object, &old, &new);
+            prop_assert!(!found.iter().any(Effect::is_loss) || !compare(&old, &new).losses.is_empty(), "{:?}", found);
+        }
+        let same = compare(&one, &one);
+        prop_assert!(same.losses.is_empty() && same.tightened.is_empty() && same.changed_defaults.is_empty());
     }
 }

@@ -24,6 +24,7 @@ pub enum Phase {
 pub enum Verb {
     Get,
     List,
+    Watch,
     Create,
     Patch,
     Delete,

@@ -13,7 +13,7 @@ use super::row::{
     Select::{DefinedKind, Every, Nothing, Target, TargetsKind},
     Test,
     Test::{Equals, Kind, Listed, NameContains, NameEndsWith, Set, Url},
-    Verb::{Bind, Create, Delete, Escalate, Get, List, Patch},
+    Verb::{Bind, Create, Delete, Escalate, Get, List, Patch, Watch},
 };
 use crate::{
     k8s::{
@@ -45,12 +45,17 @@ pub enum Purpose {
     Publish,
     Restart,
     Await,
+    /// The run can do without this, at the price of a vaguer message.
+    ExplainWait,
+    /// So can it without this, unless a Job vanishes the moment that it ends.
+    RecallJob,
     FindService,
     FindEndpoints,
     /// A dry run of an apply, which needs the rights of a real one.
     Probe,
     Apply,
     /// The API server lets nobody hand out rights that they do not hold, short of these two.
+    /// It checks on every write, even that of a keep annotation.
     Escalate,
     Bind,
     RecordInventory,
@@ -87,6 +92,11 @@ impl Purpose {
             Self::Remove => verbs(&[Get, Delete]),
             Self::CheckCrdSafety => broad("a CRD change is checked against every object of its kind", verbs(&[List])),
             Self::RewriteObjects => broad("a migration rewrites every object of its kind", verbs(&[Get, List, Patch])),
+            Self::RecallJob => verbs(&[Watch]),
+            Self::ExplainWait => Needs {
+                is_never_cluster_wide: true,
+                ..broad("a wait says which pod holds it up, and why; this rule may be left out", verbs(&[List]))
+            },
             Self::FindService => broad("only the live webhook names its Service", verbs(&[Get])),
             Self::FindEndpoints => broad("a Service's EndpointSlices have generated names", verbs(&[List])),
             Self::Prune => Needs {
@@ -154,6 +164,7 @@ fn waits() -> Vec<Row<Purpose>> {
         [&[Kind(kinds.to_vec()), not(Set("entry.for")), not(Set("entry.condition"))], more].concat()
     };
     let (service, webhook) = ([kinds::SERVICE], [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS]);
+    let has_pods = || [Kind(kinds::HAVE_PODS.to_vec()), not(Set("entry.for"))];
     // Without the cluster, only its name hints at whether a webhook is SPIRE's.
     let may_be_spires = usual(&webhook, &[not(Set("entry.probe")), NameContains("spire")]);
     let may_be_called = usual(&webhook, &[not(Set("entry.probe")), not(NameEndsWith(spire::CONFIGURATION_SUFFIX))]);
@@ -161,9 +172,10 @@ fn waits() -> Vec<Row<Purpose>> {
     vec![
         row(WAIT, [Url(true)], Nothing, Purpose::Await, &[Post]),
         row(WAIT, [Url(true), Set("entry.caSecret")], named(kinds::SECRET, "entry.caSecret"), Purpose::Await, &[Post]),
-        row(WAIT, [Url(false), not(Kind(service.to_vec()))], Target, Purpose::Await, &[Post]),
-        row(WAIT, [Kind(service.to_vec()), Set("entry.for")], Target, Purpose::Await, &[Post]),
-        row(WAIT, [Kind(service.to_vec()), Set("entry.condition")], Target, Purpose::Await, &[Post]),
+        row(WAIT, [Url(false)], Target, Purpose::Await, &[Post]),
+        row(WAIT, has_pods(), Every(kinds::POD), Purpose::ExplainWait, &[Post]),
+        row(WAIT, has_pods(), Every(kinds::EVENT), Purpose::ExplainWait, &[Post]),
+        row(WAIT, [Kind(vec![kinds::JOB]), not(Set("entry.for"))], Target, Purpose::RecallJob, &[Post]),
         row(WAIT, usual(&service, &[]), Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints, &[Post]),
         row(WAIT, may_be_called.clone(), Every(kinds::SERVICE), Purpose::FindService, &[Post]),
         row(WAIT, may_be_called, Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints, &[Post]),
@@ -183,10 +195,10 @@ fn manifests() -> Vec<Row<Purpose>> {
     vec![
         row(Manifest, [], Target, Purpose::Apply, &[Post]),
         row(Manifest, [Kind(vec![kinds::CRD])], DefinedKind, Purpose::CheckCrdSafety, &[Post]),
-        row(Manifest, [Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE])], Target, Purpose::Escalate, &[Post]),
-        row(Manifest, binds(kinds::ROLE_BINDING, "Role"), role(kinds::ROLE), Purpose::Bind, &[Post]),
-        row(Manifest, binds(kinds::ROLE_BINDING, "ClusterRole"), role(cluster_role_here), Purpose::Bind, &[Post]),
-        row(Manifest, binds(kinds::CLUSTER_ROLE_BINDING, "ClusterRole"), role(kinds::CLUSTER_ROLE), Purpose::Bind, &[Post]),
+        row(Manifest, [Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE])], Target, Purpose::Escalate, &[Pre, Post]),
+        row(Manifest, binds(kinds::ROLE_BINDING, "Role"), role(kinds::ROLE), Purpose::Bind, &[Pre, Post]),
+        row(Manifest, binds(kinds::ROLE_BINDING, "ClusterRole"), role(cluster_role_here), Purpose::Bind, &[Pre, Post]),
+        row(Manifest, binds(kinds::CLUSTER_ROLE_BINDING, "ClusterRole"), role(kinds::CLUSTER_ROLE), Purpose::Bind, &[Pre, Post]),
         row(Manifest, [not(holds_data())], Target, Purpose::Remove, &[Cleanup]),
         row(Manifest, [holds_data()], Target, Purpose::CheckKept, &[Cleanup]),
         row(Manifest, [not(holds_data()), Set("plan.prune")], TargetsKind, Purpose::Prune, PRUNING),

@@ -100,7 +100,7 @@ impl Footprint {
     /// Adds a kind that earlier plans applied, and that this one no longer names.
     pub fn retire(&mut self, retired: RetiredKind, scope: &Scope) {
         let any = scope.select(retired.kind, retired.namespace, Name::fixed("any"));
-        if !kinds::HOLD_DATA.iter().any(|kind| any.is(kind)) {
+        if !any.known().is_some_and(|object| object.resource.holds_data()) {
             self.uses.push(Use { subject: Subject::kind_of(&any), purpose: Purpose::Prune, phases: table::PRUNING });
         }
     }

@@ -2,37 +2,34 @@
 
 use serde_json::Value;
 
-use super::{inventory, inventory::Entry};
+use super::{adoption, adoption::Origin, inventory, inventory::Entry};
 use crate::{
-    cluster::{Action, Precondition, Write},
-    k8s::{FIELD_MANAGER, Fields, Object, ObjectRef, kinds, ownership},
-    plan::{Manifest, Plan},
+    cluster::Precondition,
+    k8s::{FIELD_MANAGER, Fields, Object, ObjectRef, kinds, managed, ownership, release::Identity},
+    plan::Plan,
 };
 
 #[derive(Debug, PartialEq)]
 pub enum Apply {
-    Create,
-    /// The inventory has the UID of an object that is gone, and must forget it first.
-    Recreate,
     Unchanged,
     Update,
     /// An update of what another plan has applied. With that plan's inventory.
     TakeOver(String),
 }
 
-/// The apply for a manifest. `None` for a Secret that cert-manager writes.
-pub fn write(plan: &Plan, manifest: &Manifest, object: &ObjectRef, live: Option<&Object>) -> Option<Write> {
-    if object.resource.is(&kinds::SECRET) && live.is_some_and(ownership::is_cert_managers) {
-        return None;
-    }
-    let mut body = manifest.body.value();
+/// A manifest's body with our own marks, and what its apply assumes.
+pub fn completed(plan: &Plan, mut body: Value, object: &ObjectRef, live: Option<&Object>) -> (Value, Precondition) {
     if let Some(at) = &plan.inventory {
         *body.at(&["metadata", "annotations", ownership::INVENTORY]) = inventory::mark(at).into();
+        if live.is_some_and(|live| adoption::origin(live) == Origin::Shared) {
+            *body.at(&["metadata", "annotations", adoption::SHARED]) = "true".into();
+        }
     }
     ownership::keep_argo_cd_options(body.at(&["metadata"]), live);
 
+    // What someone else makes at this very moment must not pass for ours.
+    let mut precondition = if live.is_none() { Precondition::Absent } else { Precondition::None };
     // A bundle that is injected into this ConfigMap is sent as it is, or the apply would remove or replace it.
-    let mut precondition = Precondition::None;
     for key in plan.targets().filter(|target| target.object == *object).filter_map(|target| target.key.as_deref()) {
         precondition = Precondition::of(live);
         for path in [&["data", key][..], &["metadata", "annotations", ownership::INJECTED]] {
@@ -41,16 +38,33 @@ pub fn write(plan: &Plan, manifest: &Manifest, object: &ObjectRef, live: Option<
             }
         }
     }
-    Some(Write::new(Action::Apply(body), precondition))
+    // Whoever applies a Secret's key as `stringData` does not own it under `data`, so the server would let it go.
+    if let Some(live) = live.filter(|_| object.resource.is(&kinds::SECRET)) {
+        let entries = || live.managed_fields().iter();
+        for (key, value) in live["data"].entries() {
+            let owns = |entry: &Value, map: &str| !entry["fieldsV1"][map][format!("f:{key}")].is_null();
+            let is_ours = entries().any(|it| managed::is_our_apply(it) && owns(it, "f:data"));
+            if is_ours && body["data"][key].is_null() && entries().any(|it| owns(it, "f:stringData")) {
+                *body.at(&["data", key]) = value.clone();
+                precondition = Precondition::of(Some(live));
+            }
+        }
+    }
+    (body, precondition)
 }
 
-pub fn if_absent(listed: Option<&Entry>) -> Apply {
-    if listed.is_some_and(|entry| entry.uid.is_some()) { Apply::Recreate } else { Apply::Create }
-}
-
-/// `predicted` is what the apply would make of `live`.
-pub fn if_present(live: &Object, predicted: &Object, owner: Option<&str>) -> Apply {
-    if predicted.content() == live.content() {
+/// `predicted` is what applying `sent` would make of `live`.
+pub fn if_present(live: &Object, sent: &Value, predicted: &Object, owner: Option<&str>) -> Apply {
+    let (before, mut after) = (live.content(), predicted.content());
+    // A webhook that stamps every write stamps the dry run too, which is no reason for a write.
+    for map in ["labels", "annotations"] {
+        for (key, value) in before["metadata"][map].entries().filter(|(key, _)| sent["metadata"][map][key].is_null()) {
+            if !after["metadata"][map][key].is_null() {
+                after["metadata"][map][key] = value.clone();
+            }
+        }
+    }
+    if after == before {
         return Apply::Unchanged;
     }
     match live.annotation(ownership::INVENTORY) {
@@ -69,27 +83,52 @@ pub enum Remove {
     Keep(String),
 }
 
-/// `owner` is this plan's mark. `is_in_plan`: a stage still applies it, so this is an uninstall.
-pub fn removal(object: &ObjectRef, live: Option<&Object>, entry: &Entry, owner: &str, is_in_plan: bool) -> Remove {
-    let Some(live) = live else { return Remove::Gone };
+/// What is known of an inventory's entry, beside its live object.
+pub struct Listed<'a> {
+    pub entry: &'a Entry,
+    /// This plan's mark.
+    pub owner: &'a str,
+    pub identity: &'a Identity,
+    /// A stage still applies it, so this is an uninstall.
+    pub is_in_plan: bool,
+}
+
+impl Listed<'_> {
+    /// Whether [`removal`] must know if the chart renders the object.
+    pub fn needs_helms_record(&self, live: &Object) -> bool {
+        !self.is_in_plan && self.identity.is_recorded_by_helm(live)
+    }
+}
+
+/// `is_rendered` is what Helm's record says, or why it cannot be read.
+pub fn removal(object: &ObjectRef, live: &Object, listed: &Listed, is_rendered: Result<bool, &str>) -> Remove {
     let has_own_keys = |it: &&Value| {
-        it["manager"] != FIELD_MANAGER && ["f:data", "f:stringData"].iter().any(|key| !it["fieldsV1"][key].is_null())
+        let owns = |key: &&str| it["fieldsV1"][key].entries().any(|(name, _)| name != ".");
+        it["manager"] != FIELD_MANAGER && ["f:data", "f:stringData", "f:binaryData"].iter().any(owns)
     };
-    if entry.uid.as_ref().is_some_and(|uid| uid != live.uid()) {
+    let holds_keys = object.resource.is(&kinds::SECRET) || object.resource.is(&kinds::CONFIG_MAP);
+    let is_the_releases = listed.identity.has_marked(live) && live.annotation(adoption::SHARED).is_none();
+    let is_helms = listed.needs_helms_record(live);
+    if listed.entry.uid.as_ref().is_some_and(|uid| uid != live.uid()) {
         Remove::Release("someone else has made it anew".into())
-    } else if live.annotation(ownership::INVENTORY) != Some(owner) {
+    } else if live.annotation(ownership::INVENTORY) != Some(listed.owner) {
         Remove::Release("it is not marked as this plan's; another plan or tool has it".into())
-    } else if let Some(tool) = ownership::claimed_by(live).filter(|_| !is_in_plan) {
-        // Helm 3 takes a custom resource back without writing to it, so its old marks must count too.
-        Remove::Release(format!(
-            "it is marked as {tool}'s, so a chart may have taken it back; delete it by hand if not"
-        ))
+    } else if is_helms && is_rendered == Ok(true) {
+        Remove::Release("the chart renders it again".into())
+    } else if let Some(tool) = ownership::claimed_by(live).filter(|_| !listed.is_in_plan && !is_helms) {
+        Remove::Release(format!("it is marked as {tool}'s, which has taken it back; delete it by hand if not"))
+    } else if adoption::origin(live) == Origin::Shared && !is_the_releases {
+        Remove::Release("someone else made it, and the plan only added to it. The fields that the plan set stay".into())
+    } else if adoption::is_back_with_kubectl(live) && !listed.is_in_plan {
+        Remove::Release("kubectl has applied it since the plan adopted it".into())
     } else if object.resource.is(&kinds::SECRET) && ownership::is_cert_managers(live) {
         Remove::Release("cert-manager owns it now".into())
-    } else if let Some(manager) =
-        live.managed_fields().iter().find(has_own_keys).filter(|_| object.resource.is(&kinds::SECRET))
-    {
-        Remove::Keep(format!("field manager {} has keys of its own in it", manager["manager"]))
+    } else if let Some(cause) = is_rendered.err().filter(|_| is_helms) {
+        Remove::Keep(format!(
+            "the chart may have taken it back, and Helm's record cannot be read to tell: {cause}. If it has not, delete it by hand"
+        ))
+    } else if let Some(entry) = live.managed_fields().iter().find(has_own_keys).filter(|_| holds_keys) {
+        Remove::Keep(format!("field manager {} has keys of its own in it", entry["manager"]))
     } else if let Some(annotation) = ownership::kept_by(live) {
         Remove::Keep(format!("it has the annotation {annotation}"))
     } else {
@@ -102,15 +141,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::plan::tests::parse;
+    use crate::k8s::{Name, Namespace};
 
     const OWNER: &str = "default/a";
-
-    fn secret() -> (Plan, ObjectRef) {
-        let plan = parse("stages: [{apply: [{apiVersion: v1, kind: Secret, metadata: {name: a}}]}]").unwrap();
-        let object = plan.stages[0].apply[0].reference.guess();
-        (plan, object)
-    }
 
     /// An object that this plan applied, after `changes` to its metadata.
     fn live(changes: &Value) -> Object {
@@ -121,40 +154,54 @@ mod tests {
 
     #[test]
     fn an_object_is_written_only_if_its_content_would_change() {
+        let sent = json!({"metadata": {"labels": {"sent": "2"}, "annotations": {ownership::INVENTORY: OWNER}}});
         let theirs = json!({"annotations": {ownership::INVENTORY: "other/b"}});
         for (before, after, expected) in [
             (json!({}), json!({"resourceVersion": "2", "managedFields": []}), Apply::Unchanged),
             (json!({}), json!({"labels": {"a": "b"}}), Apply::Update),
             (json!({"annotations": null}), json!({}), Apply::Update),
+            (json!({"labels": {"stamp": "1"}}), json!({"labels": {"stamp": "2"}}), Apply::Unchanged),
+            (json!({"labels": {"sent": "1"}}), json!({"labels": {"sent": "2"}}), Apply::Update),
+            (json!({"labels": {"dropped": "1"}}), json!({}), Apply::Update),
             (theirs, json!({}), Apply::TakeOver("other/b".into())),
         ] {
-            assert_eq!(if_present(&live(&before), &live(&after), Some(OWNER)), expected, "{before} {after}");
+            assert_eq!(if_present(&live(&before), &sent, &live(&after), Some(OWNER)), expected, "{before} {after}");
         }
-        let listed = |uid: Option<&str>| if_absent(Some(&Entry { stage: 0, uid: uid.map(Into::into) }));
-        assert_eq!([if_absent(None), listed(None), listed(Some("u"))], [Apply::Create, Apply::Create, Apply::Recreate]);
-
-        let (plan, object) = secret();
-        let cert_managers = live(&json!({"annotations": {ownership::CERT_MANAGER: "a"}}));
-        assert!(write(&plan, &plan.stages[0].apply[0], &object, Some(&cert_managers)).is_none());
     }
 
     #[test]
     fn an_object_is_deleted_only_while_it_is_the_plans_alone() {
-        let (entry, (_, object)) = (Entry { stage: 0, uid: Some("u".into()) }, secret());
-        let helms = json!({"annotations": {"meta.helm.sh/release-name": "a"}});
-        for (changes, is_in_plan, expected) in [
-            (json!({}), false, "Delete"),
-            (json!({"uid": "another"}), true, "Release"),
-            (json!({"annotations": {ownership::INVENTORY: "other/b"}}), true, "Release"),
-            (helms.clone(), false, "Release"),
-            (helms, true, "Delete"),
-            (json!({"annotations": {ownership::CERT_MANAGER: "a"}}), true, "Release"),
-            (json!({"annotations": {"hookwright/keep": "true"}}), true, "Keep"),
-            (json!({"managedFields": [{"manager": "someone", "fieldsV1": {"f:data": {}}}]}), true, "Keep"),
+        let entry = Entry { stage: 0, uid: Some("u".into()) };
+        let object = ObjectRef::new(kinds::SECRET, &Namespace::default(), Name::fixed("a"));
+        let identity = Identity { release: "default/a".parse().ok(), is_stated: true, application: None };
+        let helms = |name| json!({"annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": "default"}});
+        let managers = |names: &[&str]| names.iter().map(|name| json!({"manager": name})).collect::<Value>();
+        let adopted = json!({"hookwright/adopted": "true"});
+        for (changes, is_in_plan, is_rendered, expected) in [
+            (json!({}), false, Err("no"), "Delete"),
+            (json!({"uid": "another"}), true, Ok(false), "Release"),
+            (json!({"annotations": {ownership::INVENTORY: "other/b"}}), true, Ok(false), "Release"),
+            (helms("a"), false, Ok(false), "Delete"),
+            (helms("a"), false, Ok(true), "Release"),
+            (helms("a"), false, Err("no"), "Keep"),
+            (helms("a"), true, Err("no"), "Delete"),
+            (helms("other"), false, Ok(false), "Release"),
+            (json!({"annotations": {adoption::SHARED: "true"}}), true, Ok(false), "Release"),
+            (json!({"managedFields": managers(&["admin", ownership::KEEP_MANAGER])}), true, Ok(false), "Release"),
+            (json!({"annotations": adopted, "managedFields": managers(&["kubectl"])}), false, Ok(false), "Release"),
+            (json!({"managedFields": managers(&["kubectl"])}), false, Ok(false), "Delete"),
+            (json!({"annotations": {ownership::CERT_MANAGER: "a"}}), true, Ok(false), "Release"),
+            (json!({"annotations": {"hookwright/keep": "true"}}), true, Ok(false), "Keep"),
+            (
+                json!({"managedFields": [{"manager": "someone", "fieldsV1": {"f:data": {"f:a": {}}}}]}),
+                true,
+                Ok(false),
+                "Keep",
+            ),
         ] {
-            let decision = removal(&object, Some(&live(&changes)), &entry, OWNER, is_in_plan);
+            let listed = Listed { entry: &entry, owner: OWNER, identity: &identity, is_in_plan };
+            let decision = removal(&object, &live(&changes), &listed, is_rendered);
             assert!(format!("{decision:?}").starts_with(expected), "{changes}: {decision:?}");
         }
-        assert_eq!(removal(&object, None, &entry, OWNER, false), Remove::Gone);
     }
 }

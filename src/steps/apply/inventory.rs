@@ -1,14 +1,21 @@
 //! The ConfigMap that lists what a plan's stages have applied: the intent before an apply, the UID after.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::Read};
 
+use flate2::{
+    Compression,
+    read::{GzDecoder, GzEncoder},
+};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     cluster::{Extent, Write},
     failure::{Failure, Result},
-    k8s::{Fields, Name, Namespace, Object, ObjectRef, Resource},
+    k8s::{
+        Fields, Name, Namespace, Object, ObjectRef, Resource, decode_bytes, encode_bytes,
+        release::{Identity, NamespacedName},
+    },
     plan::Plan,
     report::Outcome,
     run::{Attempt, Run},
@@ -16,8 +23,53 @@ use crate::{
 
 const KEY: &str = "inventory.json";
 const VERSION: u32 = 1;
+/// Format 2 is format 1 gzipped under this key. It is used only while the plain text would not fit.
+const COMPRESSED_KEY: &str = "inventory.json.gz";
+const COMPRESSED_VERSION: u32 = 2;
+/// A ConfigMap holds 1 MiB.
+const MOST_BYTES: usize = 1_040_000;
+/// The annotation that says which release the inventory belongs to.
+const RELEASE: &str = "hookwright/release";
 
-pub type Inventory = BTreeMap<ObjectRef, Entry>;
+pub const LEFT_BEHIND: &str = "that inventory is left behind, and nothing will prune what only it lists: \
+                               run `hookwright cleanup` on a plan with the old name and namespace";
+
+pub type Entries = BTreeMap<ObjectRef, Entry>;
+
+#[derive(Default)]
+pub struct Inventory {
+    /// `None` if the ConfigMap does not exist.
+    pub live: Option<Object>,
+    pub entries: Entries,
+    pub release: Option<NamespacedName>,
+}
+
+impl Inventory {
+    /// A run by hand names no release, and goes by the one that the inventory has.
+    pub fn identity(&self, plan: &Plan) -> Identity {
+        let stated = plan.release.release.clone().or(self.release.clone());
+        let guess = plan.name.clone().map(|name| NamespacedName { namespace: plan.scope.namespace.clone(), name });
+        Identity {
+            is_stated: stated.is_some(),
+            release: stated.or(guess),
+            application: plan.release.application.clone(),
+        }
+    }
+
+    /// Two releases that shared an inventory would each prune the other's objects.
+    pub fn check_release(&self, plan: &Plan, at: &ObjectRef) -> Result<()> {
+        match (&self.release, &plan.release.release) {
+            (Some(theirs), Some(ours)) if theirs != ours => Err(Failure::refused(
+                at,
+                format!("this inventory belongs to release {theirs}, whose plan has the same name"),
+                format!(
+                    "give this plan a name of its own. If this release succeeds that one, run `kubectl annotate {at} {RELEASE}-`"
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
@@ -55,27 +107,29 @@ pub fn mark(inventory: &ObjectRef) -> String {
     format!("{}/{}", inventory.namespace.as_deref().unwrap_or_default(), inventory.name)
 }
 
-pub async fn read(run: &Run, at: &ObjectRef) -> Result<(Option<Object>, Inventory)> {
-    let live = run.cluster.get(at, Extent::Whole).await?;
-    let inventory = live.as_ref().map(|live| decode(live["data"][KEY].text())).transpose().map_err(|cause| {
+pub async fn read(run: &Run, at: &ObjectRef) -> Result<Inventory> {
+    let Some(live) = run.cluster.get(at, Extent::Whole).await? else { return Ok(Inventory::default()) };
+    let entries = unpack(&live).and_then(|text| decode(&text)).map_err(|cause| {
         let remedy = "use the hookwright that wrote it; or delete it, which forgets what earlier runs applied";
         Failure::refused(at, format!("this is not an inventory that can be read: {cause}"), remedy)
     })?;
-    Ok((live, inventory.unwrap_or_default()))
+    Ok(Inventory { release: live.annotation(RELEASE).and_then(|it| it.parse().ok()), live: Some(live), entries })
 }
 
-/// Lists `objects` under `stage`. Where a UID is not given, a known one stays. Returns the whole list.
+/// Lists `objects` under `stage`. Where a UID is not given, a known one stays.
 pub async fn record(
     run: &Run,
     plan: &Plan,
     stage: usize,
     objects: &[(ObjectRef, Option<String>)],
 ) -> Result<Inventory> {
-    let Some(at) = plan.inventory.as_ref().filter(|_| !objects.is_empty()) else { return Ok(Inventory::new()) };
-    update(run, at, |inventory| {
+    if objects.is_empty() {
+        return Ok(Inventory::default());
+    }
+    update(run, plan, |entries| {
         for (object, uid) in objects {
-            let uid = uid.clone().or_else(|| inventory.get(object)?.uid.clone());
-            inventory.insert(object.clone(), Entry { stage, uid });
+            let uid = uid.clone().or_else(|| entries.get(object)?.uid.clone());
+            entries.insert(object.clone(), Entry { stage, uid });
         }
     })
     .await
@@ -83,36 +137,65 @@ pub async fn record(
 
 /// Turns an entry back into an intent, before its object is made anew under another UID.
 pub async fn unpin(run: &Run, plan: &Plan, object: &ObjectRef) -> Result<()> {
-    let Some(at) = &plan.inventory else { return Ok(()) };
-    update(run, at, |inventory| inventory.get_mut(object).into_iter().for_each(|entry| entry.uid = None))
-        .await
-        .map(drop)
+    update(run, plan, |entries| entries.get_mut(object).into_iter().for_each(|entry| entry.uid = None)).await.map(drop)
 }
 
-pub async fn update(run: &Run, at: &ObjectRef, edit: impl Fn(&mut Inventory)) -> Result<Inventory> {
+/// Does nothing for a plan with no name.
+pub async fn update(run: &Run, plan: &Plan, edit: impl Fn(&mut Entries)) -> Result<Inventory> {
+    let Some(at) = &plan.inventory else { return Ok(Inventory::default()) };
     loop {
-        let (live, before) = read(run, at).await?;
+        let mut inventory = read(run, at).await?;
+        inventory.check_release(plan, at)?;
         run.report.record(at, Outcome::Unchanged);
-        let mut after = before.clone();
-        edit(&mut after);
-        if after == before {
-            return Ok(after);
+        let before = inventory.entries.clone();
+        edit(&mut inventory.entries);
+        let unrecorded = plan.release.release.as_ref().filter(|_| inventory.release.is_none());
+        if inventory.entries == before && (unrecorded.is_none() || inventory.live.is_none()) {
+            return Ok(inventory);
         }
-        let content = json!({"data": {KEY: encode(&after)}});
-        if let Attempt::Done(_) =
-            run.write(at, Write::upsert(content, live.as_ref()).replying(Extent::Metadata)).await?
-        {
-            return Ok(after);
+        let mut content = pack(&encode(&inventory.entries), inventory.live.as_ref()).ok_or_else(|| {
+            let cause = format!("{} objects are more than a ConfigMap can list", inventory.entries.len());
+            Failure::refused(at, cause, "split the plan, or rename its objects over several releases")
+        })?;
+        if let Some(release) = unrecorded {
+            *content.at(&["metadata", "annotations", RELEASE]) = release.to_string().into();
+        }
+        let write = Write::upsert(content, inventory.live.as_ref()).replying(Extent::Metadata);
+        if let Attempt::Done(_) = run.write(at, write).await? {
+            return Ok(inventory);
         }
     }
 }
 
-fn decode(text: &str) -> Result<Inventory, String> {
-    let stored: serde_json::Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+/// The ConfigMap's content, or `None` if it cannot hold the text. Renaming every object doubles the list for a while.
+fn pack(text: &str, live: Option<&Object>) -> Option<Value> {
+    if text.len() <= MOST_BYTES {
+        let mut content = json!({"data": {KEY: text}});
+        if live.is_some_and(|live| live["binaryData"][COMPRESSED_KEY].is_string()) {
+            content["binaryData"] = json!({COMPRESSED_KEY: null});
+        }
+        return Some(content);
+    }
+    let mut compressed = Vec::new();
+    GzEncoder::new(text.as_bytes(), Compression::default()).read_to_end(&mut compressed).ok()?;
+    let notice = json!({"version": COMPRESSED_VERSION}).to_string();
+    (compressed.len() <= MOST_BYTES)
+        .then(|| json!({"data": {KEY: notice}, "binaryData": {COMPRESSED_KEY: encode_bytes(compressed)}}))
+}
+
+fn unpack(live: &Object) -> Result<String, String> {
+    let Some(compressed) = live["binaryData"].get(COMPRESSED_KEY).map(decode_bytes) else {
+        return Ok(live["data"][KEY].text().into());
+    };
+    std::io::read_to_string(GzDecoder::new(compressed.as_slice()).take(32 << 20)).map_err(|error| error.to_string())
+}
+
+fn decode(text: &str) -> Result<Entries, String> {
+    let stored: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
     if stored["version"] != VERSION {
         return Err(format!("its format version is {}, and this build knows {VERSION}", stored["version"]));
     }
-    let mut inventory = Inventory::new();
+    let mut inventory = Entries::new();
     for StoredKind { resource, objects } in Stored::deserialize(stored).map_err(|error| error.to_string())?.kinds {
         for StoredObject { namespace, name, stage, uid } in objects {
             inventory.insert(ObjectRef { resource: resource.clone(), namespace, name }, Entry { stage, uid });
@@ -122,7 +205,7 @@ fn decode(text: &str) -> Result<Inventory, String> {
 }
 
 /// One object a line, so that a diff of the inventory can be read.
-fn encode(inventory: &Inventory) -> String {
+fn encode(inventory: &Entries) -> String {
     let mut kinds: Vec<StoredKind> = Vec::new();
     for (ObjectRef { resource, namespace, name }, Entry { stage, uid }) in inventory.clone() {
         let object = StoredObject { namespace, name, stage, uid };
@@ -158,7 +241,24 @@ mod tests {
     }
 
     #[test]
+    fn nine_thousand_objects_fit_while_each_is_listed_under_two_names() {
+        let entry = |number: usize| {
+            let [name, uid] = ["name", "uid"].map(|part| crate::pki::fingerprint(format!("{part}{number}")));
+            let object =
+                ObjectRef::new(crate::k8s::kinds::CONFIG_MAP, &Namespace::default(), name.parse::<Name>().unwrap());
+            (object, Entry { stage: 0, uid: Some(uid + "----") })
+        };
+        let entries: Entries = (0..18_000).map(entry).collect();
+        let mut stored = pack(&encode(&entries), None).unwrap();
+        assert!(decode(&unpack(&Object(stored.clone())).unwrap()).unwrap() == entries);
+
+        let shrunk = pack(FORMAT_1, Some(&Object(stored.clone()))).unwrap();
+        json_patch::merge(&mut stored, &shrunk);
+        assert_eq!(unpack(&Object(stored)).unwrap(), FORMAT_1);
+    }
+
+    #[test]
     fn a_newer_format_is_refused_not_overwritten() {
-        assert!(decode(r#"{"version":2}"#).unwrap_err().contains("format version is 2"));
+        assert!(decode(r#"{"version":3}"#).unwrap_err().contains("format version is 3"));
     }
 }

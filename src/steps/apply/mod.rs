@@ -1,7 +1,10 @@
 //! A stage's `apply`, and the removal of what stages applied.
 
+mod adoption;
 mod decision;
+mod helm_record;
 mod inventory;
+mod nulls;
 mod remove;
 mod stage;
 

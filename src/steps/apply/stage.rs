@@ -1,11 +1,11 @@
 //! Applies a stage's manifests.
 
-use super::{decision, decision::Apply, inventory, inventory::Inventory};
+use super::{adoption, adoption::Origin, decision, decision::Apply, inventory, inventory::Inventory, nulls::Nulls};
 use crate::{
-    cluster::{ApiError, Fault, Precondition},
+    cluster::{Action, ApiError, Fault, Write},
     concurrency::{AT_ONCE, each},
-    failure::Result,
-    k8s::{ObjectRef, ownership::Protection},
+    failure::{Failure, Result, joined},
+    k8s::{Object, ObjectRef, Reference, kinds, managed, ownership, ownership::Protection, release::Identity},
     plan::{Definition, Manifest, Plan},
     report::Outcome,
     run::{Attempt, Run},
@@ -28,66 +28,134 @@ pub async fn stage<'a>(
             resolved.push((manifest, run.cluster.resolve_when_served(&manifest.reference).await?));
         }
         let intents = resolved.iter().map(|(_, object)| (object.clone(), None));
-        let listed = inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
+        let inventory = inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
+        let applier = Applier { run, plan, identity: inventory.identity(plan), inventory, nulls: Nulls::default() };
 
-        let mut applied = Vec::new();
+        let mut stored = Vec::new();
         for batch in resolved.chunk_by(|(_, a), (_, b)| a.resource == b.resource) {
             run.report.reserve(batch.iter().map(|(_, object)| object));
             let definitions: Vec<_> = batch.iter().filter_map(|(manifest, _)| manifest.definition.as_ref()).collect();
             if definitions.is_empty() {
-                let apply =
-                    async |(manifest, object): &(&Manifest, ObjectRef)| one(run, plan, &listed, manifest, object).await;
+                let apply = async |(manifest, object): &(&Manifest, ObjectRef)| applier.apply(manifest, object).await;
                 let uids = each(batch, AT_ONCE, apply).await?;
-                applied.extend(batch.iter().map(|(_, object)| object.clone()).zip(uids));
+                stored.extend(batch.iter().map(|(_, object)| object.clone()).zip(uids));
             } else {
                 install(definitions).await?;
             }
         }
-        inventory::record(run, plan, stage, &applied).await?;
+        inventory::record(run, plan, stage, &stored).await?;
     }
     Ok(())
 }
 
-/// Returns the object's UID.
-async fn one(
-    run: &Run,
-    plan: &Plan,
-    listed: &Inventory,
-    manifest: &Manifest,
-    object: &ObjectRef,
-) -> Result<Option<String>> {
-    let owner = plan.inventory.as_ref().map(inventory::mark);
-    let stored = loop {
-        let live = run.cluster.get_past_deletion(object).await?;
-        let Some(write) = decision::write(plan, manifest, object, live.as_ref()) else {
-            run.report.record(object, Outcome::Kept);
-            run.report.warn(object, "cert-manager owns this Secret, so it is not written");
-            return Ok(None);
+struct Applier<'a> {
+    run: &'a Run,
+    plan: &'a Plan,
+    inventory: Inventory,
+    identity: Identity,
+    nulls: Nulls,
+}
+
+impl Applier<'_> {
+    /// Returns the object's UID.
+    async fn apply(&self, manifest: &Manifest, object: &ObjectRef) -> Result<Option<String>> {
+        let run = self.run;
+        let stored = loop {
+            let live = run.cluster.get_past_deletion(object).await?;
+            if object.resource.is(&kinds::SECRET) && live.as_ref().is_some_and(ownership::is_cert_managers) {
+                run.report.record(object, Outcome::Kept);
+                run.report.warn(object, "cert-manager owns this Secret, so it is not written");
+                return Ok(None);
+            }
+            let is_new = live.is_none();
+            // The inventory has the UID of an object that is gone, and must forget it first.
+            if is_new && self.inventory.entries.get(object).is_some_and(|entry| entry.uid.is_some()) {
+                inventory::unpin(run, self.plan, object).await?;
+            }
+            match self.attempt(manifest, object, live).await {
+                Ok(Attempt::Done(stored)) => break stored,
+                Ok(Attempt::Stale) | Err(ApiError { fault: Fault::Conflict, .. }) => {}
+                Err(error @ ApiError { fault: Fault::Invalid | Fault::Denied(_), .. }) if is_new => {
+                    return Err(self.with_rivals(object, error.into()));
+                }
+                Err(error) => return Err(error.into()),
+            }
         };
-        let decision = match &live {
-            None => decision::if_absent(listed.get(object)),
+        // Else the next run's `pre` would be the one to write this.
+        run.protect(object, stored.clone(), Protection::IfClaimed).await?;
+        Ok(stored.map(|stored| stored.uid().to_owned()).filter(|uid| !uid.is_empty()))
+    }
+
+    async fn attempt(
+        &self,
+        manifest: &Manifest,
+        object: &ObjectRef,
+        mut live: Option<Object>,
+    ) -> Result<Attempt, ApiError> {
+        let Self { run, plan, .. } = self;
+        let body = self.nulls.body(&run.cluster, manifest, object, live.as_ref()).await?;
+        if let Some(claim) = live.as_ref().and_then(|live| adoption::claim(object, live, &body, &self.identity)) {
+            let Attempt::Done(claimed) = run.write(object, claim.write).await? else { return Ok(Attempt::Stale) };
+            live = claimed;
+            if claim.is_adoption {
+                run.report.explain(object, "adopted: what its installer set and the manifest lacks goes");
+            }
+        }
+        let (body, precondition) = decision::completed(plan, body, object, live.as_ref());
+        let write = Write::new(Action::Apply(body.clone()), precondition);
+        if let Some(read) = &live {
             // An apply that changes nothing still counts as a write in audit logs and to admission.
-            Some(live) => match run.cluster.predict(object, Some(live), write.clone()).await {
-                Err(ApiError { fault: Fault::Conflict, .. }) if write.precondition != Precondition::None => continue,
-                predicted => decision::if_present(live, &predicted?, owner.as_deref()),
-            },
+            let predicted = run.cluster.predict(object, Some(read), write.clone()).await?;
+            let owner = plan.inventory.as_ref().map(inventory::mark);
+            match decision::if_present(read, &body, &predicted, owner.as_deref()) {
+                Apply::Unchanged => {
+                    run.report.record(object, Outcome::Unchanged);
+                    return Ok(Attempt::Done(live));
+                }
+                Apply::TakeOver(other) => run.report.warn(
+                    object,
+                    format_args!(
+                        "taken over from the plan whose inventory is {other}. If this plan was renamed or moved, {}",
+                        inventory::LEFT_BEHIND
+                    ),
+                ),
+                Apply::Update => self.note_if_shared(object, read),
+            }
+        }
+        run.write(object, write).await
+    }
+
+    fn note_if_shared(&self, object: &ObjectRef, live: &Object) {
+        if adoption::origin(live) != Origin::Shared || live.managed_fields().iter().any(managed::is_our_apply) {
+            return;
+        }
+        let outcome = format!(
+            "so the plan only adds to it, and will never delete it. To adopt it, annotate its manifest with {}: \"true\"",
+            adoption::ADOPT
+        );
+        match ownership::claimed_by(live) {
+            Some(tool) => {
+                self.run.report.warn(object, format_args!("{tool} has marked it as another release's, {outcome}"));
+            }
+            None => self.run.report.explain(object, format_args!("someone else made it, {outcome}")),
+        }
+    }
+
+    /// A renamed object may need something that its old self still holds, such as a node port or a host name.
+    fn with_rivals(&self, object: &ObjectRef, mut failure: Failure) -> Failure {
+        let is_dropped = |listed: &&ObjectRef| {
+            let is_it = |it: &Reference| it.resolve(|_| Some(listed.resource.clone())).as_ref() == Some(listed);
+            !self.plan.footprint.applied().any(is_it)
         };
-        match decision {
-            Apply::Unchanged => {
-                run.report.record(object, Outcome::Unchanged);
-                break live;
-            }
-            Apply::Create | Apply::Update => {}
-            Apply::Recreate => inventory::unpin(run, plan, object).await?,
-            Apply::TakeOver(other) => {
-                run.report.warn(object, format_args!("taken over from the plan whose inventory is {other}"));
-            }
+        let alike = self.inventory.entries.keys().filter(|listed| listed.resource.is(&object.resource));
+        let rivals: Vec<_> = alike.filter(is_dropped).take(3).collect();
+        if !rivals.is_empty() {
+            failure.remedy = format!(
+                "if it clashes with {}, which has left the plan, delete that first: prune comes only after every stage. Otherwise {}",
+                joined(rivals, " or "),
+                failure.remedy
+            );
         }
-        if let Attempt::Done(stored) = run.write(object, write).await? {
-            break stored;
-        }
-    };
-    // Else the next run's `pre` would be the one to write this.
-    run.protect(object, stored.clone(), Protection::IfClaimed).await?;
-    Ok(stored.map(|stored| stored.uid().to_owned()).filter(|uid| !uid.is_empty()))
+        failure
+    }
 }

@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use super::{safety, safety::Survey};
+use super::survey::Survey;
 use crate::{
     cluster::Extent,
     failure::{Failure, Result},
-    k8s::{Fields, Object, crd, schema},
+    k8s::{Fields, Object, crd, schema, schema::Effect},
     plan::Definition,
     run::Run,
 };
@@ -28,33 +28,28 @@ pub async fn survey(run: &Run, definition: &Definition, live: &Object, to: &str)
         if !has_webhook && schema::compare(old, new).losses.is_empty() {
             continue;
         }
-        if crd::version(live, from).is_none_or(|version| version["served"] != true) {
+        if !crd::is_served(live, from) {
             let cause = format!("objects may be stored at {from}, which is not served, so they cannot be checked");
             return Err(Failure::refused(&definition.object, cause, "run the `pre` phase first, which serves it"));
         }
         let label = format!("storing {from} objects as {to}");
         let tally = |survey: &mut Survey, object: &Object| {
-            safety::tally(survey, object, safety::labelled(schema::losses(object, old, new), &label));
+            for loss in schema::effects(object, old, new).into_iter().filter(Effect::is_loss) {
+                survey.add(format!("{loss} ({label})"), object);
+            }
         };
-        let mut pages = cluster.pages(&resource.at(from), Extent::Whole);
+        let mut objects = cluster.list(&resource.at(from), Extent::Whole);
         if has_webhook {
-            while let Some([originals, converted]) = pages.next_converted(to).await? {
-                for object in &originals {
-                    let is_same =
-                        |it: &&Object| it.uid() == object.uid() && it.resource_version() == object.resource_version();
-                    match converted.iter().find(is_same).map(|converted| conversion(object, converted, new)) {
-                        // With no match, it changed between the two reads.
-                        Some(Conversion::Carried) | None => {}
-                        Some(Conversion::Unclear) => tally(&mut findings.doubtful, object),
-                        Some(Conversion::Erased) => tally(&mut findings.lost, object),
-                    }
+            while let Some([object, converted]) = objects.next_converted(to).await? {
+                match conversion(&object, &converted, new) {
+                    Conversion::Carried => {}
+                    Conversion::Unclear => tally(&mut findings.doubtful, &object),
+                    Conversion::Erased => tally(&mut findings.lost, &object),
                 }
             }
         } else {
-            while let Some(objects) = pages.next().await? {
-                for object in &objects {
-                    tally(&mut findings.lost, object);
-                }
+            while let Some(object) = objects.next().await? {
+                tally(&mut findings.lost, &object);
             }
         }
     }

@@ -52,9 +52,11 @@ pub fn if_unsafe(verdict: &Verdict, policy: OnUnsafe, is_covered: bool) -> Unsaf
         OnUnsafe::Apply if verdict.is_impossible => Unsafe::Refused,
         OnUnsafe::Apply => Unsafe::Applied("unsafe, but applied as asked"),
         OnUnsafe::Keep => Unsafe::Kept("the live CRD is kept, since the plan's is unsafe"),
-        OnUnsafe::Refuse if is_covered => {
-            Unsafe::Kept("the live CRD is kept, since it has all that the plan's has, and the plan's is unsafe")
-        }
+        OnUnsafe::Refuse if is_covered => Unsafe::Kept(
+            "the live CRD is kept, since the plan's only takes things away, and that is unsafe. For a rollback \
+                 that is right. If this is an upgrade, it has not happened: do as follows and run again, or accept \
+                 the loss of a field with `crds.onUnsafe: apply`",
+        ),
         OnUnsafe::Refuse => Unsafe::Refused,
     }
 }

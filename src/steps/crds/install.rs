@@ -128,7 +128,7 @@ impl Installer<'_> {
         if self.defers_to_migration && crd::migrates(live, &wanted) {
             wanted = crd::interim(live, wanted);
         }
-        let verdict = safety::assess(cluster, &definition.defines.resource, live, &wanted).await;
+        let verdict = safety::assess(cluster, &definition.defines.resource, live, &wanted).await?;
         if !verdict.dangers.is_empty() {
             let warn = |lead| verdict.dangers.iter().for_each(|it| report.warn(object, format_args!("{lead}: {it}")));
             match decision::if_unsafe(&verdict, self.on_unsafe, safety::is_covered(live, &wanted)) {
@@ -172,7 +172,7 @@ impl Installer<'_> {
             }
             decisions = self.decide_all(stale, &Metadata::new(), bundles).await?;
         }
-        served::wait(self.run, &to_serve).await?;
+        served::wait(self.run, &to_serve, has_written).await?;
         Ok(has_written)
     }
 

@@ -4,7 +4,7 @@
 
 use serde_json::{Value, json};
 
-use super::{conversion_check, decision, install::install_now, safety};
+use super::{conversion_check, decision, install::install_now};
 use crate::{
     cluster::{Action, Extent, Goal, Precondition, Write},
     failure::{Finding, Result},
@@ -34,7 +34,7 @@ enum Step {
 
 fn next_step(live: &Object, wanted: &Value) -> Step {
     let (target, retiring) = (crd::storage(wanted), crd::retiring(live, wanted));
-    let is_served = |name: &str| crd::version(live, name).is_some_and(|version| version["served"] == true);
+    let is_served = |name: &str| crd::is_served(live, name);
     if !is_served(target) || !crd::migrates(live, wanted) {
         Step::Done
     } else if crd::storage(live) != target {
@@ -69,8 +69,7 @@ impl Migration<'_> {
                 // With no version to drop it still needs its stamp, or the next `pre` would write that.
                 Step::Done if has_begun => return self.finish().await,
                 Step::Done => break,
-                // Another tool may have switched storage already, with no such check.
-                Step::SwitchStorage | Step::Rewrite if !has_begun && !self.objects_fit(&live).await? => break,
+                Step::SwitchStorage if !self.objects_fit(&live, "storage is not switched").await? => break,
                 Step::SwitchStorage => {
                     has_begun = true;
                     run.report
@@ -78,8 +77,15 @@ impl Migration<'_> {
                     crd::with_flag(versions, "storage", |it| it["name"] == target)
                 }
                 Step::Rewrite => {
+                    run.cluster.until_stored_at(&resource).await?;
+                    // Another tool may have switched storage with no check, or a client may have set a field since ours.
+                    // What a webhook has already been seen to carry over is not asked again.
+                    let is_proven = has_begun && crd::has_webhook(&live);
+                    if !is_proven && !self.objects_fit(&live, "no object is rewritten").await? {
+                        break;
+                    }
                     run.report.explain(object, format_args!("rewriting every object at {target}"));
-                    run.cluster.rewrite_all(&resource, &retiring, Goal::Storage).await?;
+                    run.cluster.rewrite_all(&resource, &live, &retiring, Goal::Storage).await?;
                     // Only a change of spec can have put objects at another version meanwhile.
                     let now = run.cluster.get(object, Extent::Metadata).await?;
                     if let Some(now) =
@@ -92,11 +98,16 @@ impl Migration<'_> {
                     continue;
                 }
                 Step::StopServing => {
+                    // Which field became which can be seen only while the old version is served.
+                    if crd::has_webhook(&live) {
+                        run.cluster.rewrite_all(&resource, &live, &retiring, Goal::Labels).await?;
+                    }
                     let stays = |it: &Value| it["served"] == true && !retiring.contains(&it["name"].text());
                     crd::with_flag(versions, "served", stays)
                 }
                 Step::Drop => {
-                    run.cluster.rewrite_all(&resource, &retiring, Goal::Labels).await?;
+                    run.cluster.until_unserved(&resource, &retiring).await?;
+                    run.cluster.rewrite_all(&resource, &live, &retiring, Goal::Labels).await?;
                     run.report.explain(object, format_args!("dropping version {}", retiring.join(", ")));
                     return self.finish().await;
                 }
@@ -113,31 +124,28 @@ impl Migration<'_> {
     }
 
     /// Proves conversion, and that the new storage schema has room for every object. False means: keep.
-    async fn objects_fit(&self, live: &Object) -> Result<bool> {
+    ///
+    /// `or_else` is what a warning or a refusal says is left undone.
+    async fn objects_fit(&self, live: &Object, or_else: &str) -> Result<bool> {
         let (report, object) = (&self.run.report, &self.definition.object);
         let conversion_check::Findings { lost, doubtful } =
             conversion_check::survey(self.run, self.definition, live, crd::storage(&self.wanted)).await?;
-        safety::described(doubtful, "; see that the webhook carries it over").for_each(|it| report.warn(object, it));
+        doubtful.described("; see that the webhook carries it over").for_each(|it| report.warn(object, it));
         let way_on = "; add the field to the new version, convert it in a webhook, or remove it from those objects";
-        let dangers: Vec<_> = safety::described(lost, way_on).collect();
+        let dangers: Vec<_> = lost.described(way_on).collect();
         if dangers.is_empty() {
             return Ok(true);
         }
         let lead = match self.on_unsafe {
             OnUnsafe::Refuse => {
-                let finding = |danger| {
-                    Finding::new(
-                        object,
-                        format!("unsafe, so storage is not switched and no object is rewritten: {danger}"),
-                    )
-                };
+                let finding = |danger| Finding::new(object, format!("unsafe, so {or_else}: {danger}"));
                 return Err(decision::refusal(dangers.iter().map(finding).collect()));
             }
             OnUnsafe::Keep => {
                 report.record(object, Outcome::Kept);
-                "storage is not switched, since that is unsafe"
+                format!("{or_else}, since that is unsafe")
             }
-            OnUnsafe::Apply => "unsafe, but migrated as asked",
+            OnUnsafe::Apply => "unsafe, but migrated as asked".into(),
         };
         for danger in dangers {
             report.warn(object, format_args!("{lead}: {danger}"));

@@ -6,6 +6,7 @@ mod install;
 mod migrate;
 mod safety;
 mod served;
+mod survey;
 
 pub use install::{check, install_now};
 pub use migrate::migrate;

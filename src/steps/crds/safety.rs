@@ -1,16 +1,12 @@
 //! Whether a CRD change would lose or strand data, judged by the objects that exist.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use serde_json::{Value, json};
 
+use super::survey::{Survey, some_of};
 use crate::{
-    cluster::{ApiError, Cluster, Extent, RetryPolicy},
-    failure::joined,
-    k8s::{Object, Resource, crd, ownership, schema, schema::Loss},
+    cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
+    k8s::{Object, Resource, crd, managed, schema},
 };
-
-const MIGRATE: &str = "set `crds.migrate: true`, which moves objects to a newer version";
 
 #[derive(Debug, Default)]
 pub struct Verdict {
@@ -44,52 +40,151 @@ fn passages<'a>(live: &'a Value, new: &'a Value) -> Vec<Passage<'a>> {
     same.chain(moved).collect()
 }
 
-pub async fn assess(cluster: &Cluster, resource: &Resource, live: &Value, new: &Value) -> Verdict {
-    // A CRD from before Kubernetes 1.16 may keep every field, whatever its schema lists.
-    let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let old_schema =
-        |name| if live["spec"]["preserveUnknownFields"] == true { &anything } else { crd::schema(live, name) };
-    let (mut verdict, stored) = (Verdict::default(), crd::stored(live));
-
-    let dropped: Vec<_> = crd::versions(live).filter(|name| crd::version(new, name).is_none()).collect();
-    for name in dropped.iter().filter(|name| stored.contains(*name)) {
-        verdict.dangers.push(format!("it drops version {name}, at which objects may be stored; {MIGRATE}"));
-        verdict.is_impossible = true;
+/// An error means that there was no time to tell, or no API server to ask.
+pub async fn assess(cluster: &Cluster, resource: &Resource, live: &Value, new: &Value) -> Result<Verdict, ApiError> {
+    let mut assessment = Assessment { cluster, resource, live, new, verdict: Verdict::default() };
+    assessment.check_dropped_versions().await?;
+    for passage in passages(live, new) {
+        assessment.check_schema(&passage).await?;
     }
-    if !dropped.is_empty() && verdict.dangers.is_empty() {
-        let names_dropped = |object: &Object| {
-            let names = |name: &&&str| object.managed_fields().iter().any(|entry| ownership::is_at(entry, name));
-            dropped.iter().filter(names).map(|name| format!("drops version {name}")).collect()
+    let is_any_served = |crd| crd::versions(crd).any(|name| crd::is_served(crd, name));
+    if is_any_served(live) && !is_any_served(new) {
+        let warning = "it leaves no version served, so its objects can be neither read nor deleted until one is";
+        assessment.verdict.warnings.push(warning.into());
+    }
+    Ok(assessment.verdict)
+}
+
+struct Assessment<'a> {
+    cluster: &'a Cluster,
+    resource: &'a Resource,
+    live: &'a Value,
+    new: &'a Value,
+    verdict: Verdict,
+}
+
+impl<'a> Assessment<'a> {
+    async fn check_dropped_versions(&mut self) -> Result<(), ApiError> {
+        let (live, new, stored) = (self.live, self.new, crd::stored(self.live));
+        let dropped: Vec<_> = crd::versions(live).filter(|name| crd::version(new, name).is_none()).collect();
+        let way_on = if crd::migrates(live, new) && crd::retiring(live, new) == dropped {
+            "list the CRD under `crds` and set `crds.migrate: true`, which moves objects to the newer version"
+        } else {
+            "a migration never goes back to an older version, so keep that one in the CRD"
         };
-        let found = survey(cluster, &resource.at(crd::storage(live)), Extent::Metadata, names_dropped).await;
-        let harm = format!(" in managedFields, so that applying them would fail; {MIGRATE}");
-        verdict.dangers.extend(dangers(found, &format!("drops version {}", dropped.join(", ")), &harm));
+        for name in dropped.iter().filter(|name| stored.contains(*name)) {
+            self.verdict.dangers.push(format!("it drops version {name}, at which objects may be stored; {way_on}"));
+            self.verdict.is_impossible = true;
+        }
+        if dropped.is_empty() || self.verdict.is_impossible {
+            return Ok(());
+        }
+        let mut named = Survey::default();
+        let examine = |object: &Object| {
+            for name in dropped.iter().filter(|name| object.managed_fields().iter().any(|it| managed::is_at(it, name)))
+            {
+                named.add(format!("drops version {name}"), object);
+            }
+        };
+        if let Some(cause) = self.read_all(self.best_view(crd::storage(live)), Extent::Metadata, examine).await? {
+            self.verdict.dangers.push(unreadable(&format!("drops version {}", dropped.join(", ")), &cause));
+        }
+        let harm = format!(" in managedFields, so that applying them would fail; {way_on}");
+        self.verdict.dangers.extend(named.described(&harm));
+        Ok(())
     }
 
-    for Passage { from, to, holds_data } in passages(live, new) {
-        let (old, new) = (old_schema(from), crd::schema(new, to));
+    async fn check_schema(&mut self, &Passage { from, to, holds_data }: &Passage<'a>) -> Result<(), ApiError> {
+        // A CRD from before Kubernetes 1.16 may keep every field, whatever its schema lists.
+        let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let old =
+            if self.live["spec"]["preserveUnknownFields"] == true { &anything } else { crd::schema(self.live, from) };
+        let new = crd::schema(self.new, to);
         let comparison = schema::compare(old, new);
         let label = if from == to { from.into() } else { format!("storing {from} objects as {to}") };
         if from == to && !comparison.tightened.is_empty() {
-            verdict.warnings.push(format!("{from} validates more strictly: {}", some_of(&comparison.tightened)));
+            self.verdict.warnings.push(format!("{from} validates more strictly: {}", some_of(&comparison.tightened)));
         }
-        if comparison.losses.is_empty() {
-            continue;
+        let may_lose = !comparison.losses.is_empty();
+        let possible = if may_lose { &comparison.losses } else { &comparison.changed_defaults };
+        if possible.is_empty() {
+            return Ok(());
         }
-        let change = format!("{} ({label})", some_of(&Vec::from_iter(&comparison.losses)));
+        let change = format!("{} ({label})", some_of(possible));
         if !holds_data {
-            verdict.warnings.push(format!("it {change}; nothing is stored at that version"));
-            continue;
+            self.verdict.warnings.push(format!("it {change}; nothing is stored at that version"));
+            return Ok(());
         }
-        let readable = resource.at(if stored.contains(from) { from } else { crd::storage(live) });
-        let used = |object: &Object| labelled(schema::losses(object, old, new), &label);
-        let found = survey(cluster, &readable, Extent::Whole, used).await;
-        if found.as_ref().is_ok_and(BTreeMap::is_empty) {
-            verdict.warnings.push(format!("it {change}, which no object uses"));
+
+        let view = self.best_view(if crd::stored(self.live).contains(from) { from } else { crd::storage(self.live) });
+        let (mut lost, mut redefaulted, mut has_objects) = (Survey::default(), Survey::default(), false);
+        let examine = |object: &Object| {
+            has_objects = true;
+            for effect in schema::effects(object, old, new) {
+                if effect.is_loss() { &mut lost } else { &mut redefaulted }.add(format!("{effect} ({label})"), object);
+            }
+        };
+        let unread = self.read_all(view, Extent::Whole, examine).await?;
+        let is_hidden = has_objects && view.is_some_and(|view| self.hides(view, from, &comparison));
+        let Verdict { dangers, warnings, .. } = &mut self.verdict;
+        match unread {
+            Some(cause) => if may_lose { dangers } else { warnings }.push(unreadable(&change, &cause)),
+            // Without a webhook, no client can read that field, and any write already erases it.
+            None if is_hidden => if crd::has_webhook(self.live) { dangers } else { warnings }.push(format!(
+                "it {change}, which no served version shows; serve {from} again to have its objects checked"
+            )),
+            None if may_lose && lost.is_empty() => warnings.push(format!("it {change}, which no object uses")),
+            None => {}
         }
-        verdict.dangers.extend(dangers(found, &change, "; keep the field, or first remove it from those objects"));
+        self.verdict.dangers.extend(lost.described("; keep the field, or first remove it from those objects"));
+        self.verdict.warnings.extend(redefaulted.described("; set the field in those that rely on the old one"));
+        Ok(())
     }
-    verdict
+
+    /// The version to read objects at: `name` if it is served, and else the one that hides the least of it.
+    fn best_view(&self, name: &'a str) -> Option<&'a str> {
+        if crd::is_served(self.live, name) {
+            return Some(name);
+        }
+        let hidden =
+            |view: &&str| schema::compare(crd::schema(self.live, name), crd::schema(self.live, view)).losses.len();
+        crd::versions(self.live).filter(|view| crd::is_served(self.live, view)).min_by_key(hidden)
+    }
+
+    /// Whether objects that are stored at `from`, and read at `view`, lack a field that the change could lose.
+    fn hides(&self, view: &str, from: &str, change: &schema::Comparison) -> bool {
+        let hidden = schema::compare(crd::schema(self.live, from), crd::schema(self.live, view)).losses;
+        let is_hidden = |loss: &schema::Effect| hidden.iter().any(|it| it.overlaps(loss));
+        crd::stored(self.live).contains(from) && change.losses.iter().any(is_hidden)
+    }
+
+    /// Returns why the objects cannot be read, if no amount of waiting would help.
+    async fn read_all(
+        &self,
+        version: Option<&str>,
+        extent: Extent,
+        mut examine: impl FnMut(&Object),
+    ) -> Result<Option<String>, ApiError> {
+        let Some(version) = version else { return Ok(Some("no version is served; serve one first".into())) };
+        let mut objects =
+            self.cluster.with(RetryPolicy::UnlessConversionFails).list(&self.resource.at(version), extent);
+        loop {
+            match objects.next().await {
+                Ok(Some(object)) => examine(&object),
+                Ok(None) => return Ok(None),
+                Err(error)
+                    if matches!(error.fault, Fault::Transient | Fault::OutOfTime) && !error.is_failed_conversion() =>
+                {
+                    return Err(error);
+                }
+                Err(error) => return Ok(Some(error.to_string())),
+            }
+        }
+    }
+}
+
+fn unreadable(change: &str, cause: &str) -> String {
+    format!("it {change}, and its objects cannot be read to see if that matters: {cause}")
 }
 
 /// Whether the live CRD already has every version and field of the new one, as after a rollback.
@@ -98,62 +193,4 @@ pub fn is_covered(live: &Value, new: &Value) -> bool {
         crd::version(live, name).is_some()
             && schema::compare(crd::schema(new, name), crd::schema(live, name)).losses.is_empty()
     })
-}
-
-pub fn labelled(losses: BTreeSet<Loss>, label: &str) -> Vec<String> {
-    losses.into_iter().map(|loss| format!("{loss} ({label})")).collect()
-}
-
-/// The objects in which one kind of loss was found: how many, and the first few.
-#[derive(Default)]
-pub struct Affected {
-    count: usize,
-    examples: Vec<String>,
-}
-
-pub type Survey = BTreeMap<String, Affected>;
-
-pub fn tally(survey: &mut Survey, object: &Object, found: Vec<String>) {
-    for loss in found {
-        let affected = survey.entry(loss).or_default();
-        affected.count += 1;
-        if affected.examples.len() < 3 {
-            let namespace = object["metadata"]["namespace"].as_str().map(|it| format!("{it}/")).unwrap_or_default();
-            affected.examples.push(namespace + object.name());
-        }
-    }
-}
-
-pub fn described(survey: Survey, way_on: &str) -> impl Iterator<Item = String> {
-    survey.into_iter().map(move |(loss, Affected { count, examples })| {
-        let more = if count > examples.len() { format!(" and {} more", count - examples.len()) } else { String::new() };
-        format!("it {loss}, used by {}{more}{way_on}", examples.join(", "))
-    })
-}
-
-async fn survey(
-    cluster: &Cluster,
-    resource: &Resource,
-    extent: Extent,
-    examine: impl Fn(&Object) -> Vec<String>,
-) -> Result<Survey, ApiError> {
-    let (mut found, mut pages) = (Survey::new(), cluster.with(RetryPolicy::Brief).pages(resource, extent));
-    while let Some(objects) = pages.next().await? {
-        for object in &objects {
-            tally(&mut found, object, examine(object));
-        }
-    }
-    Ok(found)
-}
-
-fn dangers(found: Result<Survey, ApiError>, change: &str, way_on: &str) -> Vec<String> {
-    match found {
-        Ok(found) => described(found, way_on).collect(),
-        Err(error) => vec![format!("it {change}, and its objects cannot be read to see if that matters: {error}")],
-    }
-}
-
-fn some_of(items: &[impl std::fmt::Display]) -> String {
-    let more = if items.len() > 5 { format!(" and {} more", items.len() - 5) } else { String::new() };
-    joined(items.iter().take(5), ", ") + &more
 }

@@ -27,7 +27,8 @@ impl fmt::Display for Group<'_> {
     }
 }
 
-pub async fn wait(run: &Run, definitions: &[&Definition]) -> Result<()> {
+/// `is_new`: some were just written, so not every API server may know of them yet.
+pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Result<()> {
     let mut groups: BTreeMap<(&str, &str), Vec<_>> = BTreeMap::new();
     for crd in definitions {
         crd.served
@@ -38,7 +39,11 @@ pub async fn wait(run: &Run, definitions: &[&Definition]) -> Result<()> {
 
     let (cluster, started) = (run.cluster.with(RetryPolicy::Polling), Instant::now());
     let is_served = async |group: &Group| {
-        let listings = cluster.served(group.name, group.version).await?;
+        let listings = if is_new {
+            cluster.served_by_all(group.name, group.version).await?
+        } else {
+            cluster.served(group.name, group.version).await?
+        };
         let Some(crd) = group.crds.iter().find(|crd| !listings.iter().any(|it| has_names(it, &crd.defines))) else {
             return Ok(Status::Ready);
         };

@@ -1,59 +1,51 @@
 //! A stage's `wait`.
 
+mod object;
+mod pods;
 mod webhook;
 
-use std::fmt;
+use std::{cell::Cell, fmt};
 
 use crate::{
     cluster::{Cluster, Extent, RetryPolicy, Status, UNSERVED},
-    failure::Result,
-    k8s::{Fields, Object, ObjectRef, Reference, decode_bytes, readiness, readiness::Readiness},
+    failure::{Class, Result},
+    k8s::{Object, ObjectRef, decode_bytes},
     plan::Wait,
     run::Run,
     web,
 };
 
+/// Returns once all the targets have been ready at the same time. A webhook that was proven while its new
+/// pod was still starting was proven by the old one.
 pub async fn all(run: &Run, waits: &[Wait]) -> Result<()> {
     let cluster = run.cluster.with(RetryPolicy::Polling);
-    let prover = webhook::Prover::new(&cluster);
-    let check = async |wait: &Wait| match wait {
-        Wait::Object { reference, readiness } => object(&cluster, reference, readiness).await,
-        Wait::Webhook { configuration, probe, .. } => prover.prove(configuration, probe).await,
-        Wait::Url { url, ca_secret } => self::url(&cluster, url, ca_secret.as_ref()).await,
-    };
-    let remedy = "look at the events and logs of what is named here, or raise --timeout if it is only slow";
-    cluster.until_ready(waits, check, remedy).await
-}
-
-async fn object(cluster: &Cluster, reference: &Reference, readiness: &Readiness) -> Result<Status> {
-    let Some(object) = cluster.resolve(reference).await? else { return Ok(Status::pending(UNSERVED)) };
-    if let (Readiness::HasEndpoint, Some(namespace)) = (readiness, &object.namespace) {
-        let slices = cluster.endpoint_slices(namespace, &object.name).await?;
-        return Ok(match slices.iter().flat_map(readiness::addresses).next() {
-            Some(_) => Status::Ready,
-            None if slices.is_empty() => Status::pending("it does not exist, or has no EndpointSlice"),
-            None => Status::pending("it has no ready endpoint"),
-        });
-    }
-    let extent = if *readiness == Readiness::Exists { Extent::Metadata } else { Extent::Whole };
-    let Some(live) = cluster.get(&object, extent).await? else { return Ok(Status::pending("it does not exist")) };
-    match readiness::obstacle(&object, &live, readiness)? {
-        Some(obstacle) => Ok(Status::Pending(obstacle)),
-        None if *readiness == Readiness::Served => in_discovery(cluster, &live).await,
-        None => Ok(Status::Ready),
-    }
-}
-
-/// Established is not yet served: clients find a kind through discovery, which follows a moment later.
-async fn in_discovery(cluster: &Cluster, crd: &Object) -> Result<Status> {
-    let spec = &crd["spec"];
-    for version in spec["versions"].items().iter().filter(|version| version["served"] == true) {
-        let served = cluster.served(spec["group"].text(), version["name"].text()).await?;
-        if !served.iter().any(|listing| spec["names"]["plural"] == *listing.resource.plural) {
-            return Ok(Status::pending(format_args!("version {} is not served yet", version["name"].text())));
+    let observer = object::Observer::new(&cluster);
+    loop {
+        let (prover, has_waited) = (webhook::Prover::new(&cluster), Cell::new(false));
+        let look = async |wait: &Wait| match wait {
+            Wait::Object { reference, readiness } => match cluster.resolve(reference).await? {
+                Some(object) => observer.look(&object, readiness).await,
+                None => Ok(Status::pending(UNSERVED)),
+            },
+            Wait::Webhook { configuration, probe, .. } => prover.prove(configuration, probe).await,
+            Wait::Url { url, ca_secret } => self::url(&cluster, url, ca_secret.as_ref()).await,
+        };
+        let check = async |wait: &Wait| {
+            let status = look(wait).await;
+            has_waited.update(|before| before || !matches!(status, Ok(Status::Ready)));
+            status
+        };
+        let remedy = "mend what is named here, and run again; its events and logs may say more";
+        cluster.until_ready(waits, check, remedy).await.map_err(|mut failure| {
+            if failure.class == Class::Deadline && observer.is_moving(&failure.findings) {
+                failure.remedy = "pods are still starting or at work, so raise --timeout, and run again".into();
+            }
+            failure
+        })?;
+        if !has_waited.get() || waits.len() == 1 {
+            return Ok(());
         }
     }
-    Ok(Status::Ready)
 }
 
 async fn url(cluster: &Cluster, url: &reqwest::Url, ca_secret: Option<&ObjectRef>) -> Result<Status> {

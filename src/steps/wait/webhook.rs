@@ -5,10 +5,10 @@ use std::{cell::RefCell, collections::BTreeMap, net::SocketAddr, time::Duration}
 use futures_util::future::join_all;
 use reqwest::{Method, Url};
 use serde_json::Value;
-use tokio::time::Instant;
+use tokio::{net::lookup_host, time::Instant};
 
 use crate::{
-    cluster::{Action, ApiError, Cluster, Extent, Fault, Precondition, Status, UNSERVED, Write},
+    cluster::{ANSWERS_IN_A_ROW, Action, ApiError, Cluster, Extent, Fault, Precondition, Status, UNSERVED, Write},
     failure::{Result, joined},
     k8s::{Fields, Name, Namespace, Object, ObjectRef, decode_bytes, kinds, readiness},
     plan::Probe,
@@ -45,8 +45,15 @@ impl<'a> Prover<'a> {
             Probe::Automatic if !spire::is_its_webhook(&live) => return self.call_each(entries).await,
             Probe::Automatic | Probe::Spire => spire::probe(),
         };
-        let answer = self.cluster.dry_run(&object, Write::new(Action::Apply(body), Precondition::None)).await;
-        probe_status(entries, answer.err())
+        let write = Write::new(Action::Apply(body), Precondition::None);
+        let status = probe_status(entries, self.cluster.dry_run(&object, write.clone()).await.err())?;
+        // An API server that has yet to learn of the webhook would let the stage's objects past it.
+        for _ in 1..ANSWERS_IN_A_ROW {
+            if status == Status::Ready && self.cluster.dry_run(&object, write.clone()).await.is_ok() {
+                return Ok(Status::pending("it denied the probe once, but not every time; an API server is behind"));
+            }
+        }
+        Ok(status)
     }
 
     async fn read(&self, object: &ObjectRef) -> Result<Option<Object>> {
@@ -88,7 +95,27 @@ impl<'a> Prover<'a> {
         };
         let service = ObjectRef::new(kinds::SERVICE, &namespace, name);
         let Some(live) = self.read(&service).await? else { return Ok(Some(format!("{service} does not exist"))) };
+        let call = async |endpoint: &SocketAddr| {
+            // The name that the API server verifies.
+            let url = format!("https://{}.{namespace}.svc:{}", service.name, endpoint.port());
+            let mut url: Url = url.parse().map_err(|_| format!("{service} is not a host name"))?;
+            url.set_path(reference["path"].text());
+            let answer = web::request(Method::GET, url, &trust, Route::To(*endpoint)).await;
+            answer.map_err(|cause| format!("endpoint {endpoint} of {service}: {cause}"))
+        };
         let number = &reference["port"];
+        if live["spec"]["type"] == "ExternalName" {
+            let host = live["spec"]["externalName"].text();
+            let addresses: Vec<_> = match lookup_host((host, u16::try_from(number.number()).unwrap_or_default())).await
+            {
+                Ok(addresses) => addresses.collect(),
+                Err(error) => return Ok(Some(format!("{service} is an ExternalName for {host}: {error}"))),
+            };
+            // They are one server's, and the API server takes the first that answers.
+            let answers = join_all(addresses.iter().map(&call)).await;
+            let failure = answers.into_iter().reduce(Result::or).and_then(Result::err);
+            return Ok(failure.map(|cause| format!("{cause} (an ExternalName for {host})")));
+        }
         let Some(port) = live["spec"]["ports"].items().iter().find(|port| port["port"] == *number) else {
             return Ok(Some(format!("{service} has no port {number}")));
         };
@@ -96,15 +123,7 @@ impl<'a> Prover<'a> {
         if endpoints.is_empty() {
             return Ok(Some(format!("{service} has no ready endpoint")));
         }
-        let calls = endpoints.iter().map(async |endpoint| {
-            // The name that the API server verifies.
-            let url = format!("https://{}.{namespace}.svc:{}", service.name, endpoint.port());
-            let mut url: Url = url.parse().map_err(|_| format!("{service} is not a host name"))?;
-            url.set_path(reference["path"].text());
-            let answer = web::request(Method::GET, url, &trust, Route::To(*endpoint)).await;
-            answer.map_err(|cause| format!("endpoint {endpoint} of {service}: {cause}"))
-        });
-        Ok(join_all(calls).await.into_iter().find_map(Result::err))
+        Ok(join_all(endpoints.iter().map(call)).await.into_iter().find_map(Result::err))
     }
 }
 
@@ -138,7 +157,7 @@ fn probe_status(entries: &[Value], rejection: Option<ApiError>) -> Result<Status
     match &error.fault {
         Fault::Denied(webhook) if names().any(|name| name == webhook) => Ok(Status::Ready),
         Fault::Forbidden(_) | Fault::Unauthorized | Fault::Untrusted => Err(error.into()),
-        Fault::Transient => Ok(Status::pending(error)),
+        Fault::Transient | Fault::OutOfTime => Ok(Status::pending(error)),
         _ => Ok(Status::pending(format_args!("the probe was rejected before it reached this webhook: {error}"))),
     }
 }

@@ -1,0 +1,139 @@
+//! Sorts the API server's errors by what can be done about each.
+
+use http::{Method, StatusCode};
+use serde_json::Value;
+
+use super::request::Request;
+use crate::k8s::Fields;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Fault {
+    /// No answer, a 429, a 5xx, or a refusal by something that is still starting. An unreachable webhook is one.
+    Transient,
+    /// The deadline passed while all was going well.
+    OutOfTime,
+    /// The request refers to something that the server does not see. It may have been made a moment ago.
+    Lagging,
+    /// The object is not as it was read. Read it and decide again.
+    Conflict,
+    NotFound,
+    /// This server does not serve the kind at that version, which says nothing about the object.
+    Unserved,
+    NoNamespace,
+    NamespaceTerminating,
+    /// A list's continue token is too old. The server may offer one to go on with.
+    Expired(Option<String>),
+    /// The reply is longer than the request allowed.
+    TooLong,
+    Unauthorized,
+    /// With the RBAC rule that is missing.
+    Forbidden(String),
+    /// With the name of the webhook.
+    Denied(String),
+    UnknownField,
+    /// The change is to a field that is fixed when the object is made.
+    Immutable {
+        holds_data: bool,
+    },
+    Invalid,
+    Untrusted,
+}
+
+/// What admission plugins say while a cache or a controller has yet to catch up. It is sure to.
+const STARTING: [&str; 5] = [
+    "not yet ready to handle request",
+    "not yet synced to use for admission",
+    "status unknown for quota",
+    "because there was an error enforcing limit ranges",
+    "serviceaccount \"default\" not found",
+];
+
+/// What they say of a reference that is either new or wrong.
+const UNSEEN: [&str; 10] = [
+    "error looking up service account",
+    "no PriorityClass with name",
+    "pod rejected: RuntimeClass",
+    "PodGroup rejected: Workload",
+    "is forbidden: node \"",
+    "failed to find resource referenced by paramKind",
+    "no params found for policy binding",
+    "cannot find RESTMapping",
+    "failed to get default priority class",
+    "attempting to grant RBAC permissions not currently held",
+];
+
+/// Validation has no reason code for this, and each kind has its own words.
+const IMMUTABLE: [&str; 6] = [
+    "immutable",
+    "may not change once set",
+    "cannot change roleRef",
+    "updates to statefulset spec",
+    "pod updates may not change",
+    "may not be changed in an update",
+];
+
+/// `missing_rule` words the right that a 403 was about.
+pub fn classify(request: &Request, code: StatusCode, status: &Value, missing_rule: impl Fn() -> String) -> Fault {
+    let (message, details) = (status["message"].text(), &status["details"]);
+    let has_cause = |reason: &str| details["causes"].items().iter().any(|cause| cause["reason"] == reason);
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
+    match (code.as_u16(), denier(message)) {
+        // A webhook chooses its own status code. With one of these it is speaking of itself, not of the object.
+        (429 | 500.., Some(_)) => return Fault::Transient,
+        (_, Some(webhook)) => return Fault::Denied(webhook.into()),
+        _ => {}
+    }
+    match code.as_u16() {
+        401 => Fault::Unauthorized,
+        403 if has_cause("NamespaceTerminating") => Fault::NamespaceTerminating,
+        403 | 422 if says(&STARTING) => Fault::Transient,
+        403 | 422 if says(&UNSEEN) => Fault::Lagging,
+        403 if message.contains(" cannot ") && message.contains(" resource \"") || lacks_create(message) => {
+            Fault::Forbidden(missing_rule())
+        }
+        404 if details["name"].is_null() && request.content_type == Request::APPLY => Fault::Transient,
+        404 if details["name"].is_null() => Fault::Unserved,
+        404 if request.method == Method::GET || request.method == Method::DELETE => Fault::NotFound,
+        404 if details["kind"] == "namespaces" && request.subject.namespace.is_some() => Fault::NoNamespace,
+        // An apply makes what is absent, so this is about something that it refers to, such as a binding's role.
+        404 if request.content_type == Request::APPLY => Fault::Lagging,
+        404 | 409 => Fault::Conflict,
+        410 => Fault::Expired(status["metadata"]["continue"].as_str().map(Into::into)),
+        // A failed `test` operation has neither a kind nor causes.
+        422 if request.content_type == Request::JSON_PATCH && details["causes"].items().is_empty() => Fault::Conflict,
+        422 if immutable_causes(status).next().is_some() => Fault::Immutable { holds_data: request.subject.holds_data },
+        // An apply reports a field that is not in the schema as a 500.
+        400 | 500 if message.contains("failed to create typed patch object") => Fault::UnknownField,
+        400 if message.contains("unknown field") => Fault::UnknownField,
+        500 if says(&["request is too large", "larger than max", "unable to convert unstructured object"]) => {
+            Fault::Invalid
+        }
+        408 | 429 | 500.. => Fault::Transient,
+        _ => Fault::Invalid,
+    }
+}
+
+/// The webhook that turned a request down. Only the server's wording tells.
+pub fn denier(message: &str) -> Option<&str> {
+    let (before, after) = message.split_once("admission webhook \"")?;
+    let (webhook, verdict) = after.split_once('"')?;
+    (verdict.starts_with(" denied the request") && !before.contains('{')).then_some(webhook)
+}
+
+pub fn immutable_causes(status: &Value) -> impl Iterator<Item = &Value> {
+    status["details"]["causes"].items().iter().filter(|cause| {
+        // The reason comes after the rejected value, which may itself have any of these words.
+        let message = cause["message"].text();
+        let reason = if cause["reason"] == "FieldValueForbidden" {
+            message
+        } else {
+            message.rsplit(": ").next().unwrap_or_default()
+        };
+        IMMUTABLE.iter().any(|phrase| reason.contains(phrase))
+    })
+}
+
+/// Kubernetes 1.29 gives no reason at all when an apply may patch but not create.
+pub fn lacks_create(message: &str) -> bool {
+    message.ends_with(" is forbidden: ")
+}

@@ -1,0 +1,70 @@
+//! Builds a document's JSON tree, and stops at a number of maps. The parser's own limits count every node alike,
+//! but a map takes twenty times the memory of any other.
+
+use std::{cell::Cell, fmt};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor},
+};
+use serde_json::{Map, Value};
+
+/// About 80 MB. All ten Prometheus CRDs together have a third of this.
+pub const MAX_MAPS: usize = 70_000;
+pub const TOO_MANY_MAPS: &str = "too many maps";
+
+pub struct Tree(pub Value);
+
+impl<'de> Deserialize<'de> for Tree {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Builder { maps: &Cell::new(0) }.deserialize(deserializer).map(Self)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Builder<'a> {
+    maps: &'a Cell<usize>,
+}
+
+impl<'de> DeserializeSeed<'de> for Builder<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident($type:ty)),*) => {
+        $(fn $method<E>(self, value: $type) -> Result<Value, E> { Ok(value.into()) })*
+    };
+}
+
+impl<'de> Visitor<'de> for Builder<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("any JSON value")
+    }
+
+    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str), visit_string(String));
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        if self.maps.replace(self.maps.get() + 1) == MAX_MAPS {
+            return Err(A::Error::custom(TOO_MANY_MAPS));
+        }
+        let mut map = Map::new();
+        while let Some(key) = entries.next_key()? {
+            map.insert(key, entries.next_value_seed(self)?);
+        }
+        Ok(map.into())
+    }
+}

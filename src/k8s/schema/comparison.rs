@@ -1,0 +1,87 @@
+//! Compares two schemas by themselves, to tell whether any object need be read.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::{
+    effects::Effect,
+    slot::{ALWAYS_KEPT, Kind, Slot},
+};
+use crate::k8s::Fields;
+
+#[derive(Debug, Default)]
+pub struct Comparison {
+    /// What an object could lose.
+    pub losses: BTreeSet<Effect>,
+    pub changed_defaults: BTreeSet<Effect>,
+    /// Validation that an object may have passed before and fail now.
+    pub tightened: Vec<String>,
+}
+
+pub fn compare(old: &Value, new: &Value) -> Comparison {
+    let mut comparison = Comparison::default();
+    comparison.visit(Slot::root(old), Slot::root(new), "", false);
+    comparison
+}
+
+impl Comparison {
+    fn visit(&mut self, old: Slot, new: Slot, path: &str, is_item: bool) {
+        match (old, new) {
+            (Slot::Pruned, _) | (Slot::Free | Slot::Bare, Slot::Free) | (Slot::Bare, Slot::Bare) => return,
+            (_, Slot::Pruned) | (Slot::Free, Slot::Bare) => {
+                self.losses.insert(Effect::Dropped(path.into()));
+                return;
+            }
+            _ => {}
+        }
+        let is_narrower = |kind: &Kind| {
+            old.accepts(*kind) && !new.accepts(*kind) || old.keeps(*kind, is_item) && !new.keeps(*kind, is_item)
+        };
+        if Kind::ALL.iter().any(is_narrower) {
+            self.losses.insert(Effect::Retyped(path.into()));
+        }
+        if old.default() != new.default() && !is_item {
+            self.changed_defaults.insert(Effect::DefaultChanged(path.into()));
+        }
+        let shown = if path.is_empty() { "the object" } else { path };
+        self.tightened.extend(tightenings(old.schema(), new.schema()).map(|what| format!("{shown}: {what}")));
+
+        // Whatever the types say: an object may still hold a map or a list from before the old schema.
+        let listed = [old, new].into_iter().flat_map(|slot| slot.schema()["properties"].entries());
+        let is_embedded = [old, new].iter().any(|slot| slot.schema()["x-kubernetes-embedded-resource"] == true);
+        let header = ALWAYS_KEPT.into_iter().filter(|_| is_embedded);
+        for key in listed.map(|(key, _)| key.as_str()).chain(header).collect::<BTreeSet<_>>() {
+            self.visit(old.field(Some(key)), new.field(Some(key)), &format!("{path}.{key}"), false);
+        }
+        let known = self.losses.len();
+        self.visit(old.field(None), new.field(None), &format!("{path}.*"), false);
+        if self.losses.len() == known || [old, new].iter().any(|slot| slot.schema()["items"].is_object()) {
+            self.visit(old.item(), new.item(), &format!("{path}[]"), true);
+        }
+    }
+}
+
+fn tightenings<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = String> + 'a {
+    let required = new["required"].items().iter().filter(|key| !old["required"].items().contains(key));
+    let required = required.filter(|key| new["properties"][key.text()]["default"].is_null());
+    let has_rule = |rule: &Value| old["x-kubernetes-validations"].items().iter().any(|it| it["rule"] == rule["rule"]);
+    let rules = new["x-kubernetes-validations"].items().iter().filter(move |rule| !has_rule(rule));
+    let keywords = new.entries().filter(|(key, value)| {
+        let (was, bounds) = (&old[key], old[key].as_f64().zip(value.as_f64()));
+        match key.as_str() {
+            "minimum" | "minLength" | "minItems" | "minProperties" => bounds.is_none_or(|(was, is)| is > was),
+            "maximum" | "maxLength" | "maxItems" | "maxProperties" => bounds.is_none_or(|(was, is)| is < was),
+            "enum" => was.is_null() || was.items().iter().any(|it| !value.items().contains(it)),
+            "exclusiveMinimum" | "exclusiveMaximum" => **value == true && *was != true,
+            "additionalProperties" => **value == false && *was != false,
+            "x-kubernetes-list-type" => was != *value && **value != "atomic",
+            "pattern" | "format" | "multipleOf" | "allOf" | "anyOf" | "oneOf" | "not" => was != *value,
+            _ => false,
+        }
+    });
+    let required = required.map(|key| format!("{} is now required", key.text()));
+    required
+        .chain(rules.map(|rule| format!("new rule {}", rule["rule"])))
+        .chain(keywords.map(|(key, _)| format!("stricter {key}")))
+}

@@ -1,0 +1,91 @@
+//! Keeps those nulls of a custom resource that its schema takes, and drops the others.
+//!
+//! In free-form values a null is stored, and often means "unset this default". Elsewhere it is what Helm leaves
+//! for an unset value, and an apply fails on it. A run may not read the CRD, so dry runs tell the two apart.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use serde_json::Value;
+
+use crate::{
+    cluster::{Action, ApiError, Cluster, Fault, Precondition, Write},
+    k8s::{Object, ObjectRef},
+    plan::Manifest,
+};
+
+/// A hash of a kind and of a path in its objects.
+type Place = u64;
+
+/// Whether the server takes a null there.
+#[derive(Default)]
+pub struct Nulls(RefCell<BTreeMap<Place, bool>>);
+
+impl Nulls {
+    pub async fn body(
+        &self,
+        cluster: &Cluster,
+        manifest: &Manifest,
+        object: &ObjectRef,
+        live: Option<&Object>,
+    ) -> Result<Value, ApiError> {
+        let root = below(0, (object.resource.api_version(), &object.resource.kind));
+        let keeping = |keeps: &mut dyn FnMut(Place) -> bool| {
+            let mut body = manifest.body.value();
+            retain_nulls(&mut body, root, keeps);
+            body
+        };
+        let mut unknown = Vec::new();
+        let mut by_verdict = |place| {
+            let verdict = self.0.borrow().get(&place).copied();
+            unknown.extend(verdict.is_none().then_some(place));
+            verdict == Some(true)
+        };
+        let body = keeping(&mut by_verdict);
+        if unknown.is_empty() {
+            return Ok(body);
+        }
+        unknown.sort_unstable();
+        unknown.dedup();
+        let mut groups = vec![unknown.as_slice()];
+        while let Some(group) = groups.pop() {
+            let trial = keeping(&mut |place| group.binary_search(&place).is_ok());
+            let trial = Write::new(Action::Apply(trial), Precondition::None);
+            let is_taken = match cluster.predict(object, live, trial).await {
+                Ok(_) => true,
+                // If something else is wrong with the object, the real apply says so.
+                Err(ApiError {
+                    fault: Fault::Invalid | Fault::UnknownField | Fault::Denied(_) | Fault::Immutable { .. },
+                    ..
+                }) => false,
+                Err(error) => return Err(error),
+            };
+            if is_taken || group.len() == 1 {
+                self.0.borrow_mut().extend(group.iter().map(|place| (*place, is_taken)));
+            } else {
+                groups.extend(group.chunks(group.len().div_ceil(2)));
+            }
+        }
+        Ok(keeping(&mut |place| self.0.borrow().get(&place) == Some(&true)))
+    }
+}
+
+fn retain_nulls(value: &mut Value, place: Place, keeps: &mut dyn FnMut(Place) -> bool) {
+    match value {
+        Value::Object(map) => map.retain(|key, child| {
+            retain_nulls(child, below(place, key), keeps);
+            !child.is_null() || keeps(below(place, key))
+        }),
+        Value::Array(items) => items.iter_mut().for_each(|item| retain_nulls(item, place, keeps)),
+        _ => {}
+    }
+}
+
+fn below(place: Place, step: impl Hash) -> Place {
+    let mut hasher = DefaultHasher::new();
+    (place, step).hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,169 @@
+//! Waits on one object, and finds out why it is not ready.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::pods;
+use crate::{
+    cluster::{Cluster, Extent, RetryPolicy, Status},
+    failure::{Finding, Result},
+    k8s::{
+        Fields, Object, ObjectRef, kinds,
+        pod::{Diagnosis, Outlook},
+        readiness,
+        readiness::Readiness,
+    },
+};
+
+/// Pods are listed no more often than this, or than ten times as long as that takes.
+const DIAGNOSE_EVERY: Duration = Duration::from_secs(1);
+/// A workload that gained a ready pod this lately is still moving.
+const LATELY: Duration = Duration::from_mins(1);
+
+pub struct Observer<'a> {
+    cluster: &'a Cluster,
+    workloads: RefCell<BTreeMap<ObjectRef, Workload>>,
+    /// A Job's success stands, whatever becomes of the Job.
+    succeeded: RefCell<BTreeSet<ObjectRef>>,
+}
+
+/// What was last seen of something that has pods.
+struct Workload {
+    /// The counts that rise as pods become ready or succeed, and when one last did.
+    available: [i64; 3],
+    advanced: Option<Instant>,
+    diagnosis: Option<Diagnosis>,
+    next_diagnosis: Instant,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, workloads: RefCell::default(), succeeded: RefCell::default() }
+    }
+
+    /// Whether more time is all that the stragglers seem to need. Those without pods may be waiting on those with.
+    pub fn is_moving(&self, stragglers: &[Finding]) -> bool {
+        let workloads = self.workloads.borrow();
+        let late = workloads.iter().filter(|(object, _)| stragglers.iter().any(|it| it.object == object.to_string()));
+        let outlooks = late.map(|(_, workload)| match workload.diagnosis.as_ref().map(|it| it.outlook) {
+            Some(Outlook::Unready) | None if workload.advanced.is_some_and(|at| at.elapsed() < LATELY) => {
+                Outlook::Moving
+            }
+            outlook => outlook.unwrap_or(Outlook::Unready),
+        });
+        outlooks.max() == Some(Outlook::Moving)
+    }
+
+    pub async fn look(&self, object: &ObjectRef, readiness: &Readiness) -> Result<Status> {
+        if *readiness == Readiness::HasEndpoint {
+            return self.endpoints(object).await;
+        }
+        let is_job = object.resource.is(&kinds::JOB) && *readiness != Readiness::Exists;
+        if is_job && self.succeeded.borrow().contains(object) {
+            return Ok(Status::Ready);
+        }
+        let extent = if *readiness == Readiness::Exists { Extent::Metadata } else { Extent::Whole };
+        let status = if let Some(live) = self.cluster.get(object, extent).await? {
+            self.judge(object, &live, readiness).await?
+        } else {
+            self.workloads.borrow_mut().remove(object);
+            if is_job { self.recall(object, readiness).await? } else { Status::pending("it does not exist") }
+        };
+        if status == Status::Ready && *readiness == Readiness::Complete {
+            self.succeeded.borrow_mut().insert(object.clone());
+        }
+        Ok(status)
+    }
+
+    async fn judge(&self, object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<Status> {
+        let has_pods = object.resource.is(&kinds::POD) || kinds::HAVE_PODS.iter().any(|kind| object.resource.is(kind));
+        match readiness::obstacle(object, live, readiness) {
+            Ok(None) if *readiness == Readiness::Served => self.in_discovery(live).await,
+            Ok(None) => Ok(Status::Ready),
+            Ok(Some(obstacle)) if has_pods && readiness::held(live).is_none() => {
+                Ok(Status::Pending(self.explained(object, live, obstacle).await))
+            }
+            Ok(Some(obstacle)) => {
+                self.workloads.borrow_mut().remove(object);
+                Ok(Status::Pending(obstacle))
+            }
+            Err(mut failure) => {
+                if has_pods && let Some(diagnosis) = pods::diagnose(self.cluster, object, live).await {
+                    failure.findings.iter_mut().for_each(|it| it.cause = format!("{}; {}", it.cause, diagnosis.cause));
+                }
+                Err(failure)
+            }
+        }
+    }
+
+    async fn explained(&self, object: &ObjectRef, live: &Object, obstacle: String) -> String {
+        let now = Instant::now();
+        let is_due = self.workloads.borrow().get(object).is_none_or(|it| now >= it.next_diagnosis);
+        let fresh = if is_due { Some(pods::diagnose(self.cluster, object, live).await) } else { None };
+
+        let available = ["availableReplicas", "numberAvailable", "succeeded"].map(|key| live["status"][key].number());
+        let mut workloads = self.workloads.borrow_mut();
+        let first = Workload { available, advanced: None, diagnosis: None, next_diagnosis: now };
+        let workload = workloads.entry(object.clone()).or_insert(first);
+        if available > workload.available {
+            workload.advanced = Some(now);
+        }
+        workload.available = available;
+        // One that the deadline cut short knows less than the one before it.
+        if let Some(diagnosis) = fresh.filter(|_| !self.cluster.deadline().remaining().is_zero()) {
+            (workload.diagnosis, workload.next_diagnosis) = (diagnosis, now + DIAGNOSE_EVERY.max(now.elapsed() * 10));
+        }
+        match &workload.diagnosis {
+            Some(diagnosis) => format!("{obstacle}; {}", diagnosis.cause),
+            None => obstacle,
+        }
+    }
+
+    async fn recall(&self, job: &ObjectRef, readiness: &Readiness) -> Result<Status> {
+        let mut last = match self.cluster.last_state(job).await {
+            Ok(Some(last)) => last,
+            Ok(None) => return Ok(Status::pending("it does not exist")),
+            Err(error) => {
+                return Ok(Status::pending(format_args!("it is gone, and how it ended is not known: {error}")));
+            }
+        };
+        last.0.unset(&["metadata", "deletionTimestamp"]);
+        let obstacle = readiness::obstacle(job, &last, readiness)?;
+        Ok(obstacle.map_or(Status::Ready, |_| Status::pending("it was deleted before it finished")))
+    }
+
+    async fn endpoints(&self, service: &ObjectRef) -> Result<Status> {
+        let slices =
+            self.cluster.endpoint_slices(&service.namespace.clone().unwrap_or_default(), &service.name).await?;
+        if slices.iter().flat_map(readiness::addresses).next().is_some() {
+            return Ok(Status::Ready);
+        } else if !slices.is_empty() {
+            return Ok(Status::pending("it has no ready endpoint"));
+        }
+        // Roles from before this read was needed lack the right to it.
+        Ok(match self.cluster.with(RetryPolicy::Never).get(service, Extent::Whole).await {
+            // It is only a name in DNS, and never has endpoints.
+            Ok(Some(live)) if live["spec"]["type"] == "ExternalName" => Status::Ready,
+            Ok(Some(_)) => Status::pending("it has no EndpointSlice"),
+            Ok(None) => Status::pending("it does not exist"),
+            Err(_) => Status::pending("it does not exist, has no EndpointSlice, or is of type ExternalName"),
+        })
+    }
+
+    /// Established is not yet served: clients find a kind through discovery, which follows a moment later.
+    async fn in_discovery(&self, crd: &Object) -> Result<Status> {
+        let spec = &crd["spec"];
+        for version in spec["versions"].items().iter().filter(|version| version["served"] == true) {
+            let served = self.cluster.served_by_all(spec["group"].text(), version["name"].text()).await?;
+            if !served.iter().any(|listing| spec["names"]["plural"] == *listing.resource.plural) {
+                return Ok(Status::pending(format_args!("version {} is not served yet", version["name"].text())));
+            }
+        }
+        Ok(Status::Ready)
+    }
+}

@@ -1,0 +1,82 @@
+//! Finds the pod that holds a workload up. The rights for this are optional, so an error is only a lack of news.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
+use serde::Deserialize;
+
+use crate::{
+    cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
+    k8s::{
+        Fields, Object, ObjectRef, kinds, pod,
+        pod::{Diagnosis, Outlook},
+    },
+};
+
+pub async fn diagnose(cluster: &Cluster, object: &ObjectRef, live: &Object) -> Option<Diagnosis> {
+    let cluster = cluster.with(RetryPolicy::Never);
+    let found = if object.resource.is(&kinds::POD) {
+        pod::diagnose(live).map(|diagnosis| (live.uid().to_owned(), diagnosis))
+    } else {
+        match newest_unready(&cluster, object, live).await {
+            Ok(found) => found,
+            Err(ApiError { fault: Fault::Forbidden(_), .. }) => {
+                let cause = "with the right to list pods, this would say which one and why".into();
+                return Some(Diagnosis { outlook: Outlook::Unready, cause });
+            }
+            Err(_) => return None,
+        }
+    };
+    // A volume that cannot be mounted, and a pod that cannot be made at all, show only in events.
+    match found {
+        Some((uid, diagnosis)) if diagnosis.outlook == Outlook::Moving => {
+            Some(match last_failure(&cluster, object, &uid).await {
+                Some(event) => Diagnosis { outlook: Outlook::Stuck, cause: format!("{}: {event}", diagnosis.cause) },
+                None => diagnosis,
+            })
+        }
+        Some((_, diagnosis)) => Some(diagnosis),
+        None if object.resource.is(&kinds::JOB) && live["status"]["active"].number() > 0 => {
+            Some(Diagnosis { outlook: Outlook::Moving, cause: "it is running".into() })
+        }
+        None => {
+            last_failure(&cluster, object, live.uid()).await.map(|cause| Diagnosis { outlook: Outlook::Stuck, cause })
+        }
+    }
+}
+
+/// With its UID. The newest is of the revision that is being rolled out.
+async fn newest_unready(
+    cluster: &Cluster,
+    object: &ObjectRef,
+    live: &Object,
+) -> Result<Option<(String, Diagnosis)>, ApiError> {
+    let selector =
+        LabelSelector::deserialize(&live["spec"]["selector"]).ok().and_then(|it| Selector::try_from(it).ok());
+    let Some(selector) = selector else { return Ok(None) };
+    let mut pods =
+        cluster.list(&kinds::POD, Extent::Whole).within(object.namespace.as_ref()).with_labels(selector.to_string());
+    let mut newest = None;
+    while let Some(pod) = pods.next().await? {
+        if let Some(diagnosis) = pod::diagnose(&pod) {
+            let rank = (pod["metadata"]["creationTimestamp"].text().to_owned(), diagnosis.outlook);
+            if newest.as_ref().is_none_or(|(best, _)| rank > *best) {
+                newest = Some((rank, (pod.uid().to_owned(), diagnosis)));
+            }
+        }
+    }
+    Ok(newest.map(|(_, found)| found))
+}
+
+/// Of the events whose reason starts with `Failed`. Others, such as a probe's, quote a program's output.
+async fn last_failure(cluster: &Cluster, object: &ObjectRef, uid: &str) -> Option<String> {
+    let events = cluster.list(&kinds::EVENT, Extent::Whole).within(object.namespace.as_ref());
+    let (mut events, mut last) = (events.with_fields(format!("involvedObject.uid={uid},type=Warning")), None);
+    while let Some(event) = events.next().await.ok()? {
+        let (time, reason) = (event["lastTimestamp"].text().to_owned(), event["reason"].text());
+        // Scheduling shows in the pod's own status for as long as it fails.
+        if reason.starts_with("Failed") && reason != "FailedScheduling" {
+            last = last.max(Some((time, format!("{reason}: {}", event["message"].text()))));
+        }
+    }
+    last.map(|(_, text)| text)
+}
