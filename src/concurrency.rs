@@ -1,8 +1,8 @@
 //! A bounded number of requests at once, on one thread.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 /// Requests in flight for small objects.
 pub const AT_ONCE: usize = 8;
@@ -19,4 +19,12 @@ pub async fn each<I: IntoIterator, T>(
     let mut results: Vec<(usize, T)> = numbered.buffer_unordered(at_once).try_collect().await?;
     results.sort_by_key(|(index, _)| *index);
     Ok(results.into_iter().map(|(_, result)| result).collect())
+}
+
+/// Does `work` for each item as it comes, [`AT_ONCE`] at a time, and keeps none of them.
+pub async fn for_each<T, E: Into<Failure>>(
+    items: impl Stream<Item = Result<T, E>>,
+    work: impl AsyncFn(T) -> Result<()>,
+) -> Result<()> {
+    items.map_err(Into::into).try_for_each_concurrent(AT_ONCE, |item| work(item)).await
 }

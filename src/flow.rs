@@ -2,9 +2,9 @@
 
 use crate::{
     failure::Result,
-    plan::{Plan, footprint::Phase},
+    plan::{Goal, Plan, Stage, Wait, footprint::Phase},
     run::Run,
-    steps::{apply, certificates, certificates::Due, crds, namespaces, protect, wait},
+    steps::{apply, certificates, certificates::Due, crds, delete, namespaces, patch, protect, refuse, secrets, wait},
 };
 
 pub async fn carry_out(run: &Run, plan: &Plan, phases: &[Phase]) -> Result<()> {
@@ -12,8 +12,19 @@ pub async fn carry_out(run: &Run, plan: &Plan, phases: &[Phase]) -> Result<()> {
         match phase {
             Phase::Pre => pre(run, plan).await?,
             Phase::Post => post(run, plan).await?,
-            Phase::Renew => certificates::reconcile(run, plan, Due::All).await?,
-            Phase::Cleanup => apply::cleanup(run, plan).await?,
+            Phase::Renew => {
+                certificates::reconcile(run, plan, Due::All).await?;
+                secrets::follow_certificates(run, plan).await?;
+            }
+            Phase::Cleanup => {
+                refuse::all(run, plan, Phase::Cleanup).await?;
+                apply::cleanup(run, plan).await?;
+                stages(run, plan, Phase::Cleanup).await?;
+            }
+            Phase::PostCleanup => {
+                refuse::all(run, plan, Phase::PostCleanup).await?;
+                stages(run, plan, Phase::PostCleanup).await?;
+            }
         }
     }
     Ok(())
@@ -21,8 +32,9 @@ pub async fn carry_out(run: &Run, plan: &Plan, phases: &[Phase]) -> Result<()> {
 
 /// The old release is still running, and may yet stay. So this only adds: `post` switches and drops.
 async fn pre(run: &Run, plan: &Plan) -> Result<()> {
-    // The next two read objects, perhaps through a conversion webhook whose bundle is wrong.
+    // The next three read objects, perhaps through a conversion webhook whose bundle is wrong.
     certificates::repair_bundles(run, plan).await?;
+    refuse::all(run, plan, Phase::Pre).await?;
     let metadata = protect::all(run, plan).await?;
     let crds = crds::check(run, plan, &metadata).await?;
 
@@ -31,23 +43,65 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
     if crds.install(&bundles).await? && !bundles.is_empty() {
         certificates::prepare(run, plan).await?;
     }
-    Ok(())
+    secrets::make(run, plan).await?;
+    stages(run, plan, Phase::Pre).await.map(drop)
 }
 
 async fn post(run: &Run, plan: &Plan) -> Result<()> {
-    certificates::reconcile(run, plan, Due::NONE).await?;
-    crds::migrate(run, plan).await?;
-    for (index, stage) in plan.stages.iter().enumerate() {
-        run.progress().enter(format_args!("stage {}, wait", index + 1));
-        let due: Vec<_> = plan.deferred_targets().filter(|it| stage.wait.iter().any(|wait| wait.is_on(it))).collect();
-        certificates::inject_during(run, plan, &due, Box::pin(wait::all(run, &stage.wait))).await?;
-
-        run.progress().enter(format_args!("stage {}, apply", index + 1));
-        let install = async |definitions| crds::install_now(run, plan.on_unsafe, definitions).await;
-        apply::stage(run, plan, index, &stage.apply, install).await?;
+    if plan.stages_in(Phase::Post).any(|(_, stage)| !stage.refuse.is_empty()) {
+        certificates::repair_bundles(run, plan).await?;
+        refuse::all(run, plan, Phase::Post).await?;
     }
+    certificates::reconcile(run, plan, Due::NONE).await?;
+    secrets::follow_certificates(run, plan).await?;
+    crds::migrate(run, plan).await?;
+    let has_applied_all = stages(run, plan, Phase::Post).await?;
     if plan.deferred_targets().next().is_some() {
         certificates::reconcile(run, plan, Due::All).await?;
+        secrets::follow_certificates(run, plan).await?;
     }
-    apply::prune(run, plan).await
+    if has_applied_all {
+        apply::prune(run, plan).await?;
+    } else if plan.prune {
+        tracing::warn!("nothing is pruned, since a stage that was given up may hold what is to replace it");
+    }
+    Ok(())
+}
+
+/// Returns false if a stage with something to apply was given up.
+async fn stages(run: &Run, plan: &Plan, phase: Phase) -> Result<bool> {
+    let mut has_applied_all = true;
+    for (index, stage) in plan.stages_in(phase) {
+        let is_done = run.give_up_after(stage.give_up_after, Box::pin(one_stage(run, plan, index, stage))).await?;
+        has_applied_all &= is_done || stage.apply.is_empty();
+    }
+    Ok(has_applied_all)
+}
+
+async fn one_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Result<()> {
+    let enter = |part: &str| run.progress().enter(format_args!("stage {}, {part}", index + 1));
+    enter("wait");
+    // A rollback has skipped whatever was to make the object go.
+    let is_moot = |wait: &&Wait| {
+        plan.is_rollback
+            && matches!(wait, Wait::Selected { goal: Goal::Absent, .. })
+            && plan.stages.iter().take(index).any(Stage::has_changes)
+    };
+    let waits: Vec<_> = stage.wait.iter().filter(|wait| !is_moot(wait)).collect();
+    let is_due = |target: &&_| stage.phase == Phase::Post && waits.iter().any(|wait| wait.is_on(target));
+    let due: Vec<_> = plan.deferred_targets().filter(is_due).collect();
+    certificates::inject_during(run, plan, &due, Box::pin(wait::all(run, &waits))).await?;
+
+    enter("apply");
+    let install = async |definitions| crds::install_now(run, plan.on_unsafe, definitions).await;
+    apply::stage(run, plan, index, &stage.apply, install).await?;
+
+    if plan.is_rollback && stage.has_changes() {
+        tracing::info!("stage {}: a rollback skips its patches and deletes", index + 1);
+        return Ok(());
+    }
+    enter("patch");
+    patch::all(run, &stage.patch).await?;
+    enter("delete");
+    delete::all(run, plan, stage).await
 }

@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use crate::{
-    cluster::{Action, ApiError, Cluster, Extent, Fault, Precondition, RetryPolicy, Write},
+    cluster::{Action, ApiError, Cluster, Extent, Fault, Matches, Precondition, RetryPolicy, Write},
+    duration::GoDuration,
     failure::Result,
-    k8s::{Object, ObjectRef, kinds, ownership, ownership::Protection},
+    k8s::{Object, ObjectRef, Selection, kinds, ownership, ownership::Protection},
     progress::Progress,
     report::{Outcome, Report},
 };
@@ -26,6 +27,31 @@ pub enum Attempt {
 impl Run {
     pub fn progress(&self) -> &Progress {
         self.cluster.progress()
+    }
+
+    /// A kind that is not served has no objects. The log says so, since it may be misspelt.
+    pub async fn select<'a>(&self, selection: &'a Selection, extent: Extent) -> Result<Matches<'a>, ApiError> {
+        let matches = self.cluster.select(selection, extent).await?;
+        if !matches.is_served {
+            tracing::info!("{selection}: the API server does not serve this kind, so there are none");
+        }
+        Ok(matches)
+    }
+
+    /// Returns whether `work` was done within the limit. Every step can be cut short, as it can be killed.
+    pub async fn give_up_after(
+        &self,
+        limit: Option<GoDuration>,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<bool> {
+        let Some(limit) = limit else { return work.await.map(|()| true) };
+        if let Ok(result) = tokio::time::timeout(limit.0, work).await {
+            return result.map(|()| true);
+        }
+        let (step, late) = (self.progress().step(), self.progress().stragglers());
+        let causes: String = late.iter().flat_map(|it| ["; ".into(), it.to_string()]).collect();
+        tracing::warn!("{step}: gave up after {limit}, and skipped the rest of this stage{causes}");
+        Ok(false)
     }
 
     /// Writes, and reports the outcome.

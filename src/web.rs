@@ -1,4 +1,4 @@
-//! One HTTP request to something other than the API server.
+//! One connection or HTTP request to something other than the API server.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -7,6 +7,7 @@ use rustls::{
     crypto,
     pki_types::{CertificateDer, pem::PemObject},
 };
+use tokio::{net::TcpStream, time::timeout};
 
 use crate::{
     failure::root_cause,
@@ -20,6 +21,8 @@ pub enum Trust {
     System,
     /// These PEM certificates and no others.
     Bundle(Vec<u8>),
+    /// Any certificate.
+    Any,
 }
 
 #[derive(Clone, Copy)]
@@ -32,22 +35,16 @@ pub enum Route {
 
 /// The status of the answer, or why there was none.
 pub async fn request(method: Method, url: Url, trust: &Trust, route: Route) -> Result<StatusCode, String> {
-    let certificates = match trust {
-        Trust::Bundle(pem) => CertificateDer::pem_slice_iter(pem).flatten().collect(),
-        Trust::System => system_roots(),
+    let verifier = match trust {
+        Trust::Any => Verifier::trusting_any(),
+        Trust::Bundle(pem) => {
+            roots(&url, CertificateDer::pem_slice_iter(pem).flatten().collect(), "its CA bundle holds no certificate")?
+        }
+        Trust::System => roots(&url, system_roots(), "this machine has no CA certificates; name one with `caSecret`")?,
     };
-    if url.scheme() == "https" && certificates.is_empty() {
-        return Err(match trust {
-            Trust::Bundle(_) => "its CA bundle holds no certificate".into(),
-            Trust::System => "this machine has no CA certificates; name one with `caSecret`".into(),
-        });
-    }
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let tls = tls
-        .map_err(|error| error.to_string())?
-        .dangerous()
-        .with_custom_certificate_verifier(Verifier::trusting(certificates));
+    let tls = tls.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(verifier);
 
     let client = reqwest::Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
     let client = match route {
@@ -63,6 +60,20 @@ pub async fn request(method: Method, url: Url, trust: &Trust, route: Route) -> R
         root_cause(&error.without_url()).replace(&format!("unexpected error: {REJECTED}"), REJECTED)
     };
     response.map(|response| response.status()).map_err(cause)
+}
+
+/// Whether anything takes a TCP connection at `host:port`. Nothing is sent.
+pub async fn connect(address: &str) -> Result<(), String> {
+    let stream = timeout(ATTEMPT_LIMIT, TcpStream::connect(address)).await.map_err(|_| "it does not answer")?;
+    stream.map(drop).map_err(|error| error.to_string())
+}
+
+fn roots(url: &Url, certificates: Vec<CertificateDer<'static>>, if_none: &str) -> Result<Arc<Verifier>, String> {
+    if url.scheme() == "https" && certificates.is_empty() {
+        Err(if_none.into())
+    } else {
+        Ok(Verifier::trusting(certificates))
+    }
 }
 
 pub fn system_roots() -> Vec<CertificateDer<'static>> {

@@ -10,12 +10,14 @@ image:
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
+# Those in global.imagePullSecrets are added.
 imagePullSecrets: []
 
 nameOverride: ""
 fullnameOverride: ""
 
-# The Argo CD Application's name, if it is not the release's. What it tracks and the plan applies is adopted.
+# The Argo CD Application, as NAME or NAMESPACE/NAME, if it is not named as the release is.
+# What it tracks and the plan applies is adopted.
 application: ""
 
 # False renders one ordinary Job that runs both phases, and no hook.
@@ -51,7 +53,14 @@ resources:
 nodeSelector: {}
 tolerations: []
 affinity: {}
+topologySpreadConstraints: []
 priorityClassName: ""
+# For a chart that brings the pod network, which is not there before it or after it. It needs a privileged
+# namespace, and a toleration of nodes that are not ready.
+hostNetwork: false
+dnsPolicy: ""
+# Also removes a failed Job, and its log with it. Under Flux or Argo CD, an ordinary Job that goes is drift.
+ttlSecondsAfterFinished: null
 # A mesh's sidecar would keep a finished Job alive. To run in the mesh, undo these and set shutdownSidecar.
 podLabels:
   sidecar.istio.io/inject: "false"
@@ -73,9 +82,11 @@ jobs:
   pre: {}
   post:
     # hook, job or argocd. Use job if a pod cannot become ready without what the plan applies.
-    # Under Argo CD use argocd, which also turns cleanup off.
+    # Under Argo CD use argocd, which also turns cleanup and postCleanup off.
     mode: hook
   cleanup:
+    enabled: false
+  postCleanup:
     enabled: false
   renew:
     enabled: false
@@ -100,6 +111,7 @@ serviceAccount:
   create: true
   # By default each Job has its own account. With a name, they share NAME-pre and NAME.
   name: ""
+  annotations: {}
 
 networkPolicy:
   enabled: false

@@ -2,7 +2,6 @@
 //!
 //! - `spire CONFIGURATION HOST SECONDS [BUNDLE]`: checks its upstream CA, starts late, mints its own certificate
 //!   and writes its own `caBundle`
-//! - `delete PATH [--ignore-not-found]`: as kubectl, it fails if the object is not there
 //! - `await-identity NAME`: is ready only once that ClusterSPIFFEID exists
 //! - `webhook CERT KEY`: serves the files' certificate, as it was at start
 //! - `cert-manager CONFIGURATION HOST`: has a webhook like SPIRE's, and serves CA Issuers and their Certificates
@@ -36,10 +35,6 @@ async fn main() -> Result {
             listen(None)?;
             std::future::pending().await
         }
-        ["delete", path, ref flags @ ..] => match Api::new()?.send("DELETE", path, &Value::Null).await {
-            Err(error) if flags == ["--ignore-not-found"] && error.to_string().contains("not found") => Ok(()),
-            result => result.map(drop),
-        },
         ["spire", configuration, host, seconds, ref bundle @ ..] => {
             let read = |file: &str| fs::read(format!("/upstream-ca/{file}"));
             read("tls.key")?;

@@ -140,18 +140,25 @@ fn the_marks_of_this_application_are_adopted_and_those_of_another_are_not() {
     let world = with_widgets(World::new("adopt-marks"));
     let helm =
         |name| format!("annotations: {{meta.helm.sh/release-name: {name}, meta.helm.sh/release-namespace: $NS}}");
-    let argo = |name| format!("annotations: {{argocd.argoproj.io/tracking-id: '{name}:/Kind:ns/name'}}");
+    let argo = |app, name| format!("annotations: {{argocd.argoproj.io/tracking-id: '{app}:/ConfigMap:$NS/{name}'}}");
     let flux = format!("{}, labels: {{helm.toolkit.fluxcd.io/name: any}}", helm("app"));
     let asks = "annotations: {hookwright/adopt: 'true'}";
+    let owner = format!(
+        "{{apiVersion: v1, kind: Namespace, name: $NS, uid: {}, controller: true}}",
+        world.uid("namespaces/$NS")
+    );
     let cases = [
-        ("argo", "argocd-controller", argo("shop"), "", true),
-        ("argo-elsewhere", "argocd-controller", argo("team_shop"), "", true),
+        ("argo", "argocd-controller", argo("shop", "argo"), "", true),
+        ("argo-elsewhere", "argocd-controller", argo("team_shop", "argo-elsewhere"), "", true),
         ("argo-label", "argocd-controller", "labels: {app.kubernetes.io/instance: shop}".into(), "", true),
         ("flux", "helm-controller", flux.clone(), "", true),
         ("terraform", "terraform-provider-helm", flux, "", true),
         ("kustomization", "kustomize-controller", "labels: {kustomize.toolkit.fluxcd.io/name: shop}".into(), "", true),
         ("asked", "a-script", String::new(), asks, true),
-        ("other-app", "argocd-controller", argo("other"), "", false),
+        ("other-app", "argocd-controller", argo("other", "other-app"), "", false),
+        ("copied-id", "an-operator", argo("shop", "its-resource"), "", false),
+        ("controlled", "an-operator", format!("{}, ownerReferences: [{owner}]", helm("app")), "", false),
+        ("declined", "helm", helm("app"), "annotations: {hookwright/adopt: 'false'}", false),
         ("other-release", "helm", helm("other"), "", false),
         ("unmarked", "helm", String::new(), "", false),
     ];
@@ -188,4 +195,26 @@ fn an_adopted_workload_is_not_restarted_and_without_helms_record_is_not_deleted(
     assert_eq!(world.get("deployments/$NS")["spec"], spec);
     world.converge(&plan(&objects[..1])).says("Helm's record cannot be read").says("delete it by hand");
     assert!(world.has("configmaps/a"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn what_the_chart_still_renders_and_a_namesakes_object_are_only_added_to() {
+    let world = World::new("adopt-not");
+    world.apply(&config_map(
+        "namesake, labels: {kustomize.toolkit.fluxcd.io/name: app, kustomize.toolkit.fluxcd.io/namespace: other}",
+    ));
+    let added = ["rendered", "namesake"].map(|name| config_map(name).replace("{a: b}", "{added: x}"));
+    let values = format!("hookwright: {{plan: {}}}", plan(&added));
+    helm::parent(
+        &world,
+        "chart",
+        &[("templates/a.yaml", &stream(&[config_map("rendered")])), ("values.yaml", &values)],
+    );
+    for _ in 0..2 {
+        Helm::V4.run(&world, "upgrade --install app chart").ok();
+        for name in ["rendered", "namesake"] {
+            assert_eq!(world.get(&format!("configmaps/{name}"))["data"], json!({"a": "b", "added": "x"}), "{name}");
+        }
+    }
 }

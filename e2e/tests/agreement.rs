@@ -84,6 +84,12 @@ impl Generator {
             "cert/w#",
             "role.a.example/w#",
             "rl/w#",
+            "'tcp://db:5432'",
+            "{target: 'https://example.com', insecure: true}",
+            "{target: pod, selector: app=w#, for: absent}",
+            "{target: deploy, all: true}",
+            "{target: job/w#, for: absent}",
+            "{target: cm/w#, where: {field: .data.a, equals: b}}",
             "'https://example.com/#'",
             "{target: 'https://example.com', caSecret: w#}",
             "validatingwebhookconfiguration/w#",
@@ -93,7 +99,48 @@ impl Generator {
             "{target: mutatingwebhookconfiguration/w#, for: exists}",
             "{target: mutatingwebhookconfiguration/w#, probe: {apiVersion: v1, kind: Pod, metadata: {namespace: other}}}",
         ];
-        json!({"wait": self.some(3, |it| it.target(&waits)), "apply": self.some(3, Self::manifest)})
+        let mut stage = self.one_of(&[
+            "{}",
+            "{}",
+            "{phase: post, giveUpAfter: 1m}",
+            "{phase: pre}",
+            "{phase: cleanup}",
+            "{phase: postCleanup}",
+        ]);
+        stage["wait"] = self.some(3, |it| it.target(&waits));
+        if stage["phase"].as_str().is_none_or(|phase| phase == "post") {
+            stage["apply"] = self.some(3, Self::manifest);
+        }
+        stage["refuse"] = self.some(1, Self::selection);
+        for (verb, key, value) in
+            [("patch", "merge", json!({"metadata": {"labels": {"a": "b"}}})), ("delete", "withData", json!(true))]
+        {
+            stage[verb] = self.some(1, Self::selection);
+            stage[verb].as_array_mut().unwrap().iter_mut().for_each(|entry| entry[key] = value.clone());
+        }
+        stage
+    }
+
+    fn selection(&mut self) -> Value {
+        self.target(&[
+            "{target: sts/x#, where: [{field: .spec.replicas, not: 0}]}",
+            "{target: namespace/x#}",
+            "{target: crd/x#.a.b}",
+            "{target: pvc, selector: 'app in (a, b),!c'}",
+            "{target: clusterspiffeids, all: true}",
+            "{target: secrets, all: true, namespace: '*'}",
+            "{target: cm/x#, namespace: '*'}",
+        ])
+    }
+
+    fn secret(&mut self) -> Value {
+        let mut secret = self.one_of(&[
+            "{secret: r#, keys: {a: {random: 8, as: hex}}}",
+            "{secret: r#, type: a/b, keys: {a: {privateKey: {algorithm: Ed25519}}, b: {publicKey: a}}}",
+            "{secret: r#, keys: {a: {text: '${theirs#/a|base64} $${b/c}'}}}",
+        ]);
+        secret["namespace"] = self.namespace();
+        secret
     }
 
     fn manifest(&mut self) -> Value {
@@ -121,6 +168,7 @@ impl Generator {
         plan["createNamespaces"] = self.one_of(&["null", "[made]", "[{name: made, labels: {a: b}}, '', second]"]);
         plan["crds"] = self.one_of(&["''", "{embedded: true}", "{embedded: true, migrate: true}"]);
         plan["certificates"] = self.some(3, Self::certificate);
+        plan["secrets"] = self.some(1, Self::secret);
         plan["stages"] = self.some(2, Self::stage);
         let root = json!({"secret": "root", "isCA": true, "namespace": self.namespace()});
         plan["certificates"].as_array_mut().unwrap().extend(self.pick(&[Some(root), None]));
@@ -220,7 +268,8 @@ fn compare(helm: Helm, seed: u8, is_value: bool) {
             generator.spoil(&mut plan);
         }
         let has_hooks = generator.pick(&[true, true, true, false]);
-        let jobs = json!({"cleanup": {"enabled": has_hooks && plan["name"] == "a"}, "renew": {"enabled": has_hooks}});
+        let mut jobs = json!({"renew": {"enabled": has_hooks}, "postCleanup": {"enabled": has_hooks}});
+        jobs["cleanup"] = json!({"enabled": has_hooks && plan["name"] == "a"});
         let (chart, values) = if is_value {
             (format!("{CHARTS}/hookwright"), json!({"plan": plan, "hooks": has_hooks, "jobs": jobs}))
         } else {

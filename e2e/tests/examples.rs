@@ -301,14 +301,15 @@ fn the_umbrella_orders_its_stages_across_a_dependency_and_a_new_namespace() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn the_rights_of_spires_delete_hook_come_before_it_under_any_release_name() {
+fn spires_uninstall_first_removes_the_pods_that_mount_its_driver_with_no_other_image() {
     let world = World::new("spire-order");
     helm::example(&world, "spire");
     let manifests = Helm::V4.template(&world, "my-server-one spire");
-    let annotation = |manifest: &Value, key: &str| manifest["metadata"]["annotations"][key].as_str().map(str::to_owned);
-    let hooks = manifests.iter().filter(|it| annotation(it, "helm.sh/hook").as_deref() == Some("pre-delete"));
-    let (jobs, rights): (Vec<_>, Vec<_>) = hooks.partition(|it| it["kind"] == "Job");
-    let weight = |it: &&Value| annotation(it, "helm.sh/hook-weight").map_or(0, |it| it.parse::<i32>().unwrap());
-    assert!(jobs.iter().any(|job| text(&job["metadata"]["name"]).ends_with("-provider-delete")));
-    assert!(rights.iter().map(weight).max().unwrap() < jobs.iter().map(weight).min().unwrap());
+    let hooks = manifests.iter().filter(|it| it["kind"] == "Job" && helm::is_hook(it));
+    assert!(hooks.into_iter().all(|job| job["metadata"]["labels"]["app.kubernetes.io/name"] == "hookwright"));
+    let jobs = helm::Job::all(&manifests);
+    let plan = documents(&jobs.iter().find(|job| job.phase() == "cleanup").unwrap().mount(&world)).remove(0);
+    let last = items(&plan["stages"]).last().unwrap();
+    assert_eq!([&last["phase"], &last["delete"][0]["cascade"]], ["cleanup", "foreground"]);
+    assert!(text(&last["delete"][0]["target"]).ends_with("oidc-discovery-provider"), "{last}");
 }

@@ -44,13 +44,13 @@ pub enum Command {
     Validate(PlanArgs),
     /// Wait until targets are ready
     Wait {
-        /// `kind/name`, a URL, or a map such as '{target: secret/tls, keys: [ca.crt]}'
+        /// `kind/name`, an http, https or tcp URL, or a map such as '{target: secret/tls, keys: [ca.crt]}'
         #[arg(required = true)]
         targets: Vec<String>,
     },
     /// Renew and inject a plan's certificates, and do nothing else
     Renew(PlanArgs),
-    /// Remove what a plan's stages applied, last stage first
+    /// Remove what a plan's stages applied, last stage first, and run its cleanup stages
     Cleanup(CleanupArgs),
     /// Print the least roles and bindings that a plan needs
     Rbac(RbacArgs),
@@ -84,6 +84,9 @@ pub struct RunArgs {
     /// What to do about a CRD change that would lose data, in place of the plan's `crds.onUnsafe`
     #[arg(long)]
     pub on_unsafe: Option<OnUnsafe>,
+    /// Turn refusals into warnings, and skip patches and deletes
+    #[arg(long)]
+    pub rollback: bool,
     #[command(flatten)]
     pub release: ReleaseArgs,
 }
@@ -112,16 +115,24 @@ pub struct RbacArgs {
     /// A kind that the stages no longer apply and that prune must still delete. Repeat it for several
     #[arg(long, value_name = "[NS/]KIND")]
     pub retired_kind: Vec<RetiredKind>,
+    /// For a run with --rollback, which neither patches nor deletes
+    #[arg(long)]
+    pub rollback: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum RunPhase {
-    /// Before the chart's own objects: protection, namespaces, certificates, CRDs
+    /// Before the chart's own objects: protection, namespaces, certificates, CRDs, secrets, stages
     Pre,
     /// After them: certificates, CA injection, storage migration, stages, prune
     Post,
     /// `pre`, then `post`
     All,
+    /// Before an uninstall: what the stages applied is removed, and then its own stages run
+    Cleanup,
+    /// After an uninstall
+    #[value(name = "postCleanup")]
+    PostCleanup,
 }
 
 impl RunPhase {
@@ -130,6 +141,8 @@ impl RunPhase {
             Self::Pre => &[Phase::Pre],
             Self::Post => &[Phase::Post],
             Self::All => &[Phase::Pre, Phase::Post],
+            Self::Cleanup => &[Phase::Cleanup],
+            Self::PostCleanup => &[Phase::PostCleanup],
         }
     }
 }
@@ -142,6 +155,8 @@ pub enum RbacPhase {
     All,
     Renew,
     Cleanup,
+    #[value(name = "postCleanup")]
+    PostCleanup,
 }
 
 impl RbacPhase {
@@ -151,7 +166,8 @@ impl RbacPhase {
             Self::Post => RunPhase::Post.phases(),
             Self::All => RunPhase::All.phases(),
             Self::Renew => &[Phase::Renew],
-            Self::Cleanup => &[Phase::Cleanup],
+            Self::Cleanup => RunPhase::Cleanup.phases(),
+            Self::PostCleanup => RunPhase::PostCleanup.phases(),
         }
     }
 }

@@ -70,7 +70,15 @@ impl<'a> Session<'a> {
             }
             Command::Rbac(arguments) => self.rbac(arguments).await,
             Command::Validate(arguments) => {
-                self.load(arguments, WithoutPlan::Fail, self.common.namespace.clone().unwrap_or_default()).await?;
+                let plan =
+                    self.load(arguments, WithoutPlan::Fail, self.common.namespace.clone().unwrap_or_default()).await?;
+                for (phase, job) in [(Phase::Cleanup, "cleanup"), (Phase::PostCleanup, "postCleanup")] {
+                    if plan.stages_in(phase).next().is_some() {
+                        tracing::warn!(
+                            "the stages of phase {job} run only if the chart has jobs.{job}.enabled, which is off by default"
+                        );
+                    }
+                }
                 self.print("the plan is valid\n", &json!({"valid": true}));
                 Ok(())
             }
@@ -105,7 +113,7 @@ impl<'a> Session<'a> {
     async fn run(&self, arguments: RunArgs, mode: Mode) -> Result<()> {
         let (mut plan, run) = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode).await?;
         plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
-        plan.release = arguments.release;
+        (plan.release, plan.is_rollback) = (arguments.release, arguments.rollback);
         let result = flow::carry_out(run, &plan, arguments.phase.phases()).await;
         for (object, note) in run.cluster.left_undone() {
             run.report.explain(&object, note);
@@ -132,23 +140,27 @@ impl<'a> Session<'a> {
         let config = self.config().await;
         let namespace = self.namespace(config.as_ref().ok());
         let waits = plan::wait_targets(targets, namespace.clone())?;
-        let needs_cluster = !waits.iter().all(|wait| matches!(wait, Wait::Url { ca_secret: None, .. }));
+        let needs_cluster = waits.iter().any(Wait::needs_cluster);
         let run = self.connect(needs_cluster.then_some(config).transpose()?, namespace, Mode::Persist).await?;
         self.progress.enter("wait");
-        wait::all(run, &waits).await
+        wait::all(run, &Vec::from_iter(&waits)).await
     }
 
     async fn rbac(&self, arguments: RbacArgs) -> Result<()> {
-        let RbacArgs { plan, service_account, phase, retired_kind } = arguments;
+        let RbacArgs { plan, service_account, phase, retired_kind, rollback } = arguments;
         // The plan will run in a pod of that ServiceAccount.
         let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.namespace.clone());
         let mut plan = self.load(plan, WithoutPlan::EmbeddedCrds, namespace).await?;
         for retired in retired_kind {
             plan.footprint.retire(retired, &plan.scope);
         }
+        if rollback {
+            plan.footprint.roll_back();
+        }
         let resolved = self.resolve_kinds(&plan, rbac::unresolved_kinds(&plan.footprint, phase.phases())).await?;
         let roles = Roles::new(&plan.footprint, phase.phases(), &resolved);
         let suffix = if phase == RbacPhase::All { String::new() } else { format!("-{phase:?}").to_lowercase() };
+        let suffix = suffix + if rollback { "-rollback" } else { "" };
         let name = format!("{}-{}{suffix}", service_account.namespace, service_account.name);
         self.print_manifests(roles.manifests(&name, &service_account).into_iter());
         Ok(())
@@ -179,7 +191,9 @@ impl<'a> Session<'a> {
     async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Plan, &Run)> {
         let config = self.config().await;
         let plan = self.load(arguments, without, self.namespace(config.as_ref().ok())).await?;
-        let run = self.connect(Some(config?), plan.scope.namespace.clone(), mode).await?;
+        // Waits on the network alone need no credentials.
+        let config = (!plan.footprint.uses().is_empty()).then_some(config).transpose()?;
+        let run = self.connect(config, plan.scope.namespace.clone(), mode).await?;
         Ok((plan, run))
     }
 

@@ -94,6 +94,11 @@ impl Cluster {
         if let Some(found) = self.find_in_group(kind, "").await? {
             return Ok(Some(found));
         }
+        Ok(kind.find(&self.all_groups().await?))
+    }
+
+    /// The resources of every group but the core one, with each group's preferred version first.
+    pub(super) async fn all_groups(&self) -> Result<Vec<ResourceNames>, ApiError> {
         let reply: Value = self.read(&Request::aggregated_discovery()).await?.unwrap_or_default();
         let mut listings = Vec::new();
         for group in reply["items"].items() {
@@ -110,7 +115,7 @@ impl Cluster {
                 }));
             }
         }
-        Ok(kind.find(&listings))
+        Ok(listings)
     }
 }
 

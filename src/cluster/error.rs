@@ -162,7 +162,9 @@ impl From<ApiError> for Failure {
             Fault::Forbidden(rule) => format!("grant {rule}. `hookwright rbac` prints all that a plan needs"),
             Fault::Denied(webhook) => format!("change the object so that {webhook} admits it"),
             Fault::UnknownField => "correct the field's name or type, or upgrade the CRD that lacks it".into(),
-            Fault::Invalid => "correct the object in the plan, or the policy that refuses it".into(),
+            Fault::Invalid | Fault::UnsupportedPatch => {
+                "correct the object in the plan, or the policy that refuses it".into()
+            }
             Fault::Untrusted => "correct the server or its certificate authority in the kubeconfig".into(),
         };
         Self::new(class, vec![Finding::new(error.object, error.cause)], remedy)

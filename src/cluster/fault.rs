@@ -31,6 +31,8 @@ pub enum Fault {
     /// With the name of the webhook.
     Denied(String),
     UnknownField,
+    /// The kind does not take this type of patch.
+    UnsupportedPatch,
     /// The change is to a field that is fixed when the object is made.
     Immutable {
         holds_data: bool,
@@ -98,13 +100,14 @@ pub fn classify(request: &Request, code: StatusCode, status: &Value, missing_rul
         // An apply makes what is absent, so this is about something that it refers to, such as a binding's role.
         404 if request.content_type == Request::APPLY => Fault::Lagging,
         404 | 409 => Fault::Conflict,
+        415 => Fault::UnsupportedPatch,
         410 => Fault::Expired(status["metadata"]["continue"].as_str().map(Into::into)),
         // A failed `test` operation has neither a kind nor causes.
         422 if request.content_type == Request::JSON_PATCH && details["causes"].items().is_empty() => Fault::Conflict,
         422 if immutable_causes(status).next().is_some() => Fault::Immutable { holds_data: request.subject.holds_data },
         // An apply reports a field that is not in the schema as a 500.
         400 | 500 if message.contains("failed to create typed patch object") => Fault::UnknownField,
-        400 if message.contains("unknown field") => Fault::UnknownField,
+        400 | 422 if message.contains("unknown field") => Fault::UnknownField,
         500 if says(&["request is too large", "larger than max", "unable to convert unstructured object"]) => {
             Fault::Invalid
         }

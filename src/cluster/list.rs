@@ -52,12 +52,19 @@ impl Cluster {
         // The server's objects know nothing of a previewed rewrite, which has already looked at them.
         let is_ahead = self.shared.preview.as_ref().is_some_and(|overlay| overlay.has_rewritten(resource));
         List {
+            position: if is_ahead { Position::End } else { Position::Start },
+            ..self.list_as_it_is(resource, extent)
+        }
+    }
+
+    pub(super) fn list_as_it_is(&self, resource: &Resource, extent: Extent) -> List {
+        List {
             cluster: self.clone(),
             resource: resource.clone(),
             extent,
             namespace: None,
             selectors: Vec::new(),
-            position: if is_ahead { Position::End } else { Position::Start },
+            position: Position::Start,
             limit: FIRST_PAGE_OBJECTS,
             unread: VecDeque::new(),
             converted: VecDeque::new(),
@@ -87,6 +94,14 @@ impl List {
     pub fn with_fields(mut self, selector: String) -> Self {
         self.selectors.push(("fieldSelector", selector));
         self
+    }
+
+    /// RBAC can limit such a list by name.
+    pub fn with_name(self, name: &str) -> Self {
+        self.with_fields(format!(
+            "metadata.name={}",
+            name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=")
+        ))
     }
 
     pub async fn next(&mut self) -> Result<Option<Object>, ApiError> {

@@ -5,13 +5,15 @@ use serde_json::Value;
 use super::request::{Action, identified};
 use crate::k8s::{Fields, Object, ObjectRef, contains, kinds, managed};
 
-/// `None` after a delete. Exact for patches. For an apply it lacks the server's defaults, and
+/// `None` after a delete. For an apply or a strategic patch it lacks the server's defaults, and
 /// replaces a changed list whole where the server might merge it by key.
 pub fn outcome_of(action: &Action, object: &ObjectRef, live: Option<&Object>) -> Option<Object> {
     let mut result = live.map(|live| live.0.clone()).unwrap_or_default();
     match action {
         Action::Delete { .. } => return None,
-        Action::Merge(patch) | Action::MergeStatus(patch) => json_patch::merge(&mut result, patch),
+        Action::Merge(patch) | Action::MergeStatus(patch) | Action::Strategic(patch) => {
+            json_patch::merge(&mut result, patch);
+        }
         Action::Put(body) => result = body.clone(),
         Action::Patch(operations) => {
             for operation in operations.iter().filter_map(|it| serde_json::from_value(it.clone()).ok()) {

@@ -7,6 +7,7 @@ mod discovery;
 mod error;
 mod fault;
 mod history;
+mod impact;
 mod list;
 mod local;
 mod poll;
@@ -14,6 +15,7 @@ mod preview;
 mod request;
 mod retry;
 mod rewrite;
+mod select;
 mod tls;
 mod transport;
 mod wait;
@@ -35,10 +37,11 @@ use request::Request;
 pub use request::{Action, Extent, Precondition, Write};
 pub use retry::RetryPolicy;
 pub use rewrite::Goal;
+pub use select::{Found, Matches};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 pub use transport::Transport;
-pub use wait::{Awaited, Deleting, UNSERVED};
+pub use wait::{Awaited, Deleting, UNSERVED, why_still_there};
 
 use crate::{
     deadline::Deadline,
@@ -131,8 +134,11 @@ impl Cluster {
         }
         let is_delete = matches!(write.action, Action::Delete { .. });
         let changes_schema = object.resource.is(&kinds::CRD) && write.precondition != Precondition::Absent;
-        let request = Request::write(object, write, false);
-        let response = match self.send(&request).await {
+        if is_delete && object.resource.is(&kinds::CRD) {
+            self.shared.kinds.borrow_mut().clear();
+        }
+        let mut request = Request::write(object, write, false);
+        let response = match self.send_write(&mut request).await {
             Ok(_) | Err(ApiError { fault: Fault::NotFound, .. }) if is_delete => {
                 return Ok(Written { object: None, created: false });
             }
@@ -149,8 +155,20 @@ impl Cluster {
 
     /// What the server would store, admission included.
     pub async fn dry_run(&self, object: &ObjectRef, write: Write) -> Result<Object, ApiError> {
-        let request = Request::write(object, write, true);
-        decode(&request, self.send(&request).await?.body())
+        let mut request = Request::write(object, write, true);
+        let response = self.send_write(&mut request).await?;
+        decode(&request, response.body())
+    }
+
+    /// Some CRDs have groups under `k8s.io` too, and only the server knows which.
+    async fn send_write(&self, request: &mut Request) -> Result<http::Response<bytes::Bytes>, ApiError> {
+        match self.send(request).await {
+            Err(ApiError { fault: Fault::UnsupportedPatch, .. }) if request.content_type == Request::STRATEGIC => {
+                request.content_type = Request::MERGE;
+                self.send(request).await
+            }
+            result => result,
+        }
     }
 
     async fn read<T: DeserializeOwned>(&self, request: &Request) -> Result<Option<T>, ApiError> {

@@ -9,7 +9,7 @@ use std::{
 use super::{
     Action, ApiError, Cluster, Extent, Fault, Mode, Precondition, RetryPolicy, Write, Written, local::outcome_of,
 };
-use crate::k8s::{Object, ObjectRef, Resource, merge_patch};
+use crate::k8s::{Object, ObjectRef, Resource, kinds, merge_patch};
 
 #[derive(Default)]
 pub struct Overlay {
@@ -28,6 +28,21 @@ impl Overlay {
 
     pub fn has_rewritten(&self, resource: &Resource) -> bool {
         self.rewritten.borrow().contains(&ObjectRef::definition_of(resource))
+    }
+
+    /// The objects of a kind that the previewed writes have made or changed, as they would be.
+    pub fn written(&self, resource: &Resource) -> Vec<(ObjectRef, Object)> {
+        let objects = self.objects.borrow();
+        let of_kind = objects.iter().filter(|(object, _)| object.resource.is(resource));
+        of_kind.filter_map(|(object, previewed)| Some((object.clone(), previewed.after.clone()?))).collect()
+    }
+
+    /// Whether the server's copy is out of date: the object has been written, or its CRD or namespace deleted.
+    pub fn supersedes(&self, object: &ObjectRef) -> bool {
+        let objects = self.objects.borrow();
+        let namespace = object.namespace.clone().map(|it| ObjectRef::cluster_wide(kinds::NAMESPACE, it));
+        let mut holders = namespace.into_iter().chain([ObjectRef::definition_of(&object.resource)]);
+        objects.contains_key(object) || holders.any(|holder| objects.get(&holder).is_some_and(|it| it.after.is_none()))
     }
 
     pub fn leave_undone(&self, object: ObjectRef, note: String) {
@@ -67,9 +82,13 @@ impl Cluster {
         let before = self.previewed(object).map(|previewed| previewed.before);
         // An apply would go by the owners that the server knows. A patch to the same effect gets its defaults too.
         let write = match (&before, live) {
-            (Some(Some(before)), Some(live)) if before.managed_fields() != live.managed_fields() => {
+            (Some(Some(before)), Some(live))
+                if matches!(write.action, Action::Apply(_)) && before.managed_fields() != live.managed_fields() =>
+            {
                 Write::new(Action::Merge(merge_patch(&before.content(), &estimate.content())), Precondition::None)
             }
+            // The version that a preview holds may be one that the server has never had.
+            (Some(_), _) => Write { precondition: Precondition::None, ..write },
             _ => write,
         };
         let is_ahead = before.is_some() || self.previewed(&ObjectRef::definition_of(&object.resource)).is_some();
@@ -108,9 +127,16 @@ impl Cluster {
     ) -> Result<Written, ApiError> {
         let live = self.get(object, Extent::Whole).await?;
         let after = match &write.action {
-            Action::Apply(_) => Some(self.predict(object, live.as_ref(), write.replying(Extent::Whole)).await?),
+            Action::Apply(_) | Action::Strategic(_) => {
+                Some(self.predict(object, live.as_ref(), write.replying(Extent::Whole)).await?)
+            }
             action => outcome_of(action, object, live.as_ref()),
         };
+        if let (Some(live), None) = (&live, &after)
+            && let Some(note) = self.taken_along(object, live).await
+        {
+            overlay.leave_undone(object.clone(), note);
+        }
         let created = live.is_none();
         let mut objects = overlay.objects.borrow_mut();
         objects.entry(object.clone()).or_insert(Previewed { before: live, after: None }).after.clone_from(&after);

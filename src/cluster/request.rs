@@ -7,7 +7,7 @@ use http::{Method, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::k8s::{FIELD_MANAGER, Fields, Namespace, Object, ObjectRef, Resource};
+use crate::k8s::{Cascade, FIELD_MANAGER, Fields, Namespace, Object, ObjectRef, Resource};
 
 const JSON: &str = "application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
@@ -40,12 +40,15 @@ pub enum Action {
     Apply(Value),
     Merge(Value),
     MergeStatus(Value),
+    /// A strategic merge patch, or for a kind that has none, a plain one. A field that the kind lacks is an error.
+    Strategic(Value),
     /// A JSON patch, which changes part of a list item without our becoming an owner of the item.
     Patch(Vec<Value>),
     Post(Value),
     Put(Value),
     Delete {
         uid: String,
+        cascade: Cascade,
     },
 }
 
@@ -77,6 +80,11 @@ impl Write {
     pub fn managed_fields(read: &Object, entries: Vec<Value>) -> Self {
         let patch = json!({"metadata": {"managedFields": Value::Array(entries)}});
         Self::new(Action::Merge(patch), Precondition::of(Some(read)))
+    }
+
+    /// Deletes the very object and version that was read.
+    pub fn delete(read: &Object, cascade: Cascade) -> Self {
+        Self::new(Action::Delete { uid: read.uid().into(), cascade }, Precondition::of(Some(read)))
     }
 
     pub fn replying(self, reply: Extent) -> Self {
@@ -112,6 +120,8 @@ pub struct Request {
 
 impl Request {
     pub const APPLY: &str = "application/apply-patch+yaml";
+    pub const MERGE: &str = "application/merge-patch+json";
+    pub const STRATEGIC: &str = "application/strategic-merge-patch+json";
     pub const JSON_PATCH: &str = "application/json-patch+json";
 
     pub fn get(object: &ObjectRef, extent: Extent) -> Self {
@@ -181,8 +191,6 @@ impl Request {
     }
 
     pub fn write(object: &ObjectRef, write: Write, dry_run: bool) -> Self {
-        const MERGE: &str = "application/merge-patch+json";
-
         let mut request = Self::get(object, write.reply);
         let version = match write.precondition {
             Precondition::None => None,
@@ -201,10 +209,15 @@ impl Request {
                 request = request.with("force", "true").with("fieldValidation", "Strict");
                 (Method::PATCH, "patch", Self::APPLY, guarded(identified(body, object)))
             }
-            Action::Merge(patch) => (Method::PATCH, "patch", MERGE, guarded(patch)),
+            Action::Merge(patch) => (Method::PATCH, "patch", Self::MERGE, guarded(patch)),
+            Action::Strategic(patch) => {
+                request = request.with("fieldValidation", "Strict");
+                let content_type = if object.resource.may_be_built_in() { Self::STRATEGIC } else { Self::MERGE };
+                (Method::PATCH, "patch", content_type, guarded(patch))
+            }
             Action::MergeStatus(patch) => {
                 request.uri.push_str("/status");
-                (Method::PATCH, "patch", MERGE, guarded(patch))
+                (Method::PATCH, "patch", Self::MERGE, guarded(patch))
             }
             Action::Patch(mut operations) => {
                 // `replace` makes a stale version a 409. A `test` would make it an anonymous 422.
@@ -218,13 +231,13 @@ impl Request {
                 (Method::POST, "create", JSON, identified(body, object))
             }
             Action::Put(body) => (Method::PUT, "update", JSON, guarded(body)),
-            Action::Delete { uid } => {
+            Action::Delete { uid, cascade } => {
                 let preconditions = json!({"uid": uid, "resourceVersion": version});
                 (
                     Method::DELETE,
                     "delete",
                     JSON,
-                    json!({"preconditions": preconditions, "propagationPolicy": "Background"}),
+                    json!({"preconditions": preconditions, "propagationPolicy": format!("{cascade:?}")}),
                 )
             }
         };

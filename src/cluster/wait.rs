@@ -1,7 +1,7 @@
 //! Every way in which a step waits. A preview waits for nothing: what is awaited is usually what the
 //! release is about to install.
 
-use std::{cell::Cell, fmt, fmt::Display, time::Duration};
+use std::{cell::Cell, collections::BTreeSet, fmt, fmt::Display, time::Duration};
 
 use jiff::Timestamp;
 
@@ -13,10 +13,12 @@ use super::{
 };
 use crate::{
     failure::{Class, Failure, Finding, Result, joined},
-    k8s::{Fields, Object, ObjectRef, Reference},
+    k8s::{Fields, Object, ObjectRef, Reference, Selection},
 };
 
 pub const UNSERVED: &str = "the API server does not serve this kind; check its spelling, and that its CRD is installed";
+const FINALIZER_REMEDY: &str = "see that the controller behind each finalizer is running; \
+                                hookwright removes only a finalizer that an uninstall stage names";
 /// A long pause is cut into parts, so that its log shows it to be alive.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
@@ -82,16 +84,26 @@ impl Cluster {
         let cluster = self.with(RetryPolicy::Polling);
         let is_gone = async |deleting: &Deleting| {
             let live = cluster.get(&deleting.object, Extent::Metadata).await?;
-            let Some(live) = live.filter(|live| live.uid() == deleting.uid) else { return Ok(Status::Ready) };
-            Ok(match live["metadata"]["finalizers"].items() {
-                [] => Status::pending("it is still being deleted"),
-                finalizers => {
-                    Status::pending(format_args!("its deletion is held by finalizer {}", joined(finalizers, ", ")))
-                }
-            })
+            Ok(live
+                .filter(|live| live.uid() == deleting.uid)
+                .map_or(Status::Ready, |live| Status::Pending(why_still_there(&live))))
         };
-        let remedy = "see that the controller behind each finalizer is running; hookwright never removes a finalizer";
-        self.until_ready(objects, is_gone, remedy).await
+        self.until_ready(objects, is_gone, FINALIZER_REMEDY).await
+    }
+
+    /// Waits until the selection has none of the objects with these UIDs. One that is made anew does not count.
+    pub async fn until_gone_from(&self, selection: &Selection, uids: &BTreeSet<String>) -> Result<()> {
+        let is_gone = async |selection: &&Selection| {
+            let mut matches = self.with(RetryPolicy::Polling).select(selection, Extent::Metadata).await?;
+            while let Some((object, live)) = matches.next().await? {
+                if uids.contains(live.uid()) {
+                    let which = if selection.single().is_some() { String::new() } else { format!("{object}: ") };
+                    return Ok(Status::Pending(which + &why_still_there(&live)));
+                }
+            }
+            Ok(Status::Ready)
+        };
+        if uids.is_empty() { Ok(()) } else { self.until_ready(&[selection], is_gone, FINALIZER_REMEDY).await }
     }
 
     /// Reads an object that is about to be written. One that is being deleted would take the write with it.
@@ -152,5 +164,13 @@ impl Cluster {
             self.progress().stop_waiting(object);
         }
         Ok(())
+    }
+}
+
+pub fn why_still_there(live: &Object) -> String {
+    match live["metadata"]["finalizers"].items() {
+        _ if !live.is_terminating() => "it is still there".into(),
+        [] => "it is still being deleted".into(),
+        finalizers => format!("its deletion is held by finalizer {}", joined(finalizers, ", ")),
     }
 }

@@ -41,8 +41,12 @@ impl Resource {
 
     /// False for the kinds that are certain to be Kubernetes's own.
     pub fn may_be_custom(&self) -> bool {
-        let is_own_group = !self.group.contains('.') || self.group.ends_with(".k8s.io");
-        !(is_own_group && WELL_KNOWN.iter().any(|(known, _)| known.is(self)))
+        !(self.may_be_built_in() && WELL_KNOWN.iter().any(|(known, _)| known.is(self)))
+    }
+
+    /// False for the kinds that are certain to come from a CRD.
+    pub fn may_be_built_in(&self) -> bool {
+        !self.group.contains('.') || self.group.ends_with(".k8s.io")
     }
 
     /// In any API group, since a Secret with a wrong `apiVersion` has its values all the same.
@@ -61,6 +65,31 @@ impl Resource {
 
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.to_string() } else { format!("{}/{}", self.group, self.version) }
+    }
+}
+
+/// A kind that a plan names.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Known(Resource),
+    /// Only the cluster can say what it is.
+    Unresolved(KindQuery),
+}
+
+impl Kind {
+    pub fn known(&self) -> Option<&Resource> {
+        if let Self::Known(resource) = self { Some(resource) } else { None }
+    }
+
+    pub fn is(&self, resource: &Resource) -> bool {
+        self.known().is_some_and(|known| known.is(resource))
+    }
+
+    pub fn query(&self) -> KindQuery {
+        match self {
+            Self::Known(resource) => resource.query(),
+            Self::Unresolved(query) => query.clone(),
+        }
     }
 }
 
@@ -156,7 +185,7 @@ pub const HOLD_DATA: [Resource; 4] = [CRD, NAMESPACE, VOLUME_CLAIM, VOLUME];
 
 /// Each with its short names. The chart's table of kinds is generated from this.
 #[rustfmt::skip]
-pub static WELL_KNOWN: [(Resource, &[&str]); 41] = [
+pub static WELL_KNOWN: [(Resource, &[&str]); 43] = [
     (SECRET, &[]),
     (CONFIG_MAP, &["cm"]),
     (SERVICE, &["svc"]),
@@ -171,10 +200,12 @@ pub static WELL_KNOWN: [(Resource, &[&str]); 41] = [
     (DEPLOYMENT, &["deploy"]),
     (STATEFUL_SET, &["sts"]),
     (DAEMON_SET, &["ds"]),
+    (Resource::new("apps", "v1", "ReplicaSet", "replicasets"), &["rs"]),
     (JOB, &[]),
     (Resource::new("batch", "v1", "CronJob", "cronjobs"), &["cj"]),
     (Resource::new("autoscaling", "v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"), &["hpa"]),
     (Resource::new("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"), &["pdb"]),
+    (Resource::new("coordination.k8s.io", "v1", "Lease", "leases"), &[]),
     (ENDPOINT_SLICE, &[]),
     (Resource::new("networking.k8s.io", "v1", "Ingress", "ingresses"), &["ing"]),
     (Resource::new("networking.k8s.io", "v1", "IngressClass", "ingressclasses").cluster_wide(), &[]),

@@ -116,6 +116,22 @@ impl Object {
         strip_server_fields(&mut content);
         content
     }
+
+    /// Whether sending `sent` would change nothing, where `predicted` is what a dry run of it gave.
+    pub fn is_unchanged_by(&self, sent: &Value, predicted: &Self) -> bool {
+        let (before, mut after) = (self.content(), predicted.content());
+        // A webhook that stamps every write stamps the dry run too, which is no reason for a write.
+        for map in ["labels", "annotations"] {
+            for (key, value) in
+                before["metadata"][map].entries().filter(|(key, _)| sent["metadata"][map][key].is_null())
+            {
+                if !after["metadata"][map][key].is_null() {
+                    after["metadata"][map][key] = value.clone();
+                }
+            }
+        }
+        after == before
+    }
 }
 
 impl std::ops::Deref for Object {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fields, Object, managed, release};
+use super::{FIELD_MANAGER, Fields, Object, managed, release};
 
 /// What stops each tool from deleting an object that has left its release.
 pub const KEEP: [(&str, &str); 3] =
@@ -87,13 +87,16 @@ fn with_options(theirs: &str, ours: &str) -> Option<String> {
 
 /// The annotation by which someone other than hookwright asks for the object to stay.
 pub fn kept_by(live: &Object) -> Option<&'static str> {
+    // A CRD or a Secret gets ours in the write that makes it. In a stage's object, that write has the user's.
+    let is_our_manager =
+        |manager: &str| manager == KEEP_MANAGER || manager == FIELD_MANAGER && live.annotation(INVENTORY).is_none();
     let asks = |value: &str, ours: &str| {
         value.split(',').any(|option| ours.split(',').any(|it| it.eq_ignore_ascii_case(option.trim())))
     };
     let is_ours = |key: &str| {
         let owns = |entry: &&Value| !entry["fieldsV1"]["f:metadata"]["f:annotations"][format!("f:{key}")].is_null();
         let owners: Vec<_> = live.managed_fields().iter().filter(owns).map(|entry| entry["manager"].text()).collect();
-        owners == [KEEP_MANAGER]
+        key != OWN_KEEP && !owners.is_empty() && owners.into_iter().all(is_our_manager)
     };
     let is_asked_by_another = |(key, ours): &(&str, &str)| {
         let value = live.annotation(key).unwrap_or_default();

@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, fmt};
 
-use super::{KindQuery, Name, Namespace, Resource, kinds};
+use super::{Kind, KindQuery, Name, Namespace, Resource, kinds};
 
 /// An object's address. Two are equal when they name the same object, at whatever version.
 #[derive(Clone, Debug)]
@@ -75,6 +75,20 @@ pub enum Reference {
 }
 
 impl Reference {
+    pub fn new(kind: Kind, namespace: Namespace, name: Name) -> Self {
+        match kind {
+            Kind::Known(resource) => Self::Known(ObjectRef::new(resource, &namespace, name)),
+            Kind::Unresolved(kind) => Self::Unresolved { kind, namespace, name },
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Known(object) => Kind::Known(object.resource.clone()),
+            Self::Unresolved { kind, .. } => Kind::Unresolved(kind.clone()),
+        }
+    }
+
     pub fn known(&self) -> Option<&ObjectRef> {
         match self {
             Self::Known(object) => Some(object),
@@ -98,6 +112,16 @@ impl Reference {
 
     pub fn is(&self, resource: &Resource) -> bool {
         self.known().is_some_and(|object| object.resource.is(resource))
+    }
+
+    /// As far as can be told without the cluster. A kind that is not known counts in the singular and the plural.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let (Self::Unresolved { kind: ours, .. }, Self::Unresolved { kind: theirs, .. }) = (self, other) else {
+            return self == other;
+        };
+        let singular = |kind: &KindQuery| kind.name.to_ascii_lowercase().trim_end_matches('s').to_owned();
+        (self.name(), self.namespace(), singular(ours)) == (other.name(), other.namespace(), singular(theirs))
+            && ours.group.as_ref().zip(theirs.group.as_ref()).is_none_or(|(a, b)| a == b)
     }
 
     /// For a kind that nothing defines yet, an address that is good enough to show a diff of.

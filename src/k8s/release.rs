@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{Namespace, Object, Subdomain, name::BadName, ownership};
+use super::{Fields, Namespace, Object, Subdomain, name::BadName, ownership};
 
 pub const HELM_NAME: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -47,16 +47,32 @@ pub struct Identity {
 
 impl Identity {
     /// Whether the object bears the marks of this very release or application.
+    ///
+    /// An operator may copy them from its resource to what it makes of that, which is the operator's all the same.
     pub fn has_marked(&self, live: &Object) -> bool {
-        let application = self.application.as_deref().or(self.release.as_ref().map(|it| &*it.name));
-        self.is_its_helm_release(live) || application.is_some() && application == application_of(live)
+        let is_controlled = live["metadata"]["ownerReferences"].items().iter().any(|owner| owner["controller"] == true);
+        !is_controlled
+            && (self.is_its_helm_release(live) || application_of(live).is_some_and(|it| self.is_application(it)))
+    }
+
+    /// Unless the application is stated, a namesake in another namespace is not taken for it.
+    fn is_application(&self, (namespace, name): (Option<&str>, &str)) -> bool {
+        match (&self.application, &self.release) {
+            (Some(stated), _) => match stated.split_once('/') {
+                Some((stated_namespace, stated)) => stated == name && namespace.is_none_or(|it| it == stated_namespace),
+                None => stated == name,
+            },
+            (None, Some(release)) => *release.name == *name && namespace.is_none_or(|it| *it == *release.namespace),
+            (None, None) => false,
+        }
     }
 
     /// Whether its only marks are those of a release that Helm itself installs, and so has a record of.
     pub fn is_recorded_by_helm(&self, live: &Object) -> bool {
         self.is_stated
             && self.is_its_helm_release(live)
-            && application_of(live).is_none()
+            && !ownership::is_argo_cds(live)
+            && live.label(FLUX_KUSTOMIZATION).is_none()
             && live.label(FLUX_HELM_RELEASE).is_none()
     }
 
@@ -68,12 +84,16 @@ impl Identity {
     }
 }
 
-fn application_of(live: &Object) -> Option<&str> {
+/// Its namespace, where the marks have one, and its name.
+fn application_of(live: &Object) -> Option<(Option<&str>, &str)> {
     if !ownership::is_argo_cds(live) {
-        return live.label(FLUX_KUSTOMIZATION);
+        return Some((live.label("kustomize.toolkit.fluxcd.io/namespace"), live.label(FLUX_KUSTOMIZATION)?));
     }
-    let id = live.annotation(ARGO_CD_ID).and_then(|id| id.split(':').next());
-    let instance = id.or(live.label(ARGO_CD_LABEL)).or(live.label("app.kubernetes.io/instance"))?;
+    let instance = match live.annotation(ARGO_CD_ID) {
+        // As for Argo CD itself, an id that names another object is only a copy.
+        Some(id) => id.strip_suffix(live.name())?.strip_suffix('/')?.split(':').next()?,
+        None => live.label(ARGO_CD_LABEL).or(live.label("app.kubernetes.io/instance"))?,
+    };
     // An Application outside Argo CD's own namespace is `NAMESPACE_NAME`.
-    instance.rsplit('_').next()
+    Some(instance.split_once('_').map_or((None, instance), |(namespace, name)| (Some(namespace), name)))
 }

@@ -5,9 +5,9 @@ use std::{fmt, rc::Rc};
 use aws_lc_rs::{
     encoding::{AsDer, EcPrivateKeyRfc5915Der, Pkcs8V1Der},
     rsa, signature,
-    signature::EcdsaKeyPair,
+    signature::{EcdsaKeyPair, Ed25519KeyPair},
 };
-use rcgen::{KeyPair, RsaKeySize};
+use rcgen::{KeyPair, PublicKeyData, RsaKeySize};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use x509_parser::der_parser::der::parse_der_sequence;
 use zeroize::Zeroizing;
@@ -41,6 +41,16 @@ impl PrivateKey {
         Self::new(pair.map_err(|_| KeyError)?, Encoding::Pkcs8)
     }
 
+    /// As [`Self::generate`], which makes only what every TLS client takes, but Ed25519 too.
+    pub fn generate_any(kind: KeyType) -> Result<Self, KeyError> {
+        if kind != KeyType::Ed25519 {
+            return Self::generate(kind);
+        }
+        // OpenSSL 3.0 cannot read the second version of PKCS#8, which is the library's default.
+        let der = Ed25519KeyPair::generate().and_then(|pair| pair.to_pkcs8v1()).map_err(|_| KeyError)?;
+        Self::new(KeyPair::try_from(der.as_ref()).map_err(|_| KeyError)?, Encoding::Pkcs8)
+    }
+
     /// PKCS#8, PKCS#1 or SEC1.
     pub fn from_pem(pem: &[u8]) -> Result<Self, KeyError> {
         let der = Zeroizing::new(PrivateKeyDer::from_pem_slice(pem).map_err(|_| KeyError)?);
@@ -61,6 +71,10 @@ impl PrivateKey {
 
     pub fn pair(&self) -> &KeyPair {
         &self.pair
+    }
+
+    pub fn public_pem(&self) -> String {
+        armour("PUBLIC KEY", &self.pair.subject_public_key_info()).to_string()
     }
 
     pub fn to_pem(&self, encoding: Encoding) -> Result<Zeroizing<String>, KeyError> {

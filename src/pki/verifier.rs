@@ -22,12 +22,21 @@ pub const REJECTED: &str = "invalid peer certificate: ";
 
 #[derive(Debug)]
 pub struct Verifier {
-    roots: Vec<CertificateDer<'static>>,
+    /// `None` takes any certificate.
+    roots: Option<Vec<CertificateDer<'static>>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl Verifier {
     pub fn trusting(roots: Vec<CertificateDer<'static>>) -> Arc<Self> {
+        Self::new(Some(roots))
+    }
+
+    pub fn trusting_any() -> Arc<Self> {
+        Self::new(None)
+    }
+
+    fn new(roots: Option<Vec<CertificateDer<'static>>>) -> Arc<Self> {
         Arc::new(Self { roots, algorithms: crypto::aws_lc_rs::default_provider().signature_verification_algorithms })
     }
 }
@@ -41,9 +50,10 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
+        let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
         let chain: Option<Vec<_>> = [served].into_iter().chain(intermediates).map(|der| Cert::from_der(der)).collect();
         let chain = chain.ok_or(rustls::CertificateError::BadEncoding)?;
-        let roots = self.roots.iter().filter_map(|der| Cert::from_der(der)).collect();
+        let roots = roots.iter().filter_map(|der| Cert::from_der(der)).collect();
         let name = name.to_str().parse::<AltName>().map_err(rustls::Error::General)?;
         verify(&chain, &roots, &[name], &[Usage::ServerAuth], Timestamp::now())
             .map_err(|rejection| rustls::Error::General(format!("{REJECTED}{rejection}")))?;

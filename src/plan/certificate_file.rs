@@ -96,7 +96,7 @@ struct PrivateKeyEntry {
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
-enum Algorithm {
+pub enum Algorithm {
     Ecdsa,
     Rsa,
 }
@@ -226,7 +226,12 @@ fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -
         usages: std::mem::take(&mut entry.usages).values().collect(),
         duration: entry.duration.take().map(|text| text.0),
         renew_before: entry.renew_before.take().map(|text| text.0),
-        key_type: entry.private_key.as_ref().map(|key| key_type(key, &place.key("privateKey"))).transpose()?.flatten(),
+        key_type: entry
+            .private_key
+            .as_ref()
+            .filter(|key| key.algorithm.is_some() || key.size.is_some())
+            .map(|key| key_type(key.algorithm, key.size, &place.key("privateKey")))
+            .transpose()?,
         encoding: entry.private_key.as_ref().and_then(|key| key.encoding),
     };
 
@@ -267,11 +272,10 @@ fn subject(entry: SubjectEntry, place: &Place) -> Result<Subject> {
     }
 }
 
-fn key_type(entry: &PrivateKeyEntry, place: &Place) -> Result<Option<KeyType>> {
+pub fn key_type(algorithm: Option<Algorithm>, size: Option<usize>, place: &Place) -> Result<KeyType> {
     use Algorithm::{Ecdsa, Rsa};
 
-    Ok(Some(match (entry.algorithm, entry.size) {
-        (None, None) => return Ok(None),
+    Ok(match (algorithm, size) {
         (Some(Ecdsa) | None, None | Some(256)) => KeyType::P256,
         (Some(Ecdsa) | None, Some(384)) => KeyType::P384,
         (Some(Ecdsa) | None, Some(521)) => KeyType::P521,
@@ -281,7 +285,7 @@ fn key_type(entry: &PrivateKeyEntry, place: &Place) -> Result<Option<KeyType>> {
             let remedy = "use 256, 384 or 521 for ECDSA, and 2048, 3072 or 4096 for RSA";
             return Err(place.key("size").fail(format!("{size} is not a key size for this algorithm"), remedy));
         }
-    }))
+    })
 }
 
 fn injection(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Injection> {

@@ -7,7 +7,7 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{definition::Definition, loader::Loader, syntax, syntax::List};
 use crate::{
@@ -26,6 +26,10 @@ pub struct CrdSettings {
     pub on_unsafe: OnUnsafe,
     /// Rewrite stored objects, so that an old version can be dropped.
     pub migrate: bool,
+    /// For every CRD.
+    pub labels: BTreeMap<String, Option<String>>,
+    /// For every CRD.
+    pub annotations: BTreeMap<String, Option<String>>,
     /// JSON merge patches, by CRD name.
     pub patches: BTreeMap<String, Option<Map<String, Value>>>,
 }
@@ -53,7 +57,16 @@ pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Res
     if let Some(expression) = place.key("patches").helm_expression_in(&patches) {
         return Err(syntax::unrendered(&expression));
     }
-    let definitions = Loader::read(&files, |body, place| {
+    let common = json!({"metadata": {"labels": settings.labels, "annotations": settings.annotations}});
+    if let Some(expression) = place.helm_expression_in(&common["metadata"]) {
+        return Err(syntax::unrendered(&expression));
+    }
+    let definitions = Loader::read(&files, |mut body, place| {
+        for map in ["labels", "annotations"] {
+            for (key, value) in common["metadata"][map].entries().filter(|(_, value)| !value.is_null()) {
+                *body.at(&["metadata", map, key]) = value.clone();
+            }
+        }
         let patch = patches[body["metadata"]["name"].text()].as_object();
         let definition = Definition::new(body, patch, place)?;
         loader.count(&definition.body, place)?;

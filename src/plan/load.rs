@@ -2,20 +2,19 @@
 //!
 //! Doc comments on the written form become the descriptions in `hookwright schema`.
 
-use std::{collections::BTreeSet, path::Path, sync::LazyLock};
+use std::{path::Path, sync::LazyLock};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    body::each_object,
     certificate::{Certificate, Injection},
     certificate_file::CertificateEntry,
     crds,
     crds::{CrdSettings, OnUnsafe},
     definition::Definition,
-    footprint::{Footprint, INVENTORY_SUFFIX, Sources},
+    footprint::{Footprint, INVENTORY_SUFFIX, Phase, Sources},
     issuers,
     loader::Loader,
     manifest::Manifest,
@@ -23,15 +22,17 @@ use super::{
     namespaces::{NamespaceEntry, NewNamespace},
     release::ReleaseArgs,
     scope::Scope,
+    secrets,
+    secrets::{Secret, SecretEntry},
+    stage::{Stage, StageEntry},
     syntax,
     syntax::{List, Shorthand},
     wait::{Wait, WaitEntry},
 };
 use crate::{
     failure::{Failure, Result},
-    input::{Location, Place, Source},
+    input::{Place, Source},
     k8s::{Fields, Namespace, ObjectRef, Subdomain, kinds},
-    spire,
 };
 
 /// What hookwright does around a Helm release.
@@ -50,19 +51,12 @@ struct PlanFile {
     create_namespaces: List<Shorthand<NamespaceEntry>>,
     crds: CrdSettings,
     certificates: List<CertificateEntry>,
-    /// Carried out in order. Each waits, then applies.
+    /// Random values, key pairs and composed text. Each is made once.
+    secrets: List<SecretEntry>,
+    /// Carried out in order, within each phase.
     stages: List<StageEntry>,
     /// Delete what an earlier run applied and this plan no longer has.
     prune: bool,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct StageEntry {
-    /// What must be ready first.
-    wait: List<Shorthand<WaitEntry>>,
-    /// Manifests, or paths of files or folders of them.
-    apply: List<Value>,
 }
 
 pub struct Plan {
@@ -77,17 +71,21 @@ pub struct Plan {
     pub migrate: bool,
     /// Each issuer comes before what it issues.
     pub certificates: Vec<Certificate>,
+    /// Each comes after those that its texts refer to.
+    pub secrets: Vec<Secret>,
     pub stages: Vec<Stage>,
+    /// Refusals are only warnings, and nothing is patched or deleted.
+    pub is_rollback: bool,
     pub prune: bool,
     pub footprint: Footprint,
 }
 
-pub struct Stage {
-    pub wait: Vec<Wait>,
-    pub apply: Vec<Manifest>,
-}
-
 impl Plan {
+    /// Each with its index among all the stages.
+    pub fn stages_in(&self, phase: Phase) -> impl Iterator<Item = (usize, &Stage)> {
+        self.stages.iter().enumerate().filter(move |(_, stage)| stage.phase == phase)
+    }
+
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
         self.stages.iter().flat_map(|stage| &stage.apply)
     }
@@ -115,7 +113,7 @@ fn is_known_key(key: &str) -> bool {
 
 /// Relative paths start from `folder`. `namespace` is used where the plan names none.
 pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan> {
-    let empty = || Failure::usage(source.name(), "the plan is empty", "add crds, certificates or stages");
+    let empty = || Failure::usage(source.name(), "the plan is empty", "add crds, certificates, secrets or stages");
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
     if document.get("apiVersion").is_some() && document.get("kind").is_some() {
         return Err(place.fail("this is a Kubernetes manifest, not a plan", "list the file under a stage's `apply`"));
@@ -150,13 +148,18 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
             loader.claim(&certificate.secret, place)?;
         }
     }
-    let stages =
-        file.stages.placed(place.key("stages")).map(|(entry, place)| stage(&loader, entry, &scope, file.prune, &place));
-    let stages: Vec<_> = stages.collect::<Result<_>>()?;
+    let secrets = secrets::check(&loader, file.secrets, &document, &scope, &place.key("secrets"))?;
+    let stages = Stage::all(file.stages, &loader, &scope, file.prune, &place.key("stages"))?;
     for (certificate, place) in &certificates {
         check_order(certificate, &stages, place)?;
     }
-    if namespaces.is_empty() && crds.is_empty() && certificates.is_empty() && stages.is_empty() && !file.prune {
+    if namespaces.is_empty()
+        && crds.is_empty()
+        && certificates.is_empty()
+        && secrets.is_empty()
+        && stages.is_empty()
+        && !file.prune
+    {
         return Err(empty());
     }
     let sources = Sources {
@@ -164,10 +167,20 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
         scope: &scope,
         crds: &crds,
         manifests: stages.iter().flat_map(|stage| &stage.apply).collect(),
-        probes: stages.iter().flat_map(|stage| &stage.wait).filter_map(Wait::probe).collect(),
+        probes: stages
+            .iter()
+            .flat_map(|stage| stage.wait.iter().filter_map(|it| Some((it.probe()?, stage.phase))))
+            .collect(),
+        secrets: &secrets,
     };
+    let footprint = Footprint::of(&sources);
+    for stage in &stages {
+        stage.check_deletes_nothing_of(&footprint, &place.key("stages"))?;
+    }
     Ok(Plan {
-        footprint: Footprint::of(&sources),
+        is_rollback: false,
+        footprint,
+        secrets,
         certificates: certificates.into_iter().map(|(certificate, _)| certificate).collect(),
         prune: file.prune,
         name: file.name,
@@ -240,45 +253,4 @@ fn inventory(name: &Subdomain, scope: &Scope, place: &Place) -> Result<ObjectRef
     let name = format!("{name}{INVENTORY_SUFFIX}").parse::<Subdomain>();
     let name = name.map_err(|_| place.fail("the name is too long for the plan's inventory", "shorten it"))?;
     Ok(ObjectRef::new(kinds::CONFIG_MAP, &scope.namespace, name))
-}
-
-fn stage(loader: &Loader, entry: StageEntry, scope: &Scope, prunes: bool, place: &Place) -> Result<Stage> {
-    let wait = entry.wait.placed(place.key("wait")).map(|(entry, place)| Wait::new(entry.0, scope, &place));
-    let wait = wait.collect::<Result<_>>()?;
-    let manifest = |body: Value, place: &Place| {
-        let namespace = body["metadata"]["namespace"].as_str().unwrap_or(&scope.namespace).to_owned();
-        let checked = (body["apiVersion"].text().starts_with(kinds::SPIRE)).then(|| body.clone());
-        let manifest = Manifest::new(body, scope, place)?;
-        checked.map_or(Ok(()), |body| spire::check(&body, place))?;
-        loader.count(&manifest.body, place)?;
-        match manifest.reference.known() {
-            Some(object) => loader.claim(object, place)?,
-            None => loader.claim(format!("{} -n {namespace}", manifest.reference), place)?,
-        }
-        Ok(manifest)
-    };
-    let (mut apply, mut seen) = (Vec::new(), BTreeSet::new());
-    for (item, place) in entry.apply.placed(place.key("apply")) {
-        match item {
-            Value::String(path) if path.contains('\n') => {
-                return Err(place.fail("this is a block of text, not a manifest or a path", "remove the `|`"));
-            }
-            Value::String(path) if path.is_empty() => {}
-            Value::Object(map) if map.is_empty() => {}
-            Value::String(path) => {
-                let files = Location::expand(&loader.folder.join(path), &mut seen, &place)?;
-                let read = Loader::read(&files, manifest)?;
-                // A failed render leaves an empty file, and prune would take that at its word.
-                if let Some((file, _)) = files.iter().zip(&read).find(|(_, objects)| objects.is_empty())
-                    && (prunes || read.iter().all(Vec::is_empty))
-                {
-                    let remedy = "see that it was written whole; if it is meant to be empty, take it out of the stage";
-                    return Err(place.fail(format!("{file} holds no objects to apply"), remedy));
-                }
-                apply.extend(read.into_iter().flatten());
-            }
-            inline => each_object(inline, &place, &mut |body, place| manifest(body, place).map(|m| apply.push(m)))?,
-        }
-    }
-    Ok(Stage { wait, apply })
 }

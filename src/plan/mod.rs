@@ -3,6 +3,7 @@
 mod body;
 pub mod certificate;
 mod certificate_file;
+mod changes;
 mod crds;
 mod definition;
 pub mod footprint;
@@ -13,18 +14,27 @@ mod manifest;
 mod namespaces;
 mod release;
 mod scope;
+mod secret_text;
+mod secrets;
+mod stage;
 mod syntax;
+mod target;
 mod wait;
 
 pub use body::Compact;
 pub use certificate::Certificate;
+pub use changes::{Deletion, Patch, Refusal};
 pub use crds::OnUnsafe;
 pub use definition::Definition;
 pub use load::{Plan, embedded_only, json_schema, load, wait_targets};
 pub use manifest::Manifest;
 pub use namespaces::NewNamespace;
 pub use release::ReleaseArgs;
-pub use wait::{Probe, Wait};
+pub use secret_text::{Part, Source};
+pub use secrets::{Alphabet, KeyFormat, Recipe, Secret};
+pub use stage::Stage;
+pub use target::Target;
+pub use wait::{Goal, Probe, Server, Wait};
 
 #[cfg(test)]
 pub mod tests;

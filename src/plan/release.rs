@@ -12,7 +12,7 @@ pub struct ReleaseArgs {
     #[arg(long, requires = "release")]
     pub revision: Option<u32>,
     /// The Argo CD Application or Flux Kustomization, if it has another name than the release
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "[NS/]NAME")]
     pub application: Option<String>,
     /// The namespace and name that the plan had before, for a warning that its inventory is left behind
     #[arg(long, value_name = "NS/NAME")]

@@ -3,7 +3,7 @@
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{KindQuery, Name, Namespace, ObjectRef, Reference, ResourceNames, Subdomain, is_label},
+    k8s::{Kind, KindQuery, Name, Namespace, Reference, ResourceNames, Subdomain, is_label},
 };
 
 /// What turns a plan's words into addresses: its namespace, and the kinds that its CRDs define.
@@ -14,29 +14,31 @@ pub struct Scope {
 
 impl Scope {
     pub fn select(&self, kind: KindQuery, namespace: Option<Namespace>, name: Name) -> Reference {
-        let namespace = namespace.unwrap_or_else(|| self.namespace.clone());
+        Reference::new(self.kind(kind), namespace.unwrap_or_else(|| self.namespace.clone()), name)
+    }
+
+    pub fn kind(&self, kind: KindQuery) -> Kind {
         // As in kubectl, `service` is always Kubernetes's own. Other bare names are the plan's first.
         let well_known = kind.well_known();
         let built_in = well_known.clone().filter(|it| !it.may_be_custom());
-        match built_in.or_else(|| kind.find(&self.kinds)).or(well_known) {
-            Some(resource) => Reference::Known(ObjectRef::new(resource, &namespace, name)),
-            None => Reference::Unresolved { kind, namespace, name },
-        }
+        built_in.or_else(|| kind.find(&self.kinds)).or(well_known).map_or(Kind::Unresolved(kind), Kind::Known)
     }
 
     pub fn target(&self, text: &str, namespace: Option<Namespace>, place: &Place) -> Result<Reference> {
-        self.parse(text, namespace)
-            .map_err(|cause| place.fail(cause, "write kind/name as kubectl does, such as deployment/web"))
+        let fail = |cause| place.fail(cause, "write kind/name as kubectl does, such as deployment/web");
+        let (kind, name) = self.split(text).map_err(fail)?;
+        let name = name.ok_or_else(|| fail(format!("`{text}` is not a target")))?;
+        Ok(Reference::new(kind, namespace.unwrap_or_else(|| self.namespace.clone()), name))
     }
 
-    pub fn parse(&self, text: &str, namespace: Option<Namespace>) -> Result<Reference, String> {
-        let (kind, name) = text.split_once('/').ok_or_else(|| format!("`{text}` is not a target"))?;
+    /// `kind/name`, or `kind` alone.
+    pub fn split(&self, text: &str) -> Result<(Kind, Option<Name>), String> {
+        let (kind, name) = text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name)));
         let kind = kind_query(kind).ok_or_else(|| format!("`{kind}` is not a kind"))?;
-        if name.contains(char::is_whitespace) {
+        if let Some(name) = name.filter(|name| name.contains(char::is_whitespace)) {
             return Err(format!("`{name}` is not a name: it has a space"));
         }
-        let name = name.parse::<Name>().map_err(|error| error.to_string())?;
-        Ok(self.select(kind, namespace, name))
+        Ok((self.kind(kind), name.map(str::parse::<Name>).transpose().map_err(|error| error.to_string())?))
     }
 }
 

@@ -13,7 +13,9 @@ use crate::{
 };
 
 /// Keys that hold Kubernetes's syntax, not the plan's. An empty value there may be meant.
-const VERBATIM: [&str; 5] = ["apply", "patches", "probe", "labels", "annotations"];
+const VERBATIM: [&str; 6] = ["apply", "patches", "probe", "labels", "annotations", "merge"];
+/// Keys that narrow a target. Were an empty one absent, the target would grow, so it stays, to be refused.
+const NARROWING: [&str; 2] = ["selector", "where"];
 
 pub fn typed<'de, T: Deserialize<'de>>(value: &'de Value, place: &Place) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| explain(&error, place))
@@ -23,9 +25,15 @@ pub fn typed<'de, T: Deserialize<'de>>(value: &'de Value, place: &Place) -> Resu
 pub fn normalise(value: &mut Value, place: &Place, is_known_key: fn(&str) -> bool) -> Result<()> {
     let is_empty = match value {
         Value::Object(map) => {
-            for (key, item) in map.iter_mut().filter(|(key, item)| !VERBATIM.contains(&key.as_str()) || is_blank(item))
-            {
-                normalise(item, &place.key(key), is_known_key)?;
+            let has_target = map.contains_key("target");
+            for (key, item) in map.iter_mut() {
+                if has_target && NARROWING.contains(&key.as_str()) {
+                    if item.is_null() {
+                        *item = "".into();
+                    }
+                } else if !VERBATIM.contains(&key.as_str()) || is_blank(item) {
+                    normalise(item, &place.key(key), is_known_key)?;
+                }
             }
             // A misspelt key stays, to be reported whatever its value.
             map.retain(|key, item| !item.is_null() || !is_known_key(key));
@@ -104,9 +112,14 @@ impl<T> List<T> {
         self.0.into_iter().flatten()
     }
 
+    /// Each item with its index in the list as it was written.
+    pub fn indexed(self) -> impl Iterator<Item = (usize, T)> {
+        self.0.into_iter().enumerate().filter_map(|(index, item)| Some((index, item?)))
+    }
+
     /// Each item with its own place, given the list's.
     pub fn placed(self, list: Place<'_>) -> impl Iterator<Item = (T, Place<'_>)> {
-        self.0.into_iter().enumerate().filter_map(move |(index, item)| Some((item?, list.index(index))))
+        self.indexed().map(move |(index, item)| (item, list.index(index)))
     }
 }
 

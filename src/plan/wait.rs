@@ -11,48 +11,77 @@ use super::{
     body::drop_nulls,
     manifest::Manifest,
     scope::Scope,
-    syntax::{List, MainKey},
+    syntax::List,
+    target::{Target, target_entry},
 };
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{DataKey, Fields, Namespace, ObjectRef, Reference, Resource, Subdomain, kinds, readiness::Readiness},
+    k8s::{DataKey, Fields, ObjectRef, Reference, Resource, Subdomain, kinds, readiness::Readiness},
 };
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct WaitEntry {
-    /// `kind/name` as kubectl spells it, or an http or https URL.
-    pub target: String,
-    pub namespace: Option<Namespace>,
+target_entry!(WaitEntry {
     /// The condition that must be true, in place of the kind's usual test.
-    pub condition: Option<String>,
+    condition: Option<String>,
     #[serde(rename = "for")]
-    pub until: Option<Until>,
+    until: Option<Until>,
     /// For a Secret or ConfigMap: the keys that must have data.
     #[serde(default)]
-    pub keys: List<DataKey>,
+    keys: List<DataKey>,
     /// For a webhook configuration: an object that it must deny, or `spire` for the built-in one.
-    pub probe: Option<Value>,
+    probe: Option<Value>,
     /// For an https URL: the Secret whose `ca.crt` to trust.
-    pub ca_secret: Option<Subdomain>,
-}
-
-impl MainKey for WaitEntry {
-    const KEY: &'static str = "target";
-}
+    ca_secret: Option<Subdomain>,
+    /// For an https URL: take any certificate.
+    #[serde(default)]
+    insecure: bool,
+});
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Until {
     /// The object need only exist.
     Exists,
+    /// No such object may exist.
+    Absent,
 }
 
 pub enum Wait {
-    Object { reference: Reference, readiness: Readiness },
-    Webhook { configuration: ObjectRef, probe: Probe },
-    Url { url: Url, ca_secret: Option<ObjectRef> },
+    Object {
+        reference: Reference,
+        readiness: Readiness,
+    },
+    /// On a set of objects, on a field, or for absence.
+    Selected {
+        target: Target,
+        goal: Goal,
+    },
+    Webhook {
+        configuration: ObjectRef,
+        probe: Probe,
+    },
+    Url {
+        url: Url,
+        server: Server,
+    },
+    /// `host:port`.
+    Tcp(String),
+}
+
+pub enum Goal {
+    /// No object passes the target's tests.
+    Absent,
+    /// One does.
+    Exists,
+    /// There is an object, and each one passes the tests and is ready.
+    Each(Readiness),
+}
+
+/// Which certificate an https server must have.
+pub enum Server {
+    TrustedBySystem,
+    TrustedBy(ObjectRef),
+    Unverified,
 }
 
 pub enum Probe {
@@ -73,20 +102,31 @@ impl Wait {
     pub fn is_on(&self, object: &ObjectRef) -> bool {
         match self {
             Self::Object { reference, .. } => reference.known() == Some(object),
+            Self::Selected { goal: Goal::Absent, .. } | Self::Url { .. } | Self::Tcp(_) => false,
+            Self::Selected { target, .. } => target.selection.single().is_some_and(|it| it.known() == Some(object)),
             Self::Webhook { configuration, .. } => configuration == object,
-            Self::Url { .. } => false,
         }
     }
 
+    pub fn needs_cluster(&self) -> bool {
+        !matches!(self, Self::Tcp(_) | Self::Url { server: Server::TrustedBySystem | Server::Unverified, .. })
+    }
+
     pub(super) fn new(entry: WaitEntry, scope: &Scope, place: &Place) -> Result<Self> {
+        let is_url = entry.target.contains("://");
         let given = [
             ("condition", entry.condition.is_some()),
             ("for", entry.until.is_some()),
             ("keys", !entry.keys.is_empty()),
             ("probe", entry.probe.is_some()),
             ("caSecret", entry.ca_secret.is_some()),
+            ("insecure", entry.insecure),
+            ("selector", is_url && entry.selector.is_some()),
+            ("all", is_url && entry.all),
+            ("where", is_url && entry.tests.is_some()),
         ];
-        let (wait, option) = Self::with_option(entry, scope, place)?;
+        let (wait, option) =
+            if is_url { Self::on_url(entry, scope, place) } else { Self::on_objects(entry, scope, place) }?;
         match given.iter().find(|(key, present)| *present && *key != option) {
             Some((key, _)) => Err(place.key(key).fail(format!("`{key}` has no effect on {wait}"), "remove it")),
             None => Ok(wait),
@@ -94,53 +134,78 @@ impl Wait {
     }
 
     /// The wait, and the one option that it takes.
-    fn with_option(entry: WaitEntry, scope: &Scope, place: &Place) -> Result<(Self, &'static str)> {
-        let namespace = entry.namespace.unwrap_or_else(|| scope.namespace.clone());
-        if entry.target.contains("://") {
-            let url = url(&entry.target).map_err(|cause| place.fail(format!("invalid URL: {cause}"), "correct it"))?;
-            let option = if url.scheme() == "https" { "caSecret" } else { "" };
-            let ca_secret = entry.ca_secret.map(|name| ObjectRef::new(kinds::SECRET, &namespace, name));
-            return Ok((Self::Url { url, ca_secret }, option));
-        }
-
-        let reference = scope.target(&entry.target, Some(namespace), &place.key("target"))?;
-        let is_any = |resources: &[Resource]| resources.iter().any(|resource| reference.is(resource));
-        let (readiness, option) = if entry.until.is_some() {
-            (Readiness::Exists, "for")
-        } else if let Some(condition) = entry.condition {
-            (Readiness::Condition(condition), "condition")
-        } else if let Some(configuration) = reference.known()
-            && is_any(&[kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS])
-        {
-            let probe = match entry.probe {
-                None => Probe::Automatic,
-                Some(name) if name == "spire" => Probe::Spire,
-                Some(object) => Probe::Object(probe(object, scope, &place.key("probe"))?.into()),
-            };
-            return Ok((Self::Webhook { configuration: configuration.clone(), probe }, "probe"));
-        } else if is_any(&[kinds::SECRET, kinds::CONFIG_MAP]) {
-            (Readiness::HasData(entry.keys.values().collect()), "keys")
-        } else if is_any(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET]) {
-            (Readiness::RolledOut, "")
-        } else if reference.is(&kinds::JOB) {
-            (Readiness::Complete, "")
-        } else if reference.is(&kinds::SERVICE) {
-            (Readiness::HasEndpoint, "")
-        } else if reference.is(&kinds::CRD) {
-            (Readiness::Served, "")
-        } else {
-            (Readiness::Condition(if reference.is(&kinds::API_SERVICE) { "Available" } else { "Ready" }.into()), "")
+    fn on_url(entry: WaitEntry, scope: &Scope, place: &Place) -> Result<(Self, &'static str)> {
+        let invalid = |cause: &str| place.fail(format!("invalid URL: {cause}"), "correct it");
+        let url = url(&entry.target).map_err(|cause| invalid(&cause))?;
+        let (server, option) = match (url.scheme(), entry.ca_secret) {
+            ("tcp", _) => {
+                let address = url
+                    .host_str()
+                    .zip(url.port().filter(|port| *port > 0))
+                    .map(|(host, port)| format!("{host}:{port}"));
+                let address = address.filter(|it| url.as_str().trim_end_matches('/') == format!("tcp://{it}"));
+                return Ok((Self::Tcp(address.ok_or_else(|| invalid("write tcp://HOST:PORT"))?), ""));
+            }
+            ("https", Some(name)) => {
+                let namespace = entry.namespace.map_or(Some(scope.namespace.clone()), |it| it.0);
+                let namespace =
+                    namespace.ok_or_else(|| place.key("namespace").fail("a Secret is in one namespace", "name it"))?;
+                (Server::TrustedBy(ObjectRef::new(kinds::SECRET, &namespace, name)), "caSecret")
+            }
+            ("https", None) if entry.insecure => (Server::Unverified, "insecure"),
+            _ => (Server::TrustedBySystem, ""),
         };
-        Ok((Self::Object { reference, readiness }, option))
+        Ok((Self::Url { url, server }, option))
+    }
+
+    /// The wait, and the one option that it takes.
+    fn on_objects(entry: WaitEntry, scope: &Scope, place: &Place) -> Result<(Self, &'static str)> {
+        let target = entry.check_target(scope, place)?;
+        let (kind, single) = (&target.selection.kind, target.selection.single().filter(|_| target.tests.is_empty()));
+        let is_any = |resources: &[Resource]| resources.iter().any(|resource| kind.is(resource));
+        let is_webhook = is_any(&[kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS]);
+        let (readiness, option) = match (entry.until, entry.condition) {
+            (Some(Until::Absent), _) => return Ok((Self::Selected { target, goal: Goal::Absent }, "for")),
+            (Some(Until::Exists), _) if single.is_none() => {
+                return Ok((Self::Selected { target, goal: Goal::Exists }, "for"));
+            }
+            (Some(Until::Exists), _) => (Readiness::Exists, "for"),
+            (None, Some(condition)) => (Readiness::Condition(condition), "condition"),
+            _ if !target.tests.is_empty() => (Readiness::Exists, ""),
+            _ if is_webhook && let Some(configuration) = single.as_ref().and_then(Reference::known) => {
+                let probe = match entry.probe {
+                    None => Probe::Automatic,
+                    Some(name) if name == "spire" => Probe::Spire,
+                    Some(object) => Probe::Object(probe(object, scope, &place.key("probe"))?.into()),
+                };
+                return Ok((Self::Webhook { configuration: configuration.clone(), probe }, "probe"));
+            }
+            _ if single.is_none() && (is_webhook || kind.is(&kinds::SERVICE)) => {
+                let cause = "a Service or a webhook is proven only one at a time";
+                return Err(
+                    place.fail(cause, "name it and its namespace, or say what to wait for with `for` or `where`")
+                );
+            }
+            _ if is_any(&[kinds::SECRET, kinds::CONFIG_MAP]) => {
+                (Readiness::HasData(entry.keys.values().collect()), "keys")
+            }
+            _ if is_any(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET]) => (Readiness::RolledOut, ""),
+            _ if kind.is(&kinds::JOB) => (Readiness::Complete, ""),
+            _ if kind.is(&kinds::SERVICE) => (Readiness::HasEndpoint, ""),
+            _ if kind.is(&kinds::CRD) => (Readiness::Served, ""),
+            _ => (Readiness::Condition(if kind.is(&kinds::API_SERVICE) { "Available" } else { "Ready" }.into()), ""),
+        };
+        Ok(match single {
+            Some(reference) => (Self::Object { reference, readiness }, option),
+            None => (Self::Selected { target, goal: Goal::Each(readiness) }, option),
+        })
     }
 }
 
 /// The error does not quote the text, which may hold a password.
 fn url(text: &str) -> Result<Url, String> {
-    let rest = text
-        .strip_prefix("https://")
-        .or(text.strip_prefix("http://"))
-        .ok_or("it must start with http:// or https://")?;
+    let rest = ["https://", "http://", "tcp://"].iter().find_map(|scheme| text.strip_prefix(scheme));
+    let rest = rest.ok_or("it must start with http://, https:// or tcp://")?;
     let authority = rest.split(['/', '\\', '?', '#']).find(|part| !part.is_empty()).unwrap_or_default();
     // This build has no Unicode tables to map a host name with.
     if !authority.rsplit('@').take(1).flat_map(str::bytes).all(|byte| byte.is_ascii_graphic() && byte != b'%') {
@@ -162,6 +227,9 @@ impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Object { reference, .. } => reference.fmt(f),
+            Self::Selected { target, goal: Goal::Absent } => write!(f, "the absence of {}", target.selection),
+            Self::Selected { target, .. } => target.selection.fmt(f),
+            Self::Tcp(address) => write!(f, "tcp://{address}"),
             Self::Webhook { configuration, .. } => configuration.fmt(f),
             // Neither the password nor the query, which may hold a token.
             Self::Url { url, .. } => write!(f, "{}{}", url.origin().ascii_serialization(), url.path()),

@@ -78,7 +78,7 @@ fn tables(plan: &Shape) -> String {
         when: Vec::new(),
         subject: Select::TargetsKind,
         purpose: Purpose::Prune,
-        phases: table::PRUNING,
+        phases: Some(table::PRUNING),
     };
     let parts = [
         ("rows", lines(table::rows().iter().map(row_table))),
@@ -106,20 +106,26 @@ fn resource_table(resource: &Resource) -> Value {
 
 fn row_table(row: &Row<Purpose>) -> Value {
     let needs = row.purpose.needs();
-    let phases =
-        [Phase::Pre, Phase::Post, Phase::Renew, Phase::Cleanup].map(|phase| (phase, needs.verbs_in(phase, row.phases)));
-    let verbs: BTreeMap<_, _> = phases.into_iter().filter(|(_, verbs)| !verbs.is_empty()).collect();
+    let in_each = |phases| {
+        let verbs = [Phase::Pre, Phase::Post, Phase::Renew, Phase::Cleanup].map(|it| (it, needs.verbs_in(it, phases)));
+        json!(verbs.into_iter().filter(|(_, verbs)| !verbs.is_empty()).collect::<BTreeMap<_, _>>())
+    };
+    let verbs = row.phases.map_or_else(|| json!({"stage": needs.verbs}), in_each);
     let each = match row.each {
         Each::Plan => "plan",
         Each::Item { path, .. } => path,
         Each::Crd => "crd",
         Each::Manifest => "manifest",
         Each::Probe => "probe",
+        Each::SecretSource => "secretSource",
     };
     let mut table =
         json!({"each": each, "when": row.when, "subject": row.subject, "purpose": row.purpose, "verbs": verbs});
     if needs.is_never_cluster_wide {
         table["isNeverClusterWide"] = true.into();
+    }
+    if needs.is_skipped_on_rollback {
+        table["isSkippedOnRollback"] = true.into();
     }
     shorten_resources(&mut table);
     table
@@ -169,10 +175,13 @@ impl Shape {
             shape.types = joined(types.into_iter().filter(|it| *it != "null"), " ");
         }
         shape.keys.extend(schema["properties"].entries().map(|(key, it)| (key.clone(), Self::of(it, root))));
-        if let Some(items) = schema.get("items").or(schema.get("additionalProperties").filter(|it| **it != false)) {
+        let patterned = schema["patternProperties"].entries().next().map(|(_, it)| it);
+        if let Some(items) =
+            schema.get("items").or(schema.get("additionalProperties").filter(|it| **it != false)).or(patterned)
+        {
             shape.items = Some(Self::of(items, root).into());
         }
-        for key in ["pattern", "maxLength", "required", "x-main-key", "x-rule"] {
+        for key in ["pattern", "maxLength", "required", "x-main-key", "x-rule", "x-never-empty", "x-or-one"] {
             shape.limits.extend(schema.get(key).map(|value| (key.to_owned(), value.clone())));
         }
         let variants = schema["oneOf"].items().iter().flat_map(|it| it["enum"].items().iter().chain(it.get("const")));
@@ -191,6 +200,7 @@ impl Shape {
         let limits = self.limits.iter().filter(|(key, _)| ["pattern", "maxLength", "enum"].contains(&key.as_str()));
         let mut schema: Value = Value::Object(limits.map(|(key, value)| (key.clone(), value.clone())).collect());
         let short_form = self.limits.contains_key("x-main-key").then_some("string");
+        let short_form = short_form.or(self.limits.contains_key("x-or-one").then_some("object"));
         let types: Vec<_> = self.types.split_whitespace().chain(short_form).collect();
         if !types.is_empty() {
             schema["type"] = if types.len() == 1 { types[0].into() } else { types.into() };

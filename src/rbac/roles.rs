@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     failure::joined,
-    k8s::{Fields, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds, release::NamespacedName},
-    plan::footprint::{Footprint, Kind, Phase, Subject, Verb, row::Needs},
+    k8s::{Fields, Kind, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds, release::NamespacedName},
+    plan::footprint::{Footprint, Phase, Subject, Verb, row::Needs},
 };
 
 /// On a role: each rule that is wider than the objects that the plan names, and why.
@@ -116,12 +116,12 @@ fn address(
             let ObjectRef { resource, namespace, name } = reference.resolve(|kind| resolved.get(kind).cloned())?;
             Some((resource, namespace, Some(name)))
         }
-        Subject::Every { kind, namespace } => {
+        Subject::Every { kind, namespace, name } => {
             let resource = match kind {
                 Kind::Known(resource) => resource,
                 Kind::Unresolved(kind) => resolved.get(kind)?,
             };
-            Some((resource.clone(), if resource.namespaced { namespace.clone() } else { None }, None))
+            Some((resource.clone(), if resource.namespaced { namespace.clone() } else { None }, name.clone()))
         }
     }
 }

@@ -5,6 +5,10 @@
 pub mod apply;
 pub mod certificates;
 pub mod crds;
+pub mod delete;
 pub mod namespaces;
+pub mod patch;
 pub mod protect;
+pub mod refuse;
+pub mod secrets;
 pub mod wait;

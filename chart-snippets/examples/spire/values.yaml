@@ -28,7 +28,7 @@ hookwright:
 
 # The rest is for SPIRE's chart.
 global:
-  # The plan replaces three of these hooks. templates/spire-hooks.yaml renders the others.
+  # The plan replaces all these hooks but SPIKE's, which templates/spire-hooks.yaml renders.
   installAndUpgradeHooks:
     enabled: false
   deleteHooks:

@@ -17,6 +17,7 @@ the Jobs before the release, and one for all the others. Takes the Job, and sets
   {{- end }}
 {{- end }}
 {{- $_ := set . "account" $account.name }}
+{{- $_ := set $account "annotations" (merge dict ($account.annotations | default dict) ($given.annotations | default dict)) }}
 {{- if and $given.create (not $account.isMade) }}
 ---
 apiVersion: v1
@@ -47,6 +48,8 @@ automountServiceAccountToken: false
 
 {{- if eq .settings "pre" }}
   {{- $_ := set .delivery "annotations" (merge (dict "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback") $annotations) }}
+{{- else if eq .settings "postCleanup" }}
+  {{- $_ := set .delivery "annotations" $annotations }}
 {{- else if and (lt $wave 0) (eq .settings "post") (or .isSyncHook (not .hook)) }}
   {{- /* Argo CD starts no later wave while a Job runs. */}}
   {{- $_ := set .delivery "annotations" (dict $waveKey $wave) }}

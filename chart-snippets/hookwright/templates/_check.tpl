@@ -6,6 +6,7 @@ empty left out, and with each short form spelt out.
 {{- define "hookwright.check" }}
 {{- $value := .value }}{{ $shape := .shape }}{{ $path := .path }}{{ $result := .value }}
 {{- if and (kindIs "string" $value) $value (get $shape "x-main-key") }}{{ $value = dict (get $shape "x-main-key") $value }}{{ end }}
+{{- if and (kindIs "map" $value) (get $shape "x-or-one") }}{{ $value = list $value }}{{ end }}
 {{- $type := include "hookwright.type" $value }}
 {{- if has (toJson $value) (list "null" `""` "[]" "{}") }}
   {{- $result = .nothing }}
@@ -23,7 +24,11 @@ empty left out, and with each short form spelt out.
     {{- end }}
     {{- $checked := dict "value" $item "shape" (get $shape.keys $key) "path" (print $path "." $key) }}
     {{- include "hookwright.check" $checked }}
-    {{- if not (kindIs "invalid" $checked.result) }}{{ $_ := set $result $key $checked.result }}{{ end }}
+    {{- if not (kindIs "invalid" $checked.result) }}
+      {{- $_ := set $result $key $checked.result }}
+    {{- else if get $checked.shape "x-never-empty" }}
+      {{- fail (printf "hookwright: %s is empty, which would widen its target. Fill it in, or remove the key" $checked.path) }}
+    {{- end }}
   {{- end }}
   {{- range $shape.required }}
     {{- if and $result (not (hasKey $result .)) }}{{ fail (printf "hookwright: %s.%s is missing or empty" $path .) }}{{ end }}

@@ -18,7 +18,7 @@ data:
   {{- if .renews }}
   {{- /* So that the CronJob's pod mounts nothing that it does not use. */}}
   renew.yaml: |
-    {{- include "hookwright.json" (pick .plan "name" "namespace" "certificates") | nindent 4 }}
+    {{- include "hookwright.json" (merge (pick .plan "name" "namespace" "certificates") (empty $it.certificateFollowers | ternary dict (dict "secrets" $it.certificateFollowers))) | nindent 4 }}
   {{- end }}
 
 {{- $secrets := dict }}

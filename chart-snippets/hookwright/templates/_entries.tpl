@@ -31,7 +31,7 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
   {{- end }}
   {{- $names = append $names .entry.metadata.name }}
 {{- end }}
-{{- $entries := dict "plan" (list (dict "entry" $plan "place" "plan")) "crd" list "probe" list }}
+{{- $entries := dict "plan" (list (dict "entry" $plan "place" "plan")) "crd" list "probe" list "secretSource" list }}
 {{- range $names }}
   {{- $crd := dict "apiVersion" "apiextensions.k8s.io/v1" "kind" "CustomResourceDefinition" "metadata" (dict "name" .) }}
   {{- $_ := set $entries "crd" (append $entries.crd (dict "entry" $crd "place" "plan.crds" "isManifest" true)) }}
@@ -91,13 +91,37 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
     {{- include "hookwright.overlay" (list $probe (dict "metadata" (dict "name" $it.tables.probeName))) }}
     {{- $read := dict "document" $probe "place" (print .place ".probe") "found" $entries.probe }}
     {{- include "hookwright.readDocument" $read }}
+    {{- $_ := set (last $read.found) "parent" .parent }}
     {{- $_ := set $entries "probe" $read.found }}
   {{- end }}
 {{- end }}
+{{- include "hookwright.readSecretSources" (list $it $entries) }}
 
 {{- include "hookwright.indexKinds" (dict "it" $it "definitions" $definitions "manifests" $staged.found) }}
 {{- range $entries }}{{ range . }}{{ include "hookwright.readTarget" (set (set . "it" $it) "plan" $plan) }}{{ end }}{{ end }}
 {{- $_ := set . "entries" $entries }}
+{{- include "hookwright.checkStages" . }}
+{{- end }}
+
+{{/* Takes a list: the context, and its entries. Adds the Secrets that texts refer to, and sets .certificateFollowers. */}}
+{{- define "hookwright.readSecretSources" }}
+{{- $it := first . }}{{ $entries := last . }}{{ $certificates := dict }}{{ $followers := list }}
+{{- range $entries.certificates }}{{ $_ := set (set $certificates (toString .entry.secret) true) (print .entry.secret "-ca") true }}{{ end }}
+{{- range $secret := $entries.secrets }}
+  {{- $sources := list }}{{ $follows := false }}
+  {{- range .entry.keys }}
+    {{- range regexFindAll `\$\{[^}/]*/` ((.).text | default "" | replace "$${" "") -1 }}
+      {{- $name := trimPrefix "${" . | trimSuffix "/" | trim }}
+      {{- if ne $name $secret.entry.secret }}{{ $sources = append $sources $name }}{{ $follows = or $follows (hasKey $certificates $name) }}{{ end }}
+    {{- end }}
+  {{- end }}
+  {{- if $follows }}{{ $followers = append $followers .entry }}{{ end }}
+  {{- range $sources }}
+    {{- $entry := dict "secret" $secret.entry.secret "source" . "followsCertificate" $follows }}
+    {{- $_ := set $entries "secretSource" (append $entries.secretSource (dict "entry" $entry "parent" $secret.entry "place" $secret.place "isItem" true)) }}
+  {{- end }}
+{{- end }}
+{{- $_ := set $it "certificateFollowers" $followers }}
 {{- end }}
 
 {{/* Sets .it.kinds to every kind that can be resolved, by each of its spellings. Of two with one spelling, the first stays. */}}
@@ -135,17 +159,20 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
 {{- else if .isItem }}
   {{- with $entry.namespace | default .parent.namespace }}{{ $_ := set $ "namespace" . }}{{ end }}
   {{- if and $entry.target (not (contains "://" $entry.target)) }}
-    {{- if not (regexMatch `^[^/\s]+/[^/\s]+$` $entry.target) }}
+    {{- $isSet := or $entry.selector $entry.all }}
+    {{- if and $isSet (or (contains "/" $entry.target) (and $entry.selector $entry.all)) }}
+      {{- fail (printf "hookwright: %s must have exactly one of a name, `selector` and `all: true`" .place) }}
+    {{- else if not (or $isSet (regexMatch `^[^/\s]+/[^/\s]+$` $entry.target)) }}
       {{- fail (printf "hookwright: %s is %q, which is not a target. Write kind/name, with neither part empty" .place $entry.target) }}
     {{- end }}
     {{- $parts := splitn "/" 2 $entry.target }}
     {{- $_ := set . "spelling" $parts._0 }}
-    {{- $_ := set . "name" $parts._1 }}
+    {{- $_ := set . "name" ($parts._1 | default "") }}
   {{- end }}
 {{- end }}
 {{- if .name }}
   {{- if or (regexMatch `^\.\.?$|[/%]` .name) (gt (len .name) 253) }}{{ fail (printf "hookwright: %q, in %s, is not a name" .name .place) }}{{ end }}
-  {{- if not (and (kindIs "string" .namespace) (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` (toString .namespace))) }}
+  {{- if not (and (kindIs "string" .namespace) (or (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` (toString .namespace)) (and .isItem (eq (toString .namespace) "*")))) }}
     {{- fail (printf "hookwright: %v, in %s, is not a namespace" .namespace .place) }}
   {{- end }}
 {{- end }}

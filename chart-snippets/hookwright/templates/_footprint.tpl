@@ -2,13 +2,13 @@
 Applies the generated rows to the plan's entries, as `hookwright rbac` does. Adds to its argument:
 
   uses     each with a row's verbs for each phase, and what they are on
-  phases   the phases that have something to do
+  phases   the phases that have something to do, and rollbackPhases those that do in a rollback
 
 The words of the rows are those of src/plan/footprint/row.rs. One that is not known here is a failure.
 */}}
 {{- define "hookwright.footprint" }}
 {{- $it := . }}
-{{- $_ := set . "uses" dict }}{{ $_ := set . "phases" dict }}{{ $_ := set . "listed" dict }}
+{{- $_ := set . "uses" dict }}{{ $_ := set . "phases" dict }}{{ $_ := set . "rollbackPhases" dict }}{{ $_ := set . "listed" dict }}
 {{- range .entries.certificates }}
   {{- if not .entry.secret }}{{ fail (printf "hookwright: %s.secret is missing or empty" .place) }}{{ end }}
   {{- $_ := set (set $it.listed .entry.secret true) (print .namespace "/" .entry.secret) true }}
@@ -20,9 +20,12 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
     {{- range $row.when }}{{ $passes = and $passes (include "hookwright.test" (list . $entry) | eq "true") }}{{ end }}
     {{- if $passes }}
       {{- $_ := set $entry "isUnderstood" true }}
+      {{- $phased := $row }}
+      {{- with $row.verbs.stage }}{{ $phased = set (omit $row) "verbs" (dict ($entry.parent.phase | default "post") .) }}{{ end }}
       {{- /* Without stages there is no inventory to remove. */}}
-      {{- if or (ne $row.purpose "RemoveInventory") $it.checked.prune }}{{ $_ := merge $it.phases $row.verbs }}{{ end }}
-      {{- if $it.values.rbac.create }}{{ include "hookwright.use" (list $row $entry) }}{{ end }}
+      {{- if or (ne $row.purpose "RemoveInventory") $it.checked.prune }}{{ $_ := merge $it.phases $phased.verbs }}{{ end }}
+      {{- if not $row.isSkippedOnRollback }}{{ $_ := merge $it.rollbackPhases $phased.verbs }}{{ end }}
+      {{- if $it.values.rbac.create }}{{ include "hookwright.use" (list $phased $entry) }}{{ end }}
     {{- end }}
   {{- end }}
   {{- if and (eq $row.each "crd") $it.hasUnnamedCrds }}{{ include "hookwright.useAnyCrd" (list $row $it) }}{{ end }}
@@ -63,6 +66,8 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
   {{- $isOne }}
 {{- else if eq $word "url" }}
   {{- contains "://" $entry.entry.target | eq $argument }}
+{{- else if eq $word "single" }}
+  {{- and (not (empty $entry.name)) (ne $entry.namespace "*") | eq $argument }}
 {{- else if eq $word "nameContains" }}
   {{- contains $argument $entry.name }}
 {{- else if eq $word "nameEndsWith" }}
@@ -104,12 +109,13 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
     {{- $nearest := include "hookwright.nearest" (list $entry.spelling (keys $it.kinds)) | trimSuffix "." }}
     {{- fail (printf "hookwright: %s has the kind %q, which the chart does not know. If you meant %q, correct it. If its CRD comes from elsewhere, add it to rbac.kinds as {group, kind, resource, namespaced}" $entry.place (trimSuffix "." $entry.spelling) $nearest) }}
   {{- end }}
-  {{- $_ := set (set (set $use "kind" $entry.kind) "name" $entry.name) "isEvery" (eq $word "targetsKind") }}
+  {{- $isSet := and $entry.isItem (or $entry.entry.selector $entry.entry.all) }}
+  {{- $_ := set (set (set $use "kind" $entry.kind) "name" $entry.name) "isEvery" (or $isSet (eq $word "targetsKind")) }}
 {{- else if ne $word "nothing" }}
   {{- fail (printf "hookwright: the chart does not know the subject %q in its own tables" $word) }}
 {{- end }}
 {{- with $use.kind }}
-  {{- if not .namespaced }}{{ $_ := set $use "namespace" "" }}{{ end }}
+  {{- if or (not .namespaced) (eq $use.namespace "*") }}{{ $_ := set $use "namespace" "" }}{{ end }}
   {{- if $use.isEvery }}{{ $_ := set $use "name" "" }}{{ else if not $use.name }}{{ fail (printf "hookwright: %s has an empty name" $entry.place) }}{{ end }}
   {{- $_ := set $it.uses (list $row.purpose $row.verbs .group .resource $use.namespace $use.name | toJson) $use }}
 {{- end }}
@@ -121,7 +127,7 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
 {{- if and ($it.checked.crds).migrate $it.values.rbac.create }}
   {{- fail "hookwright: crds.migrate needs the names of the CRDs that the chart cannot read, in rbac.crdNames" }}
 {{- else if or (not $row.when) ($it.checked.crds).migrate }}
-  {{- $_ := merge $it.phases $row.verbs }}
+  {{- $_ := merge $it.phases $row.verbs }}{{ $_ := merge $it.rollbackPhases $row.verbs }}
   {{- /* Their objects are not listed, since that would take `*`. */}}
   {{- if deepEqual $row.subject "target" }}
     {{- $_ := set $it.uses "anyCrd" (dict "row" $row "kind" (get $it.kinds "crd") "namespace" "" "name" "") }}

@@ -76,6 +76,12 @@ podFailurePolicy:
       onExitCodes: {operator: In, values: [4]}
     {{- end }}
 {{- end }}
+{{- if not (kindIs "invalid" $own.ttlSecondsAfterFinished) }}
+{{- if and (eq (int $own.ttlSecondsAfterFinished) 0) (eq $values.jobs.post.mode "argocd") }}
+  {{- fail "hookwright: ttlSecondsAfterFinished: 0 hangs Argo CD, which never sees the Job end. Allow it a minute" }}
+{{- end }}
+ttlSecondsAfterFinished: {{ int $own.ttlSecondsAfterFinished }}
+{{- end }}
 template:
   metadata:
     labels:
@@ -93,13 +99,14 @@ template:
     {{- with include "hookwright.securityContext" $own.podSecurityContext }}
     securityContext: {{ . }}
     {{- end }}
-    {{- with $own.imagePullSecrets }}
-    imagePullSecrets:
-      {{- range . }}
-      - {{ kindIs "map" . | ternary . (dict "name" .) | toJson }}
-      {{- end }}
+    {{- $pullSecrets := list }}
+    {{- range concat (($values.global).imagePullSecrets | default list) ($own.imagePullSecrets | default list) | compact }}
+    {{- $pullSecrets = append $pullSecrets (kindIs "map" . | ternary . (dict "name" .)) }}
     {{- end }}
-    {{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+    {{- with uniq $pullSecrets }}
+    imagePullSecrets: {{ toJson . }}
+    {{- end }}
+    {{- range $key := list "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "hostNetwork" "dnsPolicy" }}
     {{- with get $own $key }}
     {{ $key }}: {{ toJson . }}
     {{- end }}

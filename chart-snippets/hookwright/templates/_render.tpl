@@ -14,23 +14,41 @@ Renders every object for one plan. Its argument is a dict:
 {{- include "hookwright.readRelease" $it }}
 {{- $_ := set $it "checksum" (include "hookwright.checksum" $it) }}
 {{- $values := $it.values }}{{ $jobs := $values.jobs }}{{ $phases := $it.phases }}{{ $crds := $it.checked.crds | default dict }}
-{{- if and $jobs.cleanup.enabled (not $it.checked.name) }}{{ fail "hookwright: jobs.cleanup needs the plan to have a name" }}{{ end }}
-{{- if and $jobs.cleanup.enabled (not $values.hooks) }}{{ fail "hookwright: jobs.cleanup is a hook, so it needs hooks: true" }}{{ end }}
+{{- if and $jobs.cleanup.enabled (not $it.checked.name) (not $phases.cleanup) }}
+  {{- fail "hookwright: jobs.cleanup needs the plan to have a name, or stages of phase cleanup" }}
+{{- end }}
+{{- range $job := list "cleanup" "postCleanup" }}
+  {{- if and (dig $job "enabled" false $jobs) (not $values.hooks) }}{{ fail (printf "hookwright: jobs.%s is a hook, so it needs hooks: true" $job) }}{{ end }}
+{{- end }}
+{{- /* Whether `post` has what a rollback must treat otherwise, and whether it must know the plan's CRDs to spare them. */}}
+{{- $minds := $crds.migrate }}{{ $deletesCrds := false }}
+{{- range $it.entries.manifest }}{{ $minds = or $minds (deepEqual .kind (get $it.kinds "crd")) }}{{ end }}
+{{- range $verb := list "refuse" "patch" "delete" }}
+  {{- range get $it.entries (print "stages." $verb) }}
+    {{- if eq (.parent.phase | default "post") "post" }}
+      {{- $minds = true }}{{ $deletesCrds = or $deletesCrds (and (eq $verb "delete") (deepEqual .kind (get $it.kinds "crd"))) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 
 {{- $files := merge dict $it.stageFiles $it.crdFiles }}
 {{- $early := dict "it" $it "name" (print $it.name "-pre") "plan" $it.plan "files" $files }}
 {{- $ordinary := dict "it" $it "name" $it.name "plan" $it.plan "files" $files }}
-{{- if and $values.hooks $it.crdFiles (not $crds.migrate) }}
+{{- if and $values.hooks $it.crdFiles (not $crds.migrate) (not $deletesCrds) }}
   {{- /* A release holds 1 MiB, so files that only `pre` needs are not put in it twice. */}}
   {{- $_ := set (set $ordinary "plan" (set (omit $it.plan) "crds" (pick $crds "onUnsafe"))) "files" $it.stageFiles }}
 {{- end }}
 
-{{- /* A failed rollback hook would leave the release pending-rollback, so those keep a CRD rather than refuse. */}}
-{{- $all := list }}
+{{- $late := dict "it" $it "name" (print $it.name "-post-cleanup") "files" dict }}
+
+{{- /* A failed rollback hook would leave the release pending-rollback, so those refuse nothing, and keep an unsafe CRD. */}}
+{{- $all := list }}{{ $rollback := list "--on-unsafe=keep" "--rollback" }}
 {{- if and $values.hooks $phases.pre }}
   {{- $pre := dict "settings" "pre" "phases" (list "pre") }}
   {{- $all = append $all (merge (dict "suffix" "pre" "hook" "pre-install,pre-upgrade" "arguments" (list "run" "--phase=pre")) $pre) }}
-  {{- $all = append $all (merge (dict "suffix" "rollback" "hook" "pre-rollback" "arguments" (list "run" "--phase=pre" "--on-unsafe=keep")) $pre) }}
+  {{- if $it.rollbackPhases.pre }}
+    {{- $all = append $all (merge (dict "suffix" "rollback" "hook" "pre-rollback" "isRollback" true "arguments" (concat (list "run" "--phase=pre") $rollback)) $pre) }}
+  {{- end }}
 {{- end }}
 {{- $post := dict "suffix" "post" "settings" "post" "phases" (list "post") "arguments" (concat (list "run" "--phase=post") $it.releaseArguments) }}
 {{- if not $values.hooks }}
@@ -40,12 +58,10 @@ Renders every object for one plan. Its argument is a dict:
 {{- else if and $phases.post (eq $jobs.post.mode "job") }}
   {{- $all = append $all $post }}
 {{- else if $phases.post }}
-  {{- $changesCrds := $crds.migrate }}
-  {{- range $it.entries.manifest }}{{ $changesCrds = or $changesCrds (deepEqual .kind (get $it.kinds "crd")) }}{{ end }}
-  {{- if $changesCrds }}
-    {{- $all = append $all (merge (dict "suffix" "post-rollback" "hook" "post-rollback" "arguments" (append $post.arguments "--on-unsafe=keep")) $post) }}
+  {{- if and $minds $it.rollbackPhases.post }}
+    {{- $all = append $all (merge (dict "suffix" "post-rollback" "hook" "post-rollback" "isRollback" true "arguments" (concat $post.arguments $rollback)) $post) }}
   {{- end }}
-  {{- $_ := set $post "hook" (print "post-install,post-upgrade" (empty $changesCrds | ternary ",post-rollback" "")) }}
+  {{- $_ := set $post "hook" (print "post-install,post-upgrade" (empty $minds | ternary ",post-rollback" "")) }}
   {{- $all = append $all (set $post "isSyncHook" (eq $jobs.post.mode "argocd")) }}
 {{- end }}
 {{- /*
@@ -56,6 +72,13 @@ https://github.com/argoproj/argo-cd/issues/27278
 {{- if and $jobs.cleanup.enabled $phases.cleanup (ne $jobs.post.mode "argocd") }}
   {{- $all = append $all (dict "suffix" "cleanup" "settings" "cleanup" "phases" (list "cleanup") "hook" "pre-delete" "arguments" (concat (list "cleanup" "--ignore-missing-plan") $it.cleanupArguments)) }}
 {{- end }}
+{{- /* By then the ordinary plan is gone, so this Job brings its own stages along. */}}
+{{- if and ($jobs.postCleanup).enabled $phases.postCleanup (ne $jobs.post.mode "argocd") }}
+  {{- $stages := list }}
+  {{- range $it.plan.stages }}{{ if eq (toString (.).phase) "postCleanup" }}{{ $stages = append $stages . }}{{ end }}{{ end }}
+  {{- $_ := set $late "plan" (set (pick $it.plan "namespace") "stages" $stages) }}
+  {{- $all = append $all (dict "suffix" "post-cleanup" "settings" "postCleanup" "phases" (list "postCleanup") "hook" "post-delete" "arguments" (list "run" "--phase=postCleanup")) }}
+{{- end }}
 {{- if and $jobs.renew.enabled $phases.renew }}
   {{- $all = append $all (dict "suffix" "renew" "settings" "renew" "phases" (list "renew") "arguments" (list "renew")) }}
   {{- $_ := set $ordinary "renews" true }}
@@ -65,12 +88,13 @@ https://github.com/argoproj/argo-cd/issues/27278
   {{- $_ := set (set (set . "it" $it) "name" (print $it.name "-" .suffix)) "own" (get $it.settings .settings) }}
   {{- $isEarly := eq .settings "pre" }}
   {{- $_ := set . "precedesNamespaces" (or $isEarly (not $values.hooks)) }}
-  {{- $_ := set . "delivery" (set ($isEarly | ternary $early $ordinary) "isUsed" true) }}
+  {{- $_ := set . "delivery" (set (get (dict "pre" $early "postCleanup" $late) .settings | default $ordinary) "isUsed" true) }}
   {{- include "hookwright.orderSupport" . }}
 {{- end }}
 {{- if not $ordinary.isUsed }}{{ $_ := set $ordinary "files" dict }}{{ end }}
 {{- if $early.isUsed }}{{ include "hookwright.delivery" $early }}{{ end }}
 {{- include "hookwright.delivery" $ordinary }}
+{{- if $late.isUsed }}{{ include "hookwright.delivery" $late }}{{ end }}
 {{- range $all }}
   {{- include "hookwright.account" . }}
   {{- if $values.rbac.create }}{{ include "hookwright.roles" . }}{{ end }}
@@ -99,7 +123,7 @@ https://github.com/argoproj/argo-cd/issues/27278
 {{- $_ := set $it "name" (include "hookwright.fullname" $context) }}
 {{- $_ := set $it "tables" (include "hookwright.tables" . | mustFromJson) }}
 {{- range $path, $content := $given.files | default dict }}{{ $_ := set $it.files $path (toString $content) }}{{ end }}
-{{- range $job := list "pre" "post" "cleanup" "renew" }}
+{{- range $job := list "pre" "post" "cleanup" "postCleanup" "renew" }}
   {{- $own := omit $values "plan" "jobs" "global" | deepCopy }}
   {{- include "hookwright.overlay" (list $own (get $values.jobs $job | default dict)) }}
   {{- $_ := set $it.settings $job $own }}

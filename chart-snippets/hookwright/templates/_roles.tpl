@@ -18,7 +18,7 @@ and the .annotations that make them hooks, if they are. With .precedesNamespaces
 {{- range $use := $it.uses }}
   {{- $verbs := list }}{{ $isFuture := hasKey $future $use.namespace }}
   {{- range $job.phases }}{{ $verbs = concat $verbs (get $use.row.verbs . | default list) }}{{ end }}
-  {{- if and $verbs (not (and $isFuture $use.row.isNeverClusterWide)) }}
+  {{- if and $verbs (not (and $isFuture $use.row.isNeverClusterWide)) (not (and $job.isRollback $use.row.isSkippedOnRollback)) }}
     {{- $node := $grants }}
     {{- range list ($isFuture | ternary "" $use.namespace) (print $use.kind.resource " " $use.kind.group) $use.name }}
       {{- if not (hasKey $node .) }}{{ $_ := set $node . dict }}{{ end }}

@@ -16,27 +16,41 @@
   {"each":"certificates.inject","purpose":"Publish","subject":"target","verbs":{"post":["get","create","patch"],"pre":["get","create","patch"],"renew":["get","create","patch"]},"when":[{"kind":[{"group":"","namespaced":true,"resource":"configmaps"}]}]},
   {"each":"certificates.restart","purpose":"Restart","subject":"target","verbs":{"post":["get","patch"],"pre":["get","patch"],"renew":["get","patch"]},"when":[{"not":{"set":"parent.external"}},{"kind":[{"group":"apps","namespaced":true,"resource":"deployments"},{"group":"apps","namespaced":true,"resource":"statefulsets"},{"group":"apps","namespaced":true,"resource":"daemonsets"}]}]},
   {"each":"certificates.restart","purpose":"Restart","subject":"nothing","verbs":{"post":["get","patch"],"pre":["get","patch"],"renew":["get","patch"]},"when":[{"set":"parent.external"}]},
+  {"each":"secrets","purpose":"MakeSecret","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"pre":["get","create","patch"]},"when":[]},
+  {"each":"secretSource","purpose":"Compose","subject":{"named":{"name":{"field":"entry.source","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"pre":["get"]},"when":[]},
+  {"each":"secretSource","purpose":"MakeSecret","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get","create","patch"],"pre":["get","patch"],"renew":["get","create","patch"]},"when":[{"set":"entry.followsCertificate"}]},
+  {"each":"secretSource","purpose":"Compose","subject":{"named":{"name":{"field":"entry.source","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get"],"renew":["get"]},"when":[{"set":"entry.followsCertificate"}]},
   {"each":"createNamespaces","purpose":"CreateNamespace","subject":{"named":{"name":{"field":"entry.name","suffix":""},"resource":{"group":"","namespaced":false,"resource":"namespaces"}}},"verbs":{"pre":["get","create","patch"]},"when":[]},
-  {"each":"stages.wait","purpose":"Await","subject":"nothing","verbs":{"post":["get"]},"when":[{"url":true}]},
-  {"each":"stages.wait","purpose":"Await","subject":{"named":{"name":{"field":"entry.caSecret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get"]},"when":[{"url":true},{"set":"entry.caSecret"}]},
-  {"each":"stages.wait","purpose":"Await","subject":"target","verbs":{"post":["get"]},"when":[{"url":false}]},
-  {"each":"stages.wait","isNeverClusterWide":true,"purpose":"ExplainWait","subject":{"every":{"group":"","namespaced":true,"resource":"pods"}},"verbs":{"post":["list"]},"when":[{"kind":[{"group":"apps","namespaced":true,"resource":"deployments"},{"group":"apps","namespaced":true,"resource":"statefulsets"},{"group":"apps","namespaced":true,"resource":"daemonsets"},{"group":"batch","namespaced":true,"resource":"jobs"}]},{"not":{"set":"entry.for"}}]},
-  {"each":"stages.wait","isNeverClusterWide":true,"purpose":"ExplainWait","subject":{"every":{"group":"","namespaced":true,"resource":"events"}},"verbs":{"post":["list"]},"when":[{"kind":[{"group":"apps","namespaced":true,"resource":"deployments"},{"group":"apps","namespaced":true,"resource":"statefulsets"},{"group":"apps","namespaced":true,"resource":"daemonsets"},{"group":"batch","namespaced":true,"resource":"jobs"}]},{"not":{"set":"entry.for"}}]},
-  {"each":"stages.wait","purpose":"RecallJob","subject":"target","verbs":{"post":["watch"]},"when":[{"kind":[{"group":"batch","namespaced":true,"resource":"jobs"}]},{"not":{"set":"entry.for"}}]},
-  {"each":"stages.wait","purpose":"FindEndpoints","subject":{"every":{"group":"discovery.k8s.io","namespaced":true,"resource":"endpointslices"}},"verbs":{"post":["list"]},"when":[{"kind":[{"group":"","namespaced":true,"resource":"services"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.condition"}}]},
-  {"each":"stages.wait","purpose":"FindService","subject":{"every":{"group":"","namespaced":true,"resource":"services"}},"verbs":{"post":["get"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.condition"}},{"not":{"set":"entry.probe"}},{"not":{"nameEndsWith":"spire-controller-manager-webhook"}}]},
-  {"each":"stages.wait","purpose":"FindEndpoints","subject":{"every":{"group":"discovery.k8s.io","namespaced":true,"resource":"endpointslices"}},"verbs":{"post":["list"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.condition"}},{"not":{"set":"entry.probe"}},{"not":{"nameEndsWith":"spire-controller-manager-webhook"}}]},
-  {"each":"stages.wait","purpose":"Probe","subject":{"named":{"name":{"field":null,"suffix":"hookwright-probe"},"resource":{"group":"spire.spiffe.io","namespaced":false,"resource":"clusterspiffeids"}}},"verbs":{"post":["create","patch"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.condition"}},{"not":{"set":"entry.probe"}},{"nameContains":"spire"}]},
-  {"each":"stages.wait","purpose":"Probe","subject":{"named":{"name":{"field":null,"suffix":"hookwright-probe"},"resource":{"group":"spire.spiffe.io","namespaced":false,"resource":"clusterspiffeids"}}},"verbs":{"post":["create","patch"]},"when":[{"equals":["entry.probe","spire"]}]},
-  {"each":"probe","purpose":"Probe","subject":"target","verbs":{"post":["create","patch"]},"when":[]},
+  {"each":"stages.wait","purpose":"Await","subject":"nothing","verbs":{"stage":["get"]},"when":[{"url":true}]},
+  {"each":"stages.wait","purpose":"Await","subject":{"named":{"name":{"field":"entry.caSecret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"stage":["get"]},"when":[{"url":true},{"set":"entry.caSecret"}]},
+  {"each":"stages.wait","purpose":"Await","subject":"target","verbs":{"stage":["get"]},"when":[{"url":false},{"single":true}]},
+  {"each":"stages.wait","purpose":"Select","subject":"target","verbs":{"stage":["list"]},"when":[{"url":false},{"single":false}]},
+  {"each":"stages.wait","isNeverClusterWide":true,"purpose":"ExplainWait","subject":{"every":{"group":"","namespaced":true,"resource":"pods"}},"verbs":{"stage":["list"]},"when":[{"kind":[{"group":"apps","namespaced":true,"resource":"deployments"},{"group":"apps","namespaced":true,"resource":"statefulsets"},{"group":"apps","namespaced":true,"resource":"daemonsets"},{"group":"batch","namespaced":true,"resource":"jobs"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.where"}},{"not":{"equals":["entry.namespace","*"]}}]},
+  {"each":"stages.wait","isNeverClusterWide":true,"purpose":"ExplainWait","subject":{"every":{"group":"","namespaced":true,"resource":"events"}},"verbs":{"stage":["list"]},"when":[{"kind":[{"group":"apps","namespaced":true,"resource":"deployments"},{"group":"apps","namespaced":true,"resource":"statefulsets"},{"group":"apps","namespaced":true,"resource":"daemonsets"},{"group":"batch","namespaced":true,"resource":"jobs"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.where"}},{"not":{"equals":["entry.namespace","*"]}}]},
+  {"each":"stages.wait","purpose":"RecallJob","subject":"target","verbs":{"stage":["watch"]},"when":[{"kind":[{"group":"batch","namespaced":true,"resource":"jobs"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.where"}},{"single":true}]},
+  {"each":"stages.wait","purpose":"FindEndpoints","subject":{"every":{"group":"discovery.k8s.io","namespaced":true,"resource":"endpointslices"}},"verbs":{"stage":["list"]},"when":[{"kind":[{"group":"","namespaced":true,"resource":"services"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.where"}},{"single":true},{"not":{"set":"entry.condition"}}]},
+  {"each":"stages.wait","purpose":"FindService","subject":{"every":{"group":"","namespaced":true,"resource":"services"}},"verbs":{"stage":["get"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.where"}},{"single":true},{"not":{"set":"entry.condition"}},{"not":{"set":"entry.probe"}},{"not":{"nameEndsWith":"spire-controller-manager-webhook"}}]},
+  {"each":"stages.wait","purpose":"FindEndpoints","subject":{"every":{"group":"discovery.k8s.io","namespaced":true,"resource":"endpointslices"}},"verbs":{"stage":["list"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.where"}},{"single":true},{"not":{"set":"entry.condition"}},{"not":{"set":"entry.probe"}},{"not":{"nameEndsWith":"spire-controller-manager-webhook"}}]},
+  {"each":"stages.wait","purpose":"Probe","subject":{"named":{"name":{"field":null,"suffix":"hookwright-probe"},"resource":{"group":"spire.spiffe.io","namespaced":false,"resource":"clusterspiffeids"}}},"verbs":{"stage":["create","patch"]},"when":[{"kind":[{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"validatingwebhookconfigurations"},{"group":"admissionregistration.k8s.io","namespaced":false,"resource":"mutatingwebhookconfigurations"}]},{"not":{"set":"entry.for"}},{"not":{"set":"entry.where"}},{"single":true},{"not":{"set":"entry.condition"}},{"not":{"set":"entry.probe"}},{"nameContains":"spire"}]},
+  {"each":"stages.wait","purpose":"Probe","subject":{"named":{"name":{"field":null,"suffix":"hookwright-probe"},"resource":{"group":"spire.spiffe.io","namespaced":false,"resource":"clusterspiffeids"}}},"verbs":{"stage":["create","patch"]},"when":[{"equals":["entry.probe","spire"]}]},
+  {"each":"probe","purpose":"Probe","subject":"target","verbs":{"stage":["create","patch"]},"when":[]},
+  {"each":"stages.refuse","purpose":"Await","subject":"target","verbs":{"stage":["get"]},"when":[{"single":true}]},
+  {"each":"stages.refuse","purpose":"Select","subject":"target","verbs":{"stage":["list"]},"when":[{"single":false}]},
+  {"each":"stages.patch","isSkippedOnRollback":true,"purpose":"ReadToChange","subject":"target","verbs":{"stage":["get"]},"when":[{"single":true}]},
+  {"each":"stages.patch","isSkippedOnRollback":true,"purpose":"SelectToChange","subject":"target","verbs":{"stage":["list"]},"when":[{"single":false}]},
+  {"each":"stages.patch","isSkippedOnRollback":true,"purpose":"Patch","subject":"target","verbs":{"stage":["patch"]},"when":[]},
+  {"each":"stages.patch","isSkippedOnRollback":true,"purpose":"PatchRole","subject":"target","verbs":{"stage":["escalate"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"roles"},{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterroles"}]},{"set":"entry.merge"}]},
+  {"each":"stages.delete","isSkippedOnRollback":true,"purpose":"ReadToChange","subject":"target","verbs":{"stage":["get"]},"when":[{"single":true}]},
+  {"each":"stages.delete","isSkippedOnRollback":true,"purpose":"SelectToChange","subject":"target","verbs":{"stage":["list"]},"when":[{"single":false}]},
+  {"each":"stages.delete","isSkippedOnRollback":true,"purpose":"Delete","subject":"target","verbs":{"stage":["delete"]},"when":[]},
   {"each":"manifest","purpose":"Apply","subject":"target","verbs":{"post":["get","create","patch"],"pre":["get","patch"]},"when":[]},
   {"each":"manifest","purpose":"CheckCrdSafety","subject":"definedKind","verbs":{"post":["list"]},"when":[{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"}]}]},
   {"each":"manifest","purpose":"Escalate","subject":"target","verbs":{"post":["escalate"],"pre":["escalate"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"roles"},{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterroles"}]}]},
   {"each":"manifest","purpose":"Bind","subject":{"named":{"name":{"field":"entry.roleRef.name","suffix":""},"resource":{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"roles"}}},"verbs":{"post":["bind"],"pre":["bind"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"rolebindings"}]},{"set":"entry.roleRef.name"},{"equals":["entry.roleRef.kind","Role"]}]},
   {"each":"manifest","purpose":"Bind","subject":{"named":{"name":{"field":"entry.roleRef.name","suffix":""},"resource":{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"clusterroles"}}},"verbs":{"post":["bind"],"pre":["bind"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"rolebindings"}]},{"set":"entry.roleRef.name"},{"equals":["entry.roleRef.kind","ClusterRole"]}]},
   {"each":"manifest","purpose":"Bind","subject":{"named":{"name":{"field":"entry.roleRef.name","suffix":""},"resource":{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterroles"}}},"verbs":{"post":["bind"],"pre":["bind"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterrolebindings"}]},{"set":"entry.roleRef.name"},{"equals":["entry.roleRef.kind","ClusterRole"]}]},
-  {"each":"manifest","purpose":"Remove","subject":"target","verbs":{"cleanup":["get","delete"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}}]},
-  {"each":"manifest","purpose":"CheckKept","subject":"target","verbs":{"cleanup":["get"]},"when":[{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}]},
+  {"each":"manifest","purpose":"Remove","subject":"target","verbs":{"cleanup":["get","delete"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}},{"set":"plan.name"}]},
+  {"each":"manifest","purpose":"CheckKept","subject":"target","verbs":{"cleanup":["get"]},"when":[{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]},{"set":"plan.name"}]},
   {"each":"manifest","isNeverClusterWide":true,"purpose":"Prune","subject":"targetsKind","verbs":{"cleanup":["get","delete"],"post":["get","delete"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}},{"set":"plan.prune"}]},
   {"each":"manifest","purpose":"RecordInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"post":["get","create","patch"]},"when":[{"set":"plan.name"}]},
   {"each":"plan","purpose":"UpdateInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"post":["get","patch"]},"when":[{"set":"plan.prune"}]},
@@ -59,10 +73,12 @@
   {"group":"apps","kind":"Deployment","namespaced":true,"resource":"deployments","shortNames":["deploy"]},
   {"group":"apps","kind":"StatefulSet","namespaced":true,"resource":"statefulsets","shortNames":["sts"]},
   {"group":"apps","kind":"DaemonSet","namespaced":true,"resource":"daemonsets","shortNames":["ds"]},
+  {"group":"apps","kind":"ReplicaSet","namespaced":true,"resource":"replicasets","shortNames":["rs"]},
   {"group":"batch","kind":"Job","namespaced":true,"resource":"jobs","shortNames":[]},
   {"group":"batch","kind":"CronJob","namespaced":true,"resource":"cronjobs","shortNames":["cj"]},
   {"group":"autoscaling","kind":"HorizontalPodAutoscaler","namespaced":true,"resource":"horizontalpodautoscalers","shortNames":["hpa"]},
   {"group":"policy","kind":"PodDisruptionBudget","namespaced":true,"resource":"poddisruptionbudgets","shortNames":["pdb"]},
+  {"group":"coordination.k8s.io","kind":"Lease","namespaced":true,"resource":"leases","shortNames":[]},
   {"group":"discovery.k8s.io","kind":"EndpointSlice","namespaced":true,"resource":"endpointslices","shortNames":[]},
   {"group":"networking.k8s.io","kind":"Ingress","namespaced":true,"resource":"ingresses","shortNames":["ing"]},
   {"group":"networking.k8s.io","kind":"IngressClass","namespaced":false,"resource":"ingressclasses","shortNames":[]},
@@ -381,8 +397,20 @@
     },
     "crds": {
       "keys": {
+        "annotations": {
+          "items": {
+            "types": "string"
+          },
+          "types": "object"
+        },
         "embedded": {
           "types": "boolean"
+        },
+        "labels": {
+          "items": {
+            "types": "string"
+          },
+          "types": "object"
         },
         "migrate": {
           "types": "boolean"
@@ -456,6 +484,87 @@
     "prune": {
       "types": "boolean"
     },
+    "secrets": {
+      "items": {
+        "keys": {
+          "keys": {
+            "items": {
+              "keys": {
+                "as": {
+                  "enum": [
+                    "alnum",
+                    "hex",
+                    "base64",
+                    "bytes"
+                  ],
+                  "types": "string"
+                },
+                "privateKey": {
+                  "keys": {
+                    "algorithm": {
+                      "enum": [
+                        "ECDSA",
+                        "RSA",
+                        "Ed25519"
+                      ],
+                      "types": "string"
+                    },
+                    "encoding": {
+                      "enum": [
+                        "PKCS8",
+                        "PKCS1",
+                        "SEC1",
+                        "OpenSSH"
+                      ],
+                      "types": "string"
+                    },
+                    "size": {
+                      "types": "integer"
+                    }
+                  },
+                  "types": "object"
+                },
+                "publicKey": {
+                  "maxLength": 253,
+                  "pattern": "^[-._a-zA-Z0-9]*$",
+                  "types": "string",
+                  "x-rule": "use letters, digits, `-`, `_` and `.`"
+                },
+                "random": {
+                  "types": "integer"
+                },
+                "text": {
+                  "types": "string"
+                }
+              },
+              "types": "object"
+            },
+            "types": "object"
+          },
+          "namespace": {
+            "maxLength": 63,
+            "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+            "types": "string",
+            "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
+          },
+          "secret": {
+            "maxLength": 253,
+            "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
+            "types": "string",
+            "x-rule": "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end"
+          },
+          "type": {
+            "types": "string"
+          }
+        },
+        "required": [
+          "secret",
+          "keys"
+        ],
+        "types": "object"
+      },
+      "types": "array"
+    },
     "stages": {
       "items": {
         "keys": {
@@ -463,9 +572,217 @@
             "items": {},
             "types": "array"
           },
+          "delete": {
+            "items": {
+              "keys": {
+                "all": {
+                  "types": "boolean"
+                },
+                "cascade": {
+                  "enum": [
+                    "background",
+                    "foreground",
+                    "orphan"
+                  ],
+                  "types": "string"
+                },
+                "namespace": {
+                  "maxLength": 63,
+                  "pattern": "^(\\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+                  "types": "string",
+                  "x-rule": "use at most 63 lower-case letters, digits and `-`, or \"*\" for every namespace"
+                },
+                "selector": {
+                  "pattern": "^( *!? *[-./\\w]+ *((==?|!=) *[-.\\w]+| (in|notin) *\\([-., \\w]+\\))? *,)* *!? *[-./\\w]+ *((==?|!=) *[-.\\w]+| (in|notin) *\\([-., \\w]+\\))? *$",
+                  "types": "string",
+                  "x-never-empty": true,
+                  "x-rule": "write a label selector, such as app=web"
+                },
+                "target": {
+                  "types": "string"
+                },
+                "where": {
+                  "items": {
+                    "keys": {
+                      "below": {},
+                      "equals": {},
+                      "exists": {
+                        "types": "boolean"
+                      },
+                      "field": {
+                        "pattern": "^[.\\[]",
+                        "types": "string",
+                        "x-rule": "write a path, such as .status.phase"
+                      },
+                      "matches": {
+                        "types": "string"
+                      },
+                      "not": {}
+                    },
+                    "required": [
+                      "field"
+                    ],
+                    "types": "object"
+                  },
+                  "types": "array",
+                  "x-never-empty": true,
+                  "x-or-one": true
+                },
+                "withData": {
+                  "types": "boolean"
+                }
+              },
+              "required": [
+                "target"
+              ],
+              "types": "object",
+              "x-main-key": "target"
+            },
+            "types": "array"
+          },
+          "giveUpAfter": {
+            "pattern": "^(0|([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))*)$",
+            "types": "string number"
+          },
+          "patch": {
+            "items": {
+              "keys": {
+                "all": {
+                  "types": "boolean"
+                },
+                "merge": {},
+                "namespace": {
+                  "maxLength": 63,
+                  "pattern": "^(\\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+                  "types": "string",
+                  "x-rule": "use at most 63 lower-case letters, digits and `-`, or \"*\" for every namespace"
+                },
+                "removeFinalizers": {
+                  "items": {
+                    "types": "string"
+                  },
+                  "types": "array"
+                },
+                "selector": {
+                  "pattern": "^( *!? *[-./\\w]+ *((==?|!=) *[-.\\w]+| (in|notin) *\\([-., \\w]+\\))? *,)* *!? *[-./\\w]+ *((==?|!=) *[-.\\w]+| (in|notin) *\\([-., \\w]+\\))? *$",
+                  "types": "string",
+                  "x-never-empty": true,
+                  "x-rule": "write a label selector, such as app=web"
+                },
+                "target": {
+                  "types": "string"
+                },
+                "where": {
+                  "items": {
+                    "keys": {
+                      "below": {},
+                      "equals": {},
+                      "exists": {
+                        "types": "boolean"
+                      },
+                      "field": {
+                        "pattern": "^[.\\[]",
+                        "types": "string",
+                        "x-rule": "write a path, such as .status.phase"
+                      },
+                      "matches": {
+                        "types": "string"
+                      },
+                      "not": {}
+                    },
+                    "required": [
+                      "field"
+                    ],
+                    "types": "object"
+                  },
+                  "types": "array",
+                  "x-never-empty": true,
+                  "x-or-one": true
+                }
+              },
+              "required": [
+                "target"
+              ],
+              "types": "object",
+              "x-main-key": "target"
+            },
+            "types": "array"
+          },
+          "phase": {
+            "enum": [
+              "pre",
+              "post",
+              "cleanup",
+              "postCleanup"
+            ],
+            "types": "string"
+          },
+          "refuse": {
+            "items": {
+              "keys": {
+                "all": {
+                  "types": "boolean"
+                },
+                "message": {
+                  "types": "string"
+                },
+                "namespace": {
+                  "maxLength": 63,
+                  "pattern": "^(\\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+                  "types": "string",
+                  "x-rule": "use at most 63 lower-case letters, digits and `-`, or \"*\" for every namespace"
+                },
+                "selector": {
+                  "pattern": "^( *!? *[-./\\w]+ *((==?|!=) *[-.\\w]+| (in|notin) *\\([-., \\w]+\\))? *,)* *!? *[-./\\w]+ *((==?|!=) *[-.\\w]+| (in|notin) *\\([-., \\w]+\\))? *$",
+                  "types": "string",
+                  "x-never-empty": true,
+                  "x-rule": "write a label selector, such as app=web"
+                },
+                "target": {
+                  "types": "string"
+                },
+                "where": {
+                  "items": {
+                    "keys": {
+                      "below": {},
+                      "equals": {},
+                      "exists": {
+                        "types": "boolean"
+                      },
+                      "field": {
+                        "pattern": "^[.\\[]",
+                        "types": "string",
+                        "x-rule": "write a path, such as .status.phase"
+                      },
+                      "matches": {
+                        "types": "string"
+                      },
+                      "not": {}
+                    },
+                    "required": [
+                      "field"
+                    ],
+                    "types": "object"
+                  },
+                  "types": "array",
+                  "x-never-empty": true,
+                  "x-or-one": true
+                }
+              },
+              "required": [
+                "target"
+              ],
+              "types": "object",
+              "x-main-key": "target"
+            },
+            "types": "array"
+          },
           "wait": {
             "items": {
               "keys": {
+                "all": {
+                  "types": "boolean"
+                },
                 "caSecret": {
                   "maxLength": 253,
                   "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
@@ -477,9 +794,13 @@
                 },
                 "for": {
                   "enum": [
-                    "exists"
+                    "exists",
+                    "absent"
                   ],
                   "types": "string"
+                },
+                "insecure": {
+                  "types": "boolean"
                 },
                 "keys": {
                   "items": {
@@ -492,13 +813,46 @@
                 },
                 "namespace": {
                   "maxLength": 63,
-                  "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+                  "pattern": "^(\\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
                   "types": "string",
-                  "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
+                  "x-rule": "use at most 63 lower-case letters, digits and `-`, or \"*\" for every namespace"
                 },
                 "probe": {},
+                "selector": {
+                  "pattern": "^( *!? *[-./\\w]+ *((==?|!=) *[-.\\w]+| (in|notin) *\\([-., \\w]+\\))? *,)* *!? *[-./\\w]+ *((==?|!=) *[-.\\w]+| (in|notin) *\\([-., \\w]+\\))? *$",
+                  "types": "string",
+                  "x-never-empty": true,
+                  "x-rule": "write a label selector, such as app=web"
+                },
                 "target": {
                   "types": "string"
+                },
+                "where": {
+                  "items": {
+                    "keys": {
+                      "below": {},
+                      "equals": {},
+                      "exists": {
+                        "types": "boolean"
+                      },
+                      "field": {
+                        "pattern": "^[.\\[]",
+                        "types": "string",
+                        "x-rule": "write a path, such as .status.phase"
+                      },
+                      "matches": {
+                        "types": "string"
+                      },
+                      "not": {}
+                    },
+                    "required": [
+                      "field"
+                    ],
+                    "types": "object"
+                  },
+                  "types": "array",
+                  "x-never-empty": true,
+                  "x-or-one": true
                 }
               },
               "required": [

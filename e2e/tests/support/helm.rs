@@ -131,6 +131,10 @@ impl<'a> Job<'a> {
         text(&arguments[1]).strip_prefix("--phase=").unwrap_or(text(&arguments[0]))
     }
 
+    pub fn is_rollback(&self) -> bool {
+        items(&self.pod["containers"][0]["args"]).iter().any(|it| it == "--rollback")
+    }
+
     pub fn account(&self) -> &'a str {
         text(&self.pod["serviceAccountName"])
     }
@@ -195,10 +199,12 @@ pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> BTreeS
 pub fn assert_least_rights(world: &World, manifests: &[Value], flags: &str) -> BTreeSet<String> {
     let jobs = Job::all(manifests);
     // The first of these has the whole plan. Later ones are given only what they run.
-    let whole = ["pre", "all", "post"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
-    let plan = whole.map(|job| job.mount(world)).unwrap_or_default();
+    let whole = ["pre", "all", "post", "cleanup"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
+    let whole = whole.map(|job| job.mount(world));
     for job in &jobs {
-        let command = format!("rbac --service-account $NS/x --phase {} -o json {flags}", job.phase());
+        let plan = whole.clone().unwrap_or_else(|| job.mount(world));
+        let rollback = if job.is_rollback() { "--rollback" } else { "" };
+        let command = format!("rbac --service-account $NS/x --phase {} -o json {rollback} {flags}", job.phase());
         let printed = grants(items(&world.hookwright(&command, &plan).ok().json()["items"]), |_| true);
         let rendered = job.grants();
         let (missing, extra) = (&printed - &rendered, &rendered - &printed);

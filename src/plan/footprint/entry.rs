@@ -6,12 +6,13 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::row::{Each, Field, Naming, Test};
+use super::row::{Each, Field, Naming, Phase, Test};
 use crate::{
-    k8s::{Fields, Name, Namespace, Reference},
-    plan::{body::Compact, definition::Definition, manifest::Manifest, scope::Scope},
+    k8s::{Fields, Kind, Name, Namespace, ObjectRef, Reference},
+    plan::{body::Compact, definition::Definition, manifest::Manifest, scope::Scope, secrets::Secret},
 };
 
 /// What a footprint is worked out from. All of it has passed the plan's checks.
@@ -21,15 +22,21 @@ pub struct Sources<'a> {
     pub scope: &'a Scope,
     pub crds: &'a [Definition],
     pub manifests: Vec<&'a Manifest>,
-    pub probes: Vec<&'a Manifest>,
+    pub probes: Vec<(&'a Manifest, Phase)>,
+    pub secrets: &'a [Secret],
 }
 
 pub struct Entry<'a> {
     value: Content<'a>,
     parent: &'a Value,
     plan: &'a Value,
-    pub namespace: Namespace,
-    pub target: Option<Reference>,
+    /// `None` is every namespace.
+    pub namespace: Option<Namespace>,
+    /// Of its target.
+    pub kind: Option<Kind>,
+    pub target_name: Option<Name>,
+    /// Of the stage that it is in.
+    pub phase: Phase,
 }
 
 enum Content<'a> {
@@ -41,9 +48,14 @@ enum Content<'a> {
 impl<'a> Sources<'a> {
     pub fn entries(&self, each: Each) -> Vec<Entry<'a>> {
         let (plan, home) = (self.document, &self.scope.namespace);
-        let entry = |value, target: Option<Reference>| {
-            let namespace = target.as_ref().and_then(Reference::namespace).unwrap_or(home).clone();
-            Entry { value, parent: &Value::Null, plan, namespace, target }
+        let entry = |value, target: Option<Reference>| Entry {
+            value,
+            parent: &Value::Null,
+            plan,
+            namespace: Some(target.as_ref().and_then(Reference::namespace).unwrap_or(home).clone()),
+            kind: target.as_ref().map(Reference::kind),
+            target_name: target.map(|it| it.name().clone()),
+            phase: Phase::Post,
         };
         let manifest =
             |it: &&'a Manifest| entry(Content::Manifest(&it.body, OnceCell::new()), Some(it.reference.clone()));
@@ -51,12 +63,23 @@ impl<'a> Sources<'a> {
             let written = Content::Written(Cow::Owned(json!({"metadata": {"name": it.object.name}})));
             entry(written, Some(Reference::Known(it.object.clone())))
         };
+        let source = |secret: &Secret, source: ObjectRef| {
+            let written = json!({"secret": secret.object.name, "source": source.name, "followsCertificate": secret.follows_certificate});
+            entry(Content::Written(Cow::Owned(written)), Some(Reference::Known(source)))
+        };
         match each {
             Each::Plan => vec![entry(Content::Written(Cow::Borrowed(plan)), None)],
             Each::Item { path, main_key } => self.items(path, main_key),
             Each::Crd => self.crds.iter().map(crd).collect(),
             Each::Manifest => self.manifests.iter().map(manifest).collect(),
-            Each::Probe => self.probes.iter().map(manifest).collect(),
+            Each::Probe => {
+                self.probes.iter().map(|(probe, phase)| Entry { phase: *phase, ..manifest(probe) }).collect()
+            }
+            Each::SecretSource => self
+                .secrets
+                .iter()
+                .flat_map(|secret| secret.sources().into_iter().map(|it| source(secret, it)))
+                .collect(),
         }
     }
 
@@ -70,9 +93,18 @@ impl<'a> Sources<'a> {
         let entry = |(parent, item): (&'a Value, &'a Value)| {
             let value = if item.is_string() { Cow::Owned(json!({main_key: item})) } else { Cow::Borrowed(item) };
             let given = [&*value, parent].into_iter().find_map(|it| it["namespace"].text().parse().ok());
-            let namespace: Namespace = given.unwrap_or_else(|| self.scope.namespace.clone());
-            let target = self.scope.parse(value["target"].text(), Some(namespace.clone())).ok();
-            Entry { value: Content::Written(value), parent, plan, namespace, target }
+            let namespace = (value["namespace"] != "*").then(|| given.unwrap_or_else(|| self.scope.namespace.clone()));
+            let (kind, target_name) = self.scope.split(value["target"].text()).ok().unzip();
+            let phase = Phase::deserialize(&parent["phase"]).unwrap_or(Phase::Post);
+            Entry {
+                value: Content::Written(value),
+                parent,
+                plan,
+                namespace,
+                kind,
+                target_name: target_name.flatten(),
+                phase,
+            }
         };
         found.into_iter().map(entry).collect()
     }
@@ -85,7 +117,7 @@ pub fn listed(sources: &Sources) -> Listed {
     let mut listed = Listed::new();
     for entry in sources.items("certificates", "secret") {
         if let Ok(name) = entry.field("entry.secret").text().parse() {
-            listed.entry(name).or_default().insert(entry.namespace);
+            listed.entry(name).or_default().extend(entry.namespace);
         }
     }
     listed
@@ -109,19 +141,22 @@ impl Entry<'_> {
     }
 
     pub fn passes(&self, test: &Test, listed: &Listed) -> bool {
-        let name = self.target.as_ref().map(|target| &**target.name()).unwrap_or_default();
+        let name = self.target_name.as_deref().unwrap_or_default();
         match test {
             Test::Set(field) => {
                 !matches!(self.field(field), Value::Null | Value::Bool(false)) && self.field(field) != ""
             }
             Test::Equals(field, value) => self.field(field) == value,
-            Test::Kind(kinds) => self.target.as_ref().is_some_and(|target| kinds.iter().any(|kind| target.is(kind))),
+            Test::Kind(kinds) => self.kind.as_ref().is_some_and(|ours| kinds.iter().any(|kind| ours.is(kind))),
+            Test::Single(is_single) => (self.target_name.is_some() && self.namespace.is_some()) == *is_single,
             Test::Url(is_url) => self.field("entry.target").text().contains("://") == *is_url,
             Test::NameContains(part) => name.contains(part),
             Test::NameEndsWith(end) => name.ends_with(end),
             Test::Listed { name, anywhere } => {
                 let namespaces = self.name(*name).and_then(|name| listed.get(&name));
-                namespaces.is_some_and(|namespaces| *anywhere || namespaces.contains(&self.namespace))
+                namespaces.is_some_and(|namespaces| {
+                    *anywhere || self.namespace.as_ref().is_some_and(|it| namespaces.contains(it))
+                })
             }
             Test::Not(test) => !self.passes(test, listed),
         }

@@ -11,4 +11,4 @@ mod uses;
 pub use entry::Sources;
 pub use row::{Phase, Verb};
 pub use table::INVENTORY_SUFFIX;
-pub use uses::{Footprint, Kind, RetiredKind, Subject};
+pub use uses::{Footprint, RetiredKind, Subject};

@@ -10,13 +10,30 @@ use serde_json::Value;
 
 use crate::k8s::{Resource, ownership::Protection};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Phase {
     Pre,
     Post,
     Renew,
     Cleanup,
+    PostCleanup,
+}
+
+impl Phase {
+    pub fn is_uninstall(self) -> bool {
+        matches!(self, Self::Cleanup | Self::PostCleanup)
+    }
+
+    pub fn alone(self) -> &'static [Self] {
+        match self {
+            Self::Pre => &[Self::Pre],
+            Self::Post => &[Self::Post],
+            Self::Renew => &[Self::Renew],
+            Self::Cleanup => &[Self::Cleanup],
+            Self::PostCleanup => &[Self::PostCleanup],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -44,6 +61,7 @@ pub struct Needs {
     pub why_broad: &'static str,
     /// In a namespace that cannot hold a Role yet, the right is left out rather than granted in every namespace.
     pub is_never_cluster_wide: bool,
+    pub is_skipped_on_rollback: bool,
 }
 
 impl Needs {
@@ -66,7 +84,8 @@ pub struct Row<Purpose> {
     pub when: Vec<Test>,
     pub subject: Select,
     pub purpose: Purpose,
-    pub phases: &'static [Phase],
+    /// `None` is the phase of the stage that the entry is in.
+    pub phases: Option<&'static [Phase]>,
 }
 
 /// The entries that a row is about.
@@ -82,6 +101,8 @@ pub enum Each {
     Manifest,
     /// The objects that waits send to a webhook.
     Probe,
+    /// Each other Secret that a text under `secrets` refers to: as `source`, with `secret` and `followsCertificate`.
+    SecretSource,
 }
 
 /// A path from `entry`, from its `parent` entry, or from the `plan`, such as `plan.crds.migrate`.
@@ -97,6 +118,8 @@ pub enum Test {
     Kind(Vec<Resource>),
     /// Its target is a URL.
     Url(bool),
+    /// Its target is one object, and not a set.
+    Single(bool),
     NameContains(&'static str),
     NameEndsWith(&'static str),
     /// Some certificate of the plan has the Secret with this name, in the entry's namespace or in any.
@@ -121,7 +144,7 @@ pub struct Naming {
 pub enum Select {
     /// No object. The row only says that its phases have work to do.
     Nothing,
-    /// The entry's own target, manifest or CRD.
+    /// The entry's own target, manifest or CRD. For a target that is a set, every object that could be in it.
     Target,
     /// One object. It is in the plan's namespace if its name comes from the `plan`, and else in the entry's.
     Named { resource: Resource, name: Naming },

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::row::{
     Each,
-    Each::{Crd, Manifest, Plan, Probe},
+    Each::{Crd, Manifest, Plan, Probe, SecretSource},
     Field, Naming, Needs, Phase,
     Phase::{Cleanup, Post, Pre, Renew},
     Row, Select,
     Select::{DefinedKind, Every, Nothing, Target, TargetsKind},
     Test,
-    Test::{Equals, Kind, Listed, NameContains, NameEndsWith, Set, Url},
+    Test::{Equals, Kind, Listed, NameContains, NameEndsWith, Set, Single, Url},
     Verb::{Bind, Create, Delete, Escalate, Get, List, Patch, Watch},
 };
 use crate::{
@@ -44,6 +44,17 @@ pub enum Purpose {
     /// As `Inject`, into a ConfigMap, which is made if it is absent.
     Publish,
     Restart,
+    MakeSecret,
+    /// Reading a Secret for a text that refers to it.
+    Compose,
+    /// Reading a set of objects for a wait or a refusal.
+    Select,
+    ReadToChange,
+    SelectToChange,
+    Patch,
+    /// As `Escalate`, for a patch.
+    PatchRole,
+    Delete,
     Await,
     /// The run can do without this, at the price of a vaguer message.
     ExplainWait,
@@ -68,19 +79,37 @@ pub enum Purpose {
 }
 
 impl Purpose {
+    pub fn makes(self) -> bool {
+        self.needs().verbs.contains(&Create) && self != Self::Probe || self == Self::Fill
+    }
+
     pub fn needs(self) -> Needs {
-        let verbs =
-            |verbs| Needs { verbs, protection: None, is_spared: false, why_broad: "", is_never_cluster_wide: false };
+        let verbs = |verbs| Needs {
+            verbs,
+            protection: None,
+            is_spared: false,
+            why_broad: "",
+            is_never_cluster_wide: false,
+            is_skipped_on_rollback: false,
+        };
         let spared = |needs| Needs { is_spared: true, ..needs };
         let kept = |protection| Needs { protection: Some(protection), ..verbs(&[Get, Create, Patch]) };
         let broad = |why_broad, needs| Needs { why_broad, ..needs };
+        let on_set = |verb| broad("the plan's target is a selector or `all`, which RBAC cannot express", verbs(verb));
+        let change = |verb| Needs { is_skipped_on_rollback: true, ..on_set(verb) };
         match self {
+            Self::Select => on_set(&[List]),
+            Self::ReadToChange => change(&[Get]),
+            Self::SelectToChange => change(&[List]),
+            Self::Patch => change(&[Patch]),
+            Self::PatchRole => change(&[Escalate]),
+            Self::Delete => change(&[Delete]),
             Self::CreateNamespace | Self::Publish => spared(kept(IfClaimed)),
-            Self::InstallCrd | Self::Issue => spared(kept(Always)),
+            Self::InstallCrd | Self::Issue | Self::MakeSecret => spared(kept(Always)),
             Self::Apply => kept(UnlessOnlyOurs),
             Self::Fill | Self::Inject => spared(verbs(&[Get, Patch])),
             Self::BorrowIssuer => Needs { protection: Some(IfClaimed), ..spared(verbs(&[Get])) },
-            Self::ReadCertificate => spared(verbs(&[Get])),
+            Self::ReadCertificate | Self::Compose => spared(verbs(&[Get])),
             Self::Await | Self::CheckKept => verbs(&[Get]),
             Self::MigrateCrd | Self::Restart | Self::UpdateInventory => verbs(&[Get, Patch]),
             Self::TrimStoredVersions => verbs(&[Patch]),
@@ -112,9 +141,16 @@ const CERTIFICATE: Each = Each::Item { path: "certificates", main_key: "secret" 
 const INJECT: Each = Each::Item { path: "certificates.inject", main_key: "target" };
 const RESTART: Each = Each::Item { path: "certificates.restart", main_key: "target" };
 const WAIT: Each = Each::Item { path: "stages.wait", main_key: "target" };
+const SECRET: Each = Each::Item { path: "secrets", main_key: "secret" };
+const REFUSE: Each = Each::Item { path: "stages.refuse", main_key: "target" };
+const PATCH: Each = Each::Item { path: "stages.patch", main_key: "target" };
+const DELETE: Each = Each::Item { path: "stages.delete", main_key: "target" };
 
 pub fn rows() -> Vec<Row<Purpose>> {
-    [crds(), certificates(), namespaces(), waits(), manifests(), inventory()].into_iter().flatten().collect()
+    [crds(), certificates(), secrets(), namespaces(), waits(), changes(), manifests(), inventory()]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn namespaces() -> Vec<Row<Purpose>> {
@@ -159,29 +195,57 @@ fn certificates() -> Vec<Row<Purpose>> {
 }
 
 #[rustfmt::skip]
+fn secrets() -> Vec<Row<Purpose>> {
+    let (own, source, follows) = (|| named(kinds::SECRET, "entry.secret"), || named(kinds::SECRET, "entry.source"), || [Set("entry.followsCertificate")]);
+    vec![
+        row(SECRET, [], own(), Purpose::MakeSecret, &[Pre]),
+        row(SecretSource, [], source(), Purpose::Compose, &[Pre]),
+        row(SecretSource, follows(), own(), Purpose::MakeSecret, &[Post, Renew]),
+        row(SecretSource, follows(), source(), Purpose::Compose, &[Post, Renew]),
+    ]
+}
+
+#[rustfmt::skip]
 fn waits() -> Vec<Row<Purpose>> {
-    let usual = |kinds: &[Resource], more: &[Test]| {
-        [&[Kind(kinds.to_vec()), not(Set("entry.for")), not(Set("entry.condition"))], more].concat()
+    let ready = |kinds: &[Resource], more: &[Test]| {
+        [&[Kind(kinds.to_vec()), not(Set("entry.for")), not(Set("entry.where"))], more].concat()
     };
+    let usual = |kinds, more: &[Test]| ready(kinds, &[&[Single(true), not(Set("entry.condition"))], more].concat());
     let (service, webhook) = ([kinds::SERVICE], [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS]);
-    let has_pods = || [Kind(kinds::HAVE_PODS.to_vec()), not(Set("entry.for"))];
+    let has_pods = ready(&kinds::HAVE_PODS, &[not(Equals("entry.namespace", "*".into()))]);
     // Without the cluster, only its name hints at whether a webhook is SPIRE's.
     let may_be_spires = usual(&webhook, &[not(Set("entry.probe")), NameContains("spire")]);
     let may_be_called = usual(&webhook, &[not(Set("entry.probe")), not(NameEndsWith(spire::CONFIGURATION_SUFFIX))]);
     let spires_probe = Select::Named { resource: kinds::CLUSTER_SPIFFE_ID, name: Naming { field: None, suffix: spire::PROBE_NAME } };
     vec![
-        row(WAIT, [Url(true)], Nothing, Purpose::Await, &[Post]),
-        row(WAIT, [Url(true), Set("entry.caSecret")], named(kinds::SECRET, "entry.caSecret"), Purpose::Await, &[Post]),
-        row(WAIT, [Url(false)], Target, Purpose::Await, &[Post]),
-        row(WAIT, has_pods(), Every(kinds::POD), Purpose::ExplainWait, &[Post]),
-        row(WAIT, has_pods(), Every(kinds::EVENT), Purpose::ExplainWait, &[Post]),
-        row(WAIT, [Kind(vec![kinds::JOB]), not(Set("entry.for"))], Target, Purpose::RecallJob, &[Post]),
-        row(WAIT, usual(&service, &[]), Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints, &[Post]),
-        row(WAIT, may_be_called.clone(), Every(kinds::SERVICE), Purpose::FindService, &[Post]),
-        row(WAIT, may_be_called, Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints, &[Post]),
-        row(WAIT, may_be_spires, spires_probe.clone(), Purpose::Probe, &[Post]),
-        row(WAIT, [Equals("entry.probe", "spire".into())], spires_probe, Purpose::Probe, &[Post]),
-        row(Probe, [], Target, Purpose::Probe, &[Post]),
+        staged(WAIT, [Url(true)], Nothing, Purpose::Await),
+        staged(WAIT, [Url(true), Set("entry.caSecret")], named(kinds::SECRET, "entry.caSecret"), Purpose::Await),
+        staged(WAIT, [Url(false), Single(true)], Target, Purpose::Await),
+        staged(WAIT, [Url(false), Single(false)], Target, Purpose::Select),
+        staged(WAIT, has_pods.clone(), Every(kinds::POD), Purpose::ExplainWait),
+        staged(WAIT, has_pods, Every(kinds::EVENT), Purpose::ExplainWait),
+        staged(WAIT, ready(&[kinds::JOB], &[Single(true)]), Target, Purpose::RecallJob),
+        staged(WAIT, usual(&service, &[]), Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints),
+        staged(WAIT, may_be_called.clone(), Every(kinds::SERVICE), Purpose::FindService),
+        staged(WAIT, may_be_called, Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints),
+        staged(WAIT, may_be_spires, spires_probe.clone(), Purpose::Probe),
+        staged(WAIT, [Equals("entry.probe", "spire".into())], spires_probe, Purpose::Probe),
+        staged(Probe, [], Target, Purpose::Probe),
+    ]
+}
+
+#[rustfmt::skip]
+fn changes() -> Vec<Row<Purpose>> {
+    vec![
+        staged(REFUSE, [Single(true)], Target, Purpose::Await),
+        staged(REFUSE, [Single(false)], Target, Purpose::Select),
+        staged(PATCH, [Single(true)], Target, Purpose::ReadToChange),
+        staged(PATCH, [Single(false)], Target, Purpose::SelectToChange),
+        staged(PATCH, [], Target, Purpose::Patch),
+        staged(PATCH, [Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE]), Set("entry.merge")], Target, Purpose::PatchRole),
+        staged(DELETE, [Single(true)], Target, Purpose::ReadToChange),
+        staged(DELETE, [Single(false)], Target, Purpose::SelectToChange),
+        staged(DELETE, [], Target, Purpose::Delete),
     ]
 }
 
@@ -199,8 +263,8 @@ fn manifests() -> Vec<Row<Purpose>> {
         row(Manifest, binds(kinds::ROLE_BINDING, "Role"), role(kinds::ROLE), Purpose::Bind, &[Pre, Post]),
         row(Manifest, binds(kinds::ROLE_BINDING, "ClusterRole"), role(cluster_role_here), Purpose::Bind, &[Pre, Post]),
         row(Manifest, binds(kinds::CLUSTER_ROLE_BINDING, "ClusterRole"), role(kinds::CLUSTER_ROLE), Purpose::Bind, &[Pre, Post]),
-        row(Manifest, [not(holds_data())], Target, Purpose::Remove, &[Cleanup]),
-        row(Manifest, [holds_data()], Target, Purpose::CheckKept, &[Cleanup]),
+        row(Manifest, [not(holds_data()), Set("plan.name")], Target, Purpose::Remove, &[Cleanup]),
+        row(Manifest, [holds_data(), Set("plan.name")], Target, Purpose::CheckKept, &[Cleanup]),
         row(Manifest, [not(holds_data()), Set("plan.prune")], TargetsKind, Purpose::Prune, PRUNING),
     ]
 }
@@ -225,7 +289,12 @@ fn row(
     purpose: Purpose,
     phases: &'static [Phase],
 ) -> Row<Purpose> {
-    Row { each, when: when.into(), subject, purpose, phases }
+    Row { each, when: when.into(), subject, purpose, phases: Some(phases) }
+}
+
+/// A row for the phase of each entry's own stage.
+fn staged(each: Each, when: impl Into<Vec<Test>>, subject: Select, purpose: Purpose) -> Row<Purpose> {
+    Row { phases: None, ..row(each, when, subject, purpose, &[]) }
 }
 
 fn not(test: Test) -> Test {

@@ -14,7 +14,7 @@ use super::{
     table::Purpose,
 };
 use crate::{
-    k8s::{KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds},
+    k8s::{Kind, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds},
     plan::scope::{Scope, kind_query},
 };
 
@@ -32,47 +32,39 @@ pub struct Use {
 #[derive(PartialEq)]
 pub enum Subject {
     Object(Reference),
-    /// Every object of a kind. With no namespace, in all of them.
+    /// Every object of a kind, or every one with a name. With no namespace, in all of them.
     Every {
         kind: Kind,
         namespace: Option<Namespace>,
+        name: Option<Name>,
     },
 }
 
-#[derive(PartialEq)]
-pub enum Kind {
-    Known(Resource),
-    /// Only the cluster can say what it is.
-    Unresolved(KindQuery),
-}
-
 impl Subject {
-    fn kind_of(reference: &Reference) -> Self {
-        let kind = match reference {
-            Reference::Known(object) => Kind::Known(object.resource.clone()),
-            Reference::Unresolved { kind, .. } => Kind::Unresolved(kind.clone()),
-        };
-        Self::Every { kind, namespace: reference.namespace().cloned() }
+    fn every(kind: Kind, namespace: Option<Namespace>) -> Self {
+        let is_cluster_wide = kind.known().is_some_and(|resource| !resource.namespaced);
+        Self::Every { kind, namespace: if is_cluster_wide { None } else { namespace }, name: None }
     }
 
     fn select(select: &Select, entry: &Entry, home: &Namespace) -> Option<Self> {
         Some(match select {
             Select::Nothing => return None,
-            Select::Target => Self::Object(entry.target.clone()?),
+            Select::Target => match (entry.kind.clone()?, entry.namespace.clone(), entry.target_name.clone()) {
+                (kind, Some(namespace), Some(name)) => Self::Object(Reference::new(kind, namespace, name)),
+                (kind, namespace, name) => Self::Every { kind, namespace, name },
+            },
             Select::Named { resource, name } => {
                 let is_the_plans = name.field.is_some_and(|field| field.starts_with("plan."));
-                let namespace = if is_the_plans { home } else { &entry.namespace };
+                let namespace = entry.namespace.as_ref().filter(|_| !is_the_plans).unwrap_or(home);
                 Self::Object(Reference::Known(ObjectRef::new(resource.clone(), namespace, entry.name(*name)?)))
             }
-            Select::Every(resource) => {
-                Self::Every { kind: Kind::Known(resource.clone()), namespace: Some(entry.namespace.clone()) }
-            }
-            Select::TargetsKind => Self::kind_of(entry.target.as_ref()?),
+            Select::Every(resource) => Self::every(Kind::Known(resource.clone()), entry.namespace.clone()),
+            Select::TargetsKind => Self::every(entry.kind.clone()?, entry.namespace.clone()),
             Select::DefinedKind => {
-                let (plural, group) = entry.target.as_ref()?.name().split_once('.')?;
+                let (plural, group) = entry.target_name.as_ref()?.split_once('.')?;
                 let resource =
                     Resource { group: group.to_owned().into(), plural: plural.to_owned().into(), ..kinds::CRD };
-                Self::Every { kind: Kind::Known(resource), namespace: None }
+                Self::every(Kind::Known(resource), None)
             }
         })
     }
@@ -86,7 +78,7 @@ impl Footprint {
                 if when.iter().all(|test| entry.passes(test, &listed))
                     && let Some(subject) = Subject::select(&subject, entry, &sources.scope.namespace)
                 {
-                    let next = Use { subject, purpose, phases };
+                    let next = Use { subject, purpose, phases: phases.unwrap_or(entry.phase.alone()) };
                     // A thousand manifests of one kind give the same use of that kind a thousand times.
                     if uses.last() != Some(&next) {
                         uses.push(next);
@@ -99,10 +91,16 @@ impl Footprint {
 
     /// Adds a kind that earlier plans applied, and that this one no longer names.
     pub fn retire(&mut self, retired: RetiredKind, scope: &Scope) {
-        let any = scope.select(retired.kind, retired.namespace, Name::fixed("any"));
-        if !any.known().is_some_and(|object| object.resource.holds_data()) {
-            self.uses.push(Use { subject: Subject::kind_of(&any), purpose: Purpose::Prune, phases: table::PRUNING });
+        let kind = scope.kind(retired.kind);
+        if !kind.known().is_some_and(Resource::holds_data) {
+            let subject = Subject::every(kind, Some(retired.namespace.unwrap_or_else(|| scope.namespace.clone())));
+            self.uses.push(Use { subject, purpose: Purpose::Prune, phases: table::PRUNING });
         }
+    }
+
+    /// Takes out what a rollback does not do.
+    pub fn roll_back(&mut self) {
+        self.uses.retain(|it| !it.purpose.needs().is_skipped_on_rollback);
     }
 
     pub fn uses(&self) -> &[Use] {
@@ -119,6 +117,11 @@ impl Footprint {
     /// What the stages apply. Prune takes none of it.
     pub fn applied(&self) -> impl Iterator<Item = &Reference> {
         self.objects().filter(|(_, purpose)| *purpose == Purpose::Apply).map(|(reference, _)| reference)
+    }
+
+    /// What the plan makes, or writes its keys into.
+    pub fn made(&self) -> impl Iterator<Item = &Reference> {
+        self.objects().filter(|(_, purpose)| purpose.makes()).map(|(reference, _)| reference)
     }
 
     /// What the plan needs for another purpose, and so is not removed as a stage's.

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-/// In a manifest: adopt the object whoever installed it.
+/// In a manifest: with "true", adopt the object whoever installed it, and with "false", never.
 pub const ADOPT: &str = "hookwright/adopt";
 /// On an object that a plan has adopted.
 const ADOPTED: &str = "hookwright/adopted";
@@ -64,7 +64,22 @@ pub fn origin(live: &Object) -> Origin {
 
 /// Whether `kubectl apply` has written the object since a plan adopted it.
 pub fn is_back_with_kubectl(live: &Object) -> bool {
-    origin(live) == Origin::Adopted && live.managed_fields().iter().any(|entry| is_one_of(entry, &KUBECTL_MANAGERS))
+    let entries = || live.managed_fields().iter();
+    let adoption = entries().find(|entry| FieldSet::of(entry).reaches(&["metadata", "annotations", ADOPTED]));
+    // The times are all in UTC, so they compare as text.
+    let is_later = |entry: &Value| adoption.is_none_or(|it| entry["time"].text() >= it["time"].text());
+    origin(live) == Origin::Adopted
+        && entries().any(|it| is_others(it) && is_one_of(it, &KUBECTL_MANAGERS) && is_later(it))
+}
+
+/// Whether an installer has marked the object, as opposed to a manifest that brings marks along.
+pub fn is_marked_by_another(live: &Object) -> bool {
+    live.managed_fields().iter().any(|entry| is_others(entry) && owns_a_mark(entry))
+}
+
+/// Whether its marks alone are reason to adopt the object.
+pub fn is_offered(live: &Object, manifest: &Value, identity: &Identity) -> bool {
+    manifest["metadata"]["annotations"][ADOPT].is_null() && identity.has_marked(live)
 }
 
 /// A write that must come before the apply.
@@ -73,9 +88,15 @@ pub struct Claim {
     pub is_adoption: bool,
 }
 
-pub fn claim(object: &ObjectRef, live: &Object, manifest: &Value, identity: &Identity) -> Option<Claim> {
+pub fn claim(
+    object: &ObjectRef,
+    live: &Object,
+    manifest: &Value,
+    identity: &Identity,
+    is_offered: bool,
+) -> Option<Claim> {
     let is_asked = manifest["metadata"]["annotations"][ADOPT] == "true";
-    let may_adopt = is_asked || identity.has_marked(live);
+    let may_adopt = is_asked || is_offered;
     let installers = if may_adopt { installers(live, manifest, is_asked) } else { Vec::new() };
     // With its marks in place, a chart can take the object back with no flag.
     let stays_helms = |path: &FieldPath| {
@@ -118,11 +139,12 @@ fn installers<'a>(live: &'a Object, manifest: &Value, is_asked: bool) -> Vec<&'a
     let others = || live.managed_fields().iter().filter(|entry| is_others(entry));
     let is_installer = |entry: &&Value| {
         let is_by_hand = entry["manager"].text().starts_with("kubectl");
-        let owns_mark = || INSTALLER_MARKS.iter().any(|mark| FieldSet::of(entry).reaches(mark));
+        if entry["manager"] == UNKNOWN_MANAGER {
+            return is_asked && origin(live) == Origin::Shared;
+        }
         is_one_of(entry, &RELEASE_MANAGERS)
-            || entry["manager"] == UNKNOWN_MANAGER
             || is_asked && is_one_of(entry, &KUBECTL_MANAGERS)
-            || !is_by_hand && owns_mark()
+            || !is_by_hand && owns_a_mark(entry)
     };
     let known: Vec<_> = others().filter(is_installer).collect();
     if known.is_empty() && origin(live) == Origin::Shared {
@@ -146,6 +168,11 @@ fn obsolete_strategy(object: &ObjectRef, live: &Object, manifest: &Value) -> Fie
     let parent: FieldPath = ["spec", key, "rollingUpdate"].map(|key| format!("f:{key}")).into();
     let children = filled_in.entries().map(|(key, _)| [parent.clone(), vec![format!("f:{key}")]].concat());
     FieldSet(children.chain([parent.clone()]).collect())
+}
+
+fn owns_a_mark(entry: &Value) -> bool {
+    let fields = FieldSet::of(entry);
+    INSTALLER_MARKS.iter().any(|mark| fields.reaches(mark))
 }
 
 fn is_others(entry: &Value) -> bool {

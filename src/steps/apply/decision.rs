@@ -55,16 +55,7 @@ pub fn completed(plan: &Plan, mut body: Value, object: &ObjectRef, live: Option<
 
 /// `predicted` is what applying `sent` would make of `live`.
 pub fn if_present(live: &Object, sent: &Value, predicted: &Object, owner: Option<&str>) -> Apply {
-    let (before, mut after) = (live.content(), predicted.content());
-    // A webhook that stamps every write stamps the dry run too, which is no reason for a write.
-    for map in ["labels", "annotations"] {
-        for (key, value) in before["metadata"][map].entries().filter(|(key, _)| sent["metadata"][map][key].is_null()) {
-            if !after["metadata"][map][key].is_null() {
-                after["metadata"][map][key] = value.clone();
-            }
-        }
-    }
-    if after == before {
+    if live.is_unchanged_by(sent, predicted) {
         return Apply::Unchanged;
     }
     match live.annotation(ownership::INVENTORY) {
@@ -109,13 +100,14 @@ pub fn removal(object: &ObjectRef, live: &Object, listed: &Listed, is_rendered: 
     let holds_keys = object.resource.is(&kinds::SECRET) || object.resource.is(&kinds::CONFIG_MAP);
     let is_the_releases = listed.identity.has_marked(live) && live.annotation(adoption::SHARED).is_none();
     let is_helms = listed.needs_helms_record(live);
+    let is_taken = if listed.is_in_plan { !is_the_releases && adoption::is_marked_by_another(live) } else { !is_helms };
     if listed.entry.uid.as_ref().is_some_and(|uid| uid != live.uid()) {
         Remove::Release("someone else has made it anew".into())
     } else if live.annotation(ownership::INVENTORY) != Some(listed.owner) {
         Remove::Release("it is not marked as this plan's; another plan or tool has it".into())
     } else if is_helms && is_rendered == Ok(true) {
         Remove::Release("the chart renders it again".into())
-    } else if let Some(tool) = ownership::claimed_by(live).filter(|_| !listed.is_in_plan && !is_helms) {
+    } else if let Some(tool) = ownership::claimed_by(live).filter(|_| is_taken) {
         Remove::Release(format!("it is marked as {tool}'s, which has taken it back; delete it by hand if not"))
     } else if adoption::origin(live) == Origin::Shared && !is_the_releases {
         Remove::Release("someone else made it, and the plan only added to it. The fields that the plan set stay".into())

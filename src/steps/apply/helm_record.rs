@@ -6,38 +6,36 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
+use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, Options};
+use tokio::sync::OnceCell;
 
 use crate::{
     cluster::{Cluster, Extent, RetryPolicy},
-    k8s::{Name, ObjectRef, decode_bytes, kinds},
+    k8s::{Fields, Name, ObjectRef, decode_bytes, kinds},
     plan::ReleaseArgs,
 };
 
 /// It also has the release's values and Secrets, so no part of it is ever shown.
 #[derive(Deserialize)]
-pub struct HelmRecord {
+struct Record {
     #[serde(default)]
     manifest: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Header {
-    kind: String,
-    metadata: Metadata,
-    items: Vec<Header>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Metadata {
-    name: String,
-    namespace: Option<String>,
-}
+/// The record of this run's revision, which is read only if it is asked about.
+#[derive(Default)]
+pub struct HelmRecord(OnceCell<Result<Record, String>>);
 
 impl HelmRecord {
-    /// The error is why it cannot be read.
-    pub async fn read(cluster: &Cluster, arguments: &ReleaseArgs) -> Result<Self, String> {
+    /// The error is why that cannot be told.
+    pub async fn renders(&self, cluster: &Cluster, arguments: &ReleaseArgs, object: &ObjectRef) -> Result<bool, &str> {
+        self.0.get_or_init(|| Record::read(cluster, arguments)).await.as_ref().map_err(String::as_str)?.renders(object)
+    }
+}
+
+impl Record {
+    async fn read(cluster: &Cluster, arguments: &ReleaseArgs) -> Result<Self, String> {
         let (Some(release), Some(revision)) = (&arguments.release, arguments.revision) else {
             return Err("this run was not given --release and --revision".into());
         };
@@ -50,22 +48,28 @@ impl HelmRecord {
         serde_json::from_reader(reader).map_err(|_| format!("{secret} is not a record of a release"))
     }
 
-    /// A document that has the name and cannot be parsed counts too.
-    pub fn renders(&self, object: &ObjectRef) -> bool {
-        let mut candidates = self.manifest.split("\n---").filter(|document| document.contains(&*object.name));
-        candidates.any(|document| serde_saphyr::from_str::<Header>(document).ok().is_none_or(|it| it.is(object)))
+    fn renders(&self, object: &ObjectRef) -> Result<bool, &'static str> {
+        let mut verdict = Ok(false);
+        for document in self.manifest.split("\n---").filter(|document| document.contains(&*object.name)) {
+            // As Helm reads it.
+            let mut options = Options::default();
+            options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+            match serde_saphyr::from_str_with_options::<Value>(document, options) {
+                Ok(manifest) if is_of(&manifest, object) => return Ok(true),
+                Ok(_) => {}
+                Err(_) => verdict = Err("a manifest in it cannot be parsed"),
+            }
+        }
+        verdict
     }
 }
 
-impl Header {
-    fn is(&self, object: &ObjectRef) -> bool {
-        let namespaces =
-            self.metadata.namespace.as_deref().filter(|it| !it.is_empty()).zip(object.namespace.as_deref());
-        let is_it = self.kind == object.resource.kind
-            && self.metadata.name == *object.name
-            && namespaces.is_none_or(|(rendered, live)| rendered == live);
-        is_it || self.items.iter().any(|item| item.is(object))
-    }
+fn is_of(manifest: &Value, object: &ObjectRef) -> bool {
+    let namespace = manifest["metadata"]["namespace"].text();
+    let is_it = manifest["kind"] == *object.resource.kind
+        && manifest["metadata"]["name"] == *object.name
+        && (namespace.is_empty() || object.namespace.as_deref().is_none_or(|it| it == namespace));
+    is_it || manifest["items"].items().iter().any(|item| is_of(item, object))
 }
 
 #[cfg(test)]
@@ -81,11 +85,13 @@ mod tests {
             ("{kind: List, items: [{kind: ConfigMap, metadata: {name: app, namespace: default}}]}", true),
             ("{kind: ConfigMap, kind: ConfigMap, metadata: {name: app}}", true),
             ("{kind: ConfigMap, metadata: {name: app, namespace: other}}", false),
+            ("{kind: Secret, metadata: {name: a, labels: {app: a, app: b}}}", false),
             ("{kind: Secret, metadata: {name: app}}", false),
             ("{kind: ConfigMap, metadata: {name: app-plan}, data: {plan: 'name: app'}}", false),
         ] {
-            let record = HelmRecord { manifest: format!("---\n# Source: app/a.yaml\n{{}}\n---\n{document}\n") };
-            assert_eq!(record.renders(&object), expected, "{document}");
+            let record = Record { manifest: format!("---\n# Source: app/a.yaml\n{{}}\n---\n{document}\n") };
+            assert_eq!(record.renders(&object), Ok(expected), "{document}");
         }
+        assert!(Record { manifest: "name: [app".into() }.renders(&object).is_err());
     }
 }

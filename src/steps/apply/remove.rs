@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use tokio::sync::OnceCell;
-
 use super::{
     decision,
     decision::{Listed, Remove},
@@ -12,11 +10,14 @@ use super::{
     inventory::{Entries, Entry, Inventory},
 };
 use crate::{
-    cluster::{Action, ApiError, Deleting, Extent, Fault, Precondition, RetryPolicy, Write},
+    cluster::{ApiError, Deleting, Extent, Fault, RetryPolicy, Write},
     concurrency::{AT_ONCE, each},
     failure::{Failure, Result},
-    k8s::{Object, ObjectRef, Resource, release::Identity},
-    plan::{Plan, footprint::RetiredKind},
+    k8s::{Cascade, ObjectRef, Resource, release::Identity},
+    plan::{
+        Plan,
+        footprint::{Phase, RetiredKind},
+    },
     report::Outcome,
     run::{Attempt, Run},
 };
@@ -49,8 +50,10 @@ pub async fn prune(run: &Run, plan: &Plan) -> Result<()> {
 
 /// Deletes all that the stages applied, waiting for each stage to be gone before the one before it.
 pub async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
-    let unnamed = || Failure::usage("the plan", "cleanup needs it to have a name", "add `name:` at the top");
-    let at = plan.inventory.as_ref().ok_or_else(unnamed)?;
+    let Some(at) = &plan.inventory else {
+        let unnamed = Failure::usage("the plan", "cleanup needs it to have a name", "add `name:` at the top");
+        return plan.stages_in(Phase::Cleanup).next().map(drop).ok_or(unnamed);
+    };
     run.progress().enter("cleanup");
     let inventory = inventory::read(run, at).await?;
     // This release was refused, and has applied nothing. It must still be possible to uninstall it.
@@ -68,7 +71,7 @@ pub async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     while let Inventory { live: Some(live), entries, .. } = inventory::read(run, at).await?
         && entries.is_empty()
     {
-        run.write(at, delete(&live)).await?;
+        run.write(at, Write::delete(&live, Cascade::Background)).await?;
     }
     Ok(())
 }
@@ -91,10 +94,6 @@ async fn forget(run: &Run, plan: &Plan, settled: Vec<(ObjectRef, Entry)>) -> Res
     inventory::update(run, plan, forget).await.map(drop)
 }
 
-fn delete(live: &Object) -> Write {
-    Write::new(Action::Delete { uid: live.uid().into() }, Precondition::of(Some(live)))
-}
-
 struct Remover<'a> {
     run: &'a Run,
     plan: &'a Plan,
@@ -104,7 +103,7 @@ struct Remover<'a> {
     applied: BTreeSet<ObjectRef>,
     /// What the plan needs for another purpose.
     otherwise_named: BTreeSet<ObjectRef>,
-    helms_record: OnceCell<Result<HelmRecord, String>>,
+    helms_record: HelmRecord,
 }
 
 #[derive(Default)]
@@ -122,7 +121,7 @@ impl<'a> Remover<'a> {
         }
         let otherwise_named = plan.footprint.spared().filter(|object| !applied.contains(object)).cloned().collect();
         let (owner, identity) = (inventory::mark(at), inventory.identity(plan));
-        Ok(Self { run, plan, owner, identity, applied, otherwise_named, helms_record: OnceCell::new() })
+        Ok(Self { run, plan, owner, identity, applied, otherwise_named, helms_record: HelmRecord::default() })
     }
 
     async fn remove_all(&self, entries: &[(ObjectRef, Entry)]) -> Result<Removal> {
@@ -168,13 +167,18 @@ impl<'a> Remover<'a> {
         let listed =
             Listed { entry, owner: &self.owner, identity: &self.identity, is_in_plan: self.applied.contains(listed) };
         while let Some(live) = cluster.get_served(&object, Extent::Metadata).await? {
-            let is_rendered =
-                if listed.needs_helms_record(&live) { self.is_rendered(&object).await } else { Ok(false) };
+            let is_rendered = if listed.needs_helms_record(&live) {
+                self.helms_record.renders(&cluster, &self.plan.release, &object).await
+            } else {
+                Ok(false)
+            };
             let decision = decision::removal(&object, &live, &listed, is_rendered);
             if decision != Remove::Delete {
                 return Ok((decision, None));
             }
-            if let Attempt::Done(_) = self.run.write_with(RetryPolicy::Optional, &object, delete(&live)).await? {
+            if let Attempt::Done(_) =
+                self.run.write_with(RetryPolicy::Optional, &object, Write::delete(&live, Cascade::Background)).await?
+            {
                 return Ok((decision, Some(Deleting { object, uid: live.uid().into() })));
             }
         }
@@ -198,11 +202,6 @@ impl<'a> Remover<'a> {
                 unchecked(&format!("its kind is not served, and {crd} cannot be read to see if that is gone: {error}"))
             }
         })
-    }
-
-    async fn is_rendered(&self, object: &ObjectRef) -> Result<bool, &str> {
-        let record = self.helms_record.get_or_init(|| HelmRecord::read(&self.run.cluster, &self.plan.release)).await;
-        Ok(record.as_ref().map_err(String::as_str)?.renders(object))
     }
 }
 

@@ -1,6 +1,11 @@
 //! Applies a stage's manifests.
 
-use super::{adoption, adoption::Origin, decision, decision::Apply, inventory, inventory::Inventory, nulls::Nulls};
+use serde_json::Value;
+
+use super::{
+    adoption, adoption::Claim, adoption::Origin, decision, decision::Apply, helm_record::HelmRecord, inventory,
+    inventory::Inventory, nulls::Nulls,
+};
 use crate::{
     cluster::{Action, ApiError, Fault, Write},
     concurrency::{AT_ONCE, each},
@@ -29,7 +34,14 @@ pub async fn stage<'a>(
         }
         let intents = resolved.iter().map(|(_, object)| (object.clone(), None));
         let inventory = inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
-        let applier = Applier { run, plan, identity: inventory.identity(plan), inventory, nulls: Nulls::default() };
+        let applier = Applier {
+            run,
+            plan,
+            identity: inventory.identity(plan),
+            inventory,
+            nulls: Nulls::default(),
+            helms_record: HelmRecord::default(),
+        };
 
         let mut stored = Vec::new();
         for batch in resolved.chunk_by(|(_, a), (_, b)| a.resource == b.resource) {
@@ -54,6 +66,7 @@ struct Applier<'a> {
     inventory: Inventory,
     identity: Identity,
     nulls: Nulls,
+    helms_record: HelmRecord,
 }
 
 impl Applier<'_> {
@@ -94,7 +107,9 @@ impl Applier<'_> {
     ) -> Result<Attempt, ApiError> {
         let Self { run, plan, .. } = self;
         let body = self.nulls.body(&run.cluster, manifest, object, live.as_ref()).await?;
-        if let Some(claim) = live.as_ref().and_then(|live| adoption::claim(object, live, &body, &self.identity)) {
+        if let Some(read) = &live
+            && let Some(claim) = self.claim(object, read, &body).await
+        {
             let Attempt::Done(claimed) = run.write(object, claim.write).await? else { return Ok(Attempt::Stale) };
             live = claimed;
             if claim.is_adoption {
@@ -125,6 +140,20 @@ impl Applier<'_> {
         run.write(object, write).await
     }
 
+    async fn claim(&self, object: &ObjectRef, live: &Object, body: &Value) -> Option<Claim> {
+        let is_offered = adoption::is_offered(live, body, &self.identity);
+        let claim = adoption::claim(object, live, body, &self.identity, is_offered)?;
+        if !(claim.is_adoption && is_offered && self.identity.is_recorded_by_helm(live)) {
+            return Some(claim);
+        }
+        // The plan may only be adding to an object that the chart still renders. An earlier run has noted if so.
+        let is_rendered = self.helms_record.renders(&self.run.cluster, &self.plan.release, object).await;
+        if is_rendered.unwrap_or(live.annotation(adoption::SHARED).is_some()) {
+            return adoption::claim(object, live, body, &self.identity, false);
+        }
+        Some(claim)
+    }
+
     fn note_if_shared(&self, object: &ObjectRef, live: &Object) {
         if adoption::origin(live) != Origin::Shared || live.managed_fields().iter().any(managed::is_our_apply) {
             return;
@@ -134,6 +163,9 @@ impl Applier<'_> {
             adoption::ADOPT
         );
         match ownership::claimed_by(live) {
+            Some(_) if self.identity.has_marked(live) => {
+                self.run.report.explain(object, "the release has it too, so the plan only adds to it");
+            }
             Some(tool) => {
                 self.run.report.warn(object, format_args!("{tool} has marked it as another release's, {outcome}"));
             }

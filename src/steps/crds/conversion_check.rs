@@ -75,6 +75,12 @@ fn conversion(original: &Object, converted: &Object, schema: &Value) -> Conversi
             None => gained.extend((!is_default).then_some(value)),
         }
     }
+    // A webhook may park fields in an annotation, in either direction. One that goes away is no loss.
+    for map in ["labels", "annotations"] {
+        let added =
+            converted["metadata"][map].entries().filter(|(key, value)| original["metadata"][map][key] != **value);
+        gained.extend(added.map(|(_, value)| value.text().to_owned()));
+    }
     if gone.iter().all(|(old, _)| gained.iter().any(|new| new.contains(old))) {
         Conversion::Carried
     } else if gained.is_empty() {
@@ -84,7 +90,7 @@ fn conversion(original: &Object, converted: &Object, schema: &Value) -> Conversi
     }
 }
 
-/// Each scalar that a webhook can change, and whether it is its field's default.
+/// Each scalar outside the metadata, and whether it is its field's default.
 fn values(object: &Object, schema: &Value) -> Vec<(String, bool)> {
     fn collect(value: &Value, schema: &Value, into: &mut Vec<(String, bool)>) {
         match value {
@@ -99,9 +105,6 @@ fn values(object: &Object, schema: &Value) -> Vec<(String, bool)> {
     for (key, value) in object.entries().filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
     {
         collect(value, &schema["properties"][key], &mut found);
-    }
-    for key in ["labels", "annotations"] {
-        collect(&object["metadata"][key], &Value::Null, &mut found);
     }
     found
 }

@@ -79,9 +79,7 @@ impl Migration<'_> {
                 Step::Rewrite => {
                     run.cluster.until_stored_at(&resource).await?;
                     // Another tool may have switched storage with no check, or a client may have set a field since ours.
-                    // What a webhook has already been seen to carry over is not asked again.
-                    let is_proven = has_begun && crd::has_webhook(&live);
-                    if !is_proven && !self.objects_fit(&live, "no object is rewritten").await? {
+                    if !self.objects_fit(&live, "no object is rewritten").await? {
                         break;
                     }
                     run.report.explain(object, format_args!("rewriting every object at {target}"));

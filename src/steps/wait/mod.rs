@@ -2,6 +2,7 @@
 
 mod object;
 mod pods;
+mod selected;
 mod webhook;
 
 use std::{cell::Cell, fmt};
@@ -9,15 +10,15 @@ use std::{cell::Cell, fmt};
 use crate::{
     cluster::{Cluster, Extent, RetryPolicy, Status, UNSERVED},
     failure::{Class, Result},
-    k8s::{Object, ObjectRef, decode_bytes},
-    plan::Wait,
+    k8s::{Object, decode_bytes},
+    plan::{Server, Wait},
     run::Run,
     web,
 };
 
 /// Returns once all the targets have been ready at the same time. A webhook that was proven while its new
 /// pod was still starting was proven by the old one.
-pub async fn all(run: &Run, waits: &[Wait]) -> Result<()> {
+pub async fn all(run: &Run, waits: &[&Wait]) -> Result<()> {
     let cluster = run.cluster.with(RetryPolicy::Polling);
     let observer = object::Observer::new(&cluster);
     loop {
@@ -28,9 +29,14 @@ pub async fn all(run: &Run, waits: &[Wait]) -> Result<()> {
                 None => Ok(Status::pending(UNSERVED)),
             },
             Wait::Webhook { configuration, probe, .. } => prover.prove(configuration, probe).await,
-            Wait::Url { url, ca_secret } => self::url(&cluster, url, ca_secret.as_ref()).await,
+            Wait::Selected { target, goal } => selected::look(&cluster, &observer, target, goal).await,
+            Wait::Url { url, server } => self::url(&cluster, url, server).await,
+            Wait::Tcp(address) => {
+                cluster.progress().count_request();
+                Ok(web::connect(address).await.map_or_else(Status::Pending, |()| Status::Ready))
+            }
         };
-        let check = async |wait: &Wait| {
+        let check = async |wait: &&Wait| {
             let status = look(wait).await;
             has_waited.update(|before| before || !matches!(status, Ok(Status::Ready)));
             status
@@ -48,11 +54,12 @@ pub async fn all(run: &Run, waits: &[Wait]) -> Result<()> {
     }
 }
 
-async fn url(cluster: &Cluster, url: &reqwest::Url, ca_secret: Option<&ObjectRef>) -> Result<Status> {
+async fn url(cluster: &Cluster, url: &reqwest::Url, server: &Server) -> Result<Status> {
     let pending = |cause: &dyn fmt::Display| Ok(Status::pending(cause));
-    let trust = match ca_secret {
-        None => web::Trust::System,
-        Some(secret) => {
+    let trust = match server {
+        Server::TrustedBySystem => web::Trust::System,
+        Server::Unverified => web::Trust::Any,
+        Server::TrustedBy(secret) => {
             let live = cluster.get(secret, Extent::Whole).await?;
             // certgen's key is `ca`, and a CA's own Secret may have only its `tls.crt`.
             let key = |live: Object| {

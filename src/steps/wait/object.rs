@@ -80,7 +80,7 @@ impl<'a> Observer<'a> {
         Ok(status)
     }
 
-    async fn judge(&self, object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<Status> {
+    pub async fn judge(&self, object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<Status> {
         let has_pods = object.resource.is(&kinds::POD) || kinds::HAVE_PODS.iter().any(|kind| object.resource.is(kind));
         match readiness::obstacle(object, live, readiness) {
             Ok(None) if *readiness == Readiness::Served => self.in_discovery(live).await,

@@ -22,7 +22,10 @@ createNamespaces:
 certificates:
   - {{ merge $fixed $ca | toJson }}
 {{- end }}
+{{- end }}
 stages:
+{{- with $server := index .Subcharts.spire.Subcharts "spire-server" }}
+{{- $namespace := include "spire-server.namespace" $server }}
   - wait:
       {{- range include "spire-example.webhooks" $ | fromJsonArray }}
       - target: {{ include "spire-server.kind" $server }}/{{ include "spire-server.fullname" $server }}
@@ -31,5 +34,24 @@ stages:
         probe: spire
       {{- end }}
     apply: {{ include "spire-example.identities" $ }}
+{{- end }}
+{{- /* These pods mount SPIRE's CSI driver, and can end only while it runs. Under Argo CD, a sync wave sees to that. */}}
+{{- if ne .Values.hookwright.jobs.post.mode "argocd" }}
+  - phase: cleanup
+    delete:
+      {{- with index .Subcharts.spire.Subcharts "spire-server" }}
+      {{- if and (not .Values.externalServer) (.Values.upstreamAuthority.spire).enabled (ne (toString (.Values.controllerManager.deleteHook).enabled) "false") }}
+      - target: {{ include "spire-server.kind" . }}/{{ include "spire-server.fullname" . }}
+        namespace: {{ include "spire-server.namespace" . | quote }}
+        cascade: foreground
+      {{- end }}
+      {{- end }}
+      {{- with index .Subcharts.spire.Subcharts "spiffe-oidc-discovery-provider" }}
+      {{- if ne (toString (.Values.deleteHook).enabled) "false" }}
+      - target: deployment/{{ include "spiffe-oidc-discovery-provider.fullname" . }}
+        namespace: {{ include "spiffe-oidc-discovery-provider.namespace" . | quote }}
+        cascade: foreground
+      {{- end }}
+      {{- end }}
 {{- end }}
 {{- end }}

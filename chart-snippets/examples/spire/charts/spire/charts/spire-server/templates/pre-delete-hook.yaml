@@ -1,1 +1,0 @@
-{{- /* The real chart has one here, for a server that is nested under another. */}}

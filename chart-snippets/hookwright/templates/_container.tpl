@@ -1,0 +1,34 @@
+{{/*
+An init container that waits, as one line of JSON:
+
+  initContainers:
+    - {{ include "hookwright.waitContainer" (dict "context" .Subcharts.hookwright "targets" (list "tcp://db:5432")) }}
+
+  targets  as under a stage's `wait`. URLs need no token. Anything else needs rights for the pod's own account
+  name     optional: the container's. Default: wait
+  timeout  optional: after this it fails, and the kubelet starts it again
+*/}}
+{{- define "hookwright.waitContainer" }}
+{{- if not (and (kindIs "map" .) ((.context).Values).image (kindIs "slice" .targets) (compact .targets)) }}
+  {{- fail `call it as: include "hookwright.waitContainer" (dict "context" .Subcharts.hookwright "targets" (list "tcp://db:5432"))` }}
+{{- end }}
+{{- with omit . "context" "targets" "name" "timeout" }}
+  {{- fail (printf "hookwright.waitContainer takes context, targets, name and timeout, but got %q" (keys . | sortAlpha | first)) }}
+{{- end }}
+{{- $values := .context.Values }}
+{{- $arguments := list "wait" (print "--timeout=" (.timeout | default $values.timeout)) (print "--namespace=" .context.Release.Namespace) }}
+{{- $arguments = concat $arguments (list (print "--log-level=" $values.logLevel) (print "--log-format=" $values.logFormat)) }}
+{{- range compact .targets }}
+  {{- /* The kubelet expands $(X) and $$ in arguments. */}}
+  {{- $arguments = append $arguments (kindIs "string" . | ternary . (toJson .) | replace "$" "$$") }}
+{{- end }}
+{{- $container := dict "name" (.name | default "wait") "args" $arguments "terminationMessagePolicy" "FallbackToLogsOnError" }}
+{{- $_ := set $container "image" (include "hookwright.image" (dict "values" $values "context" .context)) }}
+{{- $_ := set $container "imagePullPolicy" $values.image.pullPolicy }}
+{{- with $values.resources }}{{ $_ := set $container "resources" . }}{{ end }}
+{{- /* The pod is someone else's, so the container brings its own part of a pod's context. */}}
+{{- $security := pick (include "hookwright.securityContext" $values.podSecurityContext | fromYaml) "runAsNonRoot" "seccompProfile" }}
+{{- include "hookwright.overlay" (list $security (include "hookwright.securityContext" $values.containerSecurityContext | fromYaml)) }}
+{{- with $security }}{{ $_ := set $container "securityContext" . }}{{ end }}
+{{- toJson $container }}
+{{- end }}

@@ -1,0 +1,100 @@
+//! Finds the objects that a selection stands for, one at a time.
+
+use futures_util::{Stream, stream};
+
+use super::{ApiError, Cluster, Extent, Fault, list::List};
+use crate::k8s::{Object, ObjectRef, Resource, Selection, Which};
+
+pub type Found = (ObjectRef, Object);
+
+/// A kind that is not served has no objects.
+pub struct Matches<'a> {
+    cluster: Cluster,
+    selection: &'a Selection,
+    /// `None` once it is at its end.
+    list: Option<(Resource, List)>,
+    /// What comes after the list: an object that was read by name, or those that a preview has written.
+    rest: Vec<Found>,
+    pub is_served: bool,
+}
+
+impl Cluster {
+    /// One object is read with `get`, and any other selection with `list` alone.
+    pub async fn select<'a>(&self, selection: &'a Selection, extent: Extent) -> Result<Matches<'a>, ApiError> {
+        let served = match selection.kind.known().filter(|resource| !resource.may_be_custom()) {
+            Some(resource) if selection.single().is_some() => Some(resource.clone()),
+            // The plan's own CRD may bring a version that is not there yet, while objects exist at another.
+            _ => self.discover_at_any_version(&selection.kind.query()).await?,
+        };
+        let mut matches =
+            Matches { cluster: self.clone(), selection, list: None, rest: Vec::new(), is_served: served.is_some() };
+        if let Some(overlay) = &self.shared.preview
+            && let Some(resource) = served.as_ref().or(selection.kind.known())
+        {
+            matches.rest = overlay.written(resource);
+        }
+        let Some(resource) = served else { return Ok(matches) };
+        match (&selection.which, &selection.namespace) {
+            (Which::Named(name), Some(namespace)) => {
+                let object = ObjectRef::new(resource, namespace, name.clone());
+                if !self.is_superseded(&object) {
+                    matches.rest.extend(self.get(&object, extent).await?.map(|live| (object, live)));
+                }
+            }
+            (which, namespace) => {
+                let list =
+                    self.list_as_it_is(&resource, extent).within(namespace.as_ref().filter(|_| resource.namespaced));
+                let list = match which {
+                    Which::Named(name) => list.with_name(name),
+                    Which::Labelled(selector) => list.with_labels(selector.to_string()),
+                    Which::All => list,
+                };
+                matches.list = Some((resource, list));
+            }
+        }
+        Ok(matches)
+    }
+
+    /// Reads one of a selection's objects again, with no right that the selection did not need.
+    pub async fn select_again(
+        &self,
+        selection: &Selection,
+        object: &ObjectRef,
+        extent: Extent,
+    ) -> Result<Option<Object>, ApiError> {
+        let live = if selection.single().is_some() {
+            self.get(object, extent).await?
+        } else {
+            self.list(&object.resource, extent).within(object.namespace.as_ref()).with_name(&object.name).next().await?
+        };
+        Ok(live.filter(|live| selection.includes(live)))
+    }
+
+    fn is_superseded(&self, object: &ObjectRef) -> bool {
+        self.shared.preview.as_ref().is_some_and(|overlay| overlay.supersedes(object))
+    }
+}
+
+impl Matches<'_> {
+    pub async fn next(&mut self) -> Result<Option<Found>, ApiError> {
+        while let Some((resource, list)) = &mut self.list {
+            match list.next().await {
+                Ok(Some(live)) if self.selection.includes(&live) => {
+                    if let Some(object) = live.reference(resource).filter(|object| !self.cluster.is_superseded(object))
+                    {
+                        return Ok(Some((object, live)));
+                    }
+                }
+                Ok(Some(_)) => {}
+                // Its CRD has been deleted since discovery listed it.
+                Ok(None) | Err(ApiError { fault: Fault::Unserved, .. }) => self.list = None,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(std::iter::from_fn(|| self.rest.pop()).find(|(_, live)| self.selection.includes(live)))
+    }
+
+    pub fn into_stream(self) -> impl Stream<Item = Result<Found, ApiError>> {
+        stream::try_unfold(self, async |mut matches| Ok(matches.next().await?.map(|found| (found, matches))))
+    }
+}

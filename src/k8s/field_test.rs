@@ -1,0 +1,233 @@
+//! `where`: a test of one field of an object. No I/O.
+
+use std::{borrow::Cow, str::FromStr};
+
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::{Object, quantity::Quantity, version::Version};
+
+#[derive(Clone, Debug)]
+pub struct FieldTest {
+    pub field: ValuePath,
+    pub operator: Operator,
+}
+
+#[derive(Clone, Debug)]
+pub enum Operator {
+    Exists(bool),
+    Equals(String),
+    Not(String),
+    Matches(WildMatch),
+    Below(Bound),
+}
+
+impl FieldTest {
+    /// A field that is missing or null fails every test but `exists: false`. So does a map or a list, for a comparison.
+    pub fn holds(&self, live: &Object) -> bool {
+        let value = self.field.find(live);
+        match (&self.operator, value.and_then(text_of)) {
+            (Operator::Exists(wanted), _) => value.is_some() == *wanted,
+            (_, None) => false,
+            (Operator::Equals(wanted), Some(text)) => is_same(&text, wanted),
+            (Operator::Not(unwanted), Some(text)) => !is_same(&text, unwanted),
+            (Operator::Matches(glob), Some(text)) => glob.matches(&text),
+            (Operator::Below(bound), Some(text)) => bound.is_above(&text, value.is_some_and(Value::is_number)),
+        }
+    }
+
+    /// Why it does not hold. With `is_secret`, the field's value is left out.
+    pub fn explain(&self, live: &Object, is_secret: bool) -> String {
+        let wanted = match &self.operator {
+            Operator::Exists(true) => "there".into(),
+            Operator::Exists(false) => "gone".into(),
+            _ if is_secret => "as the plan asks".into(),
+            Operator::Equals(wanted) => format!("{wanted:?}"),
+            Operator::Not(_) => "anything else".into(),
+            Operator::Matches(glob) => format!("like {glob}"),
+            Operator::Below(bound) => format!("below {}", bound.0),
+        };
+        let found = match self.field.find(live).map(text_of) {
+            None => "missing".into(),
+            Some(Some(text)) if !is_secret => format!("{:?}", text.chars().take(100).collect::<String>()),
+            Some(_) => "set".into(),
+        };
+        format!("{} is {found}, and is to be {wanted}", self.field.text)
+    }
+}
+
+/// A number and its digits are the same to a test, as are `true` and `"true"`.
+fn text_of(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
+        _ => None,
+    }
+}
+
+fn is_same(a: &str, b: &str) -> bool {
+    a == b || (Quantity::has_unit(a) || Quantity::has_unit(b)) && Quantity::parse(a) == Quantity::parse(b)
+}
+
+/// A version or a quantity.
+#[derive(Clone, Debug)]
+pub struct Bound(String);
+
+impl Bound {
+    fn is_above(&self, text: &str, is_number: bool) -> bool {
+        if is_number || Quantity::has_unit(text) || Quantity::has_unit(&self.0) {
+            Quantity::parse(text).zip(Quantity::parse(&self.0)).is_some_and(|(value, bound)| value < bound)
+        } else {
+            Version::find(text).zip(Version::find(&self.0)).is_some_and(|(value, bound)| value.is_below(&bound))
+        }
+    }
+}
+
+impl FromStr for Bound {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_valid = Quantity::parse(text).is_some() || Version::find(text).is_some();
+        is_valid.then(|| Self(text.into())).ok_or_else(|| format!("`{text}` is neither a version nor a quantity"))
+    }
+}
+
+/// As in kubectl's `jsonpath`, without wildcards or filters: `.spec.ports[0].name`, `.metadata.labels['a.b/c']`.
+#[derive(Clone, Debug)]
+pub struct ValuePath {
+    text: String,
+    steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Key(String),
+    Index(usize),
+}
+
+impl ValuePath {
+    fn find<'a>(&self, live: &'a Value) -> Option<&'a Value> {
+        let found = self.steps.iter().try_fold(live, |value, step| match step {
+            Step::Key(key) => value.get(key),
+            Step::Index(index) => value.get(index),
+        });
+        found.filter(|value| !value.is_null())
+    }
+
+    pub fn is_in_metadata(&self) -> bool {
+        matches!(self.steps.first(), Some(Step::Key(key)) if key == "metadata")
+    }
+}
+
+impl FromStr for ValuePath {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (mut steps, mut rest) = (Vec::new(), text);
+        while steps.is_empty() || !rest.is_empty() {
+            let (step, after) = first_step(rest).ok_or_else(|| {
+                format!(
+                    "`{text}` is not a field, such as .status.phase, .spec.ports[0].name or .metadata.labels['a.b/c']"
+                )
+            })?;
+            steps.push(step);
+            rest = after;
+        }
+        Ok(Self { text: text.into(), steps })
+    }
+}
+
+fn first_step(text: &str) -> Option<(Step, &str)> {
+    if let Some((inside, rest)) = text.strip_prefix('[').and_then(|it| it.split_once(']')) {
+        let quoted = ['\'', '"'].into_iter().find_map(|quote| inside.strip_prefix(quote)?.strip_suffix(quote));
+        return Some((quoted.map(|key| Step::Key(key.into())).or(inside.parse().ok().map(Step::Index))?, rest));
+    }
+    let text = text.strip_prefix('.')?;
+    let is_escaped = |at: &usize| text.split_at(*at).0.ends_with('\\');
+    let end = text.match_indices(['.', '[']).map(|(at, _)| at).find(|at| !is_escaped(at)).unwrap_or(text.len());
+    let (key, rest) = text.split_at(end);
+    let key = key.replace("\\.", ".");
+    // A slash is in a prefixed label's key, whose dots were then meant as part of it too.
+    let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c) || c == '/' && key.contains('.');
+    (!key.is_empty() && key.chars().all(is_plain)).then(|| (Step::Key(key.clone()), rest))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn holds(value: &Value, operator: Operator) -> bool {
+        FieldTest { field: ".a".parse().unwrap(), operator }.holds(&Object(json!({"a": value})))
+    }
+
+    #[test]
+    fn a_missing_field_fails_every_test_but_one() {
+        let tests = || {
+            let [below, glob] = [Operator::Below("9".parse().unwrap()), Operator::Matches(WildMatch::new("*"))];
+            [
+                Operator::Exists(false),
+                Operator::Exists(true),
+                Operator::Equals(String::new()),
+                Operator::Not("a".into()),
+                glob,
+                below,
+            ]
+        };
+        assert_eq!(tests().map(|it| holds(&Value::Null, it)), [true, false, false, false, false, false]);
+        assert_eq!(tests().map(|it| holds(&json!([]), it)), [false, true, false, false, false, false]);
+        assert_eq!(tests().map(|it| holds(&json!(0), it)), [false, true, false, true, true, true]);
+    }
+
+    #[test]
+    fn quantities_are_equal_by_amount_and_versions_only_by_text() {
+        for (value, wanted, expected) in [
+            (json!("1Gi"), "1024Mi", true),
+            (json!("500m"), "0.5", true),
+            (json!(1000), "1k", true),
+            (json!("1G"), "1Gi", false),
+            (json!("1.10"), "1.1", false),
+            (json!(true), "true", true),
+            (json!("Active"), "1Gi", false),
+        ] {
+            assert_eq!(holds(&value, Operator::Equals(wanted.into())), expected, "{value} {wanted}");
+            assert_eq!(holds(&value, Operator::Not(wanted.into())), !expected, "{value} {wanted}");
+        }
+    }
+
+    #[test]
+    fn below_finds_the_version_after_any_prefix_and_compares_quantities_by_amount() {
+        for (value, bound, expected) in [
+            (json!("pulsar-4.5.9"), "4.6.0", true),
+            (json!("pulsar-4.10.0"), "4.6.0", false),
+            (json!("k8s-monitoring-2-9.0.0"), "v8.1", false),
+            (json!("v4.6"), "4.6.0", false),
+            (json!("4.6.0-rc.2"), "4.6.0-rc.10", true),
+            (json!("app-4.6.0-rc.1"), "4.6", true),
+            (json!("app-4.6.0_build.1"), "4.6.0", false),
+            (json!("10.0.0.1:5000/db:17.1@sha256:1a"), "17.2", true),
+            (json!("db:16-alpine"), "17", true),
+            (json!("app-v2\n"), "3", true),
+            (json!("s3-proxy"), "9", false),
+            (json!("latest"), "9", false),
+            (json!("900Mi"), "1Gi", true),
+            (json!("2Gi"), "1024Mi", false),
+            (json!("1000000"), "1Mi", true),
+            (json!(0.5), "0.25", false),
+        ] {
+            assert_eq!(holds(&value, Operator::Below(bound.parse().unwrap())), expected, "{value} {bound}");
+        }
+    }
+
+    #[test]
+    fn a_key_with_dots_must_be_quoted_or_escaped() {
+        let live = json!({"labels": {"a.b/c": "x"}, "ports": [{"name": "x"}]});
+        for text in [".labels['a.b/c']", r#".labels["a.b/c"]"#, r".labels.a\.b/c", ".ports[0].name"] {
+            assert_eq!(text.parse::<ValuePath>().unwrap().find(&live), Some(&json!("x")), "{text}");
+        }
+        for text in ["", ".", "labels", ".labels.a.b/c", ".ports[*].name", ".ports[0", ".a..b", "{.a}", ".a[?(@.b)]"] {
+            assert!(text.parse::<ValuePath>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Label selectors as kubectl spells them. They are parsed here so that a bad one fails before any write.
+
+use std::{fmt, str::FromStr};
+
+use kube::core::{Expression, Selector, SelectorExt};
+
+use super::{Fields, Object, Subdomain};
+
+/// Never empty, so it never stands for everything.
+#[derive(Clone, Debug)]
+pub struct LabelSelector(Selector);
+
+impl LabelSelector {
+    pub fn matches(&self, live: &Object) -> bool {
+        let labels = live["metadata"]["labels"].entries().map(|(key, value)| (key.clone(), value.text().to_owned()));
+        self.0.matches(&labels.collect())
+    }
+}
+
+impl FromStr for LabelSelector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().is_empty() {
+            return Err("the selector is empty. For every object, write `all: true` in its place".into());
+        }
+        let mut is_in_list = false;
+        let parts = text.split(|c| {
+            is_in_list = c == '(' || is_in_list && c != ')';
+            c == ',' && !is_in_list
+        });
+        let parse = |part: &str| {
+            expression(part.trim())
+                .ok_or_else(|| format!("`{part}` is not a label test, such as app=web, !app or app in (a, b)"))
+        };
+        parts.map(parse).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+fn expression(text: &str) -> Option<Expression> {
+    if let Some((head, list)) = text.strip_suffix(')').and_then(|it| it.split_once('(')) {
+        let values = list.split(',').map(value).collect::<Option<_>>()?;
+        match head.split_whitespace().collect::<Vec<_>>()[..] {
+            [name, "in"] => Some(Expression::In(key(name)?, values)),
+            [name, "notin"] => Some(Expression::NotIn(key(name)?, values)),
+            _ => None,
+        }
+    } else if let Some((name, text)) = text.split_once("!=") {
+        Some(Expression::NotEqual(key(name)?, value(text)?))
+    } else if let Some((name, text)) = text.split_once("==").or(text.split_once('=')) {
+        Some(Expression::Equal(key(name)?, value(text)?))
+    } else if let Some(name) = text.strip_prefix('!') {
+        Some(Expression::DoesNotExist(key(name)?))
+    } else {
+        Some(Expression::Exists(key(text)?))
+    }
+}
+
+fn key(text: &str) -> Option<String> {
+    let (prefix, name) = text.trim().split_once('/').unwrap_or(("a", text));
+    (prefix.parse::<Subdomain>().is_ok() && value(name).is_some()).then(|| text.trim().into())
+}
+
+/// Kubernetes allows an empty one. Here that is a template's unset value, and `app!=` would match nearly everything.
+fn value(text: &str) -> Option<String> {
+    let (text, is_plain) = (text.trim(), |c: char| c.is_ascii_alphanumeric());
+    let is_valid = text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || "-_.".contains(c));
+    (is_valid && text.len() <= 63).then(|| text.into())
+}
+
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_form_matches_as_kubectls_does_and_nothing_empty_is_a_selector() {
+        let live = Object(serde_json::json!({"metadata": {"labels": {"app": "web", "a.example/tier": "1"}}}));
+        for (text, expected) in [
+            ("app=web", true),
+            (" app == web , a.example/tier", true),
+            ("app in (db, web),!other", true),
+            ("app notin (db,web)", false),
+            ("app!=web", false),
+            ("other!=web", true),
+        ] {
+            assert_eq!(text.parse::<LabelSelector>().unwrap().matches(&live), expected, "{text}");
+        }
+        for text in
+            ["", " ", ",", "app=web,", "app=", "app!=", "=web", "app in ()", "a b", "app=a b", "app>1", "{app: web}"]
+        {
+            assert!(text.parse::<LabelSelector>().is_err(), "{text}");
+        }
+    }
+}

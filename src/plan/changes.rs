@@ -1,0 +1,128 @@
+//! A stage's `refuse`, `patch` and `delete`, as they are written, and the guards on each.
+
+use serde_json::{Map, Value};
+
+use super::{
+    footprint::Phase,
+    scope::Scope,
+    syntax::List,
+    target::{Target, target_entry},
+};
+use crate::{
+    failure::Result,
+    input::Place,
+    k8s::{Cascade, Fields},
+};
+
+target_entry!(RefuseEntry {
+    /// What to tell whoever is refused.
+    message: Option<String>,
+});
+
+target_entry!(PatchEntry {
+    /// A strategic merge patch, or for a custom resource, a JSON merge patch.
+    #[schemars(with = "Option<Value>")]
+    merge: Option<Map<String, Value>>,
+    /// Finalizers to take off, by name. Only at uninstall.
+    #[serde(default)]
+    remove_finalizers: List<String>,
+});
+
+target_entry!(DeleteEntry {
+    #[serde(default)]
+    cascade: Cascade,
+    /// Needed for a CRD, a Namespace or a volume, whose data goes with it.
+    #[serde(default)]
+    with_data: bool,
+});
+
+pub struct Refusal {
+    pub target: Target,
+    pub message: Option<String>,
+}
+
+pub struct Patch {
+    pub target: Target,
+    pub merge: Option<Value>,
+    pub finalizers: Vec<String>,
+}
+
+pub struct Deletion {
+    pub target: Target,
+    pub cascade: Cascade,
+    pub with_data: bool,
+}
+
+impl Refusal {
+    pub(super) fn new(entry: RefuseEntry, scope: &Scope, place: &Place) -> Result<Self> {
+        Ok(Self { target: entry.check_target(scope, place)?, message: entry.message })
+    }
+}
+
+impl Patch {
+    pub(super) fn new(entry: PatchEntry, phase: Phase, scope: &Scope, place: &Place) -> Result<Self> {
+        let (target, merge) = (entry.check_target(scope, place)?, entry.merge.map(Value::Object));
+        if let Some(merge) = &merge {
+            check_merge(merge, &place.key("merge"))?;
+        }
+        let mut finalizers = Vec::new();
+        for (name, place) in entry.remove_finalizers.placed(place.key("removeFinalizers")) {
+            if !phase.is_uninstall() {
+                let cause = "finalizers are removed only at uninstall, when their controller is going too";
+                return Err(place.fail(cause, "move this to a stage of phase cleanup or postCleanup"));
+            } else if is_kubernetes_own(&name) {
+                let cause = format!("{name} is Kubernetes's own finalizer, which guards data or cleans it up");
+                return Err(place.fail(cause, "remove what it is waiting for instead"));
+            } else if name.contains(['*', '?']) || name.contains(char::is_whitespace) {
+                return Err(place.fail(format!("`{name}` is not a finalizer's name"), "list each one in full"));
+            }
+            finalizers.push(name);
+        }
+        if merge.is_none() && finalizers.is_empty() {
+            return Err(place.fail("this patch changes nothing", "add `merge` or `removeFinalizers`"));
+        }
+        Ok(Self { target, merge, finalizers })
+    }
+}
+
+/// Of an object's metadata, a merge may change only labels, annotations and owners. That keeps finalizers out of
+/// its reach, along with the directives that could replace all of the metadata.
+fn check_merge(merge: &Value, place: &Place) -> Result<()> {
+    if let Some(expression) = place.helm_expression_in(merge) {
+        expression.warn("this looks like an unrendered Helm expression; it is applied as written");
+    }
+    let is_fixed = |key: &&String| ["apiVersion", "kind"].contains(&key.as_str()) || key.starts_with('$');
+    if let Some(key) = merge.entries().map(|(key, _)| key).find(is_fixed) {
+        return Err(place.key(key).fail(format!("a patch cannot have `{key}` at its top"), "remove it"));
+    }
+    let Some(metadata) = merge.get("metadata") else { return Ok(()) };
+    let is_allowed = |key: &String| ["labels", "annotations", "ownerReferences"].contains(&key.as_str());
+    if metadata.is_object() && metadata.entries().all(|(key, _)| is_allowed(key)) {
+        return Ok(());
+    }
+    let cause = "of an object's metadata, a patch may change only labels, annotations and ownerReferences";
+    Err(place.key("metadata").fail(cause, "remove the rest; finalizers go by name, under `removeFinalizers`"))
+}
+
+fn is_kubernetes_own(finalizer: &str) -> bool {
+    let domain = format!(".{}", finalizer.split('/').next().unwrap_or_default());
+    ["kubernetes", "orphan", "foregroundDeletion"].contains(&finalizer)
+        || [".kubernetes.io", ".k8s.io"].iter().any(|own| domain.ends_with(own))
+}
+
+impl Deletion {
+    pub(super) fn new(entry: &DeleteEntry, phase: Phase, scope: &Scope, place: &Place) -> Result<Self> {
+        let target = entry.check_target(scope, place)?;
+        if let Some(resource) = target.selection.kind.known().filter(|it| it.holds_data() && !entry.with_data) {
+            let cause = format!("deleting a {} deletes the data in it", resource.kind);
+            return Err(place.fail(cause, "if that is meant, add `withData: true`"));
+        }
+        if target.tests.is_empty() && !phase.is_uninstall() {
+            place.warn(format!(
+                "this delete has no `where`, so it deletes {} at every upgrade and sync",
+                target.selection
+            ));
+        }
+        Ok(Self { target, cascade: entry.cascade, with_data: entry.with_data })
+    }
+}

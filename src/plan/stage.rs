@@ -1,0 +1,170 @@
+//! A stage, as it is written and as it is checked.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    body::each_object,
+    changes::{DeleteEntry, Deletion, Patch, PatchEntry, Refusal, RefuseEntry},
+    footprint::{Footprint, Phase},
+    loader::Loader,
+    manifest::Manifest,
+    scope::Scope,
+    syntax::{List, Shorthand, Text},
+    wait::{Wait, WaitEntry},
+};
+use crate::{
+    duration::GoDuration,
+    failure::Result,
+    input::{Location, Place},
+    k8s::{Fields, kinds},
+    spire,
+};
+
+/// Its parts are carried out in this order: refuse, wait, apply, patch, delete.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct StageEntry {
+    phase: StagePhase,
+    /// Past this, a warning, and the rest of the stage is skipped. It never applies to `refuse`.
+    #[schemars(extend("pattern" = GoDuration::PATTERN))]
+    give_up_after: Option<Text<GoDuration>>,
+    /// What must not exist. If anything does, the run exits 3 before its phase writes.
+    refuse: List<Shorthand<RefuseEntry>>,
+    /// What must be ready first.
+    wait: List<Shorthand<WaitEntry>>,
+    /// Manifests, or paths of files or folders of them. Only in `post`.
+    apply: List<Value>,
+    /// Changes to objects that exist.
+    patch: List<Shorthand<PatchEntry>>,
+    /// What to delete, in order. Each is gone before the next begins.
+    delete: List<Shorthand<DeleteEntry>>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum StagePhase {
+    /// Before an install or upgrade.
+    Pre,
+    /// After it.
+    #[default]
+    Post,
+    /// Before an uninstall.
+    Cleanup,
+    /// After it.
+    PostCleanup,
+}
+
+pub struct Stage {
+    /// Its index in the plan as written.
+    position: usize,
+    pub phase: Phase,
+    pub give_up_after: Option<GoDuration>,
+    pub refuse: Vec<Refusal>,
+    pub wait: Vec<Wait>,
+    pub apply: Vec<Manifest>,
+    pub patch: Vec<Patch>,
+    pub delete: Vec<Deletion>,
+}
+
+impl Stage {
+    pub(super) fn all(
+        entries: List<StageEntry>,
+        loader: &Loader,
+        scope: &Scope,
+        prunes: bool,
+        list: &Place,
+    ) -> Result<Vec<Self>> {
+        let stage = |(position, entry): (usize, StageEntry)| {
+            let place = list.index(position);
+            let phase = match entry.phase {
+                StagePhase::Pre => Phase::Pre,
+                StagePhase::Post => Phase::Post,
+                StagePhase::Cleanup => Phase::Cleanup,
+                StagePhase::PostCleanup => Phase::PostCleanup,
+            };
+            if phase != Phase::Post && !entry.apply.is_empty() {
+                return Err(place.key("apply").fail("`apply` is only for a stage of phase post", "move it to one"));
+            }
+            let give_up_after = entry.give_up_after.map(|it| it.0);
+            if give_up_after.is_some_and(|it| it.0.is_zero()) {
+                return Err(place
+                    .key("giveUpAfter")
+                    .fail("the stage would be given up before it began", "allow it some time"));
+            }
+            Ok(Self {
+                refuse: each(entry.refuse, place.key("refuse"), |it, place| Refusal::new(it, scope, place))?,
+                wait: each(entry.wait, place.key("wait"), |it, place| Wait::new(it, scope, place))?,
+                apply: manifests(entry.apply, loader, scope, prunes, &place)?,
+                patch: each(entry.patch, place.key("patch"), |it, place| Patch::new(it, phase, scope, place))?,
+                delete: each(entry.delete, place.key("delete"), |it, place| Deletion::new(&it, phase, scope, place))?,
+                position,
+                phase,
+                give_up_after,
+            })
+        };
+        entries.indexed().map(stage).collect()
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.patch.is_empty() || !self.delete.is_empty()
+    }
+
+    /// Short of an uninstall, the next run would only make such an object again, and a key would be lost on the way.
+    pub(super) fn check_deletes_nothing_of(&self, footprint: &Footprint, list: &Place) -> Result<()> {
+        let mut named = self.delete.iter().filter_map(|deletion| deletion.target.selection.single());
+        match named.find(|it| !self.phase.is_uninstall() && footprint.made().any(|made| made.is_same_as(it))) {
+            None => Ok(()),
+            Some(own) => Err(list.index(self.position).key("delete").fail(
+                format!("the plan itself makes {own}, so only an uninstall stage may delete it"),
+                "take it out of the plan instead, or give this stage the phase cleanup",
+            )),
+        }
+    }
+}
+
+fn each<E, T>(entries: List<Shorthand<E>>, list: Place, check: impl Fn(E, &Place) -> Result<T>) -> Result<Vec<T>> {
+    entries.placed(list).map(|(entry, place)| check(entry.0, &place)).collect()
+}
+
+fn manifests(items: List<Value>, loader: &Loader, scope: &Scope, prunes: bool, place: &Place) -> Result<Vec<Manifest>> {
+    let manifest = |body: Value, place: &Place| {
+        let namespace = body["metadata"]["namespace"].as_str().unwrap_or(&scope.namespace).to_owned();
+        let checked = (body["apiVersion"].text().starts_with(kinds::SPIRE)).then(|| body.clone());
+        let manifest = Manifest::new(body, scope, place)?;
+        checked.map_or(Ok(()), |body| spire::check(&body, place))?;
+        loader.count(&manifest.body, place)?;
+        match manifest.reference.known() {
+            Some(object) => loader.claim(object, place)?,
+            None => loader.claim(format!("{} -n {namespace}", manifest.reference), place)?,
+        }
+        Ok(manifest)
+    };
+    let (mut apply, mut seen) = (Vec::new(), BTreeSet::new());
+    for (item, place) in items.placed(place.key("apply")) {
+        match item {
+            Value::String(path) if path.contains('\n') => {
+                return Err(place.fail("this is a block of text, not a manifest or a path", "remove the `|`"));
+            }
+            Value::String(path) if path.is_empty() => {}
+            Value::Object(map) if map.is_empty() => {}
+            Value::String(path) => {
+                let files = Location::expand(&loader.folder.join(path), &mut seen, &place)?;
+                let read = Loader::read(&files, manifest)?;
+                // A failed render leaves an empty file, and prune would take that at its word.
+                if let Some((file, _)) = files.iter().zip(&read).find(|(_, objects)| objects.is_empty())
+                    && (prunes || read.iter().all(Vec::is_empty))
+                {
+                    let remedy = "see that it was written whole; if it is meant to be empty, take it out of the stage";
+                    return Err(place.fail(format!("{file} holds no objects to apply"), remedy));
+                }
+                apply.extend(read.into_iter().flatten());
+            }
+            inline => each_object(inline, &place, &mut |body, place| manifest(body, place).map(|m| apply.push(m)))?,
+        }
+    }
+    Ok(apply)
+}

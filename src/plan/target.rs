@@ -1,0 +1,195 @@
+//! The one grammar of targets, under every verb of a stage: a name, a `selector` or `all`, and `where`.
+
+use std::{borrow::Cow, str::FromStr};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+use super::{scope::Scope, syntax};
+use crate::{
+    failure::Result,
+    input::Place,
+    k8s::{FieldTest, Namespace, Object, Operator, Selection, Which},
+};
+
+/// Declares an entry of a stage's verb: the keys of a target, and then its own. serde cannot both flatten a
+/// struct and refuse unknown keys.
+macro_rules! target_entry {
+    ($name:ident { $($own:tt)* }) => {
+        #[derive(serde::Deserialize, schemars::JsonSchema)]
+        #[serde(deny_unknown_fields, rename_all = "camelCase")]
+        pub struct $name {
+            /// `kind/name` as kubectl spells it, or with `selector` or `all`, only the kind. A wait also takes a URL.
+            target: String,
+            namespace: Option<super::target::Namespaces>,
+            /// A label selector, such as `app=web`.
+            #[schemars(extend("x-never-empty" = true, "pattern" = super::target::SELECTOR_PATTERN))]
+            #[schemars(extend("x-rule" = "write a label selector, such as app=web"))]
+            selector: Option<String>,
+            /// Every object of the kind.
+            #[serde(default)]
+            all: bool,
+            /// A test of one of the object's fields, or a list of tests that must all hold.
+            #[serde(rename = "where")]
+            tests: Option<super::target::Tests>,
+            $($own)*
+        }
+
+        impl super::syntax::MainKey for $name {
+            const KEY: &'static str = "target";
+        }
+
+        impl $name {
+            fn check_target(&self, scope: &super::scope::Scope, place: &Place) -> Result<super::target::Target> {
+                let Self { target, namespace, selector, all, tests, .. } = self;
+                Ok(super::target::Target {
+                    selection: super::target::selection(target, namespace.as_ref(), selector.as_deref(), *all, scope, place)?,
+                    tests: tests.as_ref().map_or(Ok(Vec::new()), |tests| tests.check(&place.key("where")))?,
+                })
+            }
+        }
+    };
+}
+pub(super) use target_entry;
+
+/// For the chart, which has no parser for these. It admits all that the real one does, and little more.
+pub const SELECTOR_PATTERN: &str = r"^( *!? *[-./\w]+ *((==?|!=) *[-.\w]+| (in|notin) *\([-., \w]+\))? *,)* *!? *[-./\w]+ *((==?|!=) *[-.\w]+| (in|notin) *\([-., \w]+\))? *$";
+
+pub struct Target {
+    pub selection: Selection,
+    pub tests: Vec<FieldTest>,
+}
+
+impl Target {
+    pub fn passes(&self, live: &Object) -> bool {
+        self.tests.iter().all(|test| test.holds(live))
+    }
+
+    pub fn needs_only_metadata(&self) -> bool {
+        self.tests.iter().all(|test| test.field.is_in_metadata())
+    }
+}
+
+/// One namespace, or "*" for all of them.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(extend("pattern" = r"^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)?$", "maxLength" = 63))]
+#[schemars(extend("x-rule" = "use at most 63 lower-case letters, digits and `-`, or \"*\" for every namespace"))]
+pub struct Namespaces(pub Option<Namespace>);
+
+impl TryFrom<String> for Namespaces {
+    type Error = <Namespace as FromStr>::Err;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Ok(Self(if text == "*" { None } else { Some(text.parse()?) }))
+    }
+}
+
+pub fn selection(
+    target: &str,
+    namespace: Option<&Namespaces>,
+    selector: Option<&str>,
+    all: bool,
+    scope: &Scope,
+    place: &Place,
+) -> Result<Selection> {
+    let remedy = "write kind/name as kubectl does, such as deployment/web";
+    let (kind, name) = scope.split(target).map_err(|cause| place.key("target").fail(cause, remedy))?;
+    let selector =
+        selector.map(str::parse).transpose().map_err(|cause| place.key("selector").fail(cause, "correct it"))?;
+    let which = match (name, selector, all) {
+        (Some(name), None, false) => Which::Named(name),
+        (None, Some(selector), false) => Which::Labelled(selector),
+        (None, None, true) => Which::All,
+        (None, None, false) => {
+            let cause = format!("`{target}` is not a target: it has no name, no `selector` and no `all`");
+            return Err(place.key("target").fail(cause, remedy));
+        }
+        _ => return Err(place.fail("a target has exactly one of a name, `selector` and `all: true`", "keep one")),
+    };
+    Ok(Selection { kind, namespace: namespace.map_or(Some(scope.namespace.clone()), |it| it.0.clone()), which })
+}
+
+/// Checked only once it is known whether it is one test or a list, so that an error has its line.
+#[derive(Deserialize)]
+#[serde(transparent)]
+pub struct Tests(Value);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct TestEntry {
+    /// Such as `.status.phase`, `.spec.ports[0].name` or `.metadata.labels['helm.sh/chart']`.
+    #[schemars(extend("pattern" = r"^[.\[]", "x-rule" = "write a path, such as .status.phase"))]
+    field: String,
+    exists: Option<bool>,
+    equals: Option<Value>,
+    not: Option<Value>,
+    /// A glob, with `*` and `?`.
+    matches: Option<String>,
+    /// A version, or a quantity such as 20Gi.
+    below: Option<Value>,
+}
+
+impl JsonSchema for Tests {
+    fn schema_name() -> Cow<'static, str> {
+        "Where".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let one = generator.subschema_for::<TestEntry>();
+        json_schema!({"anyOf": [one, {"type": "array", "items": one}], "x-never-empty": true, "x-or-one": true})
+    }
+}
+
+impl Tests {
+    pub fn check(&self, place: &Place) -> Result<Vec<FieldTest>> {
+        if let Some(expression) = place.helm_expression_in(&self.0) {
+            return Err(syntax::unrendered(&expression));
+        }
+        let tests = match &self.0 {
+            Value::Array(items) => {
+                items.iter().enumerate().map(|(at, item)| tests_of(item, &place.index(at))).collect()
+            }
+            Value::Object(map) if !map.is_empty() => vec![tests_of(&self.0, place)],
+            _ => Vec::new(),
+        };
+        if tests.is_empty() {
+            return Err(
+                place.fail("`where` has no test, and would let everything pass", "add a test, or remove the key")
+            );
+        }
+        Ok(tests.into_iter().collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+fn tests_of(value: &Value, place: &Place) -> Result<Vec<FieldTest>> {
+    let entry: TestEntry = syntax::typed(value, place)?;
+    let field = entry.field.parse().map_err(|cause| place.key("field").fail(cause, "correct it"))?;
+    let text = |key, value: Value| match value {
+        Value::String(text) => Ok(text),
+        Value::Number(number) if number.is_f64() => {
+            place.key(key).warn(format!("this is read as the number {number}. Quote a version, or 4.10 becomes 4.1"));
+            Ok(number.to_string())
+        }
+        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
+        _ => {
+            Err(place.key(key).fail(format!("`{key}` takes text, a number, or true or false"), "test one field of it"))
+        }
+    };
+    let below = |value| text("below", value)?.parse().map_err(|cause| place.key("below").fail(cause, "correct it"));
+    let operators = [
+        entry.exists.map(Operator::Exists),
+        entry.equals.map(|it| text("equals", it)).transpose()?.map(Operator::Equals),
+        entry.not.map(|it| text("not", it)).transpose()?.map(Operator::Not),
+        entry.matches.map(|glob| Operator::Matches(WildMatch::new(&glob))),
+        entry.below.map(below).transpose()?.map(Operator::Below),
+    ];
+    let tests: Vec<_> =
+        operators.into_iter().flatten().map(|operator| FieldTest { field: Clone::clone(&field), operator }).collect();
+    if tests.is_empty() {
+        return Err(place.fail("this says nothing of the field", "add one of exists, equals, not, matches and below"));
+    }
+    Ok(tests)
+}

@@ -1,0 +1,92 @@
+//! A stage's `delete`.
+
+use std::{cell::RefCell, collections::BTreeSet};
+
+use crate::{
+    cluster::{Extent, Found, Write},
+    concurrency::for_each,
+    failure::Result,
+    k8s::{Object, ObjectRef, ownership},
+    plan::{Deletion, Plan, Stage},
+    report::Outcome,
+    run::{Attempt, Run},
+};
+
+/// What one entry deletes is gone before the next begins, so that custom resources go before their CRDs.
+pub async fn all(run: &Run, plan: &Plan, stage: &Stage) -> Result<()> {
+    let mut own = BTreeSet::new();
+    if !stage.phase.is_uninstall() && !stage.delete.is_empty() {
+        for reference in plan.footprint.made() {
+            own.extend(run.cluster.resolve(reference).await?);
+        }
+    }
+    for deletion in &stage.delete {
+        let extent = if deletion.target.needs_only_metadata() { Extent::Metadata } else { Extent::Whole };
+        let (selection, going) = (&deletion.target.selection, RefCell::new(BTreeSet::new()));
+        let delete = async |found| {
+            let uid = one(run, deletion, &own, extent, found).await?;
+            going.borrow_mut().extend(uid);
+            Ok(())
+        };
+        for_each(run.select(selection, extent).await?.into_stream(), delete).await?;
+        run.cluster.until_gone_from(selection, &going.into_inner()).await?;
+    }
+    Ok(())
+}
+
+/// Returns the object's UID if it is on its way out.
+async fn one(
+    run: &Run,
+    deletion: &Deletion,
+    own: &BTreeSet<ObjectRef>,
+    extent: Extent,
+    (object, mut live): Found,
+) -> Result<Option<String>> {
+    let uid = live.uid().to_owned();
+    loop {
+        match decide(deletion, &object, &live, own.contains(&object)) {
+            Decision::Pass => return Ok(None),
+            Decision::Await => return Ok(Some(uid)),
+            Decision::Keep(why) => {
+                run.report.record(&object, Outcome::Kept);
+                run.report.warn(&object, format_args!("not deleted: {why}"));
+                return Ok(None);
+            }
+            Decision::Delete => {}
+        }
+        if let Attempt::Done(_) = run.write(&object, Write::delete(&live, deletion.cascade)).await? {
+            return Ok(Some(uid));
+        }
+        // An object that has been made anew under the name is not the one that was meant.
+        match run.cluster.select_again(&deletion.target.selection, &object, extent).await? {
+            Some(again) if again.uid() == uid => live = again,
+            _ => return Ok(None),
+        }
+    }
+}
+
+enum Decision {
+    /// `where` does not hold.
+    Pass,
+    /// It is already being deleted.
+    Await,
+    Keep(String),
+    Delete,
+}
+
+/// `is_own`: the plan makes the object, and this is no uninstall.
+fn decide(deletion: &Deletion, object: &ObjectRef, live: &Object, is_own: bool) -> Decision {
+    if !deletion.target.passes(live) {
+        Decision::Pass
+    } else if live.is_terminating() {
+        Decision::Await
+    } else if is_own {
+        Decision::Keep("the plan itself makes it".into())
+    } else if object.resource.holds_data() && !deletion.with_data {
+        Decision::Keep("it holds data, and the plan does not say `withData: true`".into())
+    } else if let Some(annotation) = ownership::kept_by(live) {
+        Decision::Keep(format!("it has the annotation {annotation}"))
+    } else {
+        Decision::Delete
+    }
+}

@@ -1,0 +1,52 @@
+//! `secrets`: random values and key pairs, which are made once, and what is derived from them.
+
+mod decision;
+mod values;
+
+use std::collections::BTreeMap;
+
+use crate::{
+    cluster::{Extent, Write},
+    failure::Result,
+    plan::{Plan, Secret},
+    report::Outcome,
+    run::{Attempt, Run},
+};
+
+pub async fn make(run: &Run, plan: &Plan) -> Result<()> {
+    for secret in &plan.secrets {
+        ensure(run, secret).await?;
+    }
+    Ok(())
+}
+
+/// Brings up to date the texts that have part of a certificate, after that may have been reissued.
+pub async fn follow_certificates(run: &Run, plan: &Plan) -> Result<()> {
+    for secret in plan.secrets.iter().filter(|secret| secret.follows_certificate) {
+        ensure(run, secret).await?;
+    }
+    Ok(())
+}
+
+/// Of several runs at once, one write wins. The others read its values, and throw their own away.
+async fn ensure(run: &Run, secret: &Secret) -> Result<()> {
+    run.progress().enter("secrets");
+    let object = &secret.object;
+    loop {
+        let live = run.cluster.get_past_deletion(object).await?;
+        let mut sources = BTreeMap::new();
+        for source in secret.sources() {
+            sources.extend(run.cluster.get(&source, Extent::Whole).await?.map(|live| (source.name, live)));
+        }
+        let change = decision::decide(secret, live.as_ref(), &sources)?;
+        change.warnings.iter().for_each(|warning| run.report.warn(object, warning));
+        let Some(content) = change.content else {
+            run.report.record(object, Outcome::Unchanged);
+            return Ok(());
+        };
+        if let Attempt::Done(_) = run.write(object, Write::upsert(content, live.as_ref())).await? {
+            run.report.explain(object, format_args!("keys written: {}", change.keys.join(", ")));
+            return Ok(());
+        }
+    }
+}
