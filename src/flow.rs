@@ -2,7 +2,7 @@
 
 use crate::{
     failure::Result,
-    plan::{Goal, Plan, Stage, Wait, footprint::Phase},
+    plan::{Plan, Stage, Wait, footprint::Phase},
     run::Run,
     steps::{apply, certificates, certificates::Due, crds, delete, namespaces, patch, protect, refuse, secrets, wait},
 };
@@ -81,12 +81,9 @@ async fn stages(run: &Run, plan: &Plan, phase: Phase) -> Result<bool> {
 async fn one_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Result<()> {
     let enter = |part: &str| run.progress().enter(format_args!("stage {}, {part}", index + 1));
     enter("wait");
-    // A rollback has skipped whatever was to make the object go.
-    let is_moot = |wait: &&Wait| {
-        plan.is_rollback
-            && matches!(wait, Wait::Selected { goal: Goal::Absent, .. })
-            && plan.stages.iter().take(index).any(Stage::has_changes)
-    };
+    // A rollback has skipped whatever was to make the object go or change.
+    let follows_changes = plan.stages_before(stage.phase, index).any(Stage::has_changes);
+    let is_moot = |wait: &&Wait| plan.is_rollback && follows_changes && wait.may_await_a_change();
     let waits: Vec<_> = stage.wait.iter().filter(|wait| !is_moot(wait)).collect();
     let is_due = |target: &&_| stage.phase == Phase::Post && waits.iter().any(|wait| wait.is_on(target));
     let due: Vec<_> = plan.deferred_targets().filter(is_due).collect();

@@ -4,9 +4,9 @@ use std::thread;
 
 use crate::{
     CRDS, identities,
-    measure::{ROUNDS, Sample, cells, hookwright, quiet, summary},
+    measure::{ROUNDS, Sample, cells, differing, hookwright, quiet, summary},
     remove_crds, spire_webhook,
-    support::{World, api, fixtures, json},
+    support::{Value, World, api, fixtures, json},
     tenfold,
 };
 
@@ -60,21 +60,57 @@ pub fn all(world: &World) {
     twice(world, "4.5 and 45 MB of CRDs", [CRDS.into(), "crds: {paths: [tenfold]}".into()], || remove_crds(world));
     remove_crds(world);
     row("A migration of 5,000 and 50,000 objects", [5_000, 50_000].map(migration));
+    selections();
+}
+
+/// Each object has 2 kB of data, and `where` is on that, so all of each is read. One in a hundred matches.
+fn selections() {
+    let worlds = [1_000, 10_000].map(|count| {
+        let world = World::new(&format!("select{count}"));
+        create(
+            &world,
+            "configmaps",
+            count,
+            |n| json!({"data": {"group": (n % 100).to_string(), "fill": "x".repeat(2_000)}}),
+        );
+        world
+    });
+    let target = |group| format!("target: cm, all: true, where: {{field: .data.group, equals: {group}}}");
+    for (verb, entry) in [
+        ("refuse", target("none")),
+        ("wait", target("none") + ", for: absent"),
+        ("patch", target("1") + ", merge: {data: {seen: 'yes'}}"),
+        ("delete", target("1")),
+    ] {
+        let plan = format!("stages: [{{{verb}: [{{{entry}}}]}}]");
+        let samples = worlds.each_ref().map(|world| hookwright(world, "run", &plan));
+        row(&format!("`{verb}` among 1,000 and 10,000 ConfigMaps"), samples);
+    }
+    let plan = "stages: [{phase: cleanup, delete: [{target: cm, all: true}]}]";
+    row("`diff` of deleting them all", worlds.each_ref().map(|world| differing(world, "--phase cleanup", plan)));
+    row("Deleting them all", worlds.each_ref().map(|world| hookwright(world, "cleanup", plan)));
+}
+
+fn create(world: &World, plural: &str, count: usize, object: impl Fn(usize) -> Value + Sync) {
+    let lane = |first| {
+        for n in (first..count).step_by(8) {
+            let mut object = object(n);
+            object["metadata"] = json!({"name": format!("w{n}")});
+            api::must("POST", &world.path(plural), api::JSON, &object);
+        }
+    };
+    thread::scope(|scope| (0..8).for_each(|first| drop(scope.spawn(move || lane(first)))));
 }
 
 fn migration(count: usize) -> Sample {
     let (world, size) = (&World::new(&format!("migrate{count}")), "size: {type: integer}");
     world.apply(&fixtures::crd(size));
-    thread::scope(|scope| {
-        for lane in 0..8 {
-            scope.spawn(move || {
-                for n in (lane..count).step_by(8) {
-                    let widget = json!({"apiVersion": world.fill("$GROUP/v1"), "kind": "Widget", "metadata": {"name": format!("w{n}")}, "spec": {"size": n}});
-                    api::must("POST", &world.path("widgets"), api::JSON, &widget);
-                }
-            });
-        }
-    });
+    create(
+        world,
+        "widgets",
+        count,
+        |n| json!({"apiVersion": world.fill("$GROUP/v1"), "kind": "Widget", "spec": {"size": n}}),
+    );
     world.file("crd.yaml", &fixtures::crd_of(&[fixtures::version("v2", true, size)], ""));
     quiet();
     hookwright(world, "run", "crds: {paths: [crd.yaml], migrate: true}")

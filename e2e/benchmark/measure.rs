@@ -18,26 +18,35 @@ impl Sample {
     }
 }
 
-fn measure(world: &World, line: &str) -> (Sample, String) {
+fn measure(world: &World, line: &str, code: i32) -> (Sample, String) {
     let mut command =
-        world.command("/usr/bin/time", &format!("--format %M --output peak {line} --kubeconfig kubeconfig"));
+        world.command("/usr/bin/time", &format!("--quiet --format %M --output peak {line} --kubeconfig kubeconfig"));
     let started = Instant::now();
     let ended = process::start(&mut command, "").wait();
     let seconds = started.elapsed().as_secs_f64();
-    let stdout = ended.ok().stdout;
+    let stdout = ended.exits(code).stdout;
     let kibibytes: f64 = fs::read_to_string(world.folder.path().join("peak")).unwrap().trim().parse().unwrap();
     (Sample { seconds, megabytes: kibibytes * 1024.0 / 1e6 }, stdout)
 }
 
 pub fn hookwright(world: &World, arguments: &str, plan: &str) -> Sample {
+    measure(world, &line(world, arguments, plan), 0).0
+}
+
+/// A `diff` that finds something.
+pub fn differing(world: &World, flags: &str, plan: &str) -> Sample {
+    measure(world, &line(world, &format!("diff {flags}"), plan), 1).0
+}
+
+fn line(world: &World, arguments: &str, plan: &str) -> String {
     let file = if plan.is_empty() { String::new() } else { format!("-f {}", world.file("plan.yaml", plan).display()) };
-    measure(world, &format!("{} {arguments} {file} --timeout 30m", variable("E2E_BINARY"))).0
+    format!("{} {arguments} {file} --timeout 30m", variable("E2E_BINARY"))
 }
 
 /// With an empty discovery cache, as in a Job.
 pub fn kubectl(world: &World, arguments: &str) -> (Sample, String) {
     let cache = tempfile::tempdir().unwrap();
-    measure(world, &format!("kubectl {arguments} --cache-dir {}", cache.path().display()))
+    measure(world, &format!("kubectl {arguments} --cache-dir {}", cache.path().display()), 0)
 }
 
 /// Waits for the API server to finish the work that follows a change of CRDs, so that the next tool does not pay for it.

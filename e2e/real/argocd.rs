@@ -4,7 +4,7 @@ use crate::{
     flux::{assert_heals, every_minute},
     git::{Repository, assert_adoption_is_complete},
     site::{Site, expect, until},
-    support::{Value, helm, items, json, text},
+    support::{Value, decoded, helm, items, json, text},
     workload::{DEFAULT_ID, Workload, pem, provide_volume},
 };
 
@@ -208,4 +208,49 @@ fn what_it_tracked_is_adopted_pruned_and_handed_back() {
         site.k_apply(&application.manifest());
         application.await_synced(commit);
     });
+}
+
+#[test]
+#[ignore = "needs the real systems"]
+fn a_random_secret_moves_into_a_plan_with_its_value_and_stops_drifting() {
+    const CHART: &str = "chart-snippets/examples/shop";
+    let site = Site::with(&["argocd"]);
+    let (git, application) = (Repository::serve(&site), Application::new(&site, "shop"));
+    let live = || {
+        let secret = site.find("secret database -n shop");
+        (secret["metadata"]["uid"].clone(), secret["data"].clone())
+    };
+    // Argo CD renders a commit once and caches that, so only a hard refresh or a new commit shows a random value's drift.
+    let render_again = || {
+        site.k("annotate application shop -n argocd --overwrite argocd.argoproj.io/refresh=hard");
+        until("Argo CD has refreshed", || {
+            let found = site.find("application shop -n argocd");
+            let request = &found["metadata"]["annotations"]["argocd.argoproj.io/refresh"];
+            expect(request.is_null(), request).map(|()| found["status"].clone())
+        })
+    };
+
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: database}, data: {password: '{{ randAlphaNum 24 | b64enc }}'}}";
+    let settings = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {a: '{{ .Values.setting }}'}}";
+    let files =
+        [("templates/secret.yaml", secret), ("templates/settings.yaml", settings), ("values.yaml", "setting: first")];
+    helm::parent(&site, CHART, &files);
+    let commit = git.commit();
+    site.k_apply(&application.manifest());
+    application.await_synced(&commit);
+    let before = live();
+    assert_eq!(decoded(&before.1["password"]).len(), 24);
+
+    site.tool("rm", &format!("{CHART}/templates/secret.yaml")).ok();
+    let plan = "hookwright: {plan: {name: shop, secrets: [{secret: database, keys: {password: {random: 32}}}]}}";
+    let assert_steady = |commit: String| {
+        let sync = application.await_synced(&commit);
+        assert_eq!(live(), before);
+        let status = render_again();
+        assert_eq!((text(&status["sync"]["status"]), &status["operationState"]), ("Synced", &sync));
+        assert_eq!(live(), before);
+    };
+    assert_steady(git.set_values("shop", plan));
+    assert_steady(git.set_values("shop", "setting: second"));
+    assert_eq!(site.find("configmap settings -n shop")["data"]["a"], "second");
 }

@@ -1,6 +1,7 @@
 //! An empty cluster with real systems' images on it, and a copy of the project's charts.
 
 use std::{
+    collections::BTreeSet,
     fs,
     ops::Deref,
     path::PathBuf,
@@ -113,6 +114,32 @@ impl Site {
         }
     }
 
+    /// Fails unless a release has a Job for each of `phases`, and no Job or hook with another image than hookwright's.
+    ///
+    /// Hooks that only `helm test` runs do not count.
+    #[track_caller]
+    pub fn assert_only_our_jobs(&self, helm: Helm, release: &str, namespace: &str, phases: &[&str]) {
+        let get = |part| documents(&self.helm(helm, &format!("get {part} {release} -n {namespace}")).ok().stdout);
+        let mut manifests = [get("hooks"), get("manifest")].concat();
+        manifests.retain(|it| !text(&it["metadata"]["annotations"]["helm.sh/hook"]).starts_with("test"));
+        for manifest in manifests.iter().filter(|it| helm::is_hook(it) || it["kind"] == "Job") {
+            let pod = &manifest.pointer("/spec/template").unwrap_or(manifest)["spec"];
+            for container in items(&pod["initContainers"]).iter().chain(items(&pod["containers"])) {
+                let image = text(&container["image"]);
+                assert!(image.starts_with("localhost/hookwright:"), "{} runs {image}", manifest["metadata"]["name"]);
+            }
+        }
+        let found: BTreeSet<_> = helm::Job::all(&manifests).iter().map(helm::Job::phase).collect();
+        assert_eq!(found, phases.iter().copied().collect());
+    }
+
+    pub fn await_no_pod(&self) {
+        until("no pod is left", || {
+            let pods = self.k("get pods -A -o name");
+            expect(pods.is_empty(), pods)
+        });
+    }
+
     /// The failed Jobs' accounts of themselves, by the command in the docs.
     pub fn failures(&self, namespace: &str) -> String {
         let command = helm::snippet("docs/chart.md", "kubectl logs").replace("NAMESPACE", namespace);
@@ -125,7 +152,7 @@ impl Drop for Site {
         if std::thread::panicking() {
             eprintln!("{}", self.kubectl_anywhere("get pods,jobs -A", "").all());
             eprintln!("{}", self.kubectl_anywhere("get events -A --field-selector type=Warning", "").all());
-            for namespace in ["spire-server", "spire-mgmt", "operator", "capsule-system"] {
+            for namespace in ["spire-server", "spire-mgmt", "operator", "capsule-system", "gatekeeper-system", "shop"] {
                 eprintln!("{}", self.failures(namespace));
             }
         }

@@ -59,20 +59,29 @@ fn gives_a_workload_its_svid(helm: Helm, layout: Layout, release: &str) {
     // With such a name, SPIRE's own chart gives its agent the address of a Service that it does not make.
     let address = format!("--set spire.spire-agent.server.address={release}.spire-server");
     let address = if release.contains("server") { &address } else { "" };
-    site.helm(helm, &format!("install {release} {example} {} {address} {WAIT}", layout.flags(&site))).ok();
+    let arguments = format!("{release} {example} {} {address} {WAIT}", layout.flags(&site));
+    let assert_no_other_hook =
+        || site.assert_only_our_jobs(helm, release, layout.namespace(), &["pre", "post", "cleanup"]);
+    site.helm(helm, &format!("install {arguments}")).ok();
+    assert_no_other_hook();
 
     let root = pem(&site, CA, "tls.crt");
-    let svid = Workload::start(&site).await_svid(&layout.in_own_domain(DEFAULT_ID), &root);
+    let workload = Workload::start(&site);
+    let svid = workload.await_svid(&layout.in_own_domain(DEFAULT_ID), &root);
     assert_eq!(count_certificates(&svid.chain), 2, "the leaf and SPIRE's own authority, without the root");
 
+    let second = layout.in_own_domain("spiffe://example.org/second");
+    site.helm(helm, &format!("upgrade {arguments} --set spiffeIDTemplate={second}")).ok();
+    assert_no_other_hook();
+    workload.await_svid(&second, &root);
+
+    // The OIDC provider's pod can end only while the CSI driver runs, so it stays for ever unless it goes first.
+    assert!(site.k("get pods -A -o name").contains("oidc-discovery-provider"));
     site.k("delete pod sample -n shop");
     site.helm(helm, &format!("uninstall {release} -n {} --wait", layout.namespace())).ok();
     assert_eq!(site.find("clusterspiffeids")["items"], json!([]));
     assert_eq!(pem(&site, CA, "tls.crt"), root);
-    until("no pod is left", || {
-        let pods = site.k("get pods -A -o name");
-        expect(pods.is_empty(), pods)
-    });
+    site.await_no_pod();
     policies.kill();
     policies.wait().says("Fail Fail").never_says("Ignore");
 }

@@ -311,3 +311,82 @@ fn a_gzipped_crd_is_delivered_beside_files_that_are_passed_over() {
     Helm::V3.run(&world, "install app parent").ok();
     assert!(world.has("widgets"));
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn uninstall_stages_get_a_job_only_if_it_is_turned_on_and_a_warning_if_not() {
+    let world = World::new("chart-uninstall");
+    let plan = "plan: {stages: [{phase: cleanup, delete: [cm/a]}, {phase: postCleanup, delete: [cm/b]}]}";
+    let on = "--set jobs.cleanup.enabled=true,jobs.postCleanup.enabled=true";
+    for helm in Helm::BOTH {
+        assert_eq!(names(&render(helm, &world, plan, "")), [""; 0]);
+        let notes = |flags: &str| {
+            helm.run(&world, &format!("install app {CHARTS}/hookwright -f values.yaml --dry-run=server {flags}")).ok()
+        };
+        notes("").says("jobs.cleanup.enabled is false").says("jobs.postCleanup.enabled is false");
+        notes(on).never_says("WARNING: hookwright");
+        let manifests = render(helm, &world, plan, on);
+        let events = manifests
+            .iter()
+            .filter(|it| it["kind"] == "Job")
+            .map(|it| text(&it["metadata"]["annotations"]["helm.sh/hook"]));
+        assert_eq!(events.collect::<Vec<_>>(), ["pre-delete", "post-delete"]);
+        assert_eq!(names(&render(helm, &world, "plan: {name: a, stages: [{wait: [svc/a]}]}", on)), ["post"]);
+    }
+    world.hookwright("validate", &plan.replace("plan: ", "")).ok().says("jobs.cleanup.enabled");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_mistake_in_an_uninstall_stage_fails_the_install_and_not_the_uninstall() {
+    let world = World::new("chart-guards");
+    for (stage, cause) in [
+        ("delete: [crd/a.b.c]", "withData"),
+        ("delete: [{target: cm, selector: ''}]", "selector"),
+        ("delete: [{target: cm, selector: null}]", "selector"),
+        ("delete: [{target: cm/a, where: {}}]", "where"),
+        ("delete: [{target: cm/a, where: {field: .a}}]", "where"),
+        ("delete: [{target: cm/a, all: true}]", "exactly one"),
+        ("delete: [cm/]", "delete[0]"),
+        ("patch: [{target: pvc/a, removeFinalizers: [kubernetes.io/pvc-protection]}]", "own finalizer"),
+        ("patch: [{target: cm/a, merge: {metadata: {finalizers: []}}}]", "only the labels"),
+        ("patch: [{target: secret/a, merge: {stringData: {a: b}}}]", "Secret's value"),
+    ] {
+        world.file("values.yaml", &format!("plan: {{stages: [{{phase: cleanup, {stage}}}]}}"));
+        for helm in Helm::BOTH {
+            helm.run(&world, &format!("template {CHARTS}/hookwright -f values.yaml --set jobs.cleanup.enabled=true"))
+                .exits(1)
+                .says(cause);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn placement_lifetime_and_account_values_reach_each_job() {
+    let world = World::new("chart-values");
+    let values = format!(
+        "{FULL}
+global: {{imagePullSecrets: [shared]}}
+imagePullSecrets: [{{name: own}}]
+dnsPolicy: Default
+ttlSecondsAfterFinished: 0
+topologySpreadConstraints: [{{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway}}]
+serviceAccount: {{annotations: {{role: a}}}}"
+    );
+    let manifests = render(Helm::V4, &world, &values, ALL_JOBS);
+    for (_, job) in jobs(&manifests) {
+        let pod = &job["template"]["spec"];
+        assert_eq!(
+            json!([
+                job["ttlSecondsAfterFinished"],
+                pod["dnsPolicy"],
+                pod["topologySpreadConstraints"][0]["maxSkew"],
+                pod["imagePullSecrets"]
+            ]),
+            json!([0, "Default", 1, [{"name": "shared"}, {"name": "own"}]])
+        );
+    }
+    let accounts: Vec<_> = manifests.iter().filter(|it| it["kind"] == "ServiceAccount").collect();
+    assert!(accounts.len() == 5 && accounts.iter().all(|it| it["metadata"]["annotations"]["role"] == "a"));
+}

@@ -1,7 +1,7 @@
 //! Each example chart through its whole life, on both Helms, under restricted Pod Security.
 
 use crate::support::{
-    Value, World, count_certificates, eventually,
+    Value, World, count_certificates, documents, eventually,
     fixtures::{TLS_KEYS, bundle, verify},
     helm::{self, CERT_MANAGER, Helm, OPERATOR, SPIRE},
     items, text,

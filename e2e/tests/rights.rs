@@ -38,7 +38,7 @@ impl<'a> Audit<'a> {
 
     #[track_caller]
     fn run(&mut self, flags: &str, plan: &str) {
-        let command = if ["pre", "post"].contains(&self.phase) {
+        let command = if ["pre", "post", "postCleanup"].contains(&self.phase) {
             format!("run --phase {}", self.phase)
         } else {
             self.phase.into()
@@ -187,6 +187,31 @@ stages:
     let mut pre = Audit::new(&world, "pre", &moved);
     pre.run("", &moved);
     pre.assert_all_used();
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn refusals_patches_deletes_and_secrets_use_every_right_that_they_are_given() {
+    for phase in ["pre", "post", "cleanup", "postCleanup"] {
+        let world = World::new(&format!("rights-verbs-{}", phase.to_lowercase()));
+        world.apply(&[config_map("patched"), config_map("deleted")].join("\n---\n"));
+        world.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, labels: {set: $NS}}}");
+        put_secret(&world, "theirs", &[("a", "b")]);
+        let plan = format!(
+            "secrets: [{{secret: own, keys: {{a: {{text: '${{theirs/a}}'}}}}}}]
+stages:
+  - phase: {phase}
+    refuse: [deploy/absent, {{target: job, all: true}}]
+    wait: [{{target: pod, selector: a=b, for: absent}}]
+    patch: [{{target: cm/patched, merge: {{data: {{a: c}}}}}}]
+    delete: [cm/deleted, {{target: sa, selector: set=$NS, namespace: '*'}}]"
+        );
+        let mut audit = Audit::new(&world, phase, &plan);
+        let is_limited = |it: &Grant| !["configmaps", "secrets", "deployments"].contains(&&*it[2]) || !it[3].is_empty();
+        assert!(audit.granted.iter().all(is_limited), "{:?}", audit.granted);
+        audit.run("", &plan);
+        audit.assert_all_used();
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use crate::support::{
     World, encoded,
     fixtures::{self, Foreign, RESTRICTED, configuration, crd, put_secret, widget},
+    json,
     webhook::Webhook,
 };
 
@@ -197,4 +198,46 @@ fn a_self_signed_server_certificate_is_proven_only_for_its_own_name() {
         let run = world.hookwright("wait validatingwebhookconfiguration/$NS --timeout 4s", "").exits(code);
         assert_eq!(run.stderr.contains("not valid for the name"), code == 4, "{}", run.stderr);
     }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_wait_on_a_set_a_field_or_absence_says_what_it_sees_until_it_holds() {
+    let world = World::new("selected");
+    let pending = |wait: &str, cause: &str| {
+        let plan = format!("stages: [{{wait: [{{{wait}}}]}}]");
+        world.hookwright("run --timeout 2s", &plan).exits(4).says(cause);
+        world.start("run", &plan)
+    };
+    let each = "target: cm, selector: set=a, where: {field: .data.state, equals: Active}";
+    let none_yet = pending(each, "there is none");
+    for name in ["a", "b"] {
+        world.apply(&format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, labels: {{set: a}}}}, data: {{state: New}}}}"
+        ));
+    }
+    world.patch("configmaps/a", "data: {state: Active}");
+    let one_left = pending(each, "configmap/b");
+    let absent =
+        pending("target: cm, selector: set=a, where: {field: .data.state, equals: New}, for: absent", "configmap/b");
+    world.patch("configmaps/b", "data: {state: Active}");
+    for run in [none_yet, one_left, absent] {
+        run.wait().ok();
+    }
+    world.hookwright("run", "stages: [{wait: [{target: gizmos.$GROUP, all: true, for: absent}]}]").ok();
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_wait_on_the_network_needs_no_cluster_and_verifies_unless_told_not_to() {
+    let (world, server) = (World::new("network"), Webhook::listen());
+    let stranger = Foreign::new(&world, "ec", "DNS:elsewhere");
+    server.serve(&stranger.cert, &stranger.key);
+    world.file("kubeconfig", "not: [a kubeconfig");
+    let url = format!("https://127.0.0.1:{}/", server.port);
+    world
+        .hookwright(&format!("wait tcp://127.0.0.1:{} {}", server.port, json!({"target": url, "insecure": true})), "")
+        .ok();
+    world.hookwright(&format!("wait --timeout 2s {url}"), "").exits(4).says("certificate");
+    world.hookwright("wait --timeout 2s tcp://127.0.0.1:1", "").exits(4).says("refused");
 }

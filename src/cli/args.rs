@@ -48,7 +48,7 @@ pub enum Command {
         #[arg(required = true)]
         targets: Vec<String>,
     },
-    /// Renew and inject a plan's certificates, and do nothing else
+    /// Renew and inject a plan's certificates, and update the texts that have part of one
     Renew(PlanArgs),
     /// Remove what a plan's stages applied, last stage first, and run its cleanup stages
     Cleanup(CleanupArgs),

@@ -86,6 +86,12 @@ impl Plan {
         self.stages.iter().enumerate().filter(move |(_, stage)| stage.phase == phase)
     }
 
+    /// The stages that run before the one at `index`, in the same install, upgrade or rollback.
+    pub fn stages_before(&self, phase: Phase, index: usize) -> impl Iterator<Item = &Stage> {
+        let in_pre = self.stages_in(Phase::Pre).filter(move |_| phase == Phase::Post);
+        in_pre.chain(self.stages_in(phase).take_while(move |(at, _)| *at < index)).map(|(_, stage)| stage)
+    }
+
     pub fn manifests(&self) -> impl Iterator<Item = &Manifest> {
         self.stages.iter().flat_map(|stage| &stage.apply)
     }
@@ -118,6 +124,7 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
     if document.get("apiVersion").is_some() && document.get("kind").is_some() {
         return Err(place.fail("this is a Kubernetes manifest, not a plan", "list the file under a stage's `apply`"));
     }
+    secrets::normalise_keys(&mut document, &place, is_known_key)?;
     syntax::normalise(&mut document, &place, is_known_key)?;
     let file = syntax::typed::<Option<PlanFile>>(&document, &place)?.ok_or_else(empty)?;
     if let Some(version) = file.version.filter(|version| *version != 1) {

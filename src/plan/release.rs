@@ -8,7 +8,7 @@ pub struct ReleaseArgs {
     /// The Helm release. What bears its marks is adopted, and no other release may use this plan's inventory
     #[arg(long, value_name = "NS/NAME")]
     pub release: Option<NamespacedName>,
-    /// Its revision, so that prune can see in Helm's record whether the chart has taken an adopted object back
+    /// Its revision, so that prune and cleanup can see in Helm's record whether the chart has taken an adopted object back
     #[arg(long, requires = "release")]
     pub revision: Option<u32>,
     /// The Argo CD Application or Flux Kustomization, if it has another name than the release

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     certificate_file::{Algorithm, key_type},
@@ -12,10 +12,11 @@ use super::{
     scope::Scope,
     secret_text,
     secret_text::{Part, Source},
+    syntax,
     syntax::List,
 };
 use crate::{
-    failure::{Result, joined},
+    failure::{Failure, Result, joined},
     input::Place,
     k8s::{DataKey, Fields, Namespace, ObjectRef, Subdomain, kinds},
     pki::{Encoding, KeyType},
@@ -32,7 +33,7 @@ pub struct SecretEntry {
     #[serde(rename = "type")]
     secret_type: Option<String>,
     /// Each key, with exactly one of random, privateKey, publicKey and text.
-    keys: BTreeMap<DataKey, Option<KeyEntry>>,
+    keys: BTreeMap<DataKey, KeyEntry>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -93,7 +94,8 @@ pub struct Secret {
     pub new_type: Option<String>,
     /// Each comes after those that it is made from.
     pub keys: Vec<(DataKey, Recipe)>,
-    /// Whether a text has part of one of the plan's certificates, which also change in `post` and at a renewal.
+    /// Whether a text has part of one of the plan's certificates, even by way of another text. Those also change in
+    /// `post` and at a renewal.
     pub follows_certificate: bool,
 }
 
@@ -127,6 +129,25 @@ impl Recipe {
     }
 }
 
+/// Comes before the rest of the plan is normalised, since two empty things here are not absent: `privateKey: {}`
+/// is the default key, and a key with no recipe is a mistake, even if it has the name of one of the plan's own.
+pub fn normalise_keys(plan: &mut Value, root: &Place, is_known_key: fn(&str) -> bool) -> Result<()> {
+    let secrets = plan.get_mut("secrets").and_then(Value::as_array_mut);
+    for (index, secret) in secrets.into_iter().flatten().enumerate() {
+        for (key, entry) in secret.get_mut("keys").and_then(Value::as_object_mut).into_iter().flatten() {
+            let place = root.key("secrets").index(index).key("keys").key(key);
+            if let Some(private_key) = entry.get_mut("privateKey").filter(|it| **it == json!({})) {
+                *private_key = json!({"algorithm": "ECDSA"});
+            }
+            syntax::normalise(entry, &place, is_known_key)?;
+            if entry.is_null() {
+                return Err(no_single_recipe(&place));
+            }
+        }
+    }
+    Ok(())
+}
+
 /// `plan` is the whole plan, as it was written.
 pub fn check(
     loader: &Loader,
@@ -136,14 +157,13 @@ pub fn check(
     list: &Place,
 ) -> Result<Vec<Secret>> {
     let certificates = plan["certificates"].items().iter().map(|it| it["secret"].text());
-    let certificates: BTreeSet<_> = certificates.flat_map(|name| [name.to_owned(), format!("{name}-ca")]).collect();
+    let mut changing: BTreeSet<_> = certificates.flat_map(|name| [name.to_owned(), format!("{name}-ca")]).collect();
     let mut secrets = Vec::new();
     for (entry, place) in entries.placed(list.clone()) {
         let object = ObjectRef::new(kinds::SECRET, entry.namespace.as_ref().unwrap_or(&scope.namespace), entry.secret);
         loader.claim(&object, &place)?;
         let keys = keys(entry.keys, &object, &place.key("keys"))?;
-        let mut secret = Secret { object, new_type: entry.secret_type, keys, follows_certificate: false };
-        secret.follows_certificate = secret.sources().iter().any(|source| certificates.contains(&*source.name));
+        let secret = Secret { object, new_type: entry.secret_type, keys, follows_certificate: false };
         secrets.push((secret.object.clone(), secret));
     }
     let secrets = in_order(secrets, |secret| secret.sources().into_iter().collect()).map_err(|cycle| {
@@ -152,14 +172,15 @@ pub fn check(
             "let only one refer to the other",
         )
     })?;
-    Ok(secrets.into_iter().map(|(_, secret)| secret).collect())
+    let follow = |(_, mut secret): (_, Secret)| {
+        secret.follows_certificate = secret.sources().iter().any(|source| changing.contains(&*source.name));
+        changing.extend(secret.follows_certificate.then(|| secret.object.name.to_string()));
+        secret
+    };
+    Ok(secrets.into_iter().map(follow).collect())
 }
 
-fn keys(
-    entries: BTreeMap<DataKey, Option<KeyEntry>>,
-    secret: &ObjectRef,
-    map: &Place,
-) -> Result<Vec<(DataKey, Recipe)>> {
+fn keys(entries: BTreeMap<DataKey, KeyEntry>, secret: &ObjectRef, map: &Place) -> Result<Vec<(DataKey, Recipe)>> {
     let mut keys = Vec::new();
     for (key, entry) in entries {
         let recipe = recipe(entry, &map.key(&key))?;
@@ -192,9 +213,9 @@ fn keys(
         .map_err(|cycle| map.fail(format!("the text of {} is made from itself", joined(cycle, " and ")), "correct it"))
 }
 
-fn recipe(entry: Option<KeyEntry>, place: &Place) -> Result<Recipe> {
+fn recipe(entry: KeyEntry, place: &Place) -> Result<Recipe> {
     match entry {
-        Some(KeyEntry { random: Some(length), alphabet, private_key: None, public_key: None, text: None }) => {
+        KeyEntry { random: Some(length), alphabet, private_key: None, public_key: None, text: None } => {
             if !(1..=MOST_RANDOM).contains(&length) {
                 return Err(place
                     .key("random")
@@ -202,22 +223,26 @@ fn recipe(entry: Option<KeyEntry>, place: &Place) -> Result<Recipe> {
             }
             Ok(Recipe::Random(length, alphabet.unwrap_or_default()))
         }
-        Some(KeyEntry { private_key: Some(key), random: None, alphabet: None, public_key: None, text: None }) => {
+        KeyEntry { private_key: Some(key), random: None, alphabet: None, public_key: None, text: None } => {
             private_key(key, &place.key("privateKey"))
         }
-        Some(KeyEntry { public_key: Some(key), random: None, alphabet: None, private_key: None, text: None }) => {
+        KeyEntry { public_key: Some(key), random: None, alphabet: None, private_key: None, text: None } => {
             Ok(Recipe::PublicKey(key))
         }
-        Some(KeyEntry { text: Some(text), random: None, alphabet: None, private_key: None, public_key: None }) => {
+        KeyEntry { text: Some(text), random: None, alphabet: None, private_key: None, public_key: None } => {
             let parts = secret_text::parse(&text)
                 .map_err(|cause| place.key("text").fail(cause, "correct it; `$${` stands for `${`"));
             parts.map(Recipe::Text)
         }
-        _ => Err(place.fail(
-            "a key has exactly one of random, privateKey, publicKey and text, and `as` goes only with random",
-            "write, for example, {random: 32} or {privateKey: {algorithm: ECDSA}}",
-        )),
+        _ => Err(no_single_recipe(place)),
     }
+}
+
+fn no_single_recipe(place: &Place) -> Failure {
+    place.fail(
+        "a key has exactly one of random, privateKey, publicKey and text, and `as` goes only with random",
+        "write, for example, {random: 32} or {privateKey: {algorithm: ECDSA}}",
+    )
 }
 
 fn private_key(entry: KeyPairEntry, place: &Place) -> Result<Recipe> {

@@ -112,6 +112,79 @@ fn what_helm_leaves_for_an_unset_value_is_absent() {
 }
 
 #[test]
+fn each_guard_on_a_stage_names_its_cause() {
+    for (stage, expected) in [
+        ("delete: [cm]", "it has no name, no `selector` and no `all`"),
+        ("delete: [cm/]", "is not a valid name"),
+        ("delete: [{target: cm, selector: ''}]", "selector"),
+        ("delete: [{target: cm, selector: 'app='}]", "empty"),
+        ("delete: [{target: cm, all: false}]", "it has no name"),
+        ("delete: [{target: cm/a, selector: a=b}]", "exactly one"),
+        ("refuse: [{target: cm, selector: a=b, all: true}]", "exactly one"),
+        ("delete: [{target: cm, all: true, where: null}]", "where"),
+        ("delete: [{target: cm, all: true, where: []}]", "where"),
+        ("delete: [{target: cm, all: true, where: {field: .a}}]", "says nothing of the field"),
+        ("delete: [{target: cm, all: true, where: {field: .a, equal: b}}]", "unknown key `equal`"),
+        ("delete: [{target: cm, all: true, where: {field: .a, below: soon}}]", "soon"),
+        ("delete: [crd/a.b.c]", "withData"),
+        ("delete: [ns/a]", "withData"),
+        ("delete: [{target: pvc, all: true}]", "withData"),
+        ("delete: [secret/tls-ca]", "only an uninstall stage may delete it"),
+        ("delete: [secret/own]", "only an uninstall stage may delete it"),
+        ("patch: [cm/a]", "changes nothing"),
+        ("patch: [{target: cm/a, removeFinalizers: [a.b/c]}]", "only at uninstall"),
+        ("phase: cleanup, patch: [{target: pvc/a, removeFinalizers: [kubernetes.io/pvc-protection]}]", "own finalizer"),
+        ("phase: cleanup, patch: [{target: cm/a, removeFinalizers: [foregroundDeletion]}]", "own finalizer"),
+        ("phase: cleanup, patch: [{target: cm/a, removeFinalizers: ['*']}]", "not a finalizer's name"),
+        ("patch: [{target: cm/a, merge: {metadata: {finalizers: null}}}]", "only labels"),
+        ("patch: [{target: cm/a, merge: {metadata: {$patch: replace}}}]", "only labels"),
+        ("patch: [{target: cm/a, merge: {$patch: replace}}]", "at its top"),
+        (
+            "phase: pre, apply: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]",
+            "only for a stage of phase post",
+        ),
+        ("giveUpAfter: 0s, wait: [cm/a]", "before it began"),
+        ("wait: ['tcp://db']", "tcp://HOST:PORT"),
+        ("wait: [{target: 'http://a', insecure: true}]", "has no effect"),
+    ] {
+        let plan = format!(
+            "certificates: [{{secret: tls, service: a}}]\nsecrets: [{{secret: own, keys: {{a: {{random: 1}}}}}}]\nstages: [{{{stage}}}]"
+        );
+        let error = parse(&plan).err().unwrap_or_default();
+        assert!(error.starts_with("plan.yaml:3") && error.contains(expected), "{stage}: {error}");
+    }
+}
+
+#[test]
+fn each_mistake_in_a_secret_names_its_cause() {
+    for (keys, expected) in [
+        ("a: {}", "exactly one of"),
+        ("secret: {text: ''}, a: {random: 8}", "exactly one of"),
+        ("labels: null, a: {random: 8}", "exactly one of"),
+        ("a: {random: 0}", "not a length"),
+        ("a: {random: 8, text: b}", "exactly one of"),
+        ("a: {publicKey: b}, b: {random: 8}", "not a privateKey"),
+        ("a: {privateKey: {algorithm: Ed25519, encoding: PKCS1}}", "Ed25519"),
+        ("a: {text: '${b}'}", "not among these keys"),
+        ("a: {text: '${b}'}, b: {text: '${a}'}", "made from itself"),
+        ("a: {text: 'hunter2 ${b'}", "${"),
+        ("a: {text: '${b|hex}'}, b: {random: 8}", "base64"),
+    ] {
+        let error = parse(&format!("secrets: [{{secret: s, keys: {{{keys}}}}}]")).err().unwrap_or_default();
+        assert!(error.starts_with("plan.yaml:1") && error.contains(expected), "{keys}: {error}");
+        assert!(!error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn a_secrets_key_may_have_any_name_and_the_default_private_key() {
+    let keys = "secret: {privateKey: {}}, apply: {random: 8, text: ''}, target: {text: a}, where: {text: b}";
+    let plan = parse(&format!("secrets: [{{secret: s, keys: {{{keys}}}}}]")).unwrap();
+    let names: Vec<_> = plan.secrets[0].keys.iter().map(|(key, _)| &**key).collect();
+    assert_eq!(names, ["apply", "secret", "target", "where"]);
+}
+
+#[test]
 fn issuers_come_first_and_only_an_implied_one_is_made() {
     let plan = parse(
         "certificates: [{secret: leaf, issuer: mid, service: a}, {secret: mid, isCA: true, issuer: theirs}, {secret: own, service: a}]",

@@ -108,6 +108,11 @@ impl Wait {
         }
     }
 
+    /// Whether it is for absence or on a field, and so may be on what a patch or a delete brings about.
+    pub fn may_await_a_change(&self) -> bool {
+        matches!(self, Self::Selected { target, goal } if matches!(goal, Goal::Absent) || !target.tests.is_empty())
+    }
+
     pub fn needs_cluster(&self) -> bool {
         !matches!(self, Self::Tcp(_) | Self::Url { server: Server::TrustedBySystem | Server::Unverified, .. })
     }

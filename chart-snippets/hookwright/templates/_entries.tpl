@@ -105,19 +105,29 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
 
 {{/* Takes a list: the context, and its entries. Adds the Secrets that texts refer to, and sets .certificateFollowers. */}}
 {{- define "hookwright.readSecretSources" }}
-{{- $it := first . }}{{ $entries := last . }}{{ $certificates := dict }}{{ $followers := list }}
-{{- range $entries.certificates }}{{ $_ := set (set $certificates (toString .entry.secret) true) (print .entry.secret "-ca") true }}{{ end }}
+{{- $it := first . }}{{ $entries := last . }}{{ $changing := dict }}{{ $followers := list }}
+{{- range $entries.certificates }}{{ $_ := set (set $changing (toString .entry.secret) true) (print .entry.secret "-ca") true }}{{ end }}
 {{- range $secret := $entries.secrets }}
-  {{- $sources := list }}{{ $follows := false }}
+  {{- $sources := list }}
   {{- range .entry.keys }}
     {{- range regexFindAll `\$\{[^}/]*/` ((.).text | default "" | replace "$${" "") -1 }}
-      {{- $name := trimPrefix "${" . | trimSuffix "/" | trim }}
-      {{- if ne $name $secret.entry.secret }}{{ $sources = append $sources $name }}{{ $follows = or $follows (hasKey $certificates $name) }}{{ end }}
+      {{- $sources = append $sources (trimPrefix "${" . | trimSuffix "/" | trim) }}
     {{- end }}
   {{- end }}
-  {{- if $follows }}{{ $followers = append $followers .entry }}{{ end }}
-  {{- range $sources }}
-    {{- $entry := dict "secret" $secret.entry.secret "source" . "followsCertificate" $follows }}
+  {{- $_ := set $secret "sources" (without $sources $secret.entry.secret) }}
+{{- end }}
+{{- /* Each round goes one text further from a certificate. */}}
+{{- range $entries.secrets }}
+  {{- $before := len $changing }}
+  {{- range $secret := $entries.secrets }}
+    {{- range .sources }}{{ if hasKey $changing . }}{{ $_ := set $changing (set $secret "follows" true).entry.secret true }}{{ end }}{{ end }}
+  {{- end }}
+  {{- if eq $before (len $changing) }}{{ break }}{{ end }}
+{{- end }}
+{{- range $secret := $entries.secrets }}
+  {{- if .follows }}{{ $followers = append $followers .entry }}{{ end }}
+  {{- range .sources }}
+    {{- $entry := dict "secret" $secret.entry.secret "source" . "followsCertificate" $secret.follows }}
     {{- $_ := set $entries "secretSource" (append $entries.secretSource (dict "entry" $entry "parent" $secret.entry "place" $secret.place "isItem" true)) }}
   {{- end }}
 {{- end }}

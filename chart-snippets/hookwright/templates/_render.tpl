@@ -21,14 +21,19 @@ Renders every object for one plan. Its argument is a dict:
   {{- if and (dig $job "enabled" false $jobs) (not $values.hooks) }}{{ fail (printf "hookwright: jobs.%s is a hook, so it needs hooks: true" $job) }}{{ end }}
 {{- end }}
 {{- /* Whether `post` has what a rollback must treat otherwise, and whether it must know the plan's CRDs to spare them. */}}
-{{- $minds := $crds.migrate }}{{ $deletesCrds := false }}
+{{- $minds := $crds.migrate }}{{ $deletesCrds := false }}{{ $changesInPre := false }}
 {{- range $it.entries.manifest }}{{ $minds = or $minds (deepEqual .kind (get $it.kinds "crd")) }}{{ end }}
 {{- range $verb := list "refuse" "patch" "delete" }}
   {{- range get $it.entries (print "stages." $verb) }}
     {{- if eq (.parent.phase | default "post") "post" }}
       {{- $minds = true }}{{ $deletesCrds = or $deletesCrds (and (eq $verb "delete") (deepEqual .kind (get $it.kinds "crd"))) }}
+    {{- else if and (eq .parent.phase "pre") (ne $verb "refuse") }}
+      {{- $changesInPre = true }}
     {{- end }}
   {{- end }}
+{{- end }}
+{{- range get $it.entries "stages.wait" }}
+  {{- if and $changesInPre (eq (.parent.phase | default "post") "post") (or .entry.where (eq (toString .entry.for) "absent")) }}{{ $minds = true }}{{ end }}
 {{- end }}
 
 {{- $files := merge dict $it.stageFiles $it.crdFiles }}

@@ -121,3 +121,14 @@ pub fn verify(world: &World, secret: &str, [ca, cert, key]: [&str; 3]) -> String
     assert_eq!(world.tool("openssl", "x509 -in v-cert -noout -pubkey").ok().stdout, public);
     world.tool("openssl", "x509 -in v-cert -noout -text").ok().stdout
 }
+
+/// The public key that OpenSSH derives from a private one in a Secret, once it has signed with it and checked that.
+pub fn ssh_public_key(world: &World, secret: &str, key: &str) -> String {
+    world.tool("rm", "-f identity message.sig").ok();
+    world.file("identity", &world.secret(secret, key));
+    world.file("message", "");
+    world.tool("chmod", "600 identity").ok();
+    world.tool("ssh-keygen", "-Y sign -n test -f identity message").ok();
+    world.tool("ssh-keygen", "-Y check-novalidate -n test -s message.sig").ok();
+    world.tool("ssh-keygen", "-y -f identity").ok().stdout.trim().into()
+}

@@ -199,7 +199,8 @@ pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> BTreeS
 pub fn assert_least_rights(world: &World, manifests: &[Value], flags: &str) -> BTreeSet<String> {
     let jobs = Job::all(manifests);
     // The first of these has the whole plan. Later ones are given only what they run.
-    let whole = ["pre", "all", "post", "cleanup"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
+    let whole =
+        ["pre", "all", "post", "cleanup"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
     let whole = whole.map(|job| job.mount(world));
     for job in &jobs {
         let plan = whole.clone().unwrap_or_else(|| job.mount(world));
