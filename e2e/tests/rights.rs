@@ -24,14 +24,14 @@ struct Audit<'a> {
 impl<'a> Audit<'a> {
     fn new(world: &'a World, phase: &'a str, plan: &str) -> Self {
         world.act_as(None);
-        let printed = world.hookwright(&format!("rbac --service-account $NS/least-{phase} --phase {phase}"), plan).ok();
+        let printed = world.hookwright(&format!("rbac --service-account $NS/any --phase {phase}"), plan).ok();
         let granted = helm::grants(&documents(&printed.stdout), |_| true);
         world.act_with_least_rights(phase, plan);
         // New roles take a moment to count, and a refusal in that moment would look like a missing right.
         for [namespace, group, resource, name, verb] in granted.iter().filter(|it| !it[2].contains('/')) {
             let attributes =
                 json!({"namespace": namespace, "group": group, "resource": resource, "name": name, "verb": verb});
-            eventually("the roles count", || is_allowed(world, &format!("least-{phase}"), &attributes));
+            eventually("the roles count", || is_allowed(world, &format!("least-{phase}").to_lowercase(), &attributes));
         }
         Self { world, phase, unused: granted.clone(), granted }
     }

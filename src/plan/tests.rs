@@ -117,7 +117,7 @@ fn each_guard_on_a_stage_names_its_cause() {
         ("delete: [cm]", "it has no name, no `selector` and no `all`"),
         ("delete: [cm/]", "is not a valid name"),
         ("delete: [{target: cm, selector: ''}]", "selector"),
-        ("delete: [{target: cm, selector: 'app='}]", "empty"),
+        ("delete: [{target: cm, selector: 'app='}]", "is not a label test"),
         ("delete: [{target: cm, all: false}]", "it has no name"),
         ("delete: [{target: cm/a, selector: a=b}]", "exactly one"),
         ("refuse: [{target: cm, selector: a=b, all: true}]", "exactly one"),

@@ -27,7 +27,10 @@ mistake must not wait that long. Takes the context.
   {{- $merge := .entry.merge | default dict }}
   {{- if not (kindIs "map" $merge) }}{{ fail (printf "hookwright: %s.merge must be a map" .place) }}{{ end }}
   {{- if not (or $merge .entry.removeFinalizers) }}{{ fail (printf "hookwright: %s needs `merge` or `removeFinalizers`" .place) }}{{ end }}
-  {{- if and (kindIs "map" $merge.metadata) (omit $merge.metadata "labels" "annotations" "ownerReferences") }}
+  {{- range keys $merge }}
+    {{- if regexMatch `^(apiVersion$|kind$|\$)` . }}{{ fail (printf "hookwright: %s.merge cannot have %s at its top" $patch.place .) }}{{ end }}
+  {{- end }}
+  {{- if and (hasKey $merge "metadata") (or (not (kindIs "map" $merge.metadata)) (omit $merge.metadata "labels" "annotations" "ownerReferences")) }}
     {{- fail (printf "hookwright: %s.merge may change only the labels, annotations and ownerReferences of metadata" .place) }}
   {{- end }}
   {{- range compact (.entry.removeFinalizers | default list) }}

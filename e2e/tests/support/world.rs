@@ -255,9 +255,10 @@ impl World {
     /// From here on, runs have exactly the rights that `hookwright rbac` prints for the plan and phase.
     pub fn act_with_least_rights(&self, phase: &str, plan: &str) {
         self.act_as(None);
-        let printed = self.hookwright(&format!("rbac --service-account $NS/least-{phase} --phase {phase}"), plan).ok();
+        let account = format!("least-{phase}").to_lowercase();
+        let printed = self.hookwright(&format!("rbac --service-account $NS/{account} --phase {phase}"), plan).ok();
         self.kubectl_anywhere("apply --server-side -f -", &printed.stdout).ok();
-        self.act_as(Some(&format!("least-{phase}")));
+        self.act_as(Some(&account));
     }
 
     pub fn kubectl_anywhere(&self, arguments: &str, input: &str) -> Ended {

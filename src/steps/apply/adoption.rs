@@ -66,8 +66,9 @@ pub fn origin(live: &Object) -> Origin {
 pub fn is_back_with_kubectl(live: &Object) -> bool {
     let entries = || live.managed_fields().iter();
     let adoption = entries().find(|entry| FieldSet::of(entry).reaches(&["metadata", "annotations", ADOPTED]));
-    // The times are all in UTC, so they compare as text.
-    let is_later = |entry: &Value| adoption.is_none_or(|it| entry["time"].text() >= it["time"].text());
+    // The times are all in UTC, so they compare as text. A server-side apply that changed no value has none.
+    let is_later =
+        |entry: &Value| entry["time"].is_null() || adoption.is_none_or(|it| entry["time"].text() >= it["time"].text());
     origin(live) == Origin::Adopted
         && entries().any(|it| is_others(it) && is_one_of(it, &KUBECTL_MANAGERS) && is_later(it))
 }

@@ -45,7 +45,7 @@ async fn ensure(run: &Run, secret: &Secret) -> Result<()> {
             return Ok(());
         };
         if let Attempt::Done(_) = run.write(object, Write::upsert(content, live.as_ref())).await? {
-            run.report.explain(object, format_args!("keys written: {}", change.keys.join(", ")));
+            run.report.explain(object, format_args!("writing the keys {}", change.keys.join(", ")));
             return Ok(());
         }
     }
