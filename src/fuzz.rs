@@ -1,14 +1,12 @@
 //! Entry points for `fuzz/run`. They exist only in its build.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use crate::{
     cluster,
     duration::GoDuration,
     failure::Failure,
-    input::Source,
+    input::{Folder, Source},
     k8s::{Fields, Name, Namespace, ObjectRef, kinds},
     plan,
     report::text::printable,
@@ -53,6 +51,6 @@ fn load(data: &[u8]) {
         Ok(())
     });
     if !has_path {
-        let _ = plan::load(&source, Path::new(""), Namespace::default());
+        let _ = plan::load(&source, &Folder::current(), Namespace::default());
     }
 }

@@ -6,8 +6,11 @@
 mod cli;
 
 mod flow;
+mod status;
+
 mod steps;
 
+mod chart;
 mod rbac;
 mod run;
 

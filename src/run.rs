@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    cluster::{Action, ApiError, Cluster, Extent, Fault, Matches, Precondition, RetryPolicy, Write},
+    cluster::{Action, ApiError, Cluster, Extent, Fault, Matches, Mode, Precondition, RetryPolicy, Write},
     duration::GoDuration,
     failure::Result,
     k8s::{Object, ObjectRef, Selection, kinds, ownership, ownership::Protection},
@@ -67,7 +67,10 @@ impl Run {
                     Some(_) if written.created => Outcome::Created,
                     Some(_) => Outcome::Configured,
                 };
-                tracing::debug!("{object} {outcome}");
+                tracing::debug!(
+                    "{object} {outcome}{}",
+                    if self.cluster.mode() == Mode::Preview { " (dry run)" } else { "" }
+                );
                 self.report.record(object, outcome);
                 Ok(Attempt::Done(written.object))
             }

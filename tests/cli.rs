@@ -197,3 +197,26 @@ fn a_reader_that_stalls_stops_neither_the_deadline_nor_a_signal() {
     let until_it_writes = "head -c 1 <&3 >/dev/null";
     stalled(&format!("\"$BINARY\" crds -f large.yaml >pipe 2>&1 & {until_it_writes}; kill $!; wait $!"), 143);
 }
+
+#[test]
+fn colour_goes_only_to_a_terminal_and_never_under_no_color() {
+    let folder = Folder::with(&[]);
+    let on_terminal = |variables: &str| {
+        folder.run(&format!("{variables} /usr/bin/script -qec '\"$BINARY\" validate -f absent' /dev/null"), 2)
+    };
+    assert!(on_terminal("").contains("\x1b[31mERROR\x1b[0m"));
+    assert!(on_terminal("NO_COLOR=").contains('\x1b'));
+    for plain in [on_terminal("NO_COLOR=1"), on_terminal("TERM=dumb"), folder.run("hw validate -f absent", 2)] {
+        assert!(plain.contains("ERROR") && !plain.contains('\x1b'), "{plain}");
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let script = b". ./completion; COMP_WORDS=(hookwright \"$@\"); COMP_CWORD=$#; \
+                   _hookwright hookwright \"${COMP_WORDS[-1]}\" \"${COMP_WORDS[-2]}\"; echo \"${COMPREPLY[@]}\"";
+    let folder = Folder::with(&[("complete", script)]);
+    assert_eq!(folder.run("hw completion bash >completion; /bin/bash complete sta", 0), "status\n");
+    assert_eq!(folder.run("/bin/bash complete status --exp", 0), "--expires-within\n");
+    assert!(folder.run("hw completion zsh; hw completion fish", 0).contains("complete -c hookwright"));
+}

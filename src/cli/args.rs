@@ -29,7 +29,7 @@ pub struct Cli {
 const EXIT_CODES: &str = "\
 Exit codes:
   0  done; for diff, no difference
-  1  diff found differences; any failure of create or patch
+  1  diff found differences; status found a problem; any failure of create or patch
   2  bad usage or a bad plan; nothing was written
   3  refused: denied, forbidden, invalid or unsafe
   4  the deadline passed";
@@ -38,10 +38,14 @@ Exit codes:
 pub enum Command {
     /// Carry out a plan. With none, apply the embedded CRDs
     Run(RunArgs),
-    /// Show what `run` would change, without writing
+    /// Show what `run`, or the hooks of a rendered chart, would change, without writing
     Diff(RunArgs),
-    /// Make every check of a plan that needs no cluster
+    /// Make every check of a plan, or of a rendered chart, that needs no cluster
     Validate(PlanArgs),
+    /// Propose a plan for a rendered chart that has none
+    Init(InitArgs),
+    /// Show each certificate, whether its targets trust it, and each inventory
+    Status(StatusArgs),
     /// Wait until targets are ready
     Wait {
         /// `kind/name`, an http, https or tcp URL, or a map such as '{target: secret/tls, keys: [ca.crt]}'
@@ -64,14 +68,39 @@ pub enum Command {
     Version,
     /// Print the plan's JSON Schema
     Schema,
+    /// Print a script that completes commands and flags in a shell
+    #[command(alias = "completions")]
+    Completion { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
 pub struct PlanArgs {
-    /// The plan; `-` is standard input. Without it, the text in the environment variable HOOKWRIGHT_PLAN
+    /// The plan, or for a command that only reads, the output of `helm template`; `-` is standard input. Without it, the text in the environment variable HOOKWRIGHT_PLAN
     #[arg(short, long, value_name = "PLAN")]
     #[allow(clippy::doc_markdown)]
     pub file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct InitArgs {
+    /// The output of `helm template --include-crds`; `-` is standard input
+    #[arg(short, long, value_name = "RENDERED")]
+    pub file: PathBuf,
+    /// Also write the plan and its files into this chart's folder. No file is overwritten or removed
+    #[arg(long, value_name = "CHART")]
+    pub write: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct StatusArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// Search every namespace
+    #[arg(short = 'A', long, conflicts_with = "file")]
+    pub all_namespaces: bool,
+    /// A certificate needs attention if it expires within this. By default, once it is due for renewal
+    #[arg(long, value_name = "DURATION")]
+    pub expires_within: Option<GoDuration>,
 }
 
 #[derive(Args)]

@@ -1,9 +1,9 @@
 //! What each command does.
 
 use std::{
-    cell::OnceCell,
+    cell::{Cell, OnceCell},
     collections::{BTreeMap, BTreeSet},
-    env, io,
+    io,
     path::{Path, PathBuf},
     rc::Rc,
 };
@@ -11,25 +11,36 @@ use std::{
 use kube::Config;
 use serde_json::{Value, json};
 
-use super::args::{CleanupArgs, Command, Common, PlanArgs, RbacArgs, RbacPhase, RunArgs};
+use super::{
+    args::{CleanupArgs, Command, Common, PlanArgs, RbacArgs, RbacPhase, RunArgs, StatusArgs},
+    given::{Given, Takes, WithoutPlan},
+    offline,
+    offline::Answer,
+};
 use crate::{
     cluster::{Cluster, Mode, RetryPolicy, Transport, config},
     deadline::Deadline,
     failure::{Failure, Result, joined},
     flow,
-    input::{Location, Source},
     k8s::{KindQuery, Namespace, Resource},
     plan,
     plan::{Plan, Wait, footprint::Phase},
     progress::Progress,
     rbac,
     rbac::Roles,
-    report::{Report, log::Format, output, text},
+    report::{
+        Report,
+        colour::Palette,
+        log::Format,
+        output,
+        stream::{STDERR, STDOUT},
+        text,
+    },
     run::Run,
+    status,
+    status::{Status, Subjects},
     steps::{certificates::certgen, wait},
 };
-
-const PLAN_VARIABLE: &str = "HOOKWRIGHT_PLAN";
 
 pub struct Session<'a> {
     common: &'a Common,
@@ -37,17 +48,12 @@ pub struct Session<'a> {
     progress: Rc<Progress>,
     /// Kept here so that what was done is printed even if the command is cut short.
     run: OnceCell<(Run, Namespace)>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum WithoutPlan {
-    EmbeddedCrds,
-    Fail,
+    needs_attention: Cell<bool>,
 }
 
 impl<'a> Session<'a> {
     pub fn new(common: &'a Common, deadline: Deadline, progress: Rc<Progress>) -> Self {
-        Self { common, deadline, progress, run: OnceCell::new() }
+        Self { common, deadline, progress, run: OnceCell::new(), needs_attention: Cell::new(false) }
     }
 
     pub async fn execute(&self, command: Command) -> Result<()> {
@@ -55,8 +61,8 @@ impl<'a> Session<'a> {
             Command::Run(arguments) => self.run(arguments, Mode::Persist).await,
             Command::Diff(arguments) => self.run(arguments, Mode::Preview).await,
             Command::Renew(arguments) => {
-                let (plan, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
-                flow::carry_out(run, &plan, &[Phase::Renew]).await
+                let (given, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
+                carry_out(run, &given, &[Phase::Renew]).await
             }
             Command::Cleanup(arguments) => self.cleanup(arguments).await,
             Command::Wait { targets } => self.wait(&targets).await,
@@ -70,22 +76,28 @@ impl<'a> Session<'a> {
             }
             Command::Rbac(arguments) => self.rbac(arguments).await,
             Command::Validate(arguments) => {
-                let plan =
-                    self.load(arguments, WithoutPlan::Fail, self.common.namespace.clone().unwrap_or_default()).await?;
-                for (phase, job) in [(Phase::Cleanup, "cleanup"), (Phase::PostCleanup, "postCleanup")] {
-                    if plan.stages_in(phase).next().is_some() {
-                        tracing::warn!(
-                            "the stages of phase {job} run only if the chart has jobs.{job}.enabled, which is off by default"
-                        );
-                    }
-                }
-                self.print("the plan is valid\n", &json!({"valid": true}));
+                let namespace = self.common.namespace.clone().unwrap_or_default();
+                let given = self.load(arguments, WithoutPlan::Fail, Takes::PlanOrChart, namespace).await?;
+                blocking(move || offline::validate(&given)).await.map(|Answer { text, json }| self.print(&text, &json))
+            }
+            Command::Init(arguments) => {
+                self.progress.enter("init");
+                let namespace = self.common.namespace.clone();
+                let answer = blocking(move || offline::init(&arguments, namespace)).await;
+                answer.map(|Answer { text, json }| self.print(&text, &json))
+            }
+            Command::Status(arguments) => self.status(arguments).await,
+            Command::Crds(arguments) => {
+                let mut given =
+                    self.load(arguments, WithoutPlan::EmbeddedCrds, Takes::PlanOrChart, Namespace::default()).await?;
+                let crds = given.plans().into_iter().flat_map(|plan| {
+                    plan.crds.iter().chain(plan.manifests().filter_map(|manifest| manifest.definition.as_ref()))
+                });
+                self.print_manifests(crds.map(|crd| crd.body.value()));
                 Ok(())
             }
-            Command::Crds(arguments) => {
-                let plan = self.load(arguments, WithoutPlan::EmbeddedCrds, Namespace::default()).await?;
-                let in_stages = plan.manifests().filter_map(|manifest| manifest.definition.as_ref());
-                self.print_manifests(plan.crds.iter().chain(in_stages).map(|crd| crd.body.value()));
+            Command::Completion { shell } => {
+                output::print(&offline::completion(shell));
                 Ok(())
             }
             Command::Version => {
@@ -100,25 +112,54 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Returns whether `diff` found a difference.
+    /// Returns whether `diff` found a difference, or `status` a problem.
     pub fn print_results(&self, failure: Option<(&Failure, &str)>) -> bool {
-        match self.run.get() {
+        // A pod's log merges the two streams in no fixed order, and the failure must come last in it.
+        let lines = if failure.is_some() && self.common.termination_log.exists() { &STDERR } else { &STDOUT };
+        let format = self.common.output;
+        let differs = match self.run.get() {
             Some((run, home)) => {
-                output::results(&run.report.entries(), Some(&run.cluster), home, failure, self.common.output)
+                output::results(&run.report.entries(), Some(&run.cluster), home, failure, format, lines)
             }
-            None => failure.is_some() && output::results(&[], None, &Namespace::default(), failure, self.common.output),
-        }
+            None => failure.is_some() && output::results(&[], None, &Namespace::default(), failure, format, lines),
+        };
+        differs || self.needs_attention.get()
     }
 
     async fn run(&self, arguments: RunArgs, mode: Mode) -> Result<()> {
-        let (mut plan, run) = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode).await?;
-        plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
-        (plan.release, plan.is_rollback) = (arguments.release, arguments.rollback);
-        let result = flow::carry_out(run, &plan, arguments.phase.phases()).await;
+        let (mut given, run) = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode).await?;
+        for plan in given.plans() {
+            plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
+            plan.is_rollback = arguments.rollback;
+            plan.release.add(&arguments.release);
+        }
+        let result = carry_out(run, &given, arguments.phase.phases()).await;
         for (object, note) in run.cluster.left_undone() {
             run.report.explain(&object, note);
         }
         result
+    }
+
+    async fn status(&self, StatusArgs { plan, all_namespaces, expires_within }: StatusArgs) -> Result<()> {
+        let config = self.config().await;
+        let (namespace, mut subjects) = (self.namespace(config.as_ref().ok()), None);
+        if !all_namespaces && Given::is_any(plan.file.as_deref()) {
+            let mut given = self.load(plan, WithoutPlan::Fail, Takes::PlanOrChart, namespace.clone()).await?;
+            subjects = Some(Subjects::of(given.plans().into_iter().map(|plan| &*plan)));
+        }
+        // On a previewing cluster, nothing can be written even by mistake.
+        let run = self.open(Some(config?), Mode::Preview).await?;
+        self.progress.enter("status");
+        let subjects = match subjects {
+            Some(subjects) => subjects,
+            None => status::search(&run.cluster, (!all_namespaces).then_some(&namespace)).await?,
+        };
+        let status = Status::read(&run, &subjects, expires_within).await?;
+        self.needs_attention.set(status.needs_attention());
+        let mut json = json!(status);
+        json["needsAttention"] = status.needs_attention().into();
+        self.print(&status::text(&status, run.cluster.now(), Palette::of(&io::stdout())), &json);
+        Ok(())
     }
 
     async fn cleanup(&self, arguments: CleanupArgs) -> Result<()> {
@@ -131,9 +172,9 @@ impl<'a> Session<'a> {
             self.print("", &json!({"results": [], "failure": null}));
             return Ok(());
         }
-        let (mut plan, run) = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist).await?;
-        plan.release = arguments.release;
-        flow::carry_out(run, &plan, &[Phase::Cleanup]).await
+        let (mut given, run) = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist).await?;
+        given.plans().into_iter().for_each(|plan| plan.release.add(&arguments.release));
+        carry_out(run, &given, &[Phase::Cleanup]).await
     }
 
     async fn wait(&self, targets: &[String]) -> Result<()> {
@@ -150,14 +191,21 @@ impl<'a> Session<'a> {
         let RbacArgs { plan, service_account, phase, retired_kind, rollback } = arguments;
         // The plan will run in a pod of that ServiceAccount.
         let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.namespace.clone());
-        let mut plan = self.load(plan, WithoutPlan::EmbeddedCrds, namespace).await?;
+        let mut given = self.load(plan, WithoutPlan::EmbeddedCrds, Takes::PlanOrChart, namespace).await?;
+        let [plan] = &mut given.plans()[..] else {
+            return Err(Failure::usage(
+                "the chart",
+                "it has several plans, and roles are for one",
+                "give that plan alone",
+            ));
+        };
         for retired in retired_kind {
             plan.footprint.retire(retired, &plan.scope);
         }
         if rollback {
             plan.footprint.roll_back();
         }
-        let resolved = self.resolve_kinds(&plan, rbac::unresolved_kinds(&plan.footprint, phase.phases())).await?;
+        let resolved = self.resolve_kinds(plan, rbac::unresolved_kinds(&plan.footprint, phase.phases())).await?;
         let roles = Roles::new(&plan.footprint, phase.phases(), &resolved);
         let suffix = if phase == RbacPhase::All { String::new() } else { format!("-{phase:?}").to_lowercase() };
         let suffix = suffix + if rollback { "-rollback" } else { "" };
@@ -178,8 +226,7 @@ impl<'a> Session<'a> {
         let remedy = "point --kubeconfig at a cluster that has the kind, or add its CRD to the plan's `crds`";
         let unknown = |kinds| Failure::usage(kinds, "its resource name and scope are not known", remedy);
         let config = self.config().await.map_err(|_| unknown(joined(&others, ", ")))?;
-        let transport = blocking(|| Transport::new(config)).await?;
-        let cluster = Cluster::new(Some(transport), self.deadline, self.progress.clone(), Mode::Preview);
+        let cluster = self.open(Some(config), Mode::Preview).await?.cluster;
         for kind in others {
             let found = cluster.with(RetryPolicy::Brief).discover(&kind).await?;
             resolved.insert(kind.clone(), found.ok_or_else(|| unknown(kind.to_string()))?);
@@ -188,36 +235,20 @@ impl<'a> Session<'a> {
     }
 
     /// A bad plan is reported before a bad kubeconfig, and both before any request.
-    async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Plan, &Run)> {
-        let config = self.config().await;
-        let plan = self.load(arguments, without, self.namespace(config.as_ref().ok())).await?;
+    async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Given, &Run)> {
+        let (config, takes) =
+            (self.config().await, if mode == Mode::Preview { Takes::PlanOrChart } else { Takes::Plan });
+        let mut given = self.load(arguments, without, takes, self.namespace(config.as_ref().ok())).await?;
+        let plans = given.plans();
         // Waits on the network alone need no credentials.
-        let config = (!plan.footprint.uses().is_empty()).then_some(config).transpose()?;
-        let run = self.connect(config, plan.scope.namespace.clone(), mode).await?;
-        Ok((plan, run))
+        let config = plans.iter().any(|plan| !plan.footprint.uses().is_empty()).then_some(config).transpose()?;
+        let home = plans.first().map(|plan| plan.scope.namespace.clone()).unwrap_or_default();
+        Ok((given, self.connect(config, home, mode).await?))
     }
 
-    async fn load(&self, arguments: PlanArgs, without: WithoutPlan, namespace: Namespace) -> Result<Plan> {
+    async fn load(&self, plan: PlanArgs, without: WithoutPlan, takes: Takes, namespace: Namespace) -> Result<Given> {
         self.progress.enter("plan");
-        blocking(move || {
-            let here = Path::new("");
-            match (arguments.file, env::var_os(PLAN_VARIABLE)) {
-                (Some(path), _) if path == Path::new("-") => {
-                    plan::load(&Source::read("standard input", io::stdin())?, here, namespace)
-                }
-                (Some(path), _) => {
-                    plan::load(&Location::File(path.clone()).read()?, path.parent().unwrap_or(here), namespace)
-                }
-                (None, Some(text)) => {
-                    plan::load(&Source::read(PLAN_VARIABLE, text.as_encoded_bytes())?, here, namespace)
-                }
-                (None, None) if without == WithoutPlan::EmbeddedCrds => plan::embedded_only(namespace),
-                (None, None) => {
-                    Err(Failure::usage("the plan", "none was given", format!("pass -f PLAN, or set {PLAN_VARIABLE}")))
-                }
-            }
-        })
-        .await
+        blocking(move || Given::load(plan.file.as_deref(), without, takes, namespace)).await
     }
 
     async fn config(&self) -> Result<Config> {
@@ -230,11 +261,19 @@ impl<'a> Session<'a> {
         self.common.namespace.clone().or_else(|| config?.default_namespace.trim().parse().ok()).unwrap_or_default()
     }
 
+    /// For a command whose results are those of a run.
     async fn connect(&self, config: Option<Config>, home: Namespace, mode: Mode) -> Result<&Run> {
+        let run = self.open(config, mode).await?;
+        Ok(&self.run.get_or_init(|| (run, home)).0)
+    }
+
+    async fn open(&self, config: Option<Config>, mode: Mode) -> Result<Run> {
         self.progress.enter("connect");
         let transport = blocking(|| config.map(Transport::new).transpose()).await?;
-        let cluster = Cluster::new(transport, self.deadline, self.progress.clone(), mode);
-        Ok(&self.run.get_or_init(|| (Run { cluster, report: Report::default() }, home)).0)
+        Ok(Run {
+            cluster: Cluster::new(transport, self.deadline, self.progress.clone(), mode),
+            report: Report::new(mode),
+        })
     }
 
     async fn connect_for_certgen(&self) -> Result<(&Run, Namespace)> {
@@ -258,6 +297,26 @@ impl<'a> Session<'a> {
             }
         }
     }
+}
+
+/// Of a chart, only the phases that it has Jobs for, with its own objects in place before `post`.
+async fn carry_out(run: &Run, given: &Given, phases: &[Phase]) -> Result<()> {
+    let (chart, plans) = match given {
+        Given::Plan(plan) => return flow::carry_out(run, plan, phases).await,
+        Given::Chart(chart, plans) => (chart, plans),
+    };
+    for phase in phases {
+        for delivered in plans.iter().filter(|it| it.job(chart, *phase).is_some()) {
+            for (object, manifest) in delivered.met_in_post(chart).filter(|_| *phase == Phase::Post) {
+                run.cluster.assume(&object, manifest).await?;
+            }
+            flow::carry_out(run, &delivered.plan, phase.alone()).await?;
+        }
+        if phase.is_uninstall() && plans.iter().all(|it| it.job(chart, *phase).is_none()) {
+            tracing::warn!("the chart renders no Job for {phase}, so that phase does nothing");
+        }
+    }
+    Ok(())
 }
 
 /// Keeps signals and the deadline alive during work that blocks.

@@ -2,6 +2,8 @@
 
 mod args;
 mod commands;
+mod given;
+mod offline;
 mod sidecar;
 mod stop;
 
@@ -25,7 +27,7 @@ use crate::{
 
 /// Each step ends by the deadline with its own account. This catches what does not, such as input that never comes.
 const OVERTIME: Duration = Duration::from_secs(1);
-/// What `diff` exits with on a difference, and kube-webhook-certgen on any failure.
+/// What `diff` exits with on a difference, `status` on a problem, and kube-webhook-certgen on any failure.
 const ONE: u8 = 1;
 
 pub fn main() -> ExitCode {
@@ -88,7 +90,7 @@ async fn supervise(Cli { command, common }: Cli) -> u8 {
     let step = progress.step();
     // Where both go to one place, the results come after the log so far, and a failure after them.
     let _ = tokio::time::timeout(LAST_WORDS, STDERR.flush()).await;
-    let differs = session.print_results(result.as_ref().err().map(|failure| (failure, step.as_str())));
+    let has_findings = session.print_results(result.as_ref().err().map(|failure| (failure, step.as_str())));
     let unwritten = |class, cause: &dyn Display| {
         Failure::new(class, vec![Finding::new("standard output", cause)], "see to whatever takes it, and run again")
     };
@@ -101,7 +103,7 @@ async fn supervise(Cli { command, common }: Cli) -> u8 {
         sidecar::shut_down(*sidecar).await;
     }
     let code = match result.and(printed) {
-        Ok(()) => u8::from(differs),
+        Ok(()) => u8::from(has_findings),
         Err(failure) => {
             log::failure(&failure, &step, &common.termination_log);
             failure.class.exit_code()

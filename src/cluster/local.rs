@@ -35,6 +35,20 @@ pub fn outcome_of(action: &Action, object: &ObjectRef, live: Option<&Object>) ->
     Some(Object(result))
 }
 
+/// What Helm would make of `live`. What it drops is not known, but for the entries of a list.
+pub fn released(manifest: &Object, object: &ObjectRef, live: Option<&Object>) -> Object {
+    let (mut result, mut sent) = (live.map(|live| live.0.clone()).unwrap_or_default(), manifest.0.clone());
+    // The entries of a webhook configuration are merged by name, and so keep their bundles.
+    for entry in sent.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(mut kept) = result["webhooks"].items().iter().find(|it| it["name"] == entry["name"]).cloned() {
+            overlay(&mut kept, entry);
+            *entry = kept;
+        }
+    }
+    overlay(&mut result, &identified(sent, object));
+    Object(result)
+}
+
 /// Removes the fields that we applied before and no longer send.
 fn drop_abandoned(live: &mut Value, sent: &Value, owned: &Value) {
     for (name, below) in owned.entries() {

@@ -7,13 +7,16 @@ use std::{
 };
 
 use super::{
-    Action, ApiError, Cluster, Extent, Fault, Mode, Precondition, RetryPolicy, Write, Written, local::outcome_of,
+    Action, ApiError, Cluster, Extent, Fault, Mode, Precondition, RetryPolicy, Write, Written,
+    local::{outcome_of, released},
 };
 use crate::k8s::{Object, ObjectRef, Resource, kinds, merge_patch};
 
 #[derive(Default)]
 pub struct Overlay {
     objects: RefCell<BTreeMap<ObjectRef, Previewed>>,
+    /// What the server has of each object that a release is taken to have written.
+    assumed: RefCell<BTreeMap<ObjectRef, Option<Object>>>,
     /// The CRDs whose objects a run would have rewritten by now.
     rewritten: RefCell<BTreeSet<ObjectRef>>,
     undone: RefCell<Vec<(ObjectRef, String)>>,
@@ -71,6 +74,22 @@ impl Cluster {
         self.shared.preview.as_ref()?.objects.borrow().get(object).cloned()
     }
 
+    /// Takes it that Helm has applied `manifest`. Later reads see that, and no diff shows it, since it is not ours.
+    pub async fn assume(&self, object: &ObjectRef, manifest: &Object) -> Result<(), ApiError> {
+        let Some(overlay) = &self.shared.preview else { return Ok(()) };
+        let live = self.get(object, Extent::Whole).await?;
+        let mut objects = overlay.objects.borrow_mut();
+        let previewed = objects.entry(object.clone()).or_insert(Previewed { before: live.clone(), after: live });
+        overlay.assumed.borrow_mut().insert(object.clone(), previewed.before.clone());
+        let is_deleted = previewed.before.is_some() && previewed.after.is_none();
+        previewed.after = Some(released(manifest, object, previewed.after.as_ref()));
+        // What `pre` deleted still shows as deleted, and as made anew.
+        if !is_deleted {
+            previewed.before = Some(released(manifest, object, previewed.before.as_ref()));
+        }
+        Ok(())
+    }
+
     /// What `write` would make of `live`: the server's dry run, or in a preview that cannot have one, an estimate.
     pub async fn predict(&self, object: &ObjectRef, live: Option<&Object>, write: Write) -> Result<Object, ApiError> {
         if self.mode() == Mode::Persist {
@@ -79,7 +98,11 @@ impl Cluster {
         let estimate = outcome_of(&write.action, object, live);
         let estimate = estimate.unwrap_or(Object(serde_json::Value::Null));
         // The server has not seen the earlier previewed writes: to this object, or to its CRD.
-        let before = self.previewed(object).map(|previewed| previewed.before);
+        let assumed = self.shared.preview.as_ref().and_then(|overlay| overlay.assumed.borrow().get(object).cloned());
+        if let Some(None) = assumed {
+            return Ok(estimate);
+        }
+        let before = assumed.or_else(|| self.previewed(object).map(|previewed| previewed.before));
         // An apply would go by the owners that the server knows. A patch to the same effect gets its defaults too.
         let write = match (&before, live) {
             (Some(Some(before)), Some(live))

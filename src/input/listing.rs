@@ -37,7 +37,7 @@ fn visit(folder: &Path, seen: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) 
     Ok(())
 }
 
-fn is_manifest(name: &str) -> bool {
+pub fn is_manifest(name: &str) -> bool {
     let parts = name.strip_suffix(".gz").unwrap_or(name).rsplit_once('.');
     matches!(parts, Some((stem, "yaml" | "yml" | "json")) if stem != "kustomization")
 }

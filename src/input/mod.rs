@@ -1,5 +1,6 @@
 //! Reads plans and manifests in the forms that people save them in, within stated limits.
 
+mod folder;
 mod listing;
 mod place;
 mod text;
@@ -7,16 +8,17 @@ mod tree;
 mod yaml;
 
 use std::{
-    collections::BTreeSet,
     fmt,
     fs::File,
     io::Read,
-    path::{Path, PathBuf},
-    sync::OnceLock,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
 };
 
+pub use folder::{Files, Folder};
 pub use place::{Place, Step, has_helm_expression};
 use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
 
 use crate::failure::{Failure, Result};
 
@@ -26,6 +28,8 @@ const EMBEDDED_CRDS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embe
 pub enum Location {
     File(PathBuf),
     Embedded(&'static str, &'static [u8]),
+    /// A file that a rendered chart delivers.
+    Held(PathBuf, Arc<[u8]>),
 }
 
 impl Location {
@@ -33,28 +37,11 @@ impl Location {
         EMBEDDED_CRDS.iter().map(|(name, bytes)| Self::Embedded(name, bytes))
     }
 
-    /// The file at `path`, or the manifests in the folder there, less any that are in `seen`.
-    pub fn expand(path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Vec<Self>> {
-        let unreadable = |cause: &dyn fmt::Display| {
-            let remedy = "correct the path; a relative one starts from the plan's folder";
-            place.fail(format!("cannot read {}: {cause}", path.display()), remedy)
-        };
-        let files = if path.metadata().map_err(|error| unreadable(&error))?.is_dir() {
-            listing::manifests_in(path).map_err(|error| unreadable(&error))?
-        } else {
-            vec![path.to_owned()]
-        };
-        if files.is_empty() {
-            return Err(unreadable(&"the folder holds no .yaml, .yml or .json file"));
-        }
-        let fresh = files.into_iter().filter(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
-        Ok(fresh.map(Self::File).collect())
-    }
-
     pub fn read(&self) -> Result<Source> {
         let name = self.to_string();
         match self {
             Self::Embedded(_, bytes) => Source::read(&name, *bytes),
+            Self::Held(_, bytes) => Source::read(&name, &**bytes),
             Self::File(path) => {
                 let file = File::open(path)
                     .map_err(|error| Failure::usage(&name, format!("cannot be read: {error}"), "correct the path"))?;
@@ -67,7 +54,7 @@ impl Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(path) => path.display().fmt(f),
+            Self::File(path) | Self::Held(path, _) => path.display().fmt(f),
             Self::Embedded(name, _) => write!(f, "embedded {name}"),
         }
     }
@@ -119,13 +106,24 @@ impl Source {
 
     /// Each document that is not empty, one at a time, so that a large file is never a tree all at once.
     pub fn for_each_document<'a>(&'a self, mut visit: impl FnMut(Value, Place<'a>) -> Result<()>) -> Result<()> {
-        for (before, part) in yaml::parts(&self.text) {
-            let documents = yaml::documents::<tree::Tree>(part).map_err(|error| yaml::explain(self, before, &error))?;
-            for document in documents.into_iter().filter(|document| !document.value.0.is_null()) {
-                visit(document.value.0, Place::document(self, before + document.referenced.line()))?;
-            }
-        }
-        Ok(())
+        yaml::parts(&self.text).try_for_each(|(before, part)| {
+            self.parse(before, part, DuplicateKeyPolicy::Error)?
+                .into_iter()
+                .try_for_each(|(it, place)| visit(it, place))
+        })
+    }
+
+    /// Each stretch of text between two `---`, with its documents as Helm reads them: of two like keys, the last wins.
+    pub fn helm_parts(&self) -> impl Iterator<Item = Result<(&str, Vec<(Value, Place<'_>)>)>> {
+        yaml::parts(&self.text)
+            .map(|(before, part)| Ok((part, self.parse(before, part, DuplicateKeyPolicy::LastWins)?)))
+    }
+
+    fn parse(&self, before: u64, part: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<(Value, Place<'_>)>> {
+        let documents = yaml::documents::<tree::Tree>(part, duplicates);
+        let documents = documents.map_err(|error| yaml::explain(self, before, &error))?;
+        let filled = documents.into_iter().filter(|document| !document.value.0.is_null());
+        Ok(filled.map(|it| (it.value.0, Place::document(self, before + it.referenced.line()))).collect())
     }
 
     /// A failure at `line`. Whatever it is, a Helm expression on that line is its likelier cause.

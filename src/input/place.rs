@@ -4,7 +4,7 @@ use std::{fmt, fmt::Display};
 
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
-use serde_saphyr::Spanned;
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
 use super::{Source, yaml};
 use crate::failure::Failure;
@@ -76,7 +76,10 @@ impl<'a> Place<'a> {
         }
         let outline = self.source.outline.get_or_init(|| {
             let outlines = |(before, part)| {
-                yaml::documents(part).unwrap_or_default().into_iter().map(move |node| (before, Outline::new(node)))
+                yaml::documents(part, DuplicateKeyPolicy::Error)
+                    .unwrap_or_default()
+                    .into_iter()
+                    .map(move |node| (before, Outline::new(node)))
             };
             yaml::parts(&self.source.text).flat_map(outlines).collect()
         });

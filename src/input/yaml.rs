@@ -1,7 +1,7 @@
 //! YAML and JSON, read as kubectl reads them.
 
 use serde::de::DeserializeOwned;
-use serde_saphyr::{Budget, Error, Options, Spanned, UserMessageFormatter, budget::BudgetBreach};
+use serde_saphyr::{Budget, DuplicateKeyPolicy, Error, Options, Spanned, UserMessageFormatter, budget::BudgetBreach};
 
 use super::{Source, tree};
 use crate::failure::Failure;
@@ -30,7 +30,7 @@ pub fn parts(mut rest: &str) -> impl Iterator<Item = (u64, &str)> {
     })
 }
 
-pub fn documents<T: DeserializeOwned>(part: &str) -> Result<Vec<Spanned<T>>, Error> {
+pub fn documents<T: DeserializeOwned>(part: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<Spanned<T>>, Error> {
     let mut budget = Budget::default();
     budget.max_nodes = MAX_NODES;
     budget.max_depth = MAX_DEPTH;
@@ -42,6 +42,7 @@ pub fn documents<T: DeserializeOwned>(part: &str) -> Result<Vec<Spanned<T>>, Err
 
     let mut options = Options::default();
     options.budget = Some(budget);
+    options.duplicate_keys = duplicates;
     options.legacy_octal_numbers = true;
     // A snippet quotes the input, which may be a Secret.
     options.with_snippet = false;

@@ -118,12 +118,19 @@ impl KindQuery {
         WELL_KNOWN.iter().find_map(|(resource, aliases)| self.test(resource, aliases))
     }
 
-    pub(super) fn guess(&self) -> Resource {
+    /// For a kind that nothing defines, with the plural that English would give it.
+    pub fn guess(&self) -> Resource {
+        let singular = self.name.to_ascii_lowercase();
+        let plural = match singular.strip_suffix('y') {
+            Some(stem) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+            _ if singular.ends_with('s') => format!("{singular}es"),
+            _ => format!("{singular}s"),
+        };
         Resource {
             group: self.group.clone().unwrap_or_default().into(),
             version: self.version.clone().unwrap_or_default().into(),
             kind: self.name.clone().into(),
-            plural: format!("{}s", self.name.to_ascii_lowercase()).into(),
+            plural: plural.into(),
             namespaced: true,
         }
     }
@@ -154,6 +161,7 @@ pub const SECRET: Resource = Resource::new("", "v1", "Secret", "secrets");
 pub const CONFIG_MAP: Resource = Resource::new("", "v1", "ConfigMap", "configmaps");
 pub const SERVICE: Resource = Resource::new("", "v1", "Service", "services");
 pub const POD: Resource = Resource::new("", "v1", "Pod", "pods");
+pub const SERVICE_ACCOUNT: Resource = Resource::new("", "v1", "ServiceAccount", "serviceaccounts");
 pub const EVENT: Resource = Resource::new("", "v1", "Event", "events");
 pub const NAMESPACE: Resource = Resource::new("", "v1", "Namespace", "namespaces").cluster_wide();
 pub const VOLUME_CLAIM: Resource = Resource::new("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims");
@@ -178,6 +186,8 @@ pub const CLUSTER_SPIFFE_ID: Resource =
 pub const ROLE_BINDING: Resource = Resource::new(RBAC, "v1", "RoleBinding", "rolebindings");
 pub const CLUSTER_ROLE_BINDING: Resource =
     Resource::new(RBAC, "v1", "ClusterRoleBinding", "clusterrolebindings").cluster_wide();
+pub const CERTIFICATE: Resource = Resource::new("cert-manager.io", "v1", "Certificate", "certificates");
+pub const ISSUER: Resource = Resource::new("cert-manager.io", "v1", "Issuer", "issuers");
 
 pub const HAVE_PODS: [Resource; 4] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB];
 /// Deleting one of these deletes data that no manifest can bring back.
@@ -194,7 +204,7 @@ pub static WELL_KNOWN: [(Resource, &[&str]); 43] = [
     (VOLUME, &["pv"]),
     (POD, &["po"]),
     (Resource::new("", "v1", "Node", "nodes").cluster_wide(), &["no"]),
-    (Resource::new("", "v1", "ServiceAccount", "serviceaccounts"), &["sa"]),
+    (SERVICE_ACCOUNT, &["sa"]),
     (Resource::new("", "v1", "LimitRange", "limitranges"), &["limits"]),
     (Resource::new("", "v1", "ResourceQuota", "resourcequotas"), &["quota"]),
     (DEPLOYMENT, &["deploy"]),
@@ -226,7 +236,7 @@ pub static WELL_KNOWN: [(Resource, &[&str]); 43] = [
     (CLUSTER_SPIFFE_ID, &[]),
     (Resource::new(SPIRE, "v1alpha1", "ClusterFederatedTrustDomain", "clusterfederatedtrustdomains").cluster_wide(), &[]),
     (Resource::new(SPIRE, "v1alpha1", "ClusterStaticEntry", "clusterstaticentries").cluster_wide(), &[]),
-    (Resource::new("cert-manager.io", "v1", "Certificate", "certificates"), &["cert", "certs"]),
-    (Resource::new("cert-manager.io", "v1", "Issuer", "issuers"), &[]),
+    (CERTIFICATE, &["cert", "certs"]),
+    (ISSUER, &[]),
     (Resource::new("cert-manager.io", "v1", "ClusterIssuer", "clusterissuers").cluster_wide(), &[]),
 ];

@@ -3,6 +3,7 @@
 pub mod crd;
 mod field_set;
 mod field_test;
+mod injector;
 pub mod kinds;
 pub mod managed;
 mod name;
@@ -21,6 +22,7 @@ mod version;
 
 pub use field_set::{FieldPath, FieldSet, is_under};
 pub use field_test::{FieldTest, Operator};
+pub use injector::Injector;
 pub use kinds::{Kind, KindQuery, Resource, ResourceNames};
 pub use name::{DataKey, Name, Namespace, Subdomain, is_label};
 pub use object::{

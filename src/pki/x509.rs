@@ -141,6 +141,19 @@ impl PartialEq for Cert {
     }
 }
 
+/// What it is for, and for how long.
+impl fmt::Display for Cert {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let common_name = self.common_name.as_deref().unwrap_or_default();
+        match self.names.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ") {
+            _ if self.is_ca => write!(f, "the CA {common_name:?}"),
+            names if names.is_empty() => write!(f, "for {common_name:?}"),
+            names => write!(f, "for {names}"),
+        }?;
+        write!(f, ", valid from {} until {}", self.not_before, self.not_after)
+    }
+}
+
 impl fmt::Debug for Cert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Cert({:.8})", self.fingerprint)

@@ -51,7 +51,7 @@ pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Res
     let mut files: Vec<_> = Location::embedded_crds().filter(|_| settings.embedded).collect();
     let mut seen = BTreeSet::new();
     for (path, place) in settings.paths.placed(place.key("paths")) {
-        files.extend(Location::expand(&loader.folder.join(path), &mut seen, &place)?);
+        files.extend(loader.files(&path, &mut seen, &place)?);
     }
     let patches: Value = settings.patches.iter().map(|(name, patch)| (name, Value::from(patch.clone()))).collect();
     if let Some(expression) = place.key("patches").helm_expression_in(&patches) {
@@ -78,10 +78,10 @@ pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Res
         return Err(place.key("paths").fail("these files hold no CRD", "correct the paths"));
     }
     match settings.patches.keys().find(|name| !definitions.iter().any(|crd| *crd.object.name == ***name)) {
-        Some(name) => {
+        Some(name) if !loader.is_partial() => {
             let cause = format!("there is a patch for {name}, but no such CRD in the plan");
             Err(place.key("patches").key(name).fail(cause, "correct the name, or add the CRD"))
         }
-        None => Ok(definitions),
+        _ => Ok(definitions),
     }
 }

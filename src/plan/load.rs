@@ -2,7 +2,7 @@
 //!
 //! Doc comments on the written form become the descriptions in `hookwright schema`.
 
-use std::{path::Path, sync::LazyLock};
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -31,7 +31,7 @@ use super::{
 };
 use crate::{
     failure::{Failure, Result},
-    input::{Place, Source},
+    input::{Folder, Place, Source},
     k8s::{Fields, Namespace, ObjectRef, Subdomain, kinds},
 };
 
@@ -118,12 +118,9 @@ fn is_known_key(key: &str) -> bool {
 }
 
 /// Relative paths start from `folder`. `namespace` is used where the plan names none.
-pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan> {
+pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Plan> {
     let empty = || Failure::usage(source.name(), "the plan is empty", "add crds, certificates, secrets or stages");
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
-    if document.get("apiVersion").is_some() && document.get("kind").is_some() {
-        return Err(place.fail("this is a Kubernetes manifest, not a plan", "list the file under a stage's `apply`"));
-    }
     secrets::normalise_keys(&mut document, &place, is_known_key)?;
     syntax::normalise(&mut document, &place, is_known_key)?;
     let file = syntax::typed::<Option<PlanFile>>(&document, &place)?.ok_or_else(empty)?;
@@ -166,6 +163,7 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
         && secrets.is_empty()
         && stages.is_empty()
         && !file.prune
+        && !loader.is_partial()
     {
         return Err(empty());
     }
@@ -189,7 +187,8 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
         footprint,
         secrets,
         certificates: certificates.into_iter().map(|(certificate, _)| certificate).collect(),
-        prune: file.prune,
+        // What could not be read would pass for dropped.
+        prune: file.prune && !loader.is_partial(),
         name: file.name,
         release: ReleaseArgs::default(),
         stages,
@@ -204,7 +203,7 @@ pub fn load(source: &Source, folder: &Path, namespace: Namespace) -> Result<Plan
 
 /// The plan that stands in when none is given.
 pub fn embedded_only(namespace: Namespace) -> Result<Plan> {
-    load(&Source::read("the default plan", &b"crds: {embedded: true}"[..])?, Path::new(""), namespace)
+    load(&Source::read("the default plan", &b"crds: {embedded: true}"[..])?, &Folder::current(), namespace)
 }
 
 /// Targets from the command line. One that starts with `{` is a map, as in a plan.
@@ -224,9 +223,15 @@ pub fn wait_targets(arguments: &[String], namespace: Namespace) -> Result<Vec<Wa
 
 fn only_document(source: &Source) -> Result<Option<(Value, Place<'_>)>> {
     let mut found = None;
-    source.for_each_document(|document, place| match found.replace((document, place.clone())) {
-        None => Ok(()),
-        Some(_) => Err(place.fail("a second document starts here", "keep to one; manifests go under `apply`")),
+    source.for_each_document(|document, place| {
+        if found.is_some() {
+            return Err(place.fail("a second document starts here", "keep to one; manifests go under `apply`"));
+        } else if document.get("apiVersion").is_some() && document.get("kind").is_some() {
+            let remedy = "list the file under a stage's `apply`. Only the commands that read take a rendered chart";
+            return Err(place.fail("this is a Kubernetes manifest, not a plan", remedy));
+        }
+        found = Some((document, place));
+        Ok(())
     })?;
     Ok(found)
 }

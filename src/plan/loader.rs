@@ -3,10 +3,10 @@
 use std::{
     collections::BTreeSet,
     fmt::Display,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{
         Mutex,
-        atomic::{AtomicUsize, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     thread,
 };
@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::body::{Compact, each_object};
 use crate::{
     failure::{Failure, Result},
-    input::{Location, Place},
+    input::{Folder, Location, Place},
 };
 
 /// All of a plan's files together, as compact JSON. Ten times the Prometheus CRDs come to 25 MB.
@@ -26,15 +26,30 @@ const MAX_OBJECTS: usize = 50_000;
 
 /// Follows a plan's paths, holds its manifests to one size limit, and sees that no object is named twice.
 pub struct Loader<'a> {
-    /// Where relative paths start.
-    pub folder: &'a Path,
+    folder: &'a Folder,
+    is_partial: AtomicBool,
     bytes: AtomicUsize,
     names: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Loader<'a> {
-    pub fn new(folder: &'a Path) -> Self {
-        Self { folder, bytes: AtomicUsize::default(), names: Mutex::default() }
+    pub fn new(folder: &'a Folder) -> Self {
+        Self { folder, is_partial: AtomicBool::default(), bytes: AtomicUsize::default(), names: Mutex::default() }
+    }
+
+    /// The files at a path, less any that are in `seen`.
+    pub fn files(&self, path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Vec<Location>> {
+        let files = self.folder.expand(path, seen, place)?;
+        if files.is_none() {
+            self.is_partial.store(true, Ordering::Relaxed);
+            place.warn(format!("{} is not among the chart's files, so what it holds is left out here", path.display()));
+        }
+        Ok(files.unwrap_or_default())
+    }
+
+    /// Whether a path led out of sight, as into a Job's image.
+    pub fn is_partial(&self) -> bool {
+        self.is_partial.load(Ordering::Relaxed)
     }
 
     pub fn claim(&self, object: impl Display, place: &Place) -> Result<()> {

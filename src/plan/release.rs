@@ -17,4 +17,17 @@ pub struct ReleaseArgs {
     /// The namespace and name that the plan had before, for a warning that its inventory is left behind
     #[arg(long, value_name = "NS/NAME")]
     pub former_plan: Option<NamespacedName>,
+    /// The kind and metadata of each object of a rendered chart. Helm has no record of that revision yet.
+    #[arg(skip)]
+    pub rendered: Option<Vec<serde_json::Value>>,
+}
+
+impl ReleaseArgs {
+    /// What the command line says wins over what a rendered chart does.
+    pub fn add(&mut self, given: &Self) {
+        let own = std::mem::replace(self, given.clone());
+        self.release = self.release.take().or(own.release);
+        self.application = self.application.take().or(own.application);
+        self.rendered = own.rendered;
+    }
 }

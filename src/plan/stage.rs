@@ -19,8 +19,8 @@ use super::{
 use crate::{
     duration::GoDuration,
     failure::Result,
-    input::{Location, Place},
-    k8s::{Fields, kinds},
+    input::Place,
+    k8s::{Fields, Selection, kinds},
     spire,
 };
 
@@ -109,6 +109,12 @@ impl Stage {
         entries.indexed().map(stage).collect()
     }
 
+    /// What it refuses, patches and deletes.
+    pub fn selections(&self) -> impl Iterator<Item = &Selection> {
+        let (refused, patched) = (self.refuse.iter().map(|it| &it.target), self.patch.iter().map(|it| &it.target));
+        refused.chain(patched).chain(self.delete.iter().map(|it| &it.target)).map(|target| &target.selection)
+    }
+
     pub fn has_changes(&self) -> bool {
         !self.patch.is_empty() || !self.delete.is_empty()
     }
@@ -152,7 +158,7 @@ fn manifests(items: List<Value>, loader: &Loader, scope: &Scope, prunes: bool, p
             Value::String(path) if path.is_empty() => {}
             Value::Object(map) if map.is_empty() => {}
             Value::String(path) => {
-                let files = Location::expand(&loader.folder.join(path), &mut seen, &place)?;
+                let files = loader.files(path.as_ref(), &mut seen, &place)?;
                 let read = Loader::read(&files, manifest)?;
                 // A failed render leaves an empty file, and prune would take that at its word.
                 if let Some((file, _)) = files.iter().zip(&read).find(|(_, objects)| objects.is_empty())

@@ -1,5 +1,3 @@
-use std::path::Path;
-
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -10,13 +8,13 @@ use super::{
 };
 use crate::{
     failure::Class,
-    input::Source,
+    input::{Folder, Source},
     k8s::{Namespace, kinds},
 };
 
 pub fn parse(text: &str) -> Result<Plan, String> {
     let loaded =
-        Source::read("plan.yaml", text.as_bytes()).and_then(|it| load(&it, Path::new(""), Namespace::default()));
+        Source::read("plan.yaml", text.as_bytes()).and_then(|it| load(&it, &Folder::current(), Namespace::default()));
     loaded.map_err(|failure| {
         assert_eq!(failure.class, Class::Usage);
         failure.to_string()

@@ -5,7 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::text::{printable, yaml};
+use super::{
+    colour::{Colour, Palette},
+    text::{printable, yaml},
+};
 use crate::{
     cluster::Previewed,
     k8s::{Fields, Object, ObjectRef, decode_bytes, kinds, ownership},
@@ -27,13 +30,16 @@ pub fn unified(object: &ObjectRef, change: &Previewed) -> String {
     diff.unified_diff().header(&format!("live {name}"), &format!("planned {name}")).to_string()
 }
 
-pub fn coloured(diff: &str) -> String {
-    let paint = |(index, line): (usize, &str)| match line.as_bytes().first() {
-        _ if index < 2 => format!("\x1b[1m{line}\x1b[0m\n"),
-        Some(b'+') => format!("\x1b[32m{line}\x1b[0m\n"),
-        Some(b'-') => format!("\x1b[31m{line}\x1b[0m\n"),
-        Some(b'@') => format!("\x1b[36m{line}\x1b[0m\n"),
-        _ => format!("{line}\n"),
+pub fn coloured(diff: &str, palette: Palette) -> String {
+    let paint = |(index, line): (usize, &str)| {
+        let colour = match line.as_bytes().first() {
+            _ if index < 2 => Colour::Bold,
+            Some(b'+') => Colour::Green,
+            Some(b'-') => Colour::Red,
+            Some(b'@') => Colour::Cyan,
+            _ => Colour::Plain,
+        };
+        palette.paint(colour, line) + "\n"
     };
     diff.lines().enumerate().map(paint).collect()
 }

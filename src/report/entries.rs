@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
-use crate::k8s::ObjectRef;
+use crate::{cluster::Mode, k8s::ObjectRef};
 
 /// In order of weight: when two steps touch one object, the weightier outcome is the one shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -39,11 +39,17 @@ pub struct Entry {
 
 #[derive(Default)]
 pub struct Report {
+    /// A preview's notes are shown with its diffs. In a log they would read as if they had happened.
+    is_preview: bool,
     entries: RefCell<BTreeMap<ObjectRef, Entry>>,
     order: RefCell<BTreeMap<ObjectRef, usize>>,
 }
 
 impl Report {
+    pub fn new(mode: Mode) -> Self {
+        Self { is_preview: mode == Mode::Preview, ..Self::default() }
+    }
+
     /// Fixes the order of objects that are about to be handled at the same time.
     pub fn reserve<'a>(&self, objects: impl IntoIterator<Item = &'a ObjectRef>) {
         let mut order = self.order.borrow_mut();
@@ -59,7 +65,7 @@ impl Report {
 
     /// Logs why something was done, and keeps it for `diff` and `-o json`.
     pub fn explain(&self, object: &ObjectRef, note: impl fmt::Display) {
-        if self.add_note(object, note.to_string()) {
+        if self.add_note(object, note.to_string()) && !self.is_preview {
             tracing::info!("{object}: {note}");
         }
     }

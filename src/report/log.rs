@@ -11,7 +11,11 @@ use tracing_subscriber::{
     layer::{Context, SubscriberExt},
 };
 
-use super::{stream::STDERR, text::printable};
+use super::{
+    colour::{Colour, Palette},
+    stream::STDERR,
+    text::printable,
+};
 use crate::failure::{Class, Failure};
 
 /// Past this many unread bytes, only errors are logged.
@@ -37,7 +41,15 @@ impl<S: Subscriber> Layer<S> for Format {
         event.record(&mut |_: &Field, value: &dyn fmt::Debug| message = printable(&format!("{value:?}")));
         let (now, level): (_, Level) = (Timestamp::now(), *event.metadata().level());
         let line = match self {
-            Self::Text => format!("{} {level:<5} {message}\n", now.strftime("%H:%M:%S%.3f")),
+            Self::Text => {
+                let colour = match level {
+                    Level::ERROR => Colour::Red,
+                    Level::WARN => Colour::Yellow,
+                    _ => Colour::Plain,
+                };
+                let level = Palette::of(&std::io::stderr()).paint(colour, &format!("{level:<5}"));
+                format!("{} {level} {message}\n", now.strftime("%H:%M:%S%.3f"))
+            }
             Self::Json => format!("{}\n", json!({"time": now, "level": level.as_str().to_lowercase(), "msg": message})),
         };
         if STDERR.backlog() < LONGEST_BACKLOG || level == Level::ERROR {
@@ -54,17 +66,19 @@ pub fn failure(failure: &Failure, step: &str, termination_log: &Path) {
         Class::Deadline => "the deadline passed",
         Class::Terminated => "stopped by a signal",
     };
+    let clipped = |text: &str| printable(text).chars().take(700).collect::<String>();
     match failure.findings.as_slice() {
         [_] => tracing::error!("{step}: {verdict}: {failure}"),
         findings => {
             for finding in findings {
                 tracing::error!("{finding}");
             }
-            tracing::error!("{step}: {verdict}, for the {} above. What to do: {}", findings.len(), failure.remedy);
+            let first = findings.first().map(|it| format!(", the first being {}", clipped(&it.to_string())));
+            let (count, first, remedy) = (findings.len(), first.unwrap_or_default(), &failure.remedy);
+            tracing::error!("{step}: {verdict}, for the {count} above{first}. What to do: {remedy}");
         }
     }
 
-    let clipped = |text: &str| printable(text).chars().take(700).collect::<String>();
     let mut account = format!("{verdict}\nstep: {step}\n");
     let remedy = format!("what to do: {}\n", clipped(&failure.remedy));
     for (index, finding) in failure.findings.iter().enumerate() {

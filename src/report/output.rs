@@ -1,14 +1,15 @@
 //! Results on standard output.
 
-use std::{io, io::IsTerminal};
+use std::io;
 
 use serde_json::{Value, json};
 
 use super::{
+    colour::{Colour, Palette},
     diff,
     entries::{Entry, Outcome},
     log::Format,
-    stream::STDOUT,
+    stream::{STDOUT, Stream},
     text::printable,
 };
 use crate::{
@@ -34,16 +35,17 @@ pub fn print_json(value: &Value) {
     print(&(format!("{value:#}").chars().map(escaped).collect::<String>() + "\n"));
 }
 
-/// Prints a run's results or a preview's diffs. Returns whether a preview found any difference.
+/// Prints a run's results, as text to `lines`, or a preview's diffs. Returns whether a preview found any difference.
 pub fn results(
     entries: &[Entry],
     cluster: Option<&Cluster>,
     home: &Namespace,
     failure: Option<(&Failure, &str)>,
     format: Format,
+    lines: &Stream,
 ) -> bool {
     let is_preview = cluster.is_some_and(|cluster| cluster.mode() == Mode::Preview);
-    let colour = io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let palette = Palette::of(&io::stdout());
     let (mut differs, mut results) = (false, Vec::new());
     for entry in entries {
         let Entry { object, outcome, notes } = entry;
@@ -51,7 +53,7 @@ pub fn results(
         let diff = change.map(|change| diff::unified(object, &change)).filter(|diff| !diff.is_empty());
         differs |= diff.is_some();
         let name = if object.namespace.as_ref() == Some(home) { object.kind_and_name() } else { object.to_string() };
-        let line = printable(&format!("{name} {outcome}"));
+        let line = format!("{} {}", printable(&name), palette.paint(colour_of(*outcome), &outcome.to_string()));
         match format {
             Format::Json => {
                 let mut result = json!({
@@ -63,12 +65,12 @@ pub fn results(
                 }
                 results.push(result);
             }
-            Format::Text if !is_preview => print(&(line + "\n")),
+            Format::Text if !is_preview => lines.write(line + "\n"),
             Format::Text if *outcome == Outcome::Unchanged && notes.is_empty() => {}
             Format::Text => {
-                let comments = std::iter::once(line).chain(notes.iter().map(|note| printable(note)));
+                let comments = std::iter::once(line + " (dry run)").chain(notes.iter().map(|note| printable(note)));
                 print(&comments.map(|comment| format!("# {comment}\n")).collect::<Vec<_>>().concat());
-                print(&diff.map(|diff| if colour { diff::coloured(&diff) } else { diff }).unwrap_or_default());
+                print(&diff.map(|diff| diff::coloured(&diff, palette)).unwrap_or_default());
             }
         }
     }
@@ -79,4 +81,14 @@ pub fn results(
         print_json(&json!({"results": results, "failure": failure}));
     }
     differs
+}
+
+fn colour_of(outcome: Outcome) -> Colour {
+    match outcome {
+        Outcome::Unchanged => Colour::Plain,
+        Outcome::Created => Colour::Green,
+        Outcome::Configured => Colour::Cyan,
+        Outcome::Kept => Colour::Yellow,
+        Outcome::Deleted => Colour::Red,
+    }
 }

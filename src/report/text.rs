@@ -1,6 +1,6 @@
 //! Text that is safe to show.
 
-use serde_json::Value;
+use serde::Serialize;
 
 /// Text from a plan or the cluster, made safe for one line of a log or a terminal.
 pub fn printable(text: &str) -> String {
@@ -18,10 +18,10 @@ pub fn printable(text: &str) -> String {
     safe
 }
 
-pub fn yaml(value: &Value) -> String {
+pub fn yaml(value: &impl Serialize) -> String {
     let mut options = serde_saphyr::SerializerOptions::default();
     options.compact_list_indent = true;
     // A long line stays one line, so that a diff of it is one line too.
     options.folded_wrap_chars = usize::MAX;
-    serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| format!("{value:#}\n"))
+    serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| format!("{:#}\n", serde_json::json!(value)))
 }

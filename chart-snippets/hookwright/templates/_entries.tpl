@@ -16,6 +16,8 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
 {{- if and $plan.prune (not $plan.name) }}{{ fail "hookwright: plan.prune needs the plan to have a name" }}{{ end }}
 {{- $_ := set . "checked" $plan }}
 {{- $_ := set . "namespace" ($plan.namespace | default .release.Namespace) }}
+{{- /* So that the plan means the same to whoever reads it out of the release. */}}
+{{- $_ := set .plan "namespace" .namespace }}
 {{- $_ := set . "secretFiles" dict }}
 
 {{- $crds := dict "it" $it "used" dict "found" list }}

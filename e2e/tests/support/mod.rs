@@ -1,6 +1,7 @@
 //! The harness: a namespace and an identity for each test, and ways to run things and look at the result.
 
 pub mod api;
+pub mod app;
 pub mod fixtures;
 pub mod helm;
 pub mod process;

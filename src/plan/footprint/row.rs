@@ -20,6 +20,13 @@ pub enum Phase {
     PostCleanup,
 }
 
+/// As a plan spells it.
+impl std::fmt::Display for Phase {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl Phase {
     pub fn is_uninstall(self) -> bool {
         matches!(self, Self::Cleanup | Self::PostCleanup)

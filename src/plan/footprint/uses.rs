@@ -124,6 +124,12 @@ impl Footprint {
         self.objects().filter(|(_, purpose)| purpose.makes()).map(|(reference, _)| reference)
     }
 
+    /// What the plan makes where it is absent.
+    pub fn created(&self) -> impl Iterator<Item = &Reference> {
+        let creates = |purpose: Purpose| purpose.makes() && purpose != Purpose::Fill;
+        self.objects().filter(move |(_, purpose)| creates(*purpose)).map(|(reference, _)| reference)
+    }
+
     /// What the plan needs for another purpose, and so is not removed as a stage's.
     pub fn spared(&self) -> impl Iterator<Item = &ObjectRef> {
         self.objects().filter(|(_, purpose)| purpose.needs().is_spared).filter_map(|(reference, _)| reference.known())

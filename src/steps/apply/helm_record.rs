@@ -30,6 +30,9 @@ pub struct HelmRecord(OnceCell<Result<Record, String>>);
 impl HelmRecord {
     /// The error is why that cannot be told.
     pub async fn renders(&self, cluster: &Cluster, arguments: &ReleaseArgs, object: &ObjectRef) -> Result<bool, &str> {
+        if let Some(rendered) = &arguments.rendered {
+            return Ok(rendered.iter().any(|manifest| is_of(manifest, object)));
+        }
         self.0.get_or_init(|| Record::read(cluster, arguments)).await.as_ref().map_err(String::as_str)?.renders(object)
     }
 }

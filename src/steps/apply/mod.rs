@@ -2,6 +2,7 @@
 
 mod adoption;
 mod decision;
+pub mod health;
 mod helm_record;
 mod inventory;
 mod nulls;

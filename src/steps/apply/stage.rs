@@ -113,7 +113,7 @@ impl Applier<'_> {
             let Attempt::Done(claimed) = run.write(object, claim.write).await? else { return Ok(Attempt::Stale) };
             live = claimed;
             if claim.is_adoption {
-                run.report.explain(object, "adopted: what its installer set and the manifest lacks goes");
+                run.report.explain(object, "adopting it: what its installer set and the manifest lacks goes");
             }
         }
         let (body, precondition) = decision::completed(plan, body, object, live.as_ref());

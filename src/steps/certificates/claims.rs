@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     failure::joined,
-    k8s::{Object, ObjectRef, ownership},
+    k8s::{Object, ObjectRef, kinds, ownership, release::NamespacedName},
     pki::fingerprint,
     plan::{Certificate, footprint::INVENTORY_SUFFIX},
 };
@@ -53,6 +53,14 @@ impl Claims {
     pub fn split(self, own: &BTreeSet<String>) -> (Self, Self) {
         let (ours, others) = self.0.into_iter().partition(|claim| !claim.by.is_disjoint(own));
         (Self(ours), Self(others))
+    }
+
+    /// Each claim's Secret, with the fingerprints of the CAs that it needs.
+    pub fn secrets(self) -> impl Iterator<Item = (ObjectRef, BTreeSet<String>)> {
+        self.0.into_iter().filter_map(|claim| {
+            let secret: NamespacedName = claim.by.iter().find_map(|name| name.strip_prefix("secret ")?.parse().ok())?;
+            Some((ObjectRef::new(kinds::SECRET, &secret.namespace, secret.name), claim.cas))
+        })
     }
 
     pub fn cas(&self) -> BTreeSet<&String> {

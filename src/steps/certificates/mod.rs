@@ -6,6 +6,7 @@
 pub mod certgen;
 mod change;
 mod claims;
+pub mod health;
 mod observed;
 mod reconcile;
 mod reissue;

@@ -4,12 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{
-    stored::Stored,
-    target::{Injector, Target},
-};
+use super::{stored::Stored, target::Target};
 use crate::{
-    k8s::{FIELD_MANAGER, Object, ObjectRef, readiness, readiness::Pods},
+    k8s::{FIELD_MANAGER, Injector, Object, ObjectRef, readiness, readiness::Pods},
     pki::{Bundle, Cert, later},
     plan::{Certificate, certificate::RotateUntil},
 };
@@ -149,6 +146,11 @@ impl<'a> Observed<'a> {
         let secrets = self.plan.iter().zip(&self.secrets).map(|(wanted, stored)| (&wanted.secret, &stored.object));
         let targets = self.targets.iter().map(|target| (&target.at.object, &target.live));
         secrets.chain(targets).chain(&self.workloads).find(|(at, _)| *at == object)?.1.as_ref()
+    }
+
+    pub fn certificate_in(&self, secret: &ObjectRef) -> Option<Cert> {
+        let index = self.plan.iter().position(|certificate| certificate.secret == *secret)?;
+        self.secrets[index].pair.as_ref().ok().map(|pair| pair.cert.clone())
     }
 
     /// The CAs that the certificate is under, was under until lately, or is about to be under.

@@ -153,7 +153,13 @@ impl<'a> Reconciler<'a> {
         let mut is_stale = false;
         for (object, attempt) in each(changes, AT_ONCE, write).await? {
             match attempt {
-                Attempt::Done(stored) => self.seen.absorb_own_write(&object, stored.as_ref(), self.now()),
+                Attempt::Done(stored) => {
+                    let before = self.seen.certificate_in(&object);
+                    self.seen.absorb_own_write(&object, stored.as_ref(), self.now());
+                    if let Some(new) = self.seen.certificate_in(&object).filter(|it| Some(it) != before.as_ref()) {
+                        self.run.report.explain(&object, format_args!("the new certificate is {new}"));
+                    }
+                }
                 Attempt::Stale => is_stale = true,
             }
         }

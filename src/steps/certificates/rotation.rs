@@ -22,12 +22,12 @@ use super::{
     status,
     status::{CertStatus, Notes},
     stored::{State, Switch},
-    target::{Injector, Target},
+    target::Target,
     trust::Trust,
 };
 use crate::{
     failure::Result,
-    k8s::ObjectRef,
+    k8s::{Injector, ObjectRef},
     pki::{Cert, KeyType, Usage, later},
     plan::certificate::{Managed, RotateUntil, Signer},
 };

@@ -140,6 +140,19 @@ fn find_pair(secret: &Object, fingerprint: &str) -> Option<Pair> {
     Some(Pair { cert, intermediates, key })
 }
 
+/// The keys under which a Secret has a certificate and its private key, if `expected` has nothing.
+pub fn keys_of_pair(secret: &Object, expected: &SecretKeys) -> Option<SecretKeys> {
+    if !secret["data"][&*expected.cert].is_null() {
+        return None;
+    }
+    let values = || secret["data"].entries().filter(|(name, _)| ![NEXT_CERT, NEXT_KEY].contains(&name.as_str()));
+    let bytes = |value| Zeroizing::new(decode_bytes(value));
+    values().flat_map(|cert| values().map(move |key| (cert, key))).find_map(|((cert, cert_pem), (key, key_pem))| {
+        Pair::from_pem((cert, &bytes(cert_pem)), (key, &bytes(key_pem))).ok()?;
+        Some(SecretKeys { ca: expected.ca.clone(), cert: cert.parse().ok()?, key: key.parse().ok()? })
+    })
+}
+
 /// The CAs in a Secret whose keys it also holds, under any of its keys.
 pub fn cas_with_keys(secret: &Value) -> Bundle {
     let keys: Vec<_> = private_keys(secret).collect();

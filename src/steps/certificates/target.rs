@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{Action, Precondition, Write},
-    k8s::{FIELD_MANAGER, Fields, Object, decode_bytes, encode_bytes, kinds, ownership, stamp, stamp::Stamp},
+    k8s::{FIELD_MANAGER, Fields, Injector, Object, decode_bytes, encode_bytes, kinds, ownership, stamp, stamp::Stamp},
     pki::{AltName, Bundle},
     plan::certificate::Injection,
 };
@@ -19,21 +19,6 @@ pub struct Slot {
     /// The name that the API server verifies, if it calls a Service.
     pub host: Option<AltName>,
 }
-
-/// Something else that writes a target's bundle, and the annotation that asks it to.
-#[derive(Clone, Copy)]
-pub struct Injector {
-    pub name: &'static str,
-    pub annotation: &'static str,
-}
-
-const INJECTORS: [Injector; 5] = [
-    Injector { name: "cert-manager", annotation: "cert-manager.io/inject-ca-from" },
-    Injector { name: "cert-manager", annotation: "cert-manager.io/inject-ca-from-secret" },
-    Injector { name: "cert-manager", annotation: "cert-manager.io/inject-apiserver-ca" },
-    Injector { name: "OpenShift's service CA", annotation: "service.beta.openshift.io/inject-cabundle" },
-    Injector { name: "OpenShift's service CA", annotation: "service.alpha.openshift.io/inject-cabundle" },
-];
 
 #[derive(Clone, Debug)]
 pub struct Target {
@@ -79,10 +64,7 @@ impl Target {
     }
 
     pub fn injector(&self) -> Option<Injector> {
-        let live = self.live.as_ref()?;
-        INJECTORS
-            .into_iter()
-            .find(|it| live.annotation(it.annotation).is_some_and(|value| !["", "false"].contains(&value)))
+        Injector::of(self.live.as_ref()?)
     }
 
     /// Whether another field manager set a bundle, as opposed to an earlier run of some plan.

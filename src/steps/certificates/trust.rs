@@ -10,11 +10,11 @@ use super::{
     claims::{Claim, Claims},
     observed::{Observed, Pass, Times},
     status::{CertStatus, Notes},
-    target::{Injector, Target},
+    target::Target,
 };
 use crate::{
     failure::{Failure, Result, joined},
-    k8s::FIELD_MANAGER,
+    k8s::{FIELD_MANAGER, Injector},
     pki::{AltName, Cert},
     plan::certificate::RotateUntil,
     spire,

@@ -1,0 +1,330 @@
+//! `validate` on a rendered chart: each mistake, its message, and the nearest thing to it that is none.
+
+use crate::support::{
+    World,
+    app::{self, Change},
+    encoded,
+    fixtures::{config_map, crd, idle_pod, widget},
+    helm::{self, Helm},
+    process::Ended,
+};
+
+const WAIT: &str = "{wait: [deployment/server]}";
+const HOOKWRIGHT: &str = "hookwright:\n";
+
+struct Lint(World);
+
+impl Lint {
+    fn new(name: &str) -> Self {
+        let world = World::new(&format!("lint-{name}"));
+        world.file("kubeconfig", "no cluster is needed");
+        Self(world)
+    }
+
+    #[track_caller]
+    fn validate(&self, changes: &[Change]) -> Ended {
+        app::write(&self.0, changes);
+        app::piped(&self.0, "app --include-crds", "validate")
+    }
+
+    #[track_caller]
+    fn error(&self, changes: &[Change], message: &str) {
+        let log = self.validate(changes).exits(2).stderr;
+        assert!(log.lines().any(|it| it.contains("ERROR") && it.contains(&self.0.fill(message))), "{log}");
+    }
+
+    #[track_caller]
+    fn warning(&self, changes: &[Change], message: &str) {
+        self.validate(changes).ok().says("WARN").says(&self.0.fill(message));
+    }
+
+    #[track_caller]
+    fn clean(&self, changes: &[Change]) {
+        assert_eq!(self.validate(changes).ok().stderr, "");
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_examples_give_no_warning() {
+    let lint = Lint::new("examples");
+    lint.clean(&[]);
+    lint.0.tool("cp", &format!("-r {} charts", helm::CHARTS)).ok();
+    for (example, flags) in [
+        ("spire", ""),
+        ("spire", "--set hookwright.jobs.post.mode=job"),
+        ("operator", ""),
+        ("operator", "--set certManager.enabled=true"),
+        ("operator", "--set hookwright.jobs.post.mode=argocd"),
+        ("umbrella", ""),
+    ] {
+        Helm::V4.run(&lint.0, &format!("dependency update --skip-refresh charts/examples/{example}")).ok();
+        for helm in Helm::BOTH {
+            let rendered = helm.run(&lint.0, &format!("template app charts/examples/{example} {flags}")).ok().stdout;
+            assert_eq!(lint.0.hookwright("validate", &rendered).ok().stderr, "", "{example} {flags}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_target_that_the_chart_does_not_render() {
+    let lint = Lint::new("targets");
+    let unrendered = "but the chart does not render it; the nearest name is";
+    lint.error(&[("deployment/server", "deployment/sevrer")], &format!("`wait`, {unrendered} server"));
+    lint.error(&[("deployment/server", "deployment/app-server")], &format!("{unrendered} server"));
+    lint.error(
+        &[("deployment/server", "'tcp://servr:443'")],
+        &format!("service/servr: the plan names it under `wait`, {unrendered} server"),
+    );
+    lint.error(&[("configuration/$NS]", "configuration/$NSx]")], &format!("`inject`, {unrendered} $NS"));
+    lint.error(
+        &[("service: server,", "service: server, restart: [deploy/serve],")],
+        &format!("`restart`, {unrendered} server"),
+    );
+    lint.warning(&[("deployment/server", "deployment/cert-manager")], &format!("{unrendered} server"));
+    lint.warning(&[("deployment/server", "statefulset/db")], "nor any other StatefulSet");
+    lint.warning(
+        &[("deployment/server", "{target: deployment/server, namespace: other}")],
+        "server, in the namespace $NS",
+    );
+    lint.warning(
+        &[(WAIT, "{patch: [{target: service/servr, merge: {spec: {type: NodePort}}}]}")],
+        &format!("`patch`, {unrendered} server"),
+    );
+    lint.clean(&[("deployment/server", "secret/server-tls-ca, {target: cm/old, for: absent}, 'https://example.com'")]);
+    lint.clean(&[(WAIT, "{phase: pre, wait: [crd/issuers.cert-manager.io], refuse: [deployment/serve]}")]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_rendered_bundle_and_a_webhook_that_nobody_injects() {
+    let lint = Lint::new("bundles");
+    for bundle in ["''", "Cg=="] {
+        let client = format!("clientConfig: {{caBundle: {bundle}, ");
+        lint.error(&[("clientConfig: {", &client)], "$NS (templates/app.yaml): the chart renders a caBundle");
+    }
+    let uninjected = (", inject: [validatingwebhookconfiguration/$NS]", "");
+    lint.error(&[uninjected], "nobody injects its caBundle, so the API server cannot verify service/server");
+    let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: own},
+                 rules: [{apiGroups: [admissionregistration.k8s.io], resources: ['*'], verbs: [update]}]}";
+    lint.warning(&[uninjected, ("", role)], "unless the program that has clusterrole/own does");
+    let annotated = ("{name: $NS}", "{name: $NS, annotations: {cert-manager.io/inject-ca-from: a/b}}");
+    lint.clean(&[uninjected, annotated]);
+    lint.warning(&[annotated], "leaves that to cert-manager");
+    let api = "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.a.example}, spec: {service: {name: server, namespace: $NS}}}";
+    lint.error(&[("", api)], "apiservice/v1.a.example (templates/app.yaml): nobody injects");
+    lint.clean(&[("", &api.replace("spec: {", "spec: {insecureSkipTLSVerify: true, "))]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn what_both_the_chart_and_the_plan_make() {
+    let lint = Lint::new("owners");
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: server-tls}}";
+    let both = "(templates/app.yaml): both the chart and the plan make it";
+    lint.error(&[("", secret)], &format!("secret/server-tls {both}"));
+    let password = ("name: app\n", "name: app\n    secrets: [{secret: db, keys: {a: {random: 8}}}]\n");
+    let rendered =
+        format!("{{apiVersion: v1, kind: Secret, metadata: {{name: db}}, data: {{a: {}}}}}", encoded("hunter22"));
+    lint.validate(&[password, ("", &rendered)])
+        .exits(2)
+        .says(both)
+        .never_says("hunter22")
+        .never_says(&encoded("hunter22"));
+    let namespace = ("name: app\n", "name: app\n    createNamespaces: [other]\n");
+    lint.error(
+        &[namespace, ("", "{apiVersion: v1, kind: Namespace, metadata: {name: other}}")],
+        &format!("namespace/other {both}"),
+    );
+
+    let filled = [
+        ("service: server,", "service: server, create: false,"),
+        (HOOKWRIGHT, "hookwright:\n  jobs: {post: {mode: job}}\n"),
+    ];
+    lint.clean(&[filled[0], filled[1], ("", secret)]);
+    lint.error(
+        &[filled[0], filled[1], ("", &secret.replace("}}", "}, data: {tls.crt: ''}}"))],
+        "the chart renders its key tls.crt",
+    );
+    lint.warning(
+        &[(WAIT, "{phase: cleanup, delete: [deployment/server]}")],
+        "the stages of phase cleanup: they will not run",
+    );
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_certificate_that_lacks_its_name_or_that_no_pod_mounts() {
+    let lint = Lint::new("certificates");
+    lint.error(
+        &[("service: server,", "dnsNames: [server],")],
+        "dials server.$NS.svc, but this certificate has only the names server",
+    );
+    lint.clean(&[("service: server,", "dnsNames: ['*.$NS.svc'],")]);
+    lint.error(&[("secretName: server-tls", "secretName: server-cert")], "mounts server-cert, which nothing makes");
+    lint.warning(
+        &[("secret: {secretName: server-tls}", "emptyDir: {}")],
+        "no pod behind service/server mounts this certificate",
+    );
+    lint.warning(
+        &[("    stages:", "      - {secret: spare, dnsNames: [a]}\n    stages:")],
+        "secret/spare: no pod of the chart mounts this",
+    );
+    let projected = ("secret: {secretName: server-tls}", "projected: {sources: [{secret: {name: server-tls}}]}");
+    lint.clean(&[projected]);
+    lint.warning(&[("/tls/tls.crt", "/tls/cert")], "it reads the key cert of server-tls");
+    lint.error(
+        &[("secretName: server-tls", "secretName: server-tls, items: [{key: cert, path: a}]")],
+        "it reads the key cert",
+    );
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_resource_whose_crd_comes_from_the_plan() {
+    let lint = Lint::new("kinds");
+    let staged = format!("{{apply: [{}]}}", crd("").trim());
+    lint.error(
+        &[(WAIT, &staged), ("", &widget("own", ""))],
+        "widget/own (templates/app.yaml): its CRD, widgets.$GROUP, comes from the plan",
+    );
+    lint.warning(&[("", &widget("own", ""))], "must admit it, and has no caBundle until the post Job has run");
+    lint.0.file("app/crds/widgets.yaml", &crd(""));
+    lint.clean(&[
+        (WAIT, &staged),
+        ("", &widget("own", "")),
+        ("sideEffects:", "failurePolicy: Ignore\n    sideEffects:"),
+    ]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_webhook_that_would_block_the_post_jobs_pod() {
+    let lint = Lint::new("blocked");
+    let on_pods = ("[$GROUP], apiVersions: [v1], resources: [widgets]", "[''], apiVersions: [v1], resources: [pods]");
+    lint.error(&[on_pods], "its webhook hook.$GROUP fails closed, and would block the post Job's own pod");
+    for (more, is_exempt) in [
+        ("failurePolicy: Ignore", true),
+        (
+            "objectSelector: {matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [hookwright]}]}",
+            true,
+        ),
+        (
+            "namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: NotIn, values: [$NS]}]}",
+            true,
+        ),
+        ("namespaceSelector: {matchLabels: {inject: 'yes'}}", true),
+        ("namespaceSelector: {matchExpressions: [{key: skip, operator: DoesNotExist}]}", false),
+        ("matchConditions: [{name: a, expression: 'true'}]", false),
+    ] {
+        let changes = [on_pods, ("sideEffects:", &*format!("{more}\n    sideEffects:"))];
+        if is_exempt { lint.clean(&changes) } else { lint.warning(&changes, "may block the post Job's own pod") }
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_deadlock_under_wait_or_between_waves() {
+    let lint = Lint::new("order");
+    let needs = ("          args:", "          envFrom: [{configMapRef: {name: late}}]\n          args:");
+    let applies = format!("{{apply: [{}]}}", config_map("late"));
+    let mode = |mode: &str, wave: u8| {
+        format!(
+            "hookwright:\n  jobs: {{post: {{mode: {mode}, annotations: {{argocd.argoproj.io/sync-wave: '{wave}'}}}}}}\n"
+        )
+    };
+    lint.error(
+        &[needs, (WAIT, &applies)],
+        "a deadlock under --wait, Flux and Argo CD: it cannot start without configmap/late",
+    );
+    lint.clean(&[needs, (WAIT, &applies), (HOOKWRIGHT, &mode("job", 0))]);
+    lint.clean(&[(needs.0, &needs.1.replace("late", "late, optional: true")), (WAIT, &applies)]);
+    lint.error(
+        &[needs, (WAIT, &applies), (HOOKWRIGHT, &mode("argocd", 1))],
+        "between sync waves: it is in wave 0, and it cannot start",
+    );
+    let later = (
+        "Deployment\nmetadata: {name: server",
+        "Deployment\nmetadata: {annotations: {argocd.argoproj.io/sync-wave: '2'}, name: server",
+    );
+    lint.error(
+        &[later, (HOOKWRIGHT, &mode("argocd", 1))],
+        "between sync waves: it is in wave 2, and the post Job waits for it in wave 1",
+    );
+    lint.clean(&[later, (HOOKWRIGHT, &mode("argocd", 2))]);
+
+    let both = |wait: &str| format!("{{wait: [{wait}], apply: [{}]}}", config_map("late"));
+    lint.error(
+        &[needs, (WAIT, &both("deploy/server")), (HOOKWRIGHT, &mode("job", 0))],
+        "applied only after stage 1 has waited for it",
+    );
+    lint.error(&[(WAIT, &both("cm/late"))], "the plan waits for it before it applies it");
+    lint.error(&[("{wait:", "{phase: pre, wait:")], "a stage of pre waits for it, and Helm makes it only after pre");
+    lint.clean(&[("{wait:", "{phase: pre, giveUpAfter: 5s, wait:")]);
+    let hook = |weight: i8| {
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: a, annotations: {{helm.sh/hook: pre-install, helm.sh/hook-weight: '{weight}'}}}},
+              spec: {{{}, volumes: [{{name: a, secret: {{secretName: server-tls}}}}]}}}}",
+            idle_pod()
+        )
+    };
+    lint.error(&[("", &hook(-1))], "this hook needs secret/server-tls, and runs before the plan has made it");
+    lint.clean(&[("", &hook(1))]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_release_near_its_limit_is_measured_as_helm_stores_it() {
+    let lint = Lint::new("size");
+    let noise = |bytes: usize| config_map("noise").replace("a: b", &format!("a: '{{{{ randBytes {bytes} }}}}'"));
+    lint.clean(&[("", &noise(400_000))]);
+    lint.warning(&[("", &noise(700_000))], "of the 1 MiB that Helm can store");
+    Helm::V4.run(&lint.0, "install app app --no-hooks").ok();
+    let twice = noise(400_000).replace("noise", "more");
+    lint.error(&[("", &noise(400_000)), ("", &twice)], "the release: its manifests take 10");
+    Helm::V4.run(&lint.0, "upgrade app app --no-hooks").exits(1).says("1048576");
+    let plain = config_map("plain").replace("a: b", "a: '{{ repeat 1048577 `x` }}'");
+    lint.error(&[("", &plain)], "configmap/plain (templates/app.yaml): it has 1048577 bytes");
+
+    let template = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" .Values.files) }}"#;
+    helm::parent(
+        &lint.0,
+        "files",
+        &[("values.yaml", "plan: {stages: [{apply: [a.yaml]}]}"), ("templates/plan.yaml", template)],
+    );
+    app::write(&lint.0, &[("", &noise(250_000))]);
+    let rendered = Helm::V4.template(&lint.0, "app app");
+    lint.0.file("a.yaml", &rendered.iter().find(|it| it["metadata"]["name"] == "noise").unwrap().to_string());
+    app::piped(&lint.0, r"files --set-file files.a\.yaml=a.yaml", "validate")
+        .ok()
+        .says("% more, unless they are a subchart's");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_chart_is_read_as_helm_prints_it_and_only_by_the_commands_that_read() {
+    let lint = Lint::new("input");
+    let world = &lint.0;
+    app::write(world, &[("{name: server}\nspec: {selector", "{name: server, labels: {a: b, a: c}}\nspec: {selector")]);
+    let rendered = Helm::V3.run(world, "template app app").ok().stdout;
+    for text in [format!("Pulled: example.com/app:1\nDigest: sha256:0\n{rendered}"), rendered.replace('\n', "\r\n")] {
+        assert_eq!(world.hookwright("validate -o json", &text).ok().json()["warnings"], serde_json::json!([]));
+    }
+    world
+        .hookwright("rbac --service-account a/b -n elsewhere", &rendered)
+        .ok()
+        .says(&world.fill("namespace: $NS"))
+        .never_says("elsewhere");
+    for command in ["run", "renew", "cleanup"] {
+        world.hookwright(command, &rendered).exits(2).says("Only the commands that read take a rendered chart");
+    }
+    world.hookwright("init", &rendered).exits(2).says("has a plan already");
+    app::piped(world, "app --no-hooks", "validate").exits(2).says("without --no-hooks");
+    app::piped(world, "app --set hookwright.plan=null", "validate").exits(2).says("`hookwright init` proposes one");
+
+    // A path in the Job's image is never looked for on this machine.
+    let local = world.file("local/widgets.yaml", "not: [yaml");
+    let paths = format!("name: app\n    crds: {{paths: [{}]}}\n", local.display());
+    lint.warning(&[("name: app\n", &paths)], "is not among the chart's files");
+}

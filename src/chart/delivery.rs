@@ -1,0 +1,166 @@
+//! Finds the plans in a rendered chart, and loads each as its Job would.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::{
+    item::{Item, Origin},
+    pod,
+    pod::{Pod, flag},
+    rendered::{CHECKSUM, Chart},
+};
+use crate::{
+    failure::{Failure, Result},
+    input::{Files, Folder, Source},
+    k8s::{Fields, Object, ObjectRef, Selection, decode_bytes, kinds},
+    plan,
+    plan::{Plan, ReleaseArgs, footprint::Phase},
+};
+
+pub const PLAN_KEY: &str = "plan.yaml";
+
+/// One use of hookwright's chart in a release.
+pub struct Delivered {
+    pub plan: Plan,
+    /// The CRDs and the manifests that the plan applies.
+    pub items: Vec<Item>,
+    /// What its first Job mounts.
+    pub files: Files,
+    jobs: Vec<(Phase, ObjectRef)>,
+}
+
+impl Delivered {
+    /// The chart's own objects that `post` reads or changes, and so must be seen as Helm will have left them.
+    pub fn met_in_post<'a>(&'a self, chart: &'a Chart) -> impl Iterator<Item = (ObjectRef, &'a Object)> {
+        let plan = &self.plan;
+        let mut named: Vec<_> = plan.targets().map(|target| &target.object).collect();
+        for certificate in &plan.certificates {
+            named.extend(certificate.managed().into_iter().flat_map(|it| &it.restart).chain([&certificate.secret]));
+        }
+        let selections: Vec<_> = plan.stages_in(Phase::Post).flat_map(|(_, stage)| stage.selections()).collect();
+        chart.items.iter().filter(|item| item.is_ordinary()).filter_map(move |item| {
+            let selects = |it: &&Selection| {
+                let is_here = it.namespace.as_ref().zip(item.object.namespace.as_ref()).is_none_or(|(a, b)| a == b);
+                is_here && it.kind.is(&item.object.resource) && it.includes(&item.body)
+            };
+            let is_met = named.contains(&&item.object) || selections.iter().any(selects);
+            is_met.then(|| (item.object.clone(), &item.body))
+        })
+    }
+
+    /// The Job that carries out a phase of an install, an upgrade or an uninstall.
+    pub fn job<'a>(&self, chart: &'a Chart, phase: Phase) -> Option<&'a Item> {
+        self.jobs.iter().find(|(of, _)| *of == phase).and_then(|(_, job)| chart.find(job))
+    }
+}
+
+/// Whether this is the ConfigMap in which a release keeps its plan. Hooks have copies of their own.
+pub fn is_plan(config_map: &Object) -> bool {
+    config_map.annotation(CHECKSUM).is_some() && config_map.annotation("helm.sh/hook").is_none()
+}
+
+pub fn plans(chart: &Chart) -> Result<Vec<Delivered>> {
+    let holders = chart.all(&kinds::CONFIG_MAP).filter(|item| is_plan(&item.body));
+    let plans = holders.map(|holder| load(chart, holder)).collect::<Result<Vec<_>>>()?;
+    if plans.is_empty() {
+        let cause = "this is a Kubernetes manifest, not a plan, and no plan is rendered with it";
+        let remedy = "for a chart, `hookwright init` proposes one. To apply the file, list it under a stage's `apply`";
+        return Err(Failure::usage(&chart.input, cause, remedy));
+    }
+    Ok(plans)
+}
+
+fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
+    let set = holder.object.name.strip_suffix("-plan").unwrap_or_default();
+    let is_of_set = |pod: &Pod| {
+        pod.labels["hookwright/set"]
+            .text()
+            .strip_prefix(set)
+            .is_some_and(|it| ["", "-pre", "-post-cleanup"].contains(&it))
+    };
+    let mut jobs = Vec::new();
+    for pod in chart.all(&kinds::JOB).filter_map(Pod::of).filter(is_of_set) {
+        let arguments = pod::arguments(pod, &pod.spec["containers"][0]);
+        jobs.extend(phases(&arguments).iter().map(|phase| (*phase, pod, arguments.clone())));
+    }
+    jobs.sort_by_key(|(phase, ..)| *phase);
+
+    // The first Job has the whole plan. Later ones may be spared its CRDs.
+    let (text, folder, files) = match jobs.iter().find(|(phase, ..)| *phase != Phase::PostCleanup) {
+        Some((_, pod, arguments)) => {
+            let (files, path) = (mounted(chart, *pod), Path::new(flag(arguments, "file").unwrap_or_default()));
+            let missing = || Failure::usage(pod.owner, "its plan is not rendered with it", WHOLE_CHART);
+            let text = files.get(path).ok_or_else(missing)?.to_vec();
+            (text, path.parent().unwrap_or(path).into(), files)
+        }
+        None => (holder.body["data"][PLAN_KEY].text().into(), PathBuf::new(), Files::new()),
+    };
+    let source = Source::read(&format!("{PLAN_KEY} of configmap/{}", holder.object.name), text.as_slice())?;
+    let mut plan = plan::load(&source, &Folder::Mounted(folder, files.clone()), chart.namespace.clone())?;
+
+    let has_job = |phase| jobs.iter().any(|(of, ..)| *of == phase);
+    let has_work = |phase| plan.footprint.uses().iter().any(|it| it.phases.contains(&phase));
+    if let Some(phase) = [Phase::Pre, Phase::Post].into_iter().find(|phase| has_work(*phase) && !has_job(*phase)) {
+        return Err(Failure::usage(holder, format!("the plan's {phase} Job is not rendered with it"), WHOLE_CHART));
+    }
+    if let Some(arguments) = jobs.iter().map(|(.., arguments)| arguments).find(|it| flag(it, "release").is_some()) {
+        let ordinary = chart.items.iter().filter(|item| item.is_ordinary());
+        plan.release = ReleaseArgs {
+            release: flag(arguments, "release").and_then(|it| it.parse().ok()),
+            application: flag(arguments, "application").map(Into::into),
+            rendered: Some(ordinary.map(|item| identity(&item.body)).collect()),
+            ..ReleaseArgs::default()
+        };
+    }
+    let jobs = jobs.into_iter().map(|(phase, pod, _)| (phase, pod.owner.object.clone())).collect();
+    Ok(Delivered { items: applied(chart, &plan), plan, files, jobs })
+}
+
+const WHOLE_CHART: &str = "render the whole chart, without --no-hooks or --show-only";
+
+/// A rollback's Jobs have none.
+fn phases(arguments: &[String]) -> &'static [Phase] {
+    match (arguments.first().map(String::as_str), flag(arguments, "phase")) {
+        _ if arguments.iter().any(|it| it == "--rollback") => &[],
+        (Some("cleanup"), _) => &[Phase::Cleanup],
+        (_, Some("pre")) => &[Phase::Pre],
+        (_, Some("post")) => &[Phase::Post],
+        (_, Some("postCleanup")) => &[Phase::PostCleanup],
+        _ => &[Phase::Pre, Phase::Post],
+    }
+}
+
+/// The files that the chart's ConfigMaps and Secrets become in a pod.
+fn mounted(chart: &Chart, pod: Pod) -> Files {
+    let mut files = Files::new();
+    for mount in pod.mounts() {
+        let Some(holder) = chart.find(&mount.object) else { continue };
+        let (plain, encoded) = if holder.is(&kinds::SECRET) { ("stringData", "data") } else { ("data", "binaryData") };
+        let plain = holder.body[plain].entries().map(|(key, value)| (key, value.text().into()));
+        for (key, bytes) in plain.chain(holder.body[encoded].entries().map(|(key, value)| (key, decode_bytes(value)))) {
+            let listed = mount.items.iter().find(|item| item["key"] == **key).map(|item| item["path"].text());
+            let Some(path) = listed.or(mount.items.is_empty().then_some(key)) else { continue };
+            for place in &mount.places {
+                if let Ok(below) = Path::new(path).strip_prefix(place["subPath"].text()) {
+                    let file = Path::new(place["mountPath"].text()).components().chain(below.components());
+                    files.insert(file.collect(), Vec::as_slice(&bytes).into());
+                }
+            }
+        }
+    }
+    files
+}
+
+fn identity(body: &Object) -> Value {
+    let metadata = serde_json::json!({"name": body.name(), "namespace": body["metadata"]["namespace"]});
+    serde_json::json!({"kind": body["kind"], "metadata": metadata})
+}
+
+fn applied(chart: &Chart, plan: &Plan) -> Vec<Item> {
+    let crds = plan.crds.iter().map(|crd| (crd.object.clone(), crd.body.value(), Origin::PlanCrds));
+    let staged = plan.stages.iter().enumerate().flat_map(|(index, stage)| {
+        stage.apply.iter().map(move |it| (chart.resolve(&it.reference), it.body.value(), Origin::Stage(index)))
+    });
+    crds.chain(staged).map(|(object, body, origin)| Item { object, body: Object(body), origin }).collect()
+}

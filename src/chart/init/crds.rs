@@ -1,0 +1,100 @@
+//! Moves the chart's CRDs into the plan.
+
+use serde_json::{Value, json};
+
+use super::proposal::{Draft, MovedCrds};
+use crate::{
+    chart::{
+        caller::Caller,
+        item::{Item, Origin},
+    },
+    k8s::{Fields, Injector, kinds},
+};
+
+/// Where `init --write` puts the CRDs that it moves.
+const FOLDER: &str = "hookwright/crds";
+/// The same, for CRDs so large that the release cannot hold them twice. Helm stores no subchart's files in it.
+pub const SUBCHART: &str = "hookwright-crds";
+/// Of compact JSON. YAML takes about twice the room, and both a ConfigMap and a release hold 1 MiB.
+pub const LARGEST_FILE: usize = 450_000;
+const LARGEST_SET: usize = 900_000;
+
+pub fn propose(draft: &mut Draft) {
+    let chart = draft.chart;
+    let crds: Vec<_> = chart.all(&kinds::CRD).filter(|it| !it.is_test()).collect();
+    let sizes: Vec<_> = crds.iter().map(|crd| (&crd.origin, crd.body.to_string().len())).collect();
+    let size = |is_counted: &dyn Fn(&Origin) -> bool| -> usize {
+        sizes.iter().filter(|(origin, _)| is_counted(origin)).map(|(_, size)| size).sum()
+    };
+    let is_large = size(&|it| !matches!(it, Origin::CrdFolder(file) if !file.subcharts.is_empty())) > LARGEST_SET;
+    let is_usable = |item: &Item| item.is(&kinds::CRD) && size(&|it| *it == item.origin) <= LARGEST_FILE;
+    let is_read_in_place = !is_large && chart.items.iter().filter(|it| it.is_in_crd_folder()).all(is_usable);
+    for crd in &crds {
+        match &crd.origin {
+            Origin::CrdFolder(file) if is_read_in_place => {
+                draft.plan.crds.paths.insert(format!("{}crds", file.prefix()));
+                draft.proposal.crd_folders.push(file.clone());
+            }
+            // Some charts render a file of crds/ a second time, to have it upgraded.
+            Origin::Template(_) if crds.iter().any(|it| it.object == crd.object && it.is_in_crd_folder()) => {
+                draft.replace(crd);
+                continue;
+            }
+            _ => {
+                let folder = if is_large { format!("charts/{SUBCHART}/files") } else { FOLDER.into() };
+                move_to(draft, crd, folder);
+            }
+        }
+        patch(draft, crd);
+    }
+
+    let is_spires = |item: &Item| item.object.resource.group == kinds::SPIRE;
+    if chart.items.iter().any(is_spires) && !crds.iter().any(|crd| crd.body["spec"]["group"] == kinds::SPIRE) {
+        draft.plan.crds.embedded = true;
+        draft.guess(
+            "the plan is to install SPIRE's CRDs. If a chart of their own is to go on doing that, drop `embedded`",
+        );
+    } else if !crds.iter().any(|crd| crd.is_in_crd_folder()) {
+        draft.guess("the chart has no crds/ folder. If it has, render it with --include-crds");
+    }
+}
+
+fn move_to<'a>(draft: &mut Draft<'a>, crd: &'a Item, folder: String) {
+    let mut body = crd.body.0.clone();
+    strip_helms_marks(&mut body);
+    if draft.injected.contains(&crd.object) {
+        body.unset(&["spec", "conversion", "webhook", "clientConfig", "caBundle"]);
+    }
+    if !crd.is_in_crd_folder() {
+        draft.guess("the CRDs that were templates are the same whatever the chart's values are");
+    }
+    draft.replace(crd);
+    draft.plan.crds.paths.insert(folder.clone());
+    draft.proposal.moved_crds.get_or_insert(MovedCrds { folder, bodies: Vec::new() }).bodies.push(body);
+}
+
+/// A file cannot follow the release's name and namespace, so the Service of a conversion goes in the plan.
+fn patch(draft: &mut Draft, crd: &Item) {
+    let mut patch = json!({});
+    if let Some(service) = Caller::all(crd).into_iter().find_map(Caller::service) {
+        let address = json!({"name": service.name, "namespace": service.namespace});
+        *patch.at(&["spec", "conversion", "webhook", "clientConfig", "service"]) = address;
+    }
+    if let Some(injector) = Injector::of(&crd.body).filter(|_| draft.injected.contains(&crd.object)) {
+        *patch.at(&["metadata", "annotations", injector.annotation]) = Value::Null;
+    }
+    if patch != json!({}) {
+        draft.plan.crds.patches.insert(crd.object.name.to_string(), patch);
+    }
+}
+
+/// What would go stale in a file, or means nothing outside Helm.
+pub fn strip_helms_marks(body: &mut Value) {
+    for key in ["helm.sh/hook", "helm.sh/hook-weight", "helm.sh/hook-delete-policy"] {
+        body.unset(&["metadata", "annotations", key]);
+    }
+    for key in ["helm.sh/chart", "app.kubernetes.io/managed-by", "app.kubernetes.io/version"] {
+        body.unset(&["metadata", "labels", key]);
+    }
+    crate::k8s::strip_server_fields(body);
+}

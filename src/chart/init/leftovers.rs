@@ -1,0 +1,54 @@
+//! What only the replaced objects needed, and the Jobs that stay.
+
+use super::{proposal::Draft, servers};
+use crate::{
+    chart::{caller, item::Item, pod::Pod},
+    k8s::{Fields, kinds},
+};
+
+pub fn list(draft: &mut Draft) {
+    let chart = draft.chart;
+    // An account goes with its Job, a binding with its account, and a role with its binding.
+    while let Some(item) = chart.items.iter().find(|item| !draft.is_replaced(item) && is_orphaned(draft, item)) {
+        draft.replace(item);
+    }
+    for pod in chart.pods().filter(|pod| pod.owner.is(&kinds::JOB) || pod.owner.hook().is_some()) {
+        if !draft.is_replaced(pod.owner) {
+            let images: Vec<_> = pod.containers().map(|container| container["image"].text()).collect();
+            let when = pod.owner.hook().map(|events| format!(" at {events}")).unwrap_or_default();
+            draft.proposal.jobs_not_understood.push(format!("{} runs {}{when}", pod.owner, images.join(" and ")));
+        }
+    }
+}
+
+/// Whether something uses it, and all that does is replaced.
+fn is_orphaned(draft: &Draft, item: &Item) -> bool {
+    let users: Vec<_> = draft.chart.items.iter().filter(|user| uses(draft, user, item)).collect();
+    // A binding may also be for someone who is not in the chart.
+    !users.is_empty()
+        && users.len() >= item.body["subjects"].items().len()
+        && users.iter().all(|it| draft.is_replaced(it))
+}
+
+fn uses(draft: &Draft, user: &Item, item: &Item) -> bool {
+    let (name, is_beside) = (&*item.object.name, user.object.namespace == item.object.namespace);
+    match &*item.object.resource.kind {
+        "ServiceAccount" => Pod::of(user).and_then(Pod::account).is_some_and(|account| item.is_at(&account)),
+        "RoleBinding" | "ClusterRoleBinding" => {
+            let is_it = |it: &serde_json::Value| it["kind"] == "ServiceAccount" && it["name"] == *user.object.name;
+            user.is(&kinds::SERVICE_ACCOUNT) && item.body["subjects"].items().iter().any(is_it)
+        }
+        kind @ ("Role" | "ClusterRole") => user.body["roleRef"]["kind"] == kind && user.body["roleRef"]["name"] == name,
+        "NetworkPolicy" if item.hook().is_some() => {
+            is_beside && Pod::of(user).is_some_and(|pod| caller::selects(&item.body["spec"]["podSelector"], pod.labels))
+        }
+        "Issuer" if item.is(&kinds::ISSUER) => {
+            user.is(&kinds::CERTIFICATE)
+                && servers::own_issuer(draft.chart, user).is_some_and(|it| it.is_at(&item.object))
+        }
+        "Certificate" if item.body["spec"]["isCA"] == true => {
+            user.mentions(item.body["spec"]["secretName"].text()) && !user.is_at(&item.object)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,205 @@
+//! What `init` proposes: a plan, and what the chart's maintainer has to do and to check.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    chart::{
+        item::{ChartFile, Item, short},
+        rendered::Chart,
+    },
+    k8s::{Namespace, ObjectRef, Subdomain},
+};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Proposal {
+    pub chart: Option<String>,
+    pub release: Option<Subdomain>,
+    pub namespace: Namespace,
+    /// `None` if there is nothing for a plan to do.
+    pub plan: Option<PlanFile>,
+    /// What else hookwright's chart must be given.
+    pub values: Value,
+    /// The templates that the plan replaces whole.
+    pub remove: BTreeSet<String>,
+    /// What to change in each template that stays.
+    pub edit: BTreeMap<String, Vec<String>>,
+    pub jobs_not_understood: Vec<String>,
+    /// What needed a plan and did not get one, and why.
+    pub left_alone: Vec<String>,
+    pub guesses: Vec<String>,
+    #[serde(skip)]
+    pub moved_crds: Option<MovedCrds>,
+    /// A file of each `crds/` folder that the plan reads where it is.
+    #[serde(skip)]
+    pub crd_folders: Vec<ChartFile>,
+}
+
+/// The CRDs that are to get a new file each.
+pub struct MovedCrds {
+    pub folder: String,
+    pub bodies: Vec<Value>,
+}
+
+impl MovedCrds {
+    pub fn are_in_subchart(&self) -> bool {
+        self.folder.starts_with("charts/")
+    }
+}
+
+/// A plan as it is written, in the order in which people read one.
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct PlanFile {
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub prune: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub crds: Crds,
+    #[serde(skip_serializing_if = "is_default")]
+    pub certificates: Vec<Certificate>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Crds {
+    #[serde(skip_serializing_if = "is_default")]
+    pub embedded: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub paths: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub patches: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Certificate {
+    pub secret: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub service: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub dns_names: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ip_addresses: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub keys: BTreeMap<Part, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub create: Option<bool>,
+    /// Keys that are taken over as they are from one of cert-manager's Certificates, whose words the plan shares.
+    #[serde(flatten)]
+    pub more: BTreeMap<&'static str, Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub inject: Vec<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub restart: Vec<String>,
+}
+
+/// What a key of a certificate's Secret holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Part {
+    Ca,
+    Cert,
+    Key,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize)]
+pub struct Stage {
+    #[serde(skip_serializing_if = "is_default")]
+    pub wait: Vec<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub apply: Vec<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub patch: Vec<Value>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A proposal in the making.
+pub struct Draft<'a> {
+    pub chart: &'a Chart,
+    pub plan: PlanFile,
+    pub proposal: Proposal,
+    /// The objects whose CA the plan injects.
+    pub injected: Vec<ObjectRef>,
+    replaced: Vec<&'a Item>,
+    edits: Vec<(&'a Item, String)>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(chart: &'a Chart) -> Self {
+        let instances = chart.items.iter().filter_map(|item| item.body.label("app.kubernetes.io/instance"));
+        let proposal = Proposal {
+            chart: chart.name.clone(),
+            release: instances.min_by_key(|name| name.len()).and_then(|name| name.parse().ok()),
+            namespace: chart.namespace.clone(),
+            ..Proposal::default()
+        };
+        Self {
+            chart,
+            plan: PlanFile::default(),
+            proposal,
+            injected: Vec::new(),
+            replaced: Vec::new(),
+            edits: Vec::new(),
+        }
+    }
+
+    /// The chart is to render this object no longer.
+    pub fn replace(&mut self, item: &'a Item) {
+        if !self.is_replaced(item) {
+            self.replaced.push(item);
+        }
+    }
+
+    pub fn is_replaced(&self, item: &Item) -> bool {
+        self.replaced.iter().any(|it| std::ptr::eq(*it, item))
+    }
+
+    pub fn edit(&mut self, item: &'a Item, change: impl Display) {
+        self.edits.push((item, change.to_string()));
+    }
+
+    pub fn guess(&mut self, guess: impl Display) {
+        let guess = guess.to_string();
+        if !self.proposal.guesses.contains(&guess) {
+            self.proposal.guesses.push(guess);
+        }
+    }
+
+    pub fn finish(mut self) -> Proposal {
+        let (mut remove, mut edit) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
+        for item in &self.replaced {
+            let path = item.origin.to_string();
+            if self.chart.items.iter().filter(|it| it.origin == item.origin).all(|it| self.is_replaced(it)) {
+                remove.insert(path);
+            } else {
+                edit.entry(path).or_default().push(format!("take out {}", short(&item.object)));
+            }
+        }
+        for (item, change) in self.edits.iter().filter(|(item, _)| !self.is_replaced(item)) {
+            let changes = edit.entry(item.origin.to_string()).or_default();
+            let change = format!("in {}, {change}", short(&item.object));
+            changes.extend((!changes.contains(&change)).then_some(change));
+        }
+        (self.proposal.remove, self.proposal.edit) = (remove, edit);
+        self.proposal.plan = (!is_default(&self.plan)).then_some(self.plan);
+        self.proposal
+    }
+}
+
+/// As a plan spells a target.
+pub fn target(object: &ObjectRef) -> String {
+    short(object).replace("customresourcedefinition/", "crd/")
+}

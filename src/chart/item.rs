@@ -1,0 +1,144 @@
+//! One object of a release, and where it comes from.
+
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::k8s::{Fields, Object, ObjectRef, Resource};
+
+pub struct Item {
+    pub object: ObjectRef,
+    pub body: Object,
+    pub origin: Origin,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Origin {
+    /// A template, by its path from the chart's folder. If Helm's comment is missing, a line of the input.
+    Template(String),
+    /// A file under `crds/`, which Helm installs before anything else and never upgrades.
+    CrdFolder(ChartFile),
+    /// A plan's `crds`.
+    PlanCrds,
+    /// The `apply` of the plan's stage with this index.
+    Stage(usize),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct ChartFile {
+    /// The subcharts that lead to it, outermost first.
+    pub subcharts: Vec<String>,
+    /// From the folder of the last of those.
+    pub path: String,
+}
+
+impl Origin {
+    /// `source` is what follows the chart's own name in Helm's `# Source:` comment.
+    pub fn of(source: &str) -> Self {
+        let (mut subcharts, mut path) = (Vec::new(), source);
+        while let Some((subchart, rest)) = path.strip_prefix("charts/").and_then(|it| it.split_once('/')) {
+            subcharts.push(subchart.to_owned());
+            path = rest;
+        }
+        if path.starts_with("crds/") {
+            Self::CrdFolder(ChartFile { subcharts, path: path.into() })
+        } else {
+            Self::Template(source.into())
+        }
+    }
+}
+
+impl ChartFile {
+    /// The folder of its chart, with a final `/` unless that is the outermost one.
+    pub fn prefix(&self) -> String {
+        self.subcharts.iter().flat_map(|name| ["charts/", name, "/"]).collect()
+    }
+}
+
+impl Item {
+    pub fn is(&self, resource: &Resource) -> bool {
+        is_same_kind(&self.object.resource, resource)
+    }
+
+    pub fn is_at(&self, object: &ObjectRef) -> bool {
+        is_same(&self.object, object)
+    }
+
+    pub fn hook(&self) -> Option<&str> {
+        self.body.annotation("helm.sh/hook")
+    }
+
+    /// Whether Helm makes it between the pre hooks and the post hooks.
+    pub fn is_ordinary(&self) -> bool {
+        matches!(self.origin, Origin::Template(_)) && self.hook().is_none()
+    }
+
+    pub fn is_in_crd_folder(&self) -> bool {
+        matches!(self.origin, Origin::CrdFolder(_))
+    }
+
+    pub fn is_test(&self) -> bool {
+        self.hook().is_some_and(|events| events.trim().starts_with("test"))
+    }
+
+    /// Whether hookwright's own chart renders it.
+    pub fn is_hookwrights(&self) -> bool {
+        self.body.label("app.kubernetes.io/name") == Some("hookwright")
+    }
+
+    pub fn weight(&self) -> i64 {
+        self.number("helm.sh/hook-weight").unwrap_or_default()
+    }
+
+    /// Argo CD takes a hook's weight for its wave, unless a wave is given.
+    pub fn wave(&self) -> i64 {
+        self.number("argocd.argoproj.io/sync-wave").unwrap_or_else(|| self.weight())
+    }
+
+    /// Whether any text in it, outside its own metadata, has this word.
+    pub fn mentions(&self, word: &str) -> bool {
+        fn has(value: &Value, word: &str) -> bool {
+            let is_boundary = |c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c);
+            value.text().split(is_boundary).any(|it| it == word)
+                || value.items().iter().chain(value.entries().map(|(_, it)| it)).any(|it| has(it, word))
+        }
+        self.body.entries().any(|(key, value)| key != "metadata" && has(value, word))
+    }
+
+    fn number(&self, annotation: &str) -> Option<i64> {
+        self.body.annotation(annotation)?.trim().parse().ok()
+    }
+}
+
+/// Without a cluster, a kind's plural and its scope may be guesses, so neither is compared.
+pub fn is_same(one: &ObjectRef, other: &ObjectRef) -> bool {
+    is_same_kind(&one.resource, &other.resource)
+        && one.name == other.name
+        && one.namespace.as_ref().zip(other.namespace.as_ref()).is_none_or(|(one, other)| one == other)
+}
+
+pub fn is_same_kind(one: &Resource, other: &Resource) -> bool {
+    one.group == other.group && one.kind.eq_ignore_ascii_case(&other.kind)
+}
+
+/// `kind/name`, without the API group that a message has no need of.
+pub fn short(object: &ObjectRef) -> String {
+    format!("{}/{}", object.resource.kind.to_ascii_lowercase(), object.name)
+}
+
+impl fmt::Display for Item {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", short(&self.object), self.origin)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Template(path) => f.write_str(path),
+            Self::CrdFolder(file) => write!(f, "{}{}", file.prefix(), file.path),
+            Self::PlanCrds => f.write_str("the plan's crds"),
+            Self::Stage(index) => write!(f, "the plan's stage {}", index + 1),
+        }
+    }
+}

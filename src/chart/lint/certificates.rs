@@ -1,0 +1,122 @@
+//! Whether each webhook's server will have a certificate that the API server accepts.
+
+use super::release::{Problem, Release, Severity};
+use crate::{
+    chart::{
+        caller,
+        caller::Caller,
+        item::{Item, is_same, short},
+        pod::Pod,
+    },
+    failure::joined,
+    k8s::{Fields, ObjectRef, kinds},
+    plan::Certificate,
+};
+
+pub fn check(release: Release, problems: &mut Vec<Problem>) {
+    for target in release.plan().targets().filter_map(|target| release.find(&target.object)) {
+        for service in Caller::all(target).into_iter().filter_map(Caller::service) {
+            dialled(release, target, &service, problems);
+        }
+    }
+    for certificate in release.plan().certificates.iter().filter(|it| it.managed().is_some()) {
+        keys(release, certificate, problems);
+        let is_injected = certificate.inject.iter().any(|it| it.key.is_none() && release.find(&it.object).is_some());
+        if !certificate.profile.is_ca && !is_injected && !is_used(release, certificate) {
+            problems.push(Severity::Warning.at(short(&certificate.secret), UNMOUNTED, MOUNT_IT));
+        }
+    }
+}
+
+const UNMOUNTED: &str = "no pod of the chart mounts this certificate";
+const MOUNT_IT: &str = "mount it in the server's pod, or correct `secret`";
+
+fn dialled(release: Release, target: &Item, service: &ObjectRef, problems: &mut Vec<Problem>) {
+    let host = caller::host(service);
+    let leaves = trusted_leaves(release, &target.object);
+    let covers = |leaf: &&Certificate| leaf.profile.names.iter().any(|name| name.covers(&host));
+    let fitting: Vec<_> = leaves.iter().copied().filter(covers).collect();
+    if fitting.is_empty() {
+        // Under an injected CA, and in an external Secret, others may issue names that the plan does not list.
+        let is_known = |it: &Certificate| it.managed().is_some() && !it.profile.is_ca;
+        if let Some(leaf) = leaves.iter().find(|it| it.managed().is_some()) {
+            let cause = format!(
+                "{} dials {host}, but this certificate has only the names {}",
+                short(&target.object),
+                joined(&leaf.profile.names, ", ")
+            );
+            let remedy = format!("add {host} to its `dnsNames`, or set `service: {}`", service.name);
+            let is_certain = release.injected_into(&target.object).all(is_known);
+            problems.push(Severity::error_if(is_certain).at(short(&leaf.secret), cause, remedy));
+        }
+        return;
+    }
+    let servers = release.chart.servers(service);
+    let is_read = |leaf: &&Certificate| servers.iter().any(|it| it.owner.mentions(&leaf.secret.name));
+    if fitting.iter().any(is_read) {
+        return;
+    }
+    let objects = release.objects();
+    let is_unmade = |need: &ObjectRef| need.resource.is(&kinds::SECRET) && !objects.iter().any(|it| is_same(it, need));
+    let other = servers.iter().flat_map(|pod| pod.mounts()).map(|it| it.object).find(is_unmade);
+    let cause = match (servers.first(), &other) {
+        (Some(server), Some(other)) => {
+            format!(
+                "no pod behind {} mounts this certificate: {} mounts {}, which nothing makes",
+                short(service),
+                server.owner,
+                other.name
+            )
+        }
+        (Some(server), None) => {
+            format!("no pod behind {} mounts this certificate, so {} may serve another", short(service), server.owner)
+        }
+        (None, _) if fitting.iter().any(|leaf| is_used(release, leaf)) => return,
+        (None, _) => UNMOUNTED.into(),
+    };
+    problems.extend(
+        fitting.first().map(|leaf| Severity::error_if(other.is_some()).at(short(&leaf.secret), cause, MOUNT_IT)),
+    );
+}
+
+/// The leaves that will verify against the object's bundle: those injected there, and those below one that is.
+fn trusted_leaves<'a>(release: Release<'a>, target: &ObjectRef) -> Vec<&'a Certificate> {
+    let mut leaves = Vec::new();
+    for certificates in release.plans.iter().map(|it| &it.plan.certificates) {
+        let lineage = |leaf| std::iter::successors(Some(leaf), |it: &&'a Certificate| certificates.get(it.issuer()?));
+        let is_injected = |it: &Certificate| it.inject.iter().any(|it| is_same(&it.object, target));
+        leaves.extend(certificates.iter().filter(|it| !it.profile.is_ca && lineage(it).any(is_injected)));
+    }
+    leaves
+}
+
+/// An Ingress or a custom resource can name a Secret too, and a text of the plan can take it in.
+fn is_used(release: Release, certificate: &Certificate) -> bool {
+    let secret = &certificate.secret;
+    release.items().any(|item| !item.is(&kinds::CRD) && item.mentions(&secret.name))
+        || release.plan().secrets.iter().any(|it| it.sources().contains(secret))
+}
+
+fn keys(release: Release, certificate: &Certificate, problems: &mut Vec<Problem>) {
+    let (secret, keys) = (&certificate.secret, &certificate.keys);
+    let rendered = release.chart.find(secret).map_or(&serde_json::Value::Null, |it| &it.body);
+    let has = |key: &&str| {
+        [&keys.ca, &keys.cert, &keys.key].iter().any(|it| ***it == **key)
+            || ["data", "stringData"].iter().any(|map| rendered[map].entries().any(|(it, _)| it == key))
+    };
+    for pod in release.items().filter_map(Pod::of) {
+        for mount in pod.mounts().iter().filter(|mount| mount.object == *secret) {
+            let Some(key) = pod.keys_read(mount).into_iter().find(|key| !has(key)) else { continue };
+            let cause = format!(
+                "it reads the key {key} of {}, which will have {}, {} and {}",
+                secret.name, keys.cert, keys.key, keys.ca
+            );
+            let cannot_start = !mount.items.is_empty() && !mount.is_optional;
+            problems.push(Severity::error_if(cannot_start).at(
+                pod.owner,
+                cause,
+                "give the certificate those names under `keys`",
+            ));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Who writes each `caBundle`, and what a webhook turns away until it has one.
+
+use serde_json::Value;
+
+use super::release::{Problem, Release, Severity};
+use crate::{
+    chart::{
+        caller::{Caller, Reach, Request},
+        item::{Item, short},
+        pod::Pod,
+    },
+    k8s::{Fields, Injector, ObjectRef, Resource, kinds},
+    plan::footprint::Phase,
+    spire,
+};
+
+pub fn check(release: Release, problems: &mut Vec<Problem>) {
+    for item in release.items() {
+        let callers = Caller::all(item);
+        if callers.is_empty() {
+            continue;
+        }
+        if release.injected_into(&item.object).next().is_none() {
+            problems.extend(uninjected(release, item, &callers));
+        } else if let Some(Injector { name, annotation }) = Injector::of(&item.body) {
+            let cause = format!("the plan injects it, but its annotation {annotation} leaves that to {name}");
+            problems.push(Severity::Warning.at(item, cause, "remove the annotation, or the `inject` entry"));
+        } else if item.is_ordinary() {
+            problems.extend(rendered_bundle(item, &callers));
+            for caller in callers.into_iter().filter(|caller| caller.fails_closed()) {
+                problems.extend(blocks_the_job(release, item, caller));
+                problems.extend(blocks_a_resource(release, item, caller));
+            }
+        }
+    }
+}
+
+fn rendered_bundle(item: &Item, callers: &[Caller]) -> Option<Problem> {
+    let (cause, remedy) = if callers.iter().any(|it| !it.client["caBundle"].is_null()) {
+        (
+            "the chart renders a caBundle, which the plan injects too. Helm 4 would conflict on it, and Argo CD would see drift",
+            "remove `caBundle` from the template, even if it is empty",
+        )
+    } else if callers.iter().any(|it| it.skips_verification()) {
+        ("it has insecureSkipTLSVerify, beside which the API server takes no caBundle", "remove that from the template")
+    } else {
+        return None;
+    };
+    Some(Severity::Error.at(item, cause, remedy))
+}
+
+fn uninjected(release: Release, item: &Item, callers: &[Caller]) -> Option<Problem> {
+    // A placeholder, such as `Cg==`, is shorter than any certificate.
+    let lacks_bundle = |it: &&Caller| it.client["caBundle"].text().len() < 100 && !it.skips_verification();
+    let service = callers.iter().filter(lacks_bundle).find_map(|caller| caller.service())?;
+    if Injector::of(&item.body).is_some() || spire::is_its_webhook(&item.body) {
+        return None;
+    }
+    let writer = release.chart.roles_that_write(&item.object).next();
+    // A plan that waits for its bundle is counting on that writer.
+    let is_awaited =
+        release.plans.iter().flat_map(|it| &it.plan.stages).flat_map(|it| &it.wait).any(|it| it.is_on(&item.object));
+    let unless = match writer {
+        Some(_) if is_awaited => return None,
+        Some(role) => format!(", unless the program that has {} does", short(&role.object)),
+        None => String::new(),
+    };
+    let cause = format!("nobody injects its caBundle{unless}, so the API server cannot verify {}", short(&service));
+    let remedy = "list it under `inject` of that server's certificate";
+    Some(Severity::error_if(writer.is_none()).at(item, cause, remedy))
+}
+
+/// The post Job is what injects the bundle, so a webhook that must admit it never gets one.
+fn blocks_the_job(release: Release, item: &Item, caller: Caller) -> Option<Problem> {
+    let job = release.own.job(release.chart, Phase::Post)?;
+    let parts = [("pod", kinds::POD, Pod::of(job)?.labels), ("Job", kinds::JOB, &job.body["metadata"]["labels"])];
+    let reach_of = |(part, resource, labels)| (reach(release, caller, &resource, &job.object, labels), part);
+    let (reach, part) = parts.into_iter().map(reach_of).max().filter(|(reach, _)| *reach != Reach::No)?;
+    let cause = format!(
+        "its webhook {} fails closed, and {} block the post Job's own {part}, which is what injects its caBundle",
+        caller.entry["name"].text(),
+        if reach == Reach::Yes { "would" } else { "may" },
+    );
+    let remedy =
+        "give that webhook an objectSelector with {key: app.kubernetes.io/name, operator: NotIn, values: [hookwright]}";
+    Some(Severity::error_if(reach == Reach::Yes).at(item, cause, remedy))
+}
+
+/// Helm makes the kinds that it does not know last, and so perhaps after the webhook.
+fn blocks_a_resource(release: Release, item: &Item, caller: Caller) -> Option<Problem> {
+    let is_blocked = |it: &&Item| {
+        it.is_ordinary()
+            && !it.object.resource.may_be_built_in()
+            && reach(release, caller, &it.object.resource, &it.object, &it.body["metadata"]["labels"]) != Reach::No
+    };
+    let blocked = release.chart.items.iter().find(is_blocked)?;
+    let cause = format!("{} must admit it, and has no caBundle until the post Job has run", short(&item.object));
+    Some(Severity::Warning.at(blocked, cause, "move it to a stage's `apply`, after a `wait` on that webhook"))
+}
+
+/// `beside` is an object in the same namespace.
+fn reach(release: Release, caller: Caller, resource: &Resource, beside: &ObjectRef, labels: &Value) -> Reach {
+    let namespace = beside.namespace.as_ref().unwrap_or(&release.chart.namespace);
+    let object = ObjectRef::cluster_wide(kinds::NAMESPACE, namespace.clone());
+    // `helm install --create-namespace` gives it this label.
+    let mut namespace_labels = serde_json::json!({"name": namespace});
+    let mut label = |more: &Value| more.entries().for_each(|(key, value)| namespace_labels[key] = value.clone());
+    release.find(&object).into_iter().for_each(|it| label(&it.body["metadata"]["labels"]));
+    for made in release.plan().namespaces.iter().filter(|it| it.object == object) {
+        label(&serde_json::json!(made.labels));
+    }
+    for patch in release.plan().stages_in(Phase::Pre).flat_map(|(_, stage)| &stage.patch) {
+        if let Some(merge) = &patch.merge
+            && patch.target.selection.single().is_some_and(|it| it.known() == Some(&object))
+        {
+            label(&merge["metadata"]["labels"]);
+        }
+    }
+    caller.reach(&Request { resource, labels, namespace, namespace_labels: &namespace_labels })
+}

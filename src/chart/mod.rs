@@ -1,0 +1,15 @@
+//! A rendered chart: the output of `helm template`. Nothing here needs a cluster.
+//!
+//! `rendered` reads it into items, and `pod` and `caller` say what those refer to. `delivery` finds the plans in it.
+//! `lint` holds those plans against the rest, and `init` proposes a plan where there is none.
+
+mod caller;
+mod delivery;
+pub mod init;
+mod item;
+pub mod lint;
+mod pod;
+mod rendered;
+
+pub use delivery::{Delivered, PLAN_KEY, is_plan, plans};
+pub use rendered::Chart;

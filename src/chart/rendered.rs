@@ -1,0 +1,194 @@
+//! Reads the output of `helm template`.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{
+    item::{Item, Origin},
+    pod::Pod,
+};
+use crate::{
+    failure::{Failure, Result},
+    input::{Place, Source},
+    k8s::{Fields, KindQuery, Name, Namespace, Object, ObjectRef, Reference, Resource, ResourceNames, kinds},
+};
+
+pub struct Chart {
+    /// What to call the input in a message.
+    pub input: String,
+    /// From Helm's comments.
+    pub name: Option<String>,
+    /// The release's.
+    pub namespace: Namespace,
+    pub items: Vec<Item>,
+    /// The text that Helm would keep in its record of the release.
+    pub recorded: String,
+    /// Those that its CRDs define, and a guess at each other one that it uses.
+    kinds: Vec<ResourceNames>,
+}
+
+impl Chart {
+    /// Whether the input starts with a manifest. No plan does.
+    pub fn is_in(source: &Source) -> bool {
+        let mut documents = source.helm_parts().map_while(Result::ok).flat_map(|(_, documents)| documents);
+        documents.find(|(it, _)| !is_pull_notice(it)).is_some_and(|(it, _)| is_manifest(&it))
+    }
+
+    /// `namespace` is for a chart that does not say which it was rendered for.
+    pub fn read(source: &Source, namespace: Option<Namespace>) -> Result<Self> {
+        let (mut name, mut recorded, mut found, mut origin) = (None, String::new(), Vec::new(), None);
+        for part in source.helm_parts() {
+            let (text, documents) = part?;
+            let mut comments = text.lines().take_while(|line| line.trim().is_empty() || line.starts_with(['#', '-']));
+            if let Some((chart, path)) = comments.find_map(|it| it.strip_prefix("# Source: ")?.trim().split_once('/')) {
+                name.get_or_insert_with(|| chart.to_owned());
+                origin = Some(Origin::of(path));
+            } else if !matches!(origin, Some(Origin::CrdFolder(_))) {
+                // Only a file of crds/ has one comment for all its documents.
+                origin = None;
+            }
+            if !matches!(origin, Some(Origin::CrdFolder(_))) {
+                recorded += text;
+            }
+            for (document, place) in documents.into_iter().filter(|(it, _)| !is_pull_notice(it)) {
+                let origin = origin.clone().unwrap_or_else(|| Origin::Template(place.to_string()));
+                flatten(document, &place, &mut |body| found.push((body, origin.clone())))?;
+            }
+        }
+        if found.is_empty() {
+            let remedy = "pipe the output of `helm template` in, and see that Helm itself did not fail";
+            return Err(Failure::usage(source.name(), "it holds no manifests", remedy));
+        }
+        let bodies = || found.iter().map(|(body, _)| body);
+        let of_plan = bodies().find(|it| it.annotation(CHECKSUM).is_some()).and_then(stated_namespace);
+        let namespace = of_plan.or(namespace).or_else(|| commonest_namespace(bodies())).unwrap_or_default();
+        let kinds = bodies().filter_map(defined).collect();
+        let mut chart = Self { input: source.name().into(), name, namespace, items: Vec::new(), recorded, kinds };
+        for (body, origin) in found {
+            chart.add(body, origin);
+        }
+        Ok(chart)
+    }
+
+    fn add(&mut self, body: Object, origin: Origin) {
+        let (group, version) = body["apiVersion"].text().rsplit_once('/').unwrap_or(("", body["apiVersion"].text()));
+        let query =
+            KindQuery { name: body["kind"].text().into(), group: Some(group.into()), version: Some(version.into()) };
+        let resource = query.well_known().or_else(|| query.find(&self.kinds)).unwrap_or_else(|| {
+            self.kinds.push(ResourceNames { resource: query.guess(), aliases: Vec::new() });
+            query.guess()
+        });
+        let namespace = stated_namespace(&body).unwrap_or_else(|| self.namespace.clone());
+        let name = body.name().parse().unwrap_or(Name::fixed("(unnamed)"));
+        self.items.push(Item { object: ObjectRef::new(resource, &namespace, name), body, origin });
+    }
+
+    /// The address of what a plan names, as well as it can be told without a cluster.
+    pub fn resolve(&self, reference: &Reference) -> ObjectRef {
+        reference.resolve(|query| query.find(&self.kinds)).unwrap_or_else(|| reference.guess())
+    }
+
+    pub fn find(&self, object: &ObjectRef) -> Option<&Item> {
+        self.items.iter().find(|item| item.is_at(object))
+    }
+
+    pub fn all<'a>(&'a self, resource: &Resource) -> impl Iterator<Item = &'a Item> + use<'a> {
+        let resource = resource.clone();
+        self.items.iter().filter(move |item| item.is(&resource))
+    }
+
+    /// Those of its own workloads, Jobs and hooks. Helm's tests are no part of a release.
+    pub fn pods(&self) -> impl Iterator<Item = Pod<'_>> {
+        self.items.iter().filter(|item| !item.is_hookwrights() && !item.is_test()).filter_map(Pod::of)
+    }
+
+    /// The workloads that a Service of the chart leads to.
+    pub fn servers(&self, service: &ObjectRef) -> Vec<Pod<'_>> {
+        let Some(selector) = self.find(service).and_then(|it| it.body["spec"]["selector"].as_object()) else {
+            return Vec::new();
+        };
+        let is_behind = |pod: &Pod| {
+            pod.owner.is_ordinary()
+                && pod.owner.object.namespace == service.namespace
+                && !selector.is_empty()
+                && selector.iter().all(|(key, value)| pod.labels[key] == *value)
+        };
+        self.pods().filter(is_behind).collect()
+    }
+
+    /// The roles that would let one of the chart's own programs change this cluster-wide object.
+    pub fn roles_that_write<'a>(&'a self, object: &'a ObjectRef) -> impl Iterator<Item = &'a Item> {
+        let allows = |rule: &Value| {
+            let has = |key: &str, word: &str| rule[key].items().iter().any(|it| it == word || it == "*");
+            has("apiGroups", &object.resource.group)
+                && has("resources", &object.resource.plural)
+                && (has("verbs", "update") || has("verbs", "patch"))
+                && (rule["resourceNames"].items().is_empty() || has("resourceNames", &object.name))
+        };
+        let roles = self.all(&kinds::CLUSTER_ROLE).filter(|role| !role.is_hookwrights());
+        roles.filter(move |role| role.body["rules"].items().iter().any(allows))
+    }
+}
+
+/// hookwright's chart puts this on each ConfigMap that has a plan.
+pub const CHECKSUM: &str = "hookwright/checksum";
+
+/// For a chart from a registry, Helm prints this before the manifests.
+fn is_pull_notice(document: &Value) -> bool {
+    document.get("Pulled").is_some()
+}
+
+fn is_manifest(document: &Value) -> bool {
+    document["apiVersion"].is_string() && document["kind"].is_string()
+}
+
+fn flatten(mut document: Value, place: &Place, add: &mut impl FnMut(Object)) -> Result<()> {
+    if document["kind"].text().ends_with("List") && document.get("items").is_some() {
+        let items = document["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
+        return items.into_iter().filter(|item| !item.is_null()).try_for_each(|item| flatten(item, place, add));
+    }
+    if is_manifest(&document) {
+        add(Object(document));
+    } else if document.as_object().is_none_or(|map| !map.is_empty()) {
+        let remedy = "give the output of `helm template`, with nothing else in it";
+        return Err(place.fail("this is not a manifest: it has no apiVersion and kind", remedy));
+    }
+    Ok(())
+}
+
+fn stated_namespace(body: &Object) -> Option<Namespace> {
+    body["metadata"]["namespace"].text().parse().ok()
+}
+
+/// Many charts state none on their objects, but each must state one where it refers to a Service or an account.
+fn commonest_namespace<'a>(bodies: impl Iterator<Item = &'a Object>) -> Option<Namespace> {
+    let mut counts = BTreeMap::<Namespace, usize>::new();
+    for body in bodies {
+        let services = body["webhooks"].items().iter().map(|entry| &entry["clientConfig"]["service"]);
+        for holder in services.chain(body["subjects"].items()).chain([&body["metadata"], &body["spec"]["service"]]) {
+            if let Ok(namespace) = holder["namespace"].text().parse() {
+                *counts.entry(namespace).or_default() += 1;
+            }
+        }
+    }
+    counts.into_iter().max_by_key(|(_, count)| *count).map(|(namespace, _)| namespace)
+}
+
+/// The kind that a CRD defines.
+pub fn defined(crd: &Object) -> Option<ResourceNames> {
+    if crd["kind"] != *kinds::CRD.kind {
+        return None;
+    }
+    let (spec, names) = (&crd["spec"], &crd["spec"]["names"]);
+    let text = |value: &Value| value.as_str().map(|it| it.to_owned().into());
+    let resource = Resource {
+        group: text(&spec["group"])?,
+        version: text(&spec["versions"][0]["name"]).unwrap_or_default(),
+        kind: text(&names["kind"])?,
+        plural: text(&names["plural"])?,
+        namespaced: spec["scope"] == "Namespaced",
+    };
+    let aliases = names["shortNames"].items().iter().map(|name| name.text().to_owned()).collect();
+    Some(ResourceNames { resource, aliases })
+}

@@ -1,0 +1,70 @@
+//! Where the paths in a plan lead.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{Location, Place, listing};
+use crate::failure::Result;
+
+pub type Files = BTreeMap<PathBuf, Arc<[u8]>>;
+
+pub enum Folder {
+    Disk(PathBuf),
+    /// A folder of a Job's pod, and the files that a rendered chart mounts in that pod. The disk is never read.
+    Mounted(PathBuf, Files),
+}
+
+impl Folder {
+    pub fn current() -> Self {
+        Self::Disk(PathBuf::new())
+    }
+
+    /// The file at `path`, or the manifests in the folder there, less any that are in `seen`.
+    ///
+    /// `None` if nothing is mounted there, so that it can only be in the Job's image or a volume.
+    pub fn expand(&self, path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Option<Vec<Location>>> {
+        match self {
+            Self::Disk(base) => on_disk(&base.join(path), seen, place).map(Some),
+            Self::Mounted(base, files) => {
+                let path = base.join(path);
+                let found: Vec<_> = files.iter().filter(|(file, _)| is_listed(file, &path)).collect();
+                if found.is_empty() {
+                    return Ok(None);
+                }
+                let fresh = found.into_iter().filter(|(file, _)| seen.insert((*file).clone()));
+                let location = |(file, bytes): (&PathBuf, &Arc<[u8]>)| {
+                    Location::Held(file.strip_prefix(base).unwrap_or(file).to_owned(), bytes.clone())
+                };
+                Ok(Some(fresh.map(location).collect()))
+            }
+        }
+    }
+}
+
+fn on_disk(path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Vec<Location>> {
+    let unreadable = |cause: &dyn fmt::Display| {
+        let remedy = "correct the path; a relative one starts from the plan's folder";
+        place.fail(format!("cannot read {}: {cause}", path.display()), remedy)
+    };
+    let files = if path.metadata().map_err(|error| unreadable(&error))?.is_dir() {
+        listing::manifests_in(path).map_err(|error| unreadable(&error))?
+    } else {
+        vec![path.to_owned()]
+    };
+    if files.is_empty() {
+        return Err(unreadable(&"the folder holds no .yaml, .yml or .json file"));
+    }
+    let fresh = files.into_iter().filter(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+    Ok(fresh.map(Location::File).collect())
+}
+
+/// Whether a mounted file is the one at `path`, or one that a listing of the folder there would have.
+fn is_listed(file: &Path, path: &Path) -> bool {
+    let Ok(below) = file.strip_prefix(path) else { return false };
+    let names: Vec<_> = below.iter().map(|name| name.to_string_lossy().to_lowercase()).collect();
+    names.last().is_none_or(|name| listing::is_manifest(name)) && !names.iter().any(|name| name.starts_with('.'))
+}

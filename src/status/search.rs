@@ -1,0 +1,79 @@
+//! Finds what to look at when no plan is given: the plans that the chart has installed, and the marks that runs leave.
+
+use serde_json::{Value, json};
+
+use super::Subjects;
+use crate::{
+    chart,
+    cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
+    failure::Result,
+    input::{Folder, Source},
+    k8s::{Fields, Namespace, Object, ObjectRef, Resource, kinds, ownership},
+    plan,
+    plan::{Certificate, footprint::INVENTORY_SUFFIX},
+    steps::certificates::health,
+};
+
+/// `None` is every namespace.
+pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<Subjects> {
+    let is_injected = |live: &Object| live.annotation(ownership::INJECTED).is_some();
+    let (mut subjects, mut injected) = (Subjects::default(), Vec::new());
+    let is_ours = |it: &Object| is_injected(it) || chart::is_plan(it) || it.name().ends_with(INVENTORY_SUFFIX);
+    for object in find(cluster, &kinds::CONFIG_MAP, namespace, is_ours).await? {
+        if object.name.ends_with(INVENTORY_SUFFIX) {
+            subjects.inventories.push(object);
+        } else if let Some(live) = cluster.get(&object, Extent::Whole).await? {
+            if chart::is_plan(&live) {
+                subjects.add(certificates_of(&object, &live)?);
+            } else {
+                injected.push((object, live));
+            }
+        }
+    }
+    let issued = find(cluster, &kinds::SECRET, namespace, health::is_issued).await?;
+    for resource in [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS, kinds::API_SERVICE, kinds::CRD] {
+        match find(&cluster.with(RetryPolicy::Optional), &resource, None, is_injected).await {
+            Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
+                tracing::warn!(
+                    "{} are looked at only where an installed plan names them: {}",
+                    resource.plural,
+                    error.cause
+                );
+            }
+            found => {
+                for object in found? {
+                    injected.extend(cluster.get(&object, Extent::Whole).await?.map(|live| (object, live)));
+                }
+            }
+        }
+    }
+    let mut marked = health::from_marks(issued, &injected);
+    marked.retain(|it| namespace.is_none_or(|namespace| it.secret.namespace.as_ref() == Some(namespace)));
+    subjects.add(marked);
+    Ok(subjects)
+}
+
+/// Only metadata is listed, so that no other Secret's values are ever read.
+async fn find(
+    cluster: &Cluster,
+    resource: &Resource,
+    namespace: Option<&Namespace>,
+    is_wanted: impl Fn(&Object) -> bool,
+) -> Result<Vec<ObjectRef>, ApiError> {
+    let (mut list, mut found) = (cluster.list(resource, Extent::Metadata).within(namespace), Vec::new());
+    while let Some(live) = list.next().await? {
+        found.extend(live.reference(resource).filter(|_| is_wanted(&live)));
+    }
+    Ok(found)
+}
+
+/// The rest of an installed plan is not loaded, since its paths lead into a Job's pod.
+fn certificates_of(object: &ObjectRef, live: &Object) -> Result<Vec<Certificate>> {
+    let whole: Value = serde_json::from_str(live["data"][chart::PLAN_KEY].text()).unwrap_or_default();
+    if whole["certificates"].items().iter().all(|it| it["secret"].text().is_empty()) {
+        return Ok(Vec::new());
+    }
+    let part = json!({"namespace": whole["namespace"], "certificates": whole["certificates"]}).to_string();
+    let source = Source::read(&object.to_string(), part.as_bytes())?;
+    Ok(plan::load(&source, &Folder::current(), object.namespace.clone().unwrap_or_default())?.certificates)
+}
