@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
+    chart,
+    chart::Chart,
     cluster,
     duration::GoDuration,
     failure::Failure,
@@ -17,6 +19,13 @@ pub fn run(parser: &str, data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     match parser {
         "plan" => load(data),
+        "chart" => {
+            let chart = Source::read("chart", data).and_then(|source| Chart::read(&source, None));
+            if let Ok(chart) = chart {
+                let _ = chart::init::propose(&chart).map(|proposal| chart::init::text(&proposal, &[]));
+                let _ = chart::plans(&chart).map(|plans| chart::lint::check(&chart, &plans));
+            }
+        }
         "target" => drop(plan::wait_targets(&[text.into()], Namespace::default()).map(|waits| waits[0].to_string())),
         "duration" => {
             if let Ok(span) = text.parse::<GoDuration>() {

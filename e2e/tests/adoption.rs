@@ -66,9 +66,9 @@ fn from_helm_and_back(helm: Helm) {
     let before = ["revoked", "returned"].map(|name| state(&world, name));
     world.patch("widgets/stays", "metadata: {labels: {theirs: a}}");
 
-    release(&[], &all(true)).says("adopted");
+    release(&[], &all(true)).says("adopting it");
     assert_eq!(["revoked", "returned"].map(|name| state(&world, name)), before);
-    release(&[], &all(false)).never_says("adopted");
+    release(&[], &all(false)).never_says("adopting");
     helm.run(&world, "get hooks app").ok().never_says("--revision");
     assert_eq!(state(&world, "revoked"), trimmed(&before[0]));
     assert_eq!(world.get("widgets/stays")["metadata"]["labels"]["theirs"], "a");

@@ -30,6 +30,7 @@ mod kubeconfigs;
 mod lint;
 mod migration;
 mod mistakes;
+mod moving;
 mod neighbours;
 mod oracle;
 mod previews;
