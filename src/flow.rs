@@ -50,8 +50,8 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
 async fn post(run: &Run, plan: &Plan) -> Result<()> {
     if plan.stages_in(Phase::Post).any(|(_, stage)| !stage.refuse.is_empty()) {
         certificates::repair_bundles(run, plan).await?;
-        refuse::all(run, plan, Phase::Post).await?;
     }
+    refuse::all(run, plan, Phase::Post).await?;
     certificates::reconcile(run, plan, Due::NONE).await?;
     secrets::follow_certificates(run, plan).await?;
     crds::migrate(run, plan).await?;

@@ -33,7 +33,12 @@ impl Site {
             for file in fs::read_dir(Self::published(system, "images")).unwrap() {
                 let path = file.unwrap().path();
                 let name = path.file_stem().unwrap().to_str().unwrap().replace('+', "/");
-                site.tool("ctr", &format!("-n k8s.io images import --index-name {name} {}", path.display())).ok();
+                // containerd 1.6 now and then collects an image's content while it is being imported.
+                until("the image is loaded", || {
+                    let ended =
+                        site.tool("ctr", &format!("-n k8s.io images import --index-name {name} {}", path.display()));
+                    expect(ended.code == Some(0), ended.all())
+                });
             }
         }
         site.tool("cp", &format!("-r {} chart-snippets", helm::CHARTS)).ok();

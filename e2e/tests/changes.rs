@@ -256,6 +256,77 @@ fn a_helm_rollback_does_not_wait_in_post_for_what_pre_would_have_deleted() {
 
 #[test]
 #[ignore = "needs the test cluster"]
+fn a_bare_kind_is_the_plans_own_and_one_that_could_be_either_of_two_is_refused() {
+    let world = with_maps("two-groups", &["a"]);
+    let kind = |text: &str, group: &str| text.replace("idget", "hatnot").replace("$GROUP", &format!("{group}.$GROUP"));
+    world.file("app/definitions/ours.yaml", &kind(&crd(""), "z"));
+    for group in ["a", "z"] {
+        world.kubectl("apply -f -", &kind(&crd(""), group)).ok();
+        eventually("it is served", || world.kubectl("apply -f -", &kind(&widget("one", ""), group)).code == Some(0));
+    }
+    let stages = "stages: [{phase: cleanup, delete: [cm/a, {target: whatnots, all: true}]}]";
+    world.hookwright("cleanup", stages).exits(3).says("several API groups have this kind");
+    assert!(world.has("configmaps/a"));
+
+    let template = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" (.Files.Glob "definitions/*")) }}"#;
+    let values = format!(
+        "{{hookwright: {{jobs: {{cleanup: {{enabled: true}}}}}}, plan: {{crds: {{paths: [definitions]}}, {stages}}}}}"
+    );
+    helm::parent(&world, "app", &[("values.yaml", &values), ("templates/plan.yaml", template)]);
+    Helm::V4.run(&world, "install app app").ok();
+    Helm::V4.run(&world, "uninstall app").ok();
+    let has = |group| world.has(&format!("/apis/{group}.$GROUP/v1/namespaces/$NS/whatnots/one"));
+    assert_eq!([has("a"), has("z")], [true, false]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_chart_refuses_a_mistake_that_no_job_would_meet_before_the_uninstall() {
+    let world = World::new("late-mistakes");
+    let test = |test: &str| format!("delete: [{{target: pod, all: true, where: {{{test}}}}}]");
+    for (stage, message) in [
+        (test("field: .metadata.labels.app.kubernetes.io/name, equals: a"), "write a path"),
+        (test("field: '.spec.containers[*].name', equals: a"), "write a path"),
+        (test("field: .a, below: latest"), "not a version"),
+        (test("field: .a, below: 20GB"), "not a version"),
+        (test("field: .a, matches: a, below: null"), "below is empty"),
+        (test("field: .a, not: ''"), "not is empty"),
+        (test("field: .a, equals: [a]"), "takes text"),
+        ("delete: [{target: clusterrole, all: true, namespace: a}]".into(), "would not narrow"),
+        ("patch: [{target: cm/a, removeFinalizers: ['a.example/*']}]".into(), "not a finalizer's name"),
+        ("patch: [{target: cm/a, merge: {metadata: {labels: null}}}]".into(), "would remove all"),
+        ("wait: [{target: service, all: true}]".into(), "one at a time"),
+        ("wait: ['tcp://db']".into(), "tcp://HOST:PORT"),
+    ] {
+        let plan = format!("stages: [{{phase: cleanup, {stage}}}]");
+        let template = format!(
+            r#"{{{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" (fromYaml `{plan}`)) }}}}"#
+        );
+        helm::parent(&world, "app", &[("templates/plan.yaml", &template)]);
+        Helm::V4.run(&world, "template app app").exits(1).says(message);
+        world.hookwright("validate", &plan).exits(2);
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_diff_shows_where_two_patches_end_and_says_what_it_takes_for_granted() {
+    let world = with_maps("twice", &["a", "held"]);
+    let set = |value| format!("{{patch: [{{target: cm/a, merge: {{data: {{a: {value}}}}}}}]}}");
+    world.hookwright("diff", &format!("stages: [{}, {}]", set("c"), set("b"))).ok();
+    world.hookwright("diff", &format!("stages: [{}, {}]", set("c"), set("d"))).exits(1).says("+  a: d");
+    world.patch("configmaps/held", "metadata: {finalizers: [$GROUP/hold]}");
+    world.hookwright("diff", "stages: [{delete: [cm/held]}]").exits(1).says("a run would wait for finalizer");
+    world.patch("configmaps/a", "immutable: true");
+    world
+        .hookwright("run", &format!("stages: [{}]", set("c")))
+        .exits(3)
+        .says("out of `merge`")
+        .never_says("kubectl delete");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
 fn a_stage_that_is_given_up_skips_its_rest_and_the_prune_but_not_the_next_stage() {
     let world = with_maps("give-up", &["a", "b"]);
     world.hookwright("run", &format!("{{name: app, stages: [{{apply: [{}]}}]}}", config_map("old"))).ok();

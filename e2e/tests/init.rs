@@ -108,9 +108,15 @@ fn a_certificate_from_a_template_is_replaced_and_no_key_is_shown() {
     assert_eq!((&found["edit"], &found["remove"]), (&yaml(&world, edits), &json!([])));
     assert!(!found.to_string().contains("LS0t") && !found.to_string().contains("BEGIN"));
 
-    let shared = secret.replace("data: {", "data: {password: YQ==, ");
-    let found = proposal(&world, &[("", &shared)]);
-    assert_eq!(found["plan"]["certificates"][0]["create"], false);
+    let shared = secret.replace("data: {", "data: {api-key: YQ==, authentication-key: YQ==, caKey.pem: YQ==, ");
+    let found = proposal(&world, &[("", &shared), changes[2]]);
+    assert_eq!(found["plan"]["certificates"][0]["keys"]["key"], "serverKey.pem");
+    assert_has(&found["edit"], "move api-key, authentication-key to another Secret");
+
+    let holder = widget("own", &format!("pem: {}", encoded(&tls.key)));
+    let found = proposal(&world, &[("", &crd("")), ("", &holder)]);
+    assert_has(&found["leftAlone"], "it holds a private key");
+    assert!(found["plan"]["stages"].is_null());
 }
 
 #[test]
@@ -134,6 +140,14 @@ fn cert_manager_is_replaced_only_where_the_chart_brings_the_issuer() {
     assert_eq!(found["plan"]["certificates"][0]["usages"], json!(["server auth", "client auth"]));
     assert_has(&found["edit"], "remove the annotation cert-manager.io/inject-ca-from");
     world.hookwright("validate", &found["plan"].to_string()).ok();
+
+    let ingress = "{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: a, annotations: {cert-manager.io/issuer: own}}}";
+    world.file("app/templates/request.yaml", &request.replace("server auth, client auth]", "any], duration: 24h"));
+    let found = proposal(&world, &[annotated, ("", ingress)]);
+    assert_eq!(found["remove"], json!(["templates/request.yaml"]));
+    assert_has(&found["guesses"], "can do without its Certificate's duration, usages");
+    world.file("app/templates/request.yaml", &request.replace("usages", "keystores: {jks: {create: true}}, usages"));
+    assert_has(&proposal(&world, &[annotated])["leftAlone"], "has keystores");
 }
 
 #[test]
@@ -153,6 +167,15 @@ fn it_says_what_it_guessed_what_it_left_and_what_would_block_its_job() {
     let found = proposal(&world, &[("secret: {secretName: server-tls}", "emptyDir: {}")]);
     assert!(found["plan"].is_null());
     assert_has(&found["leftAlone"], "deployment/server mounts no certificate");
+
+    let decoy = ("volumes: [", "volumes: [{name: other, secret: {secretName: slack-webhook}}, ");
+    assert_eq!(proposal(&world, &[decoy])["plan"]["certificates"][0]["secret"], "server-tls");
+
+    let seed = widget("seed, annotations: {helm.sh/hook: post-install}", "");
+    let found = proposal(&world, &[("", &seed), ("", &widget("far, namespace: kube-system", ""))]);
+    assert_has(&found["leftAlone"], "widget/seed (templates/app.yaml): it is a hook");
+    assert_eq!(found["plan"]["stages"][0]["apply"][0]["metadata"], json!({"name": "far", "namespace": "kube-system"}));
+    assert_has(&found["guesses"], &world.fill("the release's namespace is $NS"));
 
     let found = proposal(&world, &[("", &widget("own", ""))]);
     assert_eq!(
@@ -184,6 +207,17 @@ fn crds_that_a_release_cannot_hold_twice_go_into_a_subchart() {
     world.tool("rm", "-r app/crds").ok();
     assert_eq!(app::piped(&world, "app", "validate").ok().stderr, "");
     app::piped(&world, "app", "crds").ok().says("f3999");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn of_a_crd_that_is_both_a_file_and_a_template_the_template_counts() {
+    let world = World::new("init-twice");
+    world.file("app/crds/widgets.yaml", &crd(""));
+    assert_eq!(proposal(&world, &[("", &crd(""))])["plan"]["crds"]["paths"], json!(["crds"]));
+    app::write(&world, &[NO_PLAN, ("", &crd("added: {type: string}"))]);
+    app::piped(&world, "app --include-crds", "init --write app").ok();
+    app::piped(&world, "app", "crds").ok().says("added:");
 }
 
 #[test]

@@ -112,6 +112,12 @@ fn a_rendered_bundle_and_a_webhook_that_nobody_injects() {
     let annotated = ("{name: $NS}", "{name: $NS, annotations: {cert-manager.io/inject-ca-from: a/b}}");
     lint.clean(&[uninjected, annotated]);
     lint.warning(&[annotated], "leaves that to cert-manager");
+    let rendered = ("clientConfig: {", "clientConfig: {caBundle: Cg==, ");
+    lint.error(&[annotated, rendered], "the chart renders a caBundle");
+    lint.error(
+        &[("{name: $NS}", "{name: $NS, annotations: {helm.sh/hook: pre-install}}"), rendered],
+        "the chart renders a caBundle",
+    );
     let api = "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.a.example}, spec: {service: {name: server, namespace: $NS}}}";
     lint.error(&[("", api)], "apiservice/v1.a.example (templates/app.yaml): nobody injects");
     lint.clean(&[("", &api.replace("spec: {", "spec: {insecureSkipTLSVerify: true, "))]);
@@ -138,6 +144,18 @@ fn what_both_the_chart_and_the_plan_make() {
         &format!("namespace/other {both}"),
     );
 
+    let staged = |manifest: String| format!("{{apply: [{manifest}]}}");
+    let (own, added) =
+        (config_map("a"), config_map("a, annotations: {hookwright/adopt: 'false'}").replace("a: b", "c: d"));
+    lint.error(
+        &[("", &own), (WAIT, &staged(own.replace("a: b", "a: c")))],
+        "stage 1 make it, and they differ in .data.a",
+    );
+    lint.warning(&[("", &own), (WAIT, &staged(own.clone()))], "both the chart and the plan's stage 1 make it");
+    lint.clean(&[("", &own), (WAIT, &staged(added))]);
+    let text = ("name: app\n", "name: app\n    secrets: [{secret: url, keys: {a: {text: '${db/a}'}}}]\n");
+    lint.error(&[text, ("", &rendered)], "a text of url refers to it in pre");
+
     let filled = [
         ("service: server,", "service: server, create: false,"),
         (HOOKWRIGHT, "hookwright:\n  jobs: {post: {mode: job}}\n"),
@@ -146,6 +164,10 @@ fn what_both_the_chart_and_the_plan_make() {
     lint.error(
         &[filled[0], filled[1], ("", &secret.replace("}}", "}, data: {tls.crt: ''}}"))],
         "the chart renders its key tls.crt",
+    );
+    lint.error(
+        &[filled[0], filled[1], ("", &secret.replace("}}", "}, type: kubernetes.io/tls}"))],
+        "its type makes the chart render",
     );
     lint.warning(
         &[(WAIT, "{phase: cleanup, delete: [deployment/server]}")],
@@ -173,6 +195,13 @@ fn a_certificate_that_lacks_its_name_or_that_no_pod_mounts() {
     );
     let projected = ("secret: {secretName: server-tls}", "projected: {sources: [{secret: {name: server-tls}}]}");
     lint.clean(&[projected]);
+    lint.error(
+        &[("secretName: server-tls", "secretName: server-cert"), ("name: tls,", "name: server-tls,")],
+        "mounts server-cert",
+    );
+    let variable =
+        "          env: [{name: A, valueFrom: {secretKeyRef: {name: server-tls, key: token}}}]\n          args:";
+    lint.error(&[("          args:", variable)], "it reads the key token");
     lint.warning(&[("/tls/tls.crt", "/tls/cert")], "it reads the key cert of server-tls");
     lint.error(
         &[("secretName: server-tls", "secretName: server-tls, items: [{key: cert, path: a}]")],
@@ -190,6 +219,10 @@ fn a_resource_whose_crd_comes_from_the_plan() {
         "widget/own (templates/app.yaml): its CRD, widgets.$GROUP, comes from the plan",
     );
     lint.warning(&[("", &widget("own", ""))], "must admit it, and has no caBundle until the post Job has run");
+    let hook =
+        |event: &str| widget(&format!("own, annotations: {{helm.sh/hook: {event}, helm.sh/hook-weight: '5'}}"), "");
+    lint.error(&[(WAIT, &staged), ("", &hook("pre-install"))], "this hook runs before the plan has installed its CRD");
+    lint.clean(&[(WAIT, &staged), ("", &hook("post-install"))]);
     lint.0.file("app/crds/widgets.yaml", &crd(""));
     lint.clean(&[
         (WAIT, &staged),
@@ -204,6 +237,8 @@ fn a_webhook_that_would_block_the_post_jobs_pod() {
     let lint = Lint::new("blocked");
     let on_pods = ("[$GROUP], apiVersions: [v1], resources: [widgets]", "[''], apiVersions: [v1], resources: [pods]");
     lint.error(&[on_pods], "its webhook hook.$GROUP fails closed, and would block the post Job's own pod");
+    lint.error(&[on_pods, ("{name: $NS}", "{name: $NS, annotations: {helm.sh/hook: pre-install}}")], "own pod");
+    lint.error(&[(on_pods.0, &on_pods.1.replace("pods", "serviceaccounts"))], "the post Job's own ServiceAccount");
     for (more, is_exempt) in [
         ("failurePolicy: Ignore", true),
         (

@@ -104,3 +104,31 @@ fn an_immutable_secret_is_refused_only_if_it_lacks_a_key() {
     world.converge("secrets: [{secret: s, keys: {a: {random: 4}}}]");
     world.hookwright("run", "secrets: [{secret: s, keys: {b: {random: 4}}}]").exits(3).says("it is immutable");
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn what_someone_else_derived_from_a_key_that_is_made_anew_gets_a_warning() {
+    let world = World::new("unfitting");
+    let plan = "secrets: [{secret: s, keys: {id: {privateKey: {}}, id.pub: {publicKey: id}, a: {random: 8}, url: {text: 'x${a}'}}}]";
+    world.hookwright("run", plan).ok();
+    let keys = ["id", "id.pub", "a", "url"].map(|key| (key, world.secret("s", key)));
+    world.delete("secrets/s");
+    put_secret(&world, "s", &keys.each_ref().map(|(key, value)| (*key, value.as_str())));
+    world.converge(plan).never_says("WARN");
+    world.patch("secrets/s", "data: {id: null, a: null}");
+    world.converge(plan).says("the key id.pub does not fit").says("the key url does not fit");
+    assert_eq!(world.secret("s", "url"), keys[3].1);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_text_from_a_secret_that_the_chart_renders_is_left_for_post() {
+    let world = World::new("text-later");
+    let plan = "{certificates: [{secret: tls, service: a, create: false}], secrets: [{secret: s, keys: {a: {random: 8}, b: {text: '${tls/tls.crt}'}}}]}";
+    world.converge_with("--phase pre", plan);
+    assert_eq!(world.secret("s", "a").len(), 8);
+    put_secret(&world, "tls", &[]);
+    world.converge_with("--phase post", plan);
+    assert_eq!(world.secret("s", "b"), world.secret("tls", "tls.crt"));
+    world.hookwright("run", &plan.replace("tls.crt", "absent")).exits(3).says("has no such key");
+}

@@ -116,6 +116,29 @@ fn a_release_is_found_by_its_plan_even_when_a_target_has_lost_its_marks() {
     assert_eq!(found["certificates"][0]["targets"][0]["cause"], "it has no CA bundle");
     assert_eq!(found["inventories"][0]["problems"], json!([world.fill("configmap/a -n $NS is missing")]));
 
+    world.apply(&configuration("Validating", &CLIENT.replace("server", "other"), "Ignore"));
+    world.delete("secrets/server-tls-ca");
+    world.delete("configmaps/app-hookwright-inventory");
+    let found = status(&world, &rendered, "", 1).to_string();
+    for expected in ["it dials other.", "the Secret is missing", "though the plan has objects to apply"] {
+        assert!(found.contains(expected), "{expected}: {found}");
+    }
+    let [cert, key] = ["tls.crt", "tls.key"].map(|key| world.secret("server-tls", key));
+    fixtures::put_secret(
+        &world,
+        "server-tls",
+        &[("old.crt", &cert), ("old.key", &key), ("tls.crt", "x"), ("tls.key", "x")],
+    );
+    world.apply(
+        r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: newer-plan, annotations: {hookwright/checksum: a}},
+                    data: {plan.yaml: '{"certificates": [{"secret": "a", "newKey": 1}]}'}}"#,
+    );
+    world
+        .hookwright("status", "")
+        .exits(1)
+        .says("it is not under tls.crt and tls.key")
+        .says("this plan cannot be read");
+
     // What cannot be read is not taken for healthy.
     world.grant("local", "[{apiGroups: [''], resources: [secrets, configmaps], verbs: [get, list]}]");
     world.act_as(Some("local"));

@@ -39,7 +39,7 @@ impl Delivered {
             named.extend(certificate.managed().into_iter().flat_map(|it| &it.restart).chain([&certificate.secret]));
         }
         let selections: Vec<_> = plan.stages_in(Phase::Post).flat_map(|(_, stage)| stage.selections()).collect();
-        chart.items.iter().filter(|item| item.is_ordinary()).filter_map(move |item| {
+        chart.items.iter().filter(|item| item.precedes_post()).filter_map(move |item| {
             let selects = |it: &&Selection| {
                 let is_here = it.namespace.as_ref().zip(item.object.namespace.as_ref()).is_none_or(|(a, b)| a == b);
                 is_here && it.kind.is(&item.object.resource) && it.includes(&item.body)

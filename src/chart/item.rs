@@ -73,6 +73,20 @@ impl Item {
         matches!(self.origin, Origin::Template(_)) && self.hook().is_none()
     }
 
+    pub fn runs_at(&self, event: &str) -> bool {
+        self.hook().is_some_and(|events| events.split(',').any(|it| it.trim() == event))
+    }
+
+    /// Whether Helm has made it by the time of the post hooks.
+    pub fn precedes_post(&self) -> bool {
+        self.is_ordinary() || self.runs_at("pre-install")
+    }
+
+    /// Helm runs hooks by weight, and then by name.
+    pub fn runs_before(&self, other: &Self) -> bool {
+        (self.weight(), &self.object.name) < (other.weight(), &other.object.name)
+    }
+
     pub fn is_in_crd_folder(&self) -> bool {
         matches!(self.origin, Origin::CrdFolder(_))
     }
@@ -95,14 +109,22 @@ impl Item {
         self.number("argocd.argoproj.io/sync-wave").unwrap_or_else(|| self.weight())
     }
 
-    /// Whether any text in it, outside its own metadata, has this word.
+    /// Whether any text in it has this word. Its own metadata and the names of its volumes do not count.
     pub fn mentions(&self, word: &str) -> bool {
         fn has(value: &Value, word: &str) -> bool {
             let is_boundary = |c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c);
+            let in_field = |(key, value): (&String, &Value)| match key.as_str() {
+                "metadata" | "volumeMounts" => false,
+                "volumes" => {
+                    value.items().iter().flat_map(Fields::entries).any(|(key, it)| key != "name" && has(it, word))
+                }
+                _ => has(value, word),
+            };
             value.text().split(is_boundary).any(|it| it == word)
-                || value.items().iter().chain(value.entries().map(|(_, it)| it)).any(|it| has(it, word))
+                || value.items().iter().any(|it| has(it, word))
+                || value.entries().any(in_field)
         }
-        self.body.entries().any(|(key, value)| key != "metadata" && has(value, word))
+        has(&self.body, word)
     }
 
     fn number(&self, annotation: &str) -> Option<i64> {

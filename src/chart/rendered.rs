@@ -21,6 +21,8 @@ pub struct Chart {
     pub name: Option<String>,
     /// The release's.
     pub namespace: Namespace,
+    /// Neither a plan nor the command line gave it.
+    pub is_namespace_guessed: bool,
     pub items: Vec<Item>,
     /// The text that Helm would keep in its record of the release.
     pub recorded: String,
@@ -62,9 +64,18 @@ impl Chart {
         }
         let bodies = || found.iter().map(|(body, _)| body);
         let of_plan = bodies().find(|it| it.annotation(CHECKSUM).is_some()).and_then(stated_namespace);
+        let is_namespace_guessed = of_plan.is_none() && namespace.is_none();
         let namespace = of_plan.or(namespace).or_else(|| commonest_namespace(bodies())).unwrap_or_default();
         let kinds = bodies().filter_map(defined).collect();
-        let mut chart = Self { input: source.name().into(), name, namespace, items: Vec::new(), recorded, kinds };
+        let mut chart = Self {
+            input: source.name().into(),
+            name,
+            namespace,
+            is_namespace_guessed,
+            items: Vec::new(),
+            recorded,
+            kinds,
+        };
         for (body, origin) in found {
             chart.add(body, origin);
         }
@@ -162,11 +173,16 @@ fn stated_namespace(body: &Object) -> Option<Namespace> {
 }
 
 /// Many charts state none on their objects, but each must state one where it refers to a Service or an account.
+/// Objects of other kinds are often meant for another namespace.
 fn commonest_namespace<'a>(bodies: impl Iterator<Item = &'a Object>) -> Option<Namespace> {
     let mut counts = BTreeMap::<Namespace, usize>::new();
     for body in bodies {
         let services = body["webhooks"].items().iter().map(|entry| &entry["clientConfig"]["service"]);
-        for holder in services.chain(body["subjects"].items()).chain([&body["metadata"], &body["spec"]["service"]]) {
+        let others = [&body["spec"]["service"], &body["spec"]["conversion"]["webhook"]["clientConfig"]["service"]];
+        let is_at_home = ["Deployment", "StatefulSet", "DaemonSet", "ServiceAccount"].contains(&body["kind"].text());
+        for holder in
+            services.chain(body["subjects"].items()).chain(others).chain(is_at_home.then(|| &body["metadata"]))
+        {
             if let Ok(namespace) = holder["namespace"].text().parse() {
                 *counts.entry(namespace).or_default() += 1;
             }

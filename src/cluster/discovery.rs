@@ -1,5 +1,7 @@
 //! Resolves kinds by asking only about the groups in use, so that unrelated APIs cost nothing.
 
+use std::collections::BTreeSet;
+
 use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::Value;
 
@@ -38,6 +40,14 @@ impl Cluster {
             None => self.discover(&KindQuery { version: None, ..kind.clone() }).await,
             found => Ok(found),
         }
+    }
+
+    /// The groups that have a kind which is named without one. kubectl would take the first.
+    pub async fn groups_with(&self, kind: &KindQuery) -> Result<BTreeSet<String>, ApiError> {
+        if kind.group.is_some() || self.find_in_group(kind, "").await?.is_some() {
+            return Ok(BTreeSet::new());
+        }
+        Ok(self.all_groups().await?.iter().filter_map(|it| Some(kind.find([it])?.group.into())).collect())
     }
 
     /// The resources that are being served at one version of a group.

@@ -49,6 +49,26 @@ pub fn released(manifest: &Object, object: &ObjectRef, live: Option<&Object>) ->
     Object(result)
 }
 
+/// Gives each value that `patch` sets the server's `answer` for it, even if that is what the server had all along.
+///
+/// Returns whether the patch also has a list, which only the server knows how to merge.
+pub fn restore_patched(object: &mut Value, patch: &Value, answer: &Value) -> bool {
+    let mut has_list = false;
+    for (key, value) in patch.entries() {
+        match (value, answer.get(key)) {
+            (Value::Array(_), _) => has_list = true,
+            (Value::Object(_), answer) => {
+                if let Some(object) = object.get_mut(key) {
+                    has_list |= restore_patched(object, value, answer.unwrap_or(&Value::Null));
+                }
+            }
+            (_, Some(answer)) => *object.at(&[key]) = answer.clone(),
+            (_, None) => drop(object.unset(&[key])),
+        }
+    }
+    has_list
+}
+
 /// Removes the fields that we applied before and no longer send.
 fn drop_abandoned(live: &mut Value, sent: &Value, owned: &Value) {
     for (name, below) in owned.entries() {

@@ -8,9 +8,12 @@ use std::{
 
 use super::{
     Action, ApiError, Cluster, Extent, Fault, Mode, Precondition, RetryPolicy, Write, Written,
-    local::{outcome_of, released},
+    local::{outcome_of, released, restore_patched},
 };
-use crate::k8s::{Object, ObjectRef, Resource, kinds, merge_patch};
+use crate::{
+    failure::joined,
+    k8s::{Fields, Object, ObjectRef, Resource, kinds, merge_patch},
+};
 
 #[derive(Default)]
 pub struct Overlay {
@@ -116,12 +119,17 @@ impl Cluster {
         };
         let is_ahead = before.is_some() || self.previewed(&ObjectRef::definition_of(&object.resource)).is_some();
 
+        let patch = if let Action::Strategic(patch) = &write.action { patch.clone() } else { serde_json::Value::Null };
         let error = match self.with(RetryPolicy::Never).dry_run(object, write).await {
             Ok(answer) => {
                 return Ok(match (before, live) {
                     (Some(Some(before)), Some(live)) => {
                         let mut combined = live.clone();
                         json_patch::merge(&mut combined.0, &merge_patch(&before, &answer));
+                        if restore_patched(&mut combined.0, &patch, &answer) {
+                            let note = "it is written more than once, so a patched list may show only the last change";
+                            self.shared.preview.iter().for_each(|it| it.leave_undone(object.clone(), note.into()));
+                        }
                         combined
                     }
                     _ => answer,
@@ -155,10 +163,15 @@ impl Cluster {
             }
             action => outcome_of(action, object, live.as_ref()),
         };
-        if let (Some(live), None) = (&live, &after)
-            && let Some(note) = self.taken_along(object, live).await
-        {
-            overlay.leave_undone(object.clone(), note);
+        if let (Some(live), None) = (&live, &after) {
+            if let Some(note) = self.taken_along(object, live).await {
+                overlay.leave_undone(object.clone(), note);
+            }
+            if let finalizers @ [_, ..] = live["metadata"]["finalizers"].items() {
+                let note =
+                    format!("a run would wait for finalizer {}; this takes it to finish", joined(finalizers, ", "));
+                overlay.leave_undone(object.clone(), note);
+            }
         }
         let created = live.is_none();
         let mut objects = overlay.objects.borrow_mut();

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, str::FromStr};
 
+use jiff::Timestamp;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
@@ -66,16 +67,20 @@ fn text_of(value: &Value) -> Option<Cow<'_, str>> {
 }
 
 fn is_same(a: &str, b: &str) -> bool {
-    a == b || (Quantity::has_unit(a) || Quantity::has_unit(b)) && Quantity::parse(a) == Quantity::parse(b)
+    // YAML reads a condition's `True` as a boolean.
+    let is_boolean = ["true", "false"].iter().any(|word| a.eq_ignore_ascii_case(word) && b.eq_ignore_ascii_case(word));
+    a == b || is_boolean || (Quantity::has_unit(a) || Quantity::has_unit(b)) && Quantity::parse(a) == Quantity::parse(b)
 }
 
-/// A version or a quantity.
+/// A version, a quantity or a time.
 #[derive(Clone, Debug)]
 pub struct Bound(String);
 
 impl Bound {
     fn is_above(&self, text: &str, is_number: bool) -> bool {
-        if is_number || Quantity::has_unit(text) || Quantity::has_unit(&self.0) {
+        if let Some(bound) = time(&self.0) {
+            time(text).is_some_and(|value| value < bound)
+        } else if is_number || Quantity::has_unit(text) || Quantity::has_unit(&self.0) {
             Quantity::parse(text).zip(Quantity::parse(&self.0)).is_some_and(|(value, bound)| value < bound)
         } else {
             Version::find(text).zip(Version::find(&self.0)).is_some_and(|(value, bound)| value.is_below(&bound))
@@ -87,9 +92,14 @@ impl FromStr for Bound {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_valid = Quantity::parse(text).is_some() || Version::find(text).is_some();
-        is_valid.then(|| Self(text.into())).ok_or_else(|| format!("`{text}` is neither a version nor a quantity"))
+        let is_valid = Quantity::parse(text).is_some() || Version::find(text).is_some() || time(text).is_some();
+        is_valid.then(|| Self(text.into())).ok_or_else(|| format!("`{text}` is not a version, a quantity or a time"))
     }
+}
+
+/// As Kubernetes writes one. A date alone is its start, in UTC.
+fn time(text: &str) -> Option<Timestamp> {
+    text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok().filter(|_| text.contains('-'))
 }
 
 /// As in kubectl's `jsonpath`, without wildcards or filters: `.spec.ports[0].name`, `.metadata.labels['a.b/c']`.
@@ -189,6 +199,8 @@ mod tests {
             (json!("1G"), "1Gi", false),
             (json!("1.10"), "1.1", false),
             (json!(true), "true", true),
+            (json!("True"), "true", true),
+            (json!("Active"), "active", false),
             (json!("Active"), "1Gi", false),
         ] {
             assert_eq!(holds(&value, Operator::Equals(wanted.into())), expected, "{value} {wanted}");
@@ -208,6 +220,19 @@ mod tests {
             (json!("app-4.6.0_build.1"), "4.6.0", false),
             (json!("10.0.0.1:5000/db:17.1@sha256:1a"), "17.2", true),
             (json!("db:16-alpine"), "17", true),
+            (json!("db:16-alpine"), "16", false),
+            (json!("redis:7.2.4-debian-12-r3"), "7.2.4", false),
+            (json!("v1.30.0-eks-036c24b"), "1.30", false),
+            (json!("postgis/postgis:16-3.4"), "15", false),
+            (json!("2048-game-1.2.3"), "2", true),
+            (json!("3.13.0rc1"), "3.13", true),
+            (json!("1.0.0-SNAPSHOT"), "1", true),
+            (json!("app:3f2a1bc"), "4.0.0", false),
+            (json!("app-2024-06-15"), "16", false),
+            (json!("2026-03-04T05:06:07Z"), "9999", false),
+            (json!("2026-03-04T05:06:07Z"), "2020-01-01", false),
+            (json!("2026-03-04T05:06:07Z"), "2026-03-05", true),
+            (json!("1.2.3"), "2026-03-05T00:00:00Z", false),
             (json!("app-v2\n"), "3", true),
             (json!("s3-proxy"), "9", false),
             (json!("latest"), "9", false),

@@ -11,28 +11,47 @@ pub struct Version {
     prerelease: Prerelease,
 }
 
+/// Other suffixes name a variant, as in `16-alpine` and `v1.30.0-eks-036c24b`, and are no older than the release.
+const PRERELEASES: [&str; 6] = ["alpha", "beta", "rc", "pre", "dev", "snapshot"];
+
 impl Version {
-    /// The first number with a dot in it, or else a number at the very end. Either must start a word, or follow a `v`.
+    /// The number that an image's tag starts with. Else the first with a dot in it, or a lone one at either end.
+    ///
+    /// It must be a word of its own, but for a `v`. So there is none in a commit's hash, or in a date.
     pub fn find(text: &str) -> Option<Self> {
-        let tag = text.trim().split('@').next()?.rsplit(['/', ':']).next()?;
+        let name = text.trim().split('@').next()?;
+        if name.get(..10).is_some_and(|start| start.parse::<jiff::civil::Date>().is_ok() && start.contains('-')) {
+            return None;
+        }
+        let tag = name.rsplit(['/', ':']).next()?;
         let starts = std::iter::once(0).chain(tag.match_indices(['-', '_', ' ', '=']).map(|(at, _)| at + 1));
-        let candidates = starts.filter_map(|at| Self::at_start(tag.get(at..)?));
-        let (dotted, plain): (Vec<_>, Vec<_>) = candidates.partition(|(version, _)| version.numbers.len() > 1);
-        let is_last_or_whole = |(at, (_, rest)): &(usize, (Self, &str))| {
-            rest.is_empty() || *at == 0 && tag.trim_start_matches('v').starts_with(|c: char| c.is_ascii_digit())
+        let found: Vec<_> = starts.filter_map(|at| Some((at, Self::at_start(tag.get(at..)?)?))).collect();
+        let is_tag = name.strip_suffix(tag).is_some_and(|rest| rest.ends_with(':'));
+        let chosen = match &found[..] {
+            [(0, (version, _)), ..] if is_tag => version,
+            _ if let Some((_, (dotted, _))) = found.iter().find(|(_, (it, _))| it.numbers.len() > 1) => dotted,
+            [(0, (version, _)) | (_, (version, ""))] => version,
+            _ => return None,
         };
-        let plain = plain.into_iter().enumerate().find(is_last_or_whole).map(|(_, found)| found);
-        dotted.into_iter().next().or(plain).map(|(version, _)| version)
+        Some(chosen.clone())
     }
 
     /// With what follows its numbers.
     fn at_start(text: &str) -> Option<(Self, &str)> {
         let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
         let (numbers, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-        let numbers = numbers.trim_end_matches('.').split('.').map(|it| it.parse().ok()).collect::<Option<_>>()?;
         // In a label, Helm writes the `+` before a build's name as `_`.
-        let prerelease = rest.strip_prefix('-').and_then(|it| Prerelease::new(it.split(['+', '_']).next()?).ok());
-        Some((Self { numbers, prerelease: prerelease.unwrap_or_default() }, rest))
+        let suffix = rest.strip_prefix('-').unwrap_or(rest).split(['+', '_']).next()?.to_ascii_lowercase();
+        let word = suffix.split(|c: char| !c.is_ascii_alphabetic()).next()?;
+        let prerelease = if PRERELEASES.contains(&word) {
+            Prerelease::new(&suffix).or_else(|_| Prerelease::new(word)).ok()?
+        } else if rest.starts_with(char::is_alphanumeric) && !numbers.ends_with('.') {
+            return None;
+        } else {
+            Prerelease::EMPTY
+        };
+        let numbers = numbers.trim_end_matches('.').split('.').map(|it| it.parse().ok()).collect::<Option<_>>()?;
+        Some((Self { numbers, prerelease }, rest))
     }
 
     pub fn is_below(&self, other: &Self) -> bool {

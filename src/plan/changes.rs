@@ -11,7 +11,7 @@ use super::{
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{Cascade, Fields},
+    k8s::{Cascade, Fields, Which},
 };
 
 target_entry!(RefuseEntry {
@@ -91,12 +91,16 @@ fn check_merge(merge: &Value, place: &Place) -> Result<()> {
     if let Some(expression) = place.helm_expression_in(merge) {
         expression.warn("this looks like an unrendered Helm expression; it is applied as written");
     }
-    let is_fixed = |key: &&String| ["apiVersion", "kind"].contains(&key.as_str()) || key.starts_with('$');
+    let is_fixed = |key: &&String| ["apiVersion", "kind", "status"].contains(&key.as_str()) || key.starts_with('$');
     if let Some(key) = merge.entries().map(|(key, _)| key).find(is_fixed) {
         return Err(place.key(key).fail(format!("a patch cannot have `{key}` at its top"), "remove it"));
     }
     let Some(metadata) = merge.get("metadata") else { return Ok(()) };
     let is_allowed = |key: &String| ["labels", "annotations", "ownerReferences"].contains(&key.as_str());
+    if let Some(key) = ["labels", "annotations"].into_iter().find(|key| metadata.get(key).is_some_and(Value::is_null)) {
+        let cause = format!("`{key}` is empty, which would remove all of them");
+        return Err(place.key("metadata").key(key).fail(cause, "name each one, with null to remove it"));
+    }
     if metadata.is_object() && metadata.entries().all(|(key, _)| is_allowed(key)) {
         return Ok(());
     }
@@ -116,6 +120,11 @@ impl Deletion {
         if let Some(resource) = target.selection.kind.known().filter(|it| it.holds_data() && !entry.with_data) {
             let cause = format!("deleting a {} deletes the data in it", resource.kind);
             return Err(place.fail(cause, "if that is meant, add `withData: true`"));
+        }
+        if let Which::Named(name) = &target.selection.which
+            && name.contains('*')
+        {
+            place.warn("a `*` in a name is no wildcard. Use `all: true`, with a `where` that `matches` .metadata.name");
         }
         if target.tests.is_empty() && !phase.is_uninstall() {
             place.warn(format!(

@@ -119,7 +119,13 @@ fn is_known_key(key: &str) -> bool {
 
 /// Relative paths start from `folder`. `namespace` is used where the plan names none.
 pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Plan> {
-    let empty = || Failure::usage(source.name(), "the plan is empty", "add crds, certificates, secrets or stages");
+    let empty = || {
+        Failure::usage(
+            source.name(),
+            "the plan is empty",
+            "add crds, certificates, secrets or stages; or if it was piped in, see why that command failed",
+        )
+    };
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
     secrets::normalise_keys(&mut document, &place, is_known_key)?;
     syntax::normalise(&mut document, &place, is_known_key)?;
@@ -180,7 +186,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
     };
     let footprint = Footprint::of(&sources);
     for stage in &stages {
-        stage.check_deletes_nothing_of(&footprint, &place.key("stages"))?;
+        stage.check_spares(&footprint, &place.key("stages"))?;
     }
     Ok(Plan {
         is_rollback: false,

@@ -123,7 +123,7 @@ impl Secret {
 }
 
 impl Recipe {
-    fn sources(&self) -> impl Iterator<Item = &Source> {
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let parts = if let Self::Text(parts) = self { parts.as_slice() } else { &[] };
         parts.iter().filter_map(|part| if let Part::Value { source, .. } = part { Some(source) } else { None })
     }

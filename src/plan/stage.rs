@@ -20,7 +20,7 @@ use crate::{
     duration::GoDuration,
     failure::Result,
     input::Place,
-    k8s::{Fields, Selection, kinds},
+    k8s::{Fields, Reference, Selection, kinds},
     spire,
 };
 
@@ -119,16 +119,36 @@ impl Stage {
         !self.patch.is_empty() || !self.delete.is_empty()
     }
 
-    /// Short of an uninstall, the next run would only make such an object again, and a key would be lost on the way.
-    pub(super) fn check_deletes_nothing_of(&self, footprint: &Footprint, list: &Place) -> Result<()> {
-        let mut named = self.delete.iter().filter_map(|deletion| deletion.target.selection.single());
-        match named.find(|it| !self.phase.is_uninstall() && footprint.made().any(|made| made.is_same_as(it))) {
-            None => Ok(()),
-            Some(own) => Err(list.index(self.position).key("delete").fail(
-                format!("the plan itself makes {own}, so only an uninstall stage may delete it"),
-                "take it out of the plan instead, or give this stage the phase cleanup",
-            )),
+    /// Short of an uninstall, the next run would only undo such a change, and a key could be lost on the way.
+    pub(super) fn check_spares(&self, footprint: &Footprint, list: &Place) -> Result<()> {
+        if self.phase.is_uninstall() {
+            return Ok(());
         }
+        let place = list.index(self.position);
+        for target in self.patch.iter().filter_map(|patch| patch.target.selection.single()) {
+            if footprint.applied().any(|it| it.is_same_as(&target)) {
+                place
+                    .key("patch")
+                    .warn(format!("a stage also applies {target}. If both set one field, every run writes it twice"));
+            }
+        }
+        for target in self.delete.iter().filter_map(|deletion| deletion.target.selection.single()) {
+            let is_inside = |it: &Reference| {
+                target.is(&kinds::NAMESPACE) && it.namespace().is_some_and(|namespace| **namespace == **target.name())
+            };
+            let cause = if let Some(own) = footprint.made().find(|it| it.is_same_as(&target) || is_inside(it)) {
+                format!("the plan itself makes {own}")
+            } else if footprint.composed_from().any(|it| it.is_same_as(&target)) {
+                format!("a text of the plan is made from {target}")
+            } else {
+                continue;
+            };
+            return Err(place.key("delete").fail(
+                format!("{cause}, so only an uninstall stage may delete it"),
+                "take it out of the plan instead, or give this stage the phase cleanup",
+            ));
+        }
+        Ok(())
     }
 }
 

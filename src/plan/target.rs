@@ -11,7 +11,7 @@ use super::{scope::Scope, syntax};
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{FieldTest, Namespace, Object, Operator, Selection, Which},
+    k8s::{FieldTest, Fields, Namespace, Object, Operator, Selection, Which},
 };
 
 /// Declares an entry of a stage's verb: the keys of a target, and then its own. serde cannot both flatten a
@@ -56,6 +56,10 @@ pub(super) use target_entry;
 
 /// For the chart, which has no parser for these. It admits all that the real one does, and little more.
 pub const SELECTOR_PATTERN: &str = r"^( *!? *[-./\w]+ *((==?|!=) *[-.\w]+| (in|notin) *\([-., \w]+\))? *,)* *!? *[-./\w]+ *((==?|!=) *[-.\w]+| (in|notin) *\([-., \w]+\))? *$";
+
+/// The same, for a field.
+const FIELD_PATTERN: &str =
+    r#"^(\.([^.\[\]/*\s\\]+|[^.\[\]*\s\\]*(\\\.[^.\[\]*\s\\]*)+)|\[(\+?\d+|'[^\]]*'|"[^\]]*")\])+$"#;
 
 pub struct Target {
     pub selection: Selection,
@@ -109,6 +113,12 @@ pub fn selection(
         }
         _ => return Err(place.fail("a target has exactly one of a name, `selector` and `all: true`", "keep one")),
     };
+    if let Some(resource) = kind.known().filter(|it| !it.namespaced && !matches!(which, Which::Named(_)))
+        && namespace.is_some_and(|it| it.0.is_some())
+    {
+        let cause = format!("a {} is in no namespace, so this would not narrow the target", resource.kind);
+        return Err(place.key("namespace").fail(cause, "remove it, and narrow the target with `selector`"));
+    }
     Ok(Selection { kind, namespace: namespace.map_or(Some(scope.namespace.clone()), |it| it.0.clone()), which })
 }
 
@@ -121,14 +131,14 @@ pub struct Tests(Value);
 #[serde(deny_unknown_fields)]
 struct TestEntry {
     /// Such as `.status.phase`, `.spec.ports[0].name` or `.metadata.labels['helm.sh/chart']`.
-    #[schemars(extend("pattern" = r"^[.\[]", "x-rule" = "write a path, such as .status.phase"))]
+    #[schemars(extend("pattern" = FIELD_PATTERN, "x-rule" = "write a path, such as .status.phase or .metadata.labels['a.b/c']"))]
     field: String,
     exists: Option<bool>,
     equals: Option<Value>,
     not: Option<Value>,
     /// A glob, with `*` and `?`.
     matches: Option<String>,
-    /// A version, or a quantity such as 20Gi.
+    /// A version, a quantity such as 20Gi, or a time.
     below: Option<Value>,
 }
 
@@ -166,6 +176,11 @@ impl Tests {
 
 fn tests_of(value: &Value, place: &Place) -> Result<Vec<FieldTest>> {
     let entry: TestEntry = syntax::typed(value, place)?;
+    if let Some((key, _)) = value.entries().find(|(key, it)| it.is_null() || *key == "not" && *it == "") {
+        return Err(place
+            .key(key)
+            .fail(format!("`{key}` is empty, which would widen the target"), "fill it in, or remove it"));
+    }
     let field = entry.field.parse().map_err(|cause| place.key("field").fail(cause, "correct it"))?;
     let text = |key, value: Value| match value {
         Value::String(text) => Ok(text),

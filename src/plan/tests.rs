@@ -124,6 +124,14 @@ fn each_guard_on_a_stage_names_its_cause() {
         ("delete: [{target: cm, all: true, where: {field: .a}}]", "says nothing of the field"),
         ("delete: [{target: cm, all: true, where: {field: .a, equal: b}}]", "unknown key `equal`"),
         ("delete: [{target: cm, all: true, where: {field: .a, below: soon}}]", "soon"),
+        ("delete: [{target: cm, all: true, where: {field: .a, below: 20GB}}]", "is not a version"),
+        ("delete: [{target: cm, all: true, where: {field: .a, matches: a, below: null}}]", "`below` is empty"),
+        ("delete: [{target: cm, all: true, where: {field: .a, not: ''}}]", "`not` is empty"),
+        ("delete: [{target: clusterrole, all: true, namespace: a}]", "would not narrow"),
+        ("delete: [{target: ns/default, withData: true}]", "the plan itself makes secret/"),
+        ("delete: [secret/theirs]", "a text of the plan is made from"),
+        ("patch: [{target: cm/a, merge: {metadata: {labels: null}}}]", "would remove all"),
+        ("patch: [{target: cm/a, merge: {status: {a: b}}}]", "at its top"),
         ("delete: [crd/a.b.c]", "withData"),
         ("delete: [ns/a]", "withData"),
         ("delete: [{target: pvc, all: true}]", "withData"),
@@ -146,7 +154,7 @@ fn each_guard_on_a_stage_names_its_cause() {
         ("wait: [{target: 'http://a', insecure: true}]", "has no effect"),
     ] {
         let plan = format!(
-            "certificates: [{{secret: tls, service: a}}]\nsecrets: [{{secret: own, keys: {{a: {{random: 1}}}}}}]\nstages: [{{{stage}}}]"
+            "certificates: [{{secret: tls, service: a}}]\nsecrets: [{{secret: own, keys: {{a: {{text: '${{theirs/a}}'}}}}}}]\nstages: [{{{stage}}}]"
         );
         let error = parse(&plan).err().unwrap_or_default();
         assert!(error.starts_with("plan.yaml:3") && error.contains(expected), "{stage}: {error}");

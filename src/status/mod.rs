@@ -3,6 +3,8 @@
 mod search;
 mod text;
 
+use std::collections::BTreeSet;
+
 pub use search::search;
 use serde::Serialize;
 pub use text::text;
@@ -20,7 +22,9 @@ use crate::{
 #[derive(Default)]
 pub struct Subjects {
     certificates: Vec<Certificate>,
-    inventories: Vec<ObjectRef>,
+    inventories: BTreeSet<ObjectRef>,
+    /// What should have been among these, and could not be read.
+    problems: Vec<String>,
 }
 
 impl Subjects {
@@ -51,6 +55,7 @@ impl Subjects {
 pub struct Status {
     pub certificates: Vec<certificates::health::Health>,
     pub inventories: Vec<apply::health::Health>,
+    pub problems: Vec<String>,
 }
 
 impl Status {
@@ -61,12 +66,12 @@ impl Status {
         }
         let mut certificates = certificates::health::health(&run.cluster, &subjects.certificates, within).await?;
         certificates.sort_by(|one, other| (&one.namespace, &one.secret).cmp(&(&other.namespace, &other.secret)));
-        Ok(Self { certificates, inventories })
+        Ok(Self { certificates, inventories, problems: subjects.problems.clone() })
     }
 
     pub fn needs_attention(&self) -> bool {
         let problems =
             self.certificates.iter().map(|it| &it.problems).chain(self.inventories.iter().map(|it| &it.problems));
-        problems.flatten().next().is_some()
+        problems.flatten().chain(&self.problems).next().is_some()
     }
 }

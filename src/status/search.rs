@@ -6,12 +6,12 @@ use super::Subjects;
 use crate::{
     chart,
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    failure::Result,
+    failure::{Result, joined},
     input::{Folder, Source},
-    k8s::{Fields, Namespace, Object, ObjectRef, Resource, kinds, ownership},
+    k8s::{Fields, Name, Namespace, Object, ObjectRef, Resource, kinds, ownership},
     plan,
-    plan::{Certificate, footprint::INVENTORY_SUFFIX},
-    steps::certificates::health,
+    plan::footprint::INVENTORY_SUFFIX,
+    steps::certificates::marks,
 };
 
 /// `None` is every namespace.
@@ -21,16 +21,19 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
     let is_ours = |it: &Object| is_injected(it) || chart::is_plan(it) || it.name().ends_with(INVENTORY_SUFFIX);
     for object in find(cluster, &kinds::CONFIG_MAP, namespace, is_ours).await? {
         if object.name.ends_with(INVENTORY_SUFFIX) {
-            subjects.inventories.push(object);
+            subjects.inventories.insert(object);
         } else if let Some(live) = cluster.get(&object, Extent::Whole).await? {
             if chart::is_plan(&live) {
-                subjects.add(certificates_of(&object, &live)?);
+                // One from a newer chart must not hide all the others.
+                if let Err(failure) = add_installed(&mut subjects, &object, &live) {
+                    subjects.problems.push(format!("this plan cannot be read: {}", joined(failure.findings, "; ")));
+                }
             } else {
                 injected.push((object, live));
             }
         }
     }
-    let issued = find(cluster, &kinds::SECRET, namespace, health::is_issued).await?;
+    let issued = find(cluster, &kinds::SECRET, namespace, marks::is_issued).await?;
     for resource in [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS, kinds::API_SERVICE, kinds::CRD] {
         match find(&cluster.with(RetryPolicy::Optional), &resource, None, is_injected).await {
             Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
@@ -47,7 +50,7 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
             }
         }
     }
-    let mut marked = health::from_marks(issued, &injected);
+    let mut marked = marks::certificates(issued, &injected);
     marked.retain(|it| namespace.is_none_or(|namespace| it.secret.namespace.as_ref() == Some(namespace)));
     subjects.add(marked);
     Ok(subjects)
@@ -68,12 +71,19 @@ async fn find(
 }
 
 /// The rest of an installed plan is not loaded, since its paths lead into a Job's pod.
-fn certificates_of(object: &ObjectRef, live: &Object) -> Result<Vec<Certificate>> {
+fn add_installed(subjects: &mut Subjects, object: &ObjectRef, live: &Object) -> Result<()> {
     let whole: Value = serde_json::from_str(live["data"][chart::PLAN_KEY].text()).unwrap_or_default();
-    if whole["certificates"].items().iter().all(|it| it["secret"].text().is_empty()) {
-        return Ok(Vec::new());
+    let stated = whole["namespace"].text().parse().ok();
+    let namespace = stated.or(object.namespace.clone()).unwrap_or_default();
+    let applies = whole["stages"].items().iter().any(|stage| stage["apply"].items().iter().any(|it| !it.is_null()));
+    if let Some(name) = whole["name"].as_str().filter(|name| applies && !name.is_empty()) {
+        let name = format!("{name}{INVENTORY_SUFFIX}").parse::<Name>();
+        subjects.inventories.extend(name.map(|name| ObjectRef::new(kinds::CONFIG_MAP, &namespace, name)));
     }
-    let part = json!({"namespace": whole["namespace"], "certificates": whole["certificates"]}).to_string();
-    let source = Source::read(&object.to_string(), part.as_bytes())?;
-    Ok(plan::load(&source, &Folder::current(), object.namespace.clone().unwrap_or_default())?.certificates)
+    if whole["certificates"].items().iter().any(|it| !it["secret"].text().is_empty()) {
+        let part = json!({"certificates": whole["certificates"]}).to_string();
+        let source = Source::read(&object.to_string(), part.as_bytes())?;
+        subjects.add(plan::load(&source, &Folder::current(), namespace)?.certificates);
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use crate::{
     report::{
         colour::{Colour, Palette},
         table::{Row, table},
+        text::printable,
     },
     steps::apply::health::State,
 };
@@ -39,6 +40,7 @@ pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
         table(["NAMESPACE", "CERTIFICATE", "KIND", "EXPIRES", "IN", "ROTATION", "STATUS"], &certificates, palette),
         table(["NAMESPACE", "CERTIFICATE", "TARGET", "TRUSTS IT"], &targets, palette),
         table(["NAMESPACE", "INVENTORY", "RELEASE", "OBJECTS", "STATUS"], &inventories, palette),
+        status.problems.iter().map(|it| palette.paint(Colour::Red, &printable(it)) + "\n").collect(),
     ];
     match tables.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>() {
         tables if tables.is_empty() => "no certificates and no inventories were found\n".into(),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     cluster::{Action, ApiError, Extent, Fault, Found, Precondition, Write},
     concurrency::for_each,
-    failure::Result,
+    failure::{Failure, Result},
     k8s::{Fields, Object, ObjectRef},
     plan::Patch,
     report::Outcome,
@@ -20,9 +20,17 @@ pub async fn all(run: &Run, patches: &[Patch]) -> Result<()> {
         let is_in_metadata = patch.merge.is_none() && patch.target.needs_only_metadata();
         let extent = if is_in_metadata { Extent::Metadata } else { Extent::Whole };
         let objects = run.select(&patch.target.selection, extent).await?.into_stream();
-        for_each(objects, async |found| Ok(one(run, patch, extent, found).await?)).await?;
+        for_each(objects, async |found| one(run, patch, extent, found).await.map_err(explain)).await?;
     }
     Ok(())
+}
+
+/// The usual way past an immutable field is to make the object anew, but this one is not the plan's to make.
+fn explain(error: ApiError) -> Failure {
+    match error.fault {
+        Fault::Immutable { .. } => Failure::refused(error.object, error.cause, "take that field out of `merge`"),
+        _ => error.into(),
+    }
 }
 
 async fn one(run: &Run, patch: &Patch, extent: Extent, (object, mut live): Found) -> Result<(), ApiError> {

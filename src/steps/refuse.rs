@@ -10,8 +10,17 @@ use crate::{
 /// Of each refusal's matches, so many are named. The rest are counted.
 const MOST_NAMED: usize = 20;
 
-/// Checks every refusal of the phase, so that one run tells of all that is in the way.
+/// Checks every refusal of the phase, so that one run tells of all that is in the way. A target whose kind could be
+/// either of two is refused too.
 pub async fn all(run: &Run, plan: &Plan, phase: Phase) -> Result<()> {
+    for selection in plan.stages_in(phase).flat_map(|(_, stage)| stage.selections()).filter(|_| !plan.is_rollback) {
+        let kind = selection.kind.query();
+        let groups = run.cluster.groups_with(&kind).await?;
+        if groups.len() > 1 {
+            let cause = format!("several API groups have this kind: {}", joined(groups, ", "));
+            return Err(Failure::refused(selection, cause, format!("write {kind}.GROUP")));
+        }
+    }
     let (mut findings, mut messages) = (Vec::new(), Vec::new());
     for refusal in plan.stages_in(phase).flat_map(|(_, stage)| &stage.refuse) {
         run.progress().enter("refuse");

@@ -103,6 +103,7 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
 {{- range $entries }}{{ range . }}{{ include "hookwright.readTarget" (set (set . "it" $it) "plan" $plan) }}{{ end }}{{ end }}
 {{- $_ := set . "entries" $entries }}
 {{- include "hookwright.checkStages" . }}
+{{- include "hookwright.qualifyTargets" . }}
 {{- end }}
 
 {{/* Takes a list: the context, and its entries. Adds the Secrets that texts refer to, and sets .certificateFollowers. */}}

@@ -610,9 +610,9 @@
                         "types": "boolean"
                       },
                       "field": {
-                        "pattern": "^[.\\[]",
+                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]*'|\"[^\\]]*\")\\])+$",
                         "types": "string",
-                        "x-rule": "write a path, such as .status.phase"
+                        "x-rule": "write a path, such as .status.phase or .metadata.labels['a.b/c']"
                       },
                       "matches": {
                         "types": "string"
@@ -681,9 +681,9 @@
                         "types": "boolean"
                       },
                       "field": {
-                        "pattern": "^[.\\[]",
+                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]*'|\"[^\\]]*\")\\])+$",
                         "types": "string",
-                        "x-rule": "write a path, such as .status.phase"
+                        "x-rule": "write a path, such as .status.phase or .metadata.labels['a.b/c']"
                       },
                       "matches": {
                         "types": "string"
@@ -750,9 +750,9 @@
                         "types": "boolean"
                       },
                       "field": {
-                        "pattern": "^[.\\[]",
+                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]*'|\"[^\\]]*\")\\])+$",
                         "types": "string",
-                        "x-rule": "write a path, such as .status.phase"
+                        "x-rule": "write a path, such as .status.phase or .metadata.labels['a.b/c']"
                       },
                       "matches": {
                         "types": "string"
@@ -836,9 +836,9 @@
                         "types": "boolean"
                       },
                       "field": {
-                        "pattern": "^[.\\[]",
+                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]*'|\"[^\\]]*\")\\])+$",
                         "types": "string",
-                        "x-rule": "write a path, such as .status.phase"
+                        "x-rule": "write a path, such as .status.phase or .metadata.labels['a.b/c']"
                       },
                       "matches": {
                         "types": "string"

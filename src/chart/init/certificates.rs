@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     certgen::Jobs,
     keys,
+    keys::RenderedPair,
     proposal::{Certificate, Draft, target},
     servers,
     servers::Served,
@@ -17,10 +19,11 @@ use crate::{
         caller::Caller,
         item::{Item, short},
         pod::Pod,
+        rendered::Chart,
     },
     failure::joined,
     k8s::{Fields, Injector, ObjectRef, kinds},
-    pki::{AltName, Encoding, KeyType},
+    pki::{AltName, Encoding, KeyType, Usage},
     spire,
 };
 
@@ -68,9 +71,7 @@ fn trace(draft: &mut Draft, jobs: &Jobs, item: &Item) -> Result<Vec<(Option<Obje
         let service = caller.service().ok_or("it dials a URL, not a Service")?;
         let Served { secret, guessed_from } = servers::secret_behind(chart, jobs, &service)?;
         match (servers::request_for(chart, &secret), Injector::of(&item.body)) {
-            (Some(request), _) if servers::own_issuer(chart, request).is_none() => {
-                return Err("cert-manager has its certificate from an issuer outside the chart".into());
-            }
+            (Some(request), _) => can_take_over(chart, request)?,
             (None, Some(Injector { name, .. })) if chart.find(&secret).is_none() => {
                 return Err(format!("{name} injects it, with a certificate that the chart does not ask for"));
             }
@@ -86,6 +87,26 @@ fn trace(draft: &mut Draft, jobs: &Jobs, item: &Item) -> Result<Vec<(Option<Obje
         draft.guess(guess);
     }
     Ok(found)
+}
+
+/// The error is why the Certificate must stay with cert-manager.
+fn can_take_over(chart: &Chart, request: &Item) -> Result<(), String> {
+    let issuer = servers::own_issuer(chart, request)
+        .ok_or("cert-manager has its certificate from an issuer outside the chart")?;
+    let is_sibling =
+        |it: &&Item| it.object != request.object && it.body["spec"]["issuerRef"]["name"] == *issuer.object.name;
+    if let Some(sibling) =
+        chart.all(&kinds::CERTIFICATE).find(is_sibling).filter(|_| issuer.body["spec"]["ca"].is_object())
+    {
+        return Err(format!(
+            "its certificate shares a CA with {}, and the two may verify each other",
+            short(&sibling.object)
+        ));
+    }
+    match ["keystores", "additionalOutputFormats"].into_iter().find(|key| !request.body["spec"][key].is_null()) {
+        Some(key) => Err(format!("its Certificate has {key}, which a plan cannot write")),
+        None => Ok(()),
+    }
 }
 
 /// Whatever else would write the bundle has to go. A CRD's is seen to when it is moved.
@@ -154,15 +175,31 @@ fn from_cert_manager<'a>(
     names.extend(
         spec["dnsNames"].items().iter().chain(spec["ipAddresses"].items()).filter_map(|it| it.text().parse().ok()),
     );
-    for key in ["commonName", "subject", "uris", "usages", "secretTemplate"] {
+    let mut taken = vec!["secretName", "issuerRef", "dnsNames", "ipAddresses", "revisionHistoryLimit"];
+    let has_known_usages = Vec::<Usage>::deserialize(&spec["usages"]).is_ok();
+    for key in
+        ["commonName", "subject", "uris", "secretTemplate"].into_iter().chain(has_known_usages.then_some("usages"))
+    {
         into.more.extend(spec.get(key).filter(|it| !it.is_null()).map(|value| (key, value.clone())));
+        taken.push(key);
     }
     // These are cert-manager's defaults, which the server may have come to rely on.
     let mut key = json!({"algorithm": "RSA", "encoding": "PKCS1"});
     for field in ["algorithm", "size", "encoding"] {
         spec["privateKey"].get(field).into_iter().for_each(|value| key[field] = value.clone());
     }
-    into.more.extend((key["algorithm"] != "Ed25519").then_some(("privateKey", key)));
+    if key["algorithm"] != "Ed25519" {
+        into.more.insert("privateKey", key);
+        taken.push("privateKey");
+    }
+    let dropped: Vec<_> = spec
+        .entries()
+        .filter(|(key, value)| !value.is_null() && !taken.contains(&key.as_str()))
+        .map(|(key, _)| key)
+        .collect();
+    if !dropped.is_empty() {
+        draft.guess(format_args!("{} can do without its Certificate's {}", into.secret, joined(dropped, ", ")));
+    }
     draft.replace(request);
     draft.guess(format_args!(
         "the plan is to take the place of cert-manager for {}. In a release that is already installed, \
@@ -185,28 +222,26 @@ fn from_its_readers(
         known.extend(pod.mounts().iter().filter(|it| it.object == *secret).flat_map(|mount| pod.keys_read(mount)));
     }
     known.extend(rendered.iter().flat_map(|it| keys::names(&it.body)));
-    let found = keys::by_name(known);
+    let mut found = keys::by_name(known);
     if found.is_empty() {
         draft.guess(format_args!("the server reads {} under the keys tls.crt and tls.key", secret.name));
     }
-    if let Some(item) = rendered {
-        let (ours, others): (Vec<_>, Vec<_>) =
-            keys::names(&item.body).partition(|name| found.values().any(|it| it == name));
-        // A CA's key is of no use without that CA.
-        if others
-            .iter()
-            .all(|name| name.to_ascii_lowercase().contains("ca") && name.to_ascii_lowercase().contains("key"))
-        {
-            draft.replace(item);
-        } else {
-            into.create = Some(false);
-            draft.edit(item, format_args!("remove the keys {}", joined(ours, ", ")));
+    if let Some(RenderedPair { cert, key, names: places }) = rendered.and_then(|it| keys::rendered_pair(&it.body)) {
+        found.extend(places);
+        names.extend(cert.names.iter().cloned());
+        if let (KeyType::Rsa(2048), Encoding::Pkcs1) = (key.kind, key.encoding) {
+            into.more.insert("privateKey", json!({"algorithm": "RSA", "encoding": "PKCS1"}));
         }
-        if let Some((cert, key)) = keys::rendered_pair(&item.body) {
-            names.extend(cert.names.iter().cloned());
-            if let (KeyType::Rsa(2048), Encoding::Pkcs1) = (key.kind, key.encoding) {
-                into.more.insert("privateKey", json!({"algorithm": "RSA", "encoding": "PKCS1"}));
-            }
+    }
+    if let Some(item) = rendered {
+        // A CA's key is of no use without that CA.
+        let is_other = |name: &&str| !found.values().any(|it| it == name) && !keys::is_of_ca(name);
+        match keys::names(&item.body).filter(is_other).collect::<Vec<_>>() {
+            others if others.is_empty() => draft.replace(item),
+            others => draft.edit(
+                item,
+                format_args!("move {} to another Secret, and then take this one out", joined(others, ", ")),
+            ),
         }
     }
     into.keys = keys::unusual(found);

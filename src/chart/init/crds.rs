@@ -21,21 +21,32 @@ const LARGEST_SET: usize = 900_000;
 
 pub fn propose(draft: &mut Draft) {
     let chart = draft.chart;
-    let crds: Vec<_> = chart.all(&kinds::CRD).filter(|it| !it.is_test()).collect();
+    let mut crds: Vec<_> = chart.all(&kinds::CRD).filter(|it| !it.is_test()).collect();
+    // Some charts render a file of crds/ a second time, to have it upgraded. So the template is what their users have.
+    let is_outdated = |crd: &Item| {
+        crd.is_in_crd_folder()
+            && chart
+                .all(&kinds::CRD)
+                .any(|it| it.object == crd.object && it.body["spec"] != crd.body["spec"] && !it.is_in_crd_folder())
+    };
+    let outdated: Vec<_> = crds.extract_if(.., |crd| is_outdated(crd)).collect();
     let sizes: Vec<_> = crds.iter().map(|crd| (&crd.origin, crd.body.to_string().len())).collect();
     let size = |is_counted: &dyn Fn(&Origin) -> bool| -> usize {
         sizes.iter().filter(|(origin, _)| is_counted(origin)).map(|(_, size)| size).sum()
     };
     let is_large = size(&|it| !matches!(it, Origin::CrdFolder(file) if !file.subcharts.is_empty())) > LARGEST_SET;
     let is_usable = |item: &Item| item.is(&kinds::CRD) && size(&|it| *it == item.origin) <= LARGEST_FILE;
-    let is_read_in_place = !is_large && chart.items.iter().filter(|it| it.is_in_crd_folder()).all(is_usable);
+    let is_read_in_place =
+        !is_large && outdated.is_empty() && chart.items.iter().filter(|it| it.is_in_crd_folder()).all(is_usable);
+    for crd in outdated {
+        draft.replace(crd);
+    }
     for crd in &crds {
         match &crd.origin {
             Origin::CrdFolder(file) if is_read_in_place => {
                 draft.plan.crds.paths.insert(format!("{}crds", file.prefix()));
                 draft.proposal.crd_folders.push(file.clone());
             }
-            // Some charts render a file of crds/ a second time, to have it upgraded.
             Origin::Template(_) if crds.iter().any(|it| it.object == crd.object && it.is_in_crd_folder()) => {
                 draft.replace(crd);
                 continue;
@@ -54,7 +65,7 @@ pub fn propose(draft: &mut Draft) {
         draft.guess(
             "the plan is to install SPIRE's CRDs. If a chart of their own is to go on doing that, drop `embedded`",
         );
-    } else if !crds.iter().any(|crd| crd.is_in_crd_folder()) {
+    } else if !chart.items.iter().any(Item::is_in_crd_folder) {
         draft.guess("the chart has no crds/ folder. If it has, render it with --include-crds");
     }
 }

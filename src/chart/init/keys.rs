@@ -15,8 +15,7 @@ const USUAL: [(Part, &str); 3] = [(Part::Ca, "ca.crt"), (Part::Cert, "tls.crt"),
 /// What a key's name suggests that it holds. A CA's own key is none of these.
 pub fn part(name: &str) -> Option<Part> {
     let lower = name.to_ascii_lowercase();
-    let is_ca = |word: &str| ["ca", "cacert", "cakey", "rootca", "cabundle", "root", "bundle"].contains(&word);
-    match (lower.split(['.', '-', '_']).any(is_ca), lower.contains("key")) {
+    match (is_of_ca(name), lower.contains("key")) {
         (true, true) => None,
         (true, false) => Some(Part::Ca),
         (false, true) => Some(Part::Key),
@@ -24,13 +23,15 @@ pub fn part(name: &str) -> Option<Part> {
     }
 }
 
-/// Of two names for one part, the first counts.
-pub fn by_name<'a>(names: impl IntoIterator<Item = &'a str>) -> BTreeMap<Part, String> {
-    let mut keys = BTreeMap::new();
-    for name in names {
-        part(name).map(|part| keys.entry(part).or_insert_with(|| name.to_owned()));
-    }
-    keys
+pub fn is_of_ca(name: &str) -> bool {
+    let is_ca = |word: &str| ["ca", "cacert", "cakey", "rootca", "cabundle", "root", "bundle"].contains(&word);
+    name.to_ascii_lowercase().split(['.', '-', '_']).any(is_ca)
+}
+
+/// Of several names for one part, the usual one counts, or else the first.
+pub fn by_name(mut names: Vec<&str>) -> BTreeMap<Part, String> {
+    names.sort_by_key(|name| !USUAL.iter().any(|(_, usual)| usual == name));
+    names.into_iter().rev().filter_map(|name| Some((part(name)?, name.to_owned()))).collect()
 }
 
 /// Leaves out what a plan need not say.
@@ -44,16 +45,23 @@ pub fn names(secret: &Object) -> impl Iterator<Item = &str> {
 }
 
 /// The server's certificate in a rendered Secret, with its key.
-pub fn rendered_pair(secret: &Object) -> Option<(Cert, PrivateKey)> {
+pub struct RenderedPair {
+    pub cert: Cert,
+    pub key: PrivateKey,
+    /// Of the Secret's keys that hold the two.
+    pub names: [(Part, String); 2],
+}
+
+pub fn rendered_pair(secret: &Object) -> Option<RenderedPair> {
     let values = || {
-        let encoded = secret["data"].entries().map(|(_, value)| decode_bytes(value));
-        encoded.chain(secret["stringData"].entries().map(|(_, value)| value.text().into())).map(Zeroizing::new)
+        let encoded = secret["data"].entries().map(|(name, value)| (name, Zeroizing::new(decode_bytes(value))));
+        encoded.chain(secret["stringData"].entries().map(|(name, value)| (name, Zeroizing::new(value.text().into()))))
     };
-    let mut certs =
-        values().filter_map(|pem| Bundle::from_pem(&pem).first().filter(|it| !it.names.is_empty()).cloned());
-    certs.find_map(|cert| {
-        let key = values().filter_map(|pem| PrivateKey::from_pem(&pem).ok()).find(|key| cert.matches(key))?;
-        Some((cert, key))
+    values().find_map(|(cert_name, pem)| {
+        let cert = Bundle::from_pem(&pem).first().filter(|it| !it.names.is_empty())?.clone();
+        let mut keys = values().filter_map(|(name, pem)| Some((name, PrivateKey::from_pem(&pem).ok()?)));
+        let (key_name, key) = keys.find(|(_, key)| cert.matches(key))?;
+        Some(RenderedPair { cert, key, names: [(Part::Cert, cert_name.clone()), (Part::Key, key_name.clone())] })
     })
 }
 

@@ -1,6 +1,6 @@
 //! What only the replaced objects needed, and the Jobs that stay.
 
-use super::{proposal::Draft, servers};
+use super::proposal::Draft;
 use crate::{
     chart::{caller, item::Item, pod::Pod},
     k8s::{Fields, kinds},
@@ -23,14 +23,14 @@ pub fn list(draft: &mut Draft) {
 
 /// Whether something uses it, and all that does is replaced.
 fn is_orphaned(draft: &Draft, item: &Item) -> bool {
-    let users: Vec<_> = draft.chart.items.iter().filter(|user| uses(draft, user, item)).collect();
+    let users: Vec<_> = draft.chart.items.iter().filter(|user| uses(user, item)).collect();
     // A binding may also be for someone who is not in the chart.
     !users.is_empty()
         && users.len() >= item.body["subjects"].items().len()
         && users.iter().all(|it| draft.is_replaced(it))
 }
 
-fn uses(draft: &Draft, user: &Item, item: &Item) -> bool {
+fn uses(user: &Item, item: &Item) -> bool {
     let (name, is_beside) = (&*item.object.name, user.object.namespace == item.object.namespace);
     match &*item.object.resource.kind {
         "ServiceAccount" => Pod::of(user).and_then(Pod::account).is_some_and(|account| item.is_at(&account)),
@@ -43,8 +43,8 @@ fn uses(draft: &Draft, user: &Item, item: &Item) -> bool {
             is_beside && Pod::of(user).is_some_and(|pod| caller::selects(&item.body["spec"]["podSelector"], pod.labels))
         }
         "Issuer" if item.is(&kinds::ISSUER) => {
-            user.is(&kinds::CERTIFICATE)
-                && servers::own_issuer(draft.chart, user).is_some_and(|it| it.is_at(&item.object))
+            let asks = |(key, value): (&String, &serde_json::Value)| key.ends_with("/issuer") && value == name;
+            user.body["spec"]["issuerRef"]["name"] == name || user.body["metadata"]["annotations"].entries().any(asks)
         }
         "Certificate" if item.body["spec"]["isCA"] == true => {
             user.mentions(item.body["spec"]["secretName"].text()) && !user.is_at(&item.object)

@@ -27,6 +27,9 @@ pub fn propose(chart: &Chart) -> Result<Proposal> {
         return Err(Failure::usage(holder, "this chart has a plan already", "check it with `hookwright validate`"));
     }
     let mut draft = Draft::new(chart);
+    if chart.is_namespace_guessed {
+        draft.guess(format_args!("the release's namespace is {}. If it is not, pass --namespace", chart.namespace));
+    }
     let jobs = certgen::Jobs::read(&mut draft);
     certificates::propose(&mut draft, &jobs);
     crds::propose(&mut draft);

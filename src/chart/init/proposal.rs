@@ -92,8 +92,6 @@ pub struct Certificate {
     pub ip_addresses: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub keys: BTreeMap<Part, String>,
-    #[serde(skip_serializing_if = "is_default")]
-    pub create: Option<bool>,
     /// Keys that are taken over as they are from one of cert-manager's Certificates, whose words the plan shares.
     #[serde(flatten)]
     pub more: BTreeMap<&'static str, Value>,

@@ -15,12 +15,13 @@ use crate::{
 /// What says that a mounted Secret is the server's certificate, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Evidence {
-    /// Its name, or that of its folder, has a word such as `tls`.
-    Name,
+    /// Its name, or that of its folder, has a word such as `webhook`.
+    ServersWord,
+    /// That has a word such as `tls`.
+    CertificatesWord,
     /// The pod reads a certificate and a key from it.
     Keys,
-    /// That name also has `webhook` or `serving`.
-    ServersName,
+    BothWords,
     /// Whatever makes it today gives it the name that is dialled.
     Issued,
 }
@@ -57,7 +58,7 @@ fn evidence(chart: &Chart, jobs: &Jobs, pod: Pod, mount: &Mount, host: &AltName)
         request.body["spec"]["dnsNames"].items().iter().filter_map(|name| name.text().parse().ok()).collect()
     } else {
         let pair = rendered.and_then(|it| keys::rendered_pair(&it.body));
-        pair.map(|(cert, _)| cert.names.iter().cloned().collect()).unwrap_or_default()
+        pair.map(|pair| pair.cert.names.iter().cloned().collect()).unwrap_or_default()
     };
     if names.iter().any(|name| name.covers(host)) {
         return Some(Evidence::Issued);
@@ -68,14 +69,13 @@ fn evidence(chart: &Chart, jobs: &Jobs, pod: Pod, mount: &Mount, host: &AltName)
     let folders = mount.places.iter().map(|place| place["mountPath"].text());
     let says =
         |words: &[&str]| folders.clone().chain([&*secret.name]).any(|it| words.iter().any(|word| it.contains(word)));
-    if !rendered_keys.is_empty() && !has_pair(rendered_keys) {
-        None
-    } else if says(&["webhook", "serving", "admission"]) {
-        Some(Evidence::ServersName)
-    } else if has_pair(pod.keys_read(mount)) {
-        Some(Evidence::Keys)
-    } else {
-        says(&["tls", "cert"]).then_some(Evidence::Name)
+    match (says(&["webhook", "serving", "admission"]), says(&["tls", "cert"])) {
+        _ if !rendered_keys.is_empty() && !has_pair(rendered_keys) => None,
+        (true, true) => Some(Evidence::BothWords),
+        _ if has_pair(pod.keys_read(mount)) => Some(Evidence::Keys),
+        (false, true) => Some(Evidence::CertificatesWord),
+        (true, false) => Some(Evidence::ServersWord),
+        (false, false) => None,
     }
 }
 

@@ -34,9 +34,7 @@ pub fn propose(draft: &mut Draft, jobs: &Jobs) {
         })
         .collect();
 
-    let is_at_install =
-        |it: &&Item| it.is_ordinary() || it.hook().is_some_and(|events| events.contains("post-install"));
-    for item in chart.items.iter().filter(is_at_install) {
+    for item in chart.items.iter().filter(|it| !it.is_test()) {
         let resource = &item.object.resource;
         if !resource.may_be_custom()
             || !resource.group.contains('.')
@@ -48,6 +46,10 @@ pub fn propose(draft: &mut Draft, jobs: &Jobs) {
         let has_crd = defined.iter().any(|it| is_same_kind(&it.resource, resource)) || resource.group == kinds::SPIRE;
         let own_gates: Vec<_> = gates.iter().filter(|(_, caller)| caller.has_rule_for(resource)).collect();
         if !has_crd && (own_gates.is_empty() || resource.may_be_built_in()) {
+            continue;
+        }
+        if let Some(why) = why_it_stays(item) {
+            draft.proposal.left_alone.push(format!("{item}: {why}"));
             continue;
         }
         if !has_crd {
@@ -77,6 +79,22 @@ pub fn propose(draft: &mut Draft, jobs: &Jobs) {
         exempt_the_job(draft, item, caller);
     }
 }
+
+fn why_it_stays(item: &Item) -> Option<&'static str> {
+    let text = item.body.to_string();
+    if text.contains("PRIVATE KEY") || PRIVATE_IN_BASE64.iter().any(|it| text.contains(it)) {
+        Some("it holds a private key, which must not go into a plan. Move the key to a Secret, and run `init` again")
+    } else if item.hook().is_some_and(|events| !events.contains("post-upgrade")) {
+        Some(
+            "it is a hook, and a stage would apply it at every upgrade. See that it runs after its CRD and webhook are ready",
+        )
+    } else {
+        None
+    }
+}
+
+/// `PRIVATE KEY`, at each of the three offsets that it can have.
+const PRIVATE_IN_BASE64: [&str; 3] = ["UFJJVkFURSBLRV", "BSSVZBVEUgS0VZ", "QUklWQVRFIEtFW"];
 
 fn await_webhook(draft: &Draft, configuration: &Item, caller: Caller, waits: &mut Vec<Value>) {
     let (chart, service) = (draft.chart, caller.service());
@@ -128,9 +146,10 @@ fn close_webhooks(draft: &mut Draft, jobs: &Jobs) {
 fn exempt_the_job<'a>(draft: &mut Draft<'a>, item: &'a Item, caller: Caller) {
     let (namespace, labels) = (&*draft.chart.namespace, &json!({"app.kubernetes.io/name": "hookwright"}));
     let namespace_labels = &json!({"name": namespace});
+    let parts = [kinds::POD, kinds::JOB, kinds::SERVICE_ACCOUNT, kinds::ROLE, kinds::ROLE_BINDING, kinds::CLUSTER_ROLE];
     let reaches = |resource| caller.reach(&Request { resource, labels, namespace, namespace_labels }) != Reach::No;
     let is_ours = draft.injected.contains(&item.object) && matches!(item.origin, Origin::Template(_));
-    if is_ours && [kinds::POD, kinds::JOB].iter().any(reaches) {
+    if is_ours && parts.iter().any(reaches) {
         let test = "{key: app.kubernetes.io/name, operator: NotIn, values: [hookwright]}";
         draft.edit(item, format_args!("add {test} to the objectSelector of {}", caller.entry["name"].text()));
     }

@@ -1,5 +1,7 @@
 //! Whether each webhook's server will have a certificate that the API server accepts.
 
+use serde_json::Value;
+
 use super::release::{Problem, Release, Severity};
 use crate::{
     chart::{
@@ -99,23 +101,33 @@ fn is_used(release: Release, certificate: &Certificate) -> bool {
 
 fn keys(release: Release, certificate: &Certificate, problems: &mut Vec<Problem>) {
     let (secret, keys) = (&certificate.secret, &certificate.keys);
-    let rendered = release.chart.find(secret).map_or(&serde_json::Value::Null, |it| &it.body);
+    let rendered = release.chart.find(secret).map_or(&Value::Null, |it| &it.body);
     let has = |key: &&str| {
         [&keys.ca, &keys.cert, &keys.key].iter().any(|it| ***it == **key)
             || ["data", "stringData"].iter().any(|map| rendered[map].entries().any(|(it, _)| it == key))
     };
     for pod in release.items().filter_map(Pod::of) {
+        // Each with whether the pod cannot start without it.
+        let mut read = Vec::new();
         for mount in pod.mounts().iter().filter(|mount| mount.object == *secret) {
-            let Some(key) = pod.keys_read(mount).into_iter().find(|key| !has(key)) else { continue };
+            read.extend(
+                pod.keys_read(mount).into_iter().map(|key| (key, !mount.items.is_empty() && !mount.is_optional)),
+            );
+        }
+        let variables = pod.containers().flat_map(|it| it["env"].items()).map(|it| &it["valueFrom"]["secretKeyRef"]);
+        let is_ours = |it: &&Value| pod.owner.object.namespace == secret.namespace && it["name"] == *secret.name;
+        read.extend(variables.filter(is_ours).map(|it| (it["key"].text(), it["optional"] != true)));
+        if let Some((key, is_needed)) =
+            read.into_iter().filter(|(key, _)| !has(key)).max_by_key(|(_, is_needed)| *is_needed)
+        {
             let cause = format!(
                 "it reads the key {key} of {}, which will have {}, {} and {}",
                 secret.name, keys.cert, keys.key, keys.ca
             );
-            let cannot_start = !mount.items.is_empty() && !mount.is_optional;
-            problems.push(Severity::error_if(cannot_start).at(
+            problems.push(Severity::error_if(is_needed).at(
                 pod.owner,
                 cause,
-                "give the certificate those names under `keys`",
+                "give the certificate those names under `keys`, or keep that value elsewhere",
             ));
         }
     }

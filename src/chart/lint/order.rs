@@ -43,8 +43,15 @@ fn before_the_release(release: Release, job: &Item, named: &[Named], problems: &
         let cause = "a deadlock at the first install: a stage of pre waits for it, and Helm makes it only after pre";
         problems.push(Severity::Error.at(item, cause, "move the wait to post, or give its stage a `giveUpAfter`"));
     }
+    for secret in release.plan().secrets.iter().filter(|secret| !secret.follows_certificate) {
+        for item in secret.sources().iter().filter_map(|source| release.ordinary(source)) {
+            let cause =
+                format!("a text of {} refers to it in pre, and Helm makes it only after that", secret.object.name);
+            problems.push(Severity::Error.at(item, cause, "move it into `secrets` too"));
+        }
+    }
     let made: Vec<_> = release.plan().footprint.created().map(|it| release.chart.resolve(it)).collect();
-    for pod in release.chart.pods().filter(|pod| runs_at(pod.owner, "pre-install") && is_before(pod.owner, job)) {
+    for pod in release.chart.pods().filter(|pod| pod.owner.runs_at("pre-install") && pod.owner.runs_before(job)) {
         if let Some(need) = pod.needs().iter().find(|need| made.contains(need)) {
             let cause = format!("a deadlock: this hook needs {}, and runs before the plan has made it", short(need));
             let remedy = format!("give it a helm.sh/hook-weight above {}", job.weight());
@@ -72,7 +79,7 @@ fn comes_after_the_job(release: Release, job: &Item, target: &Named) -> Option<P
             ),
             format!("set argocd.argoproj.io/sync-wave to {} under jobs.post.annotations", item.wave()),
         ),
-        _ if runs_at(item, "post-install") && runs_at(job, "post-install") && !is_before(item, job) => (
+        _ if item.runs_at("post-install") && job.runs_at("post-install") && !item.runs_before(job) => (
             "a deadlock: the post Job waits for it, and Helm runs this hook only after that Job".into(),
             format!("give it a helm.sh/hook-weight below {}", job.weight()),
         ),
@@ -146,13 +153,4 @@ fn starved(job: &Item, workload: &Item, late: &Late, named: &[Named]) -> Option<
 /// The chart makes the post Job one in each mode in which it runs beside the release.
 fn is_sync_hook(job: &Item) -> bool {
     job.body.annotation("argocd.argoproj.io/hook") == Some("Sync")
-}
-
-fn runs_at(item: &Item, event: &str) -> bool {
-    item.hook().is_some_and(|events| events.split(',').any(|it| it.trim() == event))
-}
-
-/// Helm runs hooks by weight, and then by name.
-fn is_before(hook: &Item, other: &Item) -> bool {
-    (hook.weight(), &hook.object.name) < (other.weight(), &other.object.name)
 }

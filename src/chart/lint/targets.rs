@@ -73,6 +73,7 @@ fn service_at(release: Release, host: &str) -> Option<ObjectRef> {
     let (name, namespace) = match host.split('.').collect::<Vec<_>>()[..] {
         _ if host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok() => return None,
         [name] => (name, release.chart.namespace.clone()),
+        [name, namespace] if namespace == &*release.chart.namespace => (name, release.chart.namespace.clone()),
         [name, namespace, "svc", ..] => (name, namespace.parse().ok()?),
         _ => return None,
     };

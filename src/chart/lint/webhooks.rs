@@ -6,7 +6,7 @@ use super::release::{Problem, Release, Severity};
 use crate::{
     chart::{
         caller::{Caller, Reach, Request},
-        item::{Item, short},
+        item::{Item, Origin, short},
         pod::Pod,
     },
     k8s::{Fields, Injector, ObjectRef, Resource, kinds},
@@ -22,11 +22,14 @@ pub fn check(release: Release, problems: &mut Vec<Problem>) {
         }
         if release.injected_into(&item.object).next().is_none() {
             problems.extend(uninjected(release, item, &callers));
-        } else if let Some(Injector { name, annotation }) = Injector::of(&item.body) {
+            continue;
+        }
+        let is_rendered = matches!(item.origin, Origin::Template(_));
+        problems.extend(rendered_bundle(item, &callers).filter(|_| is_rendered));
+        if let Some(Injector { name, annotation }) = Injector::of(&item.body) {
             let cause = format!("the plan injects it, but its annotation {annotation} leaves that to {name}");
             problems.push(Severity::Warning.at(item, cause, "remove the annotation, or the `inject` entry"));
-        } else if item.is_ordinary() {
-            problems.extend(rendered_bundle(item, &callers));
+        } else if item.precedes_post() {
             for caller in callers.into_iter().filter(|caller| caller.fails_closed()) {
                 problems.extend(blocks_the_job(release, item, caller));
                 problems.extend(blocks_a_resource(release, item, caller));
@@ -73,11 +76,21 @@ fn uninjected(release: Release, item: &Item, callers: &[Caller]) -> Option<Probl
 /// The post Job is what injects the bundle, so a webhook that must admit it never gets one.
 fn blocks_the_job(release: Release, item: &Item, caller: Caller) -> Option<Problem> {
     let job = release.own.job(release.chart, Phase::Post)?;
-    let parts = [("pod", kinds::POD, Pod::of(job)?.labels), ("Job", kinds::JOB, &job.body["metadata"]["labels"])];
-    let reach_of = |(part, resource, labels)| (reach(release, caller, &resource, &job.object, labels), part);
-    let (reach, part) = parts.into_iter().map(reach_of).max().filter(|(reach, _)| *reach != Reach::No)?;
+    let pod = (reach(release, caller, &kinds::POD, &job.object, Pod::of(job)?.labels), "pod");
+    let own = release
+        .chart
+        .items
+        .iter()
+        .filter(|it| it.is_at(&job.object) || it.is_hookwrights() && it.runs_at("post-install"));
+    let others = own.map(|it| {
+        (
+            reach(release, caller, &it.object.resource, &it.object, &it.body["metadata"]["labels"]),
+            &*it.object.resource.kind,
+        )
+    });
+    let (reach, part) = others.chain([pod]).max_by_key(|(reach, _)| *reach).filter(|(reach, _)| *reach != Reach::No)?;
     let cause = format!(
-        "its webhook {} fails closed, and {} block the post Job's own {part}, which is what injects its caBundle",
+        "its webhook {} fails closed, and {} block the post Job's own {part}. That Job is what injects its caBundle",
         caller.entry["name"].text(),
         if reach == Reach::Yes { "would" } else { "may" },
     );

@@ -124,6 +124,11 @@ impl Footprint {
         self.objects().filter(|(_, purpose)| purpose.makes()).map(|(reference, _)| reference)
     }
 
+    /// The Secrets that texts refer to.
+    pub fn composed_from(&self) -> impl Iterator<Item = &Reference> {
+        self.objects().filter(|(_, purpose)| *purpose == Purpose::Compose).map(|(reference, _)| reference)
+    }
+
     /// What the plan makes where it is absent.
     pub fn created(&self) -> impl Iterator<Item = &Reference> {
         let creates = |purpose: Purpose| purpose.makes() && purpose != Purpose::Fill;

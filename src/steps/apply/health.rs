@@ -56,7 +56,9 @@ pub async fn health(run: &Run, at: &ObjectRef) -> Result<Health> {
         Ok(Listed { object: object.to_string(), state })
     };
     let objects = each(&inventory.entries, AT_ONCE, look).await?;
-    let mut problems = Vec::from_iter(inventory.live.is_none().then(|| "the plan has applied nothing yet".to_owned()));
+    let mut problems = Vec::from_iter(
+        inventory.live.is_none().then(|| "it does not exist, though the plan has objects to apply".to_owned()),
+    );
     for (state, words) in [(State::Missing, "is missing"), (State::Terminating, "is being deleted")] {
         let mut found = objects.iter().filter(|it| it.state == state);
         problems.extend(found.next().map(|first| match found.count() {

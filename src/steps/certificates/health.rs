@@ -1,13 +1,13 @@
 //! How a certificate stands, for `status`. It only reads, and asks nothing of a server but the API server.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    claims::Claims,
-    stored::{self, STATE, Stored},
+    status::CENTURY,
+    stored::{self, Stored},
     target::Target,
 };
 use crate::{
@@ -15,11 +15,11 @@ use crate::{
     concurrency::{AT_ONCE, each},
     duration::GoDuration,
     failure::Result,
-    k8s::{DataKey, Fields, Name, Namespace, Object, ObjectRef, kinds},
-    pki::{self, Bundle, Cert, Defect, Profile, Usage, later},
+    k8s::{Name, Namespace, Object, ObjectRef},
+    pki::{self, AltName, Bundle, Cert, Defect, Profile, Usage, later},
     plan::{
         Certificate,
-        certificate::{Creation, DEFAULT_GRACE, Injection, Role, SecretKeys},
+        certificate::{Creation, Injection},
     },
 };
 
@@ -70,38 +70,71 @@ pub async fn health(
         }
         live => live.map(Ok),
     };
-    let one = async |certificate: &Certificate| {
+    let one = async |index: usize| {
+        let wanted = &certificates[index];
         let mut targets = Vec::new();
-        for at in &certificate.inject {
+        for at in &wanted.inject {
             targets.push((at, read(&at.object).await?));
         }
-        let secret = cluster.get(&certificate.secret, Extent::Whole).await?;
-        let is_unneeded = secret.is_none() && certificate.managed().is_some_and(|it| it.creation == Creation::OnDemand);
-        Ok((!is_unneeded).then(|| judge(certificate, secret, targets, within, cluster.now())))
+        Ok(Seen::new(wanted, cluster.get(&wanted.secret, Extent::Whole).await?, targets))
     };
-    Ok(each(certificates, AT_ONCE, one).await?.into_iter().flatten().collect())
+    let all = each(0..certificates.len(), AT_ONCE, one).await?;
+    Ok(all.iter().filter(|seen| !seen.is_unneeded(&all)).map(|seen| judge(seen, &all, within, cluster.now())).collect())
 }
 
-type Read<'a> = (&'a Injection, Result<Option<Object>, String>);
+/// Each target, as it is or with why it cannot be read.
+type Targets<'a> = Vec<(&'a Injection, Result<Option<Object>, String>)>;
 
-fn judge(
-    wanted: &Certificate,
-    secret: Option<Object>,
-    targets: Vec<Read>,
-    within: Option<GoDuration>,
-    now: Timestamp,
-) -> Health {
-    // Without a plan the keys are not known, and with one they may have changed since the last run.
-    let keys = secret.as_ref().and_then(|secret| stored::keys_of_pair(secret, &wanted.keys));
-    let stored = Stored::read(secret, keys.as_ref().unwrap_or(&wanted.keys));
-    let chain = match &stored.pair {
-        Ok(pair) => pair.chain(),
-        // It holds only a CA to trust.
-        Err(_) if wanted.managed().is_none() && wanted.profile.names.is_empty() => {
-            stored.trust.iter().take(1).cloned().collect()
+/// One certificate, as it was read.
+struct Seen<'a> {
+    wanted: &'a Certificate,
+    stored: Stored,
+    /// Leaf first. Empty if the Secret has nothing usable.
+    chain: Vec<Cert>,
+    targets: Targets<'a>,
+}
+
+impl<'a> Seen<'a> {
+    fn new(wanted: &'a Certificate, secret: Option<Object>, targets: Targets<'a>) -> Self {
+        // That is so for one that was found by its marks, and for a Secret that holds only a CA to trust.
+        let is_vague = wanted.managed().is_none() && wanted.profile.names.is_empty();
+        let keys = secret.as_ref().filter(|_| is_vague).and_then(|secret| stored::keys_of_pair(secret, &wanted.keys));
+        let mut stored = Stored::read(secret, keys.as_ref().unwrap_or(&wanted.keys));
+        if stored.is_misplaced {
+            stored.pair = Err(Defect::Damaged(format!("it is not under {} and {}", wanted.keys.cert, wanted.keys.key)));
         }
-        Err(_) => Vec::new(),
-    };
+        let chain = match &stored.pair {
+            Ok(pair) => pair.chain(),
+            Err(_) if is_vague && !stored.is_ours => stored.trust.iter().take(1).cloned().collect(),
+            Err(_) => Vec::new(),
+        };
+        Self { wanted, stored, chain, targets }
+    }
+
+    /// An implied CA is made only when its leaf is first issued, which an adopted leaf may never be.
+    fn is_unneeded(&self, all: &[Self]) -> bool {
+        let secret = &self.wanted.secret;
+        let was_issued = |leaf: &Self| {
+            let is_from_create = |cert: &Cert| later(cert.not_before, CENTURY.0) <= cert.not_after;
+            leaf.wanted.secret.namespace == secret.namespace
+                && secret.name.strip_suffix("-ca") == Some(&leaf.wanted.secret.name)
+                && leaf.stored.is_ours
+                && !leaf.chain.iter().any(is_from_create)
+        };
+        self.stored.object.is_none()
+            && self.wanted.managed().is_some_and(|it| it.creation == Creation::OnDemand)
+            && !all.iter().any(was_issued)
+    }
+
+    /// Whether it is the certificate for this host, among those that are injected into the target.
+    fn answers_for(&self, target: &ObjectRef, host: &AltName) -> bool {
+        self.wanted.inject.iter().any(|it| it.object == *target)
+            && self.chain.first().is_some_and(|cert| cert.is_only_a_ca || cert.covers(host))
+    }
+}
+
+fn judge(seen: &Seen, all: &[Seen], within: Option<GoDuration>, now: Timestamp) -> Health {
+    let Seen { wanted, stored, chain, targets } = seen;
     let end = chain.iter().map(|cert| cert.not_after).min();
     let mut problems = match chain.first().zip(end) {
         Some((cert, end)) => own_problems(&wanted.profile, cert, end, within, now),
@@ -111,10 +144,10 @@ fn judge(
 
     let (mut is_published, mut verdicts) = (true, Vec::new());
     for (at, live) in targets {
-        let mut target = Target::new(at.clone());
-        let cause = live.and_then(|live| {
+        let mut target = Target::new((*at).clone());
+        let cause = live.clone().and_then(|live| {
             target.absorb(live);
-            trust(&target, &chain, now)
+            trust(&target, seen, all, now)
         });
         let has_next = |bundle: &Bundle| stored.next.as_ref().is_ok_and(|next| bundle.contains(&next.cert));
         is_published &= target.slots.iter().all(|slot| has_next(&slot.bundle));
@@ -167,54 +200,20 @@ fn own_problems(
 }
 
 /// By the API server's rules. Entries that dial another server are some other certificate's business.
-fn trust(target: &Target, chain: &[Cert], now: Timestamp) -> Result<(), String> {
-    let cert = chain.first().ok_or("there is no certificate")?;
+fn trust(target: &Target, seen: &Seen, all: &[Seen], now: Timestamp) -> Result<(), String> {
+    seen.chain.first().ok_or("there is no certificate")?;
     target.live.as_ref().ok_or("it does not exist")?;
-    let is_for_us = |host: &Option<_>| cert.is_only_a_ca || host.as_ref().is_none_or(|host| cert.covers(host));
-    let slots: Vec<_> = target.slots.iter().filter(|slot| is_for_us(&slot.host)).collect();
-    if slots.is_empty()
-        && let Some(host) = target.slots.iter().find_map(|slot| slot.host.as_ref())
-    {
-        return Err(format!("it dials {host}, which the certificate lacks"));
-    }
-    for slot in slots {
-        if slot.bundle.is_empty() {
-            return Err("it has no CA bundle".into());
+    for slot in &target.slots {
+        match &slot.host {
+            Some(host) if !all.iter().any(|it| it.answers_for(&target.at.object, host)) => {
+                return Err(format!("it dials {host}, which the certificate lacks"));
+            }
+            Some(host) if !seen.answers_for(&target.at.object, host) => continue,
+            _ if slot.bundle.is_empty() => return Err("it has no CA bundle".into()),
+            _ => {}
         }
         let usages = if slot.host.is_some() { &[Usage::ServerAuth][..] } else { &[] };
-        pki::verify(chain, &slot.bundle, &[], usages, now).map_err(|rejection| rejection.to_string())?;
+        pki::verify(&seen.chain, &slot.bundle, &[], usages, now).map_err(|rejection| rejection.to_string())?;
     }
     Ok(())
-}
-
-/// Whether this is the metadata of a Secret that hookwright has issued into.
-pub fn is_issued(secret: &Object) -> bool {
-    secret.annotation(STATE).is_some()
-}
-
-/// The certificates that runs have left their marks of, for when their plans are not known.
-///
-/// `injected` are whole objects. A target that has lost its marks with its bundle cannot be found this way.
-pub fn from_marks(issued: Vec<ObjectRef>, injected: &[(ObjectRef, Object)]) -> Vec<Certificate> {
-    let mut targets: BTreeMap<_, Vec<_>> = issued.into_iter().map(|secret| (secret, Vec::new())).collect();
-    for (object, live) in injected {
-        for (secret, cas) in Claims::read(Some(live)).secrets() {
-            let holds = |pem: &str| Bundle::from_pem(pem.as_bytes()).iter().any(|it| cas.contains(&it.fingerprint));
-            let key = live["data"]
-                .entries()
-                .find(|(_, value)| holds(value.text()))
-                .and_then(|(key, _)| key.parse::<DataKey>().ok());
-            let key = object.resource.is(&kinds::CONFIG_MAP).then(|| key.unwrap_or(SecretKeys::default().ca));
-            targets.entry(secret).or_default().push(Injection { object: object.clone(), key, is_deferred: false });
-        }
-    }
-    let certificate = |(secret, inject)| Certificate {
-        secret,
-        inject,
-        keys: SecretKeys::default(),
-        profile: Profile::default(),
-        role: Role::External { issuer: None },
-        grace: DEFAULT_GRACE,
-    };
-    targets.into_iter().map(certificate).collect()
 }

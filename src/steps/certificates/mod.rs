@@ -2,11 +2,13 @@
 //!
 //! `reconcile` does the I/O. `observed` is what it has read. From that, `status` says where each certificate
 //! stands, `rotation` what its next step is, and `trust` what each target should hold. `change` makes the writes.
+//! `health` and `marks` serve the `status` command.
 
 pub mod certgen;
 mod change;
 mod claims;
 pub mod health;
+pub mod marks;
 mod observed;
 mod reconcile;
 mod reissue;

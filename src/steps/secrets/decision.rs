@@ -26,8 +26,21 @@ pub struct Change {
     pub warnings: Vec<String>,
 }
 
+/// What becomes of a text that refers to something that is not there.
+#[derive(Clone, Copy, PartialEq)]
+pub enum IfUnready {
+    Fail,
+    /// It may be from a certificate that only `post` fills, which then makes the text too.
+    LeaveForPost,
+}
+
 /// `sources` has those of the other Secrets that exist.
-pub fn decide(secret: &Secret, live: Option<&Object>, sources: &BTreeMap<Name, Object>) -> Result<Change> {
+pub fn decide(
+    secret: &Secret,
+    live: Option<&Object>,
+    sources: &BTreeMap<Name, Object>,
+    unready: IfUnready,
+) -> Result<Change> {
     let stored = live.map_or(&Value::Null, |live| &live["data"]);
     let mut maker = Maker { secret, sources, data: stored.clone() };
     let listed = live.and_then(|live| live.annotation(DERIVED)).unwrap_or_default();
@@ -41,10 +54,27 @@ pub fn decide(secret: &Secret, live: Option<&Object>, sources: &BTreeMap<Name, O
                 change.warnings.push(format!("the key {key} is empty, and stays so. Remove it to have it made"));
                 continue;
             }
-            Some(_) => continue,
+            Some(value) => {
+                // A text that a chart wrote is expected to differ, until something that it is made from changes.
+                let should_follow = matches!(recipe, Recipe::PublicKey(_))
+                    || derived.contains(&&**key)
+                    || recipe.sources().any(|it| it.secret.is_none() && change.keys.contains(&it.key.to_string()));
+                if is_derived
+                    && should_follow
+                    && maker.make(key, recipe).is_ok_and(|made| !is_alike(&made, &decode_bytes(value)))
+                {
+                    change.warnings.push(format!(
+                        "the key {key} does not fit what it is made from, and stays so, since someone else wrote it. Remove it to have it made"
+                    ));
+                }
+                continue;
+            }
             None => {}
         }
-        let value = encode_bytes(maker.make(key, recipe)?);
+        let value = match maker.make(key, recipe) {
+            Err(_) if unready == IfUnready::LeaveForPost && matches!(recipe, Recipe::Text(_)) => continue,
+            made => encode_bytes(made?),
+        };
         if stored[&**key] != value {
             *maker.data.at(&[key]) = value;
             derived.retain(|it| *it != &**key);
@@ -69,6 +99,11 @@ pub fn decide(secret: &Secret, live: Option<&Object>, sources: &BTreeMap<Name, O
         *content.at(&["metadata", "annotations", DERIVED]) = derived.join(",").into();
     }
     Ok(Change { content: Some(content), ..change })
+}
+
+/// A line for `authorized_keys` may end in a comment.
+fn is_alike(made: &[u8], stored: &[u8]) -> bool {
+    stored.starts_with(made.trim_ascii_end())
 }
 
 /// Whoever edits a value becomes its owner.

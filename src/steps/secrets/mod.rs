@@ -5,6 +5,8 @@ mod values;
 
 use std::collections::BTreeMap;
 
+use decision::IfUnready;
+
 use crate::{
     cluster::{Extent, Write},
     failure::Result,
@@ -15,7 +17,7 @@ use crate::{
 
 pub async fn make(run: &Run, plan: &Plan) -> Result<()> {
     for secret in &plan.secrets {
-        ensure(run, secret).await?;
+        ensure(run, secret, if secret.follows_certificate { IfUnready::LeaveForPost } else { IfUnready::Fail }).await?;
     }
     Ok(())
 }
@@ -23,13 +25,13 @@ pub async fn make(run: &Run, plan: &Plan) -> Result<()> {
 /// Brings up to date the texts that have part of a certificate, after that may have been reissued.
 pub async fn follow_certificates(run: &Run, plan: &Plan) -> Result<()> {
     for secret in plan.secrets.iter().filter(|secret| secret.follows_certificate) {
-        ensure(run, secret).await?;
+        ensure(run, secret, IfUnready::Fail).await?;
     }
     Ok(())
 }
 
 /// Of several runs at once, one write wins. The others read its values, and throw their own away.
-async fn ensure(run: &Run, secret: &Secret) -> Result<()> {
+async fn ensure(run: &Run, secret: &Secret, unready: IfUnready) -> Result<()> {
     run.progress().enter("secrets");
     let object = &secret.object;
     loop {
@@ -38,10 +40,12 @@ async fn ensure(run: &Run, secret: &Secret) -> Result<()> {
         for source in secret.sources() {
             sources.extend(run.cluster.get(&source, Extent::Whole).await?.map(|live| (source.name, live)));
         }
-        let change = decision::decide(secret, live.as_ref(), &sources)?;
+        let change = decision::decide(secret, live.as_ref(), &sources, unready)?;
         change.warnings.iter().for_each(|warning| run.report.warn(object, warning));
         let Some(content) = change.content else {
-            run.report.record(object, Outcome::Unchanged);
+            if live.is_some() {
+                run.report.record(object, Outcome::Unchanged);
+            }
             return Ok(());
         };
         if let Attempt::Done(_) = run.write(object, Write::upsert(content, live.as_ref())).await? {
