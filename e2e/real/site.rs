@@ -33,12 +33,9 @@ impl Site {
             for file in fs::read_dir(Self::published(system, "images")).unwrap() {
                 let path = file.unwrap().path();
                 let name = path.file_stem().unwrap().to_str().unwrap().replace('+', "/");
-                // containerd 1.6 now and then collects an image's content while it is being imported.
-                until("the image is loaded", || {
-                    let ended =
-                        site.tool("ctr", &format!("-n k8s.io images import --index-name {name} {}", path.display()));
-                    expect(ended.code == Some(0), ended.all())
-                });
+                // An archive has its tag in it. Given that name twice, containerd 1.6 may collect what it is importing.
+                let naming = if name.contains('@') { format!("--index-name {name}") } else { String::new() };
+                site.tool("ctr", &format!("-n k8s.io images import {naming} {}", path.display())).ok();
             }
         }
         site.tool("cp", &format!("-r {} chart-snippets", helm::CHARTS)).ok();
