@@ -10,6 +10,13 @@ fn serves_tenants_until_uninstalled(helm: Helm) {
     let site = Site::with(&["capsule"]);
     let (values, plan) = (helm::snippet(PAGE, "hookwright:"), helm::snippet(PAGE, "{{-"));
     site.parent("capsule", &[("values.yaml", &values), ("templates/plan.yaml", &plan)]);
+    if helm == Helm::V4 {
+        // As when the controller wins the race with the post Job.
+        site.k("create -f parent/charts/capsule/crds/capsule.clastix.io_capsuleconfigurations.yaml");
+        site.k("wait --for condition=Established crd/capsuleconfigurations.capsule.clastix.io");
+        site.file("default.yaml", "{apiVersion: capsule.clastix.io/v1beta2, kind: CapsuleConfiguration, metadata: {name: default}, spec: {enableTLSReconciler: false}}");
+        site.k("create -f default.yaml --field-manager manager");
+    }
     let install = helm::snippet(PAGE, "helm install").replace(" . ", " parent ");
     site.helm(helm, install.trim_start_matches("helm")).ok();
     let assert_no_other_hook =
