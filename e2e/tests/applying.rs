@@ -195,3 +195,36 @@ fn whatever_is_of_kind_secret_is_masked_in_a_diff() {
         world.hookwright("diff", &applying(manifest)).exits(1).says("(hidden)").never_says("hunter2");
     }
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_unchanged_object_costs_its_webhook_no_call_and_every_kind_of_drift_is_still_seen() {
+    let world = World::new("no-call");
+    let map = "{type: object, additionalProperties: {type: string}";
+    world.apply(&crd(&format!(
+        "size: {{type: integer}}, filled: {{type: string, default: a}}, parts: {map}}}, whole: {map}, x-kubernetes-map-type: atomic}}, \
+         list: {{type: array, items: {map}}}}}"
+    )));
+    let plan = |spec: &str| format!("{{name: app, stages: [{{apply: [{}]}}]}}", widget("a", spec));
+    let full = "size: 1, parts: {a: b, c: d}, whole: {a: b, c: d}, list: [{a: b, c: d}]";
+    world.converge(&plan(full));
+    world.patch("widgets/a", "{metadata: {labels: {theirs: a}}, spec: {parts: {theirs: a}}}");
+    world.requests();
+    world.hookwright("run", &plan(full)).ok();
+    assert!(world.requests().iter().all(|it| it["verb"] == "get"));
+
+    for drift in ["size: 2", "size: null", "parts: {a: null}", "whole: {more: a}", "list: [{a: b, c: d, more: a}]"] {
+        world.patch("widgets/a", &format!("spec: {{{drift}}}"));
+        assert_eq!(world.converge(&plan(full)).json()["results"][1]["outcome"], "configured", "{drift}");
+    }
+    for (from, to) in
+        [("size: 1,", ""), ("parts: {a: b,", "parts: {"), ("whole: {a: b,", "whole: {"), ("[{a: b,", "[{")]
+    {
+        assert_eq!(
+            world.converge(&plan(&full.replace(from, to))).json()["results"][1]["outcome"],
+            "configured",
+            "{from}"
+        );
+        world.converge(&plan(full));
+    }
+}

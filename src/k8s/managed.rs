@@ -10,6 +10,27 @@ pub fn is_our_apply(entry: &Value) -> bool {
     entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply"
 }
 
+/// Whether applying `sent` plainly changes nothing: the object has each of its values, and we own nothing that it lacks.
+///
+/// False is no verdict. A value that the server has filled in or rewritten takes a dry run to judge.
+pub fn is_applied(live: &Object, sent: &Value) -> bool {
+    fn holds(live: &Value, sent: &Value, owned: &Value) -> bool {
+        let is_sent =
+            |(step, _): (&String, _)| step == "." || step.strip_prefix("f:").is_some_and(|key| sent.get(key).is_some());
+        let has = |(key, value): (&String, &Value)| {
+            live.get(key).is_some_and(|live| holds(live, value, &owned[format!("f:{key}")]))
+        };
+        // What is owned as a whole is replaced as a whole.
+        let is_granular = owned.entries().any(|(step, _)| step != ".");
+        live == sent || sent.is_object() && is_granular && owned.entries().all(is_sent) && sent.entries().all(has)
+    }
+    let Some(ours) = live.managed_fields().iter().find(|entry| is_our_apply(entry)) else { return false };
+    let mut owned = ours["fieldsV1"].clone();
+    // Nobody owns an object's name.
+    *owned.at(&["f:metadata", "f:name"]) = json!({});
+    ours["apiVersion"] == sent["apiVersion"] && holds(live, sent, &owned)
+}
+
 /// Whether an entry was written at this version.
 pub fn is_at(entry: &Value, version: &str) -> bool {
     entry["apiVersion"].text().rsplit('/').next() == Some(version)

@@ -117,6 +117,11 @@ impl Applier<'_> {
             }
         }
         let (body, precondition) = decision::completed(plan, body, object, live.as_ref());
+        // This spares the object's webhooks a call.
+        if live.as_ref().is_some_and(|live| managed::is_applied(live, &body)) {
+            run.report.record(object, Outcome::Unchanged);
+            return Ok(Attempt::Done(live));
+        }
         let write = Write::new(Action::Apply(body.clone()), precondition);
         if let Some(read) = &live {
             // An apply that changes nothing still counts as a write in audit logs and to admission.
