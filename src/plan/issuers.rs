@@ -1,5 +1,7 @@
 //! Finds each certificate's issuer, implies those that the plan leaves out, and puts issuers first.
 
+use std::collections::BTreeMap;
+
 use super::{
     certificate::{Certificate, Creation, Managed, Role, SecretKeys, Signer},
     certificate_file::{CertificateEntry, Draft},
@@ -10,7 +12,7 @@ use crate::{
     duration::GoDuration,
     failure::{Result, joined},
     input::Place,
-    k8s::{ObjectRef, Subdomain},
+    k8s::{Name, Namespace, ObjectRef, Subdomain},
     pki::Profile,
 };
 
@@ -20,32 +22,55 @@ pub fn resolve<'a>(
     scope: &Scope,
     place: Place<'a>,
 ) -> Result<Vec<(Certificate, Place<'a>)>> {
-    let mut drafts: Vec<Draft> = Vec::new();
+    let mut drafts = Drafts { all: Vec::new(), by_name: BTreeMap::new() };
     for (entry, place) in entries.placed(place) {
         let draft = Draft::new(entry, scope, place)?;
         let secret = &draft.certificate.secret;
-        if drafts.iter().any(|other| other.certificate.secret == *secret) {
+        if drafts.find(secret).is_some() {
             return Err(draft.place.fail(format!("{secret} is in the plan twice"), "remove or rename one of the two"));
         }
-        drafts.push(draft);
+        drafts.by_name.entry(secret.name.clone()).or_default().insert(secret.namespace.clone(), drafts.all.len());
+        drafts.all.push(draft);
     }
-    let mut ordered = Vec::new();
-    for draft in &drafts {
+    let mut ordered = Ordered { all: Vec::new(), indexes: BTreeMap::new() };
+    for draft in &drafts.all {
         add(draft, &drafts, &mut Vec::new(), &mut ordered)?;
     }
-    Ok(ordered)
+    Ok(ordered.all)
+}
+
+/// The certificates as they are written.
+struct Drafts<'a> {
+    all: Vec<Draft<'a>>,
+    by_name: BTreeMap<Name, BTreeMap<Option<Namespace>, usize>>,
+}
+
+impl<'a> Drafts<'a> {
+    fn find(&self, secret: &ObjectRef) -> Option<&Draft<'a>> {
+        self.all.get(*self.by_name.get(&secret.name)?.get(&secret.namespace)?)
+    }
+
+    /// In any namespace.
+    fn named(&self, name: &Name) -> impl Iterator<Item = &Draft<'a>> {
+        self.by_name.get(name).into_iter().flat_map(BTreeMap::values).filter_map(|index| self.all.get(*index))
+    }
+}
+
+struct Ordered<'a> {
+    all: Vec<(Certificate, Place<'a>)>,
+    indexes: BTreeMap<ObjectRef, usize>,
 }
 
 /// Adds `draft` to `ordered`, after its issuers, and returns its index. `below` is the chain that led here.
 fn add<'a>(
     draft: &Draft<'a>,
-    drafts: &[Draft<'a>],
+    drafts: &Drafts<'a>,
     below: &mut Vec<ObjectRef>,
-    ordered: &mut Vec<(Certificate, Place<'a>)>,
+    ordered: &mut Ordered<'a>,
 ) -> Result<usize> {
     let secret = &draft.certificate.secret;
-    if let Some(index) = ordered.iter().position(|(added, _)| added.secret == *secret) {
-        return Ok(index);
+    if let Some(index) = ordered.indexes.get(secret) {
+        return Ok(*index);
     }
     let is_cycle = below.contains(secret);
     below.push(secret.clone());
@@ -57,12 +82,12 @@ fn add<'a>(
     match &mut certificate.role {
         Role::Managed(managed) if draft.issuer.is_some() || !certificate.profile.is_ca => {
             let issuer = add(&draft.issuer_among(drafts, managed.settle)?, drafts, below, ordered)?;
-            check_usages(&certificate.profile, issuer, ordered, &draft.place)?;
+            check_usages(&certificate.profile, issuer, &ordered.all, &draft.place)?;
             managed.signer = Signer::Issuer(issuer);
         }
         Role::External { issuer } if draft.issuer.is_some() => {
             let found = draft.issuer_among(drafts, None)?;
-            if drafts.iter().any(|it| it.certificate.secret == found.certificate.secret) {
+            if drafts.find(&found.certificate.secret).is_some() {
                 *issuer = Some(add(&found, drafts, below, ordered)?);
             } else {
                 draft
@@ -73,8 +98,9 @@ fn add<'a>(
         }
         _ => {}
     }
-    ordered.push((certificate, draft.place.clone()));
-    Ok(ordered.len() - 1)
+    ordered.indexes.insert(secret.clone(), ordered.all.len());
+    ordered.all.push((certificate, draft.place.clone()));
+    Ok(ordered.all.len() - 1)
 }
 
 /// A CA that lists extended usages allows no others anywhere below it.
@@ -90,18 +116,18 @@ fn check_usages(profile: &Profile, issuer: usize, ordered: &[(Certificate, Place
     Ok(())
 }
 
-impl Draft<'_> {
+impl<'a> Draft<'a> {
     /// Its issuer: the plan's Secret of that name (in its own namespace first), or else an implied one.
-    fn issuer_among(&self, drafts: &[Self], settle: Option<GoDuration>) -> Result<Self> {
+    fn issuer_among(&self, drafts: &Drafts<'a>, settle: Option<GoDuration>) -> Result<Self> {
         let (secret, place) = (&self.certificate.secret, self.place.key("issuer"));
         let implied = || format!("{}-ca", secret.name).parse::<Subdomain>();
         let name = self.issuer.clone().map_or_else(implied, Ok);
         let name = name.map_err(|_| place.fail("the name is too long to add `-ca` to", "name an `issuer`"))?;
         let beside = ObjectRef { name: name.into(), ..secret.clone() };
 
-        let mut listed: Vec<_> = drafts.iter().filter(|draft| draft.certificate.secret == beside).collect();
+        let mut listed = Vec::from_iter(drafts.find(&beside));
         if listed.is_empty() && self.issuer.is_some() {
-            listed.extend(drafts.iter().filter(|draft| draft.certificate.secret.name == beside.name));
+            listed.extend(drafts.named(&beside.name).take(2));
         }
         match listed[..] {
             [] => {}
@@ -113,15 +139,11 @@ impl Draft<'_> {
             _ => return Err(place.fail(format!("several namespaces have a {}", beside.name), "rename one of them")),
         }
 
-        let is_implied = |other: &Self| {
-            let leaf = &other.certificate;
-            other.issuer.is_none()
-                && !leaf.profile.is_ca
-                && leaf.managed().is_some()
-                && leaf.secret.namespace == beside.namespace
-                && beside.name.strip_suffix("-ca") == Some(&leaf.secret.name)
-        };
-        let role = if drafts.iter().any(is_implied) {
+        let namesake = beside.name.strip_suffix("-ca").and_then(|name| name.parse().ok());
+        let namesake = namesake.and_then(|name| drafts.find(&ObjectRef { name, ..beside.clone() }));
+        let needs_a_ca =
+            |it: &Self| it.issuer.is_none() && !it.certificate.profile.is_ca && it.certificate.managed().is_some();
+        let role = if namesake.is_some_and(needs_a_ca) {
             Role::Managed(Managed {
                 creation: Creation::OnDemand,
                 secret_type: SecretKeys::default().secret_type().into(),
