@@ -4,9 +4,10 @@
 #   docker build --build-arg CRDS=my-crds .            with those in another folder of the build context
 #   docker build --build-arg BINARY=prebuilt .         with dist/hookwright, built elsewhere
 #
+# Without BuildKit, the last of these compiles the source as well, and then does not use that.
 # BUILDER and BASE take a mirror, a digest, or `scratch`.
 ARG BUILDER=docker.io/library/rust:1.95-bookworm
-ARG BASE=gcr.io/distroless/static-debian12:nonroot
+ARG BASE=gcr.io/distroless/static-debian13:nonroot
 ARG BINARY=compiled
 
 FROM ${BUILDER} AS compiled
@@ -23,14 +24,16 @@ RUN target="$(rustc -vV | sed -n 's/^host: //p')" \
  && install -m 755 "target/$target/release/hookwright" /hookwright
 
 FROM scratch AS prebuilt
-COPY dist/hookwright /hookwright
+# Without BuildKit every stage is built, whether it is used or not. A pattern may match nothing, if another one matches.
+COPY Cargo.tom[l] dist/hookwrigh[t] /
 
 FROM ${BINARY} AS binary
 
 FROM ${BASE}
+# The licences are those of the crates, which deny.toml lists, and of glibc and libgcc, which are linked in statically.
 LABEL org.opencontainers.image.title="hookwright" \
       org.opencontainers.image.description="One Helm hook for CRDs, certificates, webhook readiness and the resources that depend on them" \
-      org.opencontainers.image.licenses="Apache-2.0"
+      org.opencontainers.image.licenses="Apache-2.0 AND MIT AND ISC AND BSD-3-Clause AND Unicode-3.0 AND bzip2-1.0.6 AND LGPL-2.1-or-later AND (GPL-3.0-or-later WITH GCC-exception-3.1)"
 COPY --from=binary /hookwright /hookwright
 # Numeric, so that the kubelet can check runAsNonRoot.
 USER 65532:65532

@@ -80,13 +80,18 @@ jobs:
           sbom: true
           provenance: mode=max
           tags: ${{ steps.metadata.outputs.tags }}
-          labels: ${{ steps.metadata.outputs.labels }}
+          # Not the action's own labels, whose licence is that of the repository alone.
+          labels: |
+            org.opencontainers.image.source=${{ github.server_url }}/${{ github.repository }}
+            org.opencontainers.image.revision=${{ github.sha }}
+            org.opencontainers.image.version=${{ steps.metadata.outputs.version }}
       - name: Publish the chart, pinned to that image
         env:
           DIGEST: ${{ steps.image.outputs.digest }}
         run: |
           export REPOSITORY=${GITHUB_REPOSITORY,,}
-          yq -i '.image.registry = "ghcr.io" | .image.repository = strenv(REPOSITORY) | .image.digest = strenv(DIGEST)' \
-            chart-snippets/hookwright/values.yaml
+          export IMAGE=ghcr.io/$REPOSITORY:${GITHUB_REF_NAME#v}@$DIGEST
+          yq -i '.image.registry = "ghcr.io" | .image.repository = strenv(REPOSITORY)' chart-snippets/hookwright/values.yaml
+          yq -i '.annotations["hookwright/image"] = strenv(IMAGE)' chart-snippets/hookwright/Chart.yaml
           helm package chart-snippets/hookwright
           helm push hookwright-*.tgz "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"

@@ -100,3 +100,29 @@ fn the_empty_image_looks_a_name_up_and_speaks_plain_http() {
     pod(&world, "lookup", &format!("wait, 'http://server:{port}/', --timeout=90s"), "");
     assert_eq!(ended(&world, "lookup")["exitCode"], json!(0));
 }
+
+#[test]
+fn the_images_label_names_each_licence_that_a_dependency_may_have() {
+    let (_, label) = include_str!("../../Dockerfile").split_once("image.licenses=").unwrap();
+    let allowed = include_str!("../../deny.toml").lines().find_map(|line| line.strip_prefix("allow = ")).unwrap();
+    for licence in serde_json::from_str::<Vec<String>>(allowed).unwrap() {
+        // An exception only grants more.
+        let licence = licence.split(" WITH ").next().unwrap();
+        assert!(label.lines().next().unwrap().split([' ', '"']).any(|it| it == licence), "{licence}");
+    }
+}
+
+/// Docker's older builder runs every stage, whether it is used or not.
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_stage_for_a_prebuilt_binary_does_not_fail_a_build_that_has_none() {
+    let world = World::new("dockerfile");
+    world.file("context/Dockerfile", include_str!("../../Dockerfile"));
+    world.file("context/Cargo.toml", "");
+    world.file("policy.json", r#"{"default": [{"type": "insecureAcceptAnything"}]}"#);
+    let store = "--root store --runroot run --storage-driver vfs";
+    let stage = "--target prebuilt --build-arg BUILDER=scratch --build-arg BASE=scratch";
+    world
+        .tool("buildah", &format!("{store} build --isolation chroot --signature-policy policy.json {stage} context"))
+        .ok();
+}

@@ -152,10 +152,13 @@ template:
       {{- end }}
 {{- end }}
 
+{{/* A published chart names its own image, with its digest, in an annotation. That digest is for no other image. */}}
 {{- define "hookwright.image" }}
-{{- $image := .values.image }}
-{{- with (.values.global).imageRegistry | default $image.registry }}{{ . }}/{{ end }}{{ $image.repository }}
-{{- with $image.digest }}@{{ . }}{{ else }}:{{ $image.tag | default .context.Chart.AppVersion }}{{ end }}
+{{- $image := .values.image }}{{ $chart := .context.Chart }}
+{{- $name := list ((.values.global).imageRegistry | default $image.registry) $image.repository | compact | join "/" }}
+{{- $tagged := print $name ":" ($image.tag | default $chart.AppVersion) }}
+{{- $published := index $chart.Annotations "hookwright/image" }}
+{{- if $image.digest }}{{ $name }}@{{ $image.digest }}{{ else if hasPrefix (print $tagged "@") $published }}{{ $published }}{{ else }}{{ $tagged }}{{ end }}
 {{- end }}
 
 {{/* As JSON, without a Bitnami-style `enabled` key; or nothing, if that key is false. */}}
