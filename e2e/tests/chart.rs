@@ -1,8 +1,8 @@
 //! The chart's values. Rendering needs no cluster, but it needs Helm, and the API server checks the result.
 
 use crate::support::{
-    Value, World, documents,
-    fixtures::{config_map, crd},
+    Value, World, app, documents,
+    fixtures::{self, config_map, crd},
     helm::{self, CHARTS, Helm},
     items, json, text,
 };
@@ -292,6 +292,51 @@ rbac:
             ["mine", "a.example/b/c:1.10", "Always"]
         );
     }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_published_charts_digest_is_only_for_its_own_image() {
+    let world = World::new("chart-digest");
+    world.tool("cp", &format!("-r {}/hookwright published", helm::CHARTS)).ok();
+    let own = format!("localhost/hookwright:{}@sha256:{}", env!("CARGO_PKG_VERSION"), "a".repeat(64));
+    let chart = std::fs::read_to_string(format!("{}/hookwright/Chart.yaml", helm::CHARTS)).unwrap();
+    world.file("published/Chart.yaml", &format!("{chart}annotations: {{hookwright/image: '{own}'}}"));
+    let other = format!("sha256:{}", "b".repeat(64));
+    for (flag, expected) in [
+        ("image.pullPolicy=Always", own.as_str()),
+        ("image.tag=mine", "localhost/hookwright:mine"),
+        ("image.repository=mine", concat!("localhost/mine:", env!("CARGO_PKG_VERSION"))),
+        ("global.imageRegistry=a.example", concat!("a.example/hookwright:", env!("CARGO_PKG_VERSION"))),
+        (&format!("image.digest={other}"), &format!("localhost/hookwright@{other}")),
+    ] {
+        let manifests = Helm::V3.template(&world, &format!("app published --set plan.crds.embedded=true,{flag}"));
+        assert_eq!(helm::Job::all(&manifests)[0].pod["containers"][0]["image"], expected);
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn crds_in_one_bzip2_file_install_with_rights_by_name_which_validate_checks() {
+    let world = World::new("chart-bzip2");
+    let template = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" (.Files.Glob "files/*")) }}"#;
+    helm::parent(
+        &world,
+        "app",
+        &[("values.yaml", "plan: {crds: {paths: [files/crds.bz2]}}"), ("templates/plan.yaml", template)],
+    );
+    let both = world.fill(&format!("{}---\n{}", fixtures::crd(""), fixtures::crd("").replace("idget", "obble")));
+    let packed = fixtures::bzip2(&both);
+    std::fs::write(world.file("app/files/crds.bz2", ""), packed).unwrap();
+
+    let remedy = world.fill("set rbac.crdNames to [widgets.$GROUP, wobbles.$GROUP]");
+    app::piped(&world, "app", "validate").ok().says("it may write any CRD").says(&remedy);
+    let named = |names: &str| format!("app --set hookwright.rbac.crdNames={{{names}}}");
+    app::piped(&world, &named("widgets.$GROUP"), "validate").exits(2).says("no right to write the CRD wobbles.");
+    let chart = named("widgets.$GROUP,wobbles.$GROUP");
+    assert_eq!(app::piped(&world, &chart, "validate").ok().stderr, "");
+    Helm::V4.run(&world, &format!("install app {chart}")).ok();
+    assert!(world.has("widgets") && world.has("customresourcedefinitions/wobbles.$GROUP"));
 }
 
 #[test]

@@ -38,6 +38,6 @@ fn visit(folder: &Path, seen: &mut BTreeSet<PathBuf>, found: &mut Vec<PathBuf>) 
 }
 
 pub fn is_manifest(name: &str) -> bool {
-    let parts = name.strip_suffix(".gz").unwrap_or(name).rsplit_once('.');
-    matches!(parts, Some((stem, "yaml" | "yml" | "json")) if stem != "kustomization")
+    let unpacked = name.strip_suffix(".gz").or(name.strip_suffix(".bz2")).unwrap_or(name);
+    matches!(unpacked.rsplit_once('.'), Some((stem, "yaml" | "yml" | "json")) if stem != "kustomization")
 }

@@ -1,23 +1,26 @@
-//! Turns bytes into text: gzip, byte order marks and UTF-16.
+//! Turns bytes into text: gzip, bzip2, byte order marks and UTF-16.
 
 use std::{io, io::Read};
 
+use bzip2::read::MultiBzDecoder;
 use flate2::read::MultiGzDecoder;
 
 use crate::failure::{Failure, Result};
 
-/// Per file, after gunzip. The Prometheus operator's CRDs, the largest set in common use, are 4.5 MB.
+/// Per file, once unpacked. The Prometheus operator's CRDs, the largest set in common use, are 4.5 MB.
 const MAX_MIB: usize = 64;
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub fn read(name: &str, mut reader: impl Read) -> Result<String> {
     let unreadable =
         |error: io::Error| Failure::usage(name, format!("cannot be read: {error}"), "check that the file is whole");
     let mut head = Vec::new();
-    reader.by_ref().take(2).read_to_end(&mut head).map_err(unreadable)?;
+    reader.by_ref().take(4).read_to_end(&mut head).map_err(unreadable)?;
     let whole = head.as_slice().chain(reader);
-    let content: Box<dyn Read> =
-        if head == GZIP_MAGIC { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
+    let content: Box<dyn Read> = match head[..] {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(whole)),
+        [b'B', b'Z', b'h', b'1'..=b'9'] => Box::new(MultiBzDecoder::new(whole)),
+        _ => Box::new(whole),
+    };
 
     let mut bytes = Vec::new();
     content.take((MAX_MIB << 20) as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;

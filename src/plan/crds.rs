@@ -21,7 +21,7 @@ use crate::{
 pub struct CrdSettings {
     /// Apply the CRDs that are compiled into the binary.
     pub embedded: bool,
-    /// Files or folders of CRDs: YAML or JSON, gzipped or not.
+    /// Files or folders of CRDs: YAML or JSON, which may be packed with gzip or bzip2.
     pub paths: List<PathBuf>,
     pub on_unsafe: OnUnsafe,
     /// Rewrite stored objects, so that an old version can be dropped.

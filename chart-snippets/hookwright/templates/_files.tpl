@@ -8,7 +8,7 @@ Finds the manifests at .path, which the plan has at .place, among the files that
 {{- range $name, $content := $it.files }}
   {{- /* In a folder, the binary takes only manifests, and passes over what is hidden. */}}
   {{- $inFolder := trimPrefix $path $name | lower }}
-  {{- $isListed := and (hasPrefix (print $path "/") $name) (regexMatch `\.(ya?ml|json)(\.gz)?$` $inFolder) (not (regexMatch `/(\.|kustomization\.[^/]*$)` $inFolder)) }}
+  {{- $isListed := and (hasPrefix (print $path "/") $name) (regexMatch `\.(ya?ml|json)(\.gz|\.bz2)?$` $inFolder) (not (regexMatch `/(\.|kustomization\.[^/]*$)` $inFolder)) }}
   {{- if or (eq $name $path) $isListed }}
     {{- $isFound = true }}
     {{- $_ := set $into.used $name $content }}
@@ -17,8 +17,12 @@ Finds the manifests at .path, which the plan has at .place, among the files that
       {{- /* It may hold a Secret. */}}
       {{- if $into.mayHoldSecrets }}{{ $_ := set $it.secretFiles $name true }}{{ end }}
     {{- else }}
-      {{- range regexSplit `(?m)^---(\s|$)` $content -1 }}
-        {{- $document := fromYaml . }}
+      {{- /* A regular expression takes seconds over megabytes. Text has no NUL, so that can stand for each cut. */}}
+      {{- $text := print "\n" $content }}
+      {{- range list "\n" " " "\r" "\t" }}{{ $text = replace (print "\n---" .) (print "\n\x00" .) $text }}{{ end }}
+      {{- range splitList "\x00" $text }}
+        {{- $parsed := dict "text" . }}{{ include "hookwright.parse" $parsed }}
+        {{- $document := $parsed.document }}
         {{- with $document.Error }}{{ fail (printf "hookwright: %s is not valid YAML: %s" $name .) }}{{ end }}
         {{- $read := dict "document" $document "place" $name "found" list }}
         {{- include "hookwright.readDocument" $read }}
@@ -36,6 +40,17 @@ Finds the manifests at .path, which the plan has at .place, among the files that
 {{- else }}
   {{- fail (printf "hookwright: %s is %q, but hookwright.render got no files. Pass them as `files`, and see that the glob matches; or give an absolute path in the image" .place .path) }}
 {{- end }}
+{{- end }}
+
+{{/*
+Sets .document to the YAML in .text. Nearly all of a CRD is its versions, of which the chart needs nothing. So if
+all that it does need comes before those, as generators write it, the rest is not parsed.
+*/}}
+{{- define "hookwright.parse" }}
+{{- $parts := splitn "\n  versions:" 2 .text }}
+{{- $head := empty $parts._1 | ternary "" $parts._0 | fromYaml }}{{ $spec := kindIs "map" $head.spec | ternary $head.spec dict }}
+{{- $isEnough := and (eq (toString $head.kind) "CustomResourceDefinition") $head.apiVersion $head.metadata $spec.group $spec.names $spec.scope }}
+{{- if $isEnough }}{{ $_ := set . "document" $head }}{{ else }}{{ $_ := set . "document" (fromYaml .text) }}{{ end }}
 {{- end }}
 
 {{/* Adds .document, or each item of a `kind: List`, to .found as an entry. Sets .hasSecret if one is a Secret. */}}
@@ -58,8 +73,8 @@ Finds the manifests at .path, which the plan has at .place, among the files that
 {{- end }}
 {{- end }}
 
-{{/* Not empty for gzip, UTF-16 and whatever else is not UTF-8. A regular expression sees a bad byte as U+FFFD. */}}
-{{- define "hookwright.isBinary" }}{{ if regexMatch `[\x00\x{fffd}]` . }}true{{ end }}{{ end }}
+{{/* Not empty for gzip, bzip2 and UTF-16. */}}
+{{- define "hookwright.isBinary" }}{{ if or (hasPrefix "\x1f" .) (hasPrefix "BZh" .) (contains "\x00" .) }}true{{ end }}{{ end }}
 
 {{/* Sets .value to what .root has at the dotted path .field. */}}
 {{- define "hookwright.field" }}

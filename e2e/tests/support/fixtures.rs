@@ -132,3 +132,9 @@ pub fn ssh_public_key(world: &World, secret: &str, key: &str) -> String {
     world.tool("ssh-keygen", "-Y check-novalidate -n test -s message.sig").ok();
     world.tool("ssh-keygen", "-y -f identity").ok().stdout.trim().into()
 }
+
+pub fn bzip2(text: &str) -> Vec<u8> {
+    let mut packed = Vec::new();
+    std::io::copy(&mut bzip2::read::BzEncoder::new(text.as_bytes(), bzip2::Compression::best()), &mut packed).unwrap();
+    packed
+}

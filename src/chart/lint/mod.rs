@@ -6,6 +6,7 @@ mod certificates;
 mod order;
 mod owners;
 mod release;
+mod rights;
 mod size;
 mod targets;
 mod webhooks;
@@ -19,7 +20,8 @@ pub fn check(chart: &Chart, plans: &[Delivered]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for own in plans {
         let release = Release { chart, own, plans };
-        for check in [targets::check, owners::check, certificates::check, webhooks::check, order::check] {
+        for check in [targets::check, owners::check, certificates::check, webhooks::check, order::check, rights::check]
+        {
             check(release, &mut problems);
         }
     }
