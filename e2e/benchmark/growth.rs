@@ -35,6 +35,9 @@ pub fn all(world: &World) {
     };
     twice(world, "10 and 100 certificates, each with its CA and a target", [10, 100].map(certificates), || ());
 
+    let validation = |count| summary(&[(); ROUNDS].map(|()| hookwright(world, "validate", &certificates(count))));
+    row("`validate` of 1,000 and 10,000 certificates (median)", [1_000, 10_000].map(validation));
+
     let (webhook, tls) = spire_webhook(world);
     webhook.serve(&tls.cert, &tls.key);
     twice(world, "100 and 1,000 ClusterSPIFFEIDs", [100, 1_000].map(|count| identities(count, "a")), || {
@@ -61,6 +64,26 @@ pub fn all(world: &World) {
     remove_crds(world);
     row("A migration of 5,000 and 50,000 objects", [5_000, 50_000].map(migration));
     selections();
+    limits(world);
+}
+
+/// Input just within each limit that docs/troubleshooting.md states.
+fn limits(world: &World) {
+    let object = |n: usize, body: &str| {
+        format!("---\n{{apiVersion: a.example/v1, kind: A, metadata: {{name: a{n}}}, spec: {body}}}\n")
+    };
+    let text = "x".repeat(1_000_000);
+    println!("\n| `validate` at a limit | Time | Peak memory |\n|---|---|---|");
+    for (limit, content) in [
+        ("One file of 64 MiB", (0..67).map(|n| object(n, &text)).collect::<String>()),
+        ("50,000 objects", (0..50_000).map(|n| object(n, "a")).collect()),
+        ("70,000 maps in one document", object(0, &format!("[{}]", "{a: b},".repeat(69_990)))),
+        ("300,000 nodes in one document", object(0, &format!("[{}]", "a,".repeat(299_980)))),
+        ("150,000 nodes under an anchor", object(0, &format!("&a [{}]", "a,".repeat(150_000)))),
+    ] {
+        world.file("limit.yaml", &content);
+        println!("| {limit} | {} |", cells(hookwright(world, "validate", "stages: [{apply: [limit.yaml]}]")));
+    }
 }
 
 /// Each object has 2 kB of data, and `where` is on that, so all of each is read. One in a hundred matches.

@@ -4,17 +4,24 @@
 
 mod growth;
 mod measure;
+mod release;
 #[path = "../standin/server.rs"]
 mod server;
 #[allow(dead_code, reason = "the tests use more of it")]
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use std::{fmt::Write, fs, time::Instant};
+use std::{
+    fmt::Write,
+    fs,
+    sync::atomic::{AtomicUsize, Ordering},
+    thread,
+    time::Instant,
+};
 
 use measure::{ROUNDS, Sample, hookwright, kubectl, median, quiet, row};
 use support::{
-    World, encoded,
+    Value, World, api, encoded,
     fixtures::{self, Foreign},
     helm::SPIRE,
     items, pause, text,
@@ -30,8 +37,10 @@ fn main() {
         Some(folder) => drop(world.tool("cp", &format!("-rL --no-preserve=mode {folder} crds")).ok()),
         None => generate_crds(&world),
     }
-    if flags.iter().any(|flag| flag == "--growth") {
-        return growth::all(&world);
+    match flags.first().map(String::as_str) {
+        Some("--growth") => return growth::all(&world),
+        Some("--helm") => return release::all(&world),
+        _ => {}
     }
     println!("| Work | hookwright | Peak memory | kubectl | Peak memory | Times faster |\n|---|---|---|---|---|---|");
     spire(&world);
@@ -89,8 +98,11 @@ fn kubectl_install(world: &World, path: &str) -> Sample {
 }
 
 fn large_crds(world: &World) {
-    let [mut first, mut again, mut their_first, mut their_again] = <[Vec<Sample>; 4]>::default();
+    let [mut first, mut again, mut their_first, mut their_again, mut floor] = <[Vec<Sample>; 5]>::default();
+    let crds = world.hookwright("crds -o json", CRDS).ok().json();
     for _ in 0..ROUNDS {
+        remove_crds(world);
+        floor.push(bare_install(items(&crds["items"])));
         remove_crds(world);
         first.push(hookwright(world, "run", CRDS));
         quiet();
@@ -102,7 +114,35 @@ fn large_crds(world: &World) {
     }
     row("The large CRDs, first install until served", &first, &their_first);
     row("The same, unchanged", &again, &their_again);
+    row("Their first install, beside bare requests in kubectl's place", &first, &floor);
     remove_crds(world);
+}
+
+/// The least that any client must do: send each CRD as ready-made JSON, four at a time, and ask until all are served.
+fn bare_install(crds: &[Value]) -> Sample {
+    let bodies: Vec<_> = crds.iter().map(|crd| (text(&crd["metadata"]["name"]), crd.to_string())).collect();
+    let (next, started) = (AtomicUsize::new(0), Instant::now());
+    let lane = || {
+        while let Some((name, body)) = bodies.get(next.fetch_add(1, Ordering::Relaxed)) {
+            let path = format!(
+                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}?fieldManager=bare&fieldValidation=Strict"
+            );
+            let request = http::Request::patch(path).header("Content-Type", api::APPLY).body(body.clone().into_bytes());
+            assert_eq!(api::exchange(request.unwrap()).unwrap().status(), 201);
+        }
+    };
+    thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(lane))));
+    for crd in crds {
+        let spec = &crd["spec"];
+        let path = format!("/apis/{}/{}", text(&spec["group"]), text(&spec["versions"][0]["name"]));
+        while !items(&api::send("GET", &path, api::JSON, &Value::Null).1["resources"])
+            .iter()
+            .any(|it| it["name"] == spec["names"]["plural"])
+        {
+            pause(20);
+        }
+    }
+    Sample { seconds: started.elapsed().as_secs_f64(), megabytes: 0.0 }
 }
 
 /// A webhook with the entry name and the rule that SPIRE's has.

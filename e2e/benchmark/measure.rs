@@ -83,6 +83,6 @@ pub fn row(work: &str, ours: &[Sample], theirs: &[Sample]) {
     let ours = summary(ours);
     let theirs = (!theirs.is_empty()).then(|| summary(theirs));
     let compared =
-        theirs.map_or(" | |".into(), |theirs| format!("{} | {:.1}", cells(theirs), theirs.seconds / ours.seconds));
+        theirs.map_or(" | |".into(), |theirs| format!("{} | {:.2}", cells(theirs), theirs.seconds / ours.seconds));
     println!("| {work} | {} | {compared} |", cells(ours));
 }
