@@ -6,7 +6,7 @@ image:
   # global.imageRegistry, if set, takes the place of this.
   registry: localhost
   repository: hookwright
-  # Default: the chart's appVersion.
+  # Default: the chart's appVersion. A published chart adds its digest, while these three name its own image.
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent
@@ -98,7 +98,7 @@ rbac:
   extraRules: []
   # Kinds that the chart does not know, as {group, kind, resource, namespaced, shortNames}.
   kinds: []
-  # The CRDs under crds.paths that the chart cannot read: those in the image, and gzipped ones.
+  # The CRDs under crds.paths that the chart cannot read: those in the image, and compressed ones.
   # If there are such CRDs and this is empty, the pre Job may write any CRD.
   crdNames: []
   # For an image that was built with other CRDs than SPIRE's: their names. crds.embedded then grants only these.
