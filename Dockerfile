@@ -17,11 +17,12 @@ ARG CRDS=manifests/crds
 WORKDIR /src
 COPY . .
 # With --target named, the flags do not reach procedural macros, which cannot be static.
-# A panic aborts, so unwind tables would only add to the image.
+# A panic aborts, so unwind tables would only add to the image. Packed relocations need glibc 2.36.
 RUN target="$(rustc -vV | sed -n 's/^host: //p')" \
  && HOOKWRIGHT_CRDS="$CRDS" RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" \
-    cargo build --release --locked --bin hookwright --target "$target" \
- && install -m 755 "target/$target/release/hookwright" /hookwright
+    cargo rustc --release --locked --bin hookwright --target "$target" -- -C link-arg=-Wl,-z,pack-relative-relocs \
+ && install -m 755 "target/$target/release/hookwright" /hookwright \
+ && /hookwright version
 
 FROM scratch AS prebuilt
 # Without BuildKit every stage is built, whether it is used or not. A pattern may match nothing, if another one matches.

@@ -10,6 +10,13 @@ use crate::{
 
 const PLAN: &str = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" (.Subcharts.crds.Files.Glob "files/*")) }}"#;
 
+/// The least that any chart must render to hand the files to a Job.
+const BARE: &str = r#"
+{{- range $name, $content := .Subcharts.crds.Files.Glob "files/*" }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ base $name }}}, data: {file: {{ toString $content | quote }}}}
+{{- end }}"#;
+
 /// As kube-prometheus-stack has them, with hookwright's own `create` and `patch` for certgen's. The two programs of
 /// the CRD Job come from the node, and share a container, which makes it a little quicker than the real one.
 const JOBS: &str = r#"
@@ -33,6 +40,7 @@ apiVersion: batch/v1
 kind: Job
 metadata: {name: {{ $name }}, annotations: {{ printf $hook 0 }}}
 spec:
+  backoffLimit: 0
   template:
     spec:
       restartPolicy: Never
@@ -46,11 +54,12 @@ spec:
           args: [patch, --webhook-name=$NS, --patch-mutating=false, --secret-name=server-tls]
           {{- else }}
           command: [/busybox, sh, -c, "/busybox bzcat /crds/crds.bz2 | /kubectl apply --server-side -f -"]
-          volumeMounts: [{name: crds, mountPath: /crds}, {name: busybox, mountPath: /busybox}, {name: kubectl, mountPath: /kubectl}]
+          volumeMounts: [{name: crds, mountPath: /crds}, {name: busybox, mountPath: /busybox}, {name: kubectl, mountPath: /kubectl}, {name: loader, mountPath: /lib64/ld-linux-x86-64.so.2}]
       volumes:
         - {name: crds, configMap: {name: crds}}
         - {name: busybox, hostPath: {path: /bin/busybox}}
         - {name: kubectl, hostPath: {path: KUBECTL}}
+        - {name: loader, hostPath: {path: /lib64/ld-linux-x86-64.so.2}}
           {{- end }}
 {{- end }}"#;
 
@@ -92,16 +101,22 @@ pub fn all(bench: &World) {
     let row = |work: &str, unit: &str, [ours, other]: [f64; 2]| {
         println!("| {work} | {ours:.2} {unit} | {other:.2} {unit} | {:.2} |", ours / other);
     };
-    for (form, world) in [("one bzip2 file", &ours), ("plain files", &unpacked)] {
-        row(
-            &format!("`helm template` with the CRDs as {form}, beside without"),
-            "s",
-            in_turns(Helm::V4, [world, &without], "template app app", ROUNDS * 3),
-        );
-        let added = stored_kilobytes(world) - stored_kilobytes(&without);
-        let one_copy = f64::from(u32::try_from(packed.len()).unwrap()) / 1e3;
-        row("What they add to the release, before its base64, beside the bzip2 file", "kB", [added, one_copy]);
+    let templating = |worlds| in_turns(Helm::V4, worlds, "template app app", ROUNDS * 3);
+    let gzipped = bench.tool("sh", bench.file("size.sh", "cat crds/* | gzip -9 | wc -c").to_str().unwrap()).ok().stdout;
+    for (form, world, packer, bytes) in [
+        ("one bzip2 file", &ours, "bzip2", u32::try_from(packed.len()).unwrap()),
+        ("plain files", &unpacked, "gzip", gzipped.trim().parse().unwrap()),
+    ] {
+        row(&format!("`helm template` with the CRDs as {form}, beside without"), "s", templating([world, &without]));
+        let sizes = [stored_kilobytes(world) - stored_kilobytes(&without), f64::from(bytes) / 1e3];
+        row(&format!("What they add to the release, before its base64, beside one copy in {packer}"), "kB", sizes);
     }
+    let bare = chart("bare", BARE, "files");
+    row(
+        "`helm template` with plain files, beside only putting them in ConfigMaps",
+        "s",
+        templating([&unpacked, &bare]),
+    );
     let theirs = chart("jobs", &jobs, "files/crds.bz2");
     for world in [&theirs, &ours] {
         Helm::V4.run(world, "install app app").ok();

@@ -60,7 +60,12 @@ use_static_target() {
 build_binaries() {
   local -r profile=${E2E_PROFILE:-release}
   say "building hookwright ($profile) and the stand-in servers"
-  cargo build --locked --profile "$profile" --bin hookwright
+  # As in the Dockerfile, if this C library can read packed relocations.
+  local -a link=()
+  if printf 'glibc 2.36\n%s\n' "$(getconf GNU_LIBC_VERSION)" | sort --check=quiet --version-sort; then
+    link=(-C 'link-arg=-Wl,-z,pack-relative-relocs')
+  fi
+  cargo rustc --locked --profile "$profile" --bin hookwright -- "${link[@]}"
   cargo build --locked --example standin
   declare -gx E2E_BINARY=$E2E_BUILD/${profile/#dev/debug}/hookwright
 }

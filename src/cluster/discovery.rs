@@ -59,16 +59,19 @@ impl Cluster {
         Ok(reply["resources"].items().iter().filter(|it| !it["name"].text().contains('/')).map(listing).collect())
     }
 
-    /// The resources that every one of several answers has.
-    pub async fn served_by_all(&self, group: &str, version: &str) -> Result<Vec<ResourceNames>, ApiError> {
-        let mut agreed = self.served(group, version).await?;
-        for _ in 1..ANSWERS_IN_A_ROW {
-            if !agreed.is_empty() {
-                let next = self.served(group, version).await?;
-                agreed.retain(|listing| next.contains(listing));
+    /// Asks up to `answers` times what is served, until `lacking` finds something missing from an answer.
+    pub async fn first_unserved<T>(
+        &self,
+        (group, version): (&str, &str),
+        answers: usize,
+        lacking: impl Fn(&[ResourceNames]) -> Option<T>,
+    ) -> Result<Option<T>, ApiError> {
+        for _ in 0..answers {
+            if let Some(missing) = lacking(&self.served(group, version).await?) {
+                return Ok(Some(missing));
             }
         }
-        Ok(agreed)
+        Ok(None)
     }
 
     /// Whether the server that answers stores the kind at the resource's version.

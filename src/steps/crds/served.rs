@@ -5,15 +5,15 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    cluster::{Extent, RetryPolicy, Status},
+    cluster::{ANSWERS_IN_A_ROW, Extent, RetryPolicy, Status},
     failure::Result,
     k8s::{ResourceNames, readiness},
     plan::Definition,
     run::Run,
 };
 
-/// Before this, a CRD's conditions may still be about its last spec, and are not worth a whole read.
-const CONDITIONS_AFTER: Duration = Duration::from_secs(1);
+/// Before this, a CRD's conditions may still be about its last spec, and a whole read would only slow the server down.
+const CONDITIONS_AFTER: Duration = Duration::from_secs(2);
 
 struct Group<'a> {
     name: &'a str,
@@ -38,13 +38,10 @@ pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Resul
     let groups: Vec<_> = groups.into_iter().map(|((name, version), crds)| Group { name, version, crds }).collect();
 
     let (cluster, started) = (run.cluster.with(RetryPolicy::Polling), Instant::now());
+    let answers = if is_new { ANSWERS_IN_A_ROW } else { 1 };
     let is_served = async |group: &Group| {
-        let listings = if is_new {
-            cluster.served_by_all(group.name, group.version).await?
-        } else {
-            cluster.served(group.name, group.version).await?
-        };
-        let Some(crd) = group.crds.iter().find(|crd| !listings.iter().any(|it| has_names(it, &crd.defines))) else {
+        let lacking = |served: &[_]| group.crds.iter().find(|crd| !served.iter().any(|it| has_names(it, &crd.defines)));
+        let Some(crd) = cluster.first_unserved((group.name, group.version), answers, lacking).await? else {
             return Ok(Status::Ready);
         };
         let mut cause = String::new();

@@ -10,10 +10,10 @@ use tokio::time::Instant;
 
 use super::pods;
 use crate::{
-    cluster::{Cluster, Extent, RetryPolicy, Status},
+    cluster::{ANSWERS_IN_A_ROW, Cluster, Extent, RetryPolicy, Status},
     failure::{Finding, Result},
     k8s::{
-        Fields, Object, ObjectRef, kinds,
+        Fields, Object, ObjectRef, ResourceNames, kinds,
         pod::{Diagnosis, Outlook},
         readiness,
         readiness::Readiness,
@@ -159,9 +159,11 @@ impl<'a> Observer<'a> {
     async fn in_discovery(&self, crd: &Object) -> Result<Status> {
         let spec = &crd["spec"];
         for version in spec["versions"].items().iter().filter(|version| version["served"] == true) {
-            let served = self.cluster.served_by_all(spec["group"].text(), version["name"].text()).await?;
-            if !served.iter().any(|listing| spec["names"]["plural"] == *listing.resource.plural) {
-                return Ok(Status::pending(format_args!("version {} is not served yet", version["name"].text())));
+            let at = (spec["group"].text(), version["name"].text());
+            let is_it = |listing: &ResourceNames| spec["names"]["plural"] == *listing.resource.plural;
+            let lacking = |served: &[_]| (!served.iter().any(is_it)).then_some(at.1);
+            if let Some(version) = self.cluster.first_unserved(at, ANSWERS_IN_A_ROW, lacking).await? {
+                return Ok(Status::pending(format_args!("version {version} is not served yet")));
             }
         }
         Ok(Status::Ready)
