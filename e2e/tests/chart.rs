@@ -13,6 +13,7 @@ plan:
   certificates: [{secret: tls, service: hook}]
   stages: [{apply: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: '{{ .TrustDomain }} $(HOME) $$'}}]}]
 ";
+const WITH_FILES: &str = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" (.Files.Glob "files/*")) }}"#;
 const ALL_JOBS: &str = "--set jobs.cleanup.enabled=true,jobs.renew.enabled=true";
 
 fn render(helm: Helm, world: &World, values: &str, flags: &str) -> Vec<Value> {
@@ -319,11 +320,10 @@ fn a_published_charts_digest_is_only_for_its_own_image() {
 #[ignore = "needs the test cluster"]
 fn crds_in_one_bzip2_file_install_with_rights_by_name_which_validate_checks() {
     let world = World::new("chart-bzip2");
-    let template = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" (.Files.Glob "files/*")) }}"#;
     helm::parent(
         &world,
         "app",
-        &[("values.yaml", "plan: {crds: {paths: [files/crds.bz2]}}"), ("templates/plan.yaml", template)],
+        &[("values.yaml", "plan: {crds: {paths: [files/crds.bz2]}}"), ("templates/plan.yaml", WITH_FILES)],
     );
     let both = world.fill(&format!("{}---\n{}", fixtures::crd(""), fixtures::crd("").replace("idget", "obble")));
     let packed = fixtures::bzip2(&both);
@@ -337,6 +337,38 @@ fn crds_in_one_bzip2_file_install_with_rights_by_name_which_validate_checks() {
     assert_eq!(app::piped(&world, &chart, "validate").ok().stderr, "");
     Helm::V4.run(&world, &format!("install app {chart}")).ok();
     assert!(world.has("widgets") && world.has("customresourcedefinitions/wobbles.$GROUP"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_chart_finds_each_crd_in_any_layout_and_mends_no_bad_byte() {
+    let world = World::new("chart-layouts");
+    helm::parent(
+        &world,
+        "app",
+        &[("values.yaml", "plan: {crds: {paths: [files]}}"), ("templates/plan.yaml", WITH_FILES)],
+    );
+    let head = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\n";
+    let versions = "  versions:\n  - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, description: é}}}\n";
+    let names = |kind| format!("  group: a.example\n  scope: Cluster\n  names: {{kind: {kind}, plural: {kind}s}}\n");
+    let metadata = |kind| format!("metadata: {{name: {kind}s.a.example}}\n");
+    let usual = |kind| format!("{head}{}spec:\n{}{versions}", metadata(kind), names(kind));
+    let file = [
+        format!("---\n{}", usual("a")),
+        format!("--- # versions first\n{head}{}spec:\n{versions}{}", metadata("b"), names("b")),
+        format!("---\n{head}spec:\n{}{versions}{}", names("c"), metadata("c")),
+        format!("---\n{}---\n", usual("d")).replace('\n', "\r\n"),
+    ];
+    world.file("app/files/crds.yaml", &file.concat());
+    let manifests = Helm::V3.template(&world, "app app");
+    let rules = items(&manifests.iter().find(|it| it["kind"] == "ClusterRole").unwrap()["rules"]).iter();
+    let on_crds = rules.filter(|rule| rule["resources"][0] == "customresourcedefinitions");
+    let granted: Vec<_> = on_crds.flat_map(|rule| items(&rule["resourceNames"])).collect();
+    assert_eq!(granted, ["as.a.example", "bs.a.example", "cs.a.example", "ds.a.example"]);
+
+    let latin_1: Vec<_> = usual("a").chars().map(|it| u8::try_from(it).unwrap()).collect();
+    std::fs::write(world.file("app/files/crds.yaml", ""), latin_1).unwrap();
+    app::piped(&world, "app", "validate").exits(2).says("crds.yaml:9").says("neither UTF-8 nor UTF-16");
 }
 
 #[test]

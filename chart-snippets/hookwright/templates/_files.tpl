@@ -73,8 +73,8 @@ all that it does need comes before those, as generators write it, the rest is no
 {{- end }}
 {{- end }}
 
-{{/* Not empty for gzip, bzip2 and UTF-16. */}}
-{{- define "hookwright.isBinary" }}{{ if or (hasPrefix "\x1f" .) (hasPrefix "BZh" .) (contains "\x00" .) }}true{{ end }}{{ end }}
+{{/* Not empty for gzip, bzip2, UTF-16 and whatever else is not UTF-8. `upper` turns a bad byte into U+FFFD. */}}
+{{- define "hookwright.isBinary" }}{{ if or (hasPrefix "BZh" .) (contains "\x00" .) (contains "\ufffd" (upper .)) }}true{{ end }}{{ end }}
 
 {{/* Sets .value to what .root has at the dotted path .field. */}}
 {{- define "hookwright.field" }}
