@@ -196,17 +196,20 @@ fn it_says_what_it_guessed_what_it_left_and_what_would_block_its_job() {
 #[test]
 #[ignore = "needs the test cluster"]
 fn crds_that_a_release_cannot_hold_twice_go_into_a_subchart() {
-    let world = World::new("init-large");
-    app::write(&world, &[NO_PLAN]);
     let fields: Vec<_> =
         (0..4_000).map(|n| format!("f{n}: {{type: string, description: {}}}", "word ".repeat(40))).collect();
-    world.file("app/crds/widgets.yaml", &crd(&fields.join(", ")));
-    let found = app::piped(&world, "app --include-crds", "init --write app -o json").ok().json();
-    assert_eq!(found["remove"], json!(["crds/widgets.yaml"]));
-    assert_has(&found["written"], &world.fill("charts/hookwright-crds/files/widgets.$GROUP.json"));
-    world.tool("rm", "-r app/crds").ok();
-    assert_eq!(app::piped(&world, "app", "validate").ok().stderr, "");
-    app::piped(&world, "app", "crds").ok().says("f3999");
+    for (name, folder) in [("init-large", "crds"), ("init-large-sub", "charts/sub/crds")] {
+        let world = World::new(name);
+        app::write(&world, &[NO_PLAN]);
+        world.file("app/charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}");
+        world.file(&format!("app/{folder}/widgets.yaml"), &crd(&fields.join(", ")));
+        let found = app::piped(&world, "app --include-crds", "init --write app -o json").ok().json();
+        assert_eq!(found["remove"], json!([format!("{folder}/widgets.yaml")]));
+        assert_has(&found["written"], &world.fill("charts/hookwright-crds/files/widgets.$GROUP.json"));
+        world.tool("rm", &format!("-r app/{folder}")).ok();
+        assert_eq!(app::piped(&world, "app", "validate").ok().stderr, "");
+        app::piped(&world, "app", "crds").ok().says("f3999");
+    }
 }
 
 #[test]

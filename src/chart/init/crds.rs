@@ -34,10 +34,12 @@ pub fn propose(draft: &mut Draft) {
     let size = |is_counted: &dyn Fn(&Origin) -> bool| -> usize {
         sizes.iter().filter(|(origin, _)| is_counted(origin)).map(|(_, size)| size).sum()
     };
-    let is_large = size(&|it| !matches!(it, Origin::CrdFolder(file) if !file.subcharts.is_empty())) > LARGEST_SET;
+    let is_in_subchart = |origin: &Origin| matches!(origin, Origin::CrdFolder(file) if !file.subcharts.is_empty());
     let is_usable = |item: &Item| item.is(&kinds::CRD) && size(&|it| *it == item.origin) <= LARGEST_FILE;
-    let is_read_in_place =
-        !is_large && outdated.is_empty() && chart.items.iter().filter(|it| it.is_in_crd_folder()).all(is_usable);
+    let is_read_in_place = size(&|it| !is_in_subchart(it)) <= LARGEST_SET
+        && outdated.is_empty()
+        && chart.items.iter().filter(|it| it.is_in_crd_folder()).all(is_usable);
+    let is_large = !is_read_in_place && size(&|_| true) > LARGEST_SET;
     for crd in outdated {
         draft.replace(crd);
     }
