@@ -18,7 +18,7 @@ declare -rx E2E_HELM3=$HELM3_ENV/bin/helm E2E_HELM4=$COMMON_ENV/bin/helm
 export PATH=$KUBERNETES_ENV/bin:$COMMON_ENV/bin:$DNS_ENV/bin:$CRANE_ENV/bin:$LINT_ENV/bin:$PATH:/usr/sbin:/sbin
 
 # Nothing here may ever reach the caller's own cluster.
-export KUBECONFIG=$E2E_DIR/kubeconfig
+export KUBECONFIG=$E2E_DIR/kubeconfig KUBECACHEDIR=$E2E_DIR/kubectl-cache
 unset KUBERNETES_SERVICE_HOST KUBERNETES_SERVICE_PORT "${!HELM_KUBE@}" HELM_NAMESPACE
 
 if [ -z "${E2E_REFERENCE:-}" ] && [ -d "$ROOT/../shared/data/spire-crds" ]; then
