@@ -85,11 +85,21 @@ fn pre_mends_a_conversion_bundle_before_it_reads_through_it() {
     world.apply(&fixtures::widget("a", "user: me"));
 
     let stranger = encoded(Foreign::new(&world, "ec", "DNS:x").ca);
-    world.patch(CRD, &format!("spec: {{conversion: {{webhook: {{clientConfig: {{caBundle: {stranger}}}}}}}}}"));
+    let spoil = format!("spec: {{conversion: {{webhook: {{clientConfig: {{caBundle: {stranger}}}}}}}}}");
+    world.patch(CRD, &spoil);
     crd("");
     world.hookwright("run", &plan).ok();
     let mended = decoded(&world.get(CRD)["spec"]["conversion"]["webhook"]["clientConfig"]["caBundle"]);
     assert_eq!(mended, world.secret("tls", "ca.crt"));
+
+    // A refusal reads through it too, in a plan that does not have the CRD.
+    world.patch(CRD, &spoil);
+    let plan = format!("{leaf}\nstages: [{{phase: pre, refuse: [widgets.v2.$GROUP/a]}}]");
+    world
+        .hookwright("run --timeout 30s", &plan)
+        .exits(3)
+        .says("which the plan refuses")
+        .says("injecting the CA bundle");
 }
 
 #[test]

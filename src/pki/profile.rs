@@ -129,7 +129,7 @@ pub enum KeyType {
     P384,
     P521,
     Rsa(usize),
-    /// Read and signed with, never generated.
+    /// Generated only for `secrets`, since not every TLS client takes it.
     Ed25519,
 }
 

@@ -32,7 +32,7 @@ type Bundles = BTreeMap<ObjectRef, Vec<u8>>;
 /// Gives the webhooks that exist the CAs that exist, and writes nothing else.
 pub async fn repair_bundles(run: &Run, plan: &Plan) -> Result<()> {
     // Without these, nothing is read through a webhook before `prepare` repairs them anyway.
-    let has_reads = !plan.crds.is_empty() || plan.manifests().next().is_some();
+    let has_reads = !plan.crds.is_empty() || plan.stages.iter().any(|it| !it.apply.is_empty() || !it.refuse.is_empty());
     if has_reads && plan.targets().any(|target| target.key.is_none()) {
         run.progress().enter("certificates");
         Reconciler::new(run, plan, Pass::Repair, Due::NONE).converge().await?;
