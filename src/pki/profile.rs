@@ -1,7 +1,8 @@
 //! What is asked of a certificate and its key.
 
-use std::{collections::BTreeSet, fmt, net::IpAddr, str::FromStr};
+use std::{collections::BTreeSet, fmt, net::IpAddr, str::FromStr, time::Duration};
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -30,6 +31,12 @@ pub struct Profile {
 impl Profile {
     pub fn duration(&self) -> GoDuration {
         self.duration.unwrap_or(DEFAULT_DURATION)
+    }
+
+    /// How long before `end` a certificate that is valid from `start` is due for renewal.
+    pub fn renewal_margin(&self, start: Timestamp, end: Timestamp) -> Duration {
+        let life = Duration::try_from(end.duration_since(start)).unwrap_or_default();
+        self.renew_before.map_or(life.min(self.duration().0) / 3, |before| before.0)
     }
 
     /// What it is issued for, and so what every CA above it must allow.

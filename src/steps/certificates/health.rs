@@ -1,7 +1,5 @@
 //! How a certificate stands, for `status`. It only reads, and asks nothing of a server but the API server.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -185,8 +183,7 @@ fn own_problems(
     within: Option<GoDuration>,
     now: Timestamp,
 ) -> Vec<String> {
-    let life = Duration::try_from(end.duration_since(cert.not_before)).unwrap_or_default();
-    let margin = within.or(profile.renew_before).map_or(life.min(profile.duration().0) / 3, |it| it.0);
+    let margin = within.map_or(profile.renewal_margin(cert.not_before, end), |it| it.0);
     let mut problems = Vec::new();
     match within {
         _ if end < now => problems.push("it has expired".into()),

@@ -1,7 +1,5 @@
 //! The reasons to issue a certificate again, each a small function, in one ordered list. No I/O.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::{observed::Times, stored::Stored};
@@ -174,8 +172,7 @@ pub fn has_new_rotation(Case { wanted, stored, .. }: &Case) -> Option<Reissue> {
 
 pub fn is_due(Case { wanted, pair, issuer_end, times, .. }: &Case) -> Option<Reissue> {
     let (profile, end) = (&wanted.profile, pair.end());
-    let lifetime = Duration::try_from(end.duration_since(pair.cert.not_before)).unwrap_or_default();
-    let margin = profile.renew_before.map_or(lifetime.min(profile.duration().0) / 3, |before| before.0);
+    let margin = profile.renewal_margin(pair.cert.not_before, end);
     // One that its issuer cuts short gains nothing by renewal, and would be renewed by every run.
     let would_gain = end_of(profile, *issuer_end, times.started).as_second() > end.as_second();
     (later(times.started, margin) >= end && would_gain).then_some(Reissue::Due(end))
