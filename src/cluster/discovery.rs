@@ -59,16 +59,16 @@ impl Cluster {
         Ok(reply["resources"].items().iter().filter(|it| !it["name"].text().contains('/')).map(listing).collect())
     }
 
-    /// Asks up to `answers` times what is served, until `lacking` finds something missing from an answer.
-    pub async fn first_unserved<T>(
+    /// Asks up to `answers` times what is served, until `objection` finds fault with an answer.
+    pub async fn first_objection<T>(
         &self,
         (group, version): (&str, &str),
         answers: usize,
-        lacking: impl Fn(&[ResourceNames]) -> Option<T>,
+        objection: impl Fn(&[ResourceNames]) -> Option<T>,
     ) -> Result<Option<T>, ApiError> {
         for _ in 0..answers {
-            if let Some(missing) = lacking(&self.served(group, version).await?) {
-                return Ok(Some(missing));
+            if let Some(found) = objection(&self.served(group, version).await?) {
+                return Ok(Some(found));
             }
         }
         Ok(None)

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     concurrency::AT_ONCE,
     failure::{Class, Failure, Finding, Result},
-    k8s::{Object, ObjectRef, Resource, crd, managed, managed::Renaming, schema},
+    k8s::{Object, ObjectRef, Resource, ResourceNames, crd, managed, managed::Renaming, schema},
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
@@ -48,17 +48,14 @@ impl Cluster {
 
     /// Waits until several answers in a row no longer offer the kind at any of these versions.
     pub async fn until_unserved(&self, resource: &Resource, versions: &[&str]) -> Result<()> {
+        let cluster = self.with(RetryPolicy::Polling);
+        let still_served = |served: &[ResourceNames]| {
+            let cause = format!("an API server still serves {} at this version", resource.plural);
+            served.iter().any(|listing| listing.resource.is(resource)).then_some(cause)
+        };
         let check = async |version: &&str| {
-            for _ in 0..ANSWERS_IN_A_ROW {
-                let served = self.with(RetryPolicy::Polling).served(&resource.group, version).await?;
-                if served.iter().any(|listing| listing.resource.is(resource)) {
-                    return Ok(Status::pending(format_args!(
-                        "an API server still serves {} at this version",
-                        resource.plural
-                    )));
-                }
-            }
-            Ok(Status::Ready)
+            let cause = cluster.first_objection((&resource.group, version), ANSWERS_IN_A_ROW, still_served).await?;
+            Ok(cause.map_or(Status::Ready, Status::Pending))
         };
         self.until_ready(versions, check, "look at each API server's log").await
     }

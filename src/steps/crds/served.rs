@@ -41,7 +41,7 @@ pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Resul
     let answers = if is_new { ANSWERS_IN_A_ROW } else { 1 };
     let is_served = async |group: &Group| {
         let lacking = |served: &[_]| group.crds.iter().find(|crd| !served.iter().any(|it| has_names(it, &crd.defines)));
-        let Some(crd) = cluster.first_unserved((group.name, group.version), answers, lacking).await? else {
+        let Some(crd) = cluster.first_objection((group.name, group.version), answers, lacking).await? else {
             return Ok(Status::Ready);
         };
         let mut cause = String::new();

@@ -162,7 +162,7 @@ impl<'a> Observer<'a> {
             let at = (spec["group"].text(), version["name"].text());
             let is_it = |listing: &ResourceNames| spec["names"]["plural"] == *listing.resource.plural;
             let lacking = |served: &[_]| (!served.iter().any(is_it)).then_some(at.1);
-            if let Some(version) = self.cluster.first_unserved(at, ANSWERS_IN_A_ROW, lacking).await? {
+            if let Some(version) = self.cluster.first_objection(at, ANSWERS_IN_A_ROW, lacking).await? {
                 return Ok(Status::pending(format_args!("version {version} is not served yet")));
             }
         }
