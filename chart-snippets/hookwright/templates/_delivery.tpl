@@ -30,7 +30,7 @@ data:
 apiVersion: v1
 kind: ConfigMap
 {{- include "hookwright.metadata" (dict "it" $it "name" (print $delivery.name "-" (include "hookwright.fileKey" $path)) "annotations" $annotations) }}
-{{- if include "hookwright.isBinary" $content }}
+{{- if hasKey $it.binaryFiles $path }}
 binaryData:
   content: {{ b64enc $content | quote }}
 {{- else }}

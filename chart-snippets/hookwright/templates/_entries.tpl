@@ -5,6 +5,7 @@ Reads the plan. Adds to its argument:
   entries       for each `each` of the table's rows, the entries that it stands for, with their targets
   stageFiles    the files that the stages use, and crdFiles those of `crds`
   secretFiles   the names of those that must not go into a ConfigMap
+  binaryFiles   the names of those that are not text
 
 A Secret that is written out in a stage is moved to such a file, and .plan then has its path instead.
 */}}
@@ -18,7 +19,7 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
 {{- $_ := set . "namespace" ($plan.namespace | default .release.Namespace) }}
 {{- /* So that the plan means the same to whoever reads it out of the release. */}}
 {{- $_ := set .plan "namespace" .namespace }}
-{{- $_ := set . "secretFiles" dict }}
+{{- $_ := set (set . "secretFiles" dict) "binaryFiles" dict }}
 
 {{- $crds := dict "it" $it "used" dict "found" list }}
 {{- range $index, $path := ($plan.crds).paths }}

@@ -13,6 +13,7 @@ Finds the manifests at .path, which the plan has at .place, among the files that
     {{- $isFound = true }}
     {{- $_ := set $into.used $name $content }}
     {{- if include "hookwright.isBinary" $content }}
+      {{- $_ := set $it.binaryFiles $name true }}
       {{- $_ := set $into "unread" $name }}
       {{- /* It may hold a Secret. */}}
       {{- if $into.mayHoldSecrets }}{{ $_ := set $it.secretFiles $name true }}{{ end }}
