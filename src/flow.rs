@@ -1,40 +1,38 @@
 //! The whole of a run, in order. `diff` is this on a previewing cluster.
 
+use std::collections::BTreeSet;
+
 use crate::{
-    failure::Result,
+    failure::{Class, Result},
     plan::{Plan, Stage, Wait, footprint::Phase},
+    recovery,
+    report::Outcome,
     run::Run,
     steps::{apply, certificates, certificates::Due, crds, delete, namespaces, patch, protect, refuse, secrets, wait},
 };
 
 pub async fn carry_out(run: &Run, plan: &Plan, phases: &[Phase]) -> Result<()> {
     for phase in phases {
-        match phase {
-            Phase::Pre => pre(run, plan).await?,
-            Phase::Post => post(run, plan).await?,
-            Phase::Renew => {
-                certificates::reconcile(run, plan, Due::All).await?;
-                secrets::follow_certificates(run, plan).await?;
-            }
-            Phase::Cleanup => {
-                refuse::all(run, plan, Phase::Cleanup).await?;
-                apply::cleanup(run, plan).await?;
-                stages(run, plan, Phase::Cleanup).await?;
-            }
-            Phase::PostCleanup => {
-                refuse::all(run, plan, Phase::PostCleanup).await?;
-                stages(run, plan, Phase::PostCleanup).await?;
-            }
-        }
+        let result = match phase {
+            Phase::Pre => pre(run, plan).await,
+            Phase::Post => post(run, plan).await,
+            Phase::Renew => renew(run, plan).await,
+            Phase::Cleanup => cleanup(run, plan).await,
+            Phase::PostCleanup => post_cleanup(run, plan).await,
+        };
+        result.map_err(|failure| recovery::advise(plan, *phase, failure))?;
     }
     Ok(())
 }
 
 /// The old release is still running, and may yet stay. So this only adds: `post` switches and drops.
 async fn pre(run: &Run, plan: &Plan) -> Result<()> {
+    if plan.manifests().next().is_some() && !plan.is_rollback {
+        apply::other_release(run, plan).await?.map_or(Ok(()), Err)?;
+    }
     // The next three read objects, perhaps through a conversion webhook whose bundle is wrong.
     certificates::repair_bundles(run, plan).await?;
-    refuse::all(run, plan, Phase::Pre).await?;
+    refuse::all(run, plan, Phase::Pre, &BTreeSet::new()).await?;
     let metadata = protect::all(run, plan).await?;
     let crds = crds::check(run, plan, &metadata).await?;
 
@@ -51,7 +49,7 @@ async fn post(run: &Run, plan: &Plan) -> Result<()> {
     if plan.stages_in(Phase::Post).any(|(_, stage)| !stage.refuse.is_empty()) {
         certificates::repair_bundles(run, plan).await?;
     }
-    refuse::all(run, plan, Phase::Post).await?;
+    refuse::all(run, plan, Phase::Post, &BTreeSet::new()).await?;
     certificates::reconcile(run, plan, Due::NONE).await?;
     secrets::follow_certificates(run, plan).await?;
     crds::migrate(run, plan).await?;
@@ -66,6 +64,52 @@ async fn post(run: &Run, plan: &Plan) -> Result<()> {
         tracing::warn!("nothing is pruned, since a stage that was given up may hold what is to replace it");
     }
     Ok(())
+}
+
+async fn renew(run: &Run, plan: &Plan) -> Result<()> {
+    certificates::reconcile(run, plan, Due::All).await?;
+    secrets::follow_certificates(run, plan).await
+}
+
+async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
+    if is_another_releases(run, plan).await? {
+        return Ok(());
+    }
+    let mut about_to_go = BTreeSet::new();
+    if plan.stages_in(Phase::Cleanup).any(|(_, stage)| !stage.refuse.is_empty()) {
+        about_to_go = apply::cleanup_would_delete(run, plan).await;
+    }
+    refuse::all(run, plan, Phase::Cleanup, &about_to_go).await?;
+    let removal = async {
+        apply::cleanup(run, plan).await?;
+        stages(run, plan, Phase::Cleanup).await.map(drop)
+    };
+    match removal.await {
+        // Another try would end the same way, and only a `refuse` may keep a release from being uninstalled.
+        Err(failure) if failure.class == Class::Refused && plan.is_helm_uninstall => {
+            tracing::warn!("the uninstall goes on, and the rest of cleanup is left undone: {failure}");
+            Ok(())
+        }
+        result => result,
+    }
+}
+
+async fn post_cleanup(run: &Run, plan: &Plan) -> Result<()> {
+    if is_another_releases(run, plan).await? {
+        return Ok(());
+    }
+    refuse::all(run, plan, Phase::PostCleanup, &BTreeSet::new()).await?;
+    stages(run, plan, Phase::PostCleanup).await.map(drop)
+}
+
+/// A release that was refused for its plan's name has done nothing, and it must still be possible to uninstall it.
+async fn is_another_releases(run: &Run, plan: &Plan) -> Result<bool> {
+    let refusal = apply::other_release(run, plan).await?;
+    if let (Some(_), Some(inventory)) = (&refusal, &plan.inventory) {
+        run.report.record(inventory, Outcome::Kept);
+        run.report.warn(inventory, "this inventory is another release's, so nothing is removed and no stage runs");
+    }
+    Ok(refusal.is_some())
 }
 
 /// Returns false if a stage with something to apply was given up.

@@ -12,6 +12,7 @@ mod steps;
 
 mod chart;
 mod rbac;
+mod recovery;
 mod run;
 
 mod plan;

@@ -107,9 +107,7 @@ impl Run {
         while let Some(read) = live.as_ref().filter(is_due) {
             let patch = json!({"metadata": {"annotations": ownership::missing_keeps(Some(read))}});
             let write = Write::new(Action::Merge(patch), Precondition::of(Some(read))).replying(Extent::Metadata);
-            if let Attempt::Done(written) =
-                self.write_with(retry, object, Write { manager: ownership::KEEP_MANAGER, ..write }).await?
-            {
+            if let Attempt::Done(written) = self.write_with(retry, object, write.by(ownership::KEEP_MANAGER)).await? {
                 return Ok(written);
             }
             live = self.cluster.get(object, Extent::Metadata).await?;

@@ -105,6 +105,9 @@ rbac:
   embeddedCrdNames: []
   # Kinds that the plan no longer applies, so that prune may still delete them: KIND, or NAMESPACE/KIND.
   retiredKinds: []
+  # For an installer that may not create ClusterRoles: the uninstall Jobs get a Role in each other namespace instead.
+  # An uninstall then fails if one of those namespaces is gone.
+  uninstallWithRoles: false
 
 serviceAccount:
   # If false, every Job runs as `name`, which must exist before the release does.

@@ -310,6 +310,23 @@ fn a_deadlock_under_wait_or_between_waves() {
 
 #[test]
 #[ignore = "needs the test cluster"]
+fn an_uninstall_job_that_loses_its_namespace() {
+    let lint = Lint::new("own-namespace");
+    let jobs = (HOOKWRIGHT, "hookwright:\n  jobs: {cleanup: {enabled: true}, postCleanup: {enabled: true}}\n");
+    let stage = |phase: &str, target: &str| format!("{{phase: {phase}, delete: [{{{target}, withData: true}}]}}");
+    let (elsewhere, namespace) =
+        (stage("postCleanup", "target: namespace/scratch"), "{apiVersion: v1, kind: Namespace, metadata: {name: $NS}}");
+    let base = [jobs, (WAIT, &format!("{WAIT}\n      - {elsewhere}")), ("", namespace)];
+    lint.error(&base, "Helm deletes the release's own namespace");
+    let kept = namespace.replace("$NS", "$NS, annotations: {helm.sh/resource-policy: keep}");
+    lint.clean(&[base[0], base[1], ("", &kept)]);
+    for (phase, target) in [("postCleanup", "target: namespace/$NS"), ("cleanup", "target: namespaces, all: true")] {
+        lint.error(&[jobs, (WAIT, &stage(phase, target))], &format!("a stage of {phase} deletes the release's own"));
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
 fn a_release_near_its_limit_is_measured_as_helm_stores_it() {
     let lint = Lint::new("size");
     let noise = |bytes: usize| config_map("noise").replace("a: b", &format!("a: '{{{{ randBytes {bytes} }}}}'"));

@@ -67,6 +67,21 @@ impl Recipe {
         self.uninstall().ok();
     }
 
+    /// Like `up_and_down`, for a release whose pod is slow to stop. `is_untouched` must hold until that pod is gone.
+    #[track_caller]
+    fn up_and_down_past_a_slow_pod(&self, is_untouched: impl Fn() -> bool) {
+        let metadata = "{name: slow, labels: {app: $NS}, finalizers: [$GROUP/hold]}";
+        self.template(&format!("{{apiVersion: v1, kind: Pod, metadata: {metadata}, spec: {{{}}}}}", idle_pod()));
+        eventually("pods can be created", || self.has("serviceaccounts/default"));
+        self.up();
+        std::thread::scope(|scope| {
+            scope.spawn(|| self.uninstall().ok());
+            eventually("the Job waits for the pod", || self.logs().all().contains("pod/slow"));
+            assert!(is_untouched(), "the stage did not wait for the release's pods");
+            self.patch("pods/slow", "metadata: {finalizers: null}");
+        });
+    }
+
     fn logs(&self) -> Ended {
         self.kubectl("logs -l app.kubernetes.io/name=hookwright --tail 50", "")
     }
@@ -413,7 +428,7 @@ fn finalizers() {
     recipe.apply(&format!("{}---\n{}", crd(""), widget("a", "")));
     recipe.patch("widgets/a", "metadata: {finalizers: [$GROUP/cleanup, $GROUP/other]}");
     let finalizers = || recipe.get("widgets/a")["metadata"]["finalizers"].clone();
-    recipe.up_and_down(|| items(&finalizers()).len() == 2);
+    recipe.up_and_down_past_a_slow_pod(|| items(&finalizers()).len() == 2);
     assert_eq!(finalizers(), json!([recipe.fill("$GROUP/other")]));
 }
 
@@ -427,7 +442,7 @@ fn leftovers() {
         put_secret(&recipe, name, &[("a", "b")]);
     }
     recipe.patch("secrets/made", "metadata: {labels: {$GROUP/made-by: $NS}}");
-    recipe.up_and_down(|| recipe.has(lease) && recipe.has("secrets/made"));
+    recipe.up_and_down_past_a_slow_pod(|| recipe.has(lease) && recipe.has("secrets/made"));
     assert_eq!([lease, "secrets/made", "secrets/other"].map(|it| recipe.has(it)), [false, false, true]);
     for kind in ["roles", "serviceaccounts", "configmaps", "jobs"] {
         let left = recipe.get(kind);
@@ -439,6 +454,6 @@ fn leftovers() {
 #[ignore = "needs the test cluster"]
 fn the_cas_key() {
     let recipe = Recipe::new("Remove the CA's key");
-    recipe.up_and_down(|| recipe.has("secrets/$NS-tls-ca"));
+    recipe.up_and_down_past_a_slow_pod(|| recipe.has("secrets/$NS-tls-ca"));
     assert!(!recipe.has("secrets/$NS-tls-ca") && !recipe.has("secrets/$NS-tls"));
 }

@@ -2,8 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use super::{
     item::{Item, Origin},
     pod,
@@ -77,7 +75,7 @@ fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
         pod.labels["hookwright/set"]
             .text()
             .strip_prefix(set)
-            .is_some_and(|it| ["", "-pre", "-post-cleanup"].contains(&it))
+            .is_some_and(|it| ["", "-pre", "-cleanup", "-post-cleanup"].contains(&it))
     };
     let mut jobs = Vec::new();
     for pod in chart.all(&kinds::JOB).filter_map(Pod::of).filter(is_of_set) {
@@ -86,8 +84,8 @@ fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
     }
     jobs.sort_by_key(|(phase, ..)| *phase);
 
-    // The first Job has the whole plan. Later ones may be spared its CRDs.
-    let (text, folder, files) = match jobs.iter().find(|(phase, ..)| *phase != Phase::PostCleanup) {
+    // The first Job has the whole plan. Later ones may be spared its CRDs, and the uninstall Jobs get only their stages.
+    let (text, folder, files) = match jobs.iter().find(|(phase, ..)| !phase.is_uninstall()) {
         Some((_, pod, arguments)) => {
             let (files, path) = (mounted(chart, *pod), Path::new(flag(arguments, "file").unwrap_or_default()));
             let missing = || Failure::usage(pod.owner, "its plan is not rendered with it", WHOLE_CHART);
@@ -100,7 +98,9 @@ fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
     let mut plan = plan::load(&source, &Folder::Mounted(folder, files.clone()), chart.namespace.clone())?;
 
     let has_job = |phase| jobs.iter().any(|(of, ..)| *of == phase);
-    let has_work = |phase| plan.footprint.uses().iter().any(|it| it.phases.contains(&phase));
+    let has_work = |phase| {
+        plan.footprint.uses().iter().any(|used| used.phases.contains(&phase) && !used.purpose.needs().is_incidental)
+    };
     if let Some(phase) = [Phase::Pre, Phase::Post].into_iter().find(|phase| has_work(*phase) && !has_job(*phase)) {
         return Err(Failure::usage(holder, format!("the plan's {phase} Job is not rendered with it"), WHOLE_CHART));
     }
@@ -109,7 +109,7 @@ fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
         plan.release = ReleaseArgs {
             release: flag(arguments, "release").and_then(|it| it.parse().ok()),
             application: flag(arguments, "application").map(Into::into),
-            rendered: Some(ordinary.map(|item| identity(&item.body)).collect()),
+            rendered: Some(ordinary.map(|item| item.body.0.clone()).collect()),
             ..ReleaseArgs::default()
         };
     }
@@ -119,10 +119,11 @@ fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
 
 const WHOLE_CHART: &str = "render the whole chart, without --no-hooks or --show-only";
 
-/// A rollback's Jobs have none.
+/// A rollback's Jobs have none, and nor has the one that only checks the plan.
 fn phases(arguments: &[String]) -> &'static [Phase] {
     match (arguments.first().map(String::as_str), flag(arguments, "phase")) {
         _ if arguments.iter().any(|it| it == "--rollback") => &[],
+        (Some("validate"), _) => &[],
         (Some("cleanup"), _) => &[Phase::Cleanup],
         (_, Some("pre")) => &[Phase::Pre],
         (_, Some("post")) => &[Phase::Post],
@@ -150,11 +151,6 @@ fn mounted(chart: &Chart, pod: Pod) -> Files {
         }
     }
     files
-}
-
-fn identity(body: &Object) -> Value {
-    let metadata = serde_json::json!({"name": body.name(), "namespace": body["metadata"]["namespace"]});
-    serde_json::json!({"kind": body["kind"], "metadata": metadata})
 }
 
 fn applied(chart: &Chart, plan: &Plan) -> Vec<Item> {

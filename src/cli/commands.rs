@@ -16,15 +16,16 @@ use super::{
     given::{Given, Takes, WithoutPlan},
     offline,
     offline::Answer,
+    uninstall,
 };
 use crate::{
     cluster::{Cluster, Mode, RetryPolicy, Transport, config},
     deadline::Deadline,
-    failure::{Failure, Result, joined},
+    failure::{Class, Failure, Result, joined},
     flow,
     k8s::{KindQuery, Namespace, Resource},
     plan,
-    plan::{Plan, Wait, footprint::Phase},
+    plan::{Plan, ReleaseArgs, Wait, footprint::Phase},
     progress::Progress,
     rbac,
     rbac::Roles,
@@ -127,11 +128,11 @@ impl<'a> Session<'a> {
     }
 
     async fn run(&self, arguments: RunArgs, mode: Mode) -> Result<()> {
-        let (mut given, run) = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode).await?;
+        let prepared = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode);
+        let Some((mut given, run)) = self.for_release(&arguments.release, prepared).await? else { return Ok(()) };
         for plan in given.plans() {
             plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
             plan.is_rollback = arguments.rollback;
-            plan.release.add(&arguments.release);
         }
         let result = carry_out(run, &given, arguments.phase.phases()).await;
         for (object, note) in run.cluster.left_undone() {
@@ -172,9 +173,36 @@ impl<'a> Session<'a> {
             self.print("", &json!({"results": [], "failure": null}));
             return Ok(());
         }
-        let (mut given, run) = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist).await?;
-        given.plans().into_iter().for_each(|plan| plan.release.add(&arguments.release));
+        let prepared = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist);
+        let Some((given, run)) = self.for_release(&arguments.release, prepared).await? else { return Ok(()) };
         carry_out(run, &given, &[Phase::Cleanup]).await
+    }
+
+    /// Tells the plans of their release. `None` if this is one of the chart's uninstall Jobs, and it must do nothing.
+    async fn for_release<'run>(
+        &self,
+        release: &ReleaseArgs,
+        prepared: impl Future<Output = Result<(Given, &'run Run)>>,
+    ) -> Result<Option<(Given, &'run Run)>> {
+        let evidence = release.uninstall_evidence.as_deref();
+        let reason = match evidence.and_then(uninstall::reason_to_do_nothing) {
+            Some(reason) => reason,
+            None => match prepared.await {
+                Ok((mut given, run)) => {
+                    for plan in given.plans() {
+                        plan.release.add(release);
+                        plan.is_helm_uninstall = evidence.is_some();
+                    }
+                    return Ok(Some((given, run)));
+                }
+                // Helm runs the hooks of the latest revision, even if that revision was refused for this very mistake.
+                Err(failure) if evidence.is_some() && failure.class == Class::Usage => failure.to_string(),
+                Err(failure) => return Err(failure),
+            },
+        };
+        tracing::warn!("nothing is removed, and no stage runs: {reason}");
+        self.print("", &json!({"results": [], "failure": null}));
+        Ok(None)
     }
 
     async fn wait(&self, targets: &[String]) -> Result<()> {

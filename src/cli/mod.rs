@@ -6,6 +6,7 @@ mod given;
 mod offline;
 mod sidecar;
 mod stop;
+mod uninstall;
 
 use std::{fmt::Display, io, io::Write, process::ExitCode, rc::Rc, time::Duration};
 

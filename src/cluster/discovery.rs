@@ -85,15 +85,29 @@ impl Cluster {
         Ok(listing.is_some_and(|it| it.get("storageVersionHash").is_none_or(|stated| *stated == hash)))
     }
 
+    /// The kind at the version at which it is stored, if that one is served. Otherwise the kind as it was given.
+    pub(super) async fn at_storage_version(&self, resource: Resource) -> Result<Resource, ApiError> {
+        let versions = self.versions_of(&resource.group).await?;
+        for version in versions.iter().filter(|version| **version != resource.version) {
+            let candidate = resource.at(version);
+            if self.stores_at(&candidate).await? && !self.stores_at(&resource).await? {
+                return Ok(candidate);
+            }
+        }
+        Ok(resource)
+    }
+
+    /// The server lists them most preferred first.
+    async fn versions_of(&self, group: &str) -> Result<Vec<String>, ApiError> {
+        let reply: Value = self.read(&Request::discovery(group, None)).await?.unwrap_or_default();
+        Ok(reply["versions"].items().iter().map(|entry| entry["version"].text().into()).collect())
+    }
+
     async fn find_in_group(&self, kind: &KindQuery, group: &str) -> Result<Option<Resource>, ApiError> {
         let versions = match &kind.version {
             Some(version) => vec![version.clone()],
             None if group.is_empty() => vec!["v1".into()],
-            None => {
-                // The server lists them most preferred first.
-                let reply: Value = self.read(&Request::discovery(group, None)).await?.unwrap_or_default();
-                reply["versions"].items().iter().map(|entry| entry["version"].text().into()).collect()
-            }
+            None => self.versions_of(group).await?,
         };
         for version in versions {
             if let Some(found) = kind.find(&self.served(group, &version).await?) {

@@ -188,6 +188,8 @@ impl List {
             Fault::TooLong => self.limit = self.limit.div_ceil(8),
             // etcd has compacted the snapshot away. The rest is read from a newer one.
             Fault::Expired(Some(token)) => self.position = Position::After(token),
+            // The namespace has been deleted.
+            Fault::NotFound => self.position = Position::End,
             _ => return Err(error),
         }
         Ok(())

@@ -2,14 +2,14 @@
 
 use serde_json::Value;
 
-use super::request::{Action, identified};
+use super::request::{Action, Write, identified};
 use crate::k8s::{Fields, Object, ObjectRef, contains, kinds, managed};
 
 /// `None` after a delete. For an apply or a strategic patch it lacks the server's defaults, and
 /// replaces a changed list whole where the server might merge it by key.
-pub fn outcome_of(action: &Action, object: &ObjectRef, live: Option<&Object>) -> Option<Object> {
+pub fn outcome_of(write: &Write, object: &ObjectRef, live: Option<&Object>) -> Option<Object> {
     let mut result = live.map(|live| live.0.clone()).unwrap_or_default();
-    match action {
+    match &write.action {
         Action::Delete { .. } => return None,
         Action::Merge(patch) | Action::MergeStatus(patch) | Action::Strategic(patch) => {
             json_patch::merge(&mut result, patch);
@@ -23,7 +23,11 @@ pub fn outcome_of(action: &Action, object: &ObjectRef, live: Option<&Object>) ->
         }
         Action::Apply(body) | Action::Post(body) => {
             let body = identified(body.clone(), object);
-            let ours = live.map(Object::managed_fields).unwrap_or_default().iter().find(|it| managed::is_our_apply(it));
+            let ours = live
+                .map(Object::managed_fields)
+                .unwrap_or_default()
+                .iter()
+                .find(|it| managed::is_apply_by(it, &write.manager));
             drop_abandoned(&mut result, &body, ours.map_or(&Value::Null, |entry| &entry["fieldsV1"]));
             if object.resource.is(&kinds::CRD) {
                 // The list is atomic, and has no defaults to keep.

@@ -98,7 +98,7 @@ impl Cluster {
         if self.mode() == Mode::Persist {
             return self.dry_run(object, write).await;
         }
-        let estimate = outcome_of(&write.action, object, live);
+        let estimate = outcome_of(&write, object, live);
         let estimate = estimate.unwrap_or(Object(serde_json::Value::Null));
         // The server has not seen the earlier previewed writes: to this object, or to its CRD.
         let assumed = self.shared.preview.as_ref().and_then(|overlay| overlay.assumed.borrow().get(object).cloned());
@@ -161,7 +161,7 @@ impl Cluster {
             Action::Apply(_) | Action::Strategic(_) => {
                 Some(self.predict(object, live.as_ref(), write.replying(Extent::Whole)).await?)
             }
-            action => outcome_of(action, object, live.as_ref()),
+            _ => outcome_of(&write, object, live.as_ref()),
         };
         if let (Some(live), None) = (&live, &after) {
             if let Some(note) = self.taken_along(object, live).await {

@@ -1,6 +1,6 @@
 //! Requests as values: what is asked, of which object, under which precondition.
 
-use std::fmt::Write as _;
+use std::{borrow::Cow, fmt::Write as _};
 
 use bytes::Bytes;
 use http::{Method, header};
@@ -56,13 +56,13 @@ pub enum Action {
 pub struct Write {
     pub action: Action,
     pub precondition: Precondition,
-    pub manager: &'static str,
+    pub manager: Cow<'static, str>,
     pub reply: Extent,
 }
 
 impl Write {
     pub fn new(action: Action, precondition: Precondition) -> Self {
-        Self { action, precondition, manager: FIELD_MANAGER, reply: Extent::Whole }
+        Self { action, precondition, manager: FIELD_MANAGER.into(), reply: Extent::Whole }
     }
 
     /// Merges `content` into the object as it was read, or makes the object if it was absent.
@@ -72,7 +72,7 @@ impl Write {
 
     /// The same change as a POST or a PUT of the whole object, with every field that it was read with.
     pub fn without_patch(self, object: &ObjectRef, read: Option<&Object>) -> Self {
-        let whole = super::outcome_of(&self.action, object, read).map(|it| it.0).unwrap_or_default();
+        let whole = super::outcome_of(&self, object, read).map(|it| it.0).unwrap_or_default();
         Self { action: if read.is_some() { Action::Put(whole) } else { Action::Post(whole) }, ..self }
     }
 
@@ -85,6 +85,10 @@ impl Write {
     /// Deletes the very object and version that was read.
     pub fn delete(read: &Object, cascade: Cascade) -> Self {
         Self::new(Action::Delete { uid: read.uid().into(), cascade }, Precondition::of(Some(read)))
+    }
+
+    pub fn by(self, manager: impl Into<Cow<'static, str>>) -> Self {
+        Self { manager: manager.into(), ..self }
     }
 
     pub fn replying(self, reply: Extent) -> Self {
@@ -242,7 +246,7 @@ impl Request {
             }
         };
         if method != Method::DELETE {
-            request = request.with("fieldManager", write.manager);
+            request = request.with("fieldManager", &write.manager);
         }
         if dry_run {
             request = request.with("dryRun", "All");

@@ -4,11 +4,14 @@ use std::{cell::Cell, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
-use http::{Response, header};
+use http::{Method, Response, header};
 use tokio::time::{Instant, timeout};
 
-use super::{ApiError, Cluster, Fault, request::Request};
-use crate::duration::GoDuration;
+use super::{ApiError, Cluster, Extent, Fault, error::decode, request::Request};
+use crate::{
+    duration::GoDuration,
+    k8s::{Object, ObjectRef, kinds},
+};
 
 /// Just over a webhook's default timeout, so that the server's account of that arrives first.
 /// It doubles each time that it is hit, so that a slow server still gets its work done.
@@ -88,6 +91,9 @@ impl Cluster {
                     ApiError::new(request, Fault::Transient, format!("the API server did not answer within {waited}"))
                 }
             };
+            if matches!(error.fault, Fault::Forbidden(_)) && self.is_in_vanished_namespace(request).await {
+                return Err(ApiError::new(request, Fault::NotFound, "its namespace has been deleted"));
+            }
             if !self.is_worth_retrying(request, &error, first_try) {
                 if last.is_some() {
                     progress.stop_waiting(&request.subject.label);
@@ -96,6 +102,21 @@ impl Cluster {
             }
             progress.waiting(&error.object, &error.cause);
             last = Some(error);
+        }
+    }
+
+    /// A deleted namespace takes the run's RoleBinding along, so a read there is forbidden though there is nothing to read.
+    ///
+    /// The right to read the namespace is optional. Without it, the refusal stands.
+    async fn is_in_vanished_namespace(&self, request: &Request) -> bool {
+        let Some(namespace) = request.subject.namespace.clone().filter(|_| request.method == Method::GET) else {
+            return false;
+        };
+        let read = Request::get(&ObjectRef::cluster_wide(kinds::NAMESPACE, namespace), Extent::Metadata);
+        match timeout(FIRST_ATTEMPT_LIMIT.min(self.deadline().remaining()), self.attempt(&read)).await {
+            Ok(Ok(reply)) => decode::<Object>(&read, reply.body()).is_ok_and(|namespace| namespace.is_terminating()),
+            Ok(Err(error)) => error.fault == Fault::NotFound,
+            Err(_) => false,
         }
     }
 

@@ -33,7 +33,11 @@ impl Cluster {
         {
             matches.rest = overlay.written(resource);
         }
-        let Some(resource) = served else { return Ok(matches) };
+        let Some(mut resource) = served else { return Ok(matches) };
+        // Metadata is the same at every version, and only the stored one can be read once a conversion webhook is gone.
+        if extent == Extent::Metadata && resource.may_be_custom() {
+            resource = self.at_storage_version(resource).await?;
+        }
         match (&selection.which, &selection.namespace) {
             (Which::Named(name), Some(namespace)) => {
                 let object = ObjectRef::new(resource, namespace, name.clone());

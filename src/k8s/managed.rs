@@ -6,8 +6,20 @@ use serde_json::{Value, json};
 
 use super::{FIELD_MANAGER, FieldSet, Fields, Object, field_set::FieldPath};
 
-pub fn is_our_apply(entry: &Value) -> bool {
-    entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply"
+pub fn is_apply_by(entry: &Value, manager: &str) -> bool {
+    entry["manager"] == manager && entry["operation"] == "Apply"
+}
+
+/// The fields that this manager's last apply set.
+pub fn applied_by(live: &Object, manager: &str) -> FieldSet {
+    live.managed_fields().iter().find(|entry| is_apply_by(entry, manager)).map(FieldSet::of).unwrap_or_default()
+}
+
+/// The entries that own the field, or any part of it.
+pub fn owners<'a>(live: &'a Object, path: &'a FieldPath) -> impl Iterator<Item = &'a Value> {
+    live.managed_fields()
+        .iter()
+        .filter(|entry| path.iter().try_fold(&entry["fieldsV1"], |node, step| node.get(step)).is_some())
 }
 
 /// Whether applying `sent` plainly changes nothing: the object has each of its values, and we own nothing that it lacks.
@@ -24,7 +36,7 @@ pub fn is_applied(live: &Object, sent: &Value) -> bool {
         let is_granular = owned.entries().any(|(step, _)| step != ".");
         live == sent || sent.is_object() && is_granular && owned.entries().all(is_sent) && sent.entries().all(has)
     }
-    let Some(ours) = live.managed_fields().iter().find(|entry| is_our_apply(entry)) else { return false };
+    let Some(ours) = live.managed_fields().iter().find(|entry| is_apply_by(entry, FIELD_MANAGER)) else { return false };
     let mut owned = ours["fieldsV1"].clone();
     // Nobody owns an object's name.
     *owned.at(&["f:metadata", "f:name"]) = json!({});
@@ -36,12 +48,13 @@ pub fn is_at(entry: &Value, version: &str) -> bool {
     entry["apiVersion"].text().rsplit('/').next() == Some(version)
 }
 
-/// The entries after some fields have become ours, so that our next apply removes those that it does not send.
+/// The entries after some fields have passed to `manager`, so that its next apply removes those that it does not send.
 ///
-/// `take` is given each entry and its fields. It removes and returns those that change hands. `gained` are ours too,
+/// `take` is given each entry and its fields. It removes and returns those that change hands. `gained` pass to it too,
 /// whether or not anyone owned them. `None` if there are none of either.
 pub fn transferred(
     live: &Object,
+    manager: &str,
     mut gained: FieldSet,
     take: impl Fn(&Value, &mut FieldSet) -> FieldSet,
 ) -> Option<Vec<Value>> {
@@ -61,9 +74,8 @@ pub fn transferred(
     if gained.0.is_empty() {
         return None;
     }
-    let new =
-        json!({"manager": FIELD_MANAGER, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"});
-    match entries.iter_mut().find(|entry| is_our_apply(entry)) {
+    let new = json!({"manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"});
+    match entries.iter_mut().find(|entry| is_apply_by(entry, manager)) {
         Some(ours) => add(ours, gained),
         None => entries.push(gained.put_in(&new)),
     }

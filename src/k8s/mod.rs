@@ -20,7 +20,7 @@ mod selector;
 pub mod stamp;
 mod version;
 
-pub use field_set::{FieldPath, FieldSet, is_under};
+pub use field_set::{FieldPath, FieldSet, field_path, is_under};
 pub use field_test::{FieldTest, Operator};
 pub use injector::Injector;
 pub use kinds::{Kind, KindQuery, Resource, ResourceNames};

@@ -1,12 +1,15 @@
 //! Whose an object is: the marks of Helm, Argo CD, Flux and hookwright.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
-use super::{FIELD_MANAGER, Fields, Object, managed, release};
+use super::{FIELD_MANAGER, Fields, Object, field_path, managed, release};
 
 /// What stops each tool from deleting an object that has left its release.
 pub const KEEP: [(&str, &str); 3] =
-    [("helm.sh/resource-policy", "keep"), NO_ARGO_CD_PRUNE, ("kustomize.toolkit.fluxcd.io/prune", "disabled")];
+    [(HELM_KEEP, "keep"), NO_ARGO_CD_PRUNE, ("kustomize.toolkit.fluxcd.io/prune", "disabled")];
+pub const HELM_KEEP: &str = "helm.sh/resource-policy";
 const NO_ARGO_CD_PRUNE: (&str, &str) = ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false");
 /// An object that Argo CD tracks and no longer renders needs both: the first so that it is not deleted,
 /// and the second so that its Application is not OutOfSync for ever. Each is a list of options.
@@ -14,11 +17,17 @@ pub const ARGO_CD_OPTIONS: [(&str, &str); 2] =
     [NO_ARGO_CD_PRUNE, ("argocd.argoproj.io/compare-options", "IgnoreExtraneous")];
 /// Writes keep annotations and nothing else, so that prune can tell them from a user's.
 pub const KEEP_MANAGER: &str = "hookwright-keep";
+/// The keep annotations that hookwright has set, joined by commas. A restore from a backup loses their field manager.
+pub const PROTECTED: &str = "hookwright/protected";
+/// Writes the keys of `secrets`, so that no stage's apply to the same Secret can remove them.
+pub const SECRETS_MANAGER: &str = "hookwright-secrets";
 /// A user's way to keep an object that already has the other annotations from us.
 const OWN_KEEP: &str = "hookwright/keep";
 /// On each object that a named plan's stages applied: the namespace and name of that plan's inventory.
 pub const INVENTORY: &str = "hookwright/inventory";
 
+/// On a Secret from `secrets`: the keys that were written as a text or a public key. Only those are ever written again.
+pub const DERIVED: &str = "hookwright/derived";
 /// On an inject target: which plan needs which of the CAs in its bundle.
 pub const INJECTED: &str = "hookwright/injected";
 
@@ -55,7 +64,16 @@ pub fn missing_keeps(live: Option<&Object>) -> Value {
             }
         }
     }
+    if missing.entries().next().is_some() {
+        let added = missing.entries().map(|(key, _)| key.as_str());
+        missing[PROTECTED] =
+            Vec::from_iter(live.into_iter().flat_map(protected).chain(added).collect::<BTreeSet<_>>()).join(",").into();
+    }
     missing
+}
+
+fn protected(live: &Object) -> impl Iterator<Item = &str> {
+    live.annotation(PROTECTED).into_iter().flat_map(|keys| keys.split(','))
 }
 
 /// Where a manifest's `metadata` has Argo CD options of its own, adds ours, so that applying it does not undo them.
@@ -88,15 +106,24 @@ fn with_options(theirs: &str, ours: &str) -> Option<String> {
 /// The annotation by which someone other than hookwright asks for the object to stay.
 pub fn kept_by(live: &Object) -> Option<&'static str> {
     // A CRD or a Secret gets ours in the write that makes it. In a stage's object, that write has the user's.
-    let is_our_manager =
-        |manager: &str| manager == KEEP_MANAGER || manager == FIELD_MANAGER && live.annotation(INVENTORY).is_none();
+    let is_our_manager = |manager: &str| {
+        [KEEP_MANAGER, SECRETS_MANAGER].contains(&manager)
+            || manager == FIELD_MANAGER && live.annotation(INVENTORY).is_none()
+    };
     let asks = |value: &str, ours: &str| {
         value.split(',').any(|option| ours.split(',').any(|it| it.eq_ignore_ascii_case(option.trim())))
     };
+    let managers_of = |key: &str| -> Vec<String> {
+        let path = field_path(&["metadata", "annotations", key]);
+        managed::owners(live, &path).map(|entry| entry["manager"].text().into()).collect()
+    };
     let is_ours = |key: &str| {
-        let owns = |entry: &&Value| !entry["fieldsV1"]["f:metadata"]["f:annotations"][format!("f:{key}")].is_null();
-        let owners: Vec<_> = live.managed_fields().iter().filter(owns).map(|entry| entry["manager"].text()).collect();
-        key != OWN_KEEP && !owners.is_empty() && owners.into_iter().all(is_our_manager)
+        // Whoever has restored the object owns our annotations together with our list of them.
+        let (managers, restorers) = (managers_of(key), managers_of(PROTECTED));
+        let is_listed = protected(live).any(|listed| listed == key);
+        let is_ours_or_restorer =
+            |manager: &String| is_our_manager(manager) || is_listed && restorers.contains(manager);
+        key != OWN_KEEP && (is_listed || !managers.is_empty()) && managers.iter().all(is_ours_or_restorer)
     };
     let is_asked_by_another = |(key, ours): &(&str, &str)| {
         let value = live.annotation(key).unwrap_or_default();
@@ -128,9 +155,10 @@ pub fn is_argo_cds(live: &Object) -> bool {
 }
 
 /// An object with no fields but its name has no field manager at all, whoever made it.
-pub fn is_applied_by_us(live: &Object) -> bool {
+fn is_applied_by_us(live: &Object) -> bool {
     let entries = live.managed_fields();
-    entries.is_empty() || entries.iter().any(managed::is_our_apply)
+    let is_ours = |entry: &Value| entry["operation"] == "Apply" && entry["manager"].text().starts_with(FIELD_MANAGER);
+    entries.is_empty() || entries.iter().any(is_ours) || live.annotation(INVENTORY).is_some()
 }
 
 pub const CERT_MANAGER: &str = "cert-manager.io/certificate-name";

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{Fields, Namespace, Object, Subdomain, name::BadName, ownership};
+use super::{FieldPath, Fields, Namespace, Object, Subdomain, is_under, name::BadName, ownership};
 
 pub const HELM_NAME: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -11,6 +11,17 @@ pub const FLUX_HELM_RELEASE: &str = "helm.toolkit.fluxcd.io/name";
 pub const FLUX_KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const ARGO_CD_ID: &str = "argocd.argoproj.io/tracking-id";
 pub const ARGO_CD_LABEL: &str = "argocd.argoproj.io/instance";
+
+/// Whether the path is that of a field that Helm checks before it takes an existing object into a release, or of a
+/// map that holds such a field.
+pub fn leads_to_helm_mark(path: &FieldPath) -> bool {
+    let marks = [
+        ["metadata", "annotations", HELM_NAME],
+        ["metadata", "annotations", HELM_NAMESPACE],
+        ["metadata", "labels", HELM_LABEL],
+    ];
+    marks.iter().any(|mark| mark.get(..path.len()).is_some_and(|start| is_under(path, start)))
+}
 
 /// `NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,8 +50,6 @@ impl fmt::Display for NamespacedName {
 #[derive(Default)]
 pub struct Identity {
     pub release: Option<NamespacedName>,
-    /// Otherwise the release is only a guess from the plan's name, and Helm may have no record of it.
-    pub is_stated: bool,
     /// An Argo CD Application or a Flux Kustomization.
     pub application: Option<String>,
 }
@@ -67,13 +76,9 @@ impl Identity {
         }
     }
 
-    /// Whether its only marks are those of a release that Helm itself installs, and so has a record of.
-    pub fn is_recorded_by_helm(&self, live: &Object) -> bool {
-        self.is_stated
-            && self.is_its_helm_release(live)
-            && !ownership::is_argo_cds(live)
-            && live.label(FLUX_KUSTOMIZATION).is_none()
-            && live.label(FLUX_HELM_RELEASE).is_none()
+    /// Whether the object has the marks of this release, and no tool that keeps no Helm record has marked it since.
+    pub fn is_helm_release_of(&self, live: &Object) -> bool {
+        self.is_its_helm_release(live) && !ownership::is_argo_cds(live) && live.label(FLUX_KUSTOMIZATION).is_none()
     }
 
     fn is_its_helm_release(&self, live: &Object) -> bool {

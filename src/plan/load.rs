@@ -76,6 +76,8 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     /// Refusals are only warnings, and nothing is patched or deleted.
     pub is_rollback: bool,
+    /// The chart's evidence shows that Helm is uninstalling the release.
+    pub is_helm_uninstall: bool,
     pub prune: bool,
     pub footprint: Footprint,
 }
@@ -190,6 +192,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
     }
     Ok(Plan {
         is_rollback: false,
+        is_helm_uninstall: false,
         footprint,
         secrets,
         certificates: certificates.into_iter().map(|(certificate, _)| certificate).collect(),

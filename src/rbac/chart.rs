@@ -107,7 +107,8 @@ fn resource_table(resource: &Resource) -> Value {
 fn row_table(row: &Row<Purpose>) -> Value {
     let needs = row.purpose.needs();
     let in_each = |phases| {
-        let verbs = [Phase::Pre, Phase::Post, Phase::Renew, Phase::Cleanup].map(|it| (it, needs.verbs_in(it, phases)));
+        let verbs = [Phase::Pre, Phase::Post, Phase::Renew, Phase::Cleanup, Phase::PostCleanup]
+            .map(|it| (it, needs.verbs_in(it, phases)));
         json!(verbs.into_iter().filter(|(_, verbs)| !verbs.is_empty()).collect::<BTreeMap<_, _>>())
     };
     let verbs = row.phases.map_or_else(|| json!({"stage": needs.verbs}), in_each);
@@ -121,11 +122,14 @@ fn row_table(row: &Row<Purpose>) -> Value {
     };
     let mut table =
         json!({"each": each, "when": row.when, "subject": row.subject, "purpose": row.purpose, "verbs": verbs});
-    if needs.is_never_cluster_wide {
-        table["isNeverClusterWide"] = true.into();
-    }
-    if needs.is_skipped_on_rollback {
-        table["isSkippedOnRollback"] = true.into();
+    let flags = [
+        ("isNeverClusterWide", needs.is_never_cluster_wide),
+        ("isSkippedOnRollback", needs.is_skipped_on_rollback),
+        ("isIncidental", needs.is_incidental),
+        ("isSpared", needs.is_spared),
+    ];
+    for (flag, _) in flags.into_iter().filter(|(_, is_set)| *is_set) {
+        table[flag] = true.into();
     }
     shorten_resources(&mut table);
     table

@@ -6,7 +6,7 @@ use super::Subjects;
 use crate::{
     chart,
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    failure::{Result, joined},
+    failure::{Failure, Result, joined},
     input::{Folder, Source},
     k8s::{Fields, Name, Namespace, Object, ObjectRef, Resource, kinds, ownership},
     plan,
@@ -72,7 +72,10 @@ async fn find(
 
 /// The rest of an installed plan is not loaded, since its paths lead into a Job's pod.
 fn add_installed(subjects: &mut Subjects, object: &ObjectRef, live: &Object) -> Result<()> {
-    let whole: Value = serde_json::from_str(live["data"][chart::PLAN_KEY].text()).unwrap_or_default();
+    let whole: Value = serde_json::from_str(live["data"][chart::PLAN_KEY].text()).map_err(|error| {
+        let cause = format!("its {} cannot be parsed at line {}", chart::PLAN_KEY, error.line());
+        Failure::refused(object, cause, "upgrade its release, which writes the plan again; or pass a plan with -f")
+    })?;
     let stated = whole["namespace"].text().parse().ok();
     let namespace = stated.or(object.namespace.clone()).unwrap_or_default();
     let applies = whole["stages"].items().iter().any(|stage| stage["apply"].items().iter().any(|it| !it.is_null()));

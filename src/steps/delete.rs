@@ -6,8 +6,8 @@ use crate::{
     cluster::{Extent, Found, Write},
     concurrency::for_each,
     failure::Result,
-    k8s::{Object, ObjectRef, ownership},
-    plan::{Deletion, Plan, Stage},
+    k8s::{Object, ObjectRef, kinds, ownership},
+    plan::{Deletion, Plan, Stage, footprint::Phase},
     report::Outcome,
     run::{Attempt, Run},
 };
@@ -23,8 +23,15 @@ pub async fn all(run: &Run, plan: &Plan, stage: &Stage) -> Result<()> {
     for deletion in &stage.delete {
         let extent = if deletion.target.needs_only_metadata() { Extent::Metadata } else { Extent::Whole };
         let (selection, going) = (&deletion.target.selection, RefCell::new(BTreeSet::new()));
-        let delete = async |found| {
+        let delete = async |found: Found| {
+            let object = found.0.clone();
             let uid = one(run, deletion, &own, extent, found).await?;
+            if uid.is_some() && stage.phase == Phase::Pre && object.resource.is(&kinds::STATEFUL_SET) {
+                let note = format!(
+                    "if Helm creates it with other immutable fields, a rollback fails on those. Before one, run `kubectl delete {object} --cascade=orphan`"
+                );
+                run.report.explain(&object, note);
+            }
             going.borrow_mut().extend(uid);
             Ok(())
         };

@@ -11,6 +11,9 @@ use crate::{
     run::{Attempt, Run},
 };
 
+/// A stage that applies the same namespace has another field manager, and so cannot remove these labels.
+const MANAGER: &str = "hookwright-namespaces";
+
 pub async fn create(run: &Run, plan: &Plan) -> Result<()> {
     run.progress().enter("namespaces");
     for namespace in &plan.namespaces {
@@ -29,7 +32,7 @@ async fn ensure(run: &Run, namespace: &NewNamespace) -> Result<()> {
             run.report.record(object, Outcome::Unchanged);
             return Ok(());
         }
-        if let Attempt::Done(_) = run.write(object, Write::upsert(wanted.clone(), live.as_ref())).await? {
+        if let Attempt::Done(_) = run.write(object, Write::upsert(wanted.clone(), live.as_ref()).by(MANAGER)).await? {
             return Ok(());
         }
     }

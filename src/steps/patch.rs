@@ -49,7 +49,7 @@ async fn one(run: &Run, patch: &Patch, extent: Extent, (object, mut live): Found
 
 /// Returns false if the object changed after it was read. Each write carries the version that was judged.
 async fn attempt(run: &Run, patch: &Patch, object: &ObjectRef, mut live: Object) -> Result<bool, ApiError> {
-    let write = |action, live: &Object| Write { manager: MANAGER, ..Write::new(action, Precondition::of(Some(live))) };
+    let write = |action, live: &Object| Write::new(action, Precondition::of(Some(live))).by(MANAGER);
     let mut actions = Vec::new();
     if patch.target.passes(&live) {
         run.report.record(object, Outcome::Unchanged);

@@ -1,7 +1,10 @@
 //! A stage's `refuse`.
 
+use std::collections::BTreeSet;
+
 use crate::{
     cluster::Extent,
+    duration::GoDuration,
     failure::{Class, Failure, Finding, Result, joined},
     plan::{Plan, Refusal, footprint::Phase},
     run::Run,
@@ -9,10 +12,14 @@ use crate::{
 
 /// Of each refusal's matches, so many are named. The rest are counted.
 const MOST_NAMED: usize = 20;
+/// A rollback only warns of a refusal, so it does not wait long for a read that keeps failing.
+const LIMIT_IN_A_ROLLBACK: GoDuration = GoDuration::seconds(12);
 
 /// Checks every refusal of the phase, so that one run tells of all that is in the way. A target whose kind could be
 /// either of two is refused too.
-pub async fn all(run: &Run, plan: &Plan, phase: Phase) -> Result<()> {
+///
+/// `about_to_go` has the UIDs of the objects that this run removes anyway. They match only a refusal that has `where`.
+pub async fn all(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<String>) -> Result<()> {
     for selection in plan.stages_in(phase).flat_map(|(_, stage)| stage.selections()).filter(|_| !plan.is_rollback) {
         let kind = selection.kind.query();
         let groups = run.cluster.groups_with(&kind).await?;
@@ -24,7 +31,8 @@ pub async fn all(run: &Run, plan: &Plan, phase: Phase) -> Result<()> {
     let (mut findings, mut messages) = (Vec::new(), Vec::new());
     for refusal in plan.stages_in(phase).flat_map(|(_, stage)| &stage.refuse) {
         run.progress().enter("refuse");
-        let found = matches(run, refusal).await?;
+        let search = matches(run, refusal, about_to_go);
+        let found = if plan.is_rollback { or_warn(run, refusal, search).await } else { search.await? };
         let message = refusal.message.as_deref().unwrap_or("remove or change what is named here, and run again");
         if !found.is_empty() && !messages.contains(&message) {
             messages.push(message);
@@ -42,12 +50,25 @@ pub async fn all(run: &Run, plan: &Plan, phase: Phase) -> Result<()> {
     Err(failure)
 }
 
-async fn matches(run: &Run, Refusal { target, .. }: &Refusal) -> Result<Vec<Finding>> {
+/// A failed hook would leave the release pending-rollback.
+async fn or_warn(run: &Run, refusal: &Refusal, search: impl Future<Output = Result<Vec<Finding>>>) -> Vec<Finding> {
+    let limit = LIMIT_IN_A_ROLLBACK.0.min(run.cluster.deadline().remaining() / 4);
+    let findings = match tokio::time::timeout(limit, search).await {
+        Ok(Ok(found)) => return found,
+        Ok(Err(failure)) => failure.findings,
+        Err(_) => run.progress().stragglers(),
+    };
+    let causes: String = findings.iter().flat_map(|finding| ["; ", &finding.cause]).collect();
+    tracing::warn!("a rollback goes on, though the refusal of {} cannot be checked{causes}", refusal.target.selection);
+    Vec::new()
+}
+
+async fn matches(run: &Run, Refusal { target, .. }: &Refusal, about_to_go: &BTreeSet<String>) -> Result<Vec<Finding>> {
     let extent = if target.needs_only_metadata() { Extent::Metadata } else { Extent::Whole };
     let (mut objects, mut findings, mut count) = (run.select(&target.selection, extent).await?, Vec::new(), 0);
     let cause = if target.tests.is_empty() { "it exists" } else { "it matches `where`" };
     while let Some((object, live)) = objects.next().await? {
-        if target.passes(&live) {
+        if target.passes(&live) && !(target.tests.is_empty() && about_to_go.contains(live.uid())) {
             count += 1;
             findings.extend(
                 (count <= MOST_NAMED).then(|| Finding::new(object, format!("{cause}, which the plan refuses"))),

@@ -10,14 +10,15 @@ the Jobs before the release, and one for all the others. Takes the Job, and sets
   {{- $_ := set $account "name" (required "hookwright: serviceAccount.name is needed when serviceAccount.create is false" $given.name) }}
 {{- else if or $given.name (not $values.rbac.create) }}
   {{- $_ := set $account "name" (print ($given.name | default .it.name) (eq .settings "pre" | ternary "-pre" "")) }}
-  {{- /* Cleanup still brings the account along as a hook, since after a failed first install there is none. */}}
-  {{- if ne .settings "cleanup" }}
+  {{- /* An uninstall Job still brings the account along as a hook, since after a failed first install there is none. */}}
+  {{- if not .isUninstall }}
     {{- $_ := set (set $account "annotations" .delivery.annotations) "isMade" .delivery.hasAccount }}
     {{- $_ := set .delivery "hasAccount" true }}
   {{- end }}
 {{- end }}
 {{- $_ := set . "account" $account.name }}
 {{- $_ := set $account "annotations" (merge dict ($account.annotations | default dict) ($given.annotations | default dict)) }}
+{{- include "hookwright.labelIfHook" $account }}
 {{- if and $given.create (not $account.isMade) }}
 ---
 apiVersion: v1
@@ -48,7 +49,7 @@ automountServiceAccountToken: false
 
 {{- if eq .settings "pre" }}
   {{- $_ := set .delivery "annotations" (merge (dict "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback") $annotations) }}
-{{- else if eq .settings "postCleanup" }}
+{{- else if .isUninstall }}
   {{- $_ := set .delivery "annotations" $annotations }}
 {{- else if and (lt $wave 0) (eq .settings "post") (or .isSyncHook (not .hook)) }}
   {{- /* Argo CD starts no later wave while a Job runs. */}}

@@ -1,6 +1,6 @@
 {{/*
-How a plan and its files reach the Jobs. There are two deliveries. That of `pre` is made of hooks, since
-nothing of the release exists yet. The other is ordinary, and serves every later Job.
+How a plan and its files reach the Jobs. The delivery for `pre` is made of hooks, since nothing of the release exists
+yet, and so is that of each uninstall Job. The ordinary delivery serves the Jobs in between.
 
 Takes .it, .name, .plan, .files, and the .annotations of all its objects.
 */}}
@@ -78,8 +78,7 @@ spec:
   {{- end }}
 {{- end }}
 {{- with $secrets }}{{ $sources = append $sources (dict "secret" (dict "name" (print $delivery.name "-files") "items" .)) }}{{ end }}
-{{- range $sources }}
-{{- if has "cleanup" $job.phases }}{{ $_ := set (values . | first) "optional" true }}{{ end }}
+{{- range concat $sources (include "hookwright.evidenceSources" $job | fromJsonArray) }}
 - {{ toJson . }}
 {{- end }}
 {{- end }}

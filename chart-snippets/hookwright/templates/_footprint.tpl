@@ -23,9 +23,9 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
       {{- $phased := $row }}
       {{- with $row.verbs.stage }}{{ $phased = set (omit $row) "verbs" (dict ($entry.parent.phase | default "post") .) }}{{ end }}
       {{- /* Without stages there is no inventory to remove. */}}
-      {{- if or (ne $row.purpose "RemoveInventory") $it.checked.prune }}{{ $_ := merge $it.phases $phased.verbs }}{{ end }}
+      {{- if and (not $row.isIncidental) (or (ne $row.purpose "RemoveInventory") $it.checked.prune) }}{{ $_ := merge $it.phases $phased.verbs }}{{ end }}
       {{- if not $row.isSkippedOnRollback }}{{ $_ := merge $it.rollbackPhases $phased.verbs }}{{ end }}
-      {{- if $it.values.rbac.create }}{{ include "hookwright.use" (list $phased $entry) }}{{ end }}
+      {{- if or $it.values.rbac.create $row.isSpared }}{{ include "hookwright.use" (list $phased $entry) }}{{ end }}
     {{- end }}
   {{- end }}
   {{- if and (eq $row.each "crd") $it.hasUnnamedCrds }}{{ include "hookwright.useAnyCrd" (list $row $it) }}{{ end }}

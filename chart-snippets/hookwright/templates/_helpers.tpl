@@ -11,6 +11,16 @@ app.kubernetes.io/instance: {{ .release.Name | quote }}
 app.kubernetes.io/managed-by: {{ .release.Service | quote }}
 {{- end }}
 
+{{/*
+If Helm cannot create a hook, it leaves the hooks that it has created so far. This label lets a user find the accounts
+and roles among those. Takes the argument of hookwright.metadata.
+*/}}
+{{- define "hookwright.labelIfHook" }}
+{{- if contains "hook-succeeded" (dig "helm.sh/hook-delete-policy" "" (.annotations | default dict)) }}
+  {{- $_ := set . "labels" (dict "hookwright/hook-of" .it.release.Namespace) }}
+{{- end }}
+{{- end }}
+
 {{- define "hookwright.metadata" }}
 {{- $labels := .labels | default dict | deepCopy }}
 {{- include "hookwright.overlay" (list $labels (include "hookwright.labels" .it | fromYaml)) }}

@@ -94,7 +94,7 @@ template:
     # A failed pod stays, and its log with it.
     restartPolicy: Never
     serviceAccountName: {{ .account | quote }}
-    automountServiceAccountToken: true
+    automountServiceAccountToken: {{ not (empty .phases) }}
     enableServiceLinks: false
     {{- with include "hookwright.securityContext" $own.podSecurityContext }}
     securityContext: {{ . }}

@@ -1,14 +1,24 @@
 {{/*
-What the Jobs after the release must know of it. Takes the context, and sets its .releaseArguments, and its
-.cleanupArguments. `lookup` finds nothing under `helm template` and Argo CD.
+What the Jobs must know of their release. `lookup` finds nothing under `helm template` and Argo CD. Adds to the context:
+
+  isLive             whether Helm is rendering for a cluster that it can read
+  hasPassedPre       whether an earlier revision of this release got through `pre`
+  identityArguments  the arguments that name the release
+  releaseArguments   those, and what `post` needs beside them
 */}}
 {{- define "hookwright.readRelease" }}
 {{- $it := . }}{{ $release := .release }}{{ $plan := .checked }}{{ $suffix := .tables.inventorySuffix }}
 {{- $arguments := list (printf "--release=%s/%s" $release.Namespace $release.Name) }}
 {{- with .values.application }}{{ $arguments = append $arguments (print "--application=" .) }}{{ end }}
-{{- $_ := set . "cleanupArguments" $arguments }}
+{{- $_ := set . "identityArguments" $arguments }}
 
-{{- $former := lookup "v1" "ConfigMap" $release.Namespace (print .name "-plan") | dig "data" "plan.yaml" "{}" | fromYaml }}
+{{- /* Every namespace has kube-root-ca.crt. If the release's own is yet to be created, its installer can read namespaces. */}}
+{{- $_ := set . "isLive" (not (empty (or (lookup "v1" "ConfigMap" $release.Namespace "kube-root-ca.crt") (lookup "v1" "Namespace" "" "default")))) }}
+{{- /* Helm creates the ordinary plan only after the pre hooks. */}}
+{{- $installed := lookup "v1" "ConfigMap" $release.Namespace (print .name "-plan") }}
+{{- $_ := set . "hasPassedPre" (and $release.IsUpgrade (not (empty $installed))) }}
+
+{{- $former := dig "data" "plan.yaml" "{}" $installed | fromYaml }}
 {{- $namespace := $former.namespace | default $release.Namespace }}
 {{- if and $former.name (or (ne (toString $former.name) (toString $plan.name)) (ne $namespace .namespace)) }}
   {{- /* Whoever may not make roles may not be able to read another namespace either. */}}
@@ -18,23 +28,30 @@ What the Jobs after the release must know of it. Takes the context, and sets its
 {{- end }}
 
 {{- /*
-Only Helm's record of this revision tells whether the chart renders an object that enters or leaves the plan.
-So the post Job may read that one Secret, in a release in which one may.
-Every namespace has kube-root-ca.crt, so finding that tells a real release from a rendering.
+Only Helm's record of this revision tells whether the chart renders an object that the plan applies or prunes. So the post
+Job may read that Secret, unless the inventory lists exactly what the plan applies and none of that has Helm's marks.
 */}}
-{{- if and .values.rbac.create (or .entries.manifest $plan.prune) (lookup "v1" "ConfigMap" $release.Namespace "kube-root-ca.crt") }}
+{{- if and .values.rbac.create (or .entries.manifest $plan.prune) .isLive }}
   {{- $live := dict }}
   {{- with $plan.name }}{{ $live = lookup "v1" "ConfigMap" $it.namespace (print . $suffix) }}{{ end }}
-  {{- $applied := dict }}{{ $listed := dict }}
+  {{- $applied := dict }}{{ $listed := dict }}{{ $hasMarks := false }}
   {{- range .entries.manifest }}{{ $_ := set $applied (list .entry.kind ((.kind).namespaced | empty | ternary "" .namespace) .name | toJson) true }}{{ end }}
   {{- range $kind := ($live | dig "data" "inventory.json" "{}" | fromJson).kinds }}
-    {{- range .objects }}{{ $_ := set $listed (list $kind.kind (.namespace | default "") .name | toJson) true }}{{ end }}
+    {{- range .objects }}
+      {{- $_ := set $listed (list $kind.kind (.namespace | default "") .name | toJson) true }}
+      {{- $hasMarks = or $hasMarks .helm }}
+    {{- end }}
   {{- end }}
-  {{- if or (not (deepEqual $applied $listed)) (not (dig "metadata" "annotations" "hookwright/release" "" $live)) }}
+  {{- /* An inventory without both of these annotations does not say which objects have Helm's marks. */}}
+  {{- $isComplete := and (dig "metadata" "annotations" "hookwright/release" "" $live) (dig "metadata" "annotations" "hookwright/uid" "" $live) }}
+  {{- if or $hasMarks (not $isComplete) (not (deepEqual $applied $listed)) }}
     {{- $arguments = append $arguments (print "--revision=" $release.Revision) }}
     {{- $row := dict "purpose" "ReadHelmRecord" "verbs" (dict "post" (list "get")) "isNeverClusterWide" true }}
-    {{- $name := printf "sh.helm.release.v1.%s.v%d" $release.Name (int $release.Revision) }}
-    {{- $_ := set $it.uses "helmRecord" (dict "row" $row "kind" (get $it.kinds "secret") "namespace" $release.Namespace "name" $name) }}
+    {{- /* Every install is rendered as revision 1. If there is a record 2, Helm has given this install a later number. */}}
+    {{- range $revision := eq (int $release.Revision) 1 | ternary (list 1 2) (list (int $release.Revision)) }}
+      {{- $name := printf "sh.helm.release.v1.%s.v%d" $release.Name $revision }}
+      {{- $_ := set $it.uses $name (dict "row" $row "kind" (get $it.kinds "secret") "namespace" $release.Namespace "name" $name) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- $_ := set . "releaseArguments" $arguments }}

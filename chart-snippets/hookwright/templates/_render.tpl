@@ -44,15 +44,13 @@ Renders every object for one plan. Its argument is a dict:
   {{- $_ := set (set $ordinary "plan" (set (omit $it.plan) "crds" (pick $crds "onUnsafe"))) "files" $it.stageFiles }}
 {{- end }}
 
-{{- $late := dict "it" $it "name" (print $it.name "-post-cleanup") "files" dict }}
-
 {{- /* A failed rollback hook would leave the release pending-rollback, so those refuse nothing, and keep an unsafe CRD. */}}
 {{- $all := list }}{{ $rollback := list "--on-unsafe=keep" "--rollback" }}
 {{- if and $values.hooks $phases.pre }}
   {{- $pre := dict "settings" "pre" "phases" (list "pre") }}
-  {{- $all = append $all (merge (dict "suffix" "pre" "hook" "pre-install,pre-upgrade" "arguments" (list "run" "--phase=pre")) $pre) }}
+  {{- $all = append $all (merge (dict "suffix" "pre" "hook" "pre-install,pre-upgrade" "arguments" (concat (list "run" "--phase=pre") $it.identityArguments)) $pre) }}
   {{- if $it.rollbackPhases.pre }}
-    {{- $all = append $all (merge (dict "suffix" "rollback" "hook" "pre-rollback" "isRollback" true "arguments" (concat (list "run" "--phase=pre") $rollback)) $pre) }}
+    {{- $all = append $all (merge (dict "suffix" "rollback" "hook" "pre-rollback" "isRollback" true "arguments" (concat (list "run" "--phase=pre") $it.identityArguments $rollback)) $pre) }}
   {{- end }}
 {{- end }}
 {{- $post := dict "suffix" "post" "settings" "post" "phases" (list "post") "arguments" (concat (list "run" "--phase=post") $it.releaseArguments) }}
@@ -70,19 +68,24 @@ Renders every object for one plan. Its argument is a dict:
   {{- $all = append $all (set $post "isSyncHook" (eq $jobs.post.mode "argocd")) }}
 {{- end }}
 {{- /*
-Cleanup reads the ordinary plan, which is the last one that `pre` accepted. After a first install that failed
-there is none, and nothing was applied. Argo CD would run it even when told to keep an Application's resources:
+Argo CD would run these two even when told to keep an Application's resources:
 https://github.com/argoproj/argo-cd/issues/27278
 */}}
+{{- $uninstall := list }}
 {{- if and $jobs.cleanup.enabled $phases.cleanup (ne $jobs.post.mode "argocd") }}
-  {{- $all = append $all (dict "suffix" "cleanup" "settings" "cleanup" "phases" (list "cleanup") "hook" "pre-delete" "arguments" (concat (list "cleanup" "--ignore-missing-plan") $it.cleanupArguments)) }}
+  {{- $uninstall = append $uninstall (dict "suffix" "cleanup" "settings" "cleanup" "phases" (list "cleanup") "hook" "pre-delete" "arguments" (list "cleanup") "isUninstall" true) }}
 {{- end }}
-{{- /* By then the ordinary plan is gone, so this Job brings its own stages along. */}}
 {{- if and ($jobs.postCleanup).enabled $phases.postCleanup (ne $jobs.post.mode "argocd") }}
-  {{- $stages := list }}
-  {{- range $it.plan.stages }}{{ if eq (toString (.).phase) "postCleanup" }}{{ $stages = append $stages . }}{{ end }}{{ end }}
-  {{- $_ := set $late "plan" (set (pick $it.plan "namespace") "stages" $stages) }}
-  {{- $all = append $all (dict "suffix" "post-cleanup" "settings" "postCleanup" "phases" (list "postCleanup") "hook" "post-delete" "arguments" (list "run" "--phase=postCleanup")) }}
+  {{- $uninstall = append $uninstall (dict "suffix" "post-cleanup" "settings" "postCleanup" "phases" (list "postCleanup") "hook" "post-delete" "arguments" (list "run" "--phase=postCleanup") "isUninstall" true) }}
+{{- end }}
+{{- if $uninstall }}
+  {{- if not $all }}
+    {{- /* No other Job would find a mistake in the plan before the uninstall. This one has no permissions. */}}
+    {{- $all = list (dict "suffix" "validate" "settings" "pre" "phases" list "hook" "pre-install,pre-upgrade" "arguments" (list "validate")) }}
+  {{- end }}
+  {{- include "hookwright.readReceipt" $it }}
+  {{- $_ := set (last $uninstall) "isLast" true }}
+  {{- $all = concat $all $uninstall }}
 {{- end }}
 {{- if and $jobs.renew.enabled $phases.renew }}
   {{- $all = append $all (dict "suffix" "renew" "settings" "renew" "phases" (list "renew") "arguments" (list "renew")) }}
@@ -93,16 +96,23 @@ https://github.com/argoproj/argo-cd/issues/27278
   {{- $_ := set (set (set . "it" $it) "name" (print $it.name "-" .suffix)) "own" (get $it.settings .settings) }}
   {{- $isEarly := eq .settings "pre" }}
   {{- $_ := set . "precedesNamespaces" (or $isEarly (not $values.hooks)) }}
-  {{- $_ := set . "delivery" (set (get (dict "pre" $early "postCleanup" $late) .settings | default $ordinary) "isUsed" true) }}
+  {{- $delivery := $isEarly | ternary $early $ordinary }}
+  {{- if .isUninstall }}{{ $delivery = dict "it" $it "name" .name "files" dict }}{{ end }}
+  {{- $_ := set . "delivery" (set $delivery "isUsed" true) }}
   {{- include "hookwright.orderSupport" . }}
+  {{- if $values.rbac.create }}{{ include "hookwright.readGrants" . }}{{ end }}
+  {{- if .isUninstall }}{{ include "hookwright.prepareUninstall" . }}{{ end }}
 {{- end }}
 {{- if not $ordinary.isUsed }}{{ $_ := set $ordinary "files" dict }}{{ end }}
 {{- if $early.isUsed }}{{ include "hookwright.delivery" $early }}{{ end }}
 {{- include "hookwright.delivery" $ordinary }}
-{{- if $late.isUsed }}{{ include "hookwright.delivery" $late }}{{ end }}
+{{- range $uninstall }}
+  {{- include "hookwright.delivery" .delivery }}
+  {{- if $it.isLive }}{{ include "hookwright.evidence" . }}{{ end }}
+{{- end }}
 {{- range $all }}
   {{- include "hookwright.account" . }}
-  {{- if $values.rbac.create }}{{ include "hookwright.roles" . }}{{ end }}
+  {{- if and $values.rbac.create .phases }}{{ include "hookwright.roles" . }}{{ end }}
   {{- include (eq .suffix "renew" | ternary "hookwright.cronJob" "hookwright.job") . }}
 {{- end }}
 {{- end }}

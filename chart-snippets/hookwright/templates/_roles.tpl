@@ -1,9 +1,9 @@
 {{/*
-The roles and bindings of one Job, from the footprint. Takes the Job: its .it, .name, .account, .phases,
-and the .annotations that make them hooks, if they are. With .precedesNamespaces they are made before `pre` has run.
+Works out one Job's permissions from the footprint. Takes the Job: its .it and .phases, and .precedesNamespaces if its
+roles are created before `pre` has run. Sets its .grants, and its .madeInPre, which has the namespaces that `pre` creates.
 */}}
-{{- define "hookwright.roles" }}
-{{- $job := . }}{{ $it := .it }}{{ $home := $it.release.Namespace }}{{ $extra := $it.values.rbac.extraRules }}
+{{- define "hookwright.readGrants" }}
+{{- $job := . }}{{ $it := .it }}
 
 {{- /* A namespace that is not there yet cannot hold a Role. */}}
 {{- $future := dict }}{{ $madeInPre := dict }}
@@ -12,35 +12,44 @@ and the .annotations that make them hooks, if they are. With .precedesNamespaces
   {{- if and (eq .row.purpose "Apply") (eq .kind.resource "namespaces") (not .kind.group) }}{{ $_ := set $future .name true }}{{ end }}
 {{- end }}
 
-{{- /* By namespace, then `resource group`, then name, then verb. An empty namespace or name means all. */}}
-{{- $grants := dict }}
-{{- if $extra }}{{ $_ := set $grants "" dict }}{{ end }}
+{{- $_ := set (set $job "grants" dict) "madeInPre" $madeInPre }}
+{{- if $it.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
 {{- range $use := $it.uses }}
   {{- $verbs := list }}{{ $isFuture := hasKey $future $use.namespace }}
   {{- range $job.phases }}{{ $verbs = concat $verbs (get $use.row.verbs . | default list) }}{{ end }}
   {{- if and $verbs (not (and $isFuture $use.row.isNeverClusterWide)) (not (and $job.isRollback $use.row.isSkippedOnRollback)) }}
-    {{- $node := $grants }}
-    {{- range list ($isFuture | ternary "" $use.namespace) (print $use.kind.resource " " $use.kind.group) $use.name }}
-      {{- if not (hasKey $node .) }}{{ $_ := set $node . dict }}{{ end }}
-      {{- $node = get $node . }}
-    {{- end }}
-    {{- range $verbs }}{{ $_ := set $node . true }}{{ end }}
+    {{- include "hookwright.grant" (list $job ($isFuture | ternary "" $use.namespace) $use.kind $use.name $verbs) }}
   {{- end }}
 {{- end }}
+{{- end }}
 
-{{- range $namespace, $resources := $grants }}
+{{/*
+Takes a list: a Job, a namespace, a kind, a name and verbs. An empty namespace or name means all. The Job's .grants are
+keyed by namespace, then `resource group`, then name, then verb.
+*/}}
+{{- define "hookwright.grant" }}
+{{- $node := (first .).grants }}{{ $kind := index . 2 }}
+{{- range list (index . 1) (print $kind.resource " " $kind.group) (index . 3) }}
+  {{- if not (hasKey $node .) }}{{ $_ := set $node . dict }}{{ end }}
+  {{- $node = get $node . }}
+{{- end }}
+{{- range last . }}{{ $_ := set $node . true }}{{ end }}
+{{- end }}
+
+{{/* The roles and bindings of one Job. Takes the Job: its .name, .account and .grants, and the .annotations that make them hooks. */}}
+{{- define "hookwright.roles" }}
+{{- $job := . }}{{ $it := .it }}{{ $home := $it.release.Namespace }}{{ $extra := $it.values.rbac.extraRules }}
+{{- range $namespace, $resources := $job.grants }}
   {{- /* Two namespaces may each have a release of this name. A release's name has no colon. */}}
   {{- $name := eq $namespace $home | ternary $job.name (print $home ":" $job.name) }}
   {{- $role := dict "it" $it "name" $name "namespace" $namespace "annotations" $job.annotations }}
   {{- $binding := omit $role }}
-  {{- /*
-  If a first install fails before `pre` has made this namespace, a hook in it would fail the uninstall. So
-  the binding there is an ordinary object. It grants nothing except while its role, a hook, exists.
-  */}}
-  {{- if and (has "cleanup" $job.phases) (hasKey $madeInPre $namespace) (ne $namespace $home) }}
+  {{- if hasKey ($job.bindings | default dict) $namespace }}
     {{- $_ := set (set $role "name" (print $name ":" $namespace)) "namespace" "" }}
-    {{- $_ := unset $binding "annotations" }}
+    {{- $_ := set $binding "annotations" (get $job.bindings $namespace) }}
+    {{- if kindIs "bool" $binding.annotations }}{{ continue }}{{ end }}
   {{- end }}
+  {{- include "hookwright.labelIfHook" $role }}{{ include "hookwright.labelIfHook" $binding }}
   {{- $kind := empty $role.namespace | ternary "ClusterRole" "Role" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -9,6 +9,7 @@ mod release;
 mod rights;
 mod size;
 mod targets;
+mod uninstall;
 mod webhooks;
 
 use release::Release;
@@ -20,8 +21,15 @@ pub fn check(chart: &Chart, plans: &[Delivered]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for own in plans {
         let release = Release { chart, own, plans };
-        for check in [targets::check, owners::check, certificates::check, webhooks::check, order::check, rights::check]
-        {
+        for check in [
+            targets::check,
+            owners::check,
+            certificates::check,
+            webhooks::check,
+            order::check,
+            rights::check,
+            uninstall::check,
+        ] {
             check(release, &mut problems);
         }
     }

@@ -58,6 +58,7 @@ pub enum Verb {
 
 /// What one purpose needs.
 #[derive(Clone, Copy)]
+#[allow(clippy::struct_excessive_bools, reason = "each is an independent column of the table")]
 pub struct Needs {
     pub verbs: &'static [Verb],
     /// When `pre` gives the object the keep annotations.
@@ -69,6 +70,8 @@ pub struct Needs {
     /// In a namespace that cannot hold a Role yet, the right is left out rather than granted in every namespace.
     pub is_never_cluster_wide: bool,
     pub is_skipped_on_rollback: bool,
+    /// A phase that has nothing else to do gets no Job for this.
+    pub is_incidental: bool,
 }
 
 impl Needs {

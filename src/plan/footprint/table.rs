@@ -8,7 +8,7 @@ use super::row::{
     Each,
     Each::{Crd, Manifest, Plan, Probe, SecretSource},
     Field, Naming, Needs, Phase,
-    Phase::{Cleanup, Post, Pre, Renew},
+    Phase::{Cleanup, Post, PostCleanup, Pre, Renew},
     Row, Select,
     Select::{DefinedKind, Every, Nothing, Target, TargetsKind},
     Test,
@@ -69,6 +69,8 @@ pub enum Purpose {
     /// It checks on every write, even that of a keep annotation.
     Escalate,
     Bind,
+    /// Optional. Without this permission, a second release with the same plan name is refused only in `post`.
+    CheckInventory,
     RecordInventory,
     UpdateInventory,
     RemoveInventory,
@@ -91,6 +93,7 @@ impl Purpose {
             why_broad: "",
             is_never_cluster_wide: false,
             is_skipped_on_rollback: false,
+            is_incidental: false,
         };
         let spared = |needs| Needs { is_spared: true, ..needs };
         let kept = |protection| Needs { protection: Some(protection), ..verbs(&[Get, Create, Patch]) };
@@ -111,6 +114,7 @@ impl Purpose {
             Self::BorrowIssuer => Needs { protection: Some(IfClaimed), ..spared(verbs(&[Get])) },
             Self::ReadCertificate | Self::Compose => spared(verbs(&[Get])),
             Self::Await | Self::CheckKept => verbs(&[Get]),
+            Self::CheckInventory => Needs { is_skipped_on_rollback: true, is_incidental: true, ..verbs(&[Get]) },
             Self::MigrateCrd | Self::Restart | Self::UpdateInventory => verbs(&[Get, Patch]),
             Self::TrimStoredVersions => verbs(&[Patch]),
             Self::Probe => verbs(&[Create, Patch]),
@@ -276,6 +280,7 @@ fn inventory() -> Vec<Row<Purpose>> {
     let name = Naming { suffix: INVENTORY_SUFFIX, ..field("plan.name") };
     let inventory = || Select::Named { resource: kinds::CONFIG_MAP, name };
     vec![
+        row(Manifest, [Set("plan.name")], inventory(), Purpose::CheckInventory, &[Pre, PostCleanup]),
         row(Manifest, [Set("plan.name")], inventory(), Purpose::RecordInventory, &[Post]),
         row(Plan, [Set("plan.prune")], inventory(), Purpose::UpdateInventory, &[Post]),
         row(Plan, [Set("plan.name")], inventory(), Purpose::RemoveInventory, &[Cleanup]),

@@ -1,87 +1,23 @@
-//! Whose an existing object is, and which of its fields become ours before it is applied. No I/O.
+//! Which of an existing object's fields change hands before it is applied. No I/O.
 //!
-//! An apply removes only the fields that we alone own. So adopting an object means taking its installer's
-//! `managedFields`, as `kubectl apply --server-side` does for an object that was applied client-side.
+//! An apply removes only the fields that its field manager alone owns. So adopting an object means taking its
+//! installer's `managedFields`, as `kubectl apply --server-side` does for an object that was applied client-side.
 
 use serde_json::{Value, json};
 
+use super::{
+    managers,
+    managers::{ADOPTED, LEGACY_SHARED},
+    owner::{Evidence, Grounds, Origin, Owner},
+    signature,
+};
 use crate::{
     cluster::{Action, Precondition, Write},
     k8s::{
-        FIELD_MANAGER, FieldPath, FieldSet, Fields, Object, ObjectRef, is_under, kinds, managed, ownership, release,
-        release::Identity,
+        FIELD_MANAGER, FieldPath, FieldSet, Fields, Object, ObjectRef, field_path, is_under, kinds, managed, ownership,
+        release,
     },
 };
-
-/// In a manifest: with "true", adopt the object whoever installed it, and with "false", never.
-pub const ADOPT: &str = "hookwright/adopt";
-/// On an object that a plan has adopted.
-const ADOPTED: &str = "hookwright/adopted";
-/// On an object that someone else made, and that a named plan only adds to.
-pub const SHARED: &str = "hookwright/shared";
-
-const RELEASE_MANAGERS: [&str; 5] =
-    ["helm", "helm-controller", "kustomize-controller", "argocd-controller", "argocd-application-controller"];
-const KUBECTL_MANAGERS: [&str; 5] =
-    ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubectl-last-applied"];
-/// The server's name for whoever set an object's fields before it tracked any.
-const UNKNOWN_MANAGER: &str = "before-first-apply";
-
-/// What Helm checks before it takes an existing object into a release.
-const HELM_MARKS: [[&str; 3]; 3] = [
-    ["metadata", "annotations", release::HELM_NAME],
-    ["metadata", "annotations", release::HELM_NAMESPACE],
-    ["metadata", "labels", release::HELM_LABEL],
-];
-/// Whoever owns one of these is the installer, under whatever name Terraform or Rancher gives it.
-const INSTALLER_MARKS: [[&str; 3]; 3] = [
-    ["metadata", "annotations", release::HELM_NAME],
-    ["metadata", "annotations", release::ARGO_CD_ID],
-    ["metadata", "labels", release::FLUX_KUSTOMIZATION],
-];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Origin {
-    Made,
-    Adopted,
-    Shared,
-}
-
-pub fn origin(live: &Object) -> Origin {
-    let entries = live.managed_fields();
-    let is_applied = live.annotation(ownership::INVENTORY).is_some() || entries.iter().any(managed::is_our_apply);
-    // Format 1 had neither annotation. It gave the keep annotations only to what it found already there.
-    let was_found =
-        entries.iter().any(|entry| entry["manager"] == ownership::KEEP_MANAGER) && entries.iter().any(is_others);
-    if live.annotation(ADOPTED).is_some() {
-        Origin::Adopted
-    } else if live.annotation(SHARED).is_some() || !is_applied || was_found {
-        Origin::Shared
-    } else {
-        Origin::Made
-    }
-}
-
-/// Whether `kubectl apply` has written the object since a plan adopted it.
-pub fn is_back_with_kubectl(live: &Object) -> bool {
-    let entries = || live.managed_fields().iter();
-    let adoption = entries().find(|entry| FieldSet::of(entry).reaches(&["metadata", "annotations", ADOPTED]));
-    // The times are all in UTC, so they compare as text. A server-side apply that changed no value has none.
-    let is_later =
-        |entry: &Value| entry["time"].is_null() || adoption.is_none_or(|it| entry["time"].text() >= it["time"].text());
-    origin(live) == Origin::Adopted
-        && entries().any(|it| is_others(it) && is_one_of(it, &KUBECTL_MANAGERS) && is_later(it))
-}
-
-/// Whether an installer has marked the object, as opposed to a manifest that brings marks along.
-pub fn is_marked_by_another(live: &Object) -> bool {
-    live.managed_fields().iter().any(|entry| is_others(entry) && owns_a_mark(entry))
-}
-
-/// Whether its marks alone are reason to adopt the object.
-pub fn is_offered(live: &Object, manifest: &Value, identity: &Identity) -> bool {
-    manifest["metadata"]["annotations"][ADOPT].is_null() && identity.has_marked(live)
-}
 
 /// A write that must come before the apply.
 pub struct Claim {
@@ -89,68 +25,150 @@ pub struct Claim {
     pub is_adoption: bool,
 }
 
-pub fn claim(
-    object: &ObjectRef,
-    live: &Object,
-    manifest: &Value,
-    identity: &Identity,
-    is_offered: bool,
-) -> Option<Claim> {
-    let is_asked = manifest["metadata"]["annotations"][ADOPT] == "true";
-    let may_adopt = is_asked || is_offered;
-    let installers = if may_adopt { installers(live, manifest, is_asked) } else { Vec::new() };
-    // With its marks in place, a chart can take the object back with no flag.
-    let stays_helms = |path: &FieldPath| {
-        let is_on_the_way = |mark: &[&str; 3]| mark.get(..path.len()).is_some_and(|start| is_under(path, start));
-        identity.is_recorded_by_helm(live) && HELM_MARKS.iter().any(is_on_the_way)
-    };
-    let is_taken = |entry: &Value, path: &FieldPath| installers.contains(&entry) && !stays_helms(path);
-    let has_installer = installers.iter().any(|entry| FieldSet::of(entry).0.iter().any(|path| is_taken(entry, path)));
-    let is_adoption = has_installer || may_adopt && origin(live) == Origin::Shared;
+/// Whether the plan applies the object as its owner, with the field manager `hookwright`. Otherwise it only shares it.
+pub fn applies_as_owner(owner: &Owner, origin: &Origin) -> bool {
+    origin.is_own() || matches!(owner, Owner::Plan | Owner::Adoptable(_))
+}
 
-    let obsolete = obsolete_strategy(object, live, manifest);
-    let entries = managed::transferred(live, obsolete.clone(), |entry, fields| {
-        let mut taken = fields.split_off(|path| is_taken(entry, path) || obsolete.0.contains(path));
-        if object.resource.is(&kinds::SECRET) {
-            // Keys that were applied as `stringData` are stored under `data`, and only there can they be removed.
-            let is_text = |path: &FieldPath| is_under(path, &["stringData"]);
-            let mut keys = taken.split_off(is_text);
-            if managed::is_our_apply(entry) {
-                keys.0.extend(fields.split_off(is_text).0);
-            }
-            taken.0.extend(keys.0.iter().filter_map(|path| Some(vec!["f:data".into(), path.get(1)?.clone()])));
+pub fn claim(object: &ObjectRef, manifest: &Value, evidence: &Evidence, owner: &Owner) -> Option<Claim> {
+    let (live, signature, origin) = (evidence.live, evidence.signature, evidence.origin());
+    let (mut patch, mut is_adoption) = (json!({}), false);
+    let mut annotate = |key: &str, value: Value| {
+        if live["metadata"]["annotations"][key] != value {
+            *patch.at(&["metadata", "annotations", key]) = value;
         }
-        taken
-    });
-    if entries.is_none() && !is_adoption {
-        return None;
-    }
-    let mut patch = json!({});
+    };
+    let as_owner = applies_as_owner(owner, &origin);
+    let entries = if as_owner {
+        let installers = match owner {
+            Owner::Adoptable(grounds) => installers(live, manifest, *grounds, &origin),
+            _ => Vec::new(),
+        };
+        // With its marks in place, a chart can take the object back with no flag. Flux puts them back by itself.
+        let keeps_marks =
+            evidence.identity.is_helm_release_of(live) && live.label(release::FLUX_HELM_RELEASE).is_none();
+        let is_installers = |entry: &Value, path: &FieldPath| {
+            installers.contains(&entry) && !(keeps_marks && release::leads_to_helm_mark(path))
+        };
+        let has_installer = |entry: &&Value| FieldSet::of(entry).0.iter().any(|path| is_installers(entry, path));
+        is_adoption = !origin.is_own() || installers.iter().any(has_installer);
+        if is_adoption {
+            annotate(ADOPTED, "true".into());
+            // If the run is killed before its apply, the next one must know whose adoption this was.
+            annotate(ownership::INVENTORY, signature.inventory_mark().into());
+        }
+        signature.ids().for_each(|id| annotate(&id.sharing_annotation(), Value::Null));
+        owners_entries(object, manifest, evidence, is_adoption, is_installers)
+    } else {
+        // Releases 1e27c09 and 69eef30 shared objects under the owner's field manager, and with the owner's mark.
+        let has_legacy_fields = match signature::owning_plan(live) {
+            Some(id) => signature.is_own(&id),
+            None => !signature.has_inventory(),
+        };
+        if has_legacy_fields {
+            [ownership::INVENTORY, LEGACY_SHARED].into_iter().for_each(|key| annotate(key, Value::Null));
+        }
+        let manager = signature.id.sharing_manager();
+        let is_ours = |entry: &Value| {
+            let is_legacy = managed::is_apply_by(entry, FIELD_MANAGER) && !managers::is_generators(entry);
+            let name = entry["manager"].text();
+            is_legacy && has_legacy_fields || name != manager && signature.is_sharing_manager(name)
+        };
+        let obsolete = obsolete_strategy(object, live, manifest);
+        managed::transferred(live, &manager, obsolete.clone(), |entry, fields| {
+            under_data(object, fields.split_off(|path| is_ours(entry) || obsolete.0.contains(path)))
+        })
+    };
     if let Some(entries) = entries {
         *patch.at(&["metadata", "managedFields"]) = entries.into();
     }
-    if is_adoption {
-        *patch.at(&["metadata", "annotations", ADOPTED]) = "true".into();
+    (patch != json!({}))
+        .then(|| Claim { write: Write::new(Action::Merge(patch), Precondition::of(Some(live))), is_adoption })
+}
+
+/// The `managedFields` with which an apply as `hookwright` removes what it should, or `None` if they are so already.
+fn owners_entries(
+    object: &ObjectRef,
+    manifest: &Value,
+    evidence: &Evidence,
+    is_adoption: bool,
+    is_installers: impl Fn(&Value, &FieldPath) -> bool,
+) -> Option<Vec<Value>> {
+    let (mut live, signature) = (evidence.live.clone(), evidence.signature);
+    let is_ours = |entry: &Value| managed::is_apply_by(entry, FIELD_MANAGER);
+    let mut spared = None;
+    if is_adoption && object.resource.is(&kinds::SECRET) {
+        // Earlier releases generated keys under the stages' field manager, whose next apply would remove them.
+        spared = managed::transferred(&live, ownership::SECRETS_MANAGER, FieldSet::default(), |entry, fields| {
+            let is_generated = managers::is_generators(entry);
+            fields.split_off(|_| is_generated)
+        });
+        spared.iter().for_each(|entries| *live.0.at(&["metadata", "managedFields"]) = entries.clone().into());
     }
-    Some(Claim { write: Write::new(Action::Merge(patch), Precondition::of(Some(live))), is_adoption })
+
+    // After a restore, only the manifest and the plan's own record say which fields are the plan's.
+    let is_reclaiming =
+        (is_adoption || !live.managed_fields().iter().any(is_ours)) && signature.others_contents(&live).is_empty();
+    let mut gained = obsolete_strategy(object, &live, manifest);
+    let mut seized = gained.clone();
+    if is_reclaiming {
+        let keys = signature.own_contents(&live).map(|contents| contents.keys).unwrap_or_default();
+        let paths = keys.iter().flat_map(|key| ["data", "binaryData"].map(|map| field_path(&[map, key])));
+        let is_unattributed = |path: &FieldPath| managed::owners(&live, path).all(is_of_unknown_writer);
+        seized.0.extend(paths.filter(|path| FieldSet::value_at(&live, path).is_some() && is_unattributed(path)));
+        gained.0.extend(seized.0.clone());
+        // Without any entry, the next apply would give every field to the manager `before-first-apply`.
+        if live.managed_fields().is_empty() && signature.has_inventory() {
+            gained.0.insert(field_path(&["metadata", "annotations", ownership::INVENTORY]));
+        }
+    }
+    let transferred = managed::transferred(&live, FIELD_MANAGER, gained, |entry, fields| {
+        let is_reclaimed = is_reclaiming && is_of_unknown_writer(entry);
+        let taken = fields.split_off(|path| {
+            is_installers(entry, path)
+                || seized.0.contains(path)
+                || signature.is_sharing_manager(entry["manager"].text())
+                || is_reclaimed && FieldSet::value_at(manifest, path).is_some_and(|value| !value.is_object())
+                || is_ours(entry) && is_under(path, &["stringData"]) && object.resource.is(&kinds::SECRET)
+        });
+        under_data(object, taken)
+    });
+    transferred.or(spared)
+}
+
+/// Whether the entry may hold the fields of several writers, since it comes from a copy of the object.
+pub fn is_of_unknown_writer(entry: &Value) -> bool {
+    managers::is_restore(entry)
+        || entry["manager"] == managers::UNKNOWN_MANAGER
+        || managers::owns_an_installers_mark(entry) && !managers::is_release_tool(entry)
+}
+
+/// Keys that were applied as a Secret's `stringData` are stored under `data`, and only there can they be removed.
+fn under_data(object: &ObjectRef, mut fields: FieldSet) -> FieldSet {
+    if object.resource.is(&kinds::SECRET) {
+        let keys = fields.split_off(|path| is_under(path, &["stringData"]));
+        fields.0.extend(keys.0.iter().filter_map(|path| Some(vec!["f:data".into(), path.get(1)?.clone()])));
+    }
+    fields
 }
 
 /// The entries of whatever installed the object. Those of controllers, and of edits by hand, are not among them.
-fn installers<'a>(live: &'a Object, manifest: &Value, is_asked: bool) -> Vec<&'a Value> {
-    let others = || live.managed_fields().iter().filter(|entry| is_others(entry));
+fn installers<'a>(live: &'a Object, manifest: &Value, grounds: Grounds, origin: &Origin) -> Vec<&'a Value> {
+    let candidates =
+        || live.managed_fields().iter().filter(|entry| managers::is_foreign(entry) && !managers::is_restore(entry));
+    let is_first_request = grounds == Grounds::Requested && *origin == Origin::Found;
     let is_installer = |entry: &&Value| {
         let is_by_hand = entry["manager"].text().starts_with("kubectl");
-        if entry["manager"] == UNKNOWN_MANAGER {
-            return is_asked && origin(live) == Origin::Shared;
-        }
-        is_one_of(entry, &RELEASE_MANAGERS)
-            || is_asked && is_one_of(entry, &KUBECTL_MANAGERS)
-            || !is_by_hand && owns_a_mark(entry)
+        let is_likely =
+            entry["manager"] == managers::UNKNOWN_MANAGER || !is_by_hand && managers::owns_an_installers_mark(entry);
+        managers::is_release_tool(entry)
+            || grounds == Grounds::Requested && managers::is_kubectl_apply(entry)
+            || is_first_request && is_likely
     };
-    let known: Vec<_> = others().filter(is_installer).collect();
-    if known.is_empty() && origin(live) == Origin::Shared {
+    let known: Vec<_> = candidates().filter(is_installer).collect();
+    if known.is_empty() && is_first_request {
         // An installer of any other name is known by having set what the manifest sets.
-        return others().filter(|entry| FieldSet::of(entry).overlaps(manifest)).collect();
+        return candidates().filter(|entry| FieldSet::of(entry).overlaps(manifest)).collect();
     }
     known
 }
@@ -166,20 +184,6 @@ fn obsolete_strategy(object: &ObjectRef, live: &Object, manifest: &Value) -> Fie
     if matches!(wanted["type"].text(), "" | "RollingUpdate") || filled_in.is_null() {
         return FieldSet::default();
     }
-    let parent: FieldPath = ["spec", key, "rollingUpdate"].map(|key| format!("f:{key}")).into();
-    let children = filled_in.entries().map(|(key, _)| [parent.clone(), vec![format!("f:{key}")]].concat());
-    FieldSet(children.chain([parent.clone()]).collect())
-}
-
-fn owns_a_mark(entry: &Value) -> bool {
-    let fields = FieldSet::of(entry);
-    INSTALLER_MARKS.iter().any(|mark| fields.reaches(mark))
-}
-
-fn is_others(entry: &Value) -> bool {
-    entry["subresource"].is_null() && !is_one_of(entry, &[FIELD_MANAGER, ownership::KEEP_MANAGER])
-}
-
-fn is_one_of(entry: &Value, managers: &[&str]) -> bool {
-    managers.contains(&entry["manager"].text())
+    let children = filled_in.entries().map(|(child, _)| field_path(&["spec", key, "rollingUpdate", child]));
+    FieldSet(children.chain([field_path(&["spec", key, "rollingUpdate"])]).collect())
 }

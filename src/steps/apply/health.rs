@@ -69,7 +69,7 @@ pub async fn health(run: &Run, at: &ObjectRef) -> Result<Health> {
     Ok(Health {
         namespace: at.namespace.clone(),
         plan: at.name.strip_suffix(INVENTORY_SUFFIX).unwrap_or(&at.name).into(),
-        release: inventory.release.map(|it| it.to_string()),
+        release: inventory.release().map(Into::into),
         objects,
         problems,
     })

@@ -11,74 +11,200 @@ use serde_saphyr::{DuplicateKeyPolicy, Options};
 use tokio::sync::OnceCell;
 
 use crate::{
-    cluster::{Cluster, Extent, RetryPolicy},
-    k8s::{Fields, Name, ObjectRef, decode_bytes, kinds},
+    cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
+    k8s::{Fields, Name, ObjectRef, decode_bytes, kinds, release::NamespacedName},
     plan::ReleaseArgs,
 };
+
+/// What Helm's record says of one object. It has no `Debug`, since the object may be a Secret.
+#[derive(Clone)]
+pub enum Rendering {
+    /// With the object's manifest.
+    Renders(Value),
+    Dropped,
+    /// The run was told of no revision, and may not look for one. With the reason.
+    NoAccess(String),
+    /// The record is missing, damaged or of another revision. With the reason.
+    Unreadable(String),
+}
 
 /// It also has the release's values and Secrets, so no part of it is ever shown.
 #[derive(Deserialize)]
 struct Record {
     #[serde(default)]
     manifest: String,
+    info: Info,
+}
+
+#[derive(Deserialize)]
+struct Info {
+    status: Status,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Status {
+    PendingInstall,
+    PendingUpgrade,
+    PendingRollback,
+    Deployed,
+    /// Superseded, failed, or uninstalled.
+    #[serde(other)]
+    Past,
+}
+
+/// What is known of the revisions after the one whose record was read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Successor {
+    /// Either there is none, or the number that was asked for is certain to be this run's.
+    Irrelevant,
+    Exists,
+    Unknown,
 }
 
 /// The record of this run's revision, which is read only if it is asked about.
-#[derive(Default)]
-pub struct HelmRecord(OnceCell<Result<Record, String>>);
+pub struct HelmRecord<'a> {
+    arguments: &'a ReleaseArgs,
+    release: Option<NamespacedName>,
+    /// The error is the answer for every object.
+    record: OnceCell<Result<Record, Rendering>>,
+}
 
-impl HelmRecord {
-    /// The error is why that cannot be told.
-    pub async fn renders(&self, cluster: &Cluster, arguments: &ReleaseArgs, object: &ObjectRef) -> Result<bool, &str> {
-        if let Some(rendered) = &arguments.rendered {
-            return Ok(rendered.iter().any(|manifest| is_of(manifest, object)));
+impl<'a> HelmRecord<'a> {
+    pub fn new(arguments: &'a ReleaseArgs, release: Option<NamespacedName>) -> Self {
+        Self { arguments, release, record: OnceCell::new() }
+    }
+
+    pub async fn rendering(&self, cluster: &Cluster, object: &ObjectRef) -> Rendering {
+        if let Some(rendered) = &self.arguments.rendered {
+            return rendered.iter().find_map(|manifest| find(manifest, object)).map_or(Rendering::Dropped, renders);
         }
-        self.0.get_or_init(|| Record::read(cluster, arguments)).await.as_ref().map_err(String::as_str)?.renders(object)
+        match self.record.get_or_init(|| self.read(cluster)).await {
+            Ok(record) => record.rendering(object),
+            Err(answer) => answer.clone(),
+        }
+    }
+
+    async fn read(&self, cluster: &Cluster) -> Result<Record, Rendering> {
+        let release =
+            self.release.as_ref().ok_or_else(|| Rendering::NoAccess("this run was not given --release".into()))?;
+        let (revision, successor) = match self.arguments.revision {
+            // A chart renders every install as revision 1, even if Helm then numbers it after an earlier history.
+            Some(1) => (1, successor_of_first(cluster, release).await?),
+            Some(revision) => (revision, Successor::Irrelevant),
+            None => (latest_revision(cluster, release).await?, Successor::Irrelevant),
+        };
+        let secret = secret_of(release, revision)?;
+        let live = cluster.with(RetryPolicy::Brief).get(&secret, Extent::Whole).await.map_err(unreadable)?;
+        let live = live.ok_or_else(|| unreadable(format_args!("{secret} does not exist")))?;
+        let damaged = || unreadable(format_args!("{secret} is not a record of a release"));
+        let compressed = BASE64_STANDARD.decode(decode_bytes(&live["data"]["release"])).map_err(|_| damaged())?;
+        let reader = std::io::BufReader::new(GzDecoder::new(compressed.as_slice()));
+        let record: Record = serde_json::from_reader(reader).map_err(|_| damaged())?;
+        if is_current(record.info.status, successor) {
+            Ok(record)
+        } else {
+            Err(unreadable(format_args!(
+                "{secret} may be of another revision than this run, as after a reinstall or in a rollback"
+            )))
+        }
     }
 }
 
-impl Record {
-    async fn read(cluster: &Cluster, arguments: &ReleaseArgs) -> Result<Self, String> {
-        let (Some(release), Some(revision)) = (&arguments.release, arguments.revision) else {
-            return Err("this run was not given --release and --revision".into());
-        };
-        let name = format!("sh.helm.release.v1.{}.v{revision}", release.name).parse::<Name>();
-        let secret = ObjectRef::new(kinds::SECRET, &release.namespace, name.map_err(|error| error.to_string())?);
-        let live = cluster.with(RetryPolicy::Brief).get(&secret, Extent::Whole).await;
-        let live = live.map_err(|error| error.to_string())?.ok_or_else(|| format!("{secret} does not exist"))?;
-        let compressed = BASE64_STANDARD.decode(decode_bytes(&live["data"]["release"])).unwrap_or_default();
-        let reader = std::io::BufReader::new(GzDecoder::new(compressed.as_slice()));
-        serde_json::from_reader(reader).map_err(|_| format!("{secret} is not a record of a release"))
+/// Whether a record describes what is being deployed. An ordinary Job may run after Helm has finished.
+fn is_current(status: Status, successor: Successor) -> bool {
+    match (status, successor) {
+        (Status::Past, _) | (_, Successor::Exists) | (Status::Deployed, Successor::Unknown) => false,
+        (Status::PendingInstall | Status::PendingUpgrade | Status::PendingRollback | Status::Deployed, _) => true,
     }
+}
 
-    fn renders(&self, object: &ObjectRef) -> Result<bool, &'static str> {
-        let mut verdict = Ok(false);
+async fn successor_of_first(cluster: &Cluster, release: &NamespacedName) -> Result<Successor, Rendering> {
+    match cluster.with(RetryPolicy::Optional).get(&secret_of(release, 2)?, Extent::Metadata).await {
+        Ok(None) => Ok(Successor::Irrelevant),
+        Ok(Some(_)) => Ok(Successor::Exists),
+        Err(ApiError { fault: Fault::Forbidden(_), .. }) => Ok(Successor::Unknown),
+        Err(error) => Err(unreadable(error)),
+    }
+}
+
+/// For a run by hand, whose user may well be allowed to list Secrets. A Job is not.
+async fn latest_revision(cluster: &Cluster, release: &NamespacedName) -> Result<u32, Rendering> {
+    let records =
+        cluster.with(RetryPolicy::Optional).list(&kinds::SECRET, Extent::Metadata).within(Some(&release.namespace));
+    let (mut records, mut latest) = (records.with_labels(format!("owner=helm,name={}", release.name)), None);
+    loop {
+        match records.next().await {
+            Ok(Some(record)) => {
+                let version = record.label("version").and_then(|version| version.parse().ok());
+                let damaged = || unreadable(format_args!("the Secret {} has no revision number", record.name()));
+                latest = latest.max(Some(version.ok_or_else(damaged)?));
+            }
+            Ok(None) => {
+                return latest.ok_or_else(|| unreadable(format_args!("release {release} has none in its namespace")));
+            }
+            Err(ApiError { fault: Fault::Forbidden(_), .. }) => {
+                return Err(Rendering::NoAccess("this run was not given --revision, and may not list Secrets".into()));
+            }
+            Err(error) => return Err(unreadable(error)),
+        }
+    }
+}
+
+fn secret_of(release: &NamespacedName, revision: u32) -> Result<ObjectRef, Rendering> {
+    let name = format!("sh.helm.release.v1.{}.v{revision}", release.name).parse::<Name>().map_err(unreadable)?;
+    Ok(ObjectRef::new(kinds::SECRET, &release.namespace, name))
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> Rendering {
+    Rendering::Unreadable(cause.to_string())
+}
+
+/// The keys of a Secret's `stringData` are stored under `data`, so that is where they are looked for.
+fn renders(manifest: &Value) -> Rendering {
+    let mut manifest = manifest.clone();
+    for (key, value) in manifest.unset(&["stringData"]).unwrap_or_default().entries() {
+        *manifest.at(&["data", key]) = value.clone();
+    }
+    Rendering::Renders(manifest)
+}
+
+impl Record {
+    fn rendering(&self, object: &ObjectRef) -> Rendering {
+        let mut answer = Rendering::Dropped;
         for document in self.manifest.split("\n---").filter(|document| document.contains(&*object.name)) {
             // As Helm reads it.
             let mut options = Options::default();
             options.duplicate_keys = DuplicateKeyPolicy::LastWins;
-            match serde_saphyr::from_str_with_options::<Value>(document, options) {
-                Ok(manifest) if is_of(&manifest, object) => return Ok(true),
-                Ok(_) => {}
-                Err(_) => verdict = Err("a manifest in it cannot be parsed"),
+            let Ok(document) = serde_saphyr::from_str_with_options::<Value>(document, options) else {
+                answer = unreadable("a manifest in it cannot be parsed");
+                continue;
+            };
+            if let Some(manifest) = find(&document, object) {
+                return renders(manifest);
             }
         }
-        verdict
+        answer
     }
 }
 
-fn is_of(manifest: &Value, object: &ObjectRef) -> bool {
-    let namespace = manifest["metadata"]["namespace"].text();
-    let is_it = manifest["kind"] == *object.resource.kind
-        && manifest["metadata"]["name"] == *object.name
+/// The object's manifest, if it is this document or one of the document's items.
+fn find<'a>(document: &'a Value, object: &ObjectRef) -> Option<&'a Value> {
+    let namespace = document["metadata"]["namespace"].text();
+    let is_it = document["kind"] == *object.resource.kind
+        && document["metadata"]["name"] == *object.name
         && (namespace.is_empty() || object.namespace.as_deref().is_none_or(|it| it == namespace));
-    is_it || manifest["items"].items().iter().any(|item| is_of(item, object))
+    if is_it { Some(document) } else { document["items"].items().iter().find_map(|item| find(item, object)) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::k8s::Namespace;
+
+    fn record(manifest: &str) -> Record {
+        Record { manifest: manifest.into(), info: Info { status: Status::Deployed } }
+    }
 
     #[test]
     fn an_object_is_rendered_only_under_its_own_kind_name_and_namespace() {
@@ -92,9 +218,30 @@ mod tests {
             ("{kind: Secret, metadata: {name: app}}", false),
             ("{kind: ConfigMap, metadata: {name: app-plan}, data: {plan: 'name: app'}}", false),
         ] {
-            let record = Record { manifest: format!("---\n# Source: app/a.yaml\n{{}}\n---\n{document}\n") };
-            assert_eq!(record.renders(&object), Ok(expected), "{document}");
+            let answer = record(&format!("---\n# Source: app/a.yaml\n{{}}\n---\n{document}\n")).rendering(&object);
+            let is_right =
+                if expected { matches!(answer, Rendering::Renders(_)) } else { matches!(answer, Rendering::Dropped) };
+            assert!(is_right, "{document}");
         }
-        assert!(Record { manifest: "name: [app".into() }.renders(&object).is_err());
+        assert!(matches!(record("name: [app").rendering(&object), Rendering::Unreadable(_)));
+    }
+
+    #[test]
+    fn only_the_record_of_what_is_being_deployed_is_trusted() {
+        for (status, successor, expected) in [
+            ("pending-install", Successor::Irrelevant, true),
+            ("pending-install", Successor::Unknown, true),
+            ("pending-install", Successor::Exists, false),
+            ("pending-upgrade", Successor::Irrelevant, true),
+            ("deployed", Successor::Irrelevant, true),
+            ("deployed", Successor::Unknown, false),
+            ("deployed", Successor::Exists, false),
+            ("superseded", Successor::Irrelevant, false),
+            ("failed", Successor::Irrelevant, false),
+            ("uninstalled", Successor::Irrelevant, false),
+        ] {
+            let status = serde_json::from_value(status.into()).unwrap();
+            assert_eq!(is_current(status, successor), expected, "{status:?} {successor:?}");
+        }
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Extent, Write},
+    cluster::{ApiError, Extent, Fault, RetryPolicy, Write},
     failure::{Failure, Result},
     k8s::{
         Fields, Name, Namespace, Object, ObjectRef, Resource, decode_bytes, encode_bytes,
@@ -30,6 +30,8 @@ const COMPRESSED_VERSION: u32 = 2;
 const MOST_BYTES: usize = 1_040_000;
 /// The annotation that says which release the inventory belongs to.
 const RELEASE: &str = "hookwright/release";
+/// The annotation that has the inventory's own UID. If that differs, the inventory has been restored from a backup.
+const OWN_UID: &str = "hookwright/uid";
 
 pub const LEFT_BEHIND: &str = "that inventory is left behind, and nothing will prune what only it lists: \
                                run `hookwright cleanup` on a plan with the old name and namespace";
@@ -41,33 +43,55 @@ pub struct Inventory {
     /// `None` if the ConfigMap does not exist.
     pub live: Option<Object>,
     pub entries: Entries,
-    pub release: Option<NamespacedName>,
 }
 
 impl Inventory {
-    /// A run by hand names no release, and goes by the one that the inventory has.
-    pub fn identity(&self, plan: &Plan) -> Identity {
-        let stated = plan.release.release.clone().or(self.release.clone());
-        let guess = plan.name.clone().map(|name| NamespacedName { namespace: plan.scope.namespace.clone(), name });
-        Identity {
-            is_stated: stated.is_some(),
-            release: stated.or(guess),
-            application: plan.release.application.clone(),
-        }
+    /// The release that the inventory belongs to, as it is written there.
+    pub fn release(&self) -> Option<&str> {
+        self.live.as_ref()?.annotation(RELEASE)
     }
 
-    /// Two releases that shared an inventory would each prune the other's objects.
+    /// A run by hand names no release, and goes by the one that the inventory has, or else by the plan's own name.
+    pub fn identity(&self, plan: &Plan) -> Identity {
+        let release = match (&plan.release.release, self.release()) {
+            (Some(stated), _) => Some(stated.clone()),
+            // With a name that cannot be parsed, no release's marks count as this plan's.
+            (None, Some(recorded)) => recorded.parse().ok(),
+            (None, None) => {
+                plan.name.clone().map(|name| NamespacedName { namespace: plan.scope.namespace.clone(), name })
+            }
+        };
+        Identity { release, application: plan.release.application.clone() }
+    }
+
     pub fn check_release(&self, plan: &Plan, at: &ObjectRef) -> Result<()> {
-        match (&self.release, &plan.release.release) {
-            (Some(theirs), Some(ours)) if theirs != ours => Err(Failure::refused(
-                at,
-                format!("this inventory belongs to release {theirs}, whose plan has the same name"),
-                format!(
-                    "give this plan a name of its own. If this release succeeds that one, run `kubectl annotate {at} {RELEASE}-`"
-                ),
-            )),
-            _ => Ok(()),
-        }
+        self.live.as_ref().and_then(|live| refusal_of_other_release(live, plan, at)).map_or(Ok(()), Err)
+    }
+}
+
+/// Two releases that shared an inventory would each prune the other's objects.
+fn refusal_of_other_release(live: &Object, plan: &Plan, at: &ObjectRef) -> Option<Failure> {
+    let (theirs, ours) = (live.annotation(RELEASE)?, plan.release.release.as_ref()?);
+    if theirs == ours.to_string() {
+        return None;
+    }
+    Some(Failure::refused(
+        at,
+        format!("this inventory belongs to release {theirs}, whose plan has the same name"),
+        format!(
+            "give this plan a name of its own. If this release succeeds that one, run `kubectl annotate {at} {RELEASE}-`"
+        ),
+    ))
+}
+
+/// The refusal that this run is due if the plan's inventory is another release's.
+///
+/// Roles that earlier releases printed allow this read only in `post` and `cleanup`, so it is optional.
+pub async fn other_release(run: &Run, plan: &Plan) -> Result<Option<Failure>> {
+    let Some(at) = plan.inventory.as_ref().filter(|_| plan.release.release.is_some()) else { return Ok(None) };
+    match run.cluster.with(RetryPolicy::Optional).get(at, Extent::Metadata).await {
+        Err(ApiError { fault: Fault::Forbidden(_), .. }) => Ok(None),
+        live => Ok(live?.and_then(|live| refusal_of_other_release(&live, plan, at))),
     }
 }
 
@@ -76,6 +100,24 @@ pub struct Entry {
     pub stage: usize,
     /// `None` until the apply is known to have happened.
     pub uid: Option<String>,
+    pub helm: Option<HelmClaim>,
+}
+
+/// What the last run found of Helm's part in an object. If any object has one, the chart lets the next run read
+/// Helm's record.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HelmClaim {
+    /// It has the marks of this release.
+    Marked,
+    /// The chart renders it too.
+    Rendered,
+}
+
+/// What an apply has found out for the object's entry.
+pub struct Applied {
+    pub uid: String,
+    pub helm: Option<HelmClaim>,
 }
 
 /// The stored form. Later releases must go on reading it.
@@ -100,36 +142,40 @@ struct StoredObject {
     stage: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     uid: Option<String>,
-}
-
-/// The value of [`crate::k8s::ownership::INVENTORY`] on the objects that this inventory lists.
-pub fn mark(inventory: &ObjectRef) -> String {
-    format!("{}/{}", inventory.namespace.as_deref().unwrap_or_default(), inventory.name)
+    #[serde(skip_serializing_if = "Option::is_none")]
+    helm: Option<HelmClaim>,
 }
 
 pub async fn read(run: &Run, at: &ObjectRef) -> Result<Inventory> {
     let Some(live) = run.cluster.get(at, Extent::Whole).await? else { return Ok(Inventory::default()) };
-    let entries = unpack(&live).and_then(|text| decode(&text)).map_err(|cause| {
+    let mut entries = unpack(&live).and_then(|text| decode(&text)).map_err(|cause| {
         let remedy = "use the hookwright that wrote it; or delete it, which forgets what earlier runs applied";
         Failure::refused(at, format!("this is not an inventory that can be read: {cause}"), remedy)
     })?;
-    Ok(Inventory { release: live.annotation(RELEASE).and_then(|it| it.parse().ok()), live: Some(live), entries })
+    // A restore gives every object a new UID, so the listed ones no longer show that someone has replaced an object.
+    if live.annotation(OWN_UID).is_some_and(|uid| uid != live.uid()) {
+        entries.values_mut().for_each(|entry| entry.uid = None);
+    }
+    Ok(Inventory { live: Some(live), entries })
 }
 
-/// Lists `objects` under `stage`. Where a UID is not given, a known one stays.
+/// Lists `objects` under `stage`. Of one that is yet to be applied, what is known stays.
 pub async fn record(
     run: &Run,
     plan: &Plan,
     stage: usize,
-    objects: &[(ObjectRef, Option<String>)],
+    objects: &[(ObjectRef, Option<Applied>)],
 ) -> Result<Inventory> {
     if objects.is_empty() {
         return Ok(Inventory::default());
     }
     update(run, plan, |entries| {
-        for (object, uid) in objects {
-            let uid = uid.clone().or_else(|| entries.get(object)?.uid.clone());
-            entries.insert(object.clone(), Entry { stage, uid });
+        for (object, applied) in objects {
+            let entry = entries.entry(object.clone()).or_insert(Entry { stage, uid: None, helm: None });
+            entry.stage = stage;
+            if let Some(Applied { uid, helm }) = applied {
+                (entry.uid, entry.helm) = (Some(uid.clone()), *helm);
+            }
         }
     })
     .await
@@ -149,16 +195,24 @@ pub async fn update(run: &Run, plan: &Plan, edit: impl Fn(&mut Entries)) -> Resu
         run.report.record(at, Outcome::Unchanged);
         let before = inventory.entries.clone();
         edit(&mut inventory.entries);
-        let unrecorded = plan.release.release.as_ref().filter(|_| inventory.release.is_none());
-        if inventory.entries == before && (unrecorded.is_none() || inventory.live.is_none()) {
+        let mut annotations = BTreeMap::new();
+        if let (Some(release), None) = (&plan.release.release, inventory.release()) {
+            annotations.insert(RELEASE, release.to_string());
+        }
+        if let Some(live) =
+            inventory.live.as_ref().filter(|live| live.annotation(OWN_UID).unwrap_or_default() != live.uid())
+        {
+            annotations.insert(OWN_UID, live.uid().into());
+        }
+        if inventory.entries == before && (annotations.is_empty() || inventory.live.is_none()) {
             return Ok(inventory);
         }
         let mut content = pack(&encode(&inventory.entries), inventory.live.as_ref()).ok_or_else(|| {
             let cause = format!("{} objects are more than a ConfigMap can list", inventory.entries.len());
             Failure::refused(at, cause, "split the plan, or rename its objects over several releases")
         })?;
-        if let Some(release) = unrecorded {
-            *content.at(&["metadata", "annotations", RELEASE]) = release.to_string().into();
+        for (key, value) in annotations {
+            *content.at(&["metadata", "annotations", key]) = value.into();
         }
         let write = Write::upsert(content, inventory.live.as_ref()).replying(Extent::Metadata);
         if let Attempt::Done(_) = run.write(at, write).await? {
@@ -197,8 +251,8 @@ fn decode(text: &str) -> Result<Entries, String> {
     }
     let mut inventory = Entries::new();
     for StoredKind { resource, objects } in Stored::deserialize(stored).map_err(|error| error.to_string())?.kinds {
-        for StoredObject { namespace, name, stage, uid } in objects {
-            inventory.insert(ObjectRef { resource: resource.clone(), namespace, name }, Entry { stage, uid });
+        for StoredObject { namespace, name, stage, uid, helm } in objects {
+            inventory.insert(ObjectRef { resource: resource.clone(), namespace, name }, Entry { stage, uid, helm });
         }
     }
     Ok(inventory)
@@ -207,8 +261,8 @@ fn decode(text: &str) -> Result<Entries, String> {
 /// One object a line, so that a diff of the inventory can be read.
 fn encode(inventory: &Entries) -> String {
     let mut kinds: Vec<StoredKind> = Vec::new();
-    for (ObjectRef { resource, namespace, name }, Entry { stage, uid }) in inventory.clone() {
-        let object = StoredObject { namespace, name, stage, uid };
+    for (ObjectRef { resource, namespace, name }, Entry { stage, uid, helm }) in inventory.clone() {
+        let object = StoredObject { namespace, name, stage, uid, helm };
         match kinds.last_mut().filter(|kind| kind.resource.is(&resource)) {
             Some(kind) => kind.objects.push(object),
             None => kinds.push(StoredKind { resource, objects: vec![object] }),
@@ -246,7 +300,7 @@ mod tests {
             let [name, uid] = ["name", "uid"].map(|part| crate::pki::fingerprint(format!("{part}{number}")));
             let object =
                 ObjectRef::new(crate::k8s::kinds::CONFIG_MAP, &Namespace::default(), name.parse::<Name>().unwrap());
-            (object, Entry { stage: 0, uid: Some(uid + "----") })
+            (object, Entry { stage: 0, uid: Some(uid + "----"), helm: None })
         };
         let entries: Entries = (0..18_000).map(entry).collect();
         let mut stored = pack(&encode(&entries), None).unwrap();

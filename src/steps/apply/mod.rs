@@ -5,9 +5,16 @@ mod decision;
 pub mod health;
 mod helm_record;
 mod inventory;
+mod managers;
 mod nulls;
+mod owner;
 mod remove;
+mod sharing;
+mod signature;
 mod stage;
+#[cfg(test)]
+mod tests;
 
-pub use remove::{cleanup, prune};
+pub use inventory::other_release;
+pub use remove::{cleanup, cleanup_would_delete, prune};
 pub use stage::stage;

@@ -4,16 +4,19 @@ use std::collections::BTreeSet;
 
 use super::{
     decision,
-    decision::{Listed, Remove},
-    helm_record::HelmRecord,
+    decision::Remove,
+    helm_record::{HelmRecord, Rendering},
     inventory,
-    inventory::{Entries, Entry, Inventory},
+    inventory::{Entries, Entry, HelmClaim, Inventory},
+    owner,
+    owner::{Evidence, Intent},
+    signature::Signature,
 };
 use crate::{
     cluster::{ApiError, Deleting, Extent, Fault, RetryPolicy, Write},
     concurrency::{AT_ONCE, each},
     failure::{Failure, Result},
-    k8s::{Cascade, ObjectRef, Resource, release::Identity},
+    k8s::{Cascade, Object, ObjectRef, Resource, ownership, release::Identity},
     plan::{
         Plan,
         footprint::{Phase, RetiredKind},
@@ -34,16 +37,13 @@ pub async fn prune(run: &Run, plan: &Plan) -> Result<()> {
     run.progress().enter("prune");
     let inventory = inventory::read(run, at).await?;
     inventory.check_release(plan, at)?;
-    let remover = Remover::new(run, plan, at, &inventory).await?;
+    let mut remover = Remover::new(run, plan, &inventory).await?;
     let (kept, dropped): (Entries, Entries) =
         inventory.entries.into_iter().partition(|(object, _)| remover.applied.contains(object));
-    // A kind that moves to another API group has two names for each object.
-    let uids: BTreeSet<_> = kept.into_values().filter_map(|entry| entry.uid).collect();
+    remover.uids_in_use = kept.into_values().filter_map(|entry| entry.uid).collect();
     for stage in last_stage_first(dropped) {
-        let (mut settled, stage): (Vec<_>, Vec<_>) =
-            stage.into_iter().partition(|(_, entry)| entry.uid.as_ref().is_some_and(|uid| uids.contains(uid)));
-        settled.extend(remover.remove_all(&stage).await?.settled);
-        forget(run, plan, settled).await?;
+        let removal = remover.remove_all(&stage).await?;
+        update_inventory(run, plan, &removal).await?;
     }
     Ok(())
 }
@@ -56,17 +56,12 @@ pub async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     };
     run.progress().enter("cleanup");
     let inventory = inventory::read(run, at).await?;
-    // This release was refused, and has applied nothing. It must still be possible to uninstall it.
-    if inventory.check_release(plan, at).is_err() {
-        run.report.record(at, Outcome::Kept);
-        run.report.warn(at, "this inventory is another release's, so nothing is removed");
-        return Ok(());
-    }
-    let remover = Remover::new(run, plan, at, &inventory).await?;
+    inventory.check_release(plan, at)?;
+    let remover = Remover::new(run, plan, &inventory).await?;
     for stage in last_stage_first(inventory.entries) {
         let removal = remover.remove_all(&stage).await?;
         run.cluster.until_gone(&removal.deleting).await?;
-        forget(run, plan, removal.settled).await?;
+        update_inventory(run, plan, &removal).await?;
     }
     while let Inventory { live: Some(live), entries, .. } = inventory::read(run, at).await?
         && entries.is_empty()
@@ -76,34 +71,56 @@ pub async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
+/// The UIDs of the objects that [`cleanup`] is known to be about to delete. This writes nothing.
+///
+/// An object that cannot be judged is left out, and `cleanup` itself reports why.
+pub async fn cleanup_would_delete(run: &Run, plan: &Plan) -> BTreeSet<String> {
+    let Some(at) = &plan.inventory else { return BTreeSet::new() };
+    let Ok(inventory) = inventory::read(run, at).await else { return BTreeSet::new() };
+    let Ok(remover) = Remover::new(run, plan, &inventory).await else { return BTreeSet::new() };
+    let doomed = async |(listed, entry): (&ObjectRef, &Entry)| {
+        let Ok(object) = remover.locate(listed).await else { return Ok(None) };
+        match remover.judge(&object, entry).await {
+            Ok((Remove::Delete, Some(live))) => Ok(Some(live.uid().to_owned())),
+            _ => Ok(None),
+        }
+    };
+    each(&inventory.entries, AT_ONCE, doomed).await.into_iter().flatten().flatten().collect()
+}
+
 fn last_stage_first(inventory: Entries) -> Vec<Vec<(ObjectRef, Entry)>> {
     let mut entries: Vec<_> = inventory.into_iter().collect();
     entries.sort_by_key(|(_, entry)| std::cmp::Reverse(entry.stage));
     entries.chunk_by(|a, b| a.1.stage == b.1.stage).map(<[_]>::to_vec).collect()
 }
 
-async fn forget(run: &Run, plan: &Plan, settled: Vec<(ObjectRef, Entry)>) -> Result<()> {
-    // An entry that another run has renewed meanwhile stays.
-    let forget = |inventory: &mut Entries| {
-        for (object, entry) in &settled {
+async fn update_inventory(run: &Run, plan: &Plan, removal: &Removal) -> Result<()> {
+    let edit = |inventory: &mut Entries| {
+        // An entry that another run has renewed meanwhile stays.
+        for (object, entry) in &removal.settled {
             if inventory.get(object) == Some(entry) {
                 inventory.remove(object);
             }
         }
+        for object in &removal.watched {
+            inventory.entry(object.clone()).and_modify(|entry| entry.helm = Some(HelmClaim::Rendered));
+        }
     };
-    inventory::update(run, plan, forget).await.map(drop)
+    inventory::update(run, plan, edit).await.map(drop)
 }
 
 struct Remover<'a> {
     run: &'a Run,
     plan: &'a Plan,
-    owner: String,
+    signature: Signature,
     identity: Identity,
     /// What the stages apply.
     applied: BTreeSet<ObjectRef>,
+    /// The UIDs of those objects, in a prune. A kind that moves to another API group has two names for each object.
+    uids_in_use: BTreeSet<String>,
     /// What the plan needs for another purpose.
     otherwise_named: BTreeSet<ObjectRef>,
-    helms_record: HelmRecord,
+    helms_record: HelmRecord<'a>,
 }
 
 #[derive(Default)]
@@ -111,21 +128,36 @@ struct Removal {
     deleting: Vec<Deleting>,
     /// The entries that the inventory no longer needs.
     settled: Vec<(ObjectRef, Entry)>,
+    /// See [`Remove::Watch`].
+    watched: Vec<ObjectRef>,
 }
 
 impl<'a> Remover<'a> {
-    async fn new(run: &'a Run, plan: &'a Plan, at: &ObjectRef, inventory: &Inventory) -> Result<Self> {
+    async fn new(run: &'a Run, plan: &'a Plan, inventory: &Inventory) -> Result<Self> {
         let mut applied = BTreeSet::new();
         for reference in plan.footprint.applied() {
             applied.insert(run.cluster.resolve(reference).await?.unwrap_or_else(|| reference.guess()));
         }
         let otherwise_named = plan.footprint.spared().filter(|object| !applied.contains(object)).cloned().collect();
-        let (owner, identity) = (inventory::mark(at), inventory.identity(plan));
-        Ok(Self { run, plan, owner, identity, applied, otherwise_named, helms_record: HelmRecord::default() })
+        let identity = inventory.identity(plan);
+        Ok(Self {
+            run,
+            plan,
+            signature: Signature::of(plan),
+            helms_record: HelmRecord::new(&plan.release, identity.release.clone()),
+            identity,
+            applied,
+            uids_in_use: BTreeSet::new(),
+            otherwise_named,
+        })
     }
 
     async fn remove_all(&self, entries: &[(ObjectRef, Entry)]) -> Result<Removal> {
         let remove = async |(object, entry): &(ObjectRef, Entry)| match self.remove(object, entry).await {
+            // The last run left it to the chart, and this one cannot prune it in Helm's place.
+            Err(ApiError { fault: Fault::Forbidden(_), .. }) if entry.helm == Some(HelmClaim::Rendered) => {
+                Ok((Remove::Forget("the chart rendered it, and this run may not read it".into()), None))
+            }
             Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
                 let advice = format!(
                     "If the plan no longer applies this kind there, add `{}` to the chart's rbac.retiredKinds, or to `hookwright rbac --retired-kind`",
@@ -136,56 +168,86 @@ impl<'a> Remover<'a> {
             Err(error @ ApiError { fault: Fault::Unserved, .. }) => Ok((unchecked(&error.cause), None)),
             result => Ok(result?),
         };
-        let mut removal = Removal::default();
+        let (mut removal, report) = (Removal::default(), &self.run.report);
         for ((object, entry), (decision, deleting)) in entries.iter().zip(each(entries, AT_ONCE, remove).await?) {
-            if let Remove::Keep(why) | Remove::Release(why) = &decision {
-                self.run.report.record(object, Outcome::Kept);
-                self.run.report.warn(object, format_args!("not deleted: {why}"));
+            match &decision {
+                Remove::Keep(why) | Remove::Forget(why) => {
+                    report.record(object, Outcome::Kept);
+                    report.warn(object, format_args!("not deleted: {why}"));
+                }
+                Remove::Watch => {
+                    report.record(object, Outcome::Kept);
+                    report.explain(object, format_args!("not deleted: {}", decision::RENDERED_AGAIN));
+                    removal.watched.push(object.clone());
+                }
+                Remove::Gone | Remove::Delete => {}
             }
             removal.deleting.extend(deleting);
-            removal.settled.extend((!matches!(decision, Remove::Keep(_))).then(|| (object.clone(), entry.clone())));
+            if matches!(decision, Remove::Gone | Remove::Delete | Remove::Forget(_)) {
+                removal.settled.push((object.clone(), entry.clone()));
+            }
         }
         Ok(removal)
     }
 
     async fn remove(&self, listed: &ObjectRef, entry: &Entry) -> Result<(Remove, Option<Deleting>), ApiError> {
-        if self.otherwise_named.contains(listed) {
-            return Ok((Remove::Release("the plan names it outside its stages".into()), None));
+        if entry.uid.as_ref().is_some_and(|uid| self.uids_in_use.contains(uid)) {
+            return Ok((Remove::Gone, None));
         }
-        let resource = match self.served(listed).await {
-            Ok(resource) => resource,
+        let object = match self.locate(listed).await {
+            Ok(object) => object,
             Err(decision) => return Ok((decision, None)),
         };
-        let (object, cluster) =
-            (ObjectRef { resource, ..listed.clone() }, self.run.cluster.with(RetryPolicy::Optional));
-        if object.resource.holds_data() {
-            // The right to read these is optional, so one that cannot be read counts as there.
-            let is_gone = matches!(cluster.get(&object, Extent::Metadata).await, Ok(None));
-            let kept = Remove::Keep(format!("hookwright never deletes a {}", object.resource.kind));
-            return Ok((if is_gone { Remove::Gone } else { kept }, None));
-        }
-        let listed =
-            Listed { entry, owner: &self.owner, identity: &self.identity, is_in_plan: self.applied.contains(listed) };
-        while let Some(live) = cluster.get_served(&object, Extent::Metadata).await? {
-            let is_rendered = if listed.needs_helms_record(&live) {
-                self.helms_record.renders(&cluster, &self.plan.release, &object).await
-            } else {
-                Ok(false)
-            };
-            let decision = decision::removal(&object, &live, &listed, is_rendered);
-            if decision != Remove::Delete {
-                return Ok((decision, None));
-            }
-            if let Attempt::Done(_) =
-                self.run.write_with(RetryPolicy::Optional, &object, Write::delete(&live, Cascade::Background)).await?
-            {
+        loop {
+            let (decision, live) = self.judge(&object, entry).await?;
+            let (Remove::Delete, Some(live)) = (&decision, live) else { return Ok((decision, None)) };
+            let delete = Write::delete(&live, Cascade::Background);
+            if let Attempt::Done(_) = self.run.write_with(RetryPolicy::Optional, &object, delete).await? {
                 return Ok((decision, Some(Deleting { object, uid: live.uid().into() })));
             }
         }
-        Ok((Remove::Gone, None))
     }
 
-    /// The object's kind at a version that is served, or else what to do with its entry.
+    /// Reads the object, and decides what becomes of it.
+    async fn judge(&self, object: &ObjectRef, entry: &Entry) -> Result<(Remove, Option<Object>), ApiError> {
+        let cluster = self.run.cluster.with(RetryPolicy::Optional);
+        if object.resource.holds_data() {
+            // The right to read these is optional, so one that cannot be read counts as there.
+            let is_gone = matches!(cluster.get(object, Extent::Metadata).await, Ok(None));
+            let kept = Remove::Keep(format!("hookwright never deletes a {}", object.resource.kind));
+            return Ok((if is_gone { Remove::Gone } else { kept }, None));
+        }
+        let extent = if decision::holds_keys(&object.resource) { Extent::Whole } else { Extent::Metadata };
+        let live = cluster.get_served(object, extent).await?;
+        let Some(live) = live.filter(|live| !self.uids_in_use.contains(live.uid())) else {
+            return Ok((Remove::Gone, None));
+        };
+
+        let is_uninstall = self.applied.contains(object) || self.plan.is_helm_uninstall;
+        let intent = if is_uninstall { Intent::Uninstall } else { Intent::Prune };
+        let evidence =
+            Evidence { live: &live, intent, signature: &self.signature, identity: &self.identity, entry: Some(entry) };
+        let mut rendering = None;
+        if evidence.needs_helms_record() {
+            rendering = Some(self.helms_record.rendering(&cluster, object).await);
+        }
+        let chart_keeps_it = match &rendering {
+            Some(Rendering::Renders(manifest)) => !manifest["metadata"]["annotations"][ownership::HELM_KEEP].is_null(),
+            _ => false,
+        };
+        let decision =
+            decision::removal(object, &evidence, owner::decide(&evidence, rendering.as_ref()), chart_keeps_it);
+        Ok((decision, Some(live)))
+    }
+
+    /// The object at a version that is served, or else what to do with its entry.
+    async fn locate(&self, listed: &ObjectRef) -> Result<ObjectRef, Remove> {
+        if self.otherwise_named.contains(listed) || self.plan.release.spares(listed) {
+            return Err(Remove::Forget("the plan names it outside its stages".into()));
+        }
+        Ok(ObjectRef { resource: self.served(listed).await?, ..listed.clone() })
+    }
+
     async fn served(&self, listed: &ObjectRef) -> Result<Resource, Remove> {
         let cluster = &self.run.cluster;
         match cluster.with(RetryPolicy::Brief).discover_at_any_version(&listed.resource.query()).await {

@@ -19,6 +19,7 @@ pub struct Claims(Vec<Claim>);
 
 /// What one certificate of one plan needs.
 #[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Claim {
     /// See [`identity`].
     pub by: BTreeSet<String>,
@@ -45,8 +46,12 @@ pub fn identity(certificate: &Certificate, inventory: Option<&ObjectRef>) -> BTr
 }
 
 impl Claims {
-    pub fn read(target: Option<&Object>) -> Self {
-        target.and_then(|it| serde_json::from_str(it.annotation(ownership::INJECTED)?).ok()).unwrap_or_default()
+    /// `None` if the annotation cannot be parsed. Any CA in the bundle may then be another plan's.
+    pub fn read(target: Option<&Object>) -> Option<Self> {
+        match target.and_then(|target| target.annotation(ownership::INJECTED)) {
+            Some(text) => serde_json::from_str(text).ok(),
+            None => Some(Self::default()),
+        }
     }
 
     /// The claims that bear one of these names, and the others.

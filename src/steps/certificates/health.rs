@@ -138,6 +138,7 @@ fn judge(seen: &Seen, all: &[Seen], within: Option<GoDuration>, now: Timestamp) 
         Some((cert, end)) => own_problems(&wanted.profile, cert, end, within, now),
         None => vec![stored.pair.as_ref().err().unwrap_or(&Defect::Empty).to_string()],
     };
+    problems.extend(stored.state_defect.clone());
     problems.extend(stored.state.restart_pending.then(|| "its workloads have yet to be restarted".into()));
 
     let (mut is_published, mut verdicts) = (true, Vec::new());

@@ -23,7 +23,7 @@ pub fn is_issued(secret: &Object) -> bool {
 pub fn certificates(issued: Vec<ObjectRef>, injected: &[(ObjectRef, Object)]) -> Vec<Certificate> {
     let mut targets: BTreeMap<_, Vec<_>> = issued.into_iter().map(|secret| (secret, Vec::new())).collect();
     for (object, live) in injected {
-        for (secret, cas) in Claims::read(Some(live)).secrets() {
+        for (secret, cas) in Claims::read(Some(live)).into_iter().flat_map(Claims::secrets) {
             let holds = |pem: &str| Bundle::from_pem(pem.as_bytes()).iter().any(|it| cas.contains(&it.fingerprint));
             let key = live["data"]
                 .entries()

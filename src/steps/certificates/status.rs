@@ -11,7 +11,7 @@ use super::{
     observed::{Observed, Times},
     reissue,
     reissue::{Case, Reissue},
-    stored::Stored,
+    stored::{STATE, State, Stored},
 };
 use crate::{
     duration::GoDuration,
@@ -112,6 +112,13 @@ impl<'a> Assessment<'a> {
     fn status(&self, notes: &mut Notes) -> Result<CertStatus> {
         let secret = &self.wanted.secret;
         match &self.wanted.role {
+            Role::Managed(managed) if let Some(defect) = &self.stored.state_defect => {
+                let remedy = self.how_to_restore_state(managed);
+                let warning =
+                    format!("{defect}, so the Secret is only read, and is neither renewed nor rotated. {remedy}");
+                notes.warnings.push((secret.clone(), warning));
+                Ok(self.read_only(notes))
+            }
             Role::Managed(managed) => match self.why_not_ours(managed) {
                 None => self.managed(managed, notes),
                 Some(why) => {
@@ -125,6 +132,17 @@ impl<'a> Assessment<'a> {
             }
             Role::Borrowed | Role::External { .. } => Ok(self.read_only(notes)),
         }
+    }
+
+    /// Without its state, the plan's `rotation` value would seem new, and a CA's key would be replaced.
+    fn how_to_restore_state(&self, managed: &Managed) -> String {
+        let issued = self.stored.pair.as_ref().ok().map(|pair| pair.cert.fingerprint.clone());
+        let state = State { issued, rotations: managed.rotation.iter().cloned().collect(), ..State::default() };
+        format!(
+            "Correct the annotation, or if hookwright issued this certificate, run `kubectl annotate --overwrite {} '{STATE}={}'`",
+            self.wanted.secret,
+            serde_json::json!(state)
+        )
     }
 
     fn is_foreign_ca(&self) -> bool {

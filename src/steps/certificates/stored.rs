@@ -8,7 +8,7 @@ use serde_json::Value;
 use zeroize::Zeroizing;
 
 use crate::{
-    k8s::{Fields, Object, decode_bytes},
+    k8s::{FIELD_MANAGER, Fields, Object, decode_bytes, field_path, managed, ownership},
     pki::{Bundle, Cert, Defect, Pair, PrivateKey},
     plan::certificate::SecretKeys,
 };
@@ -18,8 +18,9 @@ pub const STATE: &str = "hookwright/state";
 pub const NEXT_CERT: &str = "hookwright-next.crt";
 pub const NEXT_KEY: &str = "hookwright-next.key";
 
+/// An unknown key may be a mistyped one, and the state would then seem to lack what that key holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct State {
     /// The fingerprint of the certificate that we put here. Any other one is adopted.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,6 +46,7 @@ pub struct State {
 
 /// A change of CA whose old side is still trusted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Switch {
     pub at: Timestamp,
     /// Fingerprints, not certificates: a target keeps those of them that it has, and gains none.
@@ -55,6 +57,8 @@ pub struct Switch {
 pub struct Stored {
     pub object: Option<Object>,
     pub state: State,
+    /// Why the Secret's state is not known. `state` is then empty, and nothing may be written to the Secret.
+    pub state_defect: Option<String>,
     pub pair: Result<Pair, Defect>,
     /// Whether `pair` was found under other keys than the plan's, as after a change of `keys`.
     pub is_misplaced: bool,
@@ -76,8 +80,11 @@ impl Stored {
             Some(_) => Pair::from_pem((cert, &field(cert)), (key, &Zeroizing::new(field(key)))),
             None => Err(Defect::Missing),
         };
-        let state = object.as_ref().and_then(|secret| serde_json::from_str(secret.annotation(STATE)?).ok());
-        let state: State = state.unwrap_or_default();
+        let (state, state_defect) =
+            match object.as_ref().map_or(Ok(State::default()), |secret| read_state(secret, keys)) {
+                Ok(state) => (state, None),
+                Err(defect) => (State::default(), Some(defect)),
+            };
 
         let in_place = pair(&keys.cert, &keys.key);
         let misplaced =
@@ -102,6 +109,7 @@ impl Stored {
             next,
             listed,
             state,
+            state_defect,
             object,
         }
     }
@@ -127,6 +135,20 @@ impl Stored {
     pub fn is_immutable(&self) -> bool {
         self.object.as_ref().is_some_and(|secret| secret["immutable"] == true)
     }
+}
+
+fn read_state(secret: &Object, keys: &SecretKeys) -> Result<State, String> {
+    let Some(text) = secret.annotation(STATE) else {
+        // A write that creates a certificate's Secret has the key, the keep annotations and the state.
+        let created = managed::applied_by(secret, FIELD_MANAGER);
+        let private_key = field_path(&["data", &keys.key]);
+        let is_issued = created.reaches(&["metadata", "annotations", ownership::HELM_KEEP])
+            && managed::owners(secret, &private_key).any(|entry| entry["manager"] == FIELD_MANAGER)
+            && [ownership::INVENTORY, ownership::DERIVED].iter().all(|key| secret.annotation(key).is_none());
+        return if is_issued { Err(format!("its annotation {STATE} has been removed")) } else { Ok(State::default()) };
+    };
+    serde_json::from_str(text)
+        .map_err(|error| format!("its annotation {STATE} cannot be parsed at column {}", error.column()))
 }
 
 /// The certificate with this fingerprint and its key, under whichever keys of the Secret they are.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     failure::{Failure, Result, joined},
-    k8s::{FIELD_MANAGER, Injector},
+    k8s::{FIELD_MANAGER, Injector, ownership::INJECTED},
     pki::{AltName, Cert},
     plan::certificate::RotateUntil,
     spire,
@@ -25,6 +25,8 @@ use crate::{
 enum KeepCa {
     #[error("another plan has injected it")]
     OtherPlan,
+    #[error("nothing shows that no other plan needs it")]
+    UnreadableClaims,
     #[error("a certificate has yet to move from it")]
     NotMoved,
     #[error("a certificate has moved from it, and its grace period is not over")]
@@ -64,6 +66,11 @@ impl Trust<'_> {
             (None, _) if target.slots.is_empty() => notes.awaited.push((object.clone(), "it does not exist".into())),
             _ => {}
         }
+        if Claims::read(target.live.as_ref()).is_none() {
+            warn(format!(
+                "its annotation {INJECTED} cannot be parsed, so no CA is dropped from its bundle. Correct the annotation, or remove it and then run each plan that injects here"
+            ));
+        }
         let change = self.update(target);
         if change.is_some() {
             for host in self.unnamed_services(target) {
@@ -79,11 +86,15 @@ impl Trust<'_> {
     fn update(&self, target: &Target) -> Option<Change> {
         let (seen, wanted, held) = (self.seen, self.seen.wanted_by(target), target.held());
         let own = seen.plan.iter().flat_map(|it| claims::identity(it, seen.inventory)).collect();
-        let all = if seen.pass == Pass::Certgen { Claims::default() } else { Claims::read(target.live.as_ref()) };
-        let (ours, others) = all.split(&own);
+        let all = if seen.pass == Pass::Certgen { Some(Claims::default()) } else { Claims::read(target.live.as_ref()) };
+        let are_claims_known = all.is_some();
+        let (ours, others) = all.unwrap_or_default().split(&own);
         let has_joined = target.slots.iter().all(|slot| slot.bundle.covers(&wanted));
         let old = held.only(|cert| !wanted.contains(cert));
         let reason = |cert: &Cert| {
+            if !are_claims_known {
+                return Some(KeepCa::UnreadableClaims);
+            }
             if others.cas().contains(&cert.fingerprint) {
                 return Some(KeepCa::OtherPlan);
             }
@@ -106,7 +117,7 @@ impl Trust<'_> {
         // Alone in a bundle, a plan needs no claim. Some controllers would only remove the annotation again.
         let is_claim_due =
             (!old.is_empty() || !ours.cas().is_empty() || !others.cas().is_empty()) && claims.cas() != ours.cas();
-        let claims = (seen.pass != Pass::Certgen).then(|| others.and(claims));
+        let claims = (seen.pass != Pass::Certgen && are_claims_known).then(|| others.and(claims));
         if !(is_changed || is_claim_due && claims.is_some() && !wanted.is_empty()) {
             return None;
         }

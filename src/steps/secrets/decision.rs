@@ -9,13 +9,11 @@ use zeroize::Zeroizing;
 use super::{values, values::Bytes};
 use crate::{
     failure::{Failure, Result, joined},
-    k8s::{DataKey, FIELD_MANAGER, Fields, Name, Object, decode_bytes, encode_bytes, ownership},
+    k8s::{DataKey, FIELD_MANAGER, Fields, Name, Object, decode_bytes, encode_bytes, ownership, ownership::DERIVED},
     pki::KeyError,
     plan::{KeyFormat, Part, Recipe, Secret, Source},
 };
 
-/// The keys that were written as a text or a public key. Only those are ever written again.
-const DERIVED: &str = "hookwright/derived";
 const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
@@ -106,13 +104,14 @@ fn is_alike(made: &[u8], stored: &[u8]) -> bool {
     stored.starts_with(made.trim_ascii_end())
 }
 
-/// Whoever edits a value becomes its owner.
+/// Whoever edits a value becomes its owner. Earlier releases wrote these keys under the general field manager.
 fn is_only_ours(live: &Object, key: &str) -> bool {
     let owns = |entry: &&Value| {
         ["f:data", "f:stringData"].iter().any(|map| entry["fieldsV1"][map].get(format!("f:{key}")).is_some())
     };
     let mut owners = live.managed_fields().iter().filter(owns).peekable();
-    owners.peek().is_some() && owners.all(|entry| entry["manager"] == FIELD_MANAGER)
+    owners.peek().is_some()
+        && owners.all(|entry| [ownership::SECRETS_MANAGER, FIELD_MANAGER].contains(&entry["manager"].text()))
 }
 
 fn check_writable(secret: &Secret, live: &Object, keys: &[String]) -> Result<()> {

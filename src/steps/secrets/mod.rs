@@ -10,6 +10,7 @@ use decision::IfUnready;
 use crate::{
     cluster::{Extent, Write},
     failure::Result,
+    k8s::ownership::SECRETS_MANAGER,
     plan::{Plan, Secret},
     report::Outcome,
     run::{Attempt, Run},
@@ -48,7 +49,7 @@ async fn ensure(run: &Run, secret: &Secret, unready: IfUnready) -> Result<()> {
             }
             return Ok(());
         };
-        if let Attempt::Done(_) = run.write(object, Write::upsert(content, live.as_ref())).await? {
+        if let Attempt::Done(_) = run.write(object, Write::upsert(content, live.as_ref()).by(SECRETS_MANAGER)).await? {
             run.report.explain(object, format_args!("writing the keys {}", change.keys.join(", ")));
             return Ok(());
         }

@@ -208,9 +208,9 @@ impl World {
             for (at, write, _) in prepared {
                 let Some(left) = writes.checked_sub(1) else { return Ok(Ok(false)) };
                 writes = left;
-                let written = outcome_of(&write.action, &at, self.objects.get(&at)).unwrap();
+                let written = outcome_of(&write, &at, self.objects.get(&at)).unwrap();
                 self.check_keys(&at, &written, rotation)?;
-                self.store(&at, written, write.manager)?;
+                self.store(&at, written, &write.manager)?;
                 seen.absorb_own_write(&at, self.objects.get(&at), self.now);
             }
         }

@@ -1,0 +1,138 @@
+{{/*
+What the two uninstall Jobs need beyond what other Jobs have.
+
+Helm runs the delete hooks of the latest revision, even if it never deployed that revision. So each of these Jobs brings
+its own plan along, as it brings its roles, and acts only on the evidence of two ConfigMaps:
+
+  NAME-passed-pre   Helm creates this receipt only after the pre Job has succeeded. The last uninstall Job deletes it.
+  JOB-later-hook    Helm creates this only after that Job has finished. Whatever ignores hooks creates it at once.
+
+Neither is rendered without a cluster, so the Jobs in the output of `helm template` do nothing.
+*/}}
+
+{{/* Sets the context's .receipt, which has the ConfigMap's .name and the .key that this release looks for in it. */}}
+{{- define "hookwright.readReceipt" }}
+{{- $name := print .name "-passed-pre" }}{{ $live := lookup "v1" "ConfigMap" .release.Namespace $name }}
+{{- $key := "receipt" }}
+{{- if and $live .hasPassedPre }}
+  {{- $key = $live.data | default dict | keys | sortAlpha | first | default $key }}
+{{- else if $live }}
+  {{- /* An earlier release of this name has left it, so it must not pass for this release's. */}}
+  {{- $key = print "receipt-" (sha256sum $live.metadata.uid | trunc 8) }}
+{{- end }}
+{{- $_ := set . "receipt" (dict "name" $name "key" $key) }}
+{{- end }}
+
+{{/* As JSON, the annotations of a hook that stays. Takes a list: the context, and whether it comes before the pre Job. */}}
+{{- define "hookwright.lastingHook" }}
+{{- $weight := add (first .).settings.pre.hookWeight (last . | ternary -10 1) }}
+{{- dict "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback" "helm.sh/hook-weight" $weight "helm.sh/hook-delete-policy" "before-hook-creation" | toJson }}
+{{- end }}
+
+{{/* Gives an uninstall Job its own plan and its arguments. Takes the Job, whose .grants are known. */}}
+{{- define "hookwright.prepareUninstall" }}
+{{- $job := . }}{{ $it := .it }}{{ $phase := first .phases }}{{ $stages := list }}
+{{- range $it.plan.stages }}{{ if eq (toString (.).phase) $phase }}{{ $stages = append $stages . }}{{ end }}{{ end }}
+{{- $plan := pick $it.plan "namespace" }}{{ $arguments := list "--uninstall-evidence=/etc/hookwright/evidence" }}
+{{- if and $it.checked.name (eq $phase "cleanup") }}
+  {{- $_ := set (set $plan "name" $it.checked.name) "prune" true }}
+  {{- $arguments = concat $arguments (include "hookwright.sparedObjects" $it | fromJsonArray) }}
+{{- else if and $it.checked.name $it.entries.manifest }}
+  {{- $_ := set $plan "name" $it.checked.name }}
+{{- end }}
+
+{{- if $it.values.rbac.create }}
+  {{- include "hookwright.placeBindings" $job }}
+  {{- $leftovers := list }}
+  {{- range $namespace, $_ := eq $phase "postCleanup" | ternary $job.bindings dict }}
+    {{- $name := print $it.release.Namespace ":" $job.name }}
+    {{- $leftovers = append $leftovers (dict "target" (print "rolebinding/" $name) "namespace" $namespace) }}
+    {{- include "hookwright.grant" (list $job "" (get $it.kinds "rolebinding") $name (list "get" "delete")) }}
+  {{- end }}
+  {{- if and $it.isLive $job.isLast }}
+    {{- $leftovers = append $leftovers (dict "target" (print "configmap/" $it.receipt.name) "namespace" $it.release.Namespace) }}
+    {{- include "hookwright.grant" (list $job $it.release.Namespace (get $it.kinds "configmap") $it.receipt.name (list "get" "delete")) }}
+  {{- end }}
+  {{- with $leftovers }}{{ $stages = append $stages (dict "phase" $phase "delete" .) }}{{ end }}
+{{- end }}
+{{- $_ := set $job.delivery "plan" (set $plan "stages" $stages) }}
+{{- $_ := set $job "arguments" (concat $job.arguments $arguments $it.identityArguments) }}
+{{- end }}
+
+{{/* As JSON, a --spare for each object that the plan needs outside its stages. Takes the context. */}}
+{{- define "hookwright.sparedObjects" }}
+{{- $spared := dict }}
+{{- range .uses }}
+  {{- if and .row.isSpared (not (has .kind.resource (list "namespaces" "customresourcedefinitions"))) }}
+    {{- $_ := set $spared (printf "--spare=%s.%s/%s/%s" .kind.resource .kind.group .namespace .name) true }}
+  {{- end }}
+{{- end }}
+{{- range .entries.manifest }}
+  {{- if .kind }}{{ $_ := unset $spared (printf "--spare=%s.%s/%s/%s" .kind.resource .kind.group (.kind.namespaced | ternary .namespace "") .name) }}{{ end }}
+{{- end }}
+{{- keys $spared | sortAlpha | toJson }}
+{{- end }}
+
+{{/*
+A hook in a namespace that is gone would fail the uninstall. So outside the release's own namespace, an uninstall Job's
+role is a ClusterRole, which is a hook, and its RoleBinding is created with the release. That binding grants nothing
+except while the role exists, and it goes with its namespace.
+
+Takes the Job, and sets its .bindings: for each such namespace, the binding's annotations, or false if there is none.
+*/}}
+{{- define "hookwright.placeBindings" }}
+{{- $job := . }}{{ $it := .it }}{{ $isCleanup := has "cleanup" .phases }}{{ $inPre := dict }}
+{{- range $it.uses }}{{ if .row.verbs.pre }}{{ $_ := set $inPre .namespace true }}{{ end }}{{ end }}
+{{- $_ := set $job "bindings" dict }}
+{{- range $namespace := without (keys $job.grants) "" $it.release.Namespace | sortAlpha }}
+  {{- $isMadeInPre := hasKey $job.madeInPre $namespace }}
+  {{- if and $it.isLive (not $it.values.rbac.uninstallWithRoles) }}
+    {{- $live := lookup "v1" "Namespace" "" $namespace }}{{ $exists := and (not (empty $live)) (not $live.metadata.deletionTimestamp) }}
+    {{- if or $exists $isMadeInPre (hasKey $inPre $namespace) }}
+      {{- /* Helm deletes ordinary objects before the post-delete hooks, so that Job's binding is a hook that stays. */}}
+      {{- $hook := include "hookwright.lastingHook" (list $it (and $exists $it.hasPassedPre)) | fromJson }}
+      {{- $_ := set $job.bindings $namespace ($isCleanup | ternary dict $hook) }}
+    {{- else if $it.release.IsUpgrade }}
+      {{- /* At an install, the chart may be about to create the namespace. By an upgrade, it is taken to be gone. */}}
+      {{- $_ := set $job.bindings $namespace false }}
+    {{- end }}
+    {{- /* With this, the Job can tell a namespace that is gone from one in which it has no permissions. */}}
+    {{- include "hookwright.grant" (list $job "" (get $it.kinds "namespace") $namespace (list "get")) }}
+  {{- else if and $isCleanup $isMadeInPre }}
+    {{- $_ := set $job.bindings $namespace dict }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The sources of an uninstall Job's evidence, as a JSON list. Takes the Job. */}}
+{{- define "hookwright.evidenceSources" }}
+{{- $sources := list }}
+{{- if and .it.isLive .isUninstall }}
+  {{- range list (list .it.receipt.name .it.receipt.key "passed-pre") (list (print .name "-later-hook") "exists" "later-hook") }}
+    {{- $item := dict "key" (index . 1) "path" (print "evidence/" (last .)) }}
+    {{- $sources = append $sources (dict "configMap" (dict "name" (first .) "optional" true "items" (list $item))) }}
+  {{- end }}
+{{- end }}
+{{- toJson $sources }}
+{{- end }}
+
+{{/* Renders the ConfigMaps that an uninstall Job goes by. Takes the Job. */}}
+{{- define "hookwright.evidence" }}
+{{- $it := .it }}
+{{- if .isLast }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{- /* Once a revision has got through `pre`, the release has, whatever becomes of a later revision. */}}
+{{- include "hookwright.metadata" (dict "it" $it "name" $it.receipt.name "annotations" (include "hookwright.lastingHook" (list $it $it.hasPassedPre) | fromJson)) }}
+data:
+  {{ $it.receipt.key }}: This release has got through hookwright's pre Job. Without this ConfigMap, its uninstall Jobs do nothing.
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{- $later := dict "helm.sh/hook" .hook "helm.sh/hook-weight" (add .own.hookWeight 1) "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- include "hookwright.metadata" (dict "it" $it "name" (print .name "-later-hook") "annotations" $later) }}
+data:
+  exists: While this ConfigMap exists, the Job {{ .name }} does nothing.
+{{- end }}

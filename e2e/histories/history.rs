@@ -1,0 +1,237 @@
+//! What can happen to a release, and a seeded generator of it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use fastrand::Rng;
+
+use crate::support::helm::Helm;
+
+/// The ConfigMaps that move between the chart and the plan.
+pub const MOVABLE: [&str; 3] = ["a", "b", "c"];
+/// A ConfigMap that a third party has made, and that plans may add to.
+pub const FOREIGN: &str = "foreign";
+const KEYS: [&str; 3] = ["x", "y", "z"];
+const PULL_SECRETS: [&str; 2] = ["mine-1", "mine-2"];
+
+pub type Data = BTreeMap<&'static str, u8>;
+/// ConfigMaps by name.
+pub type ConfigMaps = BTreeMap<&'static str, Data>;
+
+/// The chart and the plan of one revision.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Revision {
+    pub chart: ConfigMaps,
+    pub plan: ConfigMaps,
+    /// The entries that the plan adds to a list of a third party's ServiceAccount.
+    pub pull_secrets: BTreeSet<&'static str>,
+    pub features: BTreeSet<Feature>,
+    /// The `rotation` value of the CA.
+    pub rotation: u8,
+    pub fault: Option<Fault>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Feature {
+    Password,
+    Ca,
+    /// A stage applies a Secret, which the chart delivers as a file.
+    StagedSecret,
+    /// A stage applies a ConfigMap in another namespace, and the uninstall stages have a target there.
+    OtherNamespace,
+    Cleanup,
+    /// A stage of `cleanup` deletes a third party's ConfigMap.
+    CleanupStage,
+    /// A stage of `postCleanup` deletes another one.
+    PostCleanupStage,
+}
+
+impl Feature {
+    pub const ALL: [Self; 7] = [
+        Self::Password,
+        Self::Ca,
+        Self::StagedSecret,
+        Self::OtherNamespace,
+        Self::Cleanup,
+        Self::CleanupStage,
+        Self::PostCleanupStage,
+    ];
+}
+
+/// Where a revision is written to fail.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Pre,
+    HelmApply,
+    PostBeforeApply,
+    PostAfterApply,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flag {
+    None,
+    Atomic,
+    Force,
+    /// `helm install --replace`, where Helm allows it.
+    Replace,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// An install or an upgrade, whichever is due.
+    Deploy(Revision, Flag),
+    /// To the revision this many before the latest, or else to the oldest.
+    Rollback(usize),
+    Uninstall {
+        keeps_history: bool,
+    },
+    /// A second release adds a key to these ConfigMaps and to the password's Secret.
+    DeployNeighbour(BTreeSet<&'static str>),
+    UninstallNeighbour,
+    /// A second release, whose plan has the same name and has uninstall stages, is installed and uninstalled.
+    TryNamesake,
+    /// A chart with uninstall stages is rendered, and applied with kubectl.
+    ApplyRendering {
+        is_server_side: bool,
+    },
+    AddKey(&'static str),
+    AddListEntry,
+    ChangeValues(&'static str),
+    Delete(&'static str),
+    DeleteOtherNamespace,
+    /// A typing mistake in each of hookwright's annotations on the CA's Secret that hold JSON.
+    MistypeAnnotations {
+        in_a_key: bool,
+    },
+    LoseInventory,
+    /// Every object gets a new UID. With a manager, that owns all fields, and without one, nobody does.
+    Restore {
+        manager: Option<&'static str>,
+    },
+}
+
+#[derive(Clone)]
+pub struct History {
+    pub helm: Helm,
+    pub steps: Vec<Step>,
+    /// What is deployed twice at the end, and then uninstalled.
+    pub last: Revision,
+}
+
+impl History {
+    pub fn generate(seed: u64) -> Self {
+        let mut generator = Generator { rng: Rng::with_seed(seed), revision: Revision::default(), deployed: 0 };
+        generator.revision.features = Feature::ALL.into_iter().filter(|_| generator.rng.u8(..10) < 6).collect();
+        (0..4).for_each(|_| generator.edit());
+        let steps = (0..generator.rng.usize(8..=10)).map(|_| generator.step()).collect();
+        generator.edit();
+        Self { helm: Helm::BOTH[usize::from(seed % 2 == 1)], steps, last: generator.revision }
+    }
+}
+
+impl fmt::Display for History {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "with Helm {:?}", self.helm)?;
+        for (index, step) in self.steps.iter().enumerate() {
+            writeln!(f, "  {}. {step:?}", index + 1)?;
+        }
+        writeln!(f, "  at the end: {:?}", self.last)
+    }
+}
+
+struct Generator {
+    rng: Rng,
+    revision: Revision,
+    /// How many revisions there are to roll back to, roughly.
+    deployed: usize,
+}
+
+impl Generator {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn any_config_map(&mut self) -> &'static str {
+        self.pick(&["a", "b", "c", FOREIGN])
+    }
+
+    fn step(&mut self) -> Step {
+        match self.rng.u8(..100) {
+            0..75 if self.deployed == 0 => self.deploy(),
+            0..36 => self.deploy(),
+            36..50 if self.deployed == 1 => self.deploy(),
+            36..50 => Step::Rollback(self.rng.usize(1..=3)),
+            50..62 => {
+                self.deployed = 0;
+                Step::Uninstall { keeps_history: self.rng.bool() }
+            }
+            62..66 => Step::TryNamesake,
+            66..69 => Step::LoseInventory,
+            69..75 => Step::Restore { manager: self.pick(&[None, Some("velero")]) },
+            75..81 => Step::DeployNeighbour([self.any_config_map(), FOREIGN].into()),
+            81..83 => Step::UninstallNeighbour,
+            83..85 => Step::ApplyRendering { is_server_side: self.rng.bool() },
+            85..89 => Step::AddKey(self.any_config_map()),
+            89..91 => Step::AddListEntry,
+            91..93 => Step::ChangeValues(self.pick(&MOVABLE)),
+            93..95 => Step::Delete(self.pick(&MOVABLE)),
+            95..98 => Step::DeleteOtherNamespace,
+            _ => Step::MistypeAnnotations { in_a_key: self.rng.bool() },
+        }
+    }
+
+    fn deploy(&mut self) -> Step {
+        (0..self.rng.usize(1..=3)).for_each(|_| self.edit());
+        self.deployed += 1;
+        let faults = [Fault::Pre, Fault::Pre, Fault::HelmApply, Fault::PostBeforeApply, Fault::PostAfterApply];
+        let fault = if self.rng.u8(..10) < 3 { Some(self.pick(&faults)) } else { None };
+        let flag = match fault {
+            Some(_) => self.pick(&[Flag::None, Flag::Atomic]),
+            None => self.pick(&[Flag::None, Flag::None, Flag::None, Flag::Force, Flag::Replace]),
+        };
+        Step::Deploy(Revision { fault, ..self.revision.clone() }, flag)
+    }
+
+    /// Makes one change, such as a maintainer would make between two versions of a chart.
+    fn edit(&mut self) {
+        let (name, key, value) = (self.pick(&MOVABLE), self.pick(&KEYS), self.rng.u8(1..=2));
+        let (feature, entry) = (self.pick(&Feature::ALL), self.pick(&PULL_SECRETS));
+        let (choice, revision) = (self.rng.u8(..16), &mut self.revision);
+        let (from, to) = if self.rng.bool() {
+            (&mut revision.chart, &mut revision.plan)
+        } else {
+            (&mut revision.plan, &mut revision.chart)
+        };
+        match choice {
+            0..4 => {
+                from.entry(name).or_default().insert(key, value);
+                // The chart and the plan may both have a key, but `validate` refuses two values for it.
+                to.get_mut(name).and_then(|data| data.get_mut(key)).into_iter().for_each(|other| *other = value);
+            }
+            4..7 => {
+                let moved = from.remove(name).unwrap_or([(key, value)].into());
+                to.entry(name).or_default().extend(moved);
+            }
+            7..9 => {
+                if let Some((key, value)) = from.get_mut(name).and_then(Data::pop_first) {
+                    to.entry(name).or_default().insert(key, value);
+                }
+            }
+            9 => drop(from.get_mut(name).and_then(Data::pop_last)),
+            10 => drop(from.remove(name)),
+            11 => drop((from.remove(name), to.remove(name))),
+            12 => drop(revision.plan.insert(FOREIGN, [(key, value)].into())),
+            13 => toggle(&mut revision.pull_secrets, entry),
+            14 => toggle(&mut revision.features, feature),
+            _ => revision.rotation += 1,
+        }
+    }
+}
+
+fn toggle<T: Ord>(set: &mut BTreeSet<T>, member: T) {
+    if !set.remove(&member) {
+        set.insert(member);
+    }
+}

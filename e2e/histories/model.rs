@@ -1,0 +1,282 @@
+//! What must hold during and after a history. The model knows the history's steps, and nothing of how hookwright works.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
+
+use crate::{
+    history::{FOREIGN, Fault, Feature, MOVABLE, Revision},
+    site::{JobRun, Snapshot, THEIRS},
+    values::{CLEANUP_TARGET, NEIGHBOURS_KEY, POST_CLEANUP_TARGET},
+};
+
+/// The promise that a history broke. A shrunk history must break the same one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rule {
+    RenderedContentStays,
+    PlannedContentIsThere,
+    OtherPeoplesContentStays,
+    GeneratedValuesStay,
+    OnlyWhatWasDroppedIsDeleted,
+    UninstallStagesRunOnlyInAnUninstall,
+    ReleaseCanBeDeployed,
+    ReleaseCanBeUninstalled,
+    WhatWasDroppedIsRemoved,
+}
+
+#[derive(Clone)]
+pub struct Violation {
+    pub rule: Rule,
+    pub detail: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "broke {:?}: {}", self.rule, self.detail)
+    }
+}
+
+pub type Verdict = Result<(), Violation>;
+
+pub fn require(holds: bool, rule: Rule, detail: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(Violation { rule, detail: detail() }) }
+}
+
+/// An object's name, and one of its keys.
+type Key = (String, String);
+
+#[derive(Default)]
+pub struct Model {
+    /// Each revision that has been tried. Its index is its number.
+    pub revisions: Vec<Revision>,
+    /// Whether the release has got through `pre` since it was last uninstalled.
+    pub has_passed_pre: bool,
+    /// Whether a run has recorded the release in the inventory, and that inventory has not gone since.
+    pub has_inventory: bool,
+    /// The objects that the plan has ever tried to apply. No other object may be pruned.
+    ever_planned: BTreeSet<&'static str>,
+    /// The objects that hookwright has applied, and has been able to keep track of. These must be pruned.
+    tracked: BTreeSet<&'static str>,
+    /// The keys that a chart has ever rendered. Helm itself leaves some of them behind after a failure.
+    ever_rendered: BTreeSet<Key>,
+    /// The keys that existed when a restore erased the record of who had set them.
+    unattributed: BTreeSet<Key>,
+    /// The keys of the plan whose values a third party has changed.
+    edited: BTreeSet<Key>,
+    /// The objects that the second release has added to.
+    neighbours: BTreeSet<&'static str>,
+    /// The `rotation` values that the CA's present key, or an earlier one, was made for.
+    rotations: BTreeSet<u8>,
+}
+
+fn value<'a>(snapshot: &'a Snapshot, name: &str, key: &str) -> Option<&'a str> {
+    Some(snapshot.get(name)?.data.get(key)?)
+}
+
+fn planned_objects(revision: &Revision) -> impl Iterator<Item = &'static str> {
+    let staged = revision.features.contains(&Feature::StagedSecret).then_some("staged");
+    revision.plan.keys().copied().filter(|name| *name != FOREIGN).chain(staged)
+}
+
+impl Model {
+    /// Returns the revision's number.
+    pub fn add_revision(&mut self, revision: Revision) -> usize {
+        self.ever_planned.extend(planned_objects(&revision));
+        for (name, data) in &revision.chart {
+            self.ever_rendered.extend(data.keys().map(|key| ((*name).into(), (*key).into())));
+        }
+        self.revisions.push(revision);
+        self.revisions.len() - 1
+    }
+
+    pub fn note_neighbour(&mut self, names: &BTreeSet<&'static str>) {
+        self.neighbours.extend(names);
+    }
+
+    pub fn note_lost_inventory(&mut self) {
+        self.has_inventory = false;
+        self.tracked.clear();
+    }
+
+    pub fn note_restore(&mut self, snapshot: &Snapshot) {
+        for (name, content) in snapshot {
+            self.unattributed.extend(content.data.keys().map(|key| (name.clone(), key.clone())));
+        }
+    }
+
+    /// A key that a third party has edited may be that party's from then on.
+    pub fn note_edit(&mut self, name: &str, key: &str) {
+        self.edited.insert((name.into(), key.into()));
+    }
+
+    /// Judges one run of hookwright by what it removed or changed, and then takes note of that run.
+    pub fn judge_job(&mut self, run: &JobRun) -> Verdict {
+        let revision = run.number.map(|number| self.revisions[number].clone());
+        let is_uninstall = run.events.contains("-delete");
+        let account =
+            |what: String| format!("{what}, in the {} Job of {}:\n{}", run.events, run.release, run.ended.all());
+
+        for (name, before) in &run.before {
+            let is_deleted = run.after.get(name).is_none_or(|after| after.uid != before.uid);
+            let target_of = |event| run.events == event && revision.is_some() && self.has_passed_pre;
+            match name.as_str() {
+                CLEANUP_TARGET | POST_CLEANUP_TARGET => {
+                    let is_asked_for = target_of(if name == CLEANUP_TARGET { "pre-delete" } else { "post-delete" });
+                    let rule = Rule::UninstallStagesRunOnlyInAnUninstall;
+                    require(!is_deleted || is_asked_for, rule, || account(format!("{name} was deleted")))?;
+                    continue;
+                }
+                _ if !is_deleted => {}
+                _ => {
+                    let (is_allowed, rule) = self.may_delete(name, revision.as_ref(), is_uninstall);
+                    require(is_allowed, rule, || account(format!("{name} was deleted")))?;
+                }
+            }
+            for (key, old) in &before.data {
+                let new = value(&run.after, name, key);
+                if let Some(rule) = self.protection(name, key, run, revision.as_ref()) {
+                    let is_repair = rule == Rule::RenderedContentStays && new.is_some();
+                    require(new == Some(old) || is_repair, rule, || account(format!("{name} lost its {key}")))?;
+                }
+            }
+        }
+        if let Some(revision) = revision {
+            self.note_job(run, &revision);
+        }
+        Ok(())
+    }
+
+    /// Whether a Job of this revision may delete the object, and the rule that says so.
+    fn may_delete(&self, name: &str, revision: Option<&Revision>, is_uninstall: bool) -> (bool, Rule) {
+        let Some(revision) = revision else {
+            return (name == "db" || self.neighbours.contains(name), Rule::OnlyWhatWasDroppedIsDeleted);
+        };
+        // Helm is about to delete what the chart renders, so in an uninstall that loses nothing.
+        if revision.chart.contains_key(name) && !is_uninstall {
+            return (false, Rule::RenderedContentStays);
+        }
+        let is_dropped = is_uninstall || planned_objects(revision).all(|planned| planned != name);
+        (self.ever_planned.contains(name) && is_dropped, Rule::OnlyWhatWasDroppedIsDeleted)
+    }
+
+    /// The rule that forbids this run to remove or change the key, if there is one.
+    fn protection(&self, name: &str, key: &str, run: &JobRun, revision: Option<&Revision>) -> Option<Rule> {
+        let may_rotate = revision.is_some_and(|revision| !self.rotations.contains(&revision.rotation));
+        let is_rendered = revision.is_some_and(|it| it.chart.get(name).is_some_and(|data| data.contains_key(key)));
+        match (name, key) {
+            ("db", "password") => Some(Rule::GeneratedValuesStay),
+            ("ca", "tls.key") if !may_rotate && !run.before[name].data.keys().any(|key| key.contains("next")) => {
+                Some(Rule::GeneratedValuesStay)
+            }
+            ("ca", _) => None,
+            _ if key.starts_with(THEIRS) => Some(Rule::OtherPeoplesContentStays),
+            // Each release has only its own keys to remove.
+            _ if (key == NEIGHBOURS_KEY) != (run.release == "neighbour") => Some(Rule::OtherPeoplesContentStays),
+            _ if is_rendered && !run.events.contains("-delete") => Some(Rule::RenderedContentStays),
+            _ => None,
+        }
+    }
+
+    fn note_job(&mut self, run: &JobRun, revision: &Revision) {
+        let has_succeeded = run.ended.code == Some(0);
+        if run.after.get("ca") != run.before.get("ca") && revision.features.contains(&Feature::Ca) {
+            self.rotations.insert(revision.rotation);
+        }
+        if run.events.contains("post-") && !run.events.contains("-delete") && has_succeeded {
+            self.tracked.extend(planned_objects(revision));
+            self.has_inventory |= !revision.plan.is_empty();
+        }
+        if run.events == "pre-delete" {
+            self.note_lost_inventory();
+        }
+        self.tracked.retain(|name| run.after.contains_key(*name));
+    }
+
+    /// After Helm has reported that it deployed the revision.
+    pub fn judge_success(revision: &Revision, before: &Snapshot, after: &Snapshot) -> Verdict {
+        for (config_maps, rule) in
+            [(&revision.chart, Rule::RenderedContentStays), (&revision.plan, Rule::PlannedContentIsThere)]
+        {
+            for (name, data) in config_maps {
+                let has = |(key, wanted): (&&str, &u8)| value(after, name, key) == Some(&wanted.to_string());
+                let is_there = after.contains_key(*name) && data.iter().all(has);
+                require(is_there, rule, || format!("{name} should have {data:?}, and is {:?}", after.get(*name)))?;
+            }
+        }
+        for entry in &revision.pull_secrets {
+            require(value(after, "team", entry).is_some(), Rule::PlannedContentIsThere, || {
+                format!("team lacks {entry}")
+            })?;
+        }
+        for name in revision.plan.keys().filter(|name| before.contains_key(**name)) {
+            let is_the_same = before[*name].uid == after[*name].uid;
+            require(is_the_same, Rule::OnlyWhatWasDroppedIsDeleted, || {
+                format!("{name} was deleted and created again")
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Whether the object has content that hookwright must not destroy, or cannot attribute to the release.
+    fn must_be_kept(&self, name: &str, snapshot: &Snapshot) -> bool {
+        let is_of_unknown_origin = |key: &String| {
+            let key = (name.to_owned(), key.clone());
+            self.edited.contains(&key) || self.unattributed.contains(&key) && self.ever_rendered.contains(&key)
+        };
+        self.neighbours.contains(name)
+            || snapshot[name].data.keys().any(|key| key.starts_with(THEIRS) || is_of_unknown_origin(key))
+    }
+
+    /// After two good upgrades, the release is as a fresh install would be, apart from what must be kept.
+    pub fn judge_convergence(&self, revision: &Revision, snapshot: &Snapshot) -> Verdict {
+        let rule = Rule::WhatWasDroppedIsRemoved;
+        let planned: BTreeSet<_> = planned_objects(revision).collect();
+        for name in self.tracked.iter().filter(|name| !planned.contains(*name) && !revision.chart.contains_key(*name)) {
+            let is_settled = !snapshot.contains_key(*name) || self.must_be_kept(name, snapshot);
+            require(is_settled, rule, || format!("{name} has left the plan, and is still {:?}", snapshot[*name]))?;
+        }
+        let no_keys = BTreeMap::new();
+        for (name, data) in revision.plan.iter().filter(|(name, _)| MOVABLE.contains(name)) {
+            let rendered = revision.chart.get(name);
+            for key in snapshot[*name].data.keys() {
+                let is_wanted = data.contains_key(&**key) || rendered.unwrap_or(&no_keys).contains_key(&**key);
+                let is_others = key.starts_with(THEIRS) || key == NEIGHBOURS_KEY;
+                let key = ((*name).to_owned(), key.clone());
+                let is_shared = rendered.is_some() || self.neighbours.contains(name);
+                let is_excused = self.unattributed.contains(&key)
+                    || self.edited.contains(&key)
+                    || is_shared && self.ever_rendered.contains(&key);
+                require(is_wanted || is_others || is_excused, rule, || {
+                    format!("{key:?} has left the plan, and is still there")
+                })?;
+            }
+        }
+        for entry in snapshot["team"].data.keys().filter(|_| !revision.pull_secrets.is_empty()) {
+            let is_wanted = entry.starts_with(THEIRS) || revision.pull_secrets.contains(&**entry);
+            require(is_wanted, rule, || format!("team still has the entry {entry}"))?;
+        }
+        Ok(())
+    }
+
+    /// After the uninstall of a release whose revision was deployed.
+    pub fn judge_removal(&self, revision: &Revision, snapshot: &Snapshot) -> Verdict {
+        let has = |feature| revision.features.contains(&feature);
+        let mut doomed = Vec::new();
+        if has(Feature::Cleanup) {
+            doomed.extend(
+                planned_objects(revision)
+                    .filter(|name| snapshot.contains_key(*name) && !self.must_be_kept(name, snapshot)),
+            );
+            doomed.extend(has(Feature::CleanupStage).then_some(CLEANUP_TARGET));
+        }
+        doomed.extend(has(Feature::PostCleanupStage).then_some(POST_CLEANUP_TARGET));
+        doomed.retain(|name| snapshot.contains_key(*name));
+        require(doomed.is_empty(), Rule::WhatWasDroppedIsRemoved, || format!("the uninstall left {doomed:?}"))
+    }
+
+    /// Whether Helm gets as far as its own objects with this revision.
+    pub fn passes_pre(revision: &Revision) -> bool {
+        revision.fault != Some(Fault::Pre)
+    }
+}

@@ -1,0 +1,251 @@
+//! Carries out a history step by step, and shows the model all that happens.
+
+use crate::{
+    history::{Feature, Flag, History, Revision, Step},
+    model::{Model, Rule, Verdict, Violation, require},
+    site::{JobRun, Site, THEIRS},
+    support::{Value, helm::Helm, json, process::Ended, text},
+    values,
+    values::{CLEANUP_TARGET, POST_CLEANUP_TARGET},
+};
+
+/// Returns a word for each thing that happened, for the tally that shows what the histories cover.
+pub fn play(history: &History) -> Result<Vec<&'static str>, Violation> {
+    let mut player =
+        Player { site: Site::new(history.helm), model: Model::default(), events: Vec::new(), log: String::new() };
+    let steps = history.steps.iter().enumerate().try_for_each(|(index, step)| {
+        player.log = format!("{}step {}: {step:?}\n", player.log, index + 1);
+        player.step(step)
+    });
+    match steps.and_then(|()| player.finish(&history.last)) {
+        Ok(()) => Ok(player.events),
+        Err(violation) if std::env::var_os("E2E_HISTORY_LOG").is_some() => {
+            Err(Violation { detail: format!("{}\n{}", violation.detail, player.log), ..violation })
+        }
+        Err(violation) => Err(violation),
+    }
+}
+
+struct Player {
+    site: Site,
+    model: Model,
+    events: Vec<&'static str>,
+    /// The output of Helm and of each Job so far.
+    log: String,
+}
+
+impl Player {
+    fn step(&mut self, step: &Step) -> Verdict {
+        for target in [CLEANUP_TARGET, POST_CLEANUP_TARGET] {
+            self.site.create_if_absent(target);
+        }
+        let world = &self.site.world;
+        match step {
+            Step::Deploy(revision, flag) => return self.deploy(revision, *flag).map(drop),
+            Step::Rollback(distance) => return self.rollback(*distance),
+            Step::Uninstall { keeps_history } => return self.uninstall(*keeps_history),
+            Step::DeployNeighbour(names) => {
+                self.model.note_neighbour(names);
+                self.events.push("a second release shared objects");
+                let (ended, _) = self.helm("upgrade --install neighbour chart", Some(&values::of_neighbour(names)))?;
+                return require(ended.code == Some(0), Rule::ReleaseCanBeDeployed, || ended.all());
+            }
+            Step::UninstallNeighbour => return self.uninstall_another("neighbour"),
+            Step::TryNamesake if self.model.has_inventory => {
+                self.events.push("a second release had the same plan name");
+                self.helm("install namesake chart", Some(&values::with_uninstall_stages(Some("app"))))?;
+                return self.uninstall_another("namesake");
+            }
+            Step::ApplyRendering { is_server_side } => return self.apply_rendering(*is_server_side),
+            Step::AddKey(name) if world.has(&format!("configmaps/{name}")) => {
+                world.patch(&format!("configmaps/{name}"), &format!("data: {{{THEIRS}-added: '1'}}"));
+            }
+            Step::AddListEntry => {
+                let mut entries =
+                    world.get("serviceaccounts/team")["imagePullSecrets"].as_array().cloned().unwrap_or_default();
+                entries.push(json!({"name": format!("{THEIRS}-{}", self.events.len())}));
+                world.patch("serviceaccounts/team", &json!({"imagePullSecrets": entries}).to_string());
+            }
+            Step::ChangeValues(name) => {
+                // Only the keys that the release still has are edited, so that its next run repairs the edit.
+                for key in self.keys_in_use(name) {
+                    world.patch(&format!("configmaps/{name}"), &format!("data: {{'{key}': drifted}}"));
+                    self.model.note_edit(name, key);
+                }
+            }
+            Step::Delete(name) => world.delete(&format!("configmaps/{name}")),
+            Step::DeleteOtherNamespace => self.site.delete_other_namespace(),
+            Step::MistypeAnnotations { in_a_key } => self.mistype_annotations(*in_a_key),
+            Step::LoseInventory => {
+                world.delete("configmaps/app-hookwright-inventory");
+                self.model.note_lost_inventory();
+                self.events.push("the inventory was lost");
+            }
+            Step::Restore { manager } => {
+                self.site.restore(*manager);
+                self.model.note_restore(&self.site.snapshot());
+                self.events.push("a backup was restored");
+            }
+            Step::TryNamesake | Step::AddKey(_) => {}
+        }
+        self.events.push("a third party acted");
+        Ok(())
+    }
+
+    fn keys_in_use(&self, name: &str) -> Vec<&'static str> {
+        let Some(record) = self.site.records().pop() else { return Vec::new() };
+        let (revision, snapshot) = (&self.model.revisions[record.number], self.site.snapshot());
+        let keys = revision.plan.get(name).into_iter().flat_map(|data| data.keys().copied());
+        keys.filter(|key| snapshot.get(name).is_some_and(|live| live.data.contains_key(*key))).collect()
+    }
+
+    /// Runs Helm, and has the model judge each Job.
+    fn helm(&mut self, arguments: &str, values: Option<&Value>) -> Result<(Ended, Vec<JobRun>), Violation> {
+        let file =
+            values.map(|values| format!("-f {}", self.site.world.file("values.json", &values.to_string()).display()));
+        let (ended, runs) = self.site.helm(&format!("{arguments} {}", file.unwrap_or_default()));
+        self.judge(&runs)?;
+        self.log = format!("{}helm {arguments}: {:?} {}\n", self.log, ended.code, ended.stderr);
+        Ok((ended, runs))
+    }
+
+    fn judge(&mut self, runs: &[JobRun]) -> Verdict {
+        for run in runs {
+            self.log = format!("{}[{}] {}", self.log, run.events, run.ended.all());
+            self.model.judge_job(run)?;
+            if run.before.keys().any(|name| !run.after.contains_key(name)) {
+                self.events.push("hookwright deleted an object");
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the revision as it was deployed.
+    fn deploy(&mut self, revision: &Revision, flag: Flag) -> Result<Revision, Violation> {
+        let mut revision = revision.clone();
+        if !self.site.world.has("namespaces/$NS-other") {
+            revision.features.remove(&Feature::OtherNamespace);
+        }
+        self.leave_pending_state();
+        let status = self.site.records().pop().map(|record| record.status);
+        let command = match (flag, status.as_deref()) {
+            (Flag::Replace, Some("failed" | "uninstalled")) => "install --replace",
+            _ => "upgrade --install",
+        };
+        let flags = match (self.site.helm, flag) {
+            (Helm::V3, Flag::Atomic) => "--atomic",
+            (Helm::V3, Flag::Force) => "--force",
+            (Helm::V3, _) => "",
+            (Helm::V4, Flag::Force) => "--force-replace --server-side=false",
+            (Helm::V4, Flag::Atomic) => "--server-side=true --force-conflicts --rollback-on-failure",
+            (Helm::V4, _) => "--server-side=true --force-conflicts",
+        };
+        self.events.push(match (status.as_deref(), revision.fault) {
+            (_, Some(_)) if flag == Flag::Atomic => "a deploy failed under --atomic",
+            (_, Some(_)) => "a deploy failed",
+            _ if flag == Flag::Force => "a deploy used --force",
+            (None, _) => "an install succeeded",
+            (Some("uninstalled"), _) => "an install followed --keep-history",
+            _ => "an upgrade succeeded",
+        });
+
+        let (number, before) = (self.model.add_revision(revision.clone()), self.site.snapshot());
+        self.model.has_passed_pre |= Model::passes_pre(&revision);
+        // The manual asks for --take-ownership and --force-conflicts where a chart takes an object back from a plan.
+        let arguments = format!("{command} app chart --take-ownership {flags}");
+        let (ended, runs) = self.helm(&arguments, Some(&values::of(&revision, number)))?;
+        if revision.fault.is_none() {
+            require(ended.code == Some(0), Rule::ReleaseCanBeDeployed, || account(&ended, &runs))?;
+            Model::judge_success(&revision, &before, &self.site.snapshot())?;
+        } else if flag == Flag::Atomic && matches!(status.as_deref(), None | Some("uninstalled")) {
+            let is_gone = ended.stderr.contains("has been uninstalled");
+            require(is_gone, Rule::ReleaseCanBeUninstalled, || account(&ended, &runs))?;
+            self.model.has_passed_pre = false;
+        }
+        Ok(revision)
+    }
+
+    /// Helm refuses to upgrade after a rollback that failed in a hook. This is the manual's way out.
+    fn leave_pending_state(&mut self) {
+        while let Some(record) = self.site.records().pop().filter(|record| record.status == "pending-rollback") {
+            self.site.world.delete(&format!("secrets/sh.helm.release.v1.app.v{}", record.version));
+            self.events.push("a pending rollback was cleared");
+        }
+    }
+
+    fn rollback(&mut self, distance: usize) -> Verdict {
+        let records = self.site.records();
+        let Some(target) = records.get(records.len().saturating_sub(distance + 1)) else { return Ok(()) };
+        let (revision, before) = (self.model.revisions[target.number].clone(), self.site.snapshot());
+        let flags = if self.site.helm == Helm::V4 { "--server-side=true --force-conflicts" } else { "" };
+        let (ended, runs) = self.helm(&format!("rollback app {} {flags}", target.version), None)?;
+        // A hook that could not be created is the only way for a rollback to end before Helm's own apply.
+        self.model.has_passed_pre |= !ended.stderr.contains("Hook pre-rollback");
+        // Helm fails some rollbacks for reasons of its own, such as an object that has moved between chart and plan.
+        let is_sound = revision.fault.is_some() || runs.iter().all(|run| run.ended.code == Some(0));
+        require(is_sound, Rule::ReleaseCanBeDeployed, || account(&ended, &runs))?;
+        if ended.code != Some(0) {
+            self.events.push("a rollback failed");
+            return Ok(());
+        }
+        self.events.push("a rollback succeeded");
+        Model::judge_success(&revision, &before, &self.site.snapshot())
+    }
+
+    fn uninstall(&mut self, keeps_history: bool) -> Verdict {
+        if self.site.records().pop().is_none_or(|record| record.status == "uninstalled") {
+            return Ok(());
+        }
+        let (ended, runs) =
+            self.helm(if keeps_history { "uninstall app --keep-history" } else { "uninstall app" }, None)?;
+        self.model.has_passed_pre = false;
+        self.events.push("an uninstall succeeded");
+        require(ended.code == Some(0), Rule::ReleaseCanBeUninstalled, || account(&ended, &runs))
+    }
+
+    fn uninstall_another(&mut self, release: &str) -> Verdict {
+        let (ended, runs) = self.helm(&format!("uninstall {release} --ignore-not-found"), None)?;
+        require(ended.code == Some(0), Rule::ReleaseCanBeUninstalled, || account(&ended, &runs))
+    }
+
+    fn apply_rendering(&mut self, is_server_side: bool) -> Verdict {
+        let arguments = if is_server_side { "template plain chart --dry-run=server" } else { "template plain chart" };
+        let rendering = self.helm(arguments, Some(&values::with_uninstall_stages(None)))?.0.ok().stdout;
+        self.site.world.kubectl("apply -f -", &rendering).ok();
+        self.events.push("a rendering was applied with kubectl");
+        let runs = self.site.run_jobs();
+        self.site.world.kubectl("delete --ignore-not-found --wait=false -f -", &rendering).ok();
+        self.judge(&runs)
+    }
+
+    fn mistype_annotations(&mut self, in_a_key: bool) {
+        let secret = self.site.world.get("secrets/ca");
+        for (key, value) in secret["metadata"]["annotations"].as_object().into_iter().flatten() {
+            if key.starts_with("hookwright/") && text(value).starts_with('{') {
+                let mistyped =
+                    if in_a_key { text(value).replace("s\":", "\":") } else { text(value).replacen(',', ";", 1) };
+                self.site.world.patch("secrets/ca", &json!({"metadata": {"annotations": {key: mistyped}}}).to_string());
+                self.events.push("an annotation was mistyped");
+            }
+        }
+    }
+
+    /// From wherever the history has led, the release can be deployed, converges, and can be uninstalled.
+    fn finish(&mut self, revision: &Revision) -> Verdict {
+        self.log = format!("{}at the end: {revision:?}\n", self.log);
+        for target in [CLEANUP_TARGET, POST_CLEANUP_TARGET] {
+            self.site.create_if_absent(target);
+        }
+        self.deploy(revision, Flag::None)?;
+        let revision = self.deploy(revision, Flag::None)?;
+        self.model.judge_convergence(&revision, &self.site.snapshot())?;
+        self.uninstall(false)?;
+        self.model.judge_removal(&revision, &self.site.snapshot())
+    }
+}
+
+/// Helm's error, and the log of each Job that failed.
+fn account(helm: &Ended, runs: &[JobRun]) -> String {
+    let failed = runs.iter().filter(|run| run.ended.code != Some(0));
+    failed.fold(helm.stderr.clone(), |account, run| account + &run.ended.all())
+}

@@ -1,0 +1,198 @@
+//! The part of the cluster that one history has: it runs Helm there, plays the third party, and takes snapshots.
+
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use flate2::read::GzDecoder;
+
+use crate::{
+    history::FOREIGN,
+    jobs,
+    support::{
+        Value, World, api, decoded,
+        helm::{CHARTS, Helm},
+        items, json, pause,
+        process::{self, Ended},
+        text,
+    },
+    values,
+};
+
+/// The key and the list entry that the third party's objects have from the start.
+pub const THEIRS: &str = "theirs";
+
+/// The ConfigMaps and Secrets that the model knows of, and the ServiceAccount, whose list entries count as keys.
+pub type Snapshot = BTreeMap<String, Content>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Content {
+    pub uid: String,
+    pub data: BTreeMap<String, String>,
+}
+
+/// One run of hookwright. Helm waits meanwhile, so every difference between the snapshots is hookwright's doing.
+pub struct JobRun {
+    pub release: String,
+    /// The Helm hook events of the Job.
+    pub events: String,
+    /// The number of the revision that rendered the Job. Only the main release has one.
+    pub number: Option<usize>,
+    pub ended: Ended,
+    pub before: Snapshot,
+    pub after: Snapshot,
+}
+
+/// One of Helm's records of the main release.
+pub struct Record {
+    pub version: u64,
+    pub status: String,
+    pub number: usize,
+}
+
+pub struct Site {
+    pub world: World,
+    pub helm: Helm,
+}
+
+impl Site {
+    pub fn new(helm: Helm) -> Self {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let world = World::new(&format!("history-{}", COUNT.fetch_add(1, Ordering::Relaxed)));
+        jobs::forbid_pods(&world);
+        world.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-other}}");
+        world.file("chart/Chart.yaml", "{apiVersion: v2, name: parent, version: 1.0.0}");
+        world.file("chart/templates/all.yaml", values::TEMPLATE);
+        world.file("chart/charts/.keep", "");
+        let subchart = std::env::var("E2E_CHART").unwrap_or_else(|_| format!("{CHARTS}/hookwright"));
+        world.tool("cp", &format!("-r {subchart} chart/charts/hookwright")).ok();
+
+        let site = Self { world, helm };
+        site.create_if_absent(FOREIGN);
+        let account = json!({"metadata": {"name": "team"}, "imagePullSecrets": [{"name": THEIRS}]});
+        api::must("POST", &site.world.path("serviceaccounts"), api::JSON, &account);
+        site
+    }
+
+    pub fn create_if_absent(&self, name: &str) {
+        api::send("POST", &self.world.path("configmaps"), api::JSON, &values::config_map(name, &json!({THEIRS: "1"})));
+    }
+
+    /// Runs Helm, and each Job that it creates.
+    pub fn helm(&self, arguments: &str) -> (Ended, Vec<JobRun>) {
+        let mut command =
+            self.world.command(&self.helm.program(), &format!("{arguments} --namespace $NS --timeout 90s"));
+        // Helm's start allocates far more than it keeps, and collecting that is a third of its CPU time.
+        let mut helm = process::start(command.env("GOGC", "800"), "");
+        let mut runs = Vec::new();
+        while helm.is_running() {
+            runs.extend(self.run_jobs());
+            pause(80);
+        }
+        (helm.wait(), runs)
+    }
+
+    pub fn run_jobs(&self) -> Vec<JobRun> {
+        let run = |job: Value| {
+            let before = self.snapshot();
+            let ended = jobs::run(&self.world, &job);
+            let after = self.snapshot();
+            jobs::finish(&self.world, &job, ended.code == Some(0));
+            let metadata = &job["metadata"];
+            JobRun {
+                release: text(&metadata["labels"]["app.kubernetes.io/instance"]).into(),
+                events: text(&metadata["annotations"]["helm.sh/hook"]).into(),
+                number: text(&metadata["labels"]["number"]).parse().ok(),
+                ended,
+                before,
+                after,
+            }
+        };
+        jobs::unfinished(&self.world).into_iter().map(run).collect()
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let mut snapshot = Snapshot::new();
+        for plural in ["configmaps", "secrets", "serviceaccounts"] {
+            let listing =
+                self.world.get(&format!("{plural}?labelSelector=owner!=helm,app.kubernetes.io/name!=hookwright"));
+            for object in items(&listing["items"]) {
+                let keys = object["data"].as_object().into_iter().flatten().map(|(key, value)| (&**key, text(value)));
+                let entries = items(&object["imagePullSecrets"]).iter().map(|entry| (text(&entry["name"]), "1"));
+                let data = keys.chain(entries).map(|(key, value)| (key.into(), value.into())).collect();
+                let content = Content { uid: text(&object["metadata"]["uid"]).into(), data };
+                snapshot.insert(text(&object["metadata"]["name"]).into(), content);
+            }
+        }
+        snapshot.retain(|name, _| !name.ends_with("-hookwright-inventory"));
+        snapshot
+    }
+
+    /// The oldest first.
+    pub fn records(&self) -> Vec<Record> {
+        let decode = |secret: &Value| {
+            let compressed = BASE64_STANDARD.decode(decoded(&secret["data"]["release"])).unwrap();
+            let json = std::io::read_to_string(GzDecoder::new(&compressed[..])).unwrap();
+            let record: Value = serde_json::from_str(&json).unwrap();
+            Record {
+                version: record["version"].as_u64().unwrap(),
+                status: text(&record["info"]["status"]).into(),
+                number: serde_json::from_value(record["config"]["number"].clone()).unwrap(),
+            }
+        };
+        let listing = self.world.get("secrets?labelSelector=owner=helm,name=app");
+        let mut records: Vec<_> = items(&listing["items"]).iter().map(decode).collect();
+        records.sort_by_key(|record| record.version);
+        records
+    }
+
+    /// Does at once what the namespace controller would take several seconds for.
+    pub fn delete_other_namespace(&self) {
+        let (world, rbac) = (&self.world, "/apis/rbac.authorization.k8s.io/v1");
+        world.delete("namespaces/$NS-other");
+        for (prefix, plural) in [("/api/v1", "configmaps"), (rbac, "roles"), (rbac, "rolebindings")] {
+            world.delete(&format!("{prefix}/namespaces/$NS-other/{plural}"));
+        }
+        crate::support::eventually("the namespace is gone", || {
+            let mut namespace = world.get("namespaces/$NS-other");
+            if !namespace.is_null() {
+                namespace["spec"]["finalizers"] = json!([]);
+                api::send("PUT", &world.path("namespaces/$NS-other/finalize"), api::JSON, &namespace);
+            }
+            namespace.is_null()
+        });
+    }
+
+    /// Deletes every ConfigMap, Secret and ServiceAccount, and creates it again from a copy.
+    pub fn restore(&self, manager: Option<&str>) {
+        for plural in ["configmaps", "secrets", "serviceaccounts"] {
+            for object in items(&self.world.get(plural)["items"]) {
+                let metadata = &object["metadata"];
+                let name = text(&metadata["name"]);
+                // Kubernetes's own controllers would create these two first.
+                if ["kube-root-ca.crt", "default"].contains(&name) {
+                    continue;
+                }
+                let mut copy = object.clone();
+                copy["metadata"] =
+                    json!({"name": name, "labels": metadata["labels"], "annotations": metadata["annotations"]});
+                self.world.delete(&format!("{plural}/{name}"));
+                let collection = format!("{plural}?fieldManager={}", manager.unwrap_or("restore"));
+                api::must("POST", &self.world.path(&collection), api::JSON, &copy);
+                if manager.is_none() {
+                    self.world.patch(&format!("{plural}/{name}"), "metadata: {managedFields: [{}]}");
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        // Helm's records are large, and hundreds of histories share one API server.
+        self.world.delete("secrets");
+        self.world.delete("jobs?propagationPolicy=Background");
+    }
+}

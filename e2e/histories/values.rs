@@ -1,0 +1,103 @@
+//! The chart that the histories install, and its values for each revision.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    history::{ConfigMaps, Fault, Feature, Revision},
+    support::{Value, json},
+};
+
+/// The parent chart renders whatever its values list.
+pub const TEMPLATE: &str = "{{ range .Values.objects }}\n---\n{{ toYaml . }}\n{{ end }}\n";
+/// The ConfigMaps of a third party that the uninstall stages delete.
+pub const CLEANUP_TARGET: &str = "for-cleanup";
+pub const POST_CLEANUP_TARGET: &str = "for-post-cleanup";
+pub const NEIGHBOURS_KEY: &str = "neighbour";
+
+pub fn config_map(name: &str, data: &Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+}
+
+fn secret(name: &str, key: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {key: "1"}})
+}
+
+fn manifests(config_maps: &ConfigMaps) -> Vec<Value> {
+    let as_text = |data: &crate::history::Data| data.iter().map(|(key, value)| (*key, value.to_string())).collect();
+    config_maps.iter().map(|(name, data)| config_map(name, &as_text(data))).collect()
+}
+
+/// `number` goes into Helm's record and onto each Job, which tells the model the revision that they are of.
+pub fn of(revision: &Revision, number: usize) -> Value {
+    let has = |feature| revision.features.contains(&feature);
+    let (mut rendered, mut applied) = (manifests(&revision.chart), manifests(&revision.plan));
+    if !revision.pull_secrets.is_empty() {
+        let entries: Value = revision.pull_secrets.iter().map(|name| json!({"name": name})).collect();
+        applied.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "team"}, "imagePullSecrets": entries}));
+    }
+    if has(Feature::StagedSecret) {
+        applied.push(secret("staged", "token"));
+    }
+    if has(Feature::OtherNamespace) {
+        applied.push(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "remote", "namespace": "$NS-other"}}),
+        );
+    }
+
+    let mut stages = vec![json!({"apply": applied})];
+    let refusal = |phase| json!({"phase": phase, "refuse": ["serviceaccount/team"]});
+    match revision.fault {
+        Some(Fault::Pre) => stages.insert(0, refusal("pre")),
+        Some(Fault::PostBeforeApply) => stages.insert(0, refusal("post")),
+        Some(Fault::PostAfterApply) => {
+            stages.push(json!({"apply": [config_map("invalid", &json!({"not a key": ""}))]}))
+        }
+        Some(Fault::HelmApply) => {
+            rendered.push(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "no-ports"}}))
+        }
+        None => {}
+    }
+    for (feature, phase, target) in [
+        (Feature::CleanupStage, "cleanup", CLEANUP_TARGET),
+        (Feature::PostCleanupStage, "postCleanup", POST_CLEANUP_TARGET),
+    ] {
+        let mut targets = vec![json!(format!("configmap/{target}"))];
+        if has(Feature::OtherNamespace) {
+            targets.insert(0, json!({"target": "configmap/absent", "namespace": "$NS-other"}));
+        }
+        if has(feature) {
+            stages.push(json!({"phase": phase, "delete": targets}));
+        }
+    }
+
+    let mut plan = json!({"name": "app", "prune": true, "stages": stages});
+    if has(Feature::Password) {
+        plan["secrets"] = json!([{"secret": "db", "keys": {"password": {"random": 24}}}]);
+    }
+    if has(Feature::Ca) {
+        plan["certificates"] = json!([{"secret": "ca", "isCA": true, "rotation": format!("r{}", revision.rotation)}]);
+    }
+    let jobs = json!({"cleanup": {"enabled": has(Feature::Cleanup)}, "postCleanup": {"enabled": has(Feature::PostCleanupStage)}});
+    let rbac = json!({"retiredKinds": ["configmaps", "secrets"]});
+    json!({"number": number, "objects": rendered, "hookwright": {"plan": plan, "jobs": jobs, "rbac": rbac, "labels": {"number": number}}})
+}
+
+pub fn of_neighbour(config_maps: &BTreeSet<&str>) -> Value {
+    let mut applied: Vec<_> = config_maps.iter().map(|name| config_map(name, &json!({NEIGHBOURS_KEY: "1"}))).collect();
+    applied.push(secret("db", NEIGHBOURS_KEY));
+    let plan = json!({"name": "neighbour", "prune": true, "stages": [{"apply": applied}]});
+    json!({"hookwright": {"plan": plan, "jobs": {"cleanup": {"enabled": true}}}})
+}
+
+/// A plan that has both kinds of uninstall stage. With a `name` it also applies an object, and so has an inventory.
+pub fn with_uninstall_stages(name: Option<&str>) -> Value {
+    let mut stages = vec![
+        json!({"phase": "cleanup", "delete": [format!("configmap/{CLEANUP_TARGET}")]}),
+        json!({"phase": "postCleanup", "delete": [format!("configmap/{POST_CLEANUP_TARGET}")]}),
+    ];
+    if name.is_some() {
+        stages.push(json!({"apply": [config_map("namesakes", &json!({}))]}));
+    }
+    let jobs = json!({"cleanup": {"enabled": true}, "postCleanup": {"enabled": true}});
+    json!({"hookwright": {"plan": {"name": name, "stages": stages}, "jobs": jobs}})
+}

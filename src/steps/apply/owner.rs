@@ -1,0 +1,212 @@
+//! Who owns an object that a stage applies, or once applied. No I/O.
+//!
+//! [`decide`] is the only place that answers this question, for apply, prune and cleanup alike. Only
+//! [`Owner::Plan`] and [`Owner::Adoptable`] let a run remove what anyone else may have set.
+
+use serde_json::Value;
+
+use super::{
+    helm_record::Rendering,
+    inventory::{Entry, HelmClaim},
+    managers,
+    managers::{ADOPTED, LEGACY_SHARED},
+    signature,
+    signature::Signature,
+};
+use crate::k8s::{FIELD_MANAGER, FieldSet, Object, is_under, managed, ownership, release, release::Identity};
+
+/// In a manifest: with "true", adopt the object whoever installed it, and with "false", never.
+pub const ADOPT: &str = "hookwright/adopt";
+
+#[derive(Debug, PartialEq)]
+pub enum Owner {
+    Plan,
+    /// The plan may take over the fields of whatever installed the object.
+    Adoptable(Grounds),
+    /// The chart of this same release renders it.
+    Chart,
+    /// With the evidence.
+    Other(String),
+    /// The chart may or may not render it. With the reason why that cannot be told.
+    Unknown(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Grounds {
+    /// The manifest has the annotation [`ADOPT`].
+    Requested,
+    /// The object has left the chart of this same release.
+    LeftTheChart,
+}
+
+/// What the run would do with an object that is the plan's.
+#[derive(Clone, Copy)]
+pub enum Intent<'a> {
+    Apply {
+        manifest: &'a Value,
+        is_inject_target: bool,
+    },
+    Prune,
+    /// Remove it together with the rest of the release.
+    Uninstall,
+}
+
+/// How the plan stands to an object, by the marks that runs have left on that object.
+#[derive(Debug, PartialEq)]
+pub enum Origin {
+    Made,
+    Adopted,
+    /// No plan has marked it as its own.
+    Found,
+    /// With that plan's ID.
+    OtherPlan(String),
+}
+
+impl Origin {
+    pub fn is_own(&self) -> bool {
+        matches!(self, Self::Made | Self::Adopted)
+    }
+}
+
+pub struct Evidence<'a> {
+    pub live: &'a Object,
+    pub intent: Intent<'a>,
+    pub signature: &'a Signature,
+    pub identity: &'a Identity,
+    /// The object's entry in the inventory.
+    pub entry: Option<&'a Entry>,
+}
+
+/// `rendering` is what Helm's record says, if [`Evidence::needs_helms_record`].
+pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
+    let (Evidence { live, intent, identity, .. }, origin) = (evidence, evidence.origin());
+    let is_removal = !matches!(intent, Intent::Apply { .. });
+    let request = match intent {
+        Intent::Apply { manifest, .. } => manifest["metadata"]["annotations"][ADOPT].as_str(),
+        // A request to adopt ends when the manifest leaves the plan, but a refusal to adopt still protects the object.
+        Intent::Prune | Intent::Uninstall => live.annotation(ADOPT).filter(|value| *value != "true"),
+    };
+    let listed_uid = evidence.entry.and_then(|entry| entry.uid.as_deref());
+
+    if request == Some("true") {
+        Owner::Adoptable(Grounds::Requested)
+    } else if is_removal && listed_uid.is_some_and(|uid| uid != live.uid()) {
+        Owner::Other("someone else has made it anew".into())
+    } else if let Origin::OtherPlan(id) = &origin {
+        Owner::Other(format!("it is marked as the object of another plan, {id:?}"))
+    } else if matches!(rendering, Some(Rendering::Renders(_))) {
+        Owner::Chart
+    } else if request.is_some() && !origin.is_own() {
+        Owner::Other(format!("its annotation {ADOPT} rules adoption out"))
+    } else if let Some(rendering) = rendering {
+        by_helms_record(evidence, &origin, rendering, request.is_some())
+    } else if identity.has_marked(live) || origin.is_own() && identity.is_helm_release_of(live) {
+        by_marks_alone(evidence, &origin, request.is_some())
+    } else if let Some(tool) = ownership::claimed_by(live).filter(|_| evidence.do_marks_count()) {
+        Owner::Other(format!("it is marked as {tool}'s, for another release"))
+    } else if !origin.is_own() {
+        Owner::Other("someone else made it".into())
+    } else if is_removal && origin == Origin::Adopted && managers::has_kubectl_applied_since_adoption(live) {
+        Owner::Other("kubectl has applied it since the plan adopted it".into())
+    } else {
+        Owner::Plan
+    }
+}
+
+/// For an object that has the marks of this Helm release.
+fn by_helms_record(evidence: &Evidence, origin: &Origin, rendering: &Rendering, declines_adoption: bool) -> Owner {
+    let is_apply = matches!(evidence.intent, Intent::Apply { .. });
+    match rendering {
+        Rendering::Renders(_) => Owner::Chart,
+        Rendering::Dropped if declines_adoption => Owner::Plan,
+        Rendering::Dropped => Owner::Adoptable(Grounds::LeftTheChart),
+        // Roles need not allow this read. An earlier run has found the object dropped, and nothing contradicts that.
+        Rendering::NoAccess(_) if is_apply && *origin == Origin::Adopted && !has_helm_written(evidence.live) => {
+            Owner::Plan
+        }
+        Rendering::NoAccess(cause) | Rendering::Unreadable(cause) => Owner::Unknown(cause.clone()),
+    }
+}
+
+/// For an object that has this release's marks, in an uninstall, or where the installer keeps no record.
+///
+/// Argo CD and Flux's kustomize-controller keep none that a Job could read. But adoption removes their marks, and they
+/// put those back on whatever they still render.
+fn by_marks_alone(evidence: &Evidence, origin: &Origin, declines_adoption: bool) -> Owner {
+    let Evidence { live, entry, signature, .. } = evidence;
+    match evidence.intent {
+        Intent::Prune => Owner::Chart,
+        Intent::Uninstall => {
+            let is_rendered = entry.is_some_and(|entry| entry.helm == Some(HelmClaim::Rendered));
+            // Format 1 recorded no adoption. It gave its mark to whatever it applied.
+            let has_our_mark = signature::owning_plan(live).is_some_and(|id| signature.is_own(&id));
+            let is_ours = origin.is_own() || has_our_mark && live.annotation(LEGACY_SHARED).is_none();
+            if is_ours && !is_rendered { Owner::Plan } else { Owner::Chart }
+        }
+        Intent::Apply { .. } if declines_adoption => Owner::Plan,
+        Intent::Apply { .. } => {
+            let has_stayed_in_the_plan = *origin == Origin::Adopted && entry.is_some_and(|entry| entry.uid.is_some());
+            if has_stayed_in_the_plan && live.managed_fields().iter().any(managers::is_release_tool) {
+                Owner::Chart
+            } else {
+                Owner::Adoptable(Grounds::LeftTheChart)
+            }
+        }
+    }
+}
+
+/// Adoption leaves Helm with nothing but its marks.
+fn has_helm_written(live: &Object) -> bool {
+    let entries = live.managed_fields().iter().filter(|entry| managers::is_release_tool(entry));
+    entries.flat_map(|entry| FieldSet::of(entry).0).any(|path| !release::leads_to_helm_mark(&path))
+}
+
+impl Evidence<'_> {
+    pub fn needs_helms_record(&self) -> bool {
+        // An operator may copy the marks from its own resource to the objects that it controls.
+        let counts = self.identity.has_marked(self.live) || self.origin().is_own();
+        counts && self.identity.is_helm_release_of(self.live) && !matches!(self.intent, Intent::Uninstall)
+    }
+
+    pub fn origin(&self) -> Origin {
+        let (live, entries) = (self.live, self.live.managed_fields());
+        let own = match live.annotation(ADOPTED) {
+            Some(_) => Origin::Adopted,
+            None if live.annotation(LEGACY_SHARED).is_some() || was_found_by_format_1(live) => return Origin::Found,
+            None => Origin::Made,
+        };
+        if let Some(id) = signature::owning_plan(live) {
+            return if self.signature.is_own(&id) { own } else { Origin::OtherPlan(id) };
+        }
+        // What is left has no mark: either a plan with no name has applied it, or none has.
+        let applied = entries.iter().find(|entry| managed::is_apply_by(entry, FIELD_MANAGER));
+        let (Intent::Apply { manifest, is_inject_target }, Some(applied)) = (self.intent, applied) else {
+            return Origin::Found;
+        };
+        if managers::is_generators(applied) {
+            return if is_inject_target { own } else { Origin::Found };
+        }
+        let loses_nothing = FieldSet::of(applied)
+            .0
+            .iter()
+            .all(|path| is_under(path, &["metadata"]) || FieldSet::value_at(manifest, path).is_some());
+        if loses_nothing || !self.signature.has_inventory() {
+            own
+        } else {
+            Origin::OtherPlan("one with no name".into())
+        }
+    }
+
+    /// A manifest may bring another tool's marks along. Once it has left the plan, any mark is a reason for caution.
+    fn do_marks_count(&self) -> bool {
+        matches!(self.intent, Intent::Prune) || self.live.managed_fields().iter().any(managers::owns_an_installers_mark)
+    }
+}
+
+/// Format 1 gave the keep annotations only to the objects that it found already there.
+fn was_found_by_format_1(live: &Object) -> bool {
+    let entries = live.managed_fields();
+    live.annotation(signature::CONTENTS).is_none()
+        && entries.iter().any(|entry| entry["manager"] == ownership::KEEP_MANAGER)
+        && entries.iter().any(managers::is_foreign)
+}

@@ -1,0 +1,325 @@
+//! Table tests of the decisions on ownership, on objects that are built from a list of writes.
+
+use serde_json::{Value, json};
+
+use super::{
+    adoption, decision,
+    helm_record::Rendering,
+    inventory::{Entry, HelmClaim},
+    owner,
+    owner::{Evidence, Grounds, Intent, Owner},
+    sharing::{Retain, Sharing, entry_hash},
+    signature::{Contents, Signature},
+};
+use crate::{
+    cluster::Action,
+    k8s::{FieldSet, Fields, Name, Namespace, Object, ObjectRef, Resource, kinds, managed, release::Identity},
+};
+
+/// One writer's part in an object: its field manager, and the fields that it set.
+type Part = (&'static str, Value);
+
+fn object(parts: &[Part]) -> Object {
+    fn fields(value: &Value) -> Value {
+        value.entries().map(|(key, below)| (format!("f:{key}"), fields(below))).collect()
+    }
+    let (mut object, mut entries) = (json!({"metadata": {"name": "x", "uid": "u"}}), Vec::new());
+    for (manager, content) in parts {
+        json_patch::merge(&mut object, content);
+        let is_apply = manager.starts_with("hookwright/") || *manager == "hookwright";
+        let operation = if is_apply { "Apply" } else { "Update" };
+        entries.push(json!({"manager": manager, "operation": operation, "fieldsV1": fields(content)}));
+    }
+    object["metadata"]["managedFields"] = entries.into();
+    Object(object)
+}
+
+/// The object as a backup tool creates it again. With no manager, it has no `managedFields`.
+fn restored(parts: &[Part], manager: Option<&'static str>) -> Object {
+    let mut content = json!({});
+    for (_, part) in parts {
+        json_patch::merge(&mut content, part);
+    }
+    let mut copy = object(&[(manager.unwrap_or_default(), content)]);
+    if manager.is_none() {
+        copy.0["metadata"].unset(&["managedFields"]);
+    }
+    copy
+}
+
+fn signature(plan: &str) -> Signature {
+    Signature::new(Some(format!("shop/{plan}")), Some(format!("shop/{plan}")), None)
+}
+
+fn annotated(manager: &'static str, key: &str, value: &str) -> Part {
+    (manager, json!({"metadata": {"annotations": {key: value}}}))
+}
+
+fn key(manager: &'static str, key: &str) -> Part {
+    (manager, json!({"data": {key: "1"}}))
+}
+
+fn helm(release: &str) -> Part {
+    let marks = json!({"meta.helm.sh/release-name": release, "meta.helm.sh/release-namespace": "shop"});
+    ("helm", json!({"metadata": {"annotations": marks}}))
+}
+
+fn argo_cd(application: &str) -> Part {
+    annotated("argocd-controller", "argocd.argoproj.io/tracking-id", &format!("{application}:/ConfigMap:shop/x"))
+}
+
+/// What a plan's apply of the key `ours` leaves in an object that the plan owns.
+fn made_by(plan: &str) -> Part {
+    let mut body = json!({"data": {"ours": "1"}});
+    let contents = decision::contents(&kinds::CONFIG_MAP, &body, None);
+    signature(plan).sign_as_owner(&mut body, contents);
+    ("hookwright", body)
+}
+
+fn adopted() -> Part {
+    let (manager, mut body) = made_by("app");
+    body["metadata"]["annotations"]["hookwright/adopted"] = "true".into();
+    (manager, body)
+}
+
+fn shared_by_neighbour(content: Value, entries: &[Value]) -> Part {
+    let (mut body, entries) = (content, entries.iter().map(entry_hash).collect());
+    signature("neighbour").sign_as_sharer(&mut body, Contents { entries, ..Contents::default() });
+    ("hookwright/shop/neighbour", body)
+}
+
+fn applying(manifest: &Value) -> Intent<'_> {
+    Intent::Apply { manifest, is_inject_target: false }
+}
+
+const LISTED: Entry = Entry { stage: 0, uid: None, helm: None };
+
+/// Calls `judge` with what the plan `shop/app` would know, and with its verdict.
+fn with_verdict<T>(
+    live: &Object,
+    intent: Intent,
+    entry: &Entry,
+    record: &Rendering,
+    judge: impl FnOnce(&Evidence, Owner) -> T,
+) -> T {
+    let identity = Identity { release: "shop/app".parse().ok(), application: None };
+    let evidence = Evidence { live, intent, signature: &signature("app"), identity: &identity, entry: Some(entry) };
+    let owner = owner::decide(&evidence, evidence.needs_helms_record().then_some(record));
+    judge(&evidence, owner)
+}
+
+fn variant(value: impl std::fmt::Debug) -> String {
+    format!("{value:?}").split('(').next().unwrap().into()
+}
+
+fn config_map() -> ObjectRef {
+    ObjectRef::new(kinds::CONFIG_MAP, &Namespace::default(), Name::fixed("x"))
+}
+
+fn records() -> [Rendering; 4] {
+    let no = String::new;
+    [Rendering::Renders(json!({})), Rendering::Dropped, Rendering::Unreadable(no()), Rendering::NoAccess(no())]
+}
+
+#[test]
+fn an_object_with_helms_marks_is_adopted_or_pruned_only_if_the_record_shows_it_dropped() {
+    let manifest = json!({"data": {"ours": "1"}});
+    let (apply, prune) = (applying(&manifest), Intent::Prune);
+    let rewritten = ("helm", json!({"data": {"charts": "1"}}));
+    // The answers are for a record that has the object, one that lacks it, an unreadable one and a forbidden one.
+    for (parts, intent, expected) in [
+        (vec![helm("app")], apply, ["Chart", "Adoptable", "Unknown", "Unknown"]),
+        (vec![helm("app"), adopted()], apply, ["Chart", "Adoptable", "Unknown", "Plan"]),
+        (vec![helm("app"), adopted(), rewritten], apply, ["Chart", "Adoptable", "Unknown", "Unknown"]),
+        (vec![helm("app"), adopted()], prune, ["Chart", "Adoptable", "Unknown", "Unknown"]),
+        (vec![helm("app"), made_by("app")], prune, ["Chart", "Adoptable", "Unknown", "Unknown"]),
+        (vec![helm("other")], apply, ["Other"; 4]),
+        (vec![helm("other"), made_by("app")], prune, ["Other"; 4]),
+        (vec![helm("app"), made_by("neighbour")], prune, ["Other"; 4]),
+    ] {
+        let verdict = |record| with_verdict(&object(&parts), intent, &LISTED, &record, |_, owner| variant(owner));
+        assert_eq!(records().map(verdict), expected, "{parts:?}");
+    }
+}
+
+#[test]
+fn the_owner_of_any_other_object_follows_from_its_marks_and_the_manifest() {
+    let asking = |answer: &str| json!({"metadata": {"annotations": {owner::ADOPT: answer}}});
+    let (plain, requests, declines) = (json!({"data": {"ours": "1"}}), asking("true"), asking("false"));
+    let unnamed_plans = ("hookwright", json!({"data": {"its": "1"}}));
+    let operators = ("operator", json!({"metadata": {"ownerReferences": [{"controller": true}]}}));
+    let kubectl_again = [adopted(), key("kubectl-client-side-apply", "a")];
+    for (parts, intent, expected) in [
+        (&[made_by("app")][..], applying(&plain), "Plan"),
+        (&[made_by("app")], Intent::Prune, "Plan"),
+        (&[made_by("neighbour")], applying(&plain), "Other"),
+        (&[made_by("neighbour")], applying(&requests), "Adoptable"),
+        (&[annotated("hookwright", "hookwright/contents", "{")], applying(&plain), "Other"),
+        (&[key("admin", "a")], applying(&plain), "Other"),
+        (&[key("admin", "a")], applying(&requests), "Adoptable"),
+        (&[key("hookwright", "ours")], applying(&plain), "Plan"),
+        (&[unnamed_plans], applying(&plain), "Other"),
+        (&[helm("app")], applying(&declines), "Other"),
+        (&[helm("app"), operators], applying(&plain), "Other"),
+        (&[argo_cd("app")], applying(&plain), "Adoptable"),
+        (&[argo_cd("other")], applying(&plain), "Other"),
+        (&[argo_cd("app"), adopted()], Intent::Prune, "Chart"),
+        (&kubectl_again, Intent::Prune, "Other"),
+        (&kubectl_again, applying(&plain), "Plan"),
+        (&[made_by("app"), annotated("hookwright", "hookwright/shared", "true")], Intent::Prune, "Other"),
+    ] {
+        let verdict = with_verdict(&object(parts), intent, &LISTED, &Rendering::Dropped, |_, owner| variant(owner));
+        assert_eq!(verdict, expected, "{parts:?}");
+    }
+}
+
+#[test]
+fn the_inventory_entry_decides_what_the_object_itself_cannot_show() {
+    let entry = |uid: &str, helm| Entry { stage: 0, uid: Some(uid.into()), helm };
+    let manifest = json!({});
+    for (parts, intent, entry, expected) in [
+        (&[made_by("app")][..], Intent::Prune, entry("another", None), "Other"),
+        (&[made_by("app")], applying(&manifest), entry("another", None), "Plan"),
+        (&[helm("app"), adopted()], Intent::Uninstall, entry("u", Some(HelmClaim::Marked)), "Plan"),
+        (&[helm("app"), adopted()], Intent::Uninstall, entry("u", Some(HelmClaim::Rendered)), "Chart"),
+        (&[helm("app")], Intent::Uninstall, entry("u", Some(HelmClaim::Marked)), "Chart"),
+        (&[argo_cd("app"), adopted()], applying(&manifest), entry("u", None), "Chart"),
+        (&[argo_cd("app"), adopted()], applying(&manifest), LISTED, "Adoptable"),
+    ] {
+        let verdict = with_verdict(&object(parts), intent, &entry, &Rendering::Dropped, |_, owner| variant(owner));
+        assert_eq!(verdict, expected, "{parts:?} {entry:?}");
+    }
+}
+
+#[test]
+fn an_object_is_deleted_only_while_all_of_its_content_is_known_to_be_the_releases() {
+    let [renders, dropped, unreadable, _] = &records();
+    let kept = |manager| annotated(manager, "helm.sh/resource-policy", "keep");
+    let ours = [made_by("app")];
+    let mixed = [made_by("app"), key("admin", "theirs")];
+    let charts_key = key("helm", "charts");
+    for (live, record, expected) in [
+        (object(&ours), dropped, "Delete"),
+        (object(&mixed), dropped, "Keep"),
+        (object(&[made_by("app"), key("hookwright-secrets", "password")]), dropped, "Keep"),
+        (object(&[made_by("app"), shared_by_neighbour(json!({}), &[])]), dropped, "Keep"),
+        (object(&[made_by("app"), kept("admin")]), dropped, "Keep"),
+        (object(&[made_by("app"), kept("hookwright-keep")]), dropped, "Delete"),
+        (object(&[made_by("app"), annotated("admin", "hookwright/keep", "true")]), dropped, "Keep"),
+        (object(&[made_by("neighbour")]), dropped, "Forget"),
+        (object(&[helm("app"), adopted(), charts_key]), dropped, "Delete"),
+        (object(&[helm("app"), adopted()]), renders, "Forget"),
+        (object(&[helm("app"), adopted(), kept("hookwright-keep")]), renders, "Watch"),
+        (object(&[helm("app"), adopted()]), unreadable, "Keep"),
+        (restored(&ours, None), dropped, "Delete"),
+        (restored(&ours, Some("velero")), dropped, "Delete"),
+        (restored(&mixed, None), dropped, "Keep"),
+        (restored(&mixed, Some("velero")), dropped, "Keep"),
+    ] {
+        let decide = |evidence: &Evidence, owner| variant(decision::removal(&config_map(), evidence, owner, false));
+        assert_eq!(with_verdict(&live, Intent::Prune, &LISTED, record, decide), expected, "{}", live.0);
+    }
+}
+
+/// The keys that each of these managers owns once the claim that precedes an apply has been written.
+fn keys_after_claim(resource: Resource, live: &Object, owner: &Owner, managers: [&str; 2]) -> [String; 2] {
+    let (manifest, mut after) = (json!({"data": {"ours": "1"}}), live.clone());
+    with_verdict(live, applying(&manifest), &LISTED, &Rendering::Dropped, |evidence, _| {
+        let claim = adoption::claim(&ObjectRef { resource, ..config_map() }, &manifest, evidence, owner);
+        if let Some(Action::Merge(patch)) = claim.map(|claim| claim.write.action) {
+            json_patch::merge(&mut after.0, &patch);
+        }
+    });
+    managers.map(|manager| {
+        let paths = managed::applied_by(&after, manager).0;
+        paths.iter().map(FieldSet::dotted).filter(|path| path.starts_with(".data.")).collect::<Vec<_>>().join(" ")
+    })
+}
+
+#[test]
+fn a_claim_takes_the_installers_fields_and_moves_what_earlier_releases_shared() {
+    let (stages, sharing, secrets) = ("hookwright", "hookwright/shop/app", "hookwright-secrets");
+    let (left_the_chart, other) = (Owner::Adoptable(Grounds::LeftTheChart), Owner::Other(String::new()));
+    let installed = object(&[helm("app"), key("helm", "charts"), key("kubectl-edit", "theirs")]);
+    let keys = |live, owner| keys_after_claim(kinds::CONFIG_MAP, live, owner, [stages, sharing]);
+    assert_eq!(keys(&installed, &left_the_chart), [".data.charts", ""]);
+    assert_eq!(keys(&installed, &Owner::Chart), ["", ""]);
+    let unknown = Owner::Unknown(String::new());
+    assert_eq!(keys(&installed, &unknown), ["", ""]);
+
+    let mut legacy = made_by("app");
+    legacy.1["metadata"]["annotations"]["hookwright/shared"] = "true".into();
+    let shared = object(&[key("admin", "theirs"), legacy]);
+    assert_eq!(keys(&shared, &other), ["", ".data.ours"]);
+    let neighbours = object(&[made_by("neighbour")]);
+    assert_eq!(keys(&neighbours, &other), [".data.ours", ""], "another plan's fields stay with that plan");
+    let copy = restored(&[made_by("app"), key("admin", "theirs")], Some("velero"));
+    assert_eq!(keys(&copy, &Owner::Plan), [".data.ours", ""]);
+
+    let keeps = crate::k8s::ownership::missing_keeps(None);
+    let generated = object(&[(stages, json!({"data": {"password": "x"}, "metadata": {"annotations": keeps}}))]);
+    let requested = Owner::Adoptable(Grounds::Requested);
+    assert_eq!(keys_after_claim(kinds::SECRET, &generated, &requested, [stages, secrets]), ["", ".data.password"]);
+}
+
+#[test]
+fn a_shared_list_loses_only_the_entries_that_this_plan_alone_added() {
+    let list = |names: &str| names.chars().map(|name| json!({"name": name.to_string()})).collect::<Vec<_>>();
+    let rendered = json!({"subjects": list("b")});
+    // The columns are: the live list, this plan's entries in it, the neighbour's, the manifest's, and the result.
+    for (live, ours, neighbours, wanted, retain, expected) in [
+        ("t", "", "", "a", Retain::Nothing, "ta"),
+        ("tab", "ab", "", "a", Retain::Nothing, "ta"),
+        ("tb", "", "", "a", Retain::Nothing, "tba"),
+        ("tab", "ab", "b", "a", Retain::Nothing, "tab"),
+        ("tabc", "abc", "", "a", Retain::Rendered(&rendered), "tab"),
+        ("tab", "ab", "", "", Retain::Everything, "tab"),
+    ] {
+        let (signature, mut own) = (signature("app"), json!({"subjects": list(live)}));
+        let entries = list(ours).iter().map(entry_hash).collect();
+        signature.sign_as_sharer(&mut own, Contents { entries, ..Contents::default() });
+        let object = object(&[("hookwright/shop/app", own), shared_by_neighbour(json!({}), &list(neighbours))]);
+        let mut body = json!({"subjects": list(wanted)});
+        let sharing = Sharing { live: &object, manager: "hookwright/shop/app", signature: &signature, retain };
+        let recorded = sharing.merge_list("subjects", &mut body);
+        assert_eq!(body["subjects"], json!(list(expected)), "{live} {ours} {neighbours} {wanted}");
+        assert!(!recorded.contains(&entry_hash(&list("t")[0])), "someone else's entry is recorded as the plan's");
+    }
+}
+
+#[test]
+fn an_atomic_list_counts_as_replaced_only_if_it_loses_someone_elses_entry() {
+    let (signature, manager) = (signature("app"), "hookwright/shop/app");
+    let with = |manager, hosts: &[&str]| object(&[(manager, json!({"spec": {"hosts": hosts}}))]);
+    for (live, sent, is_replaced) in [
+        (with("admin", &["theirs"]), &["ours"][..], true),
+        (with("admin", &["theirs"]), &["theirs", "ours"], false),
+        (with(manager, &["old"]), &["ours"], false),
+    ] {
+        let sharing = Sharing { live: &live, manager, signature: &signature, retain: Retain::Nothing };
+        let replaced: Vec<_> = sharing.replaced_fields(&with(manager, sent)).iter().map(FieldSet::dotted).collect();
+        assert_eq!(replaced == [".spec.hosts"], is_replaced, "{sent:?}");
+    }
+}
+
+#[test]
+fn a_field_that_leaves_the_manifest_stays_while_the_chart_may_render_it() {
+    let (signature, manager) = (signature("app"), "hookwright/shop/app");
+    let live = object(&[(manager, json!({"data": {"moved": "1", "dropped": "1"}}))]);
+    let rendered = json!({"data": {"moved": "1"}});
+    for (retain, expected) in [
+        (Retain::Nothing, Value::Null),
+        (Retain::Rendered(&rendered), json!({"moved": "1"})),
+        (Retain::Everything, json!({"moved": "1", "dropped": "1"})),
+    ] {
+        let mut body = json!({});
+        Sharing { live: &live, manager, signature: &signature, retain }.retain_dropped_fields(&mut body, None);
+        assert_eq!(body["data"], expected);
+    }
+}
+
+#[test]
+fn a_field_managers_name_fits_the_servers_limit_and_still_tells_plans_apart() {
+    let managers = ["1", "2"].map(|end| signature(&format!("{}{end}", "a".repeat(200))).id.sharing_manager());
+    assert!(managers[0] != managers[1] && managers[0].len() <= 128);
+}
