@@ -34,7 +34,7 @@ use history::History;
 /// Without `E2E_HISTORIES`, no history starts after this time, so that the last one ends within three minutes.
 const TIME_TO_START: Duration = Duration::from_secs(140);
 /// Helm spends much of its time waiting, so more histories run at once than a small machine has cores.
-const AT_ONCE: usize = 5;
+const AT_ONCE: usize = 6;
 
 fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))

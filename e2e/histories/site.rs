@@ -24,6 +24,16 @@ use crate::{
 /// The key and the list entry that the third party's objects have from the start.
 pub const THEIRS: &str = "theirs";
 
+const HELMS_USER: &str = "helm";
+/// Helm may do everything but read `/openapi/v3`. It would parse megabytes of that for each hook, only to learn that the
+/// API server validates fields. Refused, it learns the same from `/openapi/v2`, which it parses once.
+const HELMS_PERMISSIONS: &str = "
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: helm}, rules: [
+  {apiGroups: ['*'], resources: ['*'], verbs: ['*']}, {nonResourceURLs: [/api, /api/*, /apis, /apis/*, /openapi/v2], verbs: [get]}]}
+---
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: helm}, subjects: [{kind: User, name: helm}],
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: helm}}";
+
 /// The ConfigMaps and Secrets that the model knows of, and the ServiceAccount, whose list entries count as keys.
 pub type Snapshot = BTreeMap<String, Content>;
 
@@ -63,6 +73,7 @@ impl Site {
         let world = World::new(&format!("history-{}", COUNT.fetch_add(1, Ordering::Relaxed)));
         jobs::forbid_pods(&world);
         world.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-other}}");
+        world.apply(HELMS_PERMISSIONS);
         world.file("chart/Chart.yaml", "{apiVersion: v2, name: parent, version: 1.0.0}");
         world.file("chart/templates/all.yaml", values::TEMPLATE);
         world.file("chart/charts/.keep", "");
@@ -82,14 +93,15 @@ impl Site {
 
     /// Runs Helm, and each Job that it creates.
     pub fn helm(&self, arguments: &str) -> (Ended, Vec<JobRun>) {
+        let user = format!("--kube-as-user {HELMS_USER} --kube-as-group system:unauthenticated");
         let mut command =
-            self.world.command(&self.helm.program(), &format!("{arguments} --namespace $NS --timeout 90s"));
+            self.world.command(&self.helm.program(), &format!("{arguments} --namespace $NS --timeout 90s {user}"));
         // Helm's start allocates far more than it keeps, and collecting that is a third of its CPU time.
         let mut helm = process::start(command.env("GOGC", "800"), "");
         let mut runs = Vec::new();
         while helm.is_running() {
             runs.extend(self.run_jobs());
-            pause(80);
+            pause(150);
         }
         (helm.wait(), runs)
     }
