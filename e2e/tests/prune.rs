@@ -27,8 +27,7 @@ fn prune_removes_a_dropped_object_and_leaves_what_is_no_longer_its_to_remove() {
     world.converge(&plan("app", &names.map(manifest)));
     world
         .converge(&plan("other", &["theirs", "shared"].map(config_map)))
-        .says("taken over from the plan")
-        .says("is left behind");
+        .says("it is marked as the object of another plan");
     assert_eq!(world.get("configmaps/adopted")["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
 
     let annotations = world.get("configmaps/recreated")["metadata"]["annotations"].clone();

@@ -141,9 +141,9 @@ impl<'a> Job<'a> {
 
     /// Writes the files that its pod would find to the world's folder, and returns the plan.
     pub fn mount(&self, world: &World) -> String {
-        for (kind, source) in
-            items(&self.pod["volumes"][0]["projected"]["sources"]).iter().flat_map(|it| it.as_object().unwrap())
-        {
+        let sources = items(&self.pod["volumes"][0]["projected"]["sources"]);
+        let sources = sources.iter().flat_map(|source| source.as_object().unwrap());
+        for (kind, source) in sources.filter(|(_, source)| source["optional"] != true) {
             let is_it =
                 |it: &&Value| text(&it["kind"]).eq_ignore_ascii_case(kind) && it["metadata"]["name"] == source["name"];
             let data = &self.manifests.iter().find(is_it).unwrap_or_else(|| panic!("{source} is not rendered"))["data"];
@@ -197,11 +197,12 @@ pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> BTreeS
 /// `flags` are for that command. Returns the Jobs' phases.
 #[track_caller]
 pub fn assert_least_rights(world: &World, manifests: &[Value], flags: &str) -> BTreeSet<String> {
-    let jobs = Job::all(manifests);
+    let (validators, jobs): (Vec<_>, Vec<_>) = Job::all(manifests).into_iter().partition(|job| job.phase() == "validate");
+    assert!(validators.iter().all(|job| job.grants().is_empty()), "the validate Job has permissions");
     // The first of these has the whole plan. Later ones are given only what they run.
     let whole =
-        ["pre", "all", "post", "cleanup"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
-    let whole = whole.map(|job| job.mount(world));
+        ["pre", "all", "post"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
+    let whole = whole.or(validators.first()).map(|job| job.mount(world));
     for job in &jobs {
         let plan = whole.clone().unwrap_or_else(|| job.mount(world));
         let rollback = if job.is_rollback() { "--rollback" } else { "" };
