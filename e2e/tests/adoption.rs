@@ -69,7 +69,6 @@ fn from_helm_and_back(helm: Helm) {
     release(&[], &all(true)).says("adopting it");
     assert_eq!(["revoked", "returned"].map(|name| state(&world, name)), before);
     release(&[], &all(false)).never_says("adopting");
-    helm.run(&world, "get hooks app").ok().never_says("--revision");
     assert_eq!(state(&world, "revoked"), trimmed(&before[0]));
     assert_eq!(world.get("widgets/stays")["metadata"]["labels"]["theirs"], "a");
     world.converge(&plan(&all(false))).never_says("configured");
@@ -123,6 +122,7 @@ fn from_either_kubectl_apply_only_what_asks_is_adopted_and_kubectl_takes_one_bac
         };
         world.act_with_least_rights("all", &all(true));
         world.converge(&all(true)).says("the plan only adds to it");
+        world.hookwright("diff", &all(false)).exits(1).says("-    - .spec.b");
         world.converge(&all(false));
         assert_eq!(state(&world, "revoked"), trimmed(&before[0]));
         assert_eq!(state(&world, "shared")[..3], before[2][..3], "what kubectl set stays");
@@ -166,10 +166,12 @@ fn the_marks_of_this_application_are_adopted_and_those_of_another_are_not() {
         let manifest = documents(&world.fill(&objects(name, marks, true)[0])).remove(0);
         api::must("POST", &world.path(&format!("configmaps?fieldManager={manager}")), api::JSON, &manifest);
     }
+    helm::parent(&world, "empty", &[]);
+    Helm::V4.run(&world, "install app empty").ok();
     let flags = "--release $NS/app --application shop";
     let applied = plan(&cases.clone().map(|(name, _, _, metadata, _)| objects(name, metadata, false).remove(0)));
     world.hookwright(&format!("diff {flags}"), &applied).exits(1).says("-  b: \"2\"");
-    world.converge_with(flags, &applied).says("Argo CD has marked it as another release's");
+    world.converge_with(flags, &applied).says("it is marked as Argo CD's, for another release");
     let live = |name: &str| world.get(&format!("configmaps/{name}"));
     for (name, .., is_adopted) in &cases {
         assert_eq!(live(name)["data"]["b"].is_null(), *is_adopted, "{name}");
@@ -189,10 +191,14 @@ fn an_adopted_workload_is_not_restarted_and_without_helms_record_is_not_deleted(
     Helm::V3.run(&world, "install app chart").ok();
     world.kubectl("scale deployment/$NS --replicas 0", "").ok();
     let spec = world.get("deployments/$NS")["spec"].clone();
+    world.hookwright("run --phase pre", &plan(&objects)).ok();
+    world.file("chart/templates/all.yaml", "");
+    Helm::V3.run(&world, "upgrade app chart").ok();
 
     world.hookwright("diff --release $NS/app", &plan(&objects)).exits(1).never_says("\n- ");
-    world.converge_with("--release $NS/app", &plan(&objects));
+    world.converge_with("--release $NS/app", &plan(&objects)).says("adopting it");
     assert_eq!(world.get("deployments/$NS")["spec"], spec);
+    world.kubectl("delete secret -l owner=helm", "").ok();
     world.converge(&plan(&objects[..1])).says("Helm's record cannot be read").says("delete it by hand");
     assert!(world.has("configmaps/a"));
 }

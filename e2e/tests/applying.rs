@@ -17,9 +17,9 @@ fn applying(manifest: &str) -> String {
 fn a_key_that_leaves_string_data_leaves_the_secret_even_if_it_was_applied_as_that() {
     let world = World::new("string-data");
     let secret = |keys| format!("{{apiVersion: v1, kind: Secret, metadata: {{name: s}}, stringData: {{{keys}}}}}");
-    world
-        .kubectl("apply --server-side --field-manager hookwright -f -", &format!("---\n{}", secret("a: x, b: x, c: x")))
-        .ok();
+    let marked = "name: s, annotations: {hookwright/inventory: $NS/app-hookwright-inventory}";
+    let earlier = format!("---\n{}", secret("a: x, b: x, c: x").replace("name: s", marked));
+    world.kubectl("apply --server-side --field-manager hookwright -f -", &earlier).ok();
     world.patch("secrets/s", "stringData: {theirs: x}");
     world.converge(&applying(&secret("a: x, b: x")));
     world.converge(&applying(&secret("a: x")));

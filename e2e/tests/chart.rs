@@ -407,7 +407,7 @@ fn uninstall_stages_get_a_job_only_if_it_is_turned_on_and_a_warning_if_not() {
             .iter()
             .filter(|it| it["kind"] == "Job")
             .map(|it| text(&it["metadata"]["annotations"]["helm.sh/hook"]));
-        assert_eq!(events.collect::<Vec<_>>(), ["pre-delete", "post-delete"]);
+        assert_eq!(events.collect::<Vec<_>>(), ["pre-install,pre-upgrade", "pre-delete", "post-delete"]);
         assert_eq!(names(&render(helm, &world, "plan: {name: a, stages: [{wait: [svc/a]}]}", on)), ["post"]);
     }
     world.hookwright("validate", &plan.replace("plan: ", "")).ok().says("jobs.cleanup.enabled");

@@ -39,13 +39,13 @@ fn a_ca_whose_state_is_damaged_is_only_read_until_the_printed_command_restores_t
 #[ignore = "needs the test cluster"]
 fn no_ca_leaves_a_bundle_whose_claims_are_damaged() {
     let world = World::new("unreadable-claims");
-    let plan = |name| {
-        format!("{{name: {name}, certificates: [{{secret: {name}, isCA: true, grace: 0s, inject: [cm/roots]}}]}}")
+    let plan = |name, grace| {
+        format!("{{name: {name}, certificates: [{{secret: {name}, isCA: true, grace: {grace}, inject: [cm/roots]}}]}}")
     };
-    world.converge(&plan("one"));
-    world.converge(&plan("two"));
+    world.converge(&plan("one", "0s"));
+    world.converge(&plan("two", "1h"));
     annotate(&world, "configmaps/roots", "hookwright/injected", Some("[{"));
-    world.converge(&plan("one")).says("no CA is dropped from its bundle");
+    world.converge(&plan("one", "0s")).says("no CA is dropped from its bundle");
     assert_eq!(count_certificates(text(&world.get("configmaps/roots")["data"]["ca.crt"])), 2);
 }
 

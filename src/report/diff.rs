@@ -1,8 +1,11 @@
 //! Unified diffs of objects, without the server's bookkeeping and without any Secret's values.
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::{
@@ -11,13 +14,19 @@ use super::{
 };
 use crate::{
     cluster::Previewed,
-    k8s::{Fields, Object, ObjectRef, decode_bytes, kinds, ownership},
+    k8s::{FieldSet, Fields, Object, ObjectRef, decode_bytes, kinds, ownership},
     pki::fingerprint,
 };
 
 /// Empty if there is no difference.
 pub fn unified(object: &ObjectRef, change: &Previewed) -> String {
     let [mut before, mut after] = [&change.before, &change.after].map(|side| side.as_ref().map(|it| shown(object, it)));
+    // A write may change nothing but who owns which field.
+    if before == after {
+        for (shown, side) in before.iter_mut().chain(&mut after).zip(change.before.iter().chain(&change.after)) {
+            *shown.at(&["metadata", "managedFields"]) = fields_by_manager(side);
+        }
+    }
     let original = before.clone().unwrap_or_default();
     after.iter_mut().chain(&mut before).for_each(|side| mask_secrets(side, &original));
     let [before, after] = [before, after].map(|side| {
@@ -51,6 +60,14 @@ fn shown(reference: &ObjectRef, object: &Object) -> Value {
     }
     summarise_bundles(&mut content);
     content
+}
+
+fn fields_by_manager(object: &Object) -> Value {
+    let mut fields: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    for entry in object.managed_fields().iter().filter(|entry| entry["subresource"].is_null()) {
+        fields.entry(entry["manager"].text()).or_default().extend(FieldSet::of(entry).leaves().map(FieldSet::dotted));
+    }
+    json!(fields)
 }
 
 /// A bundle is a copy of a Secret's value, and unreadable in any case.

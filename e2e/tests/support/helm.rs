@@ -197,11 +197,11 @@ pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> BTreeS
 /// `flags` are for that command. Returns the Jobs' phases.
 #[track_caller]
 pub fn assert_least_rights(world: &World, manifests: &[Value], flags: &str) -> BTreeSet<String> {
-    let (validators, jobs): (Vec<_>, Vec<_>) = Job::all(manifests).into_iter().partition(|job| job.phase() == "validate");
+    let (validators, jobs): (Vec<_>, Vec<_>) =
+        Job::all(manifests).into_iter().partition(|job| job.phase() == "validate");
     assert!(validators.iter().all(|job| job.grants().is_empty()), "the validate Job has permissions");
     // The first of these has the whole plan. Later ones are given only what they run.
-    let whole =
-        ["pre", "all", "post"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
+    let whole = ["pre", "all", "post"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
     let whole = whole.or(validators.first()).map(|job| job.mount(world));
     for job in &jobs {
         let plan = whole.clone().unwrap_or_else(|| job.mount(world));

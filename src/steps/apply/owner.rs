@@ -13,7 +13,7 @@ use super::{
     signature,
     signature::Signature,
 };
-use crate::k8s::{FIELD_MANAGER, FieldSet, Object, is_under, managed, ownership, release, release::Identity};
+use crate::k8s::{FIELD_MANAGER, FieldSet, Fields, Object, is_under, managed, ownership, release, release::Identity};
 
 /// In a manifest: with "true", adopt the object whoever installed it, and with "false", never.
 pub const ADOPT: &str = "hookwright/adopt";
@@ -180,8 +180,10 @@ impl Evidence<'_> {
         }
         // What is left has no mark: either a plan with no name has applied it, or none has.
         let applied = entries.iter().find(|entry| managed::is_apply_by(entry, FIELD_MANAGER));
-        let (Intent::Apply { manifest, is_inject_target }, Some(applied)) = (self.intent, applied) else {
-            return Origin::Found;
+        let Intent::Apply { manifest, is_inject_target } = self.intent else { return Origin::Found };
+        let Some(applied) = applied else {
+            // An apply that sets no field leaves no trace, and repeating it can remove nothing.
+            return if self.signature.is_anonymous() && sets_no_field(manifest) { own } else { Origin::Found };
         };
         if managers::is_generators(applied) {
             return if is_inject_target { own } else { Origin::Found };
@@ -209,4 +211,12 @@ fn was_found_by_format_1(live: &Object) -> bool {
     live.annotation(signature::CONTENTS).is_none()
         && entries.iter().any(|entry| entry["manager"] == ownership::KEEP_MANAGER)
         && entries.iter().any(managers::is_foreign)
+}
+
+fn sets_no_field(manifest: &Value) -> bool {
+    manifest.entries().all(|(key, value)| match key.as_str() {
+        "apiVersion" | "kind" => true,
+        "metadata" => value.entries().all(|(key, _)| key == "name"),
+        _ => false,
+    })
 }

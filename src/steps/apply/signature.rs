@@ -90,6 +90,10 @@ impl Signature {
         self.has_inventory
     }
 
+    pub fn is_anonymous(&self) -> bool {
+        self.id.0 == ANONYMOUS
+    }
+
     /// The present ID first.
     pub fn ids(&self) -> impl Iterator<Item = &PlanId> {
         [&self.id].into_iter().chain(&self.earlier_ids)
@@ -142,7 +146,7 @@ impl Signature {
             *body.at(&["metadata", "annotations", ownership::INVENTORY]) = mark.into();
         }
         let has_news = !(self.has_inventory && contents.keys.is_empty() && contents.entries.is_empty());
-        if has_news && self.id.0 != ANONYMOUS {
+        if has_news && !self.is_anonymous() {
             self.record(body, CONTENTS, contents);
         }
     }
