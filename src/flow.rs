@@ -27,7 +27,7 @@ pub async fn carry_out(run: &Run, plan: &Plan, phases: &[Phase]) -> Result<()> {
 
 /// The old release is still running, and may yet stay. So this only adds: `post` switches and drops.
 async fn pre(run: &Run, plan: &Plan) -> Result<()> {
-    if plan.manifests().next().is_some() && !plan.is_rollback {
+    if plan.manifests().next().is_some() && !plan.is_rollback() {
         apply::other_release(run, plan).await?.map_or(Ok(()), Err)?;
     }
     // The next three read objects, perhaps through a conversion webhook whose bundle is wrong.
@@ -86,7 +86,7 @@ async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     };
     match removal.await {
         // Another try would end the same way, and only a `refuse` may keep a release from being uninstalled.
-        Err(failure) if failure.class == Class::Refused && plan.is_helm_uninstall => {
+        Err(failure) if failure.class == Class::Refused && plan.is_helm_uninstall() => {
             tracing::warn!("the uninstall goes on, and the rest of cleanup is left undone: {failure}");
             Ok(())
         }
@@ -127,7 +127,7 @@ async fn one_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Resul
     enter("wait");
     // A rollback has skipped whatever was to make the object go or change.
     let follows_changes = plan.stages_before(stage.phase, index).any(Stage::has_changes);
-    let is_moot = |wait: &&Wait| plan.is_rollback && follows_changes && wait.may_await_a_change();
+    let is_moot = |wait: &&Wait| plan.is_rollback() && follows_changes && wait.may_await_a_change();
     let waits: Vec<_> = stage.wait.iter().filter(|wait| !is_moot(wait)).collect();
     let is_due = |target: &&_| stage.phase == Phase::Post && waits.iter().any(|wait| wait.is_on(target));
     let due: Vec<_> = plan.deferred_targets().filter(is_due).collect();
@@ -137,7 +137,7 @@ async fn one_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Resul
     let install = async |definitions| crds::install_now(run, plan.on_unsafe, definitions).await;
     apply::stage(run, plan, index, &stage.apply, install).await?;
 
-    if plan.is_rollback && stage.has_changes() {
+    if plan.is_rollback() && stage.has_changes() {
         tracing::info!("stage {}: a rollback skips its patches and deletes", index + 1);
         return Ok(());
     }

@@ -15,10 +15,10 @@ pub fn advise(plan: &Plan, phase: Phase, mut failure: Failure) -> Failure {
         "roll back again, or allow upgrades again with `kubectl delete secret -n {namespace} -l owner=helm,name={name},status=pending-rollback`"
     );
     match phase {
-        Phase::Pre | Phase::Post if plan.is_rollback => {
+        Phase::Pre | Phase::Post if plan.is_rollback() => {
             failure.remedy = format!("{}. Helm leaves the release pending-rollback: {clear_pending}", failure.remedy);
         }
-        Phase::Cleanup if plan.is_helm_uninstall => {
+        Phase::Cleanup if plan.is_helm_uninstall() => {
             failure.remedy = format!(
                 "{}. Helm leaves the release uninstalling: uninstall again, skip this Job with `helm uninstall {name} -n {namespace} --no-hooks`, or keep the release with `helm rollback {name} REVISION -n {namespace}`",
                 failure.remedy

@@ -24,7 +24,7 @@ pub fn shrink(mut history: History, mut violation: Violation, mut attempts: u64)
     }
     for feature in Feature::ALL {
         attempt(&mut history, &|history| {
-            revisions(history).for_each(|revision| revision.features.retain(|kept| *kept != feature))
+            revisions(history).for_each(|revision| revision.features.retain(|kept| *kept != feature));
         });
     }
     for name in MOVABLE.into_iter().chain([FOREIGN]) {

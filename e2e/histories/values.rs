@@ -50,10 +50,10 @@ pub fn of(revision: &Revision, number: usize) -> Value {
         Some(Fault::Pre) => stages.insert(0, refusal("pre")),
         Some(Fault::PostBeforeApply) => stages.insert(0, refusal("post")),
         Some(Fault::PostAfterApply) => {
-            stages.push(json!({"apply": [config_map("invalid", &json!({"not a key": ""}))]}))
+            stages.push(json!({"apply": [config_map("invalid", &json!({"not a key": ""}))]}));
         }
         Some(Fault::HelmApply) => {
-            rendered.push(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "no-ports"}}))
+            rendered.push(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "no-ports"}}));
         }
         None => {}
     }

@@ -1,11 +1,12 @@
-//! What release 0.1.0 stored in a cluster opens whole. The samples are its own output, in the middle of a rotation.
+//! What earlier releases stored in a cluster opens whole. The samples are their own output: `format-1` is from commit
+//! 1e27c09, in the middle of a rotation, and `format-2` is from commit 69eef30, with the roles that it printed.
 //!
 //! Their keys were made for this test, and protect nothing.
 
 use crate::support::{
     Value, World, api, count_certificates, decoded,
     fixtures::{TLS_KEYS, verify},
-    items, text,
+    items, json, text,
 };
 
 const PLAN: &str = include_str!("format-1/plan.yaml");
@@ -25,7 +26,7 @@ fn restore(world: &World, samples: &str) -> Value {
             "PATCH",
             &path,
             api::MERGE,
-            &serde_json::json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}}),
+            &json!({"metadata": {"managedFields": object["metadata"]["managedFields"]}}),
         );
         samples = samples.replace(text(&old_uid), text(&made["metadata"]["uid"]));
     }
@@ -63,4 +64,36 @@ fn a_rotation_that_had_published_goes_on_to_the_very_ca_that_it_published() {
     assert_eq!(world.secret("ca", "tls.crt"), decoded(&samples[0]["data"]["hookwright-next.crt"]));
     assert_eq!(world.get("configmaps/app-hookwright-inventory")["data"], samples[5]["data"]);
     verify(&world, "tls", TLS_KEYS);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_release_of_69eef30_upgrades_prunes_and_uninstalls_under_the_roles_that_it_printed() {
+    let (world, plan) = (World::new("format-2"), include_str!("format-2/plan.yaml"));
+    restore(&world, include_str!("format-2/objects.json"));
+    world.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: runtime}}");
+    world.kubectl("apply -f -", &include_str!("format-2/roles.yaml").replace("sample", "$NS")).ok();
+    let data = |name: &str| world.get(&format!("configmaps/{name}"))["data"].clone();
+    let (release, password) = ("--release $NS/app", world.secret("db", "password"));
+
+    world.act_as(Some("all"));
+    world.converge_with(release, plan).never_says("WARN");
+    assert_eq!(data("shared"), json!({"a": "1", "b": "2", "theirs": "1"}));
+    assert!(world.get("configmaps/shared")["metadata"]["annotations"]["hookwright/shared"].is_null());
+
+    world.patch("serviceaccounts/robot", "imagePullSecrets: [{name: a}, {name: b}, {name: theirs}]");
+    let smaller = plan.lines().filter(|line| !line.contains("dropped")).collect::<Vec<_>>().join("\n");
+    let smaller = smaller.replace(", b: '2'", "").replace(", {name: b}", "").replace("old:", "new:");
+    // These roles do not allow reading Helm's record, which alone shows that the chart has not taken an object back.
+    world.converge_with(release, &smaller).says("configmap/adopted-dropped -n").says("Helm's record cannot be read");
+    assert_eq!(["made", "adopted", "dropped"].map(data), [json!({"a": "1"}), json!({"a": "1"}), Value::Null]);
+    assert_eq!(data("shared"), json!({"a": "1", "theirs": "1"}));
+    assert_eq!(world.get("serviceaccounts/robot")["imagePullSecrets"], json!([{"name": "a"}, {"name": "theirs"}]));
+    assert_eq!(world.secret("db", "url"), format!("new://{password}"));
+
+    world.act_as(Some("cleanup"));
+    world.hookwright(&format!("cleanup {release}"), &smaller).ok();
+    assert!(["made", "adopted", "runtime"].iter().all(|name| !world.has(&format!("configmaps/{name}"))));
+    assert!(world.has("serviceaccounts/robot") && data("shared")["theirs"] == "1");
+    assert_eq!(world.secret("db", "password"), password);
 }

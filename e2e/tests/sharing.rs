@@ -24,7 +24,9 @@ fn two_plans_keep_each_others_keys_whoever_made_the_object() {
         let data = || world.get(&format!("configmaps/{name}"))["data"].clone();
         let with = |keys: &[&str]| {
             let mut data = original.clone();
-            keys.iter().for_each(|key| data[key] = "x".into());
+            for key in keys {
+                data[key] = "x".into();
+            }
             data
         };
         let (one, two) = (format!("{name}-one"), format!("{name}-two"));
@@ -110,7 +112,7 @@ fn a_reinstall_neither_adopts_nor_prunes_what_the_chart_renders() {
         Helm::V3.run(&world, "upgrade --install app chart").ok()
     };
     let (charts, plans) = (with_data("both", "{charts: x}"), with_data("both", "{plans: x}"));
-    release(&[charts.clone()], &[plans.clone(), config_map("moves")]);
+    release(std::slice::from_ref(&charts), &[plans.clone(), config_map("moves")]);
     Helm::V3.run(&world, "uninstall app --keep-history").ok();
     // Helm numbers this install 2, but renders it as revision 1, whose record lacks the ConfigMap that has moved.
     world.patch(

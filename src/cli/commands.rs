@@ -25,7 +25,7 @@ use crate::{
     flow,
     k8s::{KindQuery, Namespace, Resource},
     plan,
-    plan::{Plan, ReleaseArgs, Wait, footprint::Phase},
+    plan::{Operation, Plan, ReleaseArgs, Wait, footprint::Phase},
     progress::Progress,
     rbac,
     rbac::Roles,
@@ -132,7 +132,9 @@ impl<'a> Session<'a> {
         let Some((mut given, run)) = self.for_release(&arguments.release, prepared).await? else { return Ok(()) };
         for plan in given.plans() {
             plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
-            plan.is_rollback = arguments.rollback;
+            if arguments.rollback {
+                plan.operation = Operation::Rollback;
+            }
         }
         let result = carry_out(run, &given, arguments.phase.phases()).await;
         for (object, note) in run.cluster.left_undone() {
@@ -191,7 +193,9 @@ impl<'a> Session<'a> {
                 Ok((mut given, run)) => {
                     for plan in given.plans() {
                         plan.release.add(release);
-                        plan.is_helm_uninstall = evidence.is_some();
+                        if evidence.is_some() {
+                            plan.operation = Operation::Uninstall;
+                        }
                     }
                     return Ok(Some((given, run)));
                 }

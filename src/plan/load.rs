@@ -74,15 +74,31 @@ pub struct Plan {
     /// Each comes after those that its texts refer to.
     pub secrets: Vec<Secret>,
     pub stages: Vec<Stage>,
-    /// Refusals are only warnings, and nothing is patched or deleted.
-    pub is_rollback: bool,
-    /// The chart's evidence shows that Helm is uninstalling the release.
-    pub is_helm_uninstall: bool,
+    pub operation: Operation,
     pub prune: bool,
     pub footprint: Footprint,
 }
 
+/// What Helm is doing with the release, where the chart says so.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operation {
+    /// An install, an upgrade, a renewal, or any run by hand.
+    Ordinary,
+    /// Refusals are only warnings, and nothing is patched or deleted.
+    Rollback,
+    /// The chart's evidence shows that Helm is uninstalling the release.
+    Uninstall,
+}
+
 impl Plan {
+    pub fn is_rollback(&self) -> bool {
+        self.operation == Operation::Rollback
+    }
+
+    pub fn is_helm_uninstall(&self) -> bool {
+        self.operation == Operation::Uninstall
+    }
+
     /// Each with its index among all the stages.
     pub fn stages_in(&self, phase: Phase) -> impl Iterator<Item = (usize, &Stage)> {
         self.stages.iter().enumerate().filter(move |(_, stage)| stage.phase == phase)
@@ -191,8 +207,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
         stage.check_spares(&footprint, &place.key("stages"))?;
     }
     Ok(Plan {
-        is_rollback: false,
-        is_helm_uninstall: false,
+        operation: Operation::Ordinary,
         footprint,
         secrets,
         certificates: certificates.into_iter().map(|(certificate, _)| certificate).collect(),

@@ -26,7 +26,7 @@ pub use certificate::Certificate;
 pub use changes::{Deletion, Patch, Refusal};
 pub use crds::OnUnsafe;
 pub use definition::Definition;
-pub use load::{Plan, embedded_only, json_schema, load, wait_targets};
+pub use load::{Operation, Plan, embedded_only, json_schema, load, wait_targets};
 pub use manifest::Manifest;
 pub use namespaces::NewNamespace;
 pub use release::ReleaseArgs;

@@ -20,7 +20,7 @@ const LIMIT_IN_A_ROLLBACK: GoDuration = GoDuration::seconds(12);
 ///
 /// `about_to_go` has the UIDs of the objects that this run removes anyway. They match only a refusal that has `where`.
 pub async fn all(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<String>) -> Result<()> {
-    for selection in plan.stages_in(phase).flat_map(|(_, stage)| stage.selections()).filter(|_| !plan.is_rollback) {
+    for selection in plan.stages_in(phase).flat_map(|(_, stage)| stage.selections()).filter(|_| !plan.is_rollback()) {
         let kind = selection.kind.query();
         let groups = run.cluster.groups_with(&kind).await?;
         if groups.len() > 1 {
@@ -32,7 +32,7 @@ pub async fn all(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<St
     for refusal in plan.stages_in(phase).flat_map(|(_, stage)| &stage.refuse) {
         run.progress().enter("refuse");
         let search = matches(run, refusal, about_to_go);
-        let found = if plan.is_rollback { or_warn(run, refusal, search).await } else { search.await? };
+        let found = if plan.is_rollback() { or_warn(run, refusal, search).await } else { search.await? };
         let message = refusal.message.as_deref().unwrap_or("remove or change what is named here, and run again");
         if !found.is_empty() && !messages.contains(&message) {
             messages.push(message);
@@ -43,7 +43,7 @@ pub async fn all(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<St
         return Ok(());
     }
     let failure = Failure::new(Class::Refused, findings, joined(messages, " "));
-    if plan.is_rollback {
+    if plan.is_rollback() {
         tracing::warn!("a rollback goes on, though an upgrade would be refused: {failure}");
         return Ok(());
     }

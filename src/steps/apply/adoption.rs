@@ -66,7 +66,8 @@ pub fn claim(object: &ObjectRef, manifest: &Value, evidence: &Evidence, owner: &
             None => !signature.has_inventory(),
         };
         if has_legacy_fields {
-            [ownership::INVENTORY, LEGACY_SHARED].into_iter().for_each(|key| annotate(key, Value::Null));
+            annotate(ownership::INVENTORY, Value::Null);
+            annotate(LEGACY_SHARED, Value::Null);
         }
         let manager = signature.id.sharing_manager();
         let is_ours = |entry: &Value| {
@@ -103,7 +104,9 @@ fn owners_entries(
             let is_generated = managers::is_generators(entry);
             fields.split_off(|_| is_generated)
         });
-        spared.iter().for_each(|entries| *live.0.at(&["metadata", "managedFields"]) = entries.clone().into());
+        if let Some(entries) = &spared {
+            *live.0.at(&["metadata", "managedFields"]) = entries.clone().into();
+        }
     }
 
     // After a restore, only the manifest and the plan's own record say which fields are the plan's.

@@ -154,7 +154,9 @@ pub async fn read(run: &Run, at: &ObjectRef) -> Result<Inventory> {
     })?;
     // A restore gives every object a new UID, so the listed ones no longer show that someone has replaced an object.
     if live.annotation(OWN_UID).is_some_and(|uid| uid != live.uid()) {
-        entries.values_mut().for_each(|entry| entry.uid = None);
+        for entry in entries.values_mut() {
+            entry.uid = None;
+        }
     }
     Ok(Inventory { live: Some(live), entries })
 }

@@ -223,7 +223,7 @@ impl<'a> Remover<'a> {
             return Ok((Remove::Gone, None));
         };
 
-        let is_uninstall = self.applied.contains(object) || self.plan.is_helm_uninstall;
+        let is_uninstall = self.applied.contains(object) || self.plan.is_helm_uninstall();
         let intent = if is_uninstall { Intent::Uninstall } else { Intent::Prune };
         let evidence =
             Evidence { live: &live, intent, signature: &self.signature, identity: &self.identity, entry: Some(entry) };

@@ -62,8 +62,8 @@ pub async fn stage<'a>(
             let definitions: Vec<_> = batch.iter().filter_map(|(manifest, _)| manifest.definition.as_ref()).collect();
             if definitions.is_empty() {
                 let apply = async |(manifest, object): &(&Manifest, ObjectRef)| applier.apply(manifest, object).await;
-                let applied = each(batch, AT_ONCE, apply).await?;
-                stored.extend(batch.iter().map(|(_, object)| object.clone()).zip(applied));
+                let results = each(batch, AT_ONCE, apply).await?;
+                stored.extend(batch.iter().map(|(_, object)| object.clone()).zip(results));
             } else {
                 install(definitions).await?;
             }
@@ -252,7 +252,7 @@ impl Applier<'_> {
                 "add those entries to the manifest, use a `patch` to replace them, or adopt the object with {}: \"true\"",
                 owner::ADOPT
             );
-            if !(as_owner || plan.is_rollback || matches!(verdict.owner, Owner::Unknown(_))) {
+            if !(as_owner || plan.is_rollback() || matches!(verdict.owner, Owner::Unknown(_))) {
                 return Err(Setback::Refused(Failure::refused(object, cause, remedy)));
             }
             run.report.warn(object, format_args!("{cause}, so that is left as it is. To change it, {remedy}"));
