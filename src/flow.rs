@@ -124,25 +124,27 @@ async fn stages(run: &Run, plan: &Plan, phase: Phase) -> Result<bool> {
 
 async fn one_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Result<()> {
     let enter = |part: &str| run.progress().enter(format_args!("stage {}, {part}", index + 1));
+    // Every field is named, so that a new verb does not compile until it is run. `refuse` is checked for the whole phase.
+    let Stage { wait, apply, patch, delete, refuse: _, phase, give_up_after: _, position: _ } = stage;
     enter("wait");
     // A rollback has skipped whatever was to make the object go or change.
-    let follows_changes = plan.stages_before(stage.phase, index).any(Stage::has_changes);
+    let follows_changes = plan.stages_before(*phase, index).any(Stage::has_changes);
     let is_moot = |wait: &&Wait| plan.is_rollback() && follows_changes && wait.may_await_a_change();
-    let waits: Vec<_> = stage.wait.iter().filter(|wait| !is_moot(wait)).collect();
-    let is_due = |target: &&_| stage.phase == Phase::Post && waits.iter().any(|wait| wait.is_on(target));
+    let waits: Vec<_> = wait.iter().filter(|wait| !is_moot(wait)).collect();
+    let is_due = |target: &&_| *phase == Phase::Post && waits.iter().any(|wait| wait.is_on(target));
     let due: Vec<_> = plan.deferred_targets().filter(is_due).collect();
     certificates::inject_during(run, plan, &due, Box::pin(wait::all(run, &waits))).await?;
 
     enter("apply");
     let install = async |definitions| crds::install_now(run, plan.on_unsafe, definitions).await;
-    apply::stage(run, plan, index, &stage.apply, install).await?;
+    apply::stage(run, plan, index, apply, install).await?;
 
     if plan.is_rollback() && stage.has_changes() {
         tracing::info!("stage {}: a rollback skips its patches and deletes", index + 1);
         return Ok(());
     }
     enter("patch");
-    patch::all(run, &stage.patch).await?;
+    patch::all(run, patch).await?;
     enter("delete");
-    delete::all(run, plan, stage).await
+    delete::all(run, plan, *phase, delete).await
 }

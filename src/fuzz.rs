@@ -21,9 +21,9 @@ pub fn run(parser: &str, data: &[u8]) {
         "plan" => load(data),
         "chart" => {
             let chart = Source::read("chart", data).and_then(|source| Chart::read(&source, None));
-            if let Ok(chart) = chart {
+            if let Ok(mut chart) = chart {
                 let _ = chart::init::propose(&chart).map(|proposal| chart::init::text(&proposal, &[]));
-                let _ = chart::plans(&chart).map(|plans| chart::lint::check(&chart, &plans));
+                let _ = chart::plans(&mut chart).map(|plans| chart::lint::check(&chart, &plans));
             }
         }
         "target" => drop(plan::wait_targets(&[text.into()], Namespace::default()).map(|waits| waits[0].to_string())),

@@ -76,6 +76,16 @@ fn a_plan_comes_from_a_file_standard_input_or_the_environment() {
 }
 
 #[test]
+fn only_the_certgen_commands_exit_1_on_a_bad_argument() {
+    let folder = Folder::with(&[]);
+    for (line, code) in
+        [("diff -n patch --bogus", 2), ("wait create --bogus", 2), ("-n a patch --bogus", 1), ("create", 1)]
+    {
+        folder.run(&format!("hw {line}"), code);
+    }
+}
+
+#[test]
 fn results_and_logs_can_be_json() {
     let folder = Folder::with(&[("plan.yaml", b"name: a\n\"bad\\u001b\\nkey\": 1")]);
     let version: Value = serde_json::from_str(&folder.run("hw version -o json", 0)).unwrap();

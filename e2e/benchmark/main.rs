@@ -23,7 +23,7 @@ use measure::{ROUNDS, Sample, hookwright, kubectl, median, quiet, row};
 use support::{
     Value, World, api, encoded,
     fixtures::{self, Foreign},
-    helm::SPIRE,
+    groups::SPIRE,
     items, pause, text,
     webhook::Webhook,
 };

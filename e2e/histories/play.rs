@@ -47,7 +47,8 @@ impl Player {
             Step::DeployNeighbour(names) => {
                 self.model.note_neighbour(names);
                 self.events.push("a second release shared objects");
-                let (ended, _) = self.helm("upgrade --install neighbour chart", Some(&values::of_neighbour(names)))?;
+                let arguments = format!("upgrade --install neighbour chart {}", self.force_conflicts());
+                let (ended, _) = self.helm(&arguments, Some(&values::of_neighbour(names)))?;
                 return require(ended.code == Some(0), Rule::ReleaseCanBeDeployed, || ended.all());
             }
             Step::UninstallNeighbour => return self.uninstall_another("neighbour"),
@@ -165,6 +166,12 @@ impl Player {
         Ok(revision)
     }
 
+    /// A restore drops `managedFields`. Helm 4 then conflicts with "before-first-apply" on every object that it
+    /// changes, in any chart, unless it is forced.
+    fn force_conflicts(&self) -> &'static str {
+        if self.site.helm == Helm::V4 { "--server-side=true --force-conflicts" } else { "" }
+    }
+
     /// Helm refuses to upgrade after a rollback that failed in a hook. This is the manual's way out.
     fn leave_pending_state(&mut self) {
         while let Some(record) = self.site.records().pop().filter(|record| record.status == "pending-rollback") {
@@ -177,7 +184,7 @@ impl Player {
         let records = self.site.records();
         let Some(target) = records.get(records.len().saturating_sub(distance + 1)) else { return Ok(()) };
         let (revision, before) = (self.model.revisions[target.number].clone(), self.site.snapshot());
-        let flags = if self.site.helm == Helm::V4 { "--server-side=true --force-conflicts" } else { "" };
+        let flags = self.force_conflicts();
         let (ended, runs) = self.helm(&format!("rollback app {} {flags}", target.version), None)?;
         // A hook that could not be created is the only way for a rollback to end before Helm's own apply.
         self.model.has_passed_pre |= !ended.stderr.contains("Hook pre-rollback");

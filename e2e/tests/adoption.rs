@@ -53,7 +53,7 @@ fn with_widgets(world: World) -> World {
 const GONE: [Value; 4] = [const { Value::Null }; 4];
 
 fn from_helm_and_back(helm: Helm) {
-    let world = with_widgets(helm.world("adopt"));
+    let world = with_widgets(World::for_helm(helm, "adopt"));
     let release = |templates: &[String], applied: &[String]| {
         let kinds = "rbac: {kinds: [{group: $GROUP, kind: Widget, resource: widgets, namespaced: true}]}";
         let plan = if applied.is_empty() { "{}".into() } else { plan(applied) };

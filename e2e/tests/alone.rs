@@ -17,10 +17,7 @@ fn a_broken_unrelated_api_service_is_no_obstacle_and_can_be_injected_into() {
         "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.api.$GROUP},
           spec: {group: api.$GROUP, version: v1, groupPriorityMinimum: 1, versionPriority: 1, service: {name: absent, namespace: $NS}}}",
     );
-    world
-        .hookwright("wait apiservice/v1.api.$GROUP --timeout 3s", "")
-        .exits(4)
-        .says("Available is False: ServiceNotFound");
+    world.times_out("wait apiservice/v1.api.$GROUP", "", "Available is False: ServiceNotFound");
     world.file("crd.yaml", &crd("").replace("plural: widgets", "plural: widgets, shortNames: [$NS]"));
     let certificates = "certificates: [{secret: tls, service: absent, inject: [apiservice/v1.api.$GROUP]}]";
     world.converge(&format!("{WITH_CRD}{certificates}\nstages: [{{apply: [{}]}}]", widget("a", "")));

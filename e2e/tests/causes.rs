@@ -35,7 +35,11 @@ fn a_stuck_upgrade_names_the_new_pod_its_container_and_its_reason() {
     let with = |more: &str| idle_pod().replace("name: idle,", &format!("name: idle, {more},"));
     for (pod, expected) in [
         (idle_pod().replace("pause:test", "absent:test"), "container idle is in ImagePullBackOff"),
-        (hookwright_pod("validate"), "container main is in CrashLoopBackOff, with exit code 2"),
+        // Without a probe, the container would be ready for a moment before it exits.
+        (
+            hookwright_pod("validate").replace("name: main,", "name: main, readinessProbe: {tcpSocket: {port: 1}},"),
+            "container main is in CrashLoopBackOff, with exit code 2",
+        ),
         (format!("nodeSelector: {{no: where}}, {}", idle_pod()), "is unschedulable"),
         (with("envFrom: [{secretRef: {name: absent}}]"), "CreateContainerConfigError: secret \"absent\" not found"),
         (
@@ -48,13 +52,13 @@ fn a_stuck_upgrade_names_the_new_pod_its_container_and_its_reason() {
     ] {
         upgrade(&pod);
         world.start("run --phase post", ROLLOUT).await_log(expected);
-        let late = world.hookwright("run --phase post --timeout 3s", ROLLOUT).exits(4).says(expected);
+        let late = world.times_out("run --phase post", ROLLOUT, expected);
         late.says("0 of 1 new pods are available").never_says(&old).never_says("--timeout");
     }
 
     world.grant("narrow", "[{apiGroups: [apps], resources: [deployments], verbs: [get]}]");
     world.act_as(Some("narrow"));
-    world.hookwright("run --timeout 4s", ROLLOUT).exits(4).says("new pods are available; with the right to list pods");
+    world.times_out("run", ROLLOUT, "new pods are available; with the right to list pods");
     world.patch("deployments/$NS", "spec: {progressDeadlineSeconds: 1}");
     world.hookwright("run", ROLLOUT).exits(3).says("ProgressDeadlineExceeded");
 }
@@ -69,8 +73,8 @@ fn what_is_paused_suspended_or_stalled_or_can_make_no_pod_is_said_to_be() {
     world.apply(&job("suspend: true", &idle_pod()));
     world.apply(&fixtures::workload("StatefulSet", "containers: [{name: root, image: 'localhost/pause:test'}]"));
     world.start("wait sts/$NS", "").await_log("violates PodSecurity");
-    let late = world.hookwright("wait deploy/$NS job/j sts/$NS --timeout 3s", "").exits(4);
-    late.says("it is paused").says("it is suspended").never_says("--timeout");
+    let late = world.times_out("wait deploy/$NS job/j sts/$NS", "", "it is suspended");
+    late.says("it is paused").never_says("--timeout");
 
     world.apply(&crd(""));
     world.apply(&widget("a", ""));
@@ -84,7 +88,7 @@ fn more_time_is_advised_for_a_job_that_is_at_work() {
     let world = World::new("at-work");
     world.apply(&job("backoffLimit: 0", &format!("terminationGracePeriodSeconds: 0, {}", idle_pod())));
     world.start("wait job/j", "").await_log("it is running");
-    world.hookwright("wait job/j --timeout 3s", "").exits(4).says("raise --timeout");
+    world.times_out("wait job/j", "", "raise --timeout");
     world.delete("jobs/j");
 }
 

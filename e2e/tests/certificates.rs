@@ -117,7 +117,7 @@ fn pre_skips_a_missing_target_and_post_waits_for_it() {
     let world = World::new("late-target");
     let plan = "certificates: [{secret: tls, service: hook, inject: [validatingwebhookconfiguration/$NS]}]";
     world.converge_with("--phase pre", plan);
-    world.hookwright("run --phase post --timeout 3s", plan).exits(4).says(&world.fill("io/$NS: it does not exist"));
+    world.times_out("run --phase post", plan, &world.fill("io/$NS: it does not exist"));
 
     let mut post = world.start("run --phase post", plan);
     post.await_log("it does not exist");

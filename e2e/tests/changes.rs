@@ -160,7 +160,7 @@ fn a_delete_waits_until_its_object_is_gone_and_names_what_holds_it() {
     let world = with_maps("held", &["a", "b"]);
     world.patch("configmaps/a", "metadata: {finalizers: [$GROUP/hold]}");
     let plan = "stages: [{phase: cleanup, delete: [cm/a, cm/b]}]";
-    world.hookwright("cleanup --timeout 3s", plan).exits(4).says(&world.fill("$GROUP/hold"));
+    world.times_out("cleanup", plan, &world.fill("$GROUP/hold"));
     assert_eq!(left(&world), ["a", "b"]);
     let run = world.start("cleanup", plan);
     world.patch("configmaps/a", "metadata: {finalizers: null}");

@@ -207,7 +207,7 @@ fn a_name_clash_and_a_terminating_crd_are_reported_as_such() {
 #[ignore = "needs the test cluster"]
 fn objects_that_move_from_templates_into_the_plan_survive_upgrade_rollback_and_uninstall() {
     for helm in Helm::BOTH {
-        let world = helm.world("adoption");
+        let world = World::for_helm(helm, "adoption");
         let secret = "{apiVersion: v1, kind: Secret, metadata: {name: ca}, type: kubernetes.io/tls,
             data: { {{- $ca := genCA \"old\" 3650 }} tls.crt: {{ b64enc $ca.Cert }}, tls.key: {{ b64enc $ca.Key }} }}";
         let templates = format!(

@@ -68,9 +68,7 @@ stages: [{apply: [{apiVersion: v1, kind: Namespace, metadata: {name: $NS-new}}]}
 fn a_target_that_never_appears_fails_the_run_and_only_a_deferred_one_lets_the_stages_go_first() {
     let world = World::new("deferred-never");
     let stages = format!("{{apply: [{}]}}", config_map("settings"));
-    let run = |is_deferred| {
-        world.hookwright("run --timeout 5s", &plan(is_deferred, &stages)).exits(4).says("it does not exist")
-    };
+    let run = |is_deferred| world.times_out("run", &plan(is_deferred, &stages), "it does not exist");
     run(false).says("`deferred: true`");
     assert!(!world.has("configmaps/settings"));
     run(true).never_says("`deferred: true`");

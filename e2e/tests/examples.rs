@@ -3,7 +3,8 @@
 use crate::support::{
     Value, World, count_certificates, documents, eventually,
     fixtures::{TLS_KEYS, bundle, verify},
-    helm::{self, CERT_MANAGER, Helm, OPERATOR, SPIRE},
+    groups::{CERT_MANAGER, OPERATOR, SPIRE},
+    helm::{self, Helm},
     items, text,
 };
 
@@ -99,7 +100,7 @@ impl<'a> Release<'a> {
 #[ignore = "needs the test cluster"]
 fn spire_installs_with_its_server_late_upgrades_rolls_back_and_uninstalls() {
     for helm in Helm::BOTH {
-        let world = helm.world("spire");
+        let world = World::for_helm(helm, "spire");
         let (_turn, release) = (SPIRE.take(&world), Release::new(helm, &world, "spire"));
         let late = &format!("{AS_HOOK},spire.standIn.delay=20");
         let hook = "validatingwebhookconfigurations/$NS-spire-controller-manager-webhook";
@@ -148,11 +149,7 @@ fn a_dead_spire_webhook_that_fails_open_is_named_and_nothing_is_applied() {
 
     world.patch("statefulsets/spire-server", "spec: {replicas: 0}");
     eventually("the server is gone", || world.hookwright(&format!("wait {HOOK} --timeout 2s"), "").code == Some(4));
-    world
-        .hookwright("run --timeout 3s", plan)
-        .exits(4)
-        .says("vclusterspiffeid.kb.io did not deny the probe")
-        .says("not answering");
+    world.times_out("run", plan, "vclusterspiffeid.kb.io did not deny the probe").says("not answering");
     assert!(!world.has("clusterspiffeids/late"));
 
     // The same through Helm: the Job is not retried, its log is shown, and its pod stays.
@@ -171,7 +168,7 @@ fn a_dead_spire_webhook_that_fails_open_is_named_and_nothing_is_applied() {
 #[ignore = "needs the test cluster"]
 fn spires_production_layout_is_removable_if_pre_fails_and_then_installs_under_wait() {
     for helm in Helm::BOTH {
-        let world = helm.world("spire-mgmt");
+        let world = World::for_helm(helm, "spire-mgmt");
         let (_turn, release) = (SPIRE.take(&world), Release::new(helm, &world, "spire"));
         world.file(
             "production.yaml",
@@ -214,7 +211,7 @@ fn spires_production_layout_is_removable_if_pre_fails_and_then_installs_under_wa
 #[ignore = "needs the test cluster"]
 fn the_operator_goes_through_its_life_with_no_conflict_and_to_cert_manager_and_back() {
     for helm in Helm::BOTH {
-        let world = helm.world("operator");
+        let world = World::for_helm(helm, "operator");
         let (_turn, release) = (OPERATOR.take(&world), Release::new(helm, &world, "operator"));
         let hooks = ["validatingwebhookconfigurations/operator", "mutatingwebhookconfigurations/operator"];
         release.up("");
@@ -256,7 +253,7 @@ fn renews_a_due_certificate(release: &Release) {
     release.up("--set certificate.duration=1h,certificate.renewBefore=59m57s");
     let (before, generation) =
         (world.secret("operator-tls", "tls.crt"), world.get("deployments/operator")["metadata"]["generation"].clone());
-    crate::support::pause(3_000);
+    eventually("renewal is due", || world.hookwright("status", "").stdout.contains("it is due for renewal"));
     world.kubectl("create job renewal --from cronjob/operator-hookwright-renew", "").ok();
     world.hookwright("wait job/renewal", "").ok();
     world.kubectl("logs job/renewal", "").ok().says("it is due for renewal");
@@ -272,7 +269,7 @@ fn renews_a_due_certificate(release: &Release) {
 fn the_umbrella_orders_its_stages_across_a_dependency_and_a_new_namespace() {
     const ISSUED: &str = "/apis/cert-manager.io/v1/namespaces/linkerd/certificates/linkerd-identity-issuer";
     for helm in Helm::BOTH {
-        let world = helm.world("umbrella");
+        let world = World::for_helm(helm, "umbrella");
         let (_turn, release) = (CERT_MANAGER.take(&world), Release::new(helm, &world, "umbrella"));
         world.delete("namespaces/linkerd");
         eventually("the namespace is gone", || !world.has("namespaces/linkerd"));

@@ -178,11 +178,7 @@ fn thirty_seconds_of_refused_connections_are_waited_out() {
     let world = World::new("refused");
     // Not on 127.0.0.1, where another test could be given the port meanwhile.
     let via = world.via("http://127.0.0.77:7443");
-    world
-        .hookwright(&format!("run --timeout 2s {via}"), SIMPLE)
-        .exits(4)
-        .says("127.0.0.77:7443")
-        .says("Connection refused");
+    world.times_out(&format!("run {via}"), SIMPLE, "127.0.0.77:7443").says("Connection refused");
     let run = world.start(&format!("run {via}"), SIMPLE);
     pause(30_000);
     proxy::start_on(TcpListener::bind("127.0.0.77:7443").unwrap(), |_| Harm::None);
@@ -284,7 +280,9 @@ fn no_failure_path_shows_a_secrets_value_at_trace_level() {
     .replace("[widgets]", "[secrets]")
     .replace("rules:", "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}, rules:");
     world.apply(&on_secrets);
-    pause(1_000);
+    let echoed = "---\n{apiVersion: v1, kind: Secret, metadata: {name: probe, labels: {echo: 'true'}}}";
+    let is_denied = || world.kubectl("create --dry-run=server -f -", echoed).all().contains("denied the request");
+    crate::support::eventually("the webhook denies Secrets", is_denied);
 
     let echo = json!({"message": format!("{MARKER} {}", encoded(MARKER)), "reason": MARKER, "details": {"causes": [{"message": MARKER, "field": "data"}]}});
     let replying = |status, body: String| {

@@ -5,7 +5,8 @@ use std::net::TcpListener;
 use crate::support::{
     Value, World, documents, eventually,
     fixtures::RESTRICTED,
-    helm::{self, SPIRE},
+    groups::SPIRE,
+    helm::{self},
     json,
     proxy::{self, Harm},
     text,

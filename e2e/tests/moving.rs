@@ -22,7 +22,7 @@ fn the_readmes_plan_installs() {
 }
 
 fn in_and_out(helm: Helm, flags: &str) {
-    let world = helm.world("moving");
+    let world = World::for_helm(helm, "moving");
     let tls = Foreign::new(&world, "rsa", &world.fill("DNS:server.$NS.svc"));
     let [ca, cert, key] = [&tls.ca, &tls.cert, &tls.key].map(encoded);
     let common = [(app::VALUES, ""), ("sideEffects:", "failurePolicy: Ignore\n    sideEffects:")];

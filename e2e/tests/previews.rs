@@ -107,7 +107,7 @@ fn it_shows_a_new_certificates_names_and_dates_and_logs_nothing_as_done() {
 #[ignore = "needs the test cluster"]
 fn a_failure_is_the_last_line_of_a_hooks_log_and_helm_prints_it_whole() {
     for helm in Helm::BOTH {
-        let world = helm.world("last-line");
+        let world = World::for_helm(helm, "last-line");
         let many: Vec<_> = (0..300).map(|n| config_map(&format!("{n}-{}", "x".repeat(200)))).collect();
         let plan = format!("{{apply: [{}]}}\n      - {{wait: [secret/one, secret/two]}}", many.join(", "));
         app::write(&world, &[(WAIT, &plan), ("  plan:", "  hookLogs: true\n  jobs: {post: {timeout: 25s}}\n  plan:")]);

@@ -84,7 +84,7 @@ fn cleanup_goes_last_stage_first_and_names_a_stuck_finalizer_without_stripping_i
     let plan = format!("name: app\nstages: [{{apply: [{}]}}, {{apply: [{held}]}}]", config_map("first"));
     world.converge(&plan);
     world.act_with_least_rights("cleanup", &plan);
-    world.hookwright("cleanup --timeout 4s", &plan).exits(4).says(r#"held by finalizer "example.com/hold""#);
+    world.times_out("cleanup", &plan, r#"held by finalizer "example.com/hold""#);
     assert!(world.has("configmaps/first"));
     assert_eq!(world.get("widgets/held")["metadata"]["finalizers"][0], "example.com/hold");
 

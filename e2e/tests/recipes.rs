@@ -36,7 +36,7 @@ impl Recipe {
         let number = before.matches("### ").count();
         let (_, block) = section.split("```").nth(1).unwrap().split_once('\n').unwrap();
         let (helm, block) = (Helm::BOTH[number % 2], block.replace("myapp", "$NS").replace("example.com", "$GROUP"));
-        let world = helm.world(&format!("recipe-{number}"));
+        let world = World::for_helm(helm, &format!("recipe-{number}"));
         let values = if block.contains("{{") { json!({}) } else { documents(&world.fill(&block)).remove(0) };
         helm::parent(&world, "app", &[("values.yaml", &json!({"hookwright": values}).to_string())]);
         Self { world, helm, block }

@@ -34,7 +34,7 @@ impl Release {
 }
 
 fn release(helm: Helm, name: &str) -> Release {
-    Release(helm.world(name), helm)
+    Release(World::for_helm(helm, name), helm)
 }
 
 #[test]

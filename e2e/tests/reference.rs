@@ -2,7 +2,8 @@
 
 use crate::support::{
     Value, World, documents,
-    helm::{self, Helm, SPIRE},
+    groups::SPIRE,
+    helm::{self, Helm},
     items, text, variable,
 };
 
@@ -43,7 +44,7 @@ fn the_embedded_crds_equal_spires_own_but_for_their_descriptions() {
 #[ignore = "needs the test cluster"]
 fn spire_0_3_moves_from_templates_to_the_plan_upgrades_and_rolls_back_with_every_uid_intact() {
     for helm in Helm::BOTH {
-        let world = helm.world("spire-upgrade");
+        let world = World::for_helm(helm, "spire-upgrade");
         let _turn = SPIRE.take(&world);
         let old = reference("spire-crds/v0.3.0");
         let secret = "---\n{apiVersion: v1, kind: Secret, metadata: {name: token}, stringData: {a: b}}";

@@ -277,7 +277,7 @@ plan:
 #[ignore = "needs the test cluster"]
 fn after_a_release_only_the_cron_jobs_few_rights_stand() {
     for helm in Helm::BOTH {
-        let world = helm.world("rights-standing");
+        let world = World::for_helm(helm, "rights-standing");
         world.file("values.yaml", WITH_EVERYTHING);
         let chart = format!("app {CHARTS}/hookwright -f values.yaml");
         let manifests = helm.template(&world, &chart);

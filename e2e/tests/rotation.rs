@@ -26,6 +26,7 @@ fn serving(name: &str, keys: [&'static str; 3]) -> (World, Webhook) {
 fn await_pickup(world: &World, webhook: &Webhook, key: &str) {
     let cert = world.secret("tls", key);
     eventually("the server has the new certificate", || webhook.is_serving(&cert));
+    // Only the clock can end the grace period of 1s that the next run is given.
     pause(1_100);
 }
 
@@ -114,8 +115,7 @@ fn swapping_a_ca_in_one_step_is_an_outage_that_these_tests_would_see() {
         &format!("{}, caBundle: {stranger}", webhook.client("validate")),
         "Fail",
     ));
-    pause(2_000);
-    assert!(traffic.finish().iter().any(|failure| failure.contains("unknown authority")));
+    eventually("a request fails", || traffic.failures().iter().any(|failure| failure.contains("unknown authority")));
 }
 
 #[test]
@@ -182,9 +182,10 @@ fn a_target_that_moves_back_to_an_older_certificate_keeps_trusting_the_one_in_se
     let plan = |name| format!("certificates: [{{secret: {name}, settle: 0s, {TARGET}}}]");
     world.converge(&plan("old"));
     world.converge(&plan("tls"));
-    pause(2_000);
-    world.converge(&plan("tls").replace("settle:", "grace: 1s, settle:"));
-    assert_eq!(count_certificates(&bundle(&world, HOOK)), 1);
+    eventually("the grace period is over, and the old CA is dropped", || {
+        world.hookwright("run", &plan("tls").replace("settle:", "grace: 1s, settle:")).ok();
+        count_certificates(&bundle(&world, HOOK)) == 1
+    });
 
     let traffic = Traffic::start(&world);
     world.converge(&plan("old"));

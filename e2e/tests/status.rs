@@ -4,7 +4,7 @@ use crate::support::{
     Value, World, app, encoded,
     fixtures::{self, CERTGEN_KEYS, Foreign, HOOK, config_map, configuration},
     helm::Helm,
-    items, json, pause,
+    items, json,
 };
 
 const READ: &str = "[{apiGroups: ['*'], resources: ['*'], verbs: [get, list]}]";
@@ -82,7 +82,7 @@ fn a_certificate_needs_attention_when_it_is_due_or_within_the_given_time() {
     world.hookwright("status", &plan.replace("service: a", "service: b")).exits(1).says("it lacks the name b.");
 
     world.hookwright("run", &plan.replace("20d", "10s")).ok();
-    pause(11_000);
+    crate::support::eventually("it has expired", || world.hookwright("status", plan).stdout.contains("it has expired"));
     assert_eq!(status(&world, plan, "", 1)["certificates"][0]["problems"], json!(["it has expired"]));
 }
 

@@ -32,7 +32,7 @@ fn helm_with(helm: Helm, world: &World, command: &str, stages: &str) -> Ended {
 #[ignore = "needs the test cluster"]
 fn a_first_install_that_pre_refused_is_uninstalled_with_no_stage_run() {
     for (helm, flag) in [(Helm::V3, "--atomic"), (Helm::V4, "--rollback-on-failure")] {
-        let world = with_targets(helm.world("refused-install"));
+        let world = with_targets(World::for_helm(helm, "refused-install"));
         helm_with(helm, &world, &format!("install app {flag}"), &format!("{GATE}, {DELETES}"))
             .exits(1)
             .says("has been uninstalled");

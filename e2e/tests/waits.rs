@@ -103,11 +103,7 @@ fn a_url_must_answer_2xx_under_the_named_ca() {
             webhook.port
         )
     };
-    world
-        .hookwright("run --timeout 3s --log-level trace", &plan("wrong"))
-        .exits(4)
-        .says("invalid peer certificate")
-        .never_says("hunter2");
+    world.times_out("run --log-level trace", &plan("wrong"), "invalid peer certificate").never_says("hunter2");
     world.hookwright("run", &plan("right")).ok();
 }
 
@@ -120,15 +116,15 @@ fn an_accepted_probe_proves_nothing_and_a_denied_one_lets_the_stage_go_on() {
     world.apply(&configuration("Validating", &webhook.client("validate"), "Ignore"));
     let plan = format!("stages: [{{wait: [{PROBED}], apply: [{}]}}]", widget("a", "owner: x"));
     world.act_with_least_rights("all", &plan);
-    world.hookwright("run --timeout 3s", &plan).exits(4).says("has no caBundle yet");
+    world.times_out("run", &plan, "has no caBundle yet");
 
     world.apply(&configuration(
         "Validating",
         &format!("{}, caBundle: {}", webhook.client("validate"), encoded(&tls.ca)),
         "Ignore",
     ));
-    let dead = world.hookwright("run --timeout 3s", &plan).exits(4);
-    dead.says(&world.fill("webhook hook.$GROUP did not deny the probe")).says("failurePolicy: Ignore");
+    let dead = world.times_out("run", &plan, &world.fill("webhook hook.$GROUP did not deny the probe"));
+    dead.says("failurePolicy: Ignore");
     assert_eq!(world.writes(), [""; 0]);
 
     let mut run = world.start("run", &plan);
@@ -206,7 +202,7 @@ fn a_wait_on_a_set_a_field_or_absence_says_what_it_sees_until_it_holds() {
     let world = World::new("selected");
     let pending = |wait: &str, cause: &str| {
         let plan = format!("stages: [{{wait: [{{{wait}}}]}}]");
-        world.hookwright("run --timeout 2s", &plan).exits(4).says(cause);
+        world.times_out("run", &plan, cause);
         world.start("run", &plan)
     };
     let each = "target: cm, selector: set=a, where: {field: .data.state, equals: Active}";
@@ -238,6 +234,6 @@ fn a_wait_on_the_network_needs_no_cluster_and_verifies_unless_told_not_to() {
     world
         .hookwright(&format!("wait tcp://127.0.0.1:{} {}", server.port, json!({"target": url, "insecure": true})), "")
         .ok();
-    world.hookwright(&format!("wait --timeout 2s {url}"), "").exits(4).says("certificate");
-    world.hookwright("wait --timeout 2s tcp://127.0.0.1:1", "").exits(4).says("refused");
+    world.times_out(&format!("wait {url}"), "", "certificate");
+    world.times_out("wait tcp://127.0.0.1:1", "", "refused");
 }

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use super::{
     item::{Item, Origin},
-    pod,
     pod::{Pod, flag},
     rendered::{CHECKSUM, Chart},
 };
@@ -58,13 +57,18 @@ pub fn is_plan(config_map: &Object) -> bool {
     config_map.annotation(CHECKSUM).is_some() && config_map.annotation("helm.sh/hook").is_none()
 }
 
-pub fn plans(chart: &Chart) -> Result<Vec<Delivered>> {
+pub fn plans(chart: &mut Chart) -> Result<Vec<Delivered>> {
     let holders = chart.all(&kinds::CONFIG_MAP).filter(|item| is_plan(&item.body));
-    let plans = holders.map(|holder| load(chart, holder)).collect::<Result<Vec<_>>>()?;
+    let mut plans = holders.map(|holder| load(chart, holder)).collect::<Result<Vec<_>>>()?;
     if plans.is_empty() {
         let cause = "this is a Kubernetes manifest, not a plan, and no plan is rendered with it";
         let remedy = "for a chart, `hookwright init` proposes one. To apply the file, list it under a stage's `apply`";
         return Err(Failure::usage(&chart.input, cause, remedy));
+    }
+    let definitions = plans.iter().flat_map(|rendered| rendered.plan.definitions());
+    chart.add_kinds(definitions.map(|definition| definition.defines.clone()).collect());
+    for rendered in &mut plans {
+        rendered.items = applied(chart, &rendered.plan);
     }
     Ok(plans)
 }
@@ -72,14 +76,15 @@ pub fn plans(chart: &Chart) -> Result<Vec<Delivered>> {
 fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
     let set = holder.object.name.strip_suffix("-plan").unwrap_or_default();
     let is_of_set = |pod: &Pod| {
-        pod.labels["hookwright/set"]
-            .text()
-            .strip_prefix(set)
+        pod.template
+            .labels
+            .get("hookwright/set")
+            .and_then(|label| label.strip_prefix(set))
             .is_some_and(|it| ["", "-pre", "-cleanup", "-post-cleanup"].contains(&it))
     };
     let mut jobs = Vec::new();
     for pod in chart.all(&kinds::JOB).filter_map(Pod::of).filter(is_of_set) {
-        let arguments = pod::arguments(pod, &pod.spec["containers"][0]);
+        let arguments = pod.template.containers.first().map(|container| pod.arguments(container)).unwrap_or_default();
         jobs.extend(phases(&arguments).iter().map(|phase| (*phase, pod, arguments.clone())));
     }
     jobs.sort_by_key(|(phase, ..)| *phase);
@@ -109,12 +114,12 @@ fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
         plan.release = ReleaseArgs {
             release: flag(arguments, "release").and_then(|it| it.parse().ok()),
             application: flag(arguments, "application").map(Into::into),
-            rendered: Some(ordinary.map(|item| item.body.0.clone()).collect()),
+            rendered: Some(ordinary.map(|item| item.body.clone()).collect()),
             ..ReleaseArgs::default()
         };
     }
     let jobs = jobs.into_iter().map(|(phase, pod, _)| (phase, pod.owner.object.clone())).collect();
-    Ok(Delivered { items: applied(chart, &plan), plan, files, jobs })
+    Ok(Delivered { items: Vec::new(), plan, files, jobs })
 }
 
 const WHOLE_CHART: &str = "render the whole chart, without --no-hooks or --show-only";
@@ -135,16 +140,16 @@ fn phases(arguments: &[String]) -> &'static [Phase] {
 /// The files that the chart's ConfigMaps and Secrets become in a pod.
 fn mounted(chart: &Chart, pod: Pod) -> Files {
     let mut files = Files::new();
-    for mount in pod.mounts() {
-        let Some(holder) = chart.find(&mount.object) else { continue };
+    for (object, mount) in pod.mounts() {
+        let Some(holder) = chart.find(&object) else { continue };
         let (plain, encoded) = if holder.is(&kinds::SECRET) { ("stringData", "data") } else { ("data", "binaryData") };
         let plain = holder.body[plain].entries().map(|(key, value)| (key, value.text().into()));
         for (key, bytes) in plain.chain(holder.body[encoded].entries().map(|(key, value)| (key, decode_bytes(value)))) {
-            let listed = mount.items.iter().find(|item| item["key"] == **key).map(|item| item["path"].text());
+            let listed = mount.items.iter().find(|item| item.key == *key).map(|item| item.path.as_str());
             let Some(path) = listed.or(mount.items.is_empty().then_some(key)) else { continue };
             for place in &mount.places {
-                if let Ok(below) = Path::new(path).strip_prefix(place["subPath"].text()) {
-                    let file = Path::new(place["mountPath"].text()).components().chain(below.components());
+                if let Ok(below) = Path::new(path).strip_prefix(place.sub_path.as_deref().unwrap_or_default()) {
+                    let file = Path::new(&place.mount_path).components().chain(below.components());
                     files.insert(file.collect(), Vec::as_slice(&bytes).into());
                 }
             }
@@ -158,5 +163,5 @@ fn applied(chart: &Chart, plan: &Plan) -> Vec<Item> {
     let staged = plan.stages.iter().enumerate().flat_map(|(index, stage)| {
         stage.apply.iter().map(move |it| (chart.resolve(&it.reference), it.body.value(), Origin::Stage(index)))
     });
-    crds.chain(staged).map(|(object, body, origin)| Item { object, body: Object(body), origin }).collect()
+    crds.chain(staged).map(|(object, body, origin)| Item::new(object, Object(body), origin)).collect()
 }

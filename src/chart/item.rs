@@ -4,12 +4,15 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::k8s::{Fields, Object, ObjectRef, Resource};
+use crate::k8s::{Fields, Name, Object, ObjectRef, Resource, WebhookClient, kinds, view::pod::PodTemplate};
 
 pub struct Item {
     pub object: ObjectRef,
     pub body: Object,
     pub origin: Origin,
+    pub pod: Option<PodTemplate>,
+    /// The servers that this object makes the API server call.
+    pub clients: Vec<WebhookClient>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -56,12 +59,25 @@ impl ChartFile {
 }
 
 impl Item {
+    pub fn new(object: ObjectRef, body: Object, origin: Origin) -> Self {
+        let mut clients = WebhookClient::all(&body);
+        // An APIService without a Service is one that the API server itself serves.
+        clients.retain(|client| client.service.is_some() || !object.resource.is(&kinds::API_SERVICE));
+        Self { pod: PodTemplate::of(&object.resource, &body), clients, object, body, origin }
+    }
+
+    /// If this is one of cert-manager's Certificates, returns the Secret that it asks for.
+    pub fn requested_secret(&self) -> Option<ObjectRef> {
+        let name = self.body["spec"]["secretName"].text().parse::<Name>().ok()?;
+        self.is(&kinds::CERTIFICATE).then_some(ObjectRef::new(kinds::SECRET, self.object.namespace.as_ref()?, name))
+    }
+
     pub fn is(&self, resource: &Resource) -> bool {
-        is_same_kind(&self.object.resource, resource)
+        self.object.resource.is(resource)
     }
 
     pub fn is_at(&self, object: &ObjectRef) -> bool {
-        is_same(&self.object, object)
+        self.object == *object
     }
 
     pub fn hook(&self) -> Option<&str> {
@@ -130,17 +146,6 @@ impl Item {
     fn number(&self, annotation: &str) -> Option<i64> {
         self.body.annotation(annotation)?.trim().parse().ok()
     }
-}
-
-/// Without a cluster, a kind's plural and its scope may be guesses, so neither is compared.
-pub fn is_same(one: &ObjectRef, other: &ObjectRef) -> bool {
-    is_same_kind(&one.resource, &other.resource)
-        && one.name == other.name
-        && one.namespace.as_ref().zip(other.namespace.as_ref()).is_none_or(|(one, other)| one == other)
-}
-
-pub fn is_same_kind(one: &Resource, other: &Resource) -> bool {
-    one.group == other.group && one.kind.eq_ignore_ascii_case(&other.kind)
 }
 
 /// `kind/name`, without the API group that a message has no need of.

@@ -1,9 +1,9 @@
 //! A rendered chart: the output of `helm template`. Nothing here needs a cluster.
 //!
-//! `rendered` reads it into items, and `pod` and `caller` say what those refer to. `delivery` finds the plans in it.
+//! `rendered` reads it into items, and `pod` says what those refer to. `delivery` finds the plans in it.
 //! `lint` holds those plans against the rest, and `init` proposes a plan where there is none.
 
-mod caller;
+mod admission;
 mod delivery;
 pub mod init;
 mod item;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use super::{
@@ -10,8 +11,11 @@ use super::{
 };
 use crate::{
     failure::{Failure, Result},
-    input::{Place, Source},
-    k8s::{Fields, KindQuery, Name, Namespace, Object, ObjectRef, Reference, Resource, ResourceNames, kinds},
+    input::{Source, each_object},
+    k8s::{
+        Crd, KindQuery, Name, Namespace, Object, ObjectRef, Reference, Resource, ResourceNames, WebhookClient, kinds,
+        view::{rbac, service},
+    },
 };
 
 pub struct Chart {
@@ -33,15 +37,15 @@ pub struct Chart {
 impl Chart {
     /// Whether the input starts with a manifest. No plan does.
     pub fn is_in(source: &Source) -> bool {
-        let mut documents = source.helm_parts().map_while(Result::ok).flat_map(|(_, documents)| documents);
+        let mut documents = source.parts().map_while(|part| part.parse_as_helm().ok()).flatten();
         documents.find(|(it, _)| !is_pull_notice(it)).is_some_and(|(it, _)| is_manifest(&it))
     }
 
     /// `namespace` is for a chart that does not say which it was rendered for.
     pub fn read(source: &Source, namespace: Option<Namespace>) -> Result<Self> {
         let (mut name, mut recorded, mut found, mut origin) = (None, String::new(), Vec::new(), None);
-        for part in source.helm_parts() {
-            let (text, documents) = part?;
+        for part in source.parts() {
+            let (text, documents) = (part.text, part.parse_as_helm()?);
             let mut comments = text.lines().take_while(|line| line.trim().is_empty() || line.starts_with(['#', '-']));
             if let Some((chart, path)) = comments.find_map(|it| it.strip_prefix("# Source: ")?.trim().split_once('/')) {
                 name.get_or_insert_with(|| chart.to_owned());
@@ -55,7 +59,15 @@ impl Chart {
             }
             for (document, place) in documents.into_iter().filter(|(it, _)| !is_pull_notice(it)) {
                 let origin = origin.clone().unwrap_or_else(|| Origin::Template(place.to_string()));
-                flatten(document, &place, &mut |body| found.push((body, origin.clone())))?;
+                each_object(document, &place, &mut |body, place| {
+                    if is_manifest(&body) {
+                        found.push((Object(body), origin.clone()));
+                    } else if body.as_object().is_none_or(|map| !map.is_empty()) {
+                        let remedy = "give the output of `helm template`, with nothing else in it";
+                        return Err(place.fail("this is not a manifest: it has no apiVersion and kind", remedy));
+                    }
+                    Ok(())
+                })?;
             }
         }
         if found.is_empty() {
@@ -66,7 +78,7 @@ impl Chart {
         let of_plan = bodies().find(|it| it.annotation(CHECKSUM).is_some()).and_then(stated_namespace);
         let is_namespace_guessed = of_plan.is_none() && namespace.is_none();
         let namespace = of_plan.or(namespace).or_else(|| commonest_namespace(bodies())).unwrap_or_default();
-        let kinds = bodies().filter_map(defined).collect();
+        let kinds = bodies().filter_map(|body| Crd(body).defined_kind()).collect();
         let mut chart = Self {
             input: source.name().into(),
             name,
@@ -82,17 +94,23 @@ impl Chart {
         Ok(chart)
     }
 
+    /// Adds the kinds that a plan's CRDs define, and corrects the address of each item whose kind had been guessed.
+    pub fn add_kinds(&mut self, defined: Vec<ResourceNames>) {
+        self.kinds.splice(..0, defined);
+        for item in std::mem::take(&mut self.items) {
+            self.add(item.body, item.origin);
+        }
+    }
+
     fn add(&mut self, body: Object, origin: Origin) {
-        let (group, version) = body["apiVersion"].text().rsplit_once('/').unwrap_or(("", body["apiVersion"].text()));
-        let query =
-            KindQuery { name: body["kind"].text().into(), group: Some(group.into()), version: Some(version.into()) };
+        let query = KindQuery::of(&body);
         let resource = query.well_known().or_else(|| query.find(&self.kinds)).unwrap_or_else(|| {
             self.kinds.push(ResourceNames { resource: query.guess(), aliases: Vec::new() });
             query.guess()
         });
         let namespace = stated_namespace(&body).unwrap_or_else(|| self.namespace.clone());
         let name = body.name().parse().unwrap_or(Name::fixed("(unnamed)"));
-        self.items.push(Item { object: ObjectRef::new(resource, &namespace, name), body, origin });
+        self.items.push(Item::new(ObjectRef::new(resource, &namespace, name), body, origin));
     }
 
     /// The address of what a plan names, as well as it can be told without a cluster.
@@ -116,29 +134,29 @@ impl Chart {
 
     /// The workloads that a Service of the chart leads to.
     pub fn servers(&self, service: &ObjectRef) -> Vec<Pod<'_>> {
-        let Some(selector) = self.find(service).and_then(|it| it.body["spec"]["selector"].as_object()) else {
-            return Vec::new();
-        };
+        let selector = self.find(service).and_then(|item| service::spec(&item.body).selector).unwrap_or_default();
         let is_behind = |pod: &Pod| {
             pod.owner.is_ordinary()
                 && pod.owner.object.namespace == service.namespace
                 && !selector.is_empty()
-                && selector.iter().all(|(key, value)| pod.labels[key] == *value)
+                && selector.iter().all(|(key, value)| pod.template.labels.get(key) == Some(value))
         };
         self.pods().filter(is_behind).collect()
     }
 
     /// The roles that would let one of the chart's own programs change this cluster-wide object.
     pub fn roles_that_write<'a>(&'a self, object: &'a ObjectRef) -> impl Iterator<Item = &'a Item> {
-        let allows = |rule: &Value| {
-            let has = |key: &str, word: &str| rule[key].items().iter().any(|it| it == word || it == "*");
-            has("apiGroups", &object.resource.group)
-                && has("resources", &object.resource.plural)
-                && (has("verbs", "update") || has("verbs", "patch"))
-                && (rule["resourceNames"].items().is_empty() || has("resourceNames", &object.name))
+        let allows = |rule: &PolicyRule| {
+            rbac::covers(rule.api_groups.as_ref(), &object.resource.group)
+                && rbac::covers(rule.resources.as_ref(), &object.resource.plural)
+                && ["update", "patch"].iter().any(|verb| rbac::covers(Some(&rule.verbs), verb))
+                && rule
+                    .resource_names
+                    .as_ref()
+                    .is_none_or(|names| names.is_empty() || rbac::covers(Some(names), &object.name))
         };
         let roles = self.all(&kinds::CLUSTER_ROLE).filter(|role| !role.is_hookwrights());
-        roles.filter(move |role| role.body["rules"].items().iter().any(allows))
+        roles.filter(move |role| rbac::rules(&role.body).iter().any(allows))
     }
 }
 
@@ -154,22 +172,8 @@ fn is_manifest(document: &Value) -> bool {
     document["apiVersion"].is_string() && document["kind"].is_string()
 }
 
-fn flatten(mut document: Value, place: &Place, add: &mut impl FnMut(Object)) -> Result<()> {
-    if document["kind"].text().ends_with("List") && document.get("items").is_some() {
-        let items = document["items"].as_array_mut().map(std::mem::take).unwrap_or_default();
-        return items.into_iter().filter(|item| !item.is_null()).try_for_each(|item| flatten(item, place, add));
-    }
-    if is_manifest(&document) {
-        add(Object(document));
-    } else if document.as_object().is_none_or(|map| !map.is_empty()) {
-        let remedy = "give the output of `helm template`, with nothing else in it";
-        return Err(place.fail("this is not a manifest: it has no apiVersion and kind", remedy));
-    }
-    Ok(())
-}
-
 fn stated_namespace(body: &Object) -> Option<Namespace> {
-    body["metadata"]["namespace"].text().parse().ok()
+    body.namespace().parse().ok()
 }
 
 /// Many charts state none on their objects, but each must state one where it refers to a Service or an account.
@@ -177,34 +181,13 @@ fn stated_namespace(body: &Object) -> Option<Namespace> {
 fn commonest_namespace<'a>(bodies: impl Iterator<Item = &'a Object>) -> Option<Namespace> {
     let mut counts = BTreeMap::<Namespace, usize>::new();
     for body in bodies {
-        let services = body["webhooks"].items().iter().map(|entry| &entry["clientConfig"]["service"]);
-        let others = [&body["spec"]["service"], &body["spec"]["conversion"]["webhook"]["clientConfig"]["service"]];
-        let is_at_home = ["Deployment", "StatefulSet", "DaemonSet", "ServiceAccount"].contains(&body["kind"].text());
-        for holder in
-            services.chain(body["subjects"].items()).chain(others).chain(is_at_home.then(|| &body["metadata"]))
-        {
-            if let Ok(namespace) = holder["namespace"].text().parse() {
-                *counts.entry(namespace).or_default() += 1;
-            }
+        let services = WebhookClient::all(body).into_iter().filter_map(|client| Some(client.service?.namespace));
+        let subjects = rbac::subjects(body).into_iter().filter_map(|subject| subject.namespace);
+        let is_at_home = kinds::WORKLOADS.iter().chain([&kinds::SERVICE_ACCOUNT]).any(|kind| kind.describes(body));
+        let stated = services.chain(subjects).chain(is_at_home.then(|| body.namespace().into()));
+        for namespace in stated.filter_map(|text| text.parse().ok()) {
+            *counts.entry(namespace).or_default() += 1;
         }
     }
     counts.into_iter().max_by_key(|(_, count)| *count).map(|(namespace, _)| namespace)
-}
-
-/// The kind that a CRD defines.
-pub fn defined(crd: &Object) -> Option<ResourceNames> {
-    if crd["kind"] != *kinds::CRD.kind {
-        return None;
-    }
-    let (spec, names) = (&crd["spec"], &crd["spec"]["names"]);
-    let text = |value: &Value| value.as_str().map(|it| it.to_owned().into());
-    let resource = Resource {
-        group: text(&spec["group"])?,
-        version: text(&spec["versions"][0]["name"]).unwrap_or_default(),
-        kind: text(&names["kind"])?,
-        plural: text(&names["plural"])?,
-        namespaced: spec["scope"] == "Namespaced",
-    };
-    let aliases = names["shortNames"].items().iter().map(|name| name.text().to_owned()).collect();
-    Some(ResourceNames { resource, aliases })
 }

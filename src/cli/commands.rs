@@ -91,9 +91,7 @@ impl<'a> Session<'a> {
             Command::Crds(arguments) => {
                 let mut given =
                     self.load(arguments, WithoutPlan::EmbeddedCrds, Takes::PlanOrChart, Namespace::default()).await?;
-                let crds = given.plans().into_iter().flat_map(|plan| {
-                    plan.crds.iter().chain(plan.manifests().filter_map(|manifest| manifest.definition.as_ref()))
-                });
+                let crds = given.plans().into_iter().flat_map(|plan| plan.definitions());
                 self.print_manifests(crds.map(|crd| crd.body.value()));
                 Ok(())
             }
@@ -137,7 +135,7 @@ impl<'a> Session<'a> {
             }
         }
         let result = carry_out(run, &given, arguments.phase.phases()).await;
-        for (object, note) in run.cluster.left_undone() {
+        for (object, note) in run.cluster.take_preview_notes() {
             run.report.explain(&object, note);
         }
         result
@@ -260,7 +258,7 @@ impl<'a> Session<'a> {
         let config = self.config().await.map_err(|_| unknown(joined(&others, ", ")))?;
         let cluster = self.open(Some(config), Mode::Preview).await?.cluster;
         for kind in others {
-            let found = cluster.with(RetryPolicy::Brief).discover(&kind).await?;
+            let found = cluster.with(RetryPolicy::Brief).discovery().find(&kind).await?;
             resolved.insert(kind.clone(), found.ok_or_else(|| unknown(kind.to_string()))?);
         }
         Ok(resolved)
@@ -340,7 +338,7 @@ async fn carry_out(run: &Run, given: &Given, phases: &[Phase]) -> Result<()> {
     for phase in phases {
         for delivered in plans.iter().filter(|it| it.job(chart, *phase).is_some()) {
             for (object, manifest) in delivered.met_in_post(chart).filter(|_| *phase == Phase::Post) {
-                run.cluster.assume(&object, manifest).await?;
+                run.cluster.assume_applied_by_helm(&object, manifest).await?;
             }
             flow::carry_out(run, &delivered.plan, phase.alone()).await?;
         }

@@ -57,8 +57,8 @@ impl Given {
         // A chart fails as a plan at its first document. Asking first would parse every plan twice.
         match plan::load(&source, &folder, namespace.clone()) {
             Err(_) if takes == Takes::PlanOrChart && Chart::is_in(&source) => {
-                let chart = Chart::read(&source, Some(namespace))?;
-                chart::plans(&chart).map(|plans| Self::Chart(chart, plans))
+                let mut chart = Chart::read(&source, Some(namespace))?;
+                chart::plans(&mut chart).map(|plans| Self::Chart(chart, plans))
             }
             loaded => loaded.map(|plan| Self::Plan(plan.into())),
         }

@@ -11,7 +11,7 @@ mod uninstall;
 use std::{fmt::Display, io, io::Write, process::ExitCode, rc::Rc, time::Duration};
 
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use commands::Session;
 use stop::{LAST_WORDS, Stop, Stopped};
 
@@ -65,7 +65,8 @@ fn bad_arguments(error: &clap::Error) -> ExitCode {
     let cause = error.to_string();
     let failure = Failure::usage("the arguments", cause.lines().next().unwrap_or_default(), "see `hookwright --help`");
     log::failure(&failure, "start", args::TERMINATION_LOG.as_ref());
-    let is_certgen = std::env::args_os().any(|argument| argument == "create" || argument == "patch");
+    let understood = Cli::command().ignore_errors(true).try_get_matches();
+    let is_certgen = understood.is_ok_and(|arguments| matches!(arguments.subcommand_name(), Some("create" | "patch")));
     ExitCode::from(if is_certgen { ONE } else { Class::Usage.exit_code() })
 }
 

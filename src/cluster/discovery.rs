@@ -3,47 +3,50 @@
 use std::collections::BTreeSet;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use serde_json::Value;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 
-use super::{ApiError, Cluster, request::Request};
-use crate::k8s::{Fields, KindQuery, ObjectRef, Reference, Resource, ResourceNames, encode_bytes};
+use super::{ApiError, api::Api, request::Request};
+use crate::k8s::{KindQuery, ObjectRef, Reference, Resource, ResourceNames, encode_bytes, view::discovery};
 
 /// A managed cluster has several API servers behind one address, and each learns of a change by itself.
 /// This many answers in a row are asked for, so that one that is behind gets its turn.
 pub const ANSWERS_IN_A_ROW: usize = 4;
 
-impl Cluster {
+#[derive(Clone, Copy)]
+pub struct Discovery<'a>(pub(super) &'a Api);
+
+impl Discovery<'_> {
     /// `None` if the cluster does not serve the kind now.
-    pub async fn resolve(&self, reference: &Reference) -> Result<Option<ObjectRef>, ApiError> {
+    pub async fn resolve(self, reference: &Reference) -> Result<Option<ObjectRef>, ApiError> {
         let found = match reference {
             Reference::Known(_) => None,
-            Reference::Unresolved { kind, .. } => self.discover(kind).await?,
+            Reference::Unresolved { kind, .. } => self.find(kind).await?,
         };
         Ok(reference.resolve(|_| found))
     }
 
-    pub async fn discover(&self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
-        if let Some(known) = self.shared.kinds.borrow().get(kind) {
+    pub async fn find(self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
+        if let Some(known) = self.0.kinds.borrow().get(kind) {
             return Ok(Some(known.clone()));
         }
         let found = match &kind.group {
             Some(group) => self.find_in_group(kind, group).await?,
             None => self.find_anywhere(kind).await?,
         };
-        self.shared.kinds.borrow_mut().extend(found.clone().map(|resource| (kind.clone(), resource)));
+        self.0.kinds.borrow_mut().extend(found.clone().map(|resource| (kind.clone(), resource)));
         Ok(found)
     }
 
     /// The kind at the version asked for, or if that is not served, at another.
-    pub async fn discover_at_any_version(&self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
-        match self.discover(kind).await? {
-            None => self.discover(&KindQuery { version: None, ..kind.clone() }).await,
+    pub async fn find_at_any_version(self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
+        match self.find(kind).await? {
+            None => self.find(&KindQuery { version: None, ..kind.clone() }).await,
             found => Ok(found),
         }
     }
 
     /// The groups that have a kind which is named without one. kubectl would take the first.
-    pub async fn groups_with(&self, kind: &KindQuery) -> Result<BTreeSet<String>, ApiError> {
+    pub async fn groups_with(self, kind: &KindQuery) -> Result<BTreeSet<String>, ApiError> {
         if kind.group.is_some() || self.find_in_group(kind, "").await?.is_some() {
             return Ok(BTreeSet::new());
         }
@@ -51,17 +54,14 @@ impl Cluster {
     }
 
     /// The resources that are being served at one version of a group.
-    pub async fn served(&self, group: &str, version: &str) -> Result<Vec<ResourceNames>, ApiError> {
-        let reply: Value = self.read(&Request::discovery(group, Some(version))).await?.unwrap_or_default();
-        let listing = |it: &Value| {
-            listing(group, version, [&it["name"], &it["kind"], &it["singularName"]], it["namespaced"] == true, it)
-        };
-        Ok(reply["resources"].items().iter().filter(|it| !it["name"].text().contains('/')).map(listing).collect())
+    pub async fn served(self, group: &str, version: &str) -> Result<Vec<ResourceNames>, ApiError> {
+        let reply = self.0.read(&Request::discovery(group, Some(version))).await?;
+        Ok(discovery::kinds_of_version(group, version, reply.unwrap_or_default()))
     }
 
     /// Asks up to `answers` times what is served, until `objection` finds fault with an answer.
-    pub async fn first_objection<T>(
-        &self,
+    pub async fn check_repeatedly<T>(
+        self,
         (group, version): (&str, &str),
         answers: usize,
         objection: impl Fn(&[ResourceNames]) -> Option<T>,
@@ -75,18 +75,18 @@ impl Cluster {
     }
 
     /// Whether the server that answers stores the kind at the resource's version.
-    pub(super) async fn stores_at(&self, resource: &Resource) -> Result<bool, ApiError> {
+    pub(super) async fn stores_at(self, resource: &Resource) -> Result<bool, ApiError> {
         let request = Request::discovery(&resource.group, Some(&resource.version));
-        let reply: Value = self.read(&request).await?.unwrap_or_default();
+        let reply: APIResourceList = self.0.read(&request).await?.unwrap_or_default();
         // https://github.com/kubernetes/apiserver/blob/master/pkg/endpoints/discovery/storageversionhash.go
         let digest = digest(&SHA256, format!("{}/{}", resource.api_version(), resource.kind).as_bytes());
         let hash = encode_bytes(digest.as_ref().split_at(8).0);
-        let listing = reply["resources"].items().iter().find(|it| it["name"] == *resource.plural);
-        Ok(listing.is_some_and(|it| it.get("storageVersionHash").is_none_or(|stated| *stated == hash)))
+        let listing = reply.resources.into_iter().find(|listing| listing.name == *resource.plural);
+        Ok(listing.is_some_and(|listing| listing.storage_version_hash.is_none_or(|stated| hash == stated)))
     }
 
     /// The kind at the version at which it is stored, if that one is served. Otherwise the kind as it was given.
-    pub(super) async fn at_storage_version(&self, resource: Resource) -> Result<Resource, ApiError> {
+    pub(super) async fn at_storage_version(self, resource: Resource) -> Result<Resource, ApiError> {
         let versions = self.versions_of(&resource.group).await?;
         for version in versions.iter().filter(|version| **version != resource.version) {
             let candidate = resource.at(version);
@@ -98,12 +98,12 @@ impl Cluster {
     }
 
     /// The server lists them most preferred first.
-    async fn versions_of(&self, group: &str) -> Result<Vec<String>, ApiError> {
-        let reply: Value = self.read(&Request::discovery(group, None)).await?.unwrap_or_default();
-        Ok(reply["versions"].items().iter().map(|entry| entry["version"].text().into()).collect())
+    async fn versions_of(self, group: &str) -> Result<Vec<String>, ApiError> {
+        let reply: APIGroup = self.0.read(&Request::discovery(group, None)).await?.unwrap_or_default();
+        Ok(reply.versions.into_iter().map(|entry| entry.version).collect())
     }
 
-    async fn find_in_group(&self, kind: &KindQuery, group: &str) -> Result<Option<Resource>, ApiError> {
+    async fn find_in_group(self, kind: &KindQuery, group: &str) -> Result<Option<Resource>, ApiError> {
         let versions = match &kind.version {
             Some(version) => vec![version.clone()],
             None if group.is_empty() => vec!["v1".into()],
@@ -117,7 +117,7 @@ impl Cluster {
         Ok(None)
     }
 
-    async fn find_anywhere(&self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
+    async fn find_anywhere(self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
         if let Some(found) = self.find_in_group(kind, "").await? {
             return Ok(Some(found));
         }
@@ -125,43 +125,7 @@ impl Cluster {
     }
 
     /// The resources of every group but the core one, with each group's preferred version first.
-    pub(super) async fn all_groups(&self) -> Result<Vec<ResourceNames>, ApiError> {
-        let reply: Value = self.read(&Request::aggregated_discovery()).await?.unwrap_or_default();
-        let mut listings = Vec::new();
-        for group in reply["items"].items() {
-            for version in group["versions"].items() {
-                listings.extend(version["resources"].items().iter().map(|it| {
-                    let names = [&it["resource"], &it["responseKind"]["kind"], &it["singularResource"]];
-                    listing(
-                        group["metadata"]["name"].text(),
-                        version["version"].text(),
-                        names,
-                        it["scope"] == "Namespaced",
-                        it,
-                    )
-                }));
-            }
-        }
-        Ok(listings)
-    }
-}
-
-fn listing(
-    group: &str,
-    version: &str,
-    [plural, kind, singular]: [&Value; 3],
-    namespaced: bool,
-    entry: &Value,
-) -> ResourceNames {
-    let owned = |text: &str| text.to_owned().into();
-    ResourceNames {
-        resource: Resource {
-            group: owned(group),
-            version: owned(version),
-            kind: owned(kind.text()),
-            plural: owned(plural.text()),
-            namespaced,
-        },
-        aliases: entry["shortNames"].items().iter().chain([singular]).map(|name| name.text().into()).collect(),
+    pub(super) async fn all_groups(self) -> Result<Vec<ResourceNames>, ApiError> {
+        Ok(discovery::kinds_of_all_groups(self.0.read(&Request::aggregated_discovery()).await?.unwrap_or_default()))
     }
 }

@@ -3,18 +3,14 @@
 use std::{collections::BTreeSet, fmt};
 
 use http::StatusCode;
+use kube::core::Status;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use super::{
-    fault,
-    fault::{Fault, lacks_create},
+    fault::{self, Fault, lacks_create},
     request::{Request, Subject},
 };
-use crate::{
-    failure::{Class, Failure, Finding, joined},
-    k8s::Fields,
-};
+use crate::failure::{Class, Failure, Finding, joined};
 
 /// A server's message can hold a whole object.
 const MAX_MESSAGE: usize = 1_500;
@@ -32,9 +28,9 @@ impl ApiError {
     }
 
     pub(super) fn from_reply(request: &Request, code: StatusCode, body: &[u8]) -> Self {
-        let status: Value = serde_json::from_slice(body).unwrap_or_default();
+        let status: Status = serde_json::from_slice(body).unwrap_or_default();
         let fault = fault::classify(request, code, &status, || Missing::new(&request.subject, &status).rule());
-        let message = status["message"].text();
+        let message = status.message.as_str();
         let namespace = request.subject.namespace.as_deref().unwrap_or_default();
         let cause = match &fault {
             Fault::Forbidden(_) => Missing::new(&request.subject, &status).to_string(),
@@ -45,7 +41,7 @@ impl ApiError {
             }
             // The server's message has the whole of the field's new value.
             Fault::Immutable { .. } => {
-                let fields = fault::immutable_causes(&status).map(|cause| cause["field"].text());
+                let fields = fault::immutable_causes(&status).map(|cause| cause.field.as_str());
                 let fields: BTreeSet<_> = fields.filter(|field| is_path(field)).collect();
                 format!("the change is to an immutable field: {}", joined(fields, ", "))
             }
@@ -62,11 +58,6 @@ impl ApiError {
         };
         Self::new(request, fault, cause)
     }
-
-    /// Whether the CRD's conversion webhook is why objects cannot be read.
-    pub fn is_failed_conversion(&self) -> bool {
-        self.cause.contains("conversion webhook")
-    }
 }
 
 /// serde's own message would quote the body.
@@ -82,14 +73,13 @@ fn is_path(field: &str) -> bool {
 }
 
 /// A rejected write of a Secret can come back with the whole Secret in its message.
-fn without_values(code: StatusCode, status: &Value) -> String {
-    let causes = status["details"]["causes"].items().iter();
-    let mut fields: Vec<_> = causes.map(|cause| cause["field"].text()).filter(|it| is_path(it)).collect();
-    let undeclared = status["message"].text().strip_suffix(": field not declared in schema");
+fn without_values(code: StatusCode, status: &Status) -> String {
+    let causes = fault::causes(status).iter();
+    let mut fields: Vec<_> = causes.map(|cause| cause.field.as_str()).filter(|it| is_path(it)).collect();
+    let undeclared = status.message.strip_suffix(": field not declared in schema");
     fields.extend(undeclared.and_then(|message| message.rsplit(' ').next()).filter(|it| is_path(it)));
     let place = if fields.is_empty() { String::new() } else { format!(" at {}", joined(fields, ", ")) };
-    let hint =
-        if status["message"].text().contains("illegal base64") { ": a value under data is not base64" } else { "" };
+    let hint = if status.message.contains("illegal base64") { ": a value under data is not base64" } else { "" };
     format!("{code}{place}{hint} (the server's message may quote the Secret and is withheld)")
 }
 
@@ -103,15 +93,15 @@ struct Missing<'a> {
 }
 
 impl<'a> Missing<'a> {
-    fn new(subject: &'a Subject, status: &'a Value) -> Self {
-        let (message, details) = (status["message"].text(), &status["details"]);
+    fn new(subject: &'a Subject, status: &'a Status) -> Self {
+        let (message, details) = (status.message.as_str(), status.details.as_ref());
         let between = |start, end| Some(message.split_once(start)?.1.split_once(end)?.0);
         Self {
             subject,
             user: between("User \"", '"').unwrap_or("this user"),
             verb: between("\" cannot ", ' ').unwrap_or(if lacks_create(message) { "create" } else { subject.verb }),
-            resource: between(" resource \"", '"').unwrap_or(details["kind"].text()),
-            group: between("API group \"", '"').unwrap_or(details["group"].text()),
+            resource: between(" resource \"", '"').unwrap_or(details.map_or("", |details| &details.kind)),
+            group: between("API group \"", '"').unwrap_or(details.map_or("", |details| &details.group)),
         }
     }
 
@@ -140,10 +130,12 @@ impl fmt::Display for ApiError {
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
         // A transient fault gets this far only when the time to retry it has run out.
-        let is_late = matches!(error.fault, Fault::Transient | Fault::OutOfTime);
+        let is_late = matches!(error.fault, Fault::Transient | Fault::ConversionFailed | Fault::OutOfTime);
         let class = if is_late { Class::Deadline } else { Class::Refused };
         let remedy = match error.fault {
-            Fault::Transient => "mend what did not answer or was not ready, and run again".into(),
+            Fault::Transient | Fault::ConversionFailed => {
+                "mend what did not answer or was not ready, and run again".into()
+            }
             Fault::OutOfTime => "raise --timeout, and run again; it goes on from where it was".into(),
             Fault::Lagging => "make or grant what that names, before this object".into(),
             Fault::Unserved => "install its CRD, or serve that version".into(),
@@ -169,4 +161,9 @@ impl From<ApiError> for Failure {
         };
         Self::new(class, vec![Finding::new(error.object, error.cause)], remedy)
     }
+}
+
+#[cfg(fuzzing)]
+pub fn error_from(object: &crate::k8s::ObjectRef, code: StatusCode, body: &[u8]) -> ApiError {
+    ApiError::from_reply(&Request::get(object, super::Extent::Whole), code, body)
 }

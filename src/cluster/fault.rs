@@ -1,15 +1,16 @@
 //! Sorts the API server's errors by what can be done about each.
 
 use http::{Method, StatusCode};
-use serde_json::Value;
+use kube::core::{Status, response::StatusCause};
 
 use super::request::Request;
-use crate::k8s::Fields;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
     /// No answer, a 429, a 5xx, or a refusal by something that is still starting. An unreachable webhook is one.
     Transient,
+    /// A CRD's conversion webhook did not answer, so the objects of that kind cannot be read.
+    ConversionFailed,
     /// The deadline passed while all was going well.
     OutOfTime,
     /// The request refers to something that the server does not see. It may have been made a moment ago.
@@ -75,9 +76,9 @@ const IMMUTABLE: [&str; 6] = [
 ];
 
 /// `missing_rule` words the right that a 403 was about.
-pub fn classify(request: &Request, code: StatusCode, status: &Value, missing_rule: impl Fn() -> String) -> Fault {
-    let (message, details) = (status["message"].text(), &status["details"]);
-    let has_cause = |reason: &str| details["causes"].items().iter().any(|cause| cause["reason"] == reason);
+pub fn classify(request: &Request, code: StatusCode, status: &Status, missing_rule: impl Fn() -> String) -> Fault {
+    let (message, details) = (status.message.as_str(), status.details.as_ref());
+    let names_object = details.is_some_and(|details| !details.name.is_empty());
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     match (code.as_u16(), denier(message)) {
         // A webhook chooses its own status code. With one of these it is speaking of itself, not of the object.
@@ -87,23 +88,25 @@ pub fn classify(request: &Request, code: StatusCode, status: &Value, missing_rul
     }
     match code.as_u16() {
         401 => Fault::Unauthorized,
-        403 if has_cause("NamespaceTerminating") => Fault::NamespaceTerminating,
+        403 if causes(status).iter().any(|cause| cause.reason == "NamespaceTerminating") => Fault::NamespaceTerminating,
         403 | 422 if says(&STARTING) => Fault::Transient,
         403 | 422 if says(&UNSEEN) => Fault::Lagging,
         403 if message.contains(" cannot ") && message.contains(" resource \"") || lacks_create(message) => {
             Fault::Forbidden(missing_rule())
         }
-        404 if details["name"].is_null() && request.content_type == Request::APPLY => Fault::Transient,
-        404 if details["name"].is_null() => Fault::Unserved,
+        404 if !names_object && request.content_type == Request::APPLY => Fault::Transient,
+        404 if !names_object => Fault::Unserved,
         404 if request.method == Method::GET || request.method == Method::DELETE => Fault::NotFound,
-        404 if details["kind"] == "namespaces" && request.subject.namespace.is_some() => Fault::NoNamespace,
+        404 if details.is_some_and(|own| own.kind == "namespaces") && request.subject.namespace.is_some() => {
+            Fault::NoNamespace
+        }
         // An apply makes what is absent, so this is about something that it refers to, such as a binding's role.
         404 if request.content_type == Request::APPLY => Fault::Lagging,
         404 | 409 => Fault::Conflict,
         415 => Fault::UnsupportedPatch,
-        410 => Fault::Expired(status["metadata"]["continue"].as_str().map(Into::into)),
+        410 => Fault::Expired(status.metadata.clone().and_then(|metadata| metadata.continue_)),
         // A failed `test` operation has neither a kind nor causes.
-        422 if request.content_type == Request::JSON_PATCH && details["causes"].items().is_empty() => Fault::Conflict,
+        422 if request.content_type == Request::JSON_PATCH && causes(status).is_empty() => Fault::Conflict,
         422 if immutable_causes(status).next().is_some() => Fault::Immutable { holds_data: request.subject.holds_data },
         // An apply reports a field that is not in the schema as a 500.
         400 | 500 if message.contains("failed to create typed patch object") => Fault::UnknownField,
@@ -111,6 +114,7 @@ pub fn classify(request: &Request, code: StatusCode, status: &Value, missing_rul
         500 if says(&["request is too large", "larger than max", "unable to convert unstructured object"]) => {
             Fault::Invalid
         }
+        408 | 429 | 500.. if message.contains("conversion webhook") => Fault::ConversionFailed,
         408 | 429 | 500.. => Fault::Transient,
         _ => Fault::Invalid,
     }
@@ -123,15 +127,15 @@ pub fn denier(message: &str) -> Option<&str> {
     (verdict.starts_with(" denied the request") && !before.contains('{')).then_some(webhook)
 }
 
-pub fn immutable_causes(status: &Value) -> impl Iterator<Item = &Value> {
-    status["details"]["causes"].items().iter().filter(|cause| {
-        // The reason comes after the rejected value, which may itself have any of these words.
-        let message = cause["message"].text();
-        let reason = if cause["reason"] == "FieldValueForbidden" {
-            message
-        } else {
-            message.rsplit(": ").next().unwrap_or_default()
-        };
+pub fn causes(status: &Status) -> &[StatusCause] {
+    status.details.as_ref().map_or(&[], |details| &details.causes)
+}
+
+pub fn immutable_causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
+    causes(status).iter().filter(|StatusCause { reason, message, .. }| {
+        // The explanation comes after the rejected value, which may itself contain any of these phrases.
+        let reason =
+            if reason == "FieldValueForbidden" { message } else { message.rsplit(": ").next().unwrap_or_default() };
         IMMUTABLE.iter().any(|phrase| reason.contains(phrase))
     })
 }
@@ -139,4 +143,66 @@ pub fn immutable_causes(status: &Value) -> impl Iterator<Item = &Value> {
 /// Kubernetes 1.29 gives no reason at all when an apply may patch but not create.
 pub fn lacks_create(message: &str) -> bool {
     message.ends_with(" is forbidden: ")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        cluster::{Action, Extent, Precondition, Write},
+        k8s::{Name, Namespace, ObjectRef, kinds},
+    };
+
+    #[test]
+    fn each_reply_is_sorted_by_what_can_be_done_about_it() {
+        let object = ObjectRef::new(kinds::CONFIG_MAP, &Namespace::default(), Name::fixed("a"));
+        let writing = |action| Request::write(&object, Write::new(action, Precondition::None), false);
+        let (get, apply) = (&Request::get(&object, Extent::Whole), &writing(Action::Apply(json!({}))));
+        let (merge, patch) = (&writing(Action::Merge(json!({}))), &writing(Action::Patch(Vec::new())));
+        let says = |message: &str| json!({"message": message});
+        let about = |kind: &str| json!({"details": {"kind": kind, "name": "a"}});
+        let cause =
+            |reason: &str, message: &str| json!({"details": {"causes": [{"reason": reason, "message": message}]}});
+        let denial = says(r#"admission webhook "a.example" denied the request: no"#);
+        for (request, code, status, expected) in [
+            (apply, 400, denial.clone(), Fault::Denied("a.example".into())),
+            (apply, 500, denial, Fault::Transient),
+            (apply, 422, says(r#"Invalid value: {admission webhook "a" denied the request}"#), Fault::Invalid),
+            (get, 401, Value::Null, Fault::Unauthorized),
+            (get, 403, says(r#"User "a" cannot get resource "configmaps""#), Fault::Forbidden("rule".into())),
+            (apply, 403, says(r#"configmaps "a" is forbidden: "#), Fault::Forbidden("rule".into())),
+            (apply, 403, says("exceeded quota"), Fault::Invalid),
+            (apply, 403, says("status unknown for quota"), Fault::Transient),
+            (apply, 403, says("no PriorityClass with name high"), Fault::Lagging),
+            (apply, 403, cause("NamespaceTerminating", ""), Fault::NamespaceTerminating),
+            (get, 404, about("configmaps"), Fault::NotFound),
+            (get, 404, Value::Null, Fault::Unserved),
+            (apply, 404, Value::Null, Fault::Transient),
+            (apply, 404, about("namespaces"), Fault::NoNamespace),
+            (apply, 404, about("roles"), Fault::Lagging),
+            (merge, 404, about("configmaps"), Fault::Conflict),
+            (merge, 409, Value::Null, Fault::Conflict),
+            (get, 410, json!({"metadata": {"continue": "token"}}), Fault::Expired(Some("token".into()))),
+            (merge, 415, Value::Null, Fault::UnsupportedPatch),
+            (patch, 422, Value::Null, Fault::Conflict),
+            (patch, 422, cause("FieldValueInvalid", "too long"), Fault::Invalid),
+            (
+                apply,
+                422,
+                cause("FieldValueInvalid", "\"a\": field is immutable"),
+                Fault::Immutable { holds_data: false },
+            ),
+            (apply, 422, cause("FieldValueInvalid", "\"immutable\": too long"), Fault::Invalid),
+            (apply, 500, says("failed to create typed patch object"), Fault::UnknownField),
+            (apply, 500, says("etcdserver: request is too large"), Fault::Invalid),
+            (get, 500, says("conversion webhook for a/v1 failed"), Fault::ConversionFailed),
+            (get, 503, Value::Null, Fault::Transient),
+        ] {
+            let parsed = serde_json::from_value(status.clone()).unwrap_or_default();
+            let fault = classify(request, code.try_into().unwrap(), &parsed, || "rule".into());
+            assert_eq!(fault, expected, "{code} {status}");
+        }
+    }
 }

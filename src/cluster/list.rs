@@ -2,16 +2,12 @@
 
 use std::collections::VecDeque;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
-use super::{
-    Cluster,
-    error::{ApiError, decode},
-    fault::Fault,
-    request::{Extent, Request},
-};
-use crate::k8s::{Fields, Namespace, Object, ObjectRef, Resource, kinds};
+use super::{ApiError, Extent, Fault, api::Api, error::decode, request::Request};
+use crate::k8s::{Namespace, Object, Resource};
 
 /// The server counts a page in objects, so the count is fitted to this as their size becomes known.
 const PAGE_BYTES: usize = 1 << 20;
@@ -22,7 +18,7 @@ const MOST_PAGE_OBJECTS: usize = 250;
 
 /// The objects of one kind. Unless it is narrowed, those in all namespaces.
 pub struct List {
-    cluster: Cluster,
+    api: Api,
     resource: Resource,
     extent: Extent,
     namespace: Option<Namespace>,
@@ -44,22 +40,13 @@ enum Position {
 #[derive(Deserialize)]
 struct Page {
     items: Option<VecDeque<Box<RawValue>>>,
-    metadata: Value,
+    metadata: ListMeta,
 }
 
-impl Cluster {
-    pub fn list(&self, resource: &Resource, extent: Extent) -> List {
-        // The server's objects know nothing of a previewed rewrite, which has already looked at them.
-        let is_ahead = self.shared.preview.as_ref().is_some_and(|overlay| overlay.has_rewritten(resource));
-        List {
-            position: if is_ahead { Position::End } else { Position::Start },
-            ..self.list_as_it_is(resource, extent)
-        }
-    }
-
-    pub(super) fn list_as_it_is(&self, resource: &Resource, extent: Extent) -> List {
-        List {
-            cluster: self.clone(),
+impl List {
+    pub(super) fn new(api: &Api, resource: &Resource, extent: Extent) -> Self {
+        Self {
+            api: api.clone(),
             resource: resource.clone(),
             extent,
             namespace: None,
@@ -71,17 +58,10 @@ impl Cluster {
         }
     }
 
-    pub async fn endpoint_slices(&self, namespace: &Namespace, service: &str) -> Result<Vec<Object>, ApiError> {
-        let list = self.list(&kinds::ENDPOINT_SLICE, Extent::Whole).within(Some(namespace));
-        let (mut list, mut slices) = (list.with_labels(format!("kubernetes.io/service-name={service}")), Vec::new());
-        while let Some(slice) = list.next().await? {
-            slices.push(slice);
-        }
-        Ok(slices)
+    pub(super) fn emptied(self) -> Self {
+        Self { position: Position::End, ..self }
     }
-}
 
-impl List {
     pub fn within(self, namespace: Option<&Namespace>) -> Self {
         Self { namespace: namespace.cloned(), ..self }
     }
@@ -116,11 +96,6 @@ impl List {
 
     /// The next object, and the same revision of it as the CRD's webhook converts it to `version`.
     pub async fn next_converted(&mut self, version: &str) -> Result<Option<[Object; 2]>, ApiError> {
-        if let Some(overlay) = &self.cluster.shared.preview {
-            let crd = ObjectRef::definition_of(&self.resource);
-            overlay.leave_undone(crd, "conversion is proven only by a run, once its webhook answers".into());
-            return Ok(None);
-        }
         while self.unread.is_empty() && !matches!(self.position, Position::End) {
             match self.read_both(version).await {
                 Ok([page, converted]) => {
@@ -148,7 +123,7 @@ impl List {
         let page = self.read(self.request(&self.resource)).await?;
         let mut request = self.request(&self.resource.at(version));
         if let Position::Start = self.position {
-            let snapshot = page.metadata["resourceVersion"].text();
+            let snapshot = page.metadata.resource_version.as_deref().unwrap_or_default();
             request = request.with("resourceVersion", snapshot).with("resourceVersionMatch", "Exact");
         }
         Ok([page, self.read(request).await?])
@@ -167,14 +142,12 @@ impl List {
     }
 
     async fn read(&self, request: Request) -> Result<Page, ApiError> {
-        decode(&request, self.cluster.send(&request).await?.body())
+        decode(&request, self.api.connection.send(&request, self.api.retry).await?.body())
     }
 
     fn advance(&mut self, page: Page) {
-        self.position = match page.metadata["continue"].text() {
-            "" => Position::End,
-            token => Position::After(token.into()),
-        };
+        self.position =
+            page.metadata.continue_.filter(|token| !token.is_empty()).map_or(Position::End, Position::After);
         self.unread = page.items.unwrap_or_default();
         let bytes: usize = self.unread.iter().map(|item| item.get().len()).sum();
         if let Some(fitting) = (PAGE_BYTES * self.unread.len()).checked_div(bytes) {

@@ -23,15 +23,15 @@ const HEDGE: Duration = Duration::from_millis(400);
 const AT_ONCE: usize = 8;
 
 #[derive(Debug, PartialEq)]
-pub enum Status {
+pub enum WaitStatus {
     Ready,
     /// With what was seen instead.
     Pending(String),
     /// The caller no longer wants to know.
-    Moot,
+    Cancelled,
 }
 
-impl Status {
+impl WaitStatus {
     pub fn pending(cause: impl Display) -> Self {
         Self::Pending(cause.to_string())
     }
@@ -45,26 +45,26 @@ pub async fn until_ready<T: Display>(
     deadline: Deadline,
     progress: &Progress,
     targets: &[T],
-    check: impl AsyncFn(&T) -> Result<Status>,
+    check: impl AsyncFn(&T) -> Result<WaitStatus>,
     remedy: &str,
 ) -> Result<()> {
     let look = async |target: &T| -> Result<bool> {
         let status = match hedged(async || check(target).await).await {
             // A request that gave up on a transient fault is just one more reason not to be ready.
             Err(Failure { class: Class::Deadline, findings, .. }) => {
-                Status::Pending(joined(findings.iter().map(|finding| &finding.cause), "; "))
+                WaitStatus::Pending(joined(findings.iter().map(|finding| &finding.cause), "; "))
             }
             result => result?,
         };
-        if let Status::Pending(cause) = &status {
+        if let WaitStatus::Pending(cause) = &status {
             // A check that the deadline cut short knows less than the one before it.
             if !deadline.remaining().is_zero() {
                 progress.waiting(target, cause);
             }
-        } else if progress.stop_waiting(target) && status == Status::Ready {
+        } else if progress.stop_waiting(target) && status == WaitStatus::Ready {
             tracing::info!("{target} is ready");
         }
-        Ok(!matches!(status, Status::Pending(_)))
+        Ok(!matches!(status, WaitStatus::Pending(_)))
     };
     let mut ready = vec![false; targets.len()];
     let wait = async {
@@ -103,13 +103,13 @@ pub async fn until_ready<T: Display>(
 
 /// A check whose packets are dropped hangs for as long as TCP backs off. Fresh ones beside it see
 /// the recovery at once, while the first is left to finish in case the peer is merely slow.
-async fn hedged(check: impl AsyncFn() -> Result<Status>) -> Result<Status> {
+async fn hedged(check: impl AsyncFn() -> Result<WaitStatus>) -> Result<WaitStatus> {
     let fresh = async {
         sleep(HEDGE).await;
         loop {
             let next = Instant::now() + HEDGE;
-            if let Ok(Ok(Status::Ready)) = timeout(HEDGE, check()).await {
-                return Ok(Status::Ready);
+            if let Ok(Ok(WaitStatus::Ready)) = timeout(HEDGE, check()).await {
+                return Ok(WaitStatus::Ready);
             }
             tokio::time::sleep_until(next).await;
         }
@@ -156,12 +156,12 @@ mod tests {
         let check = async |from: &u64| {
             progress.count_request();
             if started.elapsed().as_secs() >= *from {
-                return Ok(Status::Ready);
+                return Ok(WaitStatus::Ready);
             }
             if hangs {
                 sleep(Duration::from_secs(30)).await;
             }
-            Ok(Status::pending(format!("not before {from}")))
+            Ok(WaitStatus::pending(format!("not before {from}")))
         };
         until_ready(deadline, progress, targets, check, "be patient").await.map(|()| started.elapsed())
     }

@@ -1,100 +1,17 @@
-//! Requests as values: what is asked, of which object, under which precondition.
+//! Builds the HTTP request for each read and write. No I/O.
 
-use std::{borrow::Cow, fmt::Write as _};
+use std::fmt::Write as _;
 
 use bytes::Bytes;
 use http::{Method, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::k8s::{Cascade, FIELD_MANAGER, Fields, Namespace, Object, ObjectRef, Resource};
+use super::write::{Action, Extent, Precondition, Write, with_identity};
+use crate::k8s::{Fields, Namespace, ObjectRef, Resource};
 
 const JSON: &str = "application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
-
-/// How much of an object to ask for. A large CRD's metadata is under a hundredth of it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Extent {
-    Whole,
-    Metadata,
-}
-
-/// What a write assumes. If it no longer holds, the write fails as a conflict.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Precondition {
-    None,
-    Absent,
-    Version(String),
-}
-
-impl Precondition {
-    /// That the object is still as it was read.
-    pub fn of(read: Option<&Object>) -> Self {
-        read.map_or(Self::Absent, |object| Self::Version(object.resource_version().into()))
-    }
-}
-
-#[derive(Clone)]
-pub enum Action {
-    /// A forced server-side apply. Unlike a POST, RBAC can limit its `create` by name.
-    Apply(Value),
-    Merge(Value),
-    MergeStatus(Value),
-    /// A strategic merge patch, or for a kind that has none, a plain one. A field that the kind lacks is an error.
-    Strategic(Value),
-    /// A JSON patch, which changes part of a list item without our becoming an owner of the item.
-    Patch(Vec<Value>),
-    Post(Value),
-    Put(Value),
-    Delete {
-        uid: String,
-        cascade: Cascade,
-    },
-}
-
-#[derive(Clone)]
-pub struct Write {
-    pub action: Action,
-    pub precondition: Precondition,
-    pub manager: Cow<'static, str>,
-    pub reply: Extent,
-}
-
-impl Write {
-    pub fn new(action: Action, precondition: Precondition) -> Self {
-        Self { action, precondition, manager: FIELD_MANAGER.into(), reply: Extent::Whole }
-    }
-
-    /// Merges `content` into the object as it was read, or makes the object if it was absent.
-    pub fn upsert(content: Value, read: Option<&Object>) -> Self {
-        Self::new(if read.is_some() { Action::Merge(content) } else { Action::Apply(content) }, Precondition::of(read))
-    }
-
-    /// The same change as a POST or a PUT of the whole object, with every field that it was read with.
-    pub fn without_patch(self, object: &ObjectRef, read: Option<&Object>) -> Self {
-        let whole = super::outcome_of(&self, object, read).map(|it| it.0).unwrap_or_default();
-        Self { action: if read.is_some() { Action::Put(whole) } else { Action::Post(whole) }, ..self }
-    }
-
-    /// Changes who owns which fields of the object as it was read, and none of its content.
-    pub fn managed_fields(read: &Object, entries: Vec<Value>) -> Self {
-        let patch = json!({"metadata": {"managedFields": Value::Array(entries)}});
-        Self::new(Action::Merge(patch), Precondition::of(Some(read)))
-    }
-
-    /// Deletes the very object and version that was read.
-    pub fn delete(read: &Object, cascade: Cascade) -> Self {
-        Self::new(Action::Delete { uid: read.uid().into(), cascade }, Precondition::of(Some(read)))
-    }
-
-    pub fn by(self, manager: impl Into<Cow<'static, str>>) -> Self {
-        Self { manager: manager.into(), ..self }
-    }
-
-    pub fn replying(self, reply: Extent) -> Self {
-        Self { reply, ..self }
-    }
-}
 
 /// What RBAC is asked about a request, and what a message calls it.
 #[derive(Clone, Default)]
@@ -147,12 +64,11 @@ impl Request {
     }
 
     pub fn list(resource: &Resource, namespace: Option<&Namespace>, extent: Extent) -> Self {
-        let mut request = Self::path(collection(resource, namespace));
+        let mut request = Self::path(collection(resource, namespace)).of_served_kind();
         request.subject.label = format!("{}.{}.{}", resource.plural, resource.version, resource.group);
         request.subject.verb = "list";
         request.subject.namespace = namespace.cloned();
         request.subject.is_secret = resource.is_called_secret();
-        request.is_known_served = true;
         if extent == Extent::Metadata {
             request.accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
         }
@@ -211,7 +127,7 @@ impl Request {
         let (method, verb, content_type, body) = match write.action {
             Action::Apply(body) => {
                 request = request.with("force", "true").with("fieldValidation", "Strict");
-                (Method::PATCH, "patch", Self::APPLY, guarded(identified(body, object)))
+                (Method::PATCH, "patch", Self::APPLY, guarded(with_identity(body, object)))
             }
             Action::Merge(patch) => (Method::PATCH, "patch", Self::MERGE, guarded(patch)),
             Action::Strategic(patch) => {
@@ -232,7 +148,7 @@ impl Request {
             Action::Post(body) => {
                 request.uri = collection(&object.resource, object.namespace.as_ref());
                 request.subject.name = None;
-                (Method::POST, "create", JSON, identified(body, object))
+                (Method::POST, "create", JSON, with_identity(body, object))
             }
             Action::Put(body) => (Method::PUT, "update", JSON, guarded(body)),
             Action::Delete { uid, cascade } => {
@@ -252,8 +168,12 @@ impl Request {
             request = request.with("dryRun", "All");
         }
         request.subject.verb = verb;
-        request.is_known_served = true;
-        Self { method, content_type, body: encode(&body), ..request }
+        Self { method, content_type, body: encode(&body), ..request.of_served_kind() }
+    }
+
+    /// Marks the kind as one that is known to be served, so that a server that says otherwise is asked again.
+    pub fn of_served_kind(self) -> Self {
+        Self { is_known_served: true, ..self }
     }
 
     pub fn with(mut self, key: &str, value: &str) -> Self {
@@ -289,16 +209,6 @@ fn encode(body: &Value) -> Bytes {
         }
     }
     escaped.into()
-}
-
-pub fn identified(mut body: Value, object: &ObjectRef) -> Value {
-    *body.at(&["apiVersion"]) = object.resource.api_version().into();
-    *body.at(&["kind"]) = object.resource.kind.as_ref().into();
-    *body.at(&["metadata", "name"]) = (*object.name).into();
-    if let Some(namespace) = &object.namespace {
-        *body.at(&["metadata", "namespace"]) = (**namespace).into();
-    }
-    body
 }
 
 /// Makes any text one path segment, whether it came from a plan or from the cluster.

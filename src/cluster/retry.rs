@@ -1,16 +1,23 @@
 //! The one retry policy: which faults are tried again, for how long, and how soon.
 
-use std::{cell::Cell, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
+    rc::Rc,
+    time::Duration,
+};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
 use http::{Method, Response, header};
 use tokio::time::{Instant, timeout};
 
-use super::{ApiError, Cluster, Extent, Fault, error::decode, request::Request};
+use super::{ApiError, Extent, Fault, Transport, error::decode, request::Request};
 use crate::{
+    deadline::Deadline,
     duration::GoDuration,
     k8s::{Object, ObjectRef, kinds},
+    progress::Progress,
 };
 
 /// Just over a webhook's default timeout, so that the server's account of that arrives first.
@@ -43,28 +50,33 @@ pub enum RetryPolicy {
     Never,
 }
 
-/// What all requests of a run have learnt about the server.
-pub struct Conditions {
-    /// After a 429, every request gives way, not just the one that was refused.
+/// Sends all requests of a run, and keeps what they have shown about the API server.
+pub struct Connection {
+    /// This is `None` for a run that only waits on URLs.
+    transport: Option<Transport>,
+    pub deadline: Deadline,
+    pub progress: Rc<Progress>,
+    /// After a 429, every request waits until this time, and not only the one that was refused.
     hold_until: Cell<Instant>,
+    /// When this run last updated a CRD.
     pub schema_changed: Cell<Option<Instant>>,
+    warned: RefCell<BTreeSet<String>>,
 }
 
-impl Default for Conditions {
-    fn default() -> Self {
-        Self { hold_until: Cell::new(Instant::now()), schema_changed: Cell::new(None) }
+impl Connection {
+    pub fn new(transport: Option<Transport>, deadline: Deadline, progress: Rc<Progress>) -> Self {
+        let (hold_until, schema_changed) = (Cell::new(Instant::now()), Cell::new(None));
+        Self { transport, deadline, progress, hold_until, schema_changed, warned: RefCell::default() }
     }
-}
 
-impl Cluster {
-    pub(super) async fn send(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
-        let (deadline, progress) = (self.deadline(), self.progress());
+    pub async fn send(&self, request: &Request, policy: RetryPolicy) -> Result<Response<Bytes>, ApiError> {
+        let Self { deadline, progress, .. } = self;
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_jitter();
         let mut delays = backoff.with_max_delay(Duration::from_millis(500)).without_max_times().build();
         let (first_try, mut limit) = (Instant::now(), FIRST_ATTEMPT_LIMIT);
         let mut last: Option<ApiError> = None;
         loop {
-            let hold = self.shared.conditions.hold_until.get().saturating_duration_since(Instant::now());
+            let hold = self.hold_until.get().saturating_duration_since(Instant::now());
             let delay = last.as_ref().and_then(|_| delays.next()).unwrap_or_default().max(hold);
             if deadline.remaining().is_zero() || !delay.is_zero() && !deadline.pause(delay).await {
                 return Err(
@@ -94,7 +106,7 @@ impl Cluster {
             if matches!(error.fault, Fault::Forbidden(_)) && self.is_in_vanished_namespace(request).await {
                 return Err(ApiError::new(request, Fault::NotFound, "its namespace has been deleted"));
             }
-            if !self.is_worth_retrying(request, &error, first_try) {
+            if !self.is_worth_retrying(request, policy, &error, first_try) {
                 if last.is_some() {
                     progress.stop_waiting(&request.subject.label);
                 }
@@ -113,25 +125,25 @@ impl Cluster {
             return false;
         };
         let read = Request::get(&ObjectRef::cluster_wide(kinds::NAMESPACE, namespace), Extent::Metadata);
-        match timeout(FIRST_ATTEMPT_LIMIT.min(self.deadline().remaining()), self.attempt(&read)).await {
+        match timeout(FIRST_ATTEMPT_LIMIT.min(self.deadline.remaining()), self.attempt(&read)).await {
             Ok(Ok(reply)) => decode::<Object>(&read, reply.body()).is_ok_and(|namespace| namespace.is_terminating()),
             Ok(Err(error)) => error.fault == Fault::NotFound,
             Err(_) => false,
         }
     }
 
-    fn is_worth_retrying(&self, request: &Request, error: &ApiError, first_try: Instant) -> bool {
+    fn is_worth_retrying(&self, request: &Request, policy: RetryPolicy, error: &ApiError, first_try: Instant) -> bool {
         let has_crd_schema = request.content_type == Request::APPLY && request.subject.may_be_custom;
-        let schema_is_new = self.shared.conditions.schema_changed.get().is_some_and(|at| at.elapsed() < SCHEMA_LAG);
-        match (&error.fault, self.retry) {
+        let schema_is_new = self.schema_changed.get().is_some_and(|at| at.elapsed() < SCHEMA_LAG);
+        match (&error.fault, policy) {
             (_, RetryPolicy::Never) | (Fault::Forbidden(_) | Fault::Unauthorized, RetryPolicy::Optional) => false,
             (Fault::Forbidden(_) | Fault::Unauthorized, _) => first_try.elapsed() < CACHE_LAG,
             (_, RetryPolicy::Polling) => false,
-            (Fault::Transient, RetryPolicy::Brief) => first_try.elapsed() < BRIEFLY,
-            (Fault::Transient, RetryPolicy::UnlessConversionFails) if error.is_failed_conversion() => {
+            (Fault::Transient, RetryPolicy::Brief)
+            | (Fault::ConversionFailed, RetryPolicy::Brief | RetryPolicy::UnlessConversionFails) => {
                 first_try.elapsed() < BRIEFLY
             }
-            (Fault::Transient, _) => true,
+            (Fault::Transient | Fault::ConversionFailed, _) => true,
             (Fault::Lagging, _) => first_try.elapsed() < CACHE_LAG,
             (Fault::Unserved, _) => request.is_known_served && first_try.elapsed() < CACHE_LAG,
             (Fault::UnknownField, _) if has_crd_schema => schema_is_new || first_try.elapsed() < UNSEEN_SCHEMA_LAG,
@@ -142,9 +154,9 @@ impl Cluster {
 
     async fn attempt(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
         let invalid = |cause: &dyn std::fmt::Display| ApiError::new(request, Fault::Invalid, cause);
-        let transport = self.shared.transport.as_ref().ok_or_else(|| invalid(&"no cluster is configured"))?;
+        let transport = self.transport.as_ref().ok_or_else(|| invalid(&"no cluster is configured"))?;
         let sent = Instant::now();
-        self.progress().count_request();
+        self.progress.count_request();
         let response =
             transport.exchange(request.to_http().map_err(|error| invalid(&error))?, request.longest_reply).await;
         let response = response.map_err(|(fault, cause)| ApiError::new(request, fault, cause))?;
@@ -160,8 +172,7 @@ impl Cluster {
         let retry_after =
             response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         if let Some(seconds) = retry_after.or((status == http::StatusCode::TOO_MANY_REQUESTS).then_some(1)) {
-            let hold_until = &self.shared.conditions.hold_until;
-            hold_until.set(hold_until.get().max(Instant::now() + Duration::from_secs(u64::min(seconds, 60))));
+            self.hold_until.update(|until| until.max(Instant::now() + Duration::from_secs(u64::min(seconds, 60))));
         }
         Err(ApiError::from_reply(request, status, response.body()))
     }
@@ -177,8 +188,8 @@ impl Cluster {
         self.warn_once(&request.subject.label, text);
     }
 
-    pub(super) fn warn_once(&self, subject: &str, text: String) {
-        let mut warned = self.shared.warned.borrow_mut();
+    pub fn warn_once(&self, subject: &str, text: String) {
+        let mut warned = self.warned.borrow_mut();
         if !warned.contains(&text) {
             tracing::warn!("{subject}: {text}");
             warned.insert(text);

@@ -7,13 +7,13 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    ANSWERS_IN_A_ROW, Action, ApiError, Cluster, Extent, Fault, Precondition, RetryPolicy, Status, Write,
+    ANSWERS_IN_A_ROW, Action, ApiError, Cluster, Extent, Fault, Precondition, RetryPolicy, WaitStatus, Write,
     retry::SCHEMA_LAG,
 };
 use crate::{
     concurrency::AT_ONCE,
     failure::{Class, Failure, Finding, Result},
-    k8s::{Object, ObjectRef, Resource, ResourceNames, crd, managed, managed::Renaming, schema},
+    k8s::{Crd, Object, ObjectRef, Resource, ResourceNames, managed, managed::Renaming, schema},
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
@@ -21,7 +21,7 @@ const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 const MOST_REFUSALS: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Goal {
+pub enum RewriteGoal {
     /// Every object is stored at the resource's version.
     Storage,
     /// No `managedFields` entry names a retiring version. One that did would make later applies fail
@@ -35,12 +35,16 @@ impl Cluster {
     pub async fn until_stored_at(&self, resource: &Resource) -> Result<()> {
         let agreed_since = Cell::new(Instant::now());
         let check = async |_: &ObjectRef| {
-            if !self.with(RetryPolicy::Polling).stores_at(resource).await? {
+            if !self.with(RetryPolicy::Polling).discovery().stores_at(resource).await? {
                 agreed_since.set(Instant::now());
-                return Ok(Status::pending("an API server still stores the old version"));
+                return Ok(WaitStatus::pending("an API server still stores the old version"));
             }
             let is_settled = agreed_since.get().elapsed() >= SCHEMA_LAG;
-            Ok(if is_settled { Status::Ready } else { Status::pending("every API server must store the new version") })
+            Ok(if is_settled {
+                WaitStatus::Ready
+            } else {
+                WaitStatus::pending("every API server must store the new version")
+            })
         };
         let remedy = "run again, with a few more seconds in --timeout; if it lasts, look at each API server's log";
         self.until_ready(&[ObjectRef::definition_of(resource)], check, remedy).await
@@ -54,21 +58,30 @@ impl Cluster {
             served.iter().any(|listing| listing.resource.is(resource)).then_some(cause)
         };
         let check = async |version: &&str| {
-            let cause = cluster.first_objection((&resource.group, version), ANSWERS_IN_A_ROW, still_served).await?;
-            Ok(cause.map_or(Status::Ready, Status::Pending))
+            let cause = cluster
+                .discovery()
+                .check_repeatedly((&resource.group, version), ANSWERS_IN_A_ROW, still_served)
+                .await?;
+            Ok(cause.map_or(WaitStatus::Ready, WaitStatus::Pending))
         };
         self.until_ready(versions, check, "look at each API server's log").await
     }
 
     /// One pass, with one write for each object. What others write meanwhile is stored at the new version anyway.
-    pub async fn rewrite_all(&self, resource: &Resource, crd: &Object, retiring: &[&str], goal: Goal) -> Result<()> {
-        if let Some(overlay) = &self.shared.preview {
-            overlay.rewrite(resource);
+    pub async fn rewrite_all(
+        &self,
+        resource: &Resource,
+        crd: Crd<'_>,
+        retiring: &[&str],
+        goal: RewriteGoal,
+    ) -> Result<()> {
+        if let Some(preview) = &self.preview {
+            preview.mark_rewritten(resource);
             return Ok(());
         }
         let may_rename = |version: &&str| {
-            let (old, new) = (crd::schema(crd, version), crd::schema(crd, &resource.version));
-            crd::has_webhook(crd) && crd::is_served(crd, version) && !schema::compare(old, new).losses.is_empty()
+            let (old, new) = (crd.schema(version), crd.schema(&resource.version));
+            crd.has_webhook() && crd.is_served(version) && !schema::compare(old, new).losses.is_empty()
         };
         let renamed = retiring.iter().copied().filter(may_rename).collect();
         Pass { cluster: self, resource, crd, retiring, renamed, goal }.carry_out().await
@@ -78,11 +91,11 @@ impl Cluster {
 struct Pass<'a> {
     cluster: &'a Cluster,
     resource: &'a Resource,
-    crd: &'a Object,
+    crd: Crd<'a>,
     retiring: &'a [&'a str],
     /// The retiring versions whose fields the conversion webhook may give other names.
     renamed: Vec<&'a str>,
-    goal: Goal,
+    goal: RewriteGoal,
 }
 
 impl Pass<'_> {
@@ -122,9 +135,9 @@ impl Pass<'_> {
         loop {
             let renamings = self.renamings(&object, &live).await?;
             let write = match managed::relabelled(&live, self.retiring, &self.resource.api_version(), &renamings) {
-                None if self.goal == Goal::Labels => return Ok(()),
+                None if self.goal == RewriteGoal::Labels => return Ok(()),
                 None => Write::new(Action::Merge(json!({})), Precondition::None),
-                Some(entries) => Write::managed_fields(&live, entries),
+                Some(entries) => Write::managed_fields(&live, &entries),
             };
             match self.cluster.write(&object, write.replying(Extent::Metadata)).await {
                 Err(ApiError { fault: Fault::Conflict, .. }) => {}
@@ -142,10 +155,9 @@ impl Pass<'_> {
             self.cluster.get_served(&object, Extent::Whole).await
         };
         let (mut renamings, to) = (Vec::new(), &*self.resource.version);
-        for from in self.renamed.iter().filter(|from| live.managed_fields().iter().any(|it| managed::is_at(it, from))) {
+        for from in self.renamed.iter().filter(|from| live.managed_fields().iter().any(|it| it.is_at_version(from))) {
             if let (Some(old), Some(new)) = (read(from).await?, read(to).await?) {
-                renamings
-                    .push(Renaming::between((&old, crd::schema(self.crd, from)), (&new, crd::schema(self.crd, to))));
+                renamings.push(Renaming::between((&old, self.crd.schema(from)), (&new, self.crd.schema(to))));
             }
         }
         Ok(renamings)

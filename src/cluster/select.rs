@@ -24,19 +24,19 @@ impl Cluster {
         let served = match selection.kind.known().filter(|resource| !resource.may_be_custom()) {
             Some(resource) if selection.single().is_some() => Some(resource.clone()),
             // The plan's own CRD may bring a version that is not there yet, while objects exist at another.
-            _ => self.discover_at_any_version(&selection.kind.query()).await?,
+            _ => self.discovery().find_at_any_version(&selection.kind.query()).await?,
         };
         let mut matches =
             Matches { cluster: self.clone(), selection, list: None, rest: Vec::new(), is_served: served.is_some() };
-        if let Some(overlay) = &self.shared.preview
+        if let Some(preview) = &self.preview
             && let Some(resource) = served.as_ref().or(selection.kind.known())
         {
-            matches.rest = overlay.written(resource);
+            matches.rest = preview.written(resource);
         }
         let Some(mut resource) = served else { return Ok(matches) };
         // Metadata is the same at every version, and only the stored one can be read once a conversion webhook is gone.
         if extent == Extent::Metadata && resource.may_be_custom() {
-            resource = self.at_storage_version(resource).await?;
+            resource = self.discovery().at_storage_version(resource).await?;
         }
         match (&selection.which, &selection.namespace) {
             (Which::Named(name), Some(namespace)) => {
@@ -47,7 +47,7 @@ impl Cluster {
             }
             (which, namespace) => {
                 let list =
-                    self.list_as_it_is(&resource, extent).within(namespace.as_ref().filter(|_| resource.namespaced));
+                    List::new(&self.api, &resource, extent).within(namespace.as_ref().filter(|_| resource.namespaced));
                 let list = match which {
                     Which::Named(name) => list.with_name(name),
                     Which::Labelled(selector) => list.with_labels(selector.to_string()),
@@ -75,7 +75,7 @@ impl Cluster {
     }
 
     fn is_superseded(&self, object: &ObjectRef) -> bool {
-        self.shared.preview.as_ref().is_some_and(|overlay| overlay.supersedes(object))
+        self.preview.as_ref().is_some_and(|preview| preview.supersedes(object))
     }
 }
 

@@ -5,15 +5,10 @@ use std::{cell::Cell, collections::BTreeSet, fmt, fmt::Display, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{
-    Cluster, Mode, poll,
-    poll::Status,
-    request::{Extent, Precondition},
-    retry::RetryPolicy,
-};
+use super::{Cluster, Extent, Mode, Precondition, RetryPolicy, WaitStatus, poll};
 use crate::{
     failure::{Class, Failure, Finding, Result, joined},
-    k8s::{Fields, Object, ObjectRef, Reference, Selection},
+    k8s::{Object, ObjectRef, Reference, Selection},
 };
 
 pub const UNSERVED: &str = "the API server does not serve this kind; check its spelling, and that its CRD is installed";
@@ -53,7 +48,7 @@ impl Cluster {
     pub async fn until_ready<T: Display>(
         &self,
         targets: &[T],
-        check: impl AsyncFn(&T) -> Result<Status>,
+        check: impl AsyncFn(&T) -> Result<WaitStatus>,
         remedy: &str,
     ) -> Result<()> {
         match self.mode() {
@@ -65,15 +60,15 @@ impl Cluster {
     /// Waits for a kind that another chart has yet to install. A preview guesses its address.
     pub async fn resolve_when_served(&self, reference: &Reference) -> Result<ObjectRef> {
         loop {
-            if let Some(object) = self.resolve(reference).await? {
+            if let Some(object) = self.discovery().resolve(reference).await? {
                 return Ok(object);
             }
             if self.mode() == Mode::Preview {
                 return Ok(reference.guess());
             }
             let is_served = async |reference: &&Reference| {
-                let found = self.with(RetryPolicy::Polling).resolve(reference).await?;
-                Ok(found.map_or(Status::pending(UNSERVED), |_| Status::Ready))
+                let found = self.with(RetryPolicy::Polling).discovery().resolve(reference).await?;
+                Ok(found.map_or(WaitStatus::pending(UNSERVED), |_| WaitStatus::Ready))
             };
             self.until_ready(&[reference], is_served, "correct its apiVersion and kind, or install its CRD").await?;
         }
@@ -86,7 +81,7 @@ impl Cluster {
             let live = cluster.get(&deleting.object, Extent::Metadata).await?;
             Ok(live
                 .filter(|live| live.uid() == deleting.uid)
-                .map_or(Status::Ready, |live| Status::Pending(why_still_there(&live))))
+                .map_or(WaitStatus::Ready, |live| WaitStatus::Pending(why_still_there(&live))))
         };
         self.until_ready(objects, is_gone, FINALIZER_REMEDY).await
     }
@@ -98,10 +93,10 @@ impl Cluster {
             while let Some((object, live)) = matches.next().await? {
                 if uids.contains(live.uid()) {
                     let which = if selection.single().is_some() { String::new() } else { format!("{object}: ") };
-                    return Ok(Status::Pending(which + &why_still_there(&live)));
+                    return Ok(WaitStatus::Pending(which + &why_still_there(&live)));
                 }
             }
-            Ok(Status::Ready)
+            Ok(WaitStatus::Ready)
         };
         if uids.is_empty() { Ok(()) } else { self.until_ready(&[selection], is_gone, FINALIZER_REMEDY).await }
     }
@@ -125,9 +120,9 @@ impl Cluster {
 
     /// Waits until any of the objects changes, and returns whether one did.
     pub async fn until_any_changes(&self, awaited: &[Awaited], remedy: &str) -> Result<bool> {
-        if let Some(overlay) = &self.shared.preview {
+        if let Some(preview) = &self.preview {
             for Awaited { object, cause, .. } in awaited {
-                overlay.leave_undone(object.clone(), format!("a run would wait: {cause}"));
+                preview.add_note(object.clone(), format!("a run would wait: {cause}"));
             }
         }
         let has_changed = Cell::new(false);
@@ -135,7 +130,7 @@ impl Cluster {
             if !has_changed.get() && self.has_changed(&awaited.object, &awaited.read).await? {
                 has_changed.set(true);
             }
-            Ok(if has_changed.get() { Status::Moot } else { Status::pending(&awaited.cause) })
+            Ok(if has_changed.get() { WaitStatus::Cancelled } else { WaitStatus::pending(&awaited.cause) })
         };
         self.until_ready(awaited, check, remedy).await?;
         Ok(has_changed.get())
@@ -143,14 +138,14 @@ impl Cluster {
 
     /// The time, counting what [`Self::pause`] has let pass.
     pub fn now(&self) -> Timestamp {
-        let skipped = self.shared.preview.as_ref().map(|overlay| overlay.skipped.get()).unwrap_or_default();
+        let skipped = self.preview.as_ref().map(|preview| preview.skipped_time.get()).unwrap_or_default();
         Timestamp::now().checked_add(skipped).unwrap_or(Timestamp::MAX)
     }
 
     /// Lets `duration` pass, or the first part of a long one. Fails at once if the deadline would come first.
     pub async fn pause(&self, duration: Duration, reasons: Vec<Finding>, remedy: &str) -> Result<()> {
-        if let Some(overlay) = &self.shared.preview {
-            overlay.skipped.update(|skipped| skipped + duration);
+        if let Some(preview) = &self.preview {
+            preview.skipped_time.update(|skipped| skipped + duration);
             return Ok(());
         }
         if duration >= self.deadline().remaining() {
@@ -168,7 +163,7 @@ impl Cluster {
 }
 
 pub fn why_still_there(live: &Object) -> String {
-    match live["metadata"]["finalizers"].items() {
+    match live.finalizers() {
         _ if !live.is_terminating() => "it is still there".into(),
         [] => "it is still being deleted".into(),
         finalizers => format!("its deletion is held by finalizer {}", joined(finalizers, ", ")),

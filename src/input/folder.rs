@@ -37,7 +37,7 @@ impl Folder {
                 }
                 let fresh = found.into_iter().filter(|(file, _)| seen.insert((*file).clone()));
                 let location = |(file, bytes): (&PathBuf, &Arc<[u8]>)| {
-                    Location::Held(file.strip_prefix(base).unwrap_or(file).to_owned(), bytes.clone())
+                    Location::Mounted(file.strip_prefix(base).unwrap_or(file).to_owned(), bytes.clone())
                 };
                 Ok(Some(fresh.map(location).collect()))
             }

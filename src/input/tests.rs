@@ -1,9 +1,9 @@
 use std::{fs, io::Write, os::unix::fs::symlink};
 
 use flate2::{Compression, write::GzEncoder};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::*;
+use super::{helm_expression::has_helm_expression, *};
 
 fn read(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let mut documents = Vec::new();
@@ -32,7 +32,6 @@ fn every_way_of_saving_a_file_reads_the_same() {
         windows.clone().into_bytes(),
         utf16(&windows, u16::to_le_bytes),
         utf16(&windows, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
         gzip(text.as_bytes()),
         format!("---\n# Source: empty.yaml\n---\n\u{feff}{text}...\n---\n").into_bytes(),
         b"{\n\t\"a\": \"\\u00e9\\ud83d\\ude00\",\n\t\"b\": \"one\\ntwo\\n\"\n}".to_vec(),
@@ -44,7 +43,7 @@ fn every_way_of_saving_a_file_reads_the_same() {
 
 #[test]
 fn bad_input_is_refused_with_its_line_and_cause() {
-    let cases: [(&[u8], &str); 6] = [
+    let cases: [(&[u8], &str); 8] = [
         (b"a: 1\nb: 2\na: 3\n", "in.yaml:3: duplicate key `a`"),
         (b"a: 1\n---\nb: {{ .Values.b }}\n", "in.yaml:3: this line has an unrendered Helm expression"),
         (
@@ -53,6 +52,8 @@ fn bad_input_is_refused_with_its_line_and_cause() {
         ),
         (b"a:\n\tb: 1\n", "in.yaml:2: invalid YAML"),
         (b"a: 1\nb: caf\xe9\n", "in.yaml:2: is neither UTF-8 nor UTF-16"),
+        (b"a\0:\0 \x001\0", "in.yaml:1: is neither UTF-8 nor UTF-16"),
+        (b"\xff\xfea\0\n\0\0\xd8", "in.yaml:2: is neither UTF-8 nor UTF-16"),
         (&gzip(b"a: 1")[..12], "in.yaml: cannot be read"),
     ];
     for (input, expected) in cases {
@@ -96,4 +97,21 @@ fn a_place_in_a_later_piece_of_a_large_file_has_its_line_in_the_file() {
     assert_eq!(pieces.iter().map(|piece| piece.text.as_str()).collect::<String>(), text);
     let failure = pieces[2].for_each_document(|_, _| Ok(())).unwrap_err();
     assert!(failure.to_string().starts_with("in.yaml:6: duplicate key"), "{failure}");
+}
+
+#[test]
+fn only_helms_own_template_actions_count_as_unrendered() {
+    for (text, expected) in [
+        ("{{ .Values.name }}", true),
+        ("a-{{$.Release.Name}}", true),
+        ("{{- (.Values.a).b | quote }}", true),
+        (r#"{{ include "name" . }}"#, true),
+        ("{{ .labels | toYaml }}", true),
+        ("{{ .GroupLabels.Values }}", false),
+        (r#"{{ .CommonLabels.SortedPairs.Values | join " " }}"#, false),
+        ("{{ with .GroupLabels }}{{ .Values }}{{ end }}", false),
+        ("{{ .PodMeta.Labels.Chart.name }} and .Values.name", false),
+    ] {
+        assert_eq!(has_helm_expression(text), expected, "{text}");
+    }
 }

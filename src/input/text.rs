@@ -27,29 +27,16 @@ pub fn read(name: &str, mut reader: impl Read) -> Result<String> {
     if bytes.len() > MAX_MIB << 20 {
         return Err(Failure::usage(name, format!("is past the limit of {MAX_MIB} MiB for one file"), "split the file"));
     }
-    let text = decode(bytes).map_err(|line| {
-        Failure::usage(format!("{name}:{line}"), "is neither UTF-8 nor UTF-16 text", "save the file as UTF-8")
-    })?;
-    // Files joined with `cat` keep a byte order mark at the start of each.
-    Ok(if text.contains('\u{feff}') { text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n") } else { text })
-}
-
-/// The error is the line of the first byte that does not decode.
-fn decode(bytes: Vec<u8>) -> Result<String, usize> {
-    let unit = match bytes.as_slice() {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes).map_err(|error| {
-                let valid = error.as_bytes().split_at(error.utf8_error().valid_up_to()).0;
-                valid.split(|byte| *byte == b'\n').count()
-            });
-        }
-    };
-    let (units, odd) = bytes.as_chunks::<2>();
-    let mut text = String::new();
-    for character in char::decode_utf16(units.iter().copied().map(unit)) {
-        text.push(character.map_err(|_| text.split('\n').count())?);
+    // A byte order mark makes this decode UTF-16. UTF-16 without one passes for UTF-8, but is full of NULs.
+    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    if has_errors || text.contains('\0') {
+        let line = text.split(['\0', char::REPLACEMENT_CHARACTER]).next().unwrap_or_default().split('\n').count();
+        return Err(Failure::usage(
+            format!("{name}:{line}"),
+            "is neither UTF-8 nor UTF-16 text",
+            "save the file as UTF-8",
+        ));
     }
-    if odd.is_empty() { Ok(text) } else { Err(text.split('\n').count()) }
+    // Files that were joined with `cat` keep a byte order mark at the start of each.
+    Ok(text.replace("\n\u{feff}", "\n"))
 }

@@ -3,8 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Error, Options, Spanned, UserMessageFormatter, budget::BudgetBreach};
 
-use super::{Source, tree};
-use crate::failure::Failure;
+use super::tree;
 
 /// Per document, with aliases expanded. All ten Prometheus CRDs together have 92,000.
 const MAX_NODES: usize = 300_000;
@@ -49,11 +48,12 @@ pub fn documents<T: DeserializeOwned>(part: &str, duplicates: DuplicateKeyPolicy
     serde_saphyr::from_multiple_with_options(part, options)
 }
 
-pub fn explain(source: &Source, lines_before: u64, error: &Error) -> Failure {
-    let line = lines_before + error.location().map_or(1, |location| location.line().max(1));
-    let past = |limit: String| source.fail(line, format!("is past the limit of {limit}"), "split or simplify it");
+/// Returns the line of a parse error within its part of the file, the cause, and a remedy.
+pub fn explain(error: &Error) -> (u64, String, &'static str) {
+    let line = error.location().map_or(1, |location| location.line().max(1));
+    let past = |limit: String| (line, format!("is past the limit of {limit}"), "split or simplify it");
     match error {
-        Error::AliasError { error, .. } => explain(source, lines_before, error),
+        Error::AliasError { error, .. } => explain(error),
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } | Error::AliasReplayStackDepthExceeded { .. } => {
             past(format!("{MAX_DEPTH} levels of nesting"))
         }
@@ -75,16 +75,16 @@ pub fn explain(source: &Source, lines_before: u64, error: &Error) -> Failure {
             past(format!("{MAX_NODES} nodes in one document, with aliases expanded"))
         }
         Error::DuplicateMappingKey { key, .. } => {
-            source.fail(line, format!("duplicate key `{}`", key.as_deref().unwrap_or("?")), "keep one of the two")
+            (line, format!("duplicate key `{}`", key.as_deref().unwrap_or("?")), "keep one of the two")
         }
         // The parser's own words for these two quote the value.
         Error::NonFiniteFloat { .. } | Error::SerdeInvalidType { .. } => {
-            source.fail(line, "this value has no equivalent in JSON", "put it in quotes")
+            (line, "this value has no equivalent in JSON".into(), "put it in quotes")
         }
         _ => {
             let message = error.render_with_formatter(&UserMessageFormatter);
             let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-            source.fail(line, format!("invalid YAML: {cause}"), "correct the syntax; indent with spaces, not tabs")
+            (line, format!("invalid YAML: {cause}"), "correct the syntax; indent with spaces, not tabs")
         }
     }
 }

@@ -3,6 +3,9 @@
 use std::{borrow::Cow, fmt};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Fields;
 
 /// A kind at one version, with what is needed to address it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +28,11 @@ impl Resource {
         }
     }
 
+    pub fn named(group: &str, version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
+        let [group, version, kind, plural] = [group, version, kind, plural].map(|text| text.to_owned().into());
+        Self { group, version, kind, plural, namespaced }
+    }
+
     const fn cluster_wide(mut self) -> Self {
         self.namespaced = false;
         self
@@ -37,6 +45,11 @@ impl Resource {
     /// Whether both are the same kind, at whatever version.
     pub fn is(&self, other: &Self) -> bool {
         self.group == other.group && self.plural == other.plural
+    }
+
+    /// Whether the manifest is of this kind, at whatever version.
+    pub fn describes(&self, manifest: &Value) -> bool {
+        KindQuery::of(manifest).matching(self).is_some()
     }
 
     /// False for the kinds that are certain to be Kubernetes's own.
@@ -110,6 +123,18 @@ pub struct KindQuery {
 }
 
 impl KindQuery {
+    /// The kind that a manifest states in `apiVersion` and `kind`.
+    pub fn of(manifest: &Value) -> Self {
+        let api_version = manifest["apiVersion"].text();
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        Self { name: manifest["kind"].text().into(), group: Some(group.into()), version: Some(version.into()) }
+    }
+
+    /// Returns `resource`, at the version that this query asks for, if the query names its kind or its plural.
+    pub fn matching(&self, resource: &Resource) -> Option<Resource> {
+        self.test(resource, &[""; 0])
+    }
+
     pub fn find<'a>(&self, listings: impl IntoIterator<Item = &'a ResourceNames>) -> Option<Resource> {
         listings.into_iter().find_map(|listing| self.test(&listing.resource, &listing.aliases))
     }
@@ -126,13 +151,8 @@ impl KindQuery {
             _ if singular.ends_with('s') => format!("{singular}es"),
             _ => format!("{singular}s"),
         };
-        Resource {
-            group: self.group.clone().unwrap_or_default().into(),
-            version: self.version.clone().unwrap_or_default().into(),
-            kind: self.name.clone().into(),
-            plural: plural.into(),
-            namespaced: true,
-        }
+        let [group, version] = [&self.group, &self.version].map(|part| part.as_deref().unwrap_or_default());
+        Resource::named(group, version, &self.name, &plural, true)
     }
 
     fn test(&self, resource: &Resource, aliases: &[impl AsRef<str>]) -> Option<Resource> {
@@ -189,6 +209,10 @@ pub const CLUSTER_ROLE_BINDING: Resource =
 pub const CERTIFICATE: Resource = Resource::new("cert-manager.io", "v1", "Certificate", "certificates");
 pub const ISSUER: Resource = Resource::new("cert-manager.io", "v1", "Issuer", "issuers");
 
+pub const WEBHOOK_CONFIGURATIONS: [Resource; 2] = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS];
+/// The kinds into which a CA bundle can be injected, apart from ConfigMaps.
+pub const HAVE_CA_BUNDLE: [Resource; 4] = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS, CRD, API_SERVICE];
+pub const WORKLOADS: [Resource; 3] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET];
 pub const HAVE_PODS: [Resource; 4] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB];
 /// Deleting one of these deletes data that no manifest can bring back.
 pub const HOLD_DATA: [Resource; 4] = [CRD, NAMESPACE, VOLUME_CLAIM, VOLUME];

@@ -1,112 +1,87 @@
-//! Edits of an object's `managedFields`, which decide what an apply removes. No I/O.
+//! What a server-side apply would change, and edits of `managedFields` that change what the next apply removes. No I/O.
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{FIELD_MANAGER, FieldSet, Fields, Object, field_set::FieldPath};
+use super::{FIELD_MANAGER, FieldPath, FieldSet, FieldStep, Fields, ManagedFields, ManagerEntry, Object};
 
-pub fn is_apply_by(entry: &Value, manager: &str) -> bool {
-    entry["manager"] == manager && entry["operation"] == "Apply"
-}
-
-/// The fields that this manager's last apply set.
-pub fn applied_by(live: &Object, manager: &str) -> FieldSet {
-    live.managed_fields().iter().find(|entry| is_apply_by(entry, manager)).map(FieldSet::of).unwrap_or_default()
-}
-
-/// The entries that own the field, or any part of it.
-pub fn owners<'a>(live: &'a Object, path: &'a FieldPath) -> impl Iterator<Item = &'a Value> {
-    live.managed_fields()
-        .iter()
-        .filter(|entry| path.iter().try_fold(&entry["fieldsV1"], |node, step| node.get(step)).is_some())
-}
-
-/// Whether applying `sent` plainly changes nothing: the object has each of its values, and we own nothing that it lacks.
-///
-/// False is no verdict. A value that the server has filled in or rewritten takes a dry run to judge.
+/// Whether applying `sent` is certain to change nothing: the object has each of its values, and hookwright owns no
+/// field that it lacks. If this is false, only a dry run can tell, because the server may fill in or rewrite a value.
 pub fn is_applied(live: &Object, sent: &Value) -> bool {
-    fn holds(live: &Value, sent: &Value, owned: &Value) -> bool {
-        let is_sent =
-            |(step, _): (&String, _)| step == "." || step.strip_prefix("f:").is_some_and(|key| sent.get(key).is_some());
-        let has = |(key, value): (&String, &Value)| {
-            live.get(key).is_some_and(|live| holds(live, value, &owned[format!("f:{key}")]))
+    fn holds(live: &Value, sent: &Value, owned: Option<&FieldSet>) -> bool {
+        // A field that is owned as a whole is replaced as a whole, so it must be equal.
+        let Some(owned) = owned.filter(|owned| !owned.is_empty() && sent.is_object()) else { return live == sent };
+        let is_sent = |step: &FieldStep| matches!(step, FieldStep::Key(key) if sent.get(key).is_some());
+        let is_there = |(key, value): (&String, &Value)| {
+            live.get(key).is_some_and(|live| holds(live, value, owned.children.get(&FieldStep::Key(key.clone()))))
         };
-        // What is owned as a whole is replaced as a whole.
-        let is_granular = owned.entries().any(|(step, _)| step != ".");
-        live == sent || sent.is_object() && is_granular && owned.entries().all(is_sent) && sent.entries().all(has)
+        live == sent || owned.children.keys().all(is_sent) && sent.entries().all(is_there)
     }
-    let Some(ours) = live.managed_fields().iter().find(|entry| is_apply_by(entry, FIELD_MANAGER)) else { return false };
-    let mut owned = ours["fieldsV1"].clone();
-    // Nobody owns an object's name.
-    *owned.at(&["f:metadata", "f:name"]) = json!({});
-    ours["apiVersion"] == sent["apiVersion"] && holds(live, sent, &owned)
+    let Some(mut ours) = live.managed_fields().apply_by(FIELD_MANAGER).cloned() else { return false };
+    // No field manager owns an object's name, so `metadata` might otherwise seem to be owned as a whole.
+    ours.fields.extend([FieldPath::of(&["metadata", "name"])]);
+    sent["apiVersion"] == ours.api_version && holds(live, sent, Some(&ours.fields))
 }
 
-/// Whether an entry was written at this version.
-pub fn is_at(entry: &Value, version: &str) -> bool {
-    entry["apiVersion"].text().rsplit('/').next() == Some(version)
-}
-
-/// The entries after some fields have passed to `manager`, so that its next apply removes those that it does not send.
+/// Returns the entries after some fields have passed to `manager`, whose next apply removes those that it does not send.
 ///
-/// `take` is given each entry and its fields. It removes and returns those that change hands. `gained` pass to it too,
-/// whether or not anyone owned them. `None` if there are none of either.
+/// `take` removes from an entry's fields those that change hands, and returns them. The fields in `gained` pass to
+/// `manager` too, whether or not anyone owned them. The result is `None` if no field changes hands.
 pub fn transferred(
     live: &Object,
     manager: &str,
-    mut gained: FieldSet,
-    take: impl Fn(&Value, &mut FieldSet) -> FieldSet,
-) -> Option<Vec<Value>> {
-    let (mut entries, mut api_version) = (Vec::new(), &live["apiVersion"]);
-    for entry in live.managed_fields() {
-        let mut fields = FieldSet::of(entry);
-        let taken = take(entry, &mut fields);
-        if !taken.0.is_empty() {
-            // The fields are named as that version names them.
-            api_version = &entry["apiVersion"];
-            gained.0.extend(taken.0);
-        }
-        if !fields.0.is_empty() {
-            entries.push(fields.put_in(entry));
+    mut gained: Vec<FieldPath>,
+    take: impl Fn(&ManagerEntry, &mut FieldSet) -> Vec<FieldPath>,
+) -> Option<ManagedFields> {
+    let (mut entries, mut api_version) = (live.managed_fields().0, live["apiVersion"].text().to_owned());
+    for entry in &mut entries {
+        let taken = take(&entry.clone(), &mut entry.fields);
+        if !taken.is_empty() {
+            // The paths are only valid at the API version of the entry that they come from.
+            api_version.clone_from(&entry.api_version);
+            gained.extend(taken);
         }
     }
-    if gained.0.is_empty() {
+    if gained.is_empty() {
         return None;
     }
-    let new = json!({"manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1"});
-    match entries.iter_mut().find(|entry| is_apply_by(entry, manager)) {
-        Some(ours) => add(ours, gained),
-        None => entries.push(gained.put_in(&new)),
+    entries.retain(|entry| !entry.fields.is_empty());
+    if !entries.iter().any(|entry| entry.is_apply_by(manager)) {
+        entries.push(ManagerEntry { manager: manager.into(), is_apply: true, api_version, ..ManagerEntry::default() });
     }
-    Some(entries)
+    entries.iter_mut().find(|entry| entry.is_apply_by(manager))?.fields.extend(gained);
+    Some(ManagedFields(entries))
 }
 
-fn add(entry: &mut Value, mut fields: FieldSet) {
-    fields.0.extend(FieldSet::of(entry).0);
-    *entry = fields.put_in(entry);
-}
-
-/// The entries with none left at a retiring version, or `None` if none is. Entries that become alike are merged.
-pub fn relabelled(live: &Object, retiring: &[&str], api_version: &str, renamings: &[Renaming]) -> Option<Vec<Value>> {
-    let is_retiring = |entry: &Value| retiring.iter().any(|version| is_at(entry, version));
-    live.managed_fields().iter().find(|entry| is_retiring(entry))?;
-    let mut entries: Vec<Value> = Vec::new();
-    for mut entry in live.managed_fields().iter().cloned() {
-        if let Some(renaming) = renamings.iter().find(|it| entry["apiVersion"] == it.from) {
-            entry = renaming.apply(FieldSet::of(&entry)).put_in(&entry);
+/// Returns the entries after each one at a retiring version has moved to `api_version`, or `None` if none is at one.
+pub fn relabelled(
+    live: &Object,
+    retiring: &[&str],
+    api_version: &str,
+    renamings: &[Renaming],
+) -> Option<ManagedFields> {
+    let is_retiring = |entry: &ManagerEntry| retiring.iter().any(|version| entry.is_at_version(version));
+    let (before, mut after) = (live.managed_fields(), Vec::<ManagerEntry>::new());
+    if !before.iter().any(is_retiring) {
+        return None;
+    }
+    for mut entry in before.0 {
+        if let Some(renaming) = renamings.iter().find(|renaming| entry.api_version == renaming.from) {
+            renaming.apply(&mut entry.fields);
         }
         if is_retiring(&entry) {
-            *entry.at(&["apiVersion"]) = api_version.into();
+            entry.api_version = api_version.into();
         }
-        let is_alike =
-            |it: &&mut Value| ["manager", "operation", "apiVersion", "subresource"].iter().all(|k| it[k] == entry[k]);
-        match entries.iter_mut().find(is_alike) {
-            Some(alike) => add(alike, FieldSet::of(&entry)),
-            None => entries.push(entry),
+        // The API server allows only one entry for each combination of these.
+        let key =
+            |own: &ManagerEntry| (own.manager.clone(), own.is_apply, own.api_version.clone(), own.subresource.clone());
+        match after.iter_mut().find(|other| key(other) == key(&entry)) {
+            Some(other) => other.fields.extend(entry.fields.paths()),
+            None => after.push(entry),
         }
     }
-    Some(entries)
+    Some(ManagedFields(after))
 }
 
 /// Which fields a conversion webhook turned into which, for one object. Only their values can tell.
@@ -138,7 +113,7 @@ impl Renaming {
         let [mut gone, mut gained] = [old, new].map(|(object, schema)| {
             let mut nodes = BTreeMap::new();
             for (key, value) in object.entries().filter(|(key, _)| *key != "metadata") {
-                collect(value, &schema["properties"][key], vec![format!("f:{key}")], &mut nodes);
+                collect(value, &schema["properties"][key], FieldPath::of(&[key]), &mut nodes);
             }
             nodes
         });
@@ -148,30 +123,29 @@ impl Renaming {
 
     /// A new field goes to whoever lost one with its value. If nobody did, the value was converted too, and it
     /// goes to whoever lost a value that turns up nowhere.
-    fn apply(&self, mut owned: FieldSet) -> FieldSet {
+    fn apply(&self, owned: &mut FieldSet) {
         let has = |nodes: &BTreeMap<_, Node>, value: &Value| nodes.values().any(|node| node.value() == Some(value));
         let lost = owned.split_off(|path| self.gone.contains_key(path));
-        let lost: Vec<_> = lost.0.iter().filter_map(|path| self.gone.get(path)?.value()).collect();
+        let lost: Vec<_> = lost.iter().filter_map(|path| self.gone.get(path)?.value()).collect();
         let has_lost_track = lost.iter().any(|value| !has(&self.gained, value));
         for (path, node) in &self.gained {
             let Node::Leaf { value, is_default } = node else { continue };
             if lost.contains(&value) || has_lost_track && !is_default && !has(&self.gone, value) {
-                let items = path.iter().enumerate().filter(|(_, step)| step.starts_with("k:"));
-                owned.0.extend(items.map(|(at, _)| path.split_at(at + 1).0.to_vec()));
-                owned.0.insert(path.clone());
+                let items = path.iter().enumerate().filter(|(_, step)| matches!(step, FieldStep::Item(_)));
+                owned.extend(items.map(|(index, _)| FieldPath(path.split_at(index + 1).0.to_vec())));
+                owned.extend([path.clone()]);
             }
         }
-        owned
     }
 }
 
 fn collect(value: &Value, schema: &Value, path: FieldPath, into: &mut BTreeMap<FieldPath, Node>) {
-    let below = |step: String| [path.as_slice(), &[step]].concat();
+    let below = |name: String| path.join(FieldStep::Item(name));
     let node = match (value, schema["x-kubernetes-list-type"].text()) {
         (Value::Object(map), _) if !map.is_empty() && schema["x-kubernetes-map-type"] != "atomic" => {
             for (key, child) in map {
                 let schema = schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]);
-                collect(child, schema, below(format!("f:{key}")), into);
+                collect(child, schema, path.join(FieldStep::Key(key.clone())), into);
             }
             Node::Branch
         }
@@ -196,6 +170,8 @@ fn collect(value: &Value, schema: &Value, path: FieldPath, into: &mut BTreeMap<F
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
@@ -219,7 +195,8 @@ mod tests {
             entry("helm", "a/v2", json!({"f:owner": {}, "f:same": {}, "f:rules": rules})),
             entry("tuner", "a/v2", json!({"f:wait": {}})),
         ];
-        assert_eq!(relabelled(&old, &["v1"], "a/v2", &[renaming]).unwrap(), expected);
+        let expected = Object(json!({"metadata": {"managedFields": expected}})).managed_fields();
+        assert_eq!(relabelled(&old, &["v1"], "a/v2", &[renaming]).unwrap().to_patch(), expected.to_patch());
         assert_eq!(relabelled(&old, &["v0"], "a/v2", &[]), None);
     }
 }

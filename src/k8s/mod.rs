@@ -1,15 +1,14 @@
 //! Kubernetes objects: their names, kinds, schemas, readiness and field ownership. No I/O.
 
-pub mod crd;
-mod field_set;
+pub mod crd_update;
 mod field_test;
 mod injector;
+mod json;
 pub mod kinds;
 pub mod managed;
 mod name;
-mod object;
 pub mod ownership;
-pub mod pod;
+pub mod pod_diagnosis;
 mod quantity;
 pub mod readiness;
 mod reference;
@@ -19,15 +18,20 @@ mod selection;
 mod selector;
 pub mod stamp;
 mod version;
+pub mod view;
 
-pub use field_set::{FieldPath, FieldSet, field_path, is_under};
 pub use field_test::{FieldTest, Operator};
 pub use injector::Injector;
+pub use json::{Fields, contains, decode_bytes, encode_bytes, merge_patch};
 pub use kinds::{Kind, KindQuery, Resource, ResourceNames};
 pub use name::{DataKey, Name, Namespace, Subdomain, is_label};
-pub use object::{
-    FIELD_MANAGER, Fields, Object, contains, decode_bytes, encode_bytes, merge_patch, strip_server_fields,
-};
 pub use reference::{ObjectRef, Reference};
 pub use selection::{Cascade, Selection, Which};
 pub use selector::LabelSelector;
+pub use view::{
+    crd::Crd,
+    field_set::{FieldPath, FieldSet, FieldStep},
+    managed_fields::{FIELD_MANAGER, ManagedFields, ManagerEntry},
+    object::{Labels, Object, strip_server_fields},
+    webhook::{WebhookClient, service_host},
+};

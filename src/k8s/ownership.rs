@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{FIELD_MANAGER, Fields, Object, field_path, managed, release};
+use super::{
+    FIELD_MANAGER, Fields, ManagerEntry, Object,
+    release::{self, is_argo_cds},
+};
 
 /// What stops each tool from deleting an object that has left its release.
 pub const KEEP: [(&str, &str); 3] =
@@ -113,16 +116,15 @@ pub fn kept_by(live: &Object) -> Option<&'static str> {
     let asks = |value: &str, ours: &str| {
         value.split(',').any(|option| ours.split(',').any(|it| it.eq_ignore_ascii_case(option.trim())))
     };
-    let managers_of = |key: &str| -> Vec<String> {
-        let path = field_path(&["metadata", "annotations", key]);
-        managed::owners(live, &path).map(|entry| entry["manager"].text().into()).collect()
+    let entries = live.managed_fields();
+    let managers_of = |key: &str| -> Vec<&str> {
+        entries.iter().filter(|entry| entry.owns_annotation(key)).map(|entry| entry.manager.as_str()).collect()
     };
     let is_ours = |key: &str| {
         // Whoever has restored the object owns our annotations together with our list of them.
         let (managers, restorers) = (managers_of(key), managers_of(PROTECTED));
         let is_listed = protected(live).any(|listed| listed == key);
-        let is_ours_or_restorer =
-            |manager: &String| is_our_manager(manager) || is_listed && restorers.contains(manager);
+        let is_ours_or_restorer = |manager: &&str| is_our_manager(manager) || is_listed && restorers.contains(manager);
         key != OWN_KEEP && (is_listed || !managers.is_empty()) && managers.iter().all(is_ours_or_restorer)
     };
     let is_asked_by_another = |(key, ours): &(&str, &str)| {
@@ -147,17 +149,10 @@ pub fn claimed_by(live: &Object) -> Option<&'static str> {
     }
 }
 
-/// Argo CD tracks by an annotation, or by a label whose name its operator chooses.
-pub fn is_argo_cds(live: &Object) -> bool {
-    live.annotation(release::ARGO_CD_ID).is_some()
-        || live.label(release::ARGO_CD_LABEL).is_some()
-        || live.managed_fields().iter().any(|entry| entry["manager"] == "argocd-controller")
-}
-
 /// An object with no fields but its name has no field manager at all, whoever made it.
 fn is_applied_by_us(live: &Object) -> bool {
     let entries = live.managed_fields();
-    let is_ours = |entry: &Value| entry["operation"] == "Apply" && entry["manager"].text().starts_with(FIELD_MANAGER);
+    let is_ours = |entry: &ManagerEntry| entry.is_apply && entry.manager.starts_with(FIELD_MANAGER);
     entries.is_empty() || entries.iter().any(is_ours) || live.annotation(INVENTORY).is_some()
 }
 

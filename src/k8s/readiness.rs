@@ -1,14 +1,10 @@
 //! Whether an object, as read, is ready. No I/O.
 
-use std::net::IpAddr;
-
-use serde_json::Value;
-
-use super::name::DataKey;
-use crate::{
-    failure::{Failure, Result},
-    k8s::{Fields, Object, ObjectRef, kinds},
+use super::{
+    DataKey, Fields, Object, ObjectRef, kinds, pod_diagnosis,
+    view::status::{Condition, Rollout, job_status, paused_state},
 };
+use crate::failure::{Failure, Result};
 
 #[derive(Debug, PartialEq)]
 pub enum Readiness {
@@ -30,15 +26,15 @@ pub fn obstacle(object: &ObjectRef, live: &Object, readiness: &Readiness) -> Res
         Readiness::Exists | Readiness::HasEndpoint => None,
         Readiness::Condition(kind)
             if kind == "Ready"
-                && let Some(busy) = is_true(live, "Reconciling") =>
+                && let Some(busy) = Condition::if_true(live, "Reconciling") =>
         {
-            unmet(live, kind).or(Some(format!("it is still reconciling{}", reason(busy))))
+            unmet(live, kind).or(Some(format!("it is still reconciling{}", busy.details())))
         }
         Readiness::Condition(kind) => unmet(live, kind),
         Readiness::RolledOut => rollout(object, live, Pods::Due),
-        Readiness::Complete => Some(format!("not complete; {} pods active", live["status"]["active"].number())),
+        Readiness::Complete => Some(format!("not complete; {} pods active", job_status(live).active.unwrap_or(0))),
         Readiness::Served => {
-            name_clash(object, live)?;
+            check_names_accepted(object, live)?;
             unmet(live, "Established")
         }
         Readiness::HasData(keys) => {
@@ -52,81 +48,51 @@ pub fn obstacle(object: &ObjectRef, live: &Object, readiness: &Readiness) -> Res
     };
     let Some(obstacle) = obstacle else { return Ok(None) };
     check_not_failed(object, live)?;
-    Ok(Some(match held(live) {
+    Ok(Some(match paused_state(live) {
         Some(state) => format!("it is {state}; {obstacle}"),
         None => obstacle,
     }))
-}
-
-/// `paused` or `suspended`, if someone has told its controller to stand still.
-pub fn held(live: &Object) -> Option<&'static str> {
-    [("paused", "paused"), ("suspend", "suspended")]
-        .into_iter()
-        .find(|(key, _)| live["spec"][key] == true)
-        .map(|it| it.1)
 }
 
 /// Fails if the object's controller has given up on its current generation.
 fn check_not_failed(object: &ObjectRef, live: &Object) -> Result<()> {
     let (kind, look) = (&object.resource, format!("look at `kubectl describe {object}`, mend it, and run again"));
     let logs = format!("read its log with `kubectl logs {object}`, mend it, and run again");
-    let has_timed_out =
-        |it: &&Value| it["reason"] == "ProgressDeadlineExceeded" && older_generation(live, it).is_none();
     let (cause, remedy) = if kind.is(&kinds::JOB)
-        && let Some(failed) = is_true(live, "Failed").or(is_true(live, "FailureTarget"))
+        && let Some(failed) = Condition::if_true(live, "Failed").or(Condition::if_true(live, "FailureTarget"))
     {
-        (format!("the Job failed{}", reason(failed)), logs)
-    } else if kind.is(&kinds::POD) && live["status"]["phase"] == "Failed" {
-        (format!("the pod failed{}", reason(&live["status"])), logs)
+        (format!("the Job failed{}", failed.details()), logs)
+    } else if kind.is(&kinds::POD)
+        && let Some(details) = pod_diagnosis::failure_details(live)
+    {
+        (format!("the pod failed{details}"), logs)
     } else if kind.is(&kinds::DEPLOYMENT)
-        && let Some(progressing) = live.condition("Progressing").filter(has_timed_out)
+        && let Some(progress @ Condition { reason: "ProgressDeadlineExceeded", outdated_generation: None, .. }) =
+            Condition::of(live, "Progressing")
     {
-        (format!("its rollout failed{}", reason(progressing)), look)
-    } else if let Some(stalled) = is_true(live, "Stalled") {
-        (format!("it is Stalled{}", reason(stalled)), look)
+        (format!("its rollout failed{}", progress.details()), look)
+    } else if let Some(stalled) = Condition::if_true(live, "Stalled") {
+        (format!("it is Stalled{}", stalled.details()), look)
     } else {
         return Ok(());
     };
     Err(Failure::refused(object, cause, remedy))
 }
 
-/// The condition, if it is true of the current generation.
-fn is_true<'a>(live: &'a Object, kind: &str) -> Option<&'a Value> {
-    live.condition(kind).filter(|it| it["status"] == "True" && older_generation(live, it).is_none())
+pub fn check_names_accepted(object: &ObjectRef, crd: &Object) -> Result<()> {
+    let Some(refusal) = Condition::if_false(crd, "NamesAccepted") else { return Ok(()) };
+    let cause = format!("its names clash with another CRD's in the same group{}", refusal.details());
+    Err(Failure::refused(object, cause, "change the name that is taken, or remove the other CRD"))
 }
 
-/// The generation that a condition is about, if not the current one. As in kstatus, a status that names none is
-/// current. Some controllers write the number as text: <https://github.com/kubernetes-sigs/cli-utils/tree/master/pkg/kstatus>
-fn older_generation(live: &Object, condition: &Value) -> Option<i64> {
-    let current = live["metadata"]["generation"].as_i64()?;
-    let observed = [condition, &live["status"]].map(|it| &it["observedGeneration"]);
-    observed.iter().filter_map(|it| it.as_i64().or_else(|| it.text().parse().ok())).find(|it| *it != current)
-}
-
-pub fn name_clash(object: &ObjectRef, crd: &Object) -> Result<()> {
-    match crd.condition("NamesAccepted").filter(|accepted| accepted["status"] == "False") {
-        None => Ok(()),
-        Some(accepted) => Err(Failure::refused(
-            object,
-            format!("its names clash with another CRD's in the same group{}", reason(accepted)),
-            "change the name that is taken, or remove the other CRD",
-        )),
-    }
-}
-
-/// Why the condition does not count as true.
+/// Explains why the condition does not count as true, or returns `None` if it does.
 pub fn unmet(live: &Object, kind: &str) -> Option<String> {
-    let Some(condition) = live.condition(kind) else { return Some(format!("it has no {kind} condition yet")) };
-    if condition["status"] == "True" {
-        older_generation(live, condition).map(|it| format!("{kind} is true only of the older generation {it}"))
+    let Some(condition) = Condition::of(live, kind) else { return Some(format!("it has no {kind} condition yet")) };
+    if condition.status == "True" {
+        Some(format!("{kind} is true only of the older generation {}", condition.outdated_generation?))
     } else {
-        Some(format!("{kind} is {}{}", condition["status"].text(), reason(condition)))
+        Some(format!("{kind} is {}{}", condition.status, condition.details()))
     }
-}
-
-pub(super) fn reason(condition: &Value) -> String {
-    let parts = [&condition["reason"], &condition["message"]].map(Fields::text);
-    parts.iter().filter(|part| !part.is_empty()).flat_map(|part| [": ", part]).collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -138,34 +104,14 @@ pub enum Pods {
 
 /// Why the current generation of a workload is not rolled out and available.
 pub fn rollout(object: &ObjectRef, live: &Object, pods: Pods) -> Option<String> {
-    let (spec, status) = (&live["spec"], &live["status"]);
-    let count = |key: &str| status[key].number();
-    if count("observedGeneration") < live.generation() {
+    let Rollout { observed_generation, wanted, total, updated, available, held_back } =
+        Rollout::of(&object.resource, live);
+    if observed_generation < live.generation() {
         return Some(format!("its controller has not seen generation {} yet", live.generation()));
     }
-    let [wanted, total, updated, available] = if object.resource.is(&kinds::DAEMON_SET) {
-        ["desiredNumberScheduled", "desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable"].map(count)
-    } else {
-        [
-            spec["replicas"].as_i64().unwrap_or(1),
-            count("replicas"),
-            count("updatedReplicas"),
-            count("availableReplicas"),
-        ]
-    };
-    let strategy = &spec["updateStrategy"];
-    let held = if pods == Pods::All {
-        0
-    } else if strategy["type"] == "OnDelete" {
-        wanted
-    } else {
-        strategy["rollingUpdate"]["partition"].number()
-    };
-    let stuck = ["ReplicaFailure", "Progressing"]
-        .iter()
-        .zip(["True", "False"])
-        .find_map(|(kind, bad)| live.condition(kind).filter(|condition| condition["status"] == bad).map(reason));
-    let shortfall = if updated < wanted.saturating_sub(held) {
+    let failure = Condition::of(live, "ReplicaFailure").filter(|failure| failure.status == "True");
+    let stuck = failure.or(Condition::if_false(live, "Progressing")).map(Condition::details);
+    let shortfall = if updated < wanted.saturating_sub(if pods == Pods::All { 0 } else { held_back }) {
         format!("{updated} of {wanted} pods are updated")
     } else if total > wanted && available < total {
         // The old pods stay for as long as the new ones are not available, and are not to blame.
@@ -183,15 +129,9 @@ pub fn rollout(object: &ObjectRef, live: &Object, pods: Pods) -> Option<String> 
     Some(shortfall + &stuck.unwrap_or_default())
 }
 
-/// The ready addresses of an EndpointSlice. The API defines an absent `ready` as true.
-pub fn addresses(slice: &Object) -> impl Iterator<Item = IpAddr> {
-    let ready = slice["endpoints"].items().iter().filter(|endpoint| endpoint["conditions"]["ready"] != false);
-    ready.filter_map(|endpoint| endpoint["addresses"][0].text().parse().ok())
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::k8s::{Name, Namespace, Resource};

@@ -114,14 +114,14 @@ impl Reference {
         self.known().is_some_and(|object| object.resource.is(resource))
     }
 
-    /// As far as can be told without the cluster. A kind that is not known counts in the singular and the plural.
+    /// Whether this reference names the object. A kind that is not resolved matches by its singular or its plural.
+    pub fn refers_to(&self, object: &ObjectRef) -> bool {
+        self.resolve(|kind| kind.matching(&object.resource)).as_ref() == Some(object)
+    }
+
+    /// Whether both references name one object, as far as can be told without a cluster.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let (Self::Unresolved { kind: ours, .. }, Self::Unresolved { kind: theirs, .. }) = (self, other) else {
-            return self == other;
-        };
-        let singular = |kind: &KindQuery| kind.name.to_ascii_lowercase().trim_end_matches('s').to_owned();
-        (self.name(), self.namespace(), singular(ours)) == (other.name(), other.namespace(), singular(theirs))
-            && ours.group.as_ref().zip(theirs.group.as_ref()).is_none_or(|(a, b)| a == b)
+        self.refers_to(&other.guess()) || other.refers_to(&self.guess())
     }
 
     /// For a kind that nothing defines yet, an address that is good enough to show a diff of.
@@ -146,6 +146,30 @@ impl fmt::Display for Reference {
         match self {
             Self::Known(object) => object.fmt(f),
             Self::Unresolved { kind, name, .. } => write!(f, "{}/{name}", kind.to_string().to_ascii_lowercase()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unresolved_kind_is_the_same_in_the_singular_and_the_plural() {
+        let reference = |text: &str| {
+            let (name, group) = text.split_once('.').map_or((text, None), |(name, group)| (name, Some(group.into())));
+            let kind = KindQuery { name: name.into(), group, version: None };
+            Reference::Unresolved { kind, namespace: Namespace::default(), name: Name::fixed("a") }
+        };
+        for (one, other, expected) in [
+            ("Widget.a.example", "widgets", true),
+            ("Policy.a.example", "policies.a.example", true),
+            ("Class.a.example", "classes", true),
+            ("Class.a.example", "cla", false),
+            ("Widget.a.example", "widgets.b.example", false),
+        ] {
+            assert_eq!(reference(one).is_same_as(&reference(other)), expected, "{one} {other}");
+            assert_eq!(reference(other).is_same_as(&reference(one)), expected, "{other} {one}");
         }
     }
 }

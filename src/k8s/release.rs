@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use super::{FieldPath, Fields, Namespace, Object, Subdomain, is_under, name::BadName, ownership};
+use super::{FieldPath, Namespace, Object, Subdomain, name::BadName};
 
 pub const HELM_NAME: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
@@ -20,7 +20,7 @@ pub fn leads_to_helm_mark(path: &FieldPath) -> bool {
         ["metadata", "annotations", HELM_NAMESPACE],
         ["metadata", "labels", HELM_LABEL],
     ];
-    marks.iter().any(|mark| mark.get(..path.len()).is_some_and(|start| is_under(path, start)))
+    marks.iter().any(|mark| FieldPath::of(mark).starts_with(path))
 }
 
 /// `NAMESPACE/NAME`.
@@ -59,8 +59,7 @@ impl Identity {
     ///
     /// An operator may copy them from its resource to what it makes of that, which is the operator's all the same.
     pub fn has_marked(&self, live: &Object) -> bool {
-        let is_controlled = live["metadata"]["ownerReferences"].items().iter().any(|owner| owner["controller"] == true);
-        !is_controlled
+        !live.has_controller()
             && (self.is_its_helm_release(live) || application_of(live).is_some_and(|it| self.is_application(it)))
     }
 
@@ -78,7 +77,7 @@ impl Identity {
 
     /// Whether the object has the marks of this release, and no tool that keeps no Helm record has marked it since.
     pub fn is_helm_release_of(&self, live: &Object) -> bool {
-        self.is_its_helm_release(live) && !ownership::is_argo_cds(live) && live.label(FLUX_KUSTOMIZATION).is_none()
+        self.is_its_helm_release(live) && !is_argo_cds(live) && live.label(FLUX_KUSTOMIZATION).is_none()
     }
 
     fn is_its_helm_release(&self, live: &Object) -> bool {
@@ -91,7 +90,7 @@ impl Identity {
 
 /// Its namespace, where the marks have one, and its name.
 fn application_of(live: &Object) -> Option<(Option<&str>, &str)> {
-    if !ownership::is_argo_cds(live) {
+    if !is_argo_cds(live) {
         return Some((live.label("kustomize.toolkit.fluxcd.io/namespace"), live.label(FLUX_KUSTOMIZATION)?));
     }
     let instance = match live.annotation(ARGO_CD_ID) {
@@ -101,4 +100,11 @@ fn application_of(live: &Object) -> Option<(Option<&str>, &str)> {
     };
     // An Application outside Argo CD's own namespace is `NAMESPACE_NAME`.
     Some(instance.split_once('_').map_or((None, instance), |(namespace, name)| (Some(namespace), name)))
+}
+
+/// Argo CD tracks by an annotation, or by a label whose name its operator chooses.
+pub fn is_argo_cds(live: &Object) -> bool {
+    live.annotation(ARGO_CD_ID).is_some()
+        || live.label(ARGO_CD_LABEL).is_some()
+        || live.managed_fields().iter().any(|entry| entry.manager == "argocd-controller")
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Fields, Kind, LabelSelector, Name, Namespace, Object, Reference};
+use super::{Kind, LabelSelector, Name, Namespace, Object, Reference};
 
 #[derive(Clone, Debug)]
 pub struct Selection {
@@ -44,7 +44,7 @@ impl Selection {
     /// Only a name can stand for what a run itself needs: the chart's Jobs, with their pods, rights and plan, and
     /// Helm's records. They have the release's labels too, and a run would delete itself or wait for its own end.
     pub fn includes(&self, live: &Object) -> bool {
-        let is_here = match (&self.namespace, live["metadata"]["namespace"].text()) {
+        let is_here = match (&self.namespace, live.namespace()) {
             (None, _) | (_, "") => true,
             (Some(wanted), namespace) => **wanted == *namespace,
         };

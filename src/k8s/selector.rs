@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use kube::core::{Expression, Selector, SelectorExt};
 
-use super::{Fields, Object, Subdomain};
+use super::{Object, Subdomain};
 
 /// Never empty, so it never stands for everything.
 #[derive(Clone, Debug)]
@@ -12,8 +12,7 @@ pub struct LabelSelector(Selector);
 
 impl LabelSelector {
     pub fn matches(&self, live: &Object) -> bool {
-        let labels = live["metadata"]["labels"].entries().map(|(key, value)| (key.clone(), value.text().to_owned()));
-        self.0.matches(&labels.collect())
+        self.0.matches(&live.labels())
     }
 }
 

@@ -21,3 +21,6 @@ pub use profile::{AltName, Encoding, KeyType, Profile, Usage};
 pub use subject::{Attribute, Subject};
 pub use verifier::{REJECTED, Verifier};
 pub use x509::{Cert, fingerprint};
+
+#[cfg(test)]
+mod tests;

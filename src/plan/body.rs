@@ -54,6 +54,11 @@ struct Metadata {
 
 /// Reads a manifest's identity, and strips what an export or an empty Helm value left in it.
 pub(super) fn identify(body: &mut Value, place: &Place) -> Result<(KindQuery, Option<Namespace>, Name)> {
+    if least_length(body) > MAX_OBJECT_MIB << 20 {
+        let cause =
+            format!("this object is past the API server's limit of {MAX_OBJECT_MIB} MiB, with aliases expanded");
+        return Err(place.fail(cause, "split it, or make it smaller"));
+    }
     if let Some(expression) = place.key("metadata").helm_expression_in(&body["metadata"]) {
         return Err(syntax::unrendered(&expression));
     }
@@ -95,26 +100,7 @@ pub(super) fn drop_nulls(value: &mut Value) {
     }
 }
 
-/// Calls `visit` for a manifest, or for each item of a `kind: List`.
-pub(super) fn each_object(
-    mut document: Value,
-    place: &Place,
-    visit: &mut impl FnMut(Value, &Place) -> Result<()>,
-) -> Result<()> {
-    if !document["kind"].text().ends_with("List") || document.get("items").is_none() {
-        if least_length(&document) > MAX_OBJECT_MIB << 20 {
-            let cause =
-                format!("this object is past the API server's limit of {MAX_OBJECT_MIB} MiB, with aliases expanded");
-            return Err(place.fail(cause, "split it, or make it smaller"));
-        }
-        return visit(document, place);
-    }
-    let Some(Value::Array(items)) = document.unset(&["items"]) else { return Ok(()) };
-    let mut items = items.into_iter().enumerate().filter(|(_, item)| !item.is_null());
-    items.try_for_each(|(index, item)| each_object(item, &place.key("items").index(index), visit))
-}
-
-/// Of the value as JSON, without making that.
+/// A lower bound on the length of the value as JSON, counted without serializing it.
 fn least_length(value: &Value) -> usize {
     let entries = value.entries().map(|(key, child)| key.len() + least_length(child));
     1 + value.text().len() + entries.chain(value.items().iter().map(least_length)).sum::<usize>()

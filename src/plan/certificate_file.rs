@@ -290,7 +290,6 @@ pub fn key_type(algorithm: Option<Algorithm>, size: Option<usize>, place: &Place
 
 fn injection(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Injection> {
     let reference = scope.target(&entry.target, entry.namespace, place)?;
-    let bundled = [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS, kinds::CRD, kinds::API_SERVICE];
     match reference.known().cloned() {
         Some(object) if object.resource.is(&kinds::CONFIG_MAP) => Ok(Injection {
             object,
@@ -301,7 +300,7 @@ fn injection(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Injecti
         Some(object) if object.name.ends_with(spire::CONFIGURATION_SUFFIX) => {
             Err(place.fail(spire::OWNS_ITS_BUNDLE, "move it from `inject` to a stage's `wait`"))
         }
-        Some(object) if bundled.iter().any(|resource| object.resource.is(resource)) => {
+        Some(object) if kinds::HAVE_CA_BUNDLE.iter().any(|resource| object.resource.is(resource)) => {
             Ok(Injection { object, key: None, is_deferred: entry.deferred })
         }
         _ => Err(place.fail(
@@ -316,7 +315,7 @@ fn workload(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<ObjectRe
     if entry.deferred {
         return Err(place.key("deferred").fail("only an `inject` target can be deferred", "remove it"));
     }
-    let rolls = [kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET].iter().any(|kind| reference.is(kind));
+    let rolls = kinds::WORKLOADS.iter().any(|kind| reference.is(kind));
     let object = reference.known().filter(|_| rolls && entry.key.is_none()).cloned();
     object.ok_or_else(|| {
         place.fail(format!("{reference} cannot be restarted"), "name a deployment, statefulset or daemonset")

@@ -1,6 +1,5 @@
 //! A CRD from the plan, with its patch applied.
 
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{
@@ -10,7 +9,7 @@ use super::{
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{Fields, Namespace, ObjectRef, Resource, ResourceNames, Subdomain, kinds},
+    k8s::{Crd, Fields, ObjectRef, ResourceNames, kinds, view::crd::CrdHeader},
     pki::fingerprint,
 };
 
@@ -23,44 +22,6 @@ pub struct Definition {
     pub metadata: Value,
     pub body: Compact,
     pub hash: String,
-}
-
-#[derive(Deserialize)]
-struct Shape {
-    spec: Spec,
-}
-
-#[derive(Deserialize)]
-struct Spec {
-    group: Subdomain,
-    names: Names,
-    scope: CrdScope,
-    versions: Vec<Version>,
-}
-
-#[derive(Deserialize)]
-struct Names {
-    kind: String,
-    plural: Subdomain,
-    singular: Option<String>,
-    #[serde(rename = "shortNames")]
-    short: Option<Vec<String>>,
-}
-
-#[derive(Deserialize, PartialEq)]
-enum CrdScope {
-    Cluster,
-    Namespaced,
-}
-
-#[derive(Deserialize)]
-struct Version {
-    // Versions follow the same rule as namespaces: one DNS label.
-    name: Namespace,
-    #[serde(default)]
-    served: bool,
-    #[serde(default)]
-    storage: bool,
 }
 
 impl Definition {
@@ -78,31 +39,22 @@ impl Definition {
             let cause = format!("{} is no longer served by Kubernetes", body["apiVersion"].text());
             return Err(place.key("apiVersion").fail(cause, "convert the CRD to apiextensions.k8s.io/v1"));
         }
-        let Shape { spec } = syntax::typed(&body, place)?;
-        let expected = format!("{}.{}", spec.names.plural, spec.group);
-        if *name != expected {
-            let cause = format!("the CRD's name, {name}, is not its plural and group");
-            return Err(place.key("metadata").key("name").fail(cause, format!("name it {expected}")));
-        }
-        let [storage] = spec.versions.iter().filter(|version| version.storage).collect::<Vec<_>>()[..] else {
+        let header: CrdHeader = syntax::typed(&body, place)?;
+        if !header.has_one_storage_version() {
             let cause = format!("{name} must have exactly one storage version");
             return Err(place.key("spec").key("versions").fail(cause, "set `storage: true` on one version"));
-        };
-        let served = || spec.versions.iter().filter(|version| version.served);
-        let version = if storage.served { storage } else { served().next().unwrap_or(storage) };
-        let resource = Resource {
-            group: spec.group.to_string().into(),
-            version: version.name.to_string().into(),
-            kind: spec.names.kind.into(),
-            plural: spec.names.plural.to_string().into(),
-            namespaced: spec.scope == CrdScope::Namespaced,
-        };
-        let aliases = spec.names.short.into_iter().flatten().chain(spec.names.singular).collect();
+        }
+        let defines = header.defined_kind();
+        let object = ObjectRef::definition_of(&defines.resource);
+        if name != object.name {
+            let cause = format!("the CRD's name, {name}, is not its plural and group");
+            return Err(place.key("metadata").key("name").fail(cause, format!("name it {}", object.name)));
+        }
         let compact = Compact::new(&body);
         Ok(Self {
-            object: ObjectRef::cluster_wide(kinds::CRD, name),
-            defines: ResourceNames { resource, aliases },
-            served: served().map(|version| version.name.to_string()).collect(),
+            object,
+            defines,
+            served: Crd(&body).served_versions().map(Into::into).collect(),
             metadata: body["metadata"].clone(),
             hash: fingerprint(compact.text()),
             body: compact,

@@ -114,6 +114,11 @@ impl Plan {
         self.stages.iter().flat_map(|stage| &stage.apply)
     }
 
+    /// The CRDs under `crds`, and those that the stages apply.
+    pub fn definitions(&self) -> impl Iterator<Item = &Definition> {
+        self.crds.iter().chain(self.manifests().filter_map(|manifest| manifest.definition.as_ref()))
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &Injection> {
         self.certificates.iter().flat_map(|certificate| &certificate.inject)
     }
@@ -274,8 +279,7 @@ fn check_order(certificate: &Certificate, stages: &[Stage], place: &Place) -> Re
             let remedy = "give the target `deferred: true`, or let the chart render it; a CRD goes under `crds`";
             return Err(place.key("inject").fail(cause, remedy));
         }
-        let is_request = (&*object.resource.group, &*object.resource.kind) == ("cert-manager.io", "Certificate")
-            && object.namespace == certificate.secret.namespace;
+        let is_request = object.resource.is(&kinds::CERTIFICATE) && object.namespace == certificate.secret.namespace;
         if is_request && manifest.body.value()["spec"]["secretName"] == *certificate.secret.name {
             place.warn(format!(
                 "this Secret is awaited before the stage that applies {object}, which blocks a first install"

@@ -13,10 +13,10 @@ use std::{
 
 use serde_json::Value;
 
-use super::body::{Compact, each_object};
+use super::body::Compact;
 use crate::{
     failure::{Failure, Result},
-    input::{Folder, Location, Place},
+    input::{Folder, Location, Place, each_object},
 };
 
 /// All of a plan's files together, as compact JSON. Ten times the Prometheus CRDs come to 25 MB.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::k8s::{ObjectRef, release::NamespacedName};
+use crate::k8s::{Object, ObjectRef, release::NamespacedName};
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "The release, as the chart passes it")]
@@ -27,7 +27,7 @@ pub struct ReleaseArgs {
     pub spare: Vec<String>,
     /// Each object of a rendered chart. Helm has no record of that revision yet.
     #[arg(skip)]
-    pub rendered: Option<Vec<serde_json::Value>>,
+    pub rendered: Option<Vec<Object>>,
 }
 
 impl ReleaseArgs {

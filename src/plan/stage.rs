@@ -7,19 +7,19 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    body::each_object,
     changes::{DeleteEntry, Deletion, Patch, PatchEntry, Refusal, RefuseEntry},
     footprint::{Footprint, Phase},
     loader::Loader,
     manifest::Manifest,
     scope::Scope,
     syntax::{List, Shorthand, Text},
+    target::Target,
     wait::{Wait, WaitEntry},
 };
 use crate::{
     duration::GoDuration,
     failure::Result,
-    input::Place,
+    input::{Place, each_object},
     k8s::{Fields, Reference, Selection, kinds},
     spire,
 };
@@ -60,7 +60,7 @@ enum StagePhase {
 
 pub struct Stage {
     /// Its index in the plan as written.
-    position: usize,
+    pub position: usize,
     pub phase: Phase,
     pub give_up_after: Option<GoDuration>,
     pub refuse: Vec<Refusal>,
@@ -79,28 +79,29 @@ impl Stage {
         list: &Place,
     ) -> Result<Vec<Self>> {
         let stage = |(position, entry): (usize, StageEntry)| {
+            let StageEntry { phase, give_up_after, refuse, wait, apply, patch, delete } = entry;
             let place = list.index(position);
-            let phase = match entry.phase {
+            let phase = match phase {
                 StagePhase::Pre => Phase::Pre,
                 StagePhase::Post => Phase::Post,
                 StagePhase::Cleanup => Phase::Cleanup,
                 StagePhase::PostCleanup => Phase::PostCleanup,
             };
-            if phase != Phase::Post && !entry.apply.is_empty() {
+            if phase != Phase::Post && !apply.is_empty() {
                 return Err(place.key("apply").fail("`apply` is only for a stage of phase post", "move it to one"));
             }
-            let give_up_after = entry.give_up_after.map(|it| it.0);
+            let give_up_after = give_up_after.map(|it| it.0);
             if give_up_after.is_some_and(|it| it.0.is_zero()) {
                 return Err(place
                     .key("giveUpAfter")
                     .fail("the stage would be given up before it began", "allow it some time"));
             }
             Ok(Self {
-                refuse: each(entry.refuse, place.key("refuse"), |it, place| Refusal::new(it, scope, place))?,
-                wait: each(entry.wait, place.key("wait"), |it, place| Wait::new(it, scope, place))?,
-                apply: manifests(entry.apply, loader, scope, prunes, &place)?,
-                patch: each(entry.patch, place.key("patch"), |it, place| Patch::new(it, phase, scope, place))?,
-                delete: each(entry.delete, place.key("delete"), |it, place| Deletion::new(&it, phase, scope, place))?,
+                refuse: each(refuse, place.key("refuse"), |it, place| Refusal::new(it, scope, place))?,
+                wait: each(wait, place.key("wait"), |it, place| Wait::new(it, scope, place))?,
+                apply: manifests(apply, loader, scope, prunes, &place)?,
+                patch: each(patch, place.key("patch"), |it, place| Patch::new(it, phase, scope, place))?,
+                delete: each(delete, place.key("delete"), |it, place| Deletion::new(&it, phase, scope, place))?,
                 position,
                 phase,
                 give_up_after,
@@ -109,14 +110,22 @@ impl Stage {
         entries.indexed().map(stage).collect()
     }
 
-    /// What it refuses, patches and deletes.
-    pub fn selections(&self) -> impl Iterator<Item = &Selection> {
-        let (refused, patched) = (self.refuse.iter().map(|it| &it.target), self.patch.iter().map(|it| &it.target));
-        refused.chain(patched).chain(self.delete.iter().map(|it| &it.target)).map(|target| &target.selection)
+    /// The targets that the stage patches or deletes, each with the plan's key for its verb. A rollback skips these.
+    pub fn changes(&self) -> impl Iterator<Item = (&'static str, &Target)> {
+        // Every field is named, so that a new verb does not compile until someone has decided whether it belongs here.
+        let Self { patch, delete, refuse: _, wait: _, apply: _, position: _, phase: _, give_up_after: _ } = self;
+        let patched = patch.iter().map(|patch| ("patch", &patch.target));
+        patched.chain(delete.iter().map(|deletion| ("delete", &deletion.target)))
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.patch.is_empty() || !self.delete.is_empty()
+        self.changes().next().is_some()
+    }
+
+    /// The objects that the stage refuses or changes.
+    pub fn selections(&self) -> impl Iterator<Item = &Selection> {
+        let refused = self.refuse.iter().map(|refusal| &refusal.target);
+        refused.chain(self.changes().map(|(_, target)| target)).map(|target| &target.selection)
     }
 
     /// Short of an uninstall, the next run would only undo such a change, and a key could be lost on the way.

@@ -9,7 +9,7 @@ use serde_path_to_error::Segment;
 
 use crate::{
     failure::{Failure, Result},
-    input::{Place, Step},
+    input::Place,
 };
 
 /// Keys that hold Kubernetes's syntax, not the plan's. An empty value there may be meant.
@@ -65,7 +65,7 @@ pub fn unrendered(place: &Place) -> Failure {
 
 fn explain(error: &serde_path_to_error::Error<serde_json::Error>, root: &Place) -> Failure {
     let place = error.path().iter().fold(root.clone(), |place, segment| match segment {
-        Segment::Seq { index } => place.step(Step::Index(*index)),
+        Segment::Seq { index } => place.index(*index),
         Segment::Map { key } => place.key(key),
         Segment::Enum { .. } | Segment::Unknown => place,
     });

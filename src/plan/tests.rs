@@ -9,7 +9,7 @@ use super::{
 use crate::{
     failure::Class,
     input::{Folder, Source},
-    k8s::{Namespace, kinds},
+    k8s::Namespace,
 };
 
 pub fn parse(text: &str) -> Result<Plan, String> {
@@ -233,7 +233,13 @@ fn the_schema_has_the_plans_keys_and_no_others() {
     let schema = json_schema();
     assert_eq!(schema["additionalProperties"], false);
     assert!(schema["definitions"]["CertificateEntry"]["properties"]["isCA"].is_object());
-    assert!(embedded_only(Namespace::default()).unwrap().crds.iter().all(|crd| crd.object.resource.is(&kinds::CRD)));
+}
+
+#[test]
+fn the_default_plan_has_spires_three_crds() {
+    let plan = embedded_only(Namespace::default()).unwrap();
+    let kinds: Vec<_> = plan.crds.iter().map(|crd| &crd.defines.resource.kind).collect();
+    assert_eq!(kinds, ["ClusterFederatedTrustDomain", "ClusterSPIFFEID", "ClusterStaticEntry"]);
 }
 
 fn plan_like() -> impl Strategy<Value = serde_json::Value> {

@@ -168,7 +168,7 @@ impl Wait {
         let target = entry.check_target(scope, place)?;
         let (kind, single) = (&target.selection.kind, target.selection.single().filter(|_| target.tests.is_empty()));
         let is_any = |resources: &[Resource]| resources.iter().any(|resource| kind.is(resource));
-        let is_webhook = is_any(&[kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS]);
+        let is_webhook = is_any(&kinds::WEBHOOK_CONFIGURATIONS);
         let (readiness, option) = match (entry.until, entry.condition) {
             (Some(Until::Absent), _) => return Ok((Self::Selected { target, goal: Goal::Absent }, "for")),
             (Some(Until::Exists), _) if single.is_none() => {
@@ -194,7 +194,7 @@ impl Wait {
             _ if is_any(&[kinds::SECRET, kinds::CONFIG_MAP]) => {
                 (Readiness::HasData(entry.keys.values().collect()), "keys")
             }
-            _ if is_any(&[kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET]) => (Readiness::RolledOut, ""),
+            _ if is_any(&kinds::WORKLOADS) => (Readiness::RolledOut, ""),
             _ if kind.is(&kinds::JOB) => (Readiness::Complete, ""),
             _ if kind.is(&kinds::SERVICE) => (Readiness::HasEndpoint, ""),
             _ if kind.is(&kinds::CRD) => (Readiness::Served, ""),

@@ -4,6 +4,7 @@
 
 use std::{collections::BTreeMap, fs};
 
+use clap::ValueEnum;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -62,6 +63,31 @@ fn every_field_in_the_table_is_a_key_of_the_plan() {
     }
 }
 
+#[test]
+fn every_verb_of_a_stage_has_a_row_in_the_table_and_a_heading_in_the_manual() {
+    let plan = Shape::of(&plan::json_schema(), &plan::json_schema());
+    let manual = ["stages", "plan"].map(|page| fs::read_to_string(format!("{CHART}/../../docs/{page}.md")).unwrap());
+    let verbs = target_verbs(&plan);
+    assert!(verbs.contains(&"wait"), "{verbs:?}");
+    for verb in verbs {
+        let is_about_it =
+            |row: &Row<Purpose>| matches!(row.each, Each::Item { path, .. } if path == format!("stages.{verb}"));
+        assert!(
+            table::rows().iter().any(is_about_it),
+            "no row of the footprint's table grants permissions for `{verb}`"
+        );
+        let is_its_heading = |line: &str| line.starts_with('#') && line.to_lowercase().contains(verb);
+        assert!(manual.concat().lines().any(is_its_heading), "the manual has no heading for `{verb}`");
+    }
+}
+
+/// The keys of a stage whose entries have a `target`.
+fn target_verbs(plan: &Shape) -> Vec<&str> {
+    let stage = plan.keys["stages"].items.as_ref().unwrap();
+    let has_target = |list: &Shape| list.items.as_ref().is_some_and(|entry| entry.keys.contains_key("target"));
+    stage.keys.iter().filter(|(_, list)| has_target(list)).map(|(verb, _)| verb.as_str()).collect()
+}
+
 /// JSON with one row, kind or key to a line, so that a change can be reviewed.
 fn tables(plan: &Shape) -> String {
     let kinds = |is_add_on: bool| {
@@ -82,6 +108,12 @@ fn tables(plan: &Shape) -> String {
     };
     let parts = [
         ("rows", lines(table::rows().iter().map(row_table))),
+        ("phases", json!(Phase::value_variants()).to_string()),
+        (
+            "uninstallPhases",
+            json!(Phase::value_variants().iter().filter(|phase| phase.is_uninstall()).collect::<Vec<_>>()).to_string(),
+        ),
+        ("targetVerbs", json!(target_verbs(plan)).to_string()),
         ("retiredKind", row_table(&retired).to_string()),
         ("holdData", kinds::HOLD_DATA.iter().map(resource_table).collect::<Value>().to_string()),
         ("builtInKinds", kinds(false)),
@@ -107,9 +139,8 @@ fn resource_table(resource: &Resource) -> Value {
 fn row_table(row: &Row<Purpose>) -> Value {
     let needs = row.purpose.needs();
     let in_each = |phases| {
-        let verbs = [Phase::Pre, Phase::Post, Phase::Renew, Phase::Cleanup, Phase::PostCleanup]
-            .map(|it| (it, needs.verbs_in(it, phases)));
-        json!(verbs.into_iter().filter(|(_, verbs)| !verbs.is_empty()).collect::<BTreeMap<_, _>>())
+        let verbs = Phase::value_variants().iter().map(|phase| (phase, needs.verbs_in(*phase, phases)));
+        json!(verbs.filter(|(_, verbs)| !verbs.is_empty()).collect::<BTreeMap<_, _>>())
     };
     let verbs = row.phases.map_or_else(|| json!({"stage": needs.verbs}), in_each);
     let each = match row.each {
@@ -120,11 +151,9 @@ fn row_table(row: &Row<Purpose>) -> Value {
         Each::Probe => "probe",
         Each::SecretSource => "secretSource",
     };
-    let mut table =
-        json!({"each": each, "when": row.when, "subject": row.subject, "purpose": row.purpose, "verbs": verbs});
+    let mut table = json!({"each": each, "when": row.when, "subject": row.subject, "purpose": row.purpose, "verbs": verbs, "onRollback": needs.on_rollback});
     let flags = [
         ("isNeverClusterWide", needs.is_never_cluster_wide),
-        ("isSkippedOnRollback", needs.is_skipped_on_rollback),
         ("isIncidental", needs.is_incidental),
         ("isSpared", needs.is_spared),
     ];

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cluster::Previewed,
-    k8s::{FieldSet, Fields, Object, ObjectRef, decode_bytes, kinds, ownership},
+    k8s::{Crd, Fields, Object, ObjectRef, decode_bytes, kinds, ownership},
     pki::fingerprint,
 };
 
@@ -54,18 +54,18 @@ pub fn coloured(diff: &str, palette: Palette) -> String {
 }
 
 fn shown(reference: &ObjectRef, object: &Object) -> Value {
-    let mut content = object.content();
-    if reference.resource.is(&kinds::CRD) && object["status"]["storedVersions"].items().len() > 1 {
-        *content.at(&["status", "storedVersions"]) = object["status"]["storedVersions"].clone();
+    let (mut content, stored) = (object.content(), Crd(object).reported_stored_versions());
+    if reference.resource.is(&kinds::CRD) && stored.len() > 1 {
+        *content.at(&["status", "storedVersions"]) = json!(stored);
     }
     summarise_bundles(&mut content);
     content
 }
 
 fn fields_by_manager(object: &Object) -> Value {
-    let mut fields: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
-    for entry in object.managed_fields().iter().filter(|entry| entry["subresource"].is_null()) {
-        fields.entry(entry["manager"].text()).or_default().extend(FieldSet::of(entry).leaves().map(FieldSet::dotted));
+    let mut fields: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for entry in object.managed_fields().iter().filter(|entry| entry.subresource.is_none()) {
+        fields.entry(entry.manager.clone()).or_default().extend(entry.fields.leaves().map(|path| path.to_string()));
     }
     json!(fields)
 }
@@ -123,4 +123,40 @@ fn mask(field: &mut Value, original: &Value, is_plain: fn(&str) -> bool) {
 fn is_ours(annotation: &str) -> bool {
     annotation.starts_with("hookwright/")
         || ownership::KEEP.iter().chain(&ownership::ARGO_CD_OPTIONS).any(|(key, _)| *key == annotation)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::k8s::{Name, Namespace, encode_bytes};
+
+    #[test]
+    fn a_diff_shows_what_changes_and_never_a_secrets_value() {
+        let secret = |value: &str| json!({"kind": "Secret", "data": {"a": value, "b": "hunter2"}});
+        let copied = json!({"kind": "Secret", "metadata": {"annotations": {"copy": "hunter2", "hookwright/a": "b"}}});
+        let owned_by =
+            |manager: &str| json!({"metadata": {"managedFields": [{"manager": manager, "fieldsV1": {"f:a": {}}}]}});
+        let bundle = json!({"caBundle": encode_bytes("-----BEGIN CERTIFICATE-----hunter2")});
+        for (before, after, expected) in [
+            (json!({"a": 1, "metadata": {"uid": "x"}}), json!({"a": 1, "metadata": {"uid": "y"}, "status": {}}), ""),
+            (json!({"a": 1}), json!({"a": 2}), "-a: 1|+a: 2"),
+            (secret("hunter2"), secret("hunter3"), "-  a: (hidden)|+  a: (hidden, changed)"),
+            (json!({"inner": [secret("hunter2")]}), json!({"inner": [secret("hunter2")]}), ""),
+            (
+                json!({"inner": secret("hunter2")}),
+                json!({"inner": secret("hunter3")}),
+                "-    a: (hidden)|+    a: (hidden, changed)",
+            ),
+            (json!({"kind": "Secret"}), copied, "+metadata:|+  annotations:|+    copy: (hidden)|+    hookwright/a: b"),
+            (owned_by("helm"), owned_by("hookwright"), "-    helm:|+    hookwright:"),
+            (json!({"caBundle": ""}), bundle, "certificates: 1"),
+        ] {
+            let object = ObjectRef::new(kinds::CONFIG_MAP, &Namespace::default(), Name::fixed("a"));
+            let diff = unified(&object, &Previewed { before: Some(Object(before)), after: Some(Object(after)) });
+            let changed =
+                diff.lines().skip(2).filter(|line| line.starts_with(['+', '-'])).collect::<Vec<_>>().join("|");
+            assert!(changed.replace('"', "").contains(expected) && diff.is_empty() == expected.is_empty(), "{diff}");
+            assert!(!diff.contains("hunter"), "{diff}");
+        }
+    }
 }

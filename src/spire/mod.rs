@@ -7,7 +7,7 @@ mod template;
 pub use check::check;
 use serde_json::{Value, json};
 
-use crate::k8s::{Fields, Name, Object, ObjectRef, kinds};
+use crate::k8s::{Name, Object, ObjectRef, WebhookClient, kinds};
 
 /// The name of every probe, SPIRE's or a plan's own.
 pub const PROBE_NAME: &str = "hookwright-probe";
@@ -15,7 +15,7 @@ pub const CONFIGURATION_SUFFIX: &str = "spire-controller-manager-webhook";
 pub const OWNS_ITS_BUNDLE: &str = "SPIRE's controller writes this webhook's caBundle itself, and overwrites any other";
 
 pub fn is_its_webhook(configuration: &Object) -> bool {
-    configuration["webhooks"].items().iter().any(|entry| entry["name"] == "vclusterspiffeid.kb.io")
+    WebhookClient::all(configuration).iter().any(|client| client.name() == "vclusterspiffeid.kb.io")
 }
 
 /// An object that the schema accepts and only the webhook denies.

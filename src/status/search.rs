@@ -34,7 +34,7 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
         }
     }
     let issued = find(cluster, &kinds::SECRET, namespace, marks::is_issued).await?;
-    for resource in [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS, kinds::API_SERVICE, kinds::CRD] {
+    for resource in kinds::HAVE_CA_BUNDLE {
         match find(&cluster.with(RetryPolicy::Optional), &resource, None, is_injected).await {
             Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
                 tracing::warn!(

@@ -6,7 +6,7 @@ use crate::{
     cluster::{Action, ApiError, Extent, Fault, Found, Precondition, Write},
     concurrency::for_each,
     failure::{Failure, Result},
-    k8s::{Fields, Object, ObjectRef},
+    k8s::{Object, ObjectRef},
     plan::Patch,
     report::Outcome,
     run::{Attempt, Run},
@@ -79,14 +79,13 @@ fn may_change(live: &Object, merge: &Value) -> bool {
 }
 
 fn without_finalizers(live: &Object, names: &[String]) -> Option<Value> {
-    let all = live["metadata"]["finalizers"].items();
+    let all = live.finalizers();
     let left: Vec<_> = all.iter().filter(|finalizer| !names.iter().any(|name| *finalizer == name)).collect();
     (left.len() < all.len()).then(|| json!({"metadata": {"finalizers": left}}))
 }
 
 fn without_our_entry(live: &Object) -> Option<Value> {
-    let (ours, others): (Vec<_>, Vec<_>) = live.managed_fields().iter().partition(|entry| entry["manager"] == MANAGER);
-    // The server takes an empty list for no change, and one empty entry for none at all.
-    let others = if others.is_empty() { json!([{}]) } else { json!(others) };
-    (!ours.is_empty() && !live.is_terminating()).then(|| json!({"metadata": {"managedFields": others}}))
+    let mut entries = live.managed_fields();
+    let had_entry = entries.0.extract_if(.., |entry| entry.manager == MANAGER).count() > 0;
+    (had_entry && !live.is_terminating()).then(|| entries.to_patch())
 }

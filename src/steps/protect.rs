@@ -58,7 +58,7 @@ async fn as_served(
         Reference::Unresolved { kind, namespace, name } => (kind, namespace, name),
     };
     if !kinds.contains_key(&kind) {
-        kinds.insert(kind.clone(), run.cluster.discover_at_any_version(&kind).await?);
+        kinds.insert(kind.clone(), run.cluster.discovery().find_at_any_version(&kind).await?);
     }
     Ok(kinds.get(&kind).cloned().flatten().map(|resource| ObjectRef::new(resource, &namespace, name)))
 }

@@ -22,7 +22,7 @@ const LIMIT_IN_A_ROLLBACK: GoDuration = GoDuration::seconds(12);
 pub async fn all(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<String>) -> Result<()> {
     for selection in plan.stages_in(phase).flat_map(|(_, stage)| stage.selections()).filter(|_| !plan.is_rollback()) {
         let kind = selection.kind.query();
-        let groups = run.cluster.groups_with(&kind).await?;
+        let groups = run.cluster.discovery().groups_with(&kind).await?;
         if groups.len() > 1 {
             let cause = format!("several API groups have this kind: {}", joined(groups, ", "));
             return Err(Failure::refused(selection, cause, format!("write {kind}.GROUP")));

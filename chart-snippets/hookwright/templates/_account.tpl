@@ -4,12 +4,12 @@ end when it does. A user who names the account or writes the bindings gets two f
 the Jobs before the release, and one for all the others. Takes the Job, and sets its .account.
 */}}
 {{- define "hookwright.account" }}
-{{- $values := .it.values }}{{ $given := $values.serviceAccount }}
-{{- $account := dict "it" .it "name" .name "annotations" .annotations }}
+{{- $values := .state.values }}{{ $given := $values.serviceAccount }}
+{{- $account := dict "state" .state "name" .name "annotations" .annotations }}
 {{- if not $given.create }}
   {{- $_ := set $account "name" (required "hookwright: serviceAccount.name is needed when serviceAccount.create is false" $given.name) }}
 {{- else if or $given.name (not $values.rbac.create) }}
-  {{- $_ := set $account "name" (print ($given.name | default .it.name) (eq .settings "pre" | ternary "-pre" "")) }}
+  {{- $_ := set $account "name" (print ($given.name | default .state.name) (eq .valuesKey "pre" | ternary "-pre" "")) }}
   {{- /* An uninstall Job still brings the account along as a hook, since after a failed first install there is none. */}}
   {{- if not .isUninstall }}
     {{- $_ := set (set $account "annotations" .delivery.annotations) "isMade" .delivery.hasAccount }}
@@ -30,9 +30,9 @@ automountServiceAccountToken: false
 
 {{/* Sees that what a Job runs on comes before it. Takes the Job, and sets its .annotations and those of its .delivery. */}}
 {{- define "hookwright.orderSupport" }}
-{{- $waveKey := "argocd.argoproj.io/sync-wave" }}{{ $given := .own.annotations | default dict }}
+{{- $waveKey := "argocd.argoproj.io/sync-wave" }}{{ $given := .jobValues.annotations | default dict }}
 {{- /* Argo CD takes a hook's weight for its wave, unless a wave is given. */}}
-{{- $weight := empty .hook | ternary 0 (int .own.hookWeight) }}{{ $wave := dig $waveKey $weight $given | int }}
+{{- $weight := empty .hook | ternary 0 (int .jobValues.hookWeight) }}{{ $wave := dig $waveKey $weight $given | int }}
 {{- $annotations := dict }}
 {{- if .hook }}
   {{- /* Hooks of one weight go by name, not by kind, so these need a lower weight than their Job. */}}
@@ -47,11 +47,11 @@ automountServiceAccountToken: false
 {{- end }}
 {{- $_ := set . "annotations" $annotations }}
 
-{{- if eq .settings "pre" }}
+{{- if eq .valuesKey "pre" }}
   {{- $_ := set .delivery "annotations" (merge (dict "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback") $annotations) }}
 {{- else if .isUninstall }}
   {{- $_ := set .delivery "annotations" $annotations }}
-{{- else if and (lt $wave 0) (eq .settings "post") (or .isSyncHook (not .hook)) }}
+{{- else if and (lt $wave 0) (eq .valuesKey "post") (or .isSyncHook (not .hook)) }}
   {{- /* Argo CD starts no later wave while a Job runs. */}}
   {{- $_ := set .delivery "annotations" (dict $waveKey $wave) }}
 {{- end }}

@@ -2,35 +2,35 @@
 How a plan and its files reach the Jobs. The delivery for `pre` is made of hooks, since nothing of the release exists
 yet, and so is that of each uninstall Job. The ordinary delivery serves the Jobs in between.
 
-Takes .it, .name, .plan, .files, and the .annotations of all its objects.
+Takes .state, .name, .plan, .files, and the .annotations of all its objects.
 */}}
 {{- define "hookwright.delivery" }}
-{{- $delivery := . }}{{ $it := .it }}{{ $values := $it.values }}
+{{- $delivery := . }}{{ $state := .state }}{{ $values := $state.values }}
 {{- /* Argo CD otherwise copies an object into an annotation, which holds only 256 KiB. */}}
 {{- $annotations := merge (dict "argocd.argoproj.io/sync-options" "ServerSideApply=true") (.annotations | default dict) }}
 ---
 apiVersion: v1
 kind: ConfigMap
-{{- include "hookwright.metadata" (dict "it" $it "name" (print .name "-plan") "annotations" (merge (dict "hookwright/checksum" $it.checksum) $annotations)) }}
+{{- include "hookwright.metadata" (dict "state" $state "name" (print .name "-plan") "annotations" (merge (dict "hookwright/checksum" $state.checksum) $annotations)) }}
 data:
   plan.yaml: |
     {{- include "hookwright.json" .plan | nindent 4 }}
   {{- if .renews }}
   {{- /* So that the CronJob's pod mounts nothing that it does not use. */}}
   renew.yaml: |
-    {{- include "hookwright.json" (merge (pick .plan "name" "namespace" "certificates") (empty $it.certificateFollowers | ternary dict (dict "secrets" $it.certificateFollowers))) | nindent 4 }}
+    {{- include "hookwright.json" (merge (pick .plan "name" "namespace" "certificates") (empty $state.certificateFollowers | ternary dict (dict "secrets" $state.certificateFollowers))) | nindent 4 }}
   {{- end }}
 
 {{- $secrets := dict }}
 {{- range $path, $content := .files }}
-{{- if hasKey $it.secretFiles $path }}
+{{- if hasKey $state.secretFiles $path }}
   {{- $_ := set $secrets (include "hookwright.fileKey" $path) (b64enc $content) }}
 {{- else }}
 ---
 apiVersion: v1
 kind: ConfigMap
-{{- include "hookwright.metadata" (dict "it" $it "name" (print $delivery.name "-" (include "hookwright.fileKey" $path)) "annotations" $annotations) }}
-{{- if hasKey $it.binaryFiles $path }}
+{{- include "hookwright.metadata" (dict "state" $state "name" (print $delivery.name "-" (include "hookwright.fileKey" $path)) "annotations" $annotations) }}
+{{- if hasKey $state.binaryFiles $path }}
 binaryData:
   content: {{ b64enc $content | quote }}
 {{- else }}
@@ -44,7 +44,7 @@ data:
 ---
 apiVersion: v1
 kind: Secret
-{{- include "hookwright.metadata" (dict "it" $it "name" (print $delivery.name "-files") "annotations" $annotations) }}
+{{- include "hookwright.metadata" (dict "state" $state "name" (print $delivery.name "-files") "annotations" $annotations) }}
 data:
   {{- include "hookwright.strings" . | nindent 2 }}
 {{- end }}
@@ -53,7 +53,7 @@ data:
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-{{- include "hookwright.metadata" (dict "it" $it "name" .name "annotations" .annotations) }}
+{{- include "hookwright.metadata" (dict "state" $state "name" .name "annotations" .annotations) }}
 spec:
   podSelector:
     matchLabels:
@@ -71,7 +71,7 @@ spec:
 {{- $secrets := list }}
 {{- range $path, $_ := $isRenewal | ternary dict $delivery.files }}
   {{- $key := include "hookwright.fileKey" $path }}
-  {{- if hasKey $job.it.secretFiles $path }}
+  {{- if hasKey $job.state.secretFiles $path }}
     {{- $secrets = append $secrets (dict "key" $key "path" $path) }}
   {{- else }}
     {{- $sources = append $sources (dict "configMap" (dict "name" (print $delivery.name "-" $key) "items" (list (dict "key" "content" "path" $path)))) }}
@@ -90,9 +90,9 @@ A checksum of all that a run depends on, so that Argo CD sees any change of it, 
 ConfigMaps sees it, so Secrets go in through scrypt: a plain hash would let them try passwords quickly.
 */}}
 {{- define "hookwright.checksum" }}
-{{- $it := . }}{{ $plain := dict }}{{ $secret := "" }}
+{{- $state := . }}{{ $plain := dict }}{{ $secret := "" }}
 {{- range $path, $content := merge dict .stageFiles .crdFiles }}
-  {{- if hasKey $it.secretFiles $path }}{{ $secret = print $secret $path $content }}{{ else }}{{ $_ := set $plain $path (sha256sum $content) }}{{ end }}
+  {{- if hasKey $state.secretFiles $path }}{{ $secret = print $secret $path $content }}{{ else }}{{ $_ := set $plain $path (sha256sum $content) }}{{ end }}
 {{- end }}
 {{- if $secret }}{{ $secret = derivePassword 1 "maximum" $secret .name .release.Namespace }}{{ end }}
 {{- list .plan $plain $secret (include "hookwright.image" .) | toJson | sha256sum }}

@@ -1,16 +1,9 @@
 {{/*
-Reads the plan. Adds to its argument:
-
-  checked       the plan as the binary reads it
-  entries       for each `each` of the table's rows, the entries that it stands for, with their targets
-  stageFiles    the files that the stages use, and crdFiles those of `crds`
-  secretFiles   the names of those that must not go into a ConfigMap
-  binaryFiles   the names of those that are not text
-
-A Secret that is written out in a stage is moved to such a file, and .plan then has its path instead.
+Reads the plan and its files. Takes the state, and sets the keys that _state.tpl lists. A Secret that is written out
+in a stage is moved to one of the .secretFiles, and .plan then has that file's path in its place.
 */}}
 {{- define "hookwright.readPlan" }}
-{{- $it := . }}{{ $rbac := .values.rbac }}
+{{- $state := . }}{{ $rbac := .values.rbac }}
 {{- $checked := dict "value" .plan "shape" .tables.plan "path" "plan" }}
 {{- include "hookwright.check" $checked }}
 {{- $plan := $checked.result | default dict }}
@@ -21,7 +14,7 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
 {{- $_ := set .plan "namespace" .namespace }}
 {{- $_ := set (set . "secretFiles" dict) "binaryFiles" dict }}
 
-{{- $crds := dict "it" $it "used" dict "found" list }}
+{{- $crds := dict "state" $state "used" dict "found" list }}
 {{- range $index, $path := ($plan.crds).paths }}
   {{- if $path }}{{ include "hookwright.readPath" (set (set $crds "path" $path) "place" (printf "plan.crds.paths[%d]" $index)) }}{{ end }}
 {{- end }}
@@ -42,7 +35,7 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
 {{- $_ := set . "hasUnnamedCrds" (and $crds.unread (not $rbac.crdNames)) }}
 {{- $_ := set . "crdFiles" $crds.used }}
 
-{{- $staged := dict "it" $it "used" dict "found" list "mayHoldSecrets" true }}
+{{- $staged := dict "state" $state "used" dict "found" list "mayHoldSecrets" true }}
 {{- range $number, $stage := $plan.stages }}
   {{- $delivered := list }}
   {{- range $index, $item := ($stage).apply }}
@@ -56,13 +49,13 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
       {{- if $read.hasSecret }}
         {{- $path := printf "secrets-of-stage-%d/%d.json" $number $index }}
         {{- $_ := set $staged.used $path (include "hookwright.json" $item) }}
-        {{- $_ := set $it.secretFiles $path true }}
+        {{- $_ := set $state.secretFiles $path true }}
         {{- $item = $path }}
       {{- end }}
     {{- end }}
     {{- $delivered = append $delivered $item }}
   {{- end }}
-  {{- if $delivered }}{{ $_ := set (index $it.plan.stages $number) "apply" $delivered }}{{ end }}
+  {{- if $delivered }}{{ $_ := set (index $state.plan.stages $number) "apply" $delivered }}{{ end }}
 {{- end }}
 {{- $_ := set $entries "manifest" $staged.found }}
 {{- with $staged.unread }}
@@ -91,25 +84,25 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
 {{- range get $entries "stages.wait" }}
   {{- if kindIs "map" .entry.probe }}
     {{- $probe := deepCopy .entry.probe }}
-    {{- include "hookwright.overlay" (list $probe (dict "metadata" (dict "name" $it.tables.probeName))) }}
+    {{- include "hookwright.overlay" (list $probe (dict "metadata" (dict "name" $state.tables.probeName))) }}
     {{- $read := dict "document" $probe "place" (print .place ".probe") "found" $entries.probe }}
     {{- include "hookwright.readDocument" $read }}
     {{- $_ := set (last $read.found) "parent" .parent }}
     {{- $_ := set $entries "probe" $read.found }}
   {{- end }}
 {{- end }}
-{{- include "hookwright.readSecretSources" (list $it $entries) }}
+{{- include "hookwright.readSecretSources" (list $state $entries) }}
 
-{{- include "hookwright.indexKinds" (dict "it" $it "definitions" $definitions "manifests" $staged.found) }}
-{{- range $entries }}{{ range . }}{{ include "hookwright.readTarget" (set (set . "it" $it) "plan" $plan) }}{{ end }}{{ end }}
+{{- include "hookwright.indexKinds" (dict "state" $state "definitions" $definitions "manifests" $staged.found) }}
+{{- range $entries }}{{ range . }}{{ include "hookwright.readTarget" (set (set . "state" $state) "plan" $plan) }}{{ end }}{{ end }}
 {{- $_ := set . "entries" $entries }}
-{{- include "hookwright.checkStages" . }}
+{{- include "hookwright.refuseSecretValues" . }}
 {{- include "hookwright.qualifyTargets" . }}
 {{- end }}
 
-{{/* Takes a list: the context, and its entries. Adds the Secrets that texts refer to, and sets .certificateFollowers. */}}
+{{/* Takes a list: the state, and its entries. Adds the Secrets that texts refer to, and sets .certificateFollowers. */}}
 {{- define "hookwright.readSecretSources" }}
-{{- $it := first . }}{{ $entries := last . }}{{ $changing := dict }}{{ $followers := list }}
+{{- $state := first . }}{{ $entries := last . }}{{ $changing := dict }}{{ $followers := list }}
 {{- range $entries.certificates }}{{ $_ := set (set $changing (toString .entry.secret) true) (print .entry.secret "-ca") true }}{{ end }}
 {{- range $secret := $entries.secrets }}
   {{- $sources := list }}
@@ -135,10 +128,10 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
     {{- $_ := set $entries "secretSource" (append $entries.secretSource (dict "entry" $entry "parent" $secret.entry "place" $secret.place "isItem" true)) }}
   {{- end }}
 {{- end }}
-{{- $_ := set $it "certificateFollowers" $followers }}
+{{- $_ := set $state "certificateFollowers" $followers }}
 {{- end }}
 
-{{/* Sets .it.kinds to every kind that can be resolved, by each of its spellings. Of two with one spelling, the first stays. */}}
+{{/* Sets .state.kinds to every kind that can be resolved, by each of its spellings. Of two with one spelling, the first stays. */}}
 {{- define "hookwright.indexKinds" }}
 {{- $defined := dict "definitions" list "manifests" list }}
 {{- range $source := keys $defined }}
@@ -153,19 +146,19 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
   {{- end }}
 {{- end }}
 {{- $kinds := dict }}
-{{- range $kind := concat .it.tables.builtInKinds $defined.definitions .it.tables.addOnKinds $defined.manifests (.it.values.rbac.kinds | default list) | reverse }}
+{{- range $kind := concat .state.tables.builtInKinds $defined.definitions .state.tables.addOnKinds $defined.manifests (.state.values.rbac.kinds | default list) | reverse }}
   {{- range concat (list (lower $kind.kind) $kind.resource) ($kind.shortNames | default list) }}
     {{- $_ := set $kinds . $kind }}
     {{- $_ := set $kinds (print . "." $kind.group) $kind }}
   {{- end }}
 {{- end }}
-{{- $_ := set .it "kinds" $kinds }}
+{{- $_ := set .state "kinds" $kinds }}
 {{- end }}
 
 {{/* Sets an entry's .namespace. If it has a target, also sets .name, .spelling, and .kind where that is known. */}}
 {{- define "hookwright.readTarget" }}
 {{- $entry := .entry }}
-{{- $_ := set . "namespace" .it.namespace }}
+{{- $_ := set . "namespace" .state.namespace }}
 {{- if .isManifest }}
   {{- with $entry.metadata.namespace }}{{ $_ := set $ "namespace" . }}{{ end }}
   {{- $_ := set . "spelling" (print (lower $entry.kind) "." (contains "/" $entry.apiVersion | ternary (dir $entry.apiVersion) "")) }}
@@ -192,6 +185,6 @@ A Secret that is written out in a stage is moved to such a file, and .plan then 
 {{- end }}
 {{- with .spelling }}
   {{- /* kind.version.group is kind.group. */}}
-  {{- $_ := set $ "kind" (regexReplaceAll `^([^.]+)\.v[0-9][-a-z0-9]*\.` (lower .) "${1}." | get $.it.kinds | default dict) }}
+  {{- $_ := set $ "kind" (regexReplaceAll `^([^.]+)\.v[0-9][-a-z0-9]*\.` (lower .) "${1}." | get $.state.kinds | default dict) }}
 {{- end }}
 {{- end }}

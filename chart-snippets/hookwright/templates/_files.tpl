@@ -1,11 +1,11 @@
 {{/*
-Finds the manifests at .path, which the plan has at .place, among the files that .it was given. Adds them to
+Finds the manifests at .path, which the plan has at .place, among the files that .state was given. Adds them to
 .found, and the files to .used. A path that the chart cannot read, in the image for example, sets .unread.
 */}}
 {{- define "hookwright.readPath" }}
-{{- $into := . }}{{ $it := .it }}{{ $isFound := false }}
+{{- $into := . }}{{ $state := .state }}{{ $isFound := false }}
 {{- $path := clean .path | trimPrefix "/etc/hookwright/" }}
-{{- range $name, $content := $it.files }}
+{{- range $name, $content := $state.files }}
   {{- /* In a folder, the binary takes only manifests, and passes over what is hidden. */}}
   {{- $inFolder := trimPrefix $path $name | lower }}
   {{- $isListed := and (hasPrefix (print $path "/") $name) (regexMatch `\.(ya?ml|json)(\.gz|\.bz2)?$` $inFolder) (not (regexMatch `/(\.|kustomization\.[^/]*$)` $inFolder)) }}
@@ -13,45 +13,51 @@ Finds the manifests at .path, which the plan has at .place, among the files that
     {{- $isFound = true }}
     {{- $_ := set $into.used $name $content }}
     {{- if include "hookwright.isBinary" $content }}
-      {{- $_ := set $it.binaryFiles $name true }}
+      {{- $_ := set $state.binaryFiles $name true }}
       {{- $_ := set $into "unread" $name }}
       {{- /* It may hold a Secret. */}}
-      {{- if $into.mayHoldSecrets }}{{ $_ := set $it.secretFiles $name true }}{{ end }}
+      {{- if $into.mayHoldSecrets }}{{ $_ := set $state.secretFiles $name true }}{{ end }}
     {{- else }}
-      {{- /* A regular expression takes seconds over megabytes. Text has no NUL, so that can stand for each cut. */}}
-      {{- $text := print "\n" $content }}
-      {{- range list "\n" " " "\r" "\t" }}{{ $text = replace (print "\n---" .) (print "\n\x00" .) $text }}{{ end }}
-      {{- range splitList "\x00" $text }}
-        {{- $parsed := dict "text" . }}{{ include "hookwright.parse" $parsed }}
-        {{- $document := $parsed.document }}
-        {{- with $document.Error }}{{ fail (printf "hookwright: %s is not valid YAML: %s" $name .) }}{{ end }}
+      {{- $split := dict "text" $content "place" $name "skipsCrdVersions" true }}
+      {{- include "hookwright.splitDocuments" $split }}
+      {{- range $document := $split.documents }}
         {{- $read := dict "document" $document "place" $name "found" list }}
         {{- include "hookwright.readDocument" $read }}
-        {{- if $read.hasSecret }}{{ $_ := set $it.secretFiles $name true }}{{ end }}
+        {{- if $read.hasSecret }}{{ $_ := set $state.secretFiles $name true }}{{ end }}
         {{- $_ := set $into "found" (concat $into.found $read.found) }}
       {{- end }}
     {{- end }}
   {{- end }}
 {{- end }}
 {{- if $isFound }}
-{{- else if or (isAbs $path) $it.hasMounts }}
+{{- else if or (isAbs $path) $state.hasMounts }}
   {{- $_ := set $into "unread" $path }}
-{{- else if $it.files }}
-  {{- fail (printf "hookwright: %s is %q, but no manifest among the files given to hookwright.render is at that path. They are: %s" .place .path (keys $it.files | sortAlpha | join ", " | abbrev 400)) }}
+{{- else if $state.files }}
+  {{- fail (printf "hookwright: %s is %q, but no manifest among the files given to hookwright.render is at that path. They are: %s" .place .path (keys $state.files | sortAlpha | join ", " | abbrev 400)) }}
 {{- else }}
   {{- fail (printf "hookwright: %s is %q, but hookwright.render got no files. Pass them as `files`, and see that the glob matches; or give an absolute path in the image" .place .path) }}
 {{- end }}
 {{- end }}
 
 {{/*
-Sets .document to the YAML in .text. Nearly all of a CRD is its versions, of which the chart needs nothing. So if
-all that it does need comes before those, as generators write it, the rest is not parsed.
+Splits .text where Helm would, and sets .documents to those that are not empty. .place names the text in a message.
+
+Nearly all of a CRD is its versions, and the chart needs nothing from those. So with .skipsCrdVersions, they are not
+parsed if all that the chart needs comes before them, which is how generators write a CRD.
 */}}
-{{- define "hookwright.parse" }}
-{{- $parts := splitn "\n  versions:" 2 .text }}
-{{- $head := empty $parts._1 | ternary "" $parts._0 | fromYaml }}{{ $spec := kindIs "map" $head.spec | ternary $head.spec dict }}
-{{- $isEnough := and (eq (toString $head.kind) "CustomResourceDefinition") $head.apiVersion $head.metadata $spec.group $spec.names $spec.scope }}
-{{- if $isEnough }}{{ $_ := set . "document" $head }}{{ else }}{{ $_ := set . "document" (fromYaml .text) }}{{ end }}
+{{- define "hookwright.splitDocuments" }}
+{{- $split := . }}{{ $documents := list }}
+{{- range $text := print "\n" .text | splitList "\n---" }}
+  {{- $parts := splitn "\n  versions:" 2 $text }}
+  {{- $document := and $split.skipsCrdVersions $parts._1 | empty | ternary "" $parts._0 | fromYaml }}
+  {{- $spec := kindIs "map" $document.spec | ternary $document.spec dict }}
+  {{- if not (and (eq (toString $document.kind) "CustomResourceDefinition") $document.apiVersion $document.metadata $spec.group $spec.names $spec.scope) }}
+    {{- $document = fromYaml $text }}
+  {{- end }}
+  {{- with $document.Error }}{{ fail (printf "hookwright: document %d of %s is not valid YAML: %s" (len $documents | add1) $split.place .) }}{{ end }}
+  {{- if $document }}{{ $documents = append $documents $document }}{{ end }}
+{{- end }}
+{{- $_ := set . "documents" $documents }}
 {{- end }}
 
 {{/* Adds .document, or each item of a `kind: List`, to .found as an entry. Sets .hasSecret if one is a Secret. */}}
@@ -74,8 +80,8 @@ all that it does need comes before those, as generators write it, the rest is no
 {{- end }}
 {{- end }}
 
-{{/* Not empty for gzip, bzip2, UTF-16 and whatever else is not UTF-8. `upper` turns a bad byte into U+FFFD. */}}
-{{- define "hookwright.isBinary" }}{{ if or (hasPrefix "BZh" .) (contains "\x00" .) (contains "\ufffd" (upper .)) }}true{{ end }}{{ end }}
+{{/* Prints true for content that is not UTF-8 text, such as gzip. `upper` turns each invalid byte into U+FFFD. */}}
+{{- define "hookwright.isBinary" }}{{ if or (hasPrefix "BZh" .) (contains "\x00" .) (replace "\ufffd" "?" . | upper | contains "\ufffd") }}true{{ end }}{{ end }}
 
 {{/* Sets .value to what .root has at the dotted path .field. */}}
 {{- define "hookwright.field" }}

@@ -1,34 +1,29 @@
 {{/*
-Applies the generated rows to the plan's entries, as `hookwright rbac` does. Adds to its argument:
-
-  uses     each with a row's verbs for each phase, and what they are on
-  phases   the phases that have something to do, and rollbackPhases those that do in a rollback
-
-The words of the rows are those of src/plan/footprint/row.rs. One that is not known here is a failure.
+Applies the table's rows to the plan's entries, as `hookwright rbac` does. Takes the state. src/plan/footprint/row.rs
+explains the tests and subjects in those rows, and this file fails on any that it does not know.
 */}}
 {{- define "hookwright.footprint" }}
-{{- $it := . }}
-{{- $_ := set . "uses" dict }}{{ $_ := set . "phases" dict }}{{ $_ := set . "rollbackPhases" dict }}{{ $_ := set . "listed" dict }}
+{{- $state := . }}
+{{- $_ := set . "uses" dict }}{{ $_ := set . "phases" dict }}{{ $_ := set . "certificateSecrets" dict }}
+{{- $_ := set . "rollback" (dict "hasWork" dict "differs" dict "skips" dict) }}
 {{- range .entries.certificates }}
   {{- if not .entry.secret }}{{ fail (printf "hookwright: %s.secret is missing or empty" .place) }}{{ end }}
-  {{- $_ := set (set $it.listed .entry.secret true) (print .namespace "/" .entry.secret) true }}
+  {{- $_ := set (set $state.certificateSecrets .entry.secret true) (print .namespace "/" .entry.secret) true }}
 {{- end }}
 
 {{- range $number, $row := .tables.rows }}
-  {{- range $entry := get $it.entries $row.each }}
+  {{- range $entry := get $state.entries $row.each }}
     {{- $passes := true }}
     {{- range $row.when }}{{ $passes = and $passes (include "hookwright.test" (list . $entry) | eq "true") }}{{ end }}
     {{- if $passes }}
       {{- $_ := set $entry "isUnderstood" true }}
       {{- $phased := $row }}
       {{- with $row.verbs.stage }}{{ $phased = set (omit $row) "verbs" (dict ($entry.parent.phase | default "post") .) }}{{ end }}
-      {{- /* Without stages there is no inventory to remove. */}}
-      {{- if and (not $row.isIncidental) (or (ne $row.purpose "RemoveInventory") $it.checked.prune) }}{{ $_ := merge $it.phases $phased.verbs }}{{ end }}
-      {{- if not $row.isSkippedOnRollback }}{{ $_ := merge $it.rollbackPhases $phased.verbs }}{{ end }}
-      {{- if or $it.values.rbac.create $row.isSpared }}{{ include "hookwright.use" (list $phased $entry) }}{{ end }}
+      {{- include "hookwright.notePhases" (list $phased $state) }}
+      {{- if or $state.values.rbac.create $row.isSpared }}{{ include "hookwright.use" (list $phased $entry) }}{{ end }}
     {{- end }}
   {{- end }}
-  {{- if and (eq $row.each "crd") $it.hasUnnamedCrds }}{{ include "hookwright.useAnyCrd" (list $row $it) }}{{ end }}
+  {{- if and (eq $row.each "crd") $state.hasUnnamedCrds }}{{ include "hookwright.useAnyCrd" (list $row $state) }}{{ end }}
 {{- end }}
 
 {{- range $entries := .entries }}
@@ -40,13 +35,23 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
 {{- end }}
 
 {{- range $index, $text := .values.rbac.retiredKinds }}
-  {{- $entry := dict "it" $it "place" (printf "rbac.retiredKinds[%d]" $index) "isItem" true "parent" dict }}
+  {{- $entry := dict "state" $state "place" (printf "rbac.retiredKinds[%d]" $index) "isItem" true "parent" dict }}
   {{- $_ := set $entry "entry" (dict "target" (print (base $text) "/any") "namespace" (dir $text | trimPrefix ".")) }}
   {{- include "hookwright.readTarget" $entry }}
-  {{- if ne (include "hookwright.test" (list (dict "kind" $it.tables.holdData) $entry)) "true" }}
-    {{- include "hookwright.use" (list $it.tables.retiredKind $entry) }}
+  {{- if ne (include "hookwright.test" (list (dict "kind" $state.tables.holdData) $entry)) "true" }}
+    {{- include "hookwright.use" (list $state.tables.retiredKind $entry) }}
   {{- end }}
 {{- end }}
+{{- end }}
+
+{{/* Records which phases have work because of a row, and what a rollback does there. Takes a list: the row, and the state. */}}
+{{- define "hookwright.notePhases" }}
+{{- $row := first . }}{{ $state := last . }}
+{{- /* A plan without stages has no inventory to remove, unless it prunes what an earlier plan applied. */}}
+{{- if and (not $row.isIncidental) (or (ne $row.purpose "RemoveInventory") $state.checked.prune) }}{{ $_ := merge $state.phases $row.verbs }}{{ end }}
+{{- if ne $row.onRollback "skipped" }}{{ $_ := merge $state.rollback.hasWork $row.verbs }}{{ end }}
+{{- if and (ne $row.onRollback "same") (not $row.isIncidental) }}{{ $_ := merge $state.rollback.differs $row.verbs }}{{ end }}
+{{- if and (eq $row.onRollback "skipped") (not $row.isIncidental) }}{{ $_ := merge $state.rollback.skips $row.verbs }}{{ end }}
 {{- end }}
 
 {{/* Takes a list: one test, and an entry. Gives true or false. */}}
@@ -74,7 +79,7 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
   {{- hasSuffix $argument $entry.name }}
 {{- else if eq $word "listed" }}
   {{- $name := include "hookwright.name" (list $argument.name $entry) }}
-  {{- hasKey $entry.it.listed ($argument.anywhere | ternary $name (print $entry.namespace "/" $name)) }}
+  {{- hasKey $entry.state.certificateSecrets ($argument.anywhere | ternary $name (print $entry.namespace "/" $name)) }}
 {{- else }}
   {{- fail (printf "hookwright: the chart does not know the test %q in its own tables" $word) }}
 {{- end }}
@@ -92,13 +97,13 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
 
 {{/* Takes a list: a row, and an entry that passes its tests. Records the use. */}}
 {{- define "hookwright.use" }}
-{{- $row := first . }}{{ $entry := last . }}{{ $it := $entry.it }}
+{{- $row := first . }}{{ $entry := last . }}{{ $state := $entry.state }}
 {{- $word := kindIs "map" $row.subject | ternary $row.subject (dict (toString $row.subject) "") | keys | first }}
 {{- $use := dict "row" $row "namespace" $entry.namespace }}
 {{- if eq $word "named" }}
   {{- $named := $row.subject.named }}
   {{- $_ := set (set $use "kind" $named.resource) "name" (include "hookwright.name" (list $named.name $entry)) }}
-  {{- if hasPrefix "plan." (toString $named.name.field) }}{{ $_ := set $use "namespace" $it.namespace }}{{ end }}
+  {{- if hasPrefix "plan." (toString $named.name.field) }}{{ $_ := set $use "namespace" $state.namespace }}{{ end }}
 {{- else if eq $word "every" }}
   {{- $_ := set (set $use "kind" $row.subject.every) "isEvery" true }}
 {{- else if eq $word "definedKind" }}
@@ -106,7 +111,7 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
   {{- $_ := set (set $use "kind" (dict "resource" $parts._0 "group" (toString $parts._1))) "isEvery" true }}
 {{- else if has $word (list "target" "targetsKind") }}
   {{- if and $entry.spelling (not $entry.kind) }}
-    {{- $nearest := include "hookwright.nearest" (list $entry.spelling (keys $it.kinds)) | trimSuffix "." }}
+    {{- $nearest := include "hookwright.nearest" (list $entry.spelling (keys $state.kinds)) | trimSuffix "." }}
     {{- fail (printf "hookwright: %s has the kind %q, which the chart does not know. If you meant %q, correct it. If its CRD comes from elsewhere, add it to rbac.kinds as {group, kind, resource, namespaced}" $entry.place (trimSuffix "." $entry.spelling) $nearest) }}
   {{- end }}
   {{- $isSet := and $entry.isItem (or $entry.entry.selector $entry.entry.all) }}
@@ -117,20 +122,20 @@ The words of the rows are those of src/plan/footprint/row.rs. One that is not kn
 {{- with $use.kind }}
   {{- if or (not .namespaced) (eq $use.namespace "*") }}{{ $_ := set $use "namespace" "" }}{{ end }}
   {{- if $use.isEvery }}{{ $_ := set $use "name" "" }}{{ else if not $use.name }}{{ fail (printf "hookwright: %s has an empty name" $entry.place) }}{{ end }}
-  {{- $_ := set $it.uses (list $row.purpose $row.verbs .group .resource $use.namespace $use.name | toJson) $use }}
+  {{- $_ := set $state.uses (list $row.purpose $row.verbs .group .resource $use.namespace $use.name | toJson) $use }}
 {{- end }}
 {{- end }}
 
-{{/* Takes a list: a row about CRDs, and the context. For CRDs in the image that rbac.crdNames does not name. */}}
+{{/* Takes a list: a row about CRDs, and the state. For CRDs in the image that rbac.crdNames does not name. */}}
 {{- define "hookwright.useAnyCrd" }}
-{{- $row := first . }}{{ $it := last . }}
-{{- if and ($it.checked.crds).migrate $it.values.rbac.create }}
+{{- $row := first . }}{{ $state := last . }}
+{{- if and ($state.checked.crds).migrate $state.values.rbac.create }}
   {{- fail "hookwright: crds.migrate needs the names of the CRDs that the chart cannot read, in rbac.crdNames" }}
-{{- else if or (not $row.when) ($it.checked.crds).migrate }}
-  {{- $_ := merge $it.phases $row.verbs }}{{ $_ := merge $it.rollbackPhases $row.verbs }}
+{{- else if or (not $row.when) ($state.checked.crds).migrate }}
+  {{- include "hookwright.notePhases" (list $row $state) }}
   {{- /* Their objects are not listed, since that would take `*`. */}}
   {{- if deepEqual $row.subject "target" }}
-    {{- $_ := set $it.uses "anyCrd" (dict "row" $row "kind" (get $it.kinds "crd") "namespace" "" "name" "") }}
+    {{- $_ := set $state.uses "anyCrd" (dict "row" $row "kind" (get $state.kinds "crd") "namespace" "" "name" "") }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -17,16 +17,16 @@ and roles among those. Takes the argument of hookwright.metadata.
 */}}
 {{- define "hookwright.labelIfHook" }}
 {{- if contains "hook-succeeded" (dig "helm.sh/hook-delete-policy" "" (.annotations | default dict)) }}
-  {{- $_ := set . "labels" (dict "hookwright/hook-of" .it.release.Namespace) }}
+  {{- $_ := set . "labels" (dict "hookwright/hook-of" .state.release.Namespace) }}
 {{- end }}
 {{- end }}
 
 {{- define "hookwright.metadata" }}
 {{- $labels := .labels | default dict | deepCopy }}
-{{- include "hookwright.overlay" (list $labels (include "hookwright.labels" .it | fromYaml)) }}
+{{- include "hookwright.overlay" (list $labels (include "hookwright.labels" .state | fromYaml)) }}
 metadata:
   name: {{ .name | quote }}
-  {{- with hasKey . "namespace" | ternary .namespace .it.release.Namespace }}
+  {{- with hasKey . "namespace" | ternary .namespace .state.release.Namespace }}
   namespace: {{ quote . }}
   {{- end }}
   labels:

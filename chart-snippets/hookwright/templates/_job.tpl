@@ -1,18 +1,18 @@
 {{/* A hook if .hook names its events. Otherwise an ordinary Job, which cannot be changed and so is named anew. */}}
 {{- define "hookwright.job" }}
-{{- $it := .it }}{{ $own := .own }}{{ $spec := include "hookwright.jobSpec" . }}
+{{- $state := .state }}{{ $jobValues := .jobValues }}{{ $spec := include "hookwright.jobSpec" . }}
 {{- $name := .name }}
-{{- $annotations := $own.annotations | default dict | deepCopy }}
+{{- $annotations := $jobValues.annotations | default dict | deepCopy }}
 {{- if .hook }}
   {{- $_ := set $annotations "helm.sh/hook" .hook }}
-  {{- $_ := set $annotations "helm.sh/hook-weight" (int $own.hookWeight) }}
+  {{- $_ := set $annotations "helm.sh/hook-weight" (int $jobValues.hookWeight) }}
   {{- $_ := set $annotations "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
   {{- /* This annotation crashes Flux's helm-controller: https://github.com/fluxcd/helm-controller/issues/1562 */}}
-  {{- if and $own.hookLogs (not ($it.context.Capabilities.APIVersions.Has "helm.toolkit.fluxcd.io/v2")) }}
+  {{- if and $jobValues.hookLogs (not ($state.context.Capabilities.APIVersions.Has "helm.toolkit.fluxcd.io/v2")) }}
     {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-succeeded,hook-failed" }}
   {{- end }}
 {{- else }}
-  {{- $name = printf "%s-%d-%s" .name (int $it.release.Revision) (print $spec $it.checksum | sha256sum | trunc 8) }}
+  {{- $name = printf "%s-%d-%s" .name (int $state.release.Revision) (print $spec $state.checksum | sha256sum | trunc 8) }}
 {{- end }}
 {{- /* Under Argo CD the revision is always 1, so an ordinary Job would keep its name and run only once. */}}
 {{- if or .isSyncHook (not .hook) }}
@@ -22,25 +22,25 @@
 ---
 apiVersion: batch/v1
 kind: Job
-{{- include "hookwright.metadata" (dict "it" $it "name" $name "labels" $own.labels "annotations" $annotations) }}
+{{- include "hookwright.metadata" (dict "state" $state "name" $name "labels" $jobValues.labels "annotations" $annotations) }}
 spec:
   {{- $spec | nindent 2 }}
 {{- end }}
 
 {{- define "hookwright.cronJob" }}
-{{- $it := .it }}{{ $own := .own }}
+{{- $state := .state }}{{ $jobValues := .jobValues }}
 ---
 apiVersion: batch/v1
 kind: CronJob
-{{- include "hookwright.metadata" (dict "it" $it "name" .name "labels" $own.labels "annotations" $own.annotations) }}
+{{- include "hookwright.metadata" (dict "state" $state "name" .name "labels" $jobValues.labels "annotations" $jobValues.annotations) }}
 spec:
-  schedule: {{ $own.schedule | quote }}
+  schedule: {{ $jobValues.schedule | quote }}
   # Under Forbid, one pod that cannot start would block every later renewal. A run is safe to kill.
   concurrencyPolicy: Replace
   successfulJobsHistoryLimit: 1
   failedJobsHistoryLimit: 1
   jobTemplate:
-    {{- with $own.labels }}
+    {{- with $jobValues.labels }}
     metadata:
       labels:
         {{- include "hookwright.strings" . | nindent 8 }}
@@ -50,21 +50,21 @@ spec:
 {{- end }}
 
 {{- define "hookwright.jobSpec" -}}
-{{- $it := .it }}{{ $values := $it.values }}{{ $own := .own }}
-{{- $annotations := $own.podAnnotations | default dict | deepCopy }}
-{{- if eq (toString $own.shutdownSidecar) "linkerd" }}
+{{- $state := .state }}{{ $values := $state.values }}{{ $jobValues := .jobValues }}
+{{- $annotations := $jobValues.podAnnotations | default dict | deepCopy }}
+{{- if eq (toString $jobValues.shutdownSidecar) "linkerd" }}
   {{- /* Without this, Linkerd's proxy has no /shutdown. */}}
   {{- $_ := set $annotations "config.linkerd.io/proxy-admin-shutdown" "enabled" }}
 {{- end }}
-{{- $labels := $own.podLabels | default dict | deepCopy }}
-{{- include "hookwright.overlay" (list $labels (include "hookwright.labels" $it | fromYaml)) }}
+{{- $labels := $jobValues.podLabels | default dict | deepCopy }}
+{{- include "hookwright.overlay" (list $labels (include "hookwright.labels" $state | fromYaml)) }}
 {{- $_ := set $labels "hookwright/set" .delivery.name }}
-{{- $_ := set $labels "app.kubernetes.io/component" .settings }}
-{{- if eq .settings "renew" -}}
+{{- $_ := set $labels "app.kubernetes.io/component" .valuesKey }}
+{{- if eq .valuesKey "renew" -}}
 # The schedule is the retry. Early 1.29 servers add nulls to a podFailurePolicy, which would read as a conflict.
 backoffLimit: 0
 {{- else -}}
-backoffLimit: {{ int $own.backoffLimit }}
+backoffLimit: {{ int $jobValues.backoffLimit }}
 podFailurePolicy:
   rules:
     # A bad plan or a refusal would only repeat.
@@ -76,11 +76,11 @@ podFailurePolicy:
       onExitCodes: {operator: In, values: [4]}
     {{- end }}
 {{- end }}
-{{- if not (kindIs "invalid" $own.ttlSecondsAfterFinished) }}
-{{- if and (eq (int $own.ttlSecondsAfterFinished) 0) (eq $values.jobs.post.mode "argocd") }}
+{{- if not (kindIs "invalid" $jobValues.ttlSecondsAfterFinished) }}
+{{- if and (eq (int $jobValues.ttlSecondsAfterFinished) 0) (eq $values.jobs.post.mode "argocd") }}
   {{- fail "hookwright: ttlSecondsAfterFinished: 0 hangs Argo CD, which never sees the Job end. Allow it a minute" }}
 {{- end }}
-ttlSecondsAfterFinished: {{ int $own.ttlSecondsAfterFinished }}
+ttlSecondsAfterFinished: {{ int $jobValues.ttlSecondsAfterFinished }}
 {{- end }}
 template:
   metadata:
@@ -96,50 +96,50 @@ template:
     serviceAccountName: {{ .account | quote }}
     automountServiceAccountToken: {{ not (empty .phases) }}
     enableServiceLinks: false
-    {{- with include "hookwright.securityContext" $own.podSecurityContext }}
+    {{- with include "hookwright.securityContext" $jobValues.podSecurityContext }}
     securityContext: {{ . }}
     {{- end }}
     {{- $pullSecrets := list }}
-    {{- range concat (($values.global).imagePullSecrets | default list) ($own.imagePullSecrets | default list) | compact }}
+    {{- range concat (($values.global).imagePullSecrets | default list) ($jobValues.imagePullSecrets | default list) | compact }}
     {{- $pullSecrets = append $pullSecrets (kindIs "map" . | ternary . (dict "name" .)) }}
     {{- end }}
     {{- with uniq $pullSecrets }}
     imagePullSecrets: {{ toJson . }}
     {{- end }}
     {{- range $key := list "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "hostNetwork" "dnsPolicy" }}
-    {{- with get $own $key }}
+    {{- with get $jobValues $key }}
     {{ $key }}: {{ toJson . }}
     {{- end }}
     {{- end }}
     containers:
       - name: hookwright
-        image: {{ include "hookwright.image" $it | quote }}
+        image: {{ include "hookwright.image" $state | quote }}
         imagePullPolicy: {{ $values.image.pullPolicy }}
         args:
           {{- range .arguments }}
           - {{ . }}
           {{- end }}
           - --file=/etc/hookwright/plan.yaml
-          - --namespace={{ $it.release.Namespace }}
-          - --timeout={{ $own.timeout }}
-          - --log-level={{ $own.logLevel }}
-          - --log-format={{ $own.logFormat }}
-          {{- with $own.shutdownSidecar }}
+          - --namespace={{ $state.release.Namespace }}
+          - --timeout={{ $jobValues.timeout }}
+          - --log-level={{ $jobValues.logLevel }}
+          - --log-format={{ $jobValues.logFormat }}
+          {{- with $jobValues.shutdownSidecar }}
           - --shutdown-sidecar={{ . }}
           {{- end }}
-        {{- with $own.extraEnv }}
+        {{- with $jobValues.extraEnv }}
         env: {{ toJson . }}
         {{- end }}
-        {{- with include "hookwright.securityContext" $own.containerSecurityContext }}
+        {{- with include "hookwright.securityContext" $jobValues.containerSecurityContext }}
         securityContext: {{ . }}
         {{- end }}
-        {{- with $own.resources }}
+        {{- with $jobValues.resources }}
         resources: {{ toJson . }}
         {{- end }}
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
           - {name: hookwright-plan, mountPath: /etc/hookwright, readOnly: true}
-          {{- range $own.extraVolumeMounts }}
+          {{- range $jobValues.extraVolumeMounts }}
           - {{ toJson . }}
           {{- end }}
     volumes:
@@ -147,7 +147,7 @@ template:
         projected:
           sources:
             {{- include "hookwright.sources" . | trim | nindent 12 }}
-      {{- range $own.extraVolumes }}
+      {{- range $jobValues.extraVolumes }}
       - {{ toJson . }}
       {{- end }}
 {{- end }}

@@ -1,13 +1,6 @@
-{{/*
-What the Jobs must know of their release. `lookup` finds nothing under `helm template` and Argo CD. Adds to the context:
-
-  isLive             whether Helm is rendering for a cluster that it can read
-  hasPassedPre       whether an earlier revision of this release got through `pre`
-  identityArguments  the arguments that name the release
-  releaseArguments   those, and what `post` needs beside them
-*/}}
+{{/* Finds out what the Jobs must know of their release. `lookup` finds nothing under `helm template` and Argo CD. Takes the state. */}}
 {{- define "hookwright.readRelease" }}
-{{- $it := . }}{{ $release := .release }}{{ $plan := .checked }}{{ $suffix := .tables.inventorySuffix }}
+{{- $state := . }}{{ $release := .release }}{{ $plan := .checked }}{{ $suffix := .tables.inventorySuffix }}
 {{- $arguments := list (printf "--release=%s/%s" $release.Namespace $release.Name) }}
 {{- with .values.application }}{{ $arguments = append $arguments (print "--application=" .) }}{{ end }}
 {{- $_ := set . "identityArguments" $arguments }}
@@ -33,7 +26,7 @@ Job may read that Secret, unless the inventory lists exactly what the plan appli
 */}}
 {{- if and .values.rbac.create (or .entries.manifest $plan.prune) .isLive }}
   {{- $live := dict }}
-  {{- with $plan.name }}{{ $live = lookup "v1" "ConfigMap" $it.namespace (print . $suffix) }}{{ end }}
+  {{- with $plan.name }}{{ $live = lookup "v1" "ConfigMap" $state.namespace (print . $suffix) }}{{ end }}
   {{- $applied := dict }}{{ $listed := dict }}{{ $hasMarks := false }}
   {{- range .entries.manifest }}{{ $_ := set $applied (list .entry.kind ((.kind).namespaced | empty | ternary "" .namespace) .name | toJson) true }}{{ end }}
   {{- range $kind := ($live | dig "data" "inventory.json" "{}" | fromJson).kinds }}
@@ -50,7 +43,7 @@ Job may read that Secret, unless the inventory lists exactly what the plan appli
     {{- /* Every install is rendered as revision 1. If there is a record 2, Helm has given this install a later number. */}}
     {{- range $revision := eq (int $release.Revision) 1 | ternary (list 1 2) (list (int $release.Revision)) }}
       {{- $name := printf "sh.helm.release.v1.%s.v%d" $release.Name $revision }}
-      {{- $_ := set $it.uses $name (dict "row" $row "kind" (get $it.kinds "secret") "namespace" $release.Namespace "name" $name) }}
+      {{- $_ := set $state.uses $name (dict "row" $row "kind" (get $state.kinds "secret") "namespace" $release.Namespace "name" $name) }}
     {{- end }}
   {{- end }}
 {{- end }}

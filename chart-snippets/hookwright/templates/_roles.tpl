@@ -1,23 +1,20 @@
-{{/*
-Works out one Job's permissions from the footprint. Takes the Job: its .it and .phases, and .precedesNamespaces if its
-roles are created before `pre` has run. Sets its .grants, and its .madeInPre, which has the namespaces that `pre` creates.
-*/}}
+{{/* Works out a Job's permissions. Takes the Job, and sets its .grants, and its .madeInPre to the namespaces that `pre` creates. */}}
 {{- define "hookwright.readGrants" }}
-{{- $job := . }}{{ $it := .it }}
+{{- $job := . }}{{ $state := .state }}{{ $precedesPre := or (eq .valuesKey "pre") (not $state.values.hooks) }}
 
 {{- /* A namespace that is not there yet cannot hold a Role. */}}
 {{- $future := dict }}{{ $madeInPre := dict }}
-{{- range $it.uses }}
-  {{- if eq .row.purpose "CreateNamespace" }}{{ $_ := set ($job.precedesNamespaces | ternary $future $madeInPre) .name true }}{{ end }}
+{{- range $state.uses }}
+  {{- if eq .row.purpose "CreateNamespace" }}{{ $_ := set ($precedesPre | ternary $future $madeInPre) .name true }}{{ end }}
   {{- if and (eq .row.purpose "Apply") (eq .kind.resource "namespaces") (not .kind.group) }}{{ $_ := set $future .name true }}{{ end }}
 {{- end }}
 
 {{- $_ := set (set $job "grants" dict) "madeInPre" $madeInPre }}
-{{- if $it.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
-{{- range $use := $it.uses }}
+{{- if $state.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
+{{- range $use := $state.uses }}
   {{- $verbs := list }}{{ $isFuture := hasKey $future $use.namespace }}
   {{- range $job.phases }}{{ $verbs = concat $verbs (get $use.row.verbs . | default list) }}{{ end }}
-  {{- if and $verbs (not (and $isFuture $use.row.isNeverClusterWide)) (not (and $job.isRollback $use.row.isSkippedOnRollback)) }}
+  {{- if and $verbs (not (and $isFuture $use.row.isNeverClusterWide)) (not (and $job.isRollback (eq (toString $use.row.onRollback) "skipped"))) }}
     {{- include "hookwright.grant" (list $job ($isFuture | ternary "" $use.namespace) $use.kind $use.name $verbs) }}
   {{- end }}
 {{- end }}
@@ -38,11 +35,11 @@ keyed by namespace, then `resource group`, then name, then verb.
 
 {{/* The roles and bindings of one Job. Takes the Job: its .name, .account and .grants, and the .annotations that make them hooks. */}}
 {{- define "hookwright.roles" }}
-{{- $job := . }}{{ $it := .it }}{{ $home := $it.release.Namespace }}{{ $extra := $it.values.rbac.extraRules }}
+{{- $job := . }}{{ $state := .state }}{{ $home := $state.release.Namespace }}{{ $extra := $state.values.rbac.extraRules }}
 {{- range $namespace, $resources := $job.grants }}
   {{- /* Two namespaces may each have a release of this name. A release's name has no colon. */}}
   {{- $name := eq $namespace $home | ternary $job.name (print $home ":" $job.name) }}
-  {{- $role := dict "it" $it "name" $name "namespace" $namespace "annotations" $job.annotations }}
+  {{- $role := dict "state" $state "name" $name "namespace" $namespace "annotations" $job.annotations }}
   {{- $binding := omit $role }}
   {{- if hasKey ($job.bindings | default dict) $namespace }}
     {{- $_ := set (set $role "name" (print $name ":" $namespace)) "namespace" "" }}

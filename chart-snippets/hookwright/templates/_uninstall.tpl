@@ -10,7 +10,7 @@ its own plan along, as it brings its roles, and acts only on the evidence of two
 Neither is rendered without a cluster, so the Jobs in the output of `helm template` do nothing.
 */}}
 
-{{/* Sets the context's .receipt, which has the ConfigMap's .name and the .key that this release looks for in it. */}}
+{{/* Sets the state's .receipt, which has the ConfigMap's .name and the .key that this release looks for in it. */}}
 {{- define "hookwright.readReceipt" }}
 {{- $name := print .name "-passed-pre" }}{{ $live := lookup "v1" "ConfigMap" .release.Namespace $name }}
 {{- $key := "receipt" }}
@@ -23,43 +23,44 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
 {{- $_ := set . "receipt" (dict "name" $name "key" $key) }}
 {{- end }}
 
-{{/* As JSON, the annotations of a hook that stays. Takes a list: the context, and whether it comes before the pre Job. */}}
+{{/* As JSON, the annotations of a hook that stays. Takes a list: the state, and whether it comes before the pre Job. */}}
 {{- define "hookwright.lastingHook" }}
-{{- $weight := add (first .).settings.pre.hookWeight (last . | ternary -10 1) }}
+{{- $weight := add (first .).jobValues.pre.hookWeight (last . | ternary -10 1) }}
 {{- dict "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback" "helm.sh/hook-weight" $weight "helm.sh/hook-delete-policy" "before-hook-creation" | toJson }}
 {{- end }}
 
 {{/* Gives an uninstall Job its own plan and its arguments. Takes the Job, whose .grants are known. */}}
 {{- define "hookwright.prepareUninstall" }}
-{{- $job := . }}{{ $it := .it }}{{ $phase := first .phases }}{{ $stages := list }}
-{{- range $it.plan.stages }}{{ if eq (toString (.).phase) $phase }}{{ $stages = append $stages . }}{{ end }}{{ end }}
-{{- $plan := pick $it.plan "namespace" }}{{ $arguments := list "--uninstall-evidence=/etc/hookwright/evidence" }}
-{{- if and $it.checked.name (eq $phase "cleanup") }}
-  {{- $_ := set (set $plan "name" $it.checked.name) "prune" true }}
-  {{- $arguments = concat $arguments (include "hookwright.sparedObjects" $it | fromJsonArray) }}
-{{- else if and $it.checked.name $it.entries.manifest }}
-  {{- $_ := set $plan "name" $it.checked.name }}
+{{- $job := . }}{{ $state := .state }}{{ $phase := first .phases }}{{ $stages := list }}
+{{- include "hookwright.readReceipt" $state }}
+{{- range $state.plan.stages }}{{ if eq (toString (.).phase) $phase }}{{ $stages = append $stages . }}{{ end }}{{ end }}
+{{- $plan := pick $state.plan "namespace" }}{{ $arguments := list "--uninstall-evidence=/etc/hookwright/evidence" }}
+{{- if and $state.checked.name (eq $phase "cleanup") }}
+  {{- $_ := set (set $plan "name" $state.checked.name) "prune" true }}
+  {{- $arguments = concat $arguments (include "hookwright.sparedObjects" $state | fromJsonArray) }}
+{{- else if and $state.checked.name $state.entries.manifest }}
+  {{- $_ := set $plan "name" $state.checked.name }}
 {{- end }}
 
-{{- if $it.values.rbac.create }}
+{{- if $state.values.rbac.create }}
   {{- include "hookwright.placeBindings" $job }}
   {{- $leftovers := list }}
   {{- range $namespace, $_ := eq $phase "postCleanup" | ternary $job.bindings dict }}
-    {{- $name := print $it.release.Namespace ":" $job.name }}
+    {{- $name := print $state.release.Namespace ":" $job.name }}
     {{- $leftovers = append $leftovers (dict "target" (print "rolebinding/" $name) "namespace" $namespace) }}
-    {{- include "hookwright.grant" (list $job "" (get $it.kinds "rolebinding") $name (list "get" "delete")) }}
+    {{- include "hookwright.grant" (list $job "" (get $state.kinds "rolebinding") $name (list "get" "delete")) }}
   {{- end }}
-  {{- if and $it.isLive $job.isLast }}
-    {{- $leftovers = append $leftovers (dict "target" (print "configmap/" $it.receipt.name) "namespace" $it.release.Namespace) }}
-    {{- include "hookwright.grant" (list $job $it.release.Namespace (get $it.kinds "configmap") $it.receipt.name (list "get" "delete")) }}
+  {{- if and $state.isLive $job.isLastUninstall }}
+    {{- $leftovers = append $leftovers (dict "target" (print "configmap/" $state.receipt.name) "namespace" $state.release.Namespace) }}
+    {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "configmap") $state.receipt.name (list "get" "delete")) }}
   {{- end }}
   {{- with $leftovers }}{{ $stages = append $stages (dict "phase" $phase "delete" .) }}{{ end }}
 {{- end }}
 {{- $_ := set $job.delivery "plan" (set $plan "stages" $stages) }}
-{{- $_ := set $job "arguments" (concat $job.arguments $arguments $it.identityArguments) }}
+{{- $_ := set $job "arguments" (concat $job.arguments $arguments $state.identityArguments) }}
 {{- end }}
 
-{{/* As JSON, a --spare for each object that the plan needs outside its stages. Takes the context. */}}
+{{/* As JSON, a --spare for each object that the plan needs outside its stages. Takes the state. */}}
 {{- define "hookwright.sparedObjects" }}
 {{- $spared := dict }}
 {{- range .uses }}
@@ -81,23 +82,23 @@ except while the role exists, and it goes with its namespace.
 Takes the Job, and sets its .bindings: for each such namespace, the binding's annotations, or false if there is none.
 */}}
 {{- define "hookwright.placeBindings" }}
-{{- $job := . }}{{ $it := .it }}{{ $isCleanup := has "cleanup" .phases }}{{ $inPre := dict }}
-{{- range $it.uses }}{{ if .row.verbs.pre }}{{ $_ := set $inPre .namespace true }}{{ end }}{{ end }}
+{{- $job := . }}{{ $state := .state }}{{ $isCleanup := has "cleanup" .phases }}{{ $inPre := dict }}
+{{- range $state.uses }}{{ if .row.verbs.pre }}{{ $_ := set $inPre .namespace true }}{{ end }}{{ end }}
 {{- $_ := set $job "bindings" dict }}
-{{- range $namespace := without (keys $job.grants) "" $it.release.Namespace | sortAlpha }}
+{{- range $namespace := without (keys $job.grants) "" $state.release.Namespace | sortAlpha }}
   {{- $isMadeInPre := hasKey $job.madeInPre $namespace }}
-  {{- if and $it.isLive (not $it.values.rbac.uninstallWithRoles) }}
+  {{- if and $state.isLive (not $state.values.rbac.uninstallWithRoles) }}
     {{- $live := lookup "v1" "Namespace" "" $namespace }}{{ $exists := and (not (empty $live)) (not $live.metadata.deletionTimestamp) }}
     {{- if or $exists $isMadeInPre (hasKey $inPre $namespace) }}
       {{- /* Helm deletes ordinary objects before the post-delete hooks, so that Job's binding is a hook that stays. */}}
-      {{- $hook := include "hookwright.lastingHook" (list $it (and $exists $it.hasPassedPre)) | fromJson }}
+      {{- $hook := include "hookwright.lastingHook" (list $state (and $exists $state.hasPassedPre)) | fromJson }}
       {{- $_ := set $job.bindings $namespace ($isCleanup | ternary dict $hook) }}
-    {{- else if $it.release.IsUpgrade }}
+    {{- else if $state.release.IsUpgrade }}
       {{- /* At an install, the chart may be about to create the namespace. By an upgrade, it is taken to be gone. */}}
       {{- $_ := set $job.bindings $namespace false }}
     {{- end }}
     {{- /* With this, the Job can tell a namespace that is gone from one in which it has no permissions. */}}
-    {{- include "hookwright.grant" (list $job "" (get $it.kinds "namespace") $namespace (list "get")) }}
+    {{- include "hookwright.grant" (list $job "" (get $state.kinds "namespace") $namespace (list "get")) }}
   {{- else if and $isCleanup $isMadeInPre }}
     {{- $_ := set $job.bindings $namespace dict }}
   {{- end }}
@@ -107,8 +108,8 @@ Takes the Job, and sets its .bindings: for each such namespace, the binding's an
 {{/* The sources of an uninstall Job's evidence, as a JSON list. Takes the Job. */}}
 {{- define "hookwright.evidenceSources" }}
 {{- $sources := list }}
-{{- if and .it.isLive .isUninstall }}
-  {{- range list (list .it.receipt.name .it.receipt.key "passed-pre") (list (print .name "-later-hook") "exists" "later-hook") }}
+{{- if and .state.isLive .isUninstall }}
+  {{- range list (list .state.receipt.name .state.receipt.key "passed-pre") (list (print .name "-later-hook") "exists" "later-hook") }}
     {{- $item := dict "key" (index . 1) "path" (print "evidence/" (last .)) }}
     {{- $sources = append $sources (dict "configMap" (dict "name" (first .) "optional" true "items" (list $item))) }}
   {{- end }}
@@ -118,21 +119,23 @@ Takes the Job, and sets its .bindings: for each such namespace, the binding's an
 
 {{/* Renders the ConfigMaps that an uninstall Job goes by. Takes the Job. */}}
 {{- define "hookwright.evidence" }}
-{{- $it := .it }}
-{{- if .isLast }}
+{{- $state := .state }}
+{{- if and $state.isLive .isLastUninstall }}
 ---
 apiVersion: v1
 kind: ConfigMap
 {{- /* Once a revision has got through `pre`, the release has, whatever becomes of a later revision. */}}
-{{- include "hookwright.metadata" (dict "it" $it "name" $it.receipt.name "annotations" (include "hookwright.lastingHook" (list $it $it.hasPassedPre) | fromJson)) }}
+{{- include "hookwright.metadata" (dict "state" $state "name" $state.receipt.name "annotations" (include "hookwright.lastingHook" (list $state $state.hasPassedPre) | fromJson)) }}
 data:
-  {{ $it.receipt.key }}: This release has got through hookwright's pre Job. Without this ConfigMap, its uninstall Jobs do nothing.
+  {{ $state.receipt.key }}: This release has got through hookwright's pre Job. Without this ConfigMap, its uninstall Jobs do nothing.
 {{- end }}
+{{- if $state.isLive }}
 ---
 apiVersion: v1
 kind: ConfigMap
-{{- $later := dict "helm.sh/hook" .hook "helm.sh/hook-weight" (add .own.hookWeight 1) "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-{{- include "hookwright.metadata" (dict "it" $it "name" (print .name "-later-hook") "annotations" $later) }}
+{{- $later := dict "helm.sh/hook" .hook "helm.sh/hook-weight" (add .jobValues.hookWeight 1) "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- include "hookwright.metadata" (dict "state" $state "name" (print .name "-later-hook") "annotations" $later) }}
 data:
   exists: While this ConfigMap exists, the Job {{ .name }} does nothing.
+{{- end }}
 {{- end }}

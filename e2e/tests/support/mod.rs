@@ -1,31 +1,19 @@
-//! The harness: a namespace and an identity for each test, and ways to run things and look at the result.
+//! The harness of the cluster tests: a namespace and an identity for each test, on top of `tests/support`.
 
 pub mod api;
-pub mod app;
 pub mod fixtures;
-pub mod helm;
-pub mod process;
+pub mod groups;
+#[path = "../../../tests/support/mod.rs"]
+#[allow(dead_code, reason = "shared with the tests that need no cluster, which use the rest")]
+mod offline;
 pub mod proxy;
 pub mod webhook;
 mod world;
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::{thread, time::Duration};
 
-pub use serde_json::{Value, json};
+pub use offline::*;
 pub use world::World;
-
-/// Polls until `condition` holds. The limit only keeps a broken test from hanging.
-#[track_caller]
-pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_mins(2);
-    while !condition() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(100));
-    }
-}
 
 pub fn pause(millis: u64) {
     thread::sleep(Duration::from_millis(millis));
@@ -33,31 +21,4 @@ pub fn pause(millis: u64) {
 
 pub fn variable(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run the tests with e2e/test"))
-}
-
-pub fn documents(yaml: &str) -> Vec<Value> {
-    let all: Vec<Value> = serde_saphyr::from_multiple(yaml).unwrap_or_else(|error| panic!("{error}"));
-    all.into_iter().filter(|document| !document.is_null()).collect()
-}
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn decoded(value: &Value) -> String {
-    use base64::Engine;
-    String::from_utf8(base64::prelude::BASE64_STANDARD.decode(text(value)).unwrap()).unwrap()
-}
-
-pub fn encoded(bytes: impl AsRef<[u8]>) -> String {
-    use base64::Engine;
-    base64::prelude::BASE64_STANDARD.encode(bytes)
-}
-
-pub fn count_certificates(pem: &str) -> usize {
-    pem.matches("BEGIN CERTIFICATE").count()
 }

@@ -7,7 +7,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
-    thread::{self, JoinHandle},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -111,7 +111,8 @@ impl Drop for Webhook {
 /// Sends admission requests without pause. Each is one that the webhook denies, so each denial proves a call.
 pub struct Traffic {
     is_stopped: Arc<AtomicBool>,
-    thread: JoinHandle<(usize, Vec<String>)>,
+    /// The outcome of each request so far: `None` if the webhook answered, and else the error.
+    outcomes: Arc<Mutex<Vec<Option<String>>>>,
 }
 
 impl Traffic {
@@ -122,25 +123,32 @@ impl Traffic {
         let call = move || api::send("PATCH", &path, api::APPLY, &probe).1["message"].to_string();
         let is_denial = |message: &str| message.contains("an owner is needed");
         eventually("the webhook answers", || is_denial(&call()));
-        let is_stopped = Arc::new(AtomicBool::new(false));
-        let stop = is_stopped.clone();
-        let thread = thread::spawn(move || {
-            let (mut sent, mut failures, started) = (0, Vec::new(), Instant::now());
-            while !stop.load(Ordering::Relaxed) && started.elapsed() < Duration::from_mins(3) {
-                sent += 1;
-                failures.extend(Some(call()).filter(|message| !is_denial(message)));
+        let traffic = Self { is_stopped: Arc::default(), outcomes: Arc::default() };
+        let (is_stopped, outcomes) = (traffic.is_stopped.clone(), traffic.outcomes.clone());
+        thread::spawn(move || {
+            while !is_stopped.load(Ordering::Relaxed) {
+                let failure = Some(call()).filter(|message| !is_denial(message));
+                outcomes.lock().unwrap().push(failure);
             }
-            (sent, failures)
         });
-        Self { is_stopped, thread }
+        traffic
     }
 
-    /// The requests that failed.
+    pub fn failures(&self) -> Vec<String> {
+        self.outcomes.lock().unwrap().iter().flatten().cloned().collect()
+    }
+
+    /// Lets some more requests through, and returns all that failed.
     pub fn finish(self) -> Vec<String> {
-        pause(300);
+        let sent = || self.outcomes.lock().unwrap().len();
+        let before = sent();
+        eventually("twenty more requests have been sent", || sent() > before + 20);
+        self.failures()
+    }
+}
+
+impl Drop for Traffic {
+    fn drop(&mut self) {
         self.is_stopped.store(true, Ordering::Relaxed);
-        let (sent, failures) = self.thread.join().unwrap();
-        assert!(sent > 1, "no traffic was sent");
-        failures
     }
 }

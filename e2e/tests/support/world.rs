@@ -4,26 +4,23 @@ use std::{
     collections::BTreeSet,
     fs::{self, File},
     io::{BufRead, BufReader, Seek, SeekFrom},
-    path::PathBuf,
-    process::Command,
+    ops::Deref,
     sync::Mutex,
 };
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::{
-    api, decoded, documents, eventually, items,
-    process::{self, Ended, Running},
+    Workspace, api, decoded, documents, eventually,
+    helm::Helm,
+    items,
+    process::{self, Ended},
     text, variable,
 };
 
 /// A namespace under restricted Pod Security, an API group, a folder, and a user whose writes can be audited.
-///
-/// In any text given to it, `$NS` stands for the namespace and `$GROUP` for the group.
 pub struct World {
-    pub namespace: String,
-    pub folder: TempDir,
+    workspace: Workspace,
     audit_offset: Mutex<u64>,
 }
 
@@ -34,13 +31,17 @@ fn audit_log() -> File {
 impl World {
     pub fn new(name: &str) -> Self {
         let world = Self {
-            namespace: format!("{name}-{}", std::process::id()),
-            folder: TempDir::new().unwrap(),
+            workspace: Workspace::with(name, &variable("E2E_BINARY"), &variable("KUBECONFIG")),
             audit_offset: Mutex::new(audit_log().metadata().unwrap().len()),
         };
         world.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS, labels: {pod-security.kubernetes.io/enforce: restricted}}}");
         world.act_as(None);
         world
+    }
+
+    /// A world whose name says which Helm the test uses.
+    pub fn for_helm(helm: Helm, name: &str) -> Self {
+        Self::new(&format!("{name}-{helm:?}").to_lowercase())
     }
 
     /// Later runs of hookwright are this ServiceAccount's, or with `None`, an administrator's.
@@ -66,46 +67,18 @@ impl World {
         format!("--kubeconfig={}", self.file(&name, &config.replace("https://10.244.0.1:6443", server)).display())
     }
 
-    pub fn fill(&self, template: &str) -> String {
-        template.replace("$GROUP", "$NS.example.com").replace("$NS", &self.namespace)
-    }
-
-    pub fn file(&self, name: &str, content: &str) -> PathBuf {
-        let path = self.folder.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(&path, self.fill(content)).unwrap();
-        path
-    }
-
-    /// A program, run in this world's folder. The arguments are split at white space.
-    pub fn command(&self, program: &str, arguments: &str) -> Command {
-        let mut command = Command::new(program);
-        command.args(self.fill(arguments).split_whitespace()).current_dir(self.folder.path());
-        command
-    }
-
-    pub fn tool(&self, program: &str, arguments: &str) -> Ended {
-        process::start(&mut self.command(program, arguments), "").wait()
-    }
-
     pub fn kubectl(&self, arguments: &str, input: &str) -> Ended {
         process::start(&mut self.command("kubectl", &format!("-n $NS {arguments}")), &self.fill(input)).wait()
     }
 
-    pub fn hookwright_command(&self, arguments: &str) -> Command {
-        let mut command = self.command(&variable("E2E_BINARY"), &format!("--timeout 100s {arguments}"));
-        command.env("KUBECONFIG", self.folder.path().join("kubeconfig"));
-        command
-    }
-
-    /// Starts hookwright, with `plan` on standard input unless that is empty.
-    pub fn start(&self, arguments: &str, plan: &str) -> Running {
-        let arguments = format!("{arguments} {}", if plan.is_empty() { "" } else { "-f -" });
-        process::start(&mut self.hookwright_command(&arguments), &self.fill(plan))
-    }
-
-    pub fn hookwright(&self, arguments: &str, plan: &str) -> Ended {
-        self.start(arguments, plan).wait()
+    /// Asserts that a run misses its deadline and names this cause.
+    ///
+    /// On a busy machine a short deadline can pass before the run has seen anything, so the deadline doubles until it has.
+    #[track_caller]
+    pub fn times_out(&self, arguments: &str, plan: &str, cause: &str) -> Ended {
+        let run = |seconds: u32| self.hookwright(&format!("{arguments} --timeout {seconds}s"), plan);
+        let has_seen_it = |ended: &Ended| ended.code != Some(4) || ended.all().contains(cause);
+        [3, 6, 12].into_iter().map(run).find(has_seen_it).unwrap_or_else(|| run(24)).exits(4).says(cause)
     }
 
     /// Runs a plan, and holds it to the promises that every run makes: `diff` names beforehand what
@@ -263,6 +236,14 @@ impl World {
 
     pub fn kubectl_anywhere(&self, arguments: &str, input: &str) -> Ended {
         process::start(&mut self.command("kubectl", arguments), input).wait()
+    }
+}
+
+impl Deref for World {
+    type Target = Workspace;
+
+    fn deref(&self) -> &Workspace {
+        &self.workspace
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::proposal::{Draft, Part};
 use crate::{
-    chart::pod::{self, Pod, flag},
-    k8s::{Name, ObjectRef, kinds},
+    chart::pod::{Pod, flag},
+    k8s::{Name, ObjectRef, kinds, view::pod::Container},
     pki::AltName,
 };
 
@@ -32,10 +32,11 @@ impl Jobs {
     pub fn read(draft: &mut Draft) -> Self {
         let (mut all, chart) = (Self::default(), draft.chart);
         let jobs = || chart.pods().filter(|pod| pod.owner.is(&kinds::JOB));
-        let made: Vec<_> = jobs().flat_map(|pod| pod.containers().filter_map(move |it| create(pod, it))).collect();
+        let made: Vec<_> =
+            jobs().flat_map(|pod| pod.template.containers.iter().filter_map(move |it| create(pod, it))).collect();
         for pod in jobs() {
             let mut own = Self::default();
-            let is_understood = pod.containers().all(|container| {
+            let is_understood = pod.template.containers.iter().all(|container| {
                 // A `patch` of a Secret that no `create` makes has some other source, which is not known.
                 let patches = patch(pod, container).filter(|it| made.iter().any(|made| made.secret == it[0].secret));
                 let create = create(pod, container);
@@ -55,8 +56,8 @@ impl Jobs {
 }
 
 /// The container's arguments and its Secret, if it runs this command.
-fn call(pod: Pod, container: &serde_json::Value, command: &str) -> Option<(Vec<String>, ObjectRef)> {
-    let arguments = pod::arguments(pod, container);
+fn call(pod: Pod, container: &Container, command: &str) -> Option<(Vec<String>, ObjectRef)> {
+    let arguments = pod.arguments(container);
     arguments.iter().take(2).find(|it| *it == command)?;
     let stated = flag(&arguments, "namespace").map(str::parse).transpose().ok()?;
     let name = flag(&arguments, "secret-name")?.parse::<Name>().ok()?;
@@ -64,7 +65,7 @@ fn call(pod: Pod, container: &serde_json::Value, command: &str) -> Option<(Vec<S
     Some((arguments, secret))
 }
 
-fn create(pod: Pod, container: &serde_json::Value) -> Option<Create> {
+fn create(pod: Pod, container: &Container) -> Option<Create> {
     let (arguments, secret) = call(pod, container, "create")?;
     let hosts = flag(&arguments, "host")?.split(',').map(str::trim).filter(|host| !host.is_empty());
     let key = |(part, name)| (part, flag(&arguments, &format!("{name}-name")).unwrap_or(name).to_owned());
@@ -76,7 +77,7 @@ fn create(pod: Pod, container: &serde_json::Value) -> Option<Create> {
 }
 
 /// Never empty.
-fn patch(pod: Pod, container: &serde_json::Value) -> Option<Vec<Patch>> {
+fn patch(pod: Pod, container: &Container) -> Option<Vec<Patch>> {
     let (arguments, secret) = call(pod, container, "patch")?;
     let is_on = |switch| !flag(&arguments, switch).is_some_and(|it| ["false", "f", "0"].contains(&&*it.to_lowercase()));
     let named = [

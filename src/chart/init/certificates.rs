@@ -15,14 +15,12 @@ use super::{
 };
 use crate::{
     chart::{
-        caller,
-        caller::Caller,
         item::{Item, short},
         pod::Pod,
         rendered::Chart,
     },
     failure::joined,
-    k8s::{Fields, Injector, ObjectRef, kinds},
+    k8s::{Fields, Injector, ObjectRef, kinds, service_host},
     pki::{AltName, Encoding, KeyType, Usage},
     spire,
 };
@@ -37,7 +35,7 @@ struct Need<'a> {
 pub fn propose(draft: &mut Draft, jobs: &Jobs) {
     let chart = draft.chart;
     let mut needs: BTreeMap<_, Need> = jobs.creates.iter().map(|it| (it.secret.clone(), Need::default())).collect();
-    for item in chart.items.iter().filter(|it| !it.is_test() && !Caller::all(it).is_empty()) {
+    for item in chart.items.iter().filter(|it| !it.is_test() && !it.clients.is_empty()) {
         match trace(draft, jobs, item) {
             Ok(found) => {
                 for (service, secret) in found {
@@ -58,17 +56,17 @@ pub fn propose(draft: &mut Draft, jobs: &Jobs) {
 
 /// Each Service that the object dials, with its server's Secret. An injection fills every entry, so it is all or none.
 fn trace(draft: &mut Draft, jobs: &Jobs, item: &Item) -> Result<Vec<(Option<ObjectRef>, ObjectRef)>, String> {
-    let (chart, callers) = (draft.chart, Caller::all(item));
+    let (chart, clients) = (draft.chart, &item.clients);
     if spire::is_its_webhook(&item.body) {
         return Err(spire::OWNS_ITS_BUNDLE.into());
     } else if let Some(patch) = jobs.patches.iter().find(|patch| item.is_at(&patch.target)) {
-        return Ok(callers.iter().map(|caller| (caller.service(), patch.secret.clone())).collect());
-    } else if callers.iter().any(|caller| caller.skips_verification()) {
+        return Ok(clients.iter().map(|client| (client.service_ref(), patch.secret.clone())).collect());
+    } else if clients.iter().any(|client| client.skips_verification) {
         return Err("it has insecureSkipTLSVerify, and so takes no CA".into());
     }
     let (mut found, mut guesses) = (Vec::new(), Vec::new());
-    for caller in callers {
-        let service = caller.service().ok_or("it dials a URL, not a Service")?;
+    for client in clients {
+        let service = client.service_ref().ok_or("it dials a URL, not a Service")?;
         let Served { secret, guessed_from } = servers::secret_behind(chart, jobs, &service)?;
         match (servers::request_for(chart, &secret), Injector::of(&item.body)) {
             (Some(request), _) => can_take_over(chart, request)?,
@@ -115,11 +113,11 @@ fn clear<'a>(draft: &mut Draft<'a>, item: &'a Item) {
     if item.is(&kinds::CRD) {
         return;
     }
-    for caller in Caller::all(item) {
-        if !caller.client["caBundle"].is_null() {
+    for client in &item.clients {
+        if !client.ca_bundle.is_null() {
             draft.edit(item, "remove caBundle");
         }
-        if caller.skips_verification() {
+        if client.skips_verification {
             draft.edit(item, "remove insecureSkipTLSVerify");
         }
     }
@@ -130,7 +128,7 @@ fn clear<'a>(draft: &mut Draft<'a>, item: &'a Item) {
 
 fn certificate(draft: &mut Draft, jobs: &Jobs, secret: &ObjectRef, need: &Need) -> Certificate {
     let chart = draft.chart;
-    let mounts = |pod: &Pod| pod.owner.is_ordinary() && pod.mounts().iter().any(|mount| mount.object == *secret);
+    let mounts = |pod: &Pod| pod.owner.is_ordinary() && pod.mounts_of(secret).next().is_some();
     let readers: Vec<_> = chart.pods().filter(mounts).collect();
     let mut certificate = Certificate {
         secret: secret.name.to_string(),
@@ -151,7 +149,7 @@ fn certificate(draft: &mut Draft, jobs: &Jobs, secret: &ObjectRef, need: &Need) 
         draft.guess(format_args!("something makes {}, which the chart does not render", target(&patch.target)));
     }
 
-    let mut names: BTreeSet<_> = need.services.iter().map(caller::host).collect();
+    let mut names: BTreeSet<_> = need.services.iter().map(service_host).collect();
     if let Some(create) = jobs.creates.iter().find(|it| it.secret == *secret) {
         names.extend(create.hosts.iter().cloned());
         certificate.keys = keys::unusual(create.keys.clone());
@@ -219,7 +217,7 @@ fn from_its_readers(
     let rendered = draft.chart.find(secret);
     let mut known = Vec::new();
     for pod in readers {
-        known.extend(pod.mounts().iter().filter(|it| it.object == *secret).flat_map(|mount| pod.keys_read(mount)));
+        known.extend(pod.mounts_of(secret).flat_map(|mount| pod.keys_read(mount)));
     }
     known.extend(rendered.iter().flat_map(|it| keys::names(&it.body)));
     let mut found = keys::by_name(known);
@@ -267,7 +265,7 @@ fn note_a_rival(draft: &mut Draft, secret: &ObjectRef, need: &Need) {
 /// `service` stands for four names, so only the others are listed.
 fn name(certificate: &mut Certificate, service: Option<&ObjectRef>, names: BTreeSet<AltName>) {
     certificate.service = service.map(|it| it.name.to_string());
-    let longest = service.map(|it| format!("{}.cluster.local.", caller::host(it))).unwrap_or_default();
+    let longest = service.map(|it| format!("{}.cluster.local.", service_host(it))).unwrap_or_default();
     for name in names {
         match name {
             AltName::Dns(name) if longest.starts_with(&format!("{name}.")) && !name.ends_with(".cluster") => {}

@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::proposal::{Draft, MovedCrds};
 use crate::{
-    chart::{
-        caller::Caller,
-        item::{Item, Origin},
+    chart::item::{Item, Origin},
+    k8s::{
+        Crd, Fields, Injector, WebhookClient, kinds,
+        view::webhook::{CRD_BUNDLE, CRD_SERVICE},
     },
-    k8s::{Fields, Injector, kinds},
 };
 
 /// Where `init --write` puts the CRDs that it moves.
@@ -62,7 +62,9 @@ pub fn propose(draft: &mut Draft) {
     }
 
     let is_spires = |item: &Item| item.object.resource.group == kinds::SPIRE;
-    if chart.items.iter().any(is_spires) && !crds.iter().any(|crd| crd.body["spec"]["group"] == kinds::SPIRE) {
+    if chart.items.iter().any(is_spires)
+        && !crds.iter().any(|crd| Crd(&crd.body).defined_kind().is_some_and(|kind| kind.resource.group == kinds::SPIRE))
+    {
         draft.plan.crds.embedded = true;
         draft.guess(
             "the plan is to install SPIRE's CRDs. If a chart of their own is to go on doing that, drop `embedded`",
@@ -76,7 +78,7 @@ fn move_to<'a>(draft: &mut Draft<'a>, crd: &'a Item, folder: String) {
     let mut body = crd.body.0.clone();
     strip_helms_marks(&mut body);
     if draft.injected.contains(&crd.object) {
-        body.unset(&["spec", "conversion", "webhook", "clientConfig", "caBundle"]);
+        body.unset(&CRD_BUNDLE);
     }
     if !crd.is_in_crd_folder() {
         draft.guess("the CRDs that were templates are the same whatever the chart's values are");
@@ -89,9 +91,9 @@ fn move_to<'a>(draft: &mut Draft<'a>, crd: &'a Item, folder: String) {
 /// A file cannot follow the release's name and namespace, so the Service of a conversion goes in the plan.
 fn patch(draft: &mut Draft, crd: &Item) {
     let mut patch = json!({});
-    if let Some(service) = Caller::all(crd).into_iter().find_map(Caller::service) {
+    if let Some(service) = crd.clients.iter().find_map(WebhookClient::service_ref) {
         let address = json!({"name": service.name, "namespace": service.namespace});
-        *patch.at(&["spec", "conversion", "webhook", "clientConfig", "service"]) = address;
+        *patch.at(&CRD_SERVICE) = address;
     }
     if let Some(injector) = Injector::of(&crd.body).filter(|_| draft.injected.contains(&crd.object)) {
         *patch.at(&["metadata", "annotations", injector.annotation]) = Value::Null;

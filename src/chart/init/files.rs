@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     failure::{Failure, Result},
-    k8s::{Fields, Subdomain},
+    k8s::{Fields, Subdomain, view::webhook::CRD_SERVICE},
     report::text::yaml,
 };
 
@@ -101,10 +101,9 @@ impl Names<'_> {
     fn follow(&self, plan: &mut PlanFile) {
         plan.name.iter_mut().for_each(|name| self.text(name));
         for patch in plan.crds.patches.values_mut() {
-            patch
-                .pointer_mut("/spec/conversion/webhook/clientConfig/service")
-                .into_iter()
-                .for_each(|it| self.value(it));
+            if let Some(service) = patch.pointer_mut(&format!("/{}", CRD_SERVICE.join("/"))) {
+                self.value(service);
+            }
         }
         for it in &mut plan.certificates {
             [&mut it.secret].into_iter().chain(&mut it.service).chain(&mut it.restart).for_each(|name| self.text(name));

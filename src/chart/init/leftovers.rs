@@ -1,9 +1,15 @@
 //! What only the replaced objects needed, and the Jobs that stay.
 
+use k8s_openapi::api::rbac::v1::Subject;
+use kube::core::SelectorExt;
+
 use super::proposal::Draft;
 use crate::{
-    chart::{caller, item::Item, pod::Pod},
-    k8s::{Fields, kinds},
+    chart::{item::Item, pod::Pod},
+    k8s::{
+        Fields, kinds,
+        view::{pod, rbac},
+    },
 };
 
 pub fn list(draft: &mut Draft) {
@@ -14,7 +20,7 @@ pub fn list(draft: &mut Draft) {
     }
     for pod in chart.pods().filter(|pod| pod.owner.is(&kinds::JOB) || pod.owner.hook().is_some()) {
         if !draft.is_replaced(pod.owner) {
-            let images: Vec<_> = pod.containers().map(|container| container["image"].text()).collect();
+            let images: Vec<_> = pod.template.containers.iter().map(|container| container.image.as_str()).collect();
             let when = pod.owner.hook().map(|events| format!(" at {events}")).unwrap_or_default();
             draft.proposal.jobs_not_understood.push(format!("{} runs {}{when}", pod.owner, images.join(" and ")));
         }
@@ -25,9 +31,7 @@ pub fn list(draft: &mut Draft) {
 fn is_orphaned(draft: &Draft, item: &Item) -> bool {
     let users: Vec<_> = draft.chart.items.iter().filter(|user| uses(user, item)).collect();
     // A binding may also be for someone who is not in the chart.
-    !users.is_empty()
-        && users.len() >= item.body["subjects"].items().len()
-        && users.iter().all(|it| draft.is_replaced(it))
+    !users.is_empty() && users.len() >= rbac::subjects(&item.body).len() && users.iter().all(|it| draft.is_replaced(it))
 }
 
 fn uses(user: &Item, item: &Item) -> bool {
@@ -35,12 +39,15 @@ fn uses(user: &Item, item: &Item) -> bool {
     match &*item.object.resource.kind {
         "ServiceAccount" => Pod::of(user).and_then(Pod::account).is_some_and(|account| item.is_at(&account)),
         "RoleBinding" | "ClusterRoleBinding" => {
-            let is_it = |it: &serde_json::Value| it["kind"] == "ServiceAccount" && it["name"] == *user.object.name;
-            user.is(&kinds::SERVICE_ACCOUNT) && item.body["subjects"].items().iter().any(is_it)
+            let is_the_user = |subject: &Subject| subject.kind == "ServiceAccount" && subject.name == *user.object.name;
+            user.is(&kinds::SERVICE_ACCOUNT) && rbac::subjects(&item.body).iter().any(is_the_user)
         }
-        kind @ ("Role" | "ClusterRole") => user.body["roleRef"]["kind"] == kind && user.body["roleRef"]["name"] == name,
+        kind @ ("Role" | "ClusterRole") => {
+            rbac::role_ref(&user.body).kind == kind && rbac::role_ref(&user.body).name == name
+        }
         "NetworkPolicy" if item.hook().is_some() => {
-            is_beside && Pod::of(user).is_some_and(|pod| caller::selects(&item.body["spec"]["podSelector"], pod.labels))
+            let selector = pod::selector(&item.body, "podSelector").unwrap_or_default();
+            is_beside && user.pod.as_ref().is_some_and(|pod| selector.matches(&pod.labels))
         }
         "Issuer" if item.is(&kinds::ISSUER) => {
             let asks = |(key, value): (&String, &serde_json::Value)| key.ends_with("/issuer") && value == name;

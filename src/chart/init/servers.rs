@@ -3,12 +3,11 @@
 use super::{certgen::Jobs, keys, proposal::Part};
 use crate::{
     chart::{
-        caller,
         item::{Item, short},
-        pod::{Mount, Pod},
+        pod::Pod,
         rendered::Chart,
     },
-    k8s::{Fields, ObjectRef, kinds},
+    k8s::{Fields, ObjectRef, kinds, service_host, view::pod::Mount},
     pki::AltName,
 };
 
@@ -34,14 +33,14 @@ pub struct Served {
 
 /// The error is why the Secret cannot be found.
 pub fn secret_behind(chart: &Chart, jobs: &Jobs, service: &ObjectRef) -> Result<Served, String> {
-    let (host, servers) = (caller::host(service), chart.servers(service));
+    let (host, servers) = (service_host(service), chart.servers(service));
     let Some(first) = servers.first() else {
         return Err(format!("the chart renders no workload behind {}", short(service)));
     };
-    let mounts = servers.iter().flat_map(|pod| pod.mounts().into_iter().map(move |mount| (pod, mount)));
-    let secrets = mounts.filter(|(_, mount)| mount.object.resource.is(&kinds::SECRET));
-    let judged =
-        secrets.filter_map(|(pod, mount)| Some((evidence(chart, jobs, *pod, &mount, &host)?, pod, mount.object)));
+    let mounts = servers.iter().flat_map(|pod| pod.mounts().map(move |mount| (pod, mount)));
+    let secrets = mounts.filter(|(_, (object, _))| object.resource.is(&kinds::SECRET));
+    let judged = secrets
+        .filter_map(|(pod, (secret, mount))| Some((evidence(chart, jobs, *pod, &secret, mount, &host)?, pod, secret)));
     // Reversed, since the last of equals is picked.
     match judged.rev().max_by_key(|(evidence, ..)| *evidence) {
         Some((Evidence::Issued, _, secret)) => Ok(Served { secret, guessed_from: None }),
@@ -50,8 +49,15 @@ pub fn secret_behind(chart: &Chart, jobs: &Jobs, service: &ObjectRef) -> Result<
     }
 }
 
-fn evidence(chart: &Chart, jobs: &Jobs, pod: Pod, mount: &Mount, host: &AltName) -> Option<Evidence> {
-    let (secret, rendered) = (&mount.object, chart.find(&mount.object));
+fn evidence(
+    chart: &Chart,
+    jobs: &Jobs,
+    pod: Pod,
+    secret: &ObjectRef,
+    mount: &Mount,
+    host: &AltName,
+) -> Option<Evidence> {
+    let rendered = chart.find(secret);
     let names = if let Some(create) = jobs.creates.iter().find(|it| it.secret == *secret) {
         create.hosts.clone()
     } else if let Some(request) = request_for(chart, secret) {
@@ -66,7 +72,7 @@ fn evidence(chart: &Chart, jobs: &Jobs, pod: Pod, mount: &Mount, host: &AltName)
     let has_pair =
         |names: Vec<&str>| [Part::Cert, Part::Key].iter().all(|it| keys::by_name(names.clone()).contains_key(it));
     let rendered_keys: Vec<_> = rendered.iter().flat_map(|it| keys::names(&it.body)).collect();
-    let folders = mount.places.iter().map(|place| place["mountPath"].text());
+    let folders = mount.places.iter().map(|place| place.mount_path.as_str());
     let says =
         |words: &[&str]| folders.clone().chain([&*secret.name]).any(|it| words.iter().any(|word| it.contains(word)));
     match (says(&["webhook", "serving", "admission"]), says(&["tls", "cert"])) {
@@ -81,8 +87,7 @@ fn evidence(chart: &Chart, jobs: &Jobs, pod: Pod, mount: &Mount, host: &AltName)
 
 /// The Certificate by which the chart has cert-manager write this Secret.
 pub fn request_for<'a>(chart: &'a Chart, secret: &ObjectRef) -> Option<&'a Item> {
-    let is_it = |it: &&Item| it.object.namespace == secret.namespace && it.body["spec"]["secretName"] == *secret.name;
-    chart.all(&kinds::CERTIFICATE).find(is_it)
+    chart.items.iter().find(|item| item.requested_secret().as_ref() == Some(secret))
 }
 
 /// The Issuer of one of the chart's Certificates, if the chart renders that too, and it asks nothing of anyone else.

@@ -9,17 +9,16 @@ use super::{
 };
 use crate::{
     chart::{
-        caller::{Caller, Reach, Request},
-        item::{Item, Origin, is_same_kind},
-        rendered,
+        admission::{self, Intercepts, NewObject},
+        item::{Item, Origin},
     },
-    k8s::{Fields, Resource, kinds},
+    k8s::{Crd, Fields, Labels, Resource, WebhookClient, kinds},
     spire,
 };
 
 pub fn propose(draft: &mut Draft, jobs: &Jobs) {
     let (chart, mut stage) = (draft.chart, Stage::default());
-    let defined: Vec<_> = chart.items.iter().filter_map(|it| rendered::defined(&it.body)).collect();
+    let defined: Vec<_> = chart.items.iter().filter_map(|it| Crd(&it.body).defined_kind()).collect();
     // What a webhook that fails open would miss, it has been missing under Helm too.
     let gates: Vec<_> = chart
         .items
@@ -27,10 +26,7 @@ pub fn propose(draft: &mut Draft, jobs: &Jobs) {
         .filter(|it| it.is_ordinary())
         .flat_map(|item| {
             let is_spires = spire::is_its_webhook(&item.body);
-            Caller::all(item)
-                .into_iter()
-                .filter(move |it| is_spires || it.fails_closed())
-                .map(move |caller| (item, caller))
+            item.clients.iter().filter(move |it| is_spires || it.fails_closed()).map(move |client| (item, client))
         })
         .collect();
 
@@ -43,8 +39,8 @@ pub fn propose(draft: &mut Draft, jobs: &Jobs) {
         {
             continue;
         }
-        let has_crd = defined.iter().any(|it| is_same_kind(&it.resource, resource)) || resource.group == kinds::SPIRE;
-        let own_gates: Vec<_> = gates.iter().filter(|(_, caller)| caller.has_rule_for(resource)).collect();
+        let has_crd = defined.iter().any(|it| it.resource.is(resource)) || resource.group == kinds::SPIRE;
+        let own_gates: Vec<_> = gates.iter().filter(|(_, client)| admission::has_rule_for(client, resource)).collect();
         if !has_crd && (own_gates.is_empty() || resource.may_be_built_in()) {
             continue;
         }
@@ -55,8 +51,8 @@ pub fn propose(draft: &mut Draft, jobs: &Jobs) {
         if !has_crd {
             teach_kind(draft, item);
         }
-        for (configuration, caller) in own_gates {
-            await_webhook(draft, configuration, *caller, &mut stage.wait);
+        for (configuration, client) in own_gates {
+            await_webhook(draft, configuration, client, &mut stage.wait);
         }
         let mut body = item.body.0.clone();
         crds::strip_helms_marks(&mut body);
@@ -75,8 +71,8 @@ pub fn propose(draft: &mut Draft, jobs: &Jobs) {
         draft.plan.stages.push(stage);
     }
     close_webhooks(draft, jobs);
-    for (item, caller) in gates {
-        exempt_the_job(draft, item, caller);
+    for (item, client) in gates {
+        exempt_the_job(draft, item, client);
     }
 }
 
@@ -96,8 +92,8 @@ fn why_it_stays(item: &Item) -> Option<&'static str> {
 /// `PRIVATE KEY`, at each of the three offsets that it can have.
 const PRIVATE_IN_BASE64: [&str; 3] = ["UFJJVkFURSBLRV", "BSSVZBVEUgS0VZ", "QUklWQVRFIEtFW"];
 
-fn await_webhook(draft: &Draft, configuration: &Item, caller: Caller, waits: &mut Vec<Value>) {
-    let (chart, service) = (draft.chart, caller.service());
+fn await_webhook(draft: &Draft, configuration: &Item, client: &WebhookClient, waits: &mut Vec<Value>) {
+    let (chart, service) = (draft.chart, client.service_ref());
     let servers = service.iter().flat_map(|service| chart.servers(service)).map(|pod| &pod.owner.object);
     for object in servers.chain([&configuration.object]) {
         let wait = match service.as_ref().and_then(|it| it.namespace.as_ref()).filter(|it| **it != chart.namespace) {
@@ -134,8 +130,8 @@ fn teach_kind(draft: &mut Draft, item: &Item) {
 fn close_webhooks(draft: &mut Draft, jobs: &Jobs) {
     let mut stage = Stage::default();
     for item in jobs.patches.iter().filter(|it| it.fails_closed).filter_map(|it| draft.chart.find(&it.target)) {
-        let open = item.body["webhooks"].items().iter().filter(|entry| entry["failurePolicy"] == "Ignore");
-        let entries: Vec<_> = open.map(|entry| json!({"name": entry["name"], "failurePolicy": "Fail"})).collect();
+        let open = item.clients.iter().filter(|client| client.admission.is_some() && !client.fails_closed());
+        let entries: Vec<_> = open.map(|client| json!({"name": client.name(), "failurePolicy": "Fail"})).collect();
         if !entries.is_empty() {
             stage.patch.push(json!({"target": target(&item.object), "merge": {"webhooks": entries}}));
         }
@@ -143,14 +139,17 @@ fn close_webhooks(draft: &mut Draft, jobs: &Jobs) {
     draft.plan.stages.extend((!stage.patch.is_empty()).then_some(stage));
 }
 
-fn exempt_the_job<'a>(draft: &mut Draft<'a>, item: &'a Item, caller: Caller) {
-    let (namespace, labels) = (&*draft.chart.namespace, &json!({"app.kubernetes.io/name": "hookwright"}));
-    let namespace_labels = &json!({"name": namespace});
+fn exempt_the_job<'a>(draft: &mut Draft<'a>, item: &'a Item, client: &WebhookClient) {
+    let (namespace, labels) =
+        (&*draft.chart.namespace, &Labels::from([("app.kubernetes.io/name".into(), "hookwright".into())]));
     let parts = [kinds::POD, kinds::JOB, kinds::SERVICE_ACCOUNT, kinds::ROLE, kinds::ROLE_BINDING, kinds::CLUSTER_ROLE];
-    let reaches = |resource| caller.reach(&Request { resource, labels, namespace, namespace_labels }) != Reach::No;
+    let reaches = |resource| {
+        admission::intercepts(client, NewObject { resource, labels, namespace, namespace_labels: Labels::new() })
+            != Intercepts::No
+    };
     let is_ours = draft.injected.contains(&item.object) && matches!(item.origin, Origin::Template(_));
     if is_ours && parts.iter().any(reaches) {
         let test = "{key: app.kubernetes.io/name, operator: NotIn, values: [hookwright]}";
-        draft.edit(item, format_args!("add {test} to the objectSelector of {}", caller.entry["name"].text()));
+        draft.edit(item, format_args!("add {test} to the objectSelector of {}", client.name()));
     }
 }

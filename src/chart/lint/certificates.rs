@@ -5,19 +5,17 @@ use serde_json::Value;
 use super::release::{Problem, Release, Severity};
 use crate::{
     chart::{
-        caller,
-        caller::Caller,
-        item::{Item, is_same, short},
+        item::{Item, short},
         pod::Pod,
     },
     failure::joined,
-    k8s::{Fields, ObjectRef, kinds},
+    k8s::{Fields, ObjectRef, WebhookClient, kinds, service_host},
     plan::Certificate,
 };
 
 pub fn check(release: Release, problems: &mut Vec<Problem>) {
     for target in release.plan().targets().filter_map(|target| release.find(&target.object)) {
-        for service in Caller::all(target).into_iter().filter_map(Caller::service) {
+        for service in target.clients.iter().filter_map(WebhookClient::service_ref) {
             dialled(release, target, &service, problems);
         }
     }
@@ -34,7 +32,7 @@ const UNMOUNTED: &str = "no pod of the chart mounts this certificate";
 const MOUNT_IT: &str = "mount it in the server's pod, or correct `secret`";
 
 fn dialled(release: Release, target: &Item, service: &ObjectRef, problems: &mut Vec<Problem>) {
-    let host = caller::host(service);
+    let host = service_host(service);
     let leaves = trusted_leaves(release, &target.object);
     let covers = |leaf: &&Certificate| leaf.profile.names.iter().any(|name| name.covers(&host));
     let fitting: Vec<_> = leaves.iter().copied().filter(covers).collect();
@@ -59,8 +57,8 @@ fn dialled(release: Release, target: &Item, service: &ObjectRef, problems: &mut 
         return;
     }
     let objects = release.objects();
-    let is_unmade = |need: &ObjectRef| need.resource.is(&kinds::SECRET) && !objects.iter().any(|it| is_same(it, need));
-    let other = servers.iter().flat_map(|pod| pod.mounts()).map(|it| it.object).find(is_unmade);
+    let is_unmade = |need: &ObjectRef| need.resource.is(&kinds::SECRET) && !objects.contains(need);
+    let other = servers.iter().flat_map(|pod| pod.mounts()).map(|(object, _)| object).find(is_unmade);
     let cause = match (servers.first(), &other) {
         (Some(server), Some(other)) => {
             format!(
@@ -86,7 +84,7 @@ fn trusted_leaves<'a>(release: Release<'a>, target: &ObjectRef) -> Vec<&'a Certi
     let mut leaves = Vec::new();
     for certificates in release.plans.iter().map(|it| &it.plan.certificates) {
         let lineage = |leaf| std::iter::successors(Some(leaf), |it: &&'a Certificate| certificates.get(it.issuer()?));
-        let is_injected = |it: &Certificate| it.inject.iter().any(|it| is_same(&it.object, target));
+        let is_injected = |it: &Certificate| it.inject.iter().any(|it| it.object == *target);
         leaves.extend(certificates.iter().filter(|it| !it.profile.is_ca && lineage(it).any(is_injected)));
     }
     leaves
@@ -109,14 +107,17 @@ fn keys(release: Release, certificate: &Certificate, problems: &mut Vec<Problem>
     for pod in release.items().filter_map(Pod::of) {
         // Each with whether the pod cannot start without it.
         let mut read = Vec::new();
-        for mount in pod.mounts().iter().filter(|mount| mount.object == *secret) {
+        for mount in pod.mounts_of(secret) {
             read.extend(
                 pod.keys_read(mount).into_iter().map(|key| (key, !mount.items.is_empty() && !mount.is_optional)),
             );
         }
-        let variables = pod.containers().flat_map(|it| it["env"].items()).map(|it| &it["valueFrom"]["secretKeyRef"]);
-        let is_ours = |it: &&Value| pod.owner.object.namespace == secret.namespace && it["name"] == *secret.name;
-        read.extend(variables.filter(is_ours).map(|it| (it["key"].text(), it["optional"] != true)));
+        for source in pod.template.containers.iter().flat_map(|container| &container.env_sources) {
+            let is_beside = pod.owner.object.namespace == secret.namespace;
+            if is_beside && source.resource.is(&kinds::SECRET) && source.name == *secret.name {
+                read.extend(source.key.as_deref().map(|key| (key, !source.is_optional)));
+            }
+        }
         if let Some((key, is_needed)) =
             read.into_iter().filter(|(key, _)| !has(key)).max_by_key(|(_, is_needed)| *is_needed)
         {

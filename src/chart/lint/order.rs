@@ -1,13 +1,13 @@
 //! Deadlocks: something that the plan waits for, or that Helm or Argo CD waits for, can only come later.
 
 use super::{
-    release::{Problem, Release, Severity, requested_secret},
+    release::{Problem, Release, Severity},
     targets,
     targets::Named,
 };
 use crate::{
     chart::{
-        item::{Item, Origin, is_same, short},
+        item::{Item, Origin, short},
         pod::Pod,
     },
     k8s::{ObjectRef, kinds},
@@ -52,7 +52,7 @@ fn before_the_release(release: Release, job: &Item, named: &[Named], problems: &
     }
     let made: Vec<_> = release.plan().footprint.created().map(|it| release.chart.resolve(it)).collect();
     for pod in release.chart.pods().filter(|pod| pod.owner.runs_at("pre-install") && pod.owner.runs_before(job)) {
-        if let Some(need) = pod.needs().iter().find(|need| made.contains(need)) {
+        if let Some(need) = pod.required_objects().iter().find(|need| made.contains(need)) {
             let cause = format!("a deadlock: this hook needs {}, and runs before the plan has made it", short(need));
             let remedy = format!("give it a helm.sh/hook-weight above {}", job.weight());
             problems.push(Severity::Error.at(pod.owner, cause, remedy));
@@ -89,11 +89,11 @@ fn comes_after_the_job(release: Release, job: &Item, target: &Named) -> Option<P
 }
 
 fn late_for(release: Release, pod: Pod) -> Vec<Late> {
-    let (needs, mut late) = (pod.needs(), Vec::new());
+    let (needs, mut late) = (pod.required_objects(), Vec::new());
     for item in &release.own.items {
         let Origin::Stage(index) = item.origin else { continue };
-        for object in requested_secret(item).into_iter().chain([item.object.clone()]) {
-            let is_certain = needs.iter().any(|need| is_same(need, &object)) && release.chart.find(&object).is_none();
+        for object in item.requested_secret().into_iter().chain([item.object.clone()]) {
+            let is_certain = needs.contains(&object) && release.chart.find(&object).is_none();
             if is_certain || item.is(&kinds::CLUSTER_SPIFFE_ID) && pod.uses_spiffe() {
                 late.push(Late { object, stage: Some(index), is_certain });
             }

@@ -2,13 +2,10 @@
 
 use serde_json::Value;
 
-use super::release::{Problem, Release, Severity, requested_secret};
+use super::release::{Problem, Release, Severity};
 use crate::{
-    chart::{
-        item::{Item, Origin, is_same},
-        rendered,
-    },
-    k8s::Fields,
+    chart::item::{Item, Origin},
+    k8s::{Crd, Fields},
     plan::{certificate::Creation, footprint::Phase},
 };
 
@@ -33,7 +30,7 @@ fn made_twice(release: Release, problems: &mut Vec<Problem>) {
     for certificate in &plan.certificates {
         if certificate.managed().is_some_and(|managed| managed.creation != Creation::Never) {
             made.push((&certificate.secret, "remove its template, or give the certificate `create: false`"));
-            let mut requests = release.items().filter(|it| requested_secret(it).as_ref() == Some(&certificate.secret));
+            let mut requests = release.items().filter(|it| it.requested_secret().as_ref() == Some(&certificate.secret));
             problems.extend(requests.next().map(|request| {
                 let cause = format!("it has cert-manager write {}, which the plan makes too", certificate.secret.name);
                 Severity::Warning.at(request, cause, "remove it, or give the plan's certificate `external: true`")
@@ -122,8 +119,8 @@ fn rendered_keys(release: Release, problems: &mut Vec<Problem>) {
 
 fn kinds_from_the_plan(release: Release, problems: &mut Vec<Problem>) {
     for crd in &release.own.items {
-        let Some(defined) = rendered::defined(&crd.body) else { continue };
-        if release.chart.items.iter().any(|it| is_same(&it.object, &crd.object) && it.is_in_crd_folder()) {
+        let Some(defined) = Crd(&crd.body).defined_kind() else { continue };
+        if release.chart.items.iter().any(|it| it.object == crd.object && it.is_in_crd_folder()) {
             continue;
         }
         let phase = if crd.origin == Origin::PlanCrds { Phase::Pre } else { Phase::Post };

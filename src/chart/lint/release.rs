@@ -5,12 +5,8 @@ use std::fmt::{self, Display};
 use serde::Serialize;
 
 use crate::{
-    chart::{
-        delivery::Delivered,
-        item::{Item, is_same},
-        rendered::Chart,
-    },
-    k8s::{Fields, Name, ObjectRef, kinds},
+    chart::{delivery::Delivered, item::Item, rendered::Chart},
+    k8s::{ObjectRef, kinds},
     plan::{Certificate, Plan},
 };
 
@@ -78,7 +74,7 @@ impl<'a> Release<'a> {
     pub fn objects(self) -> Vec<ObjectRef> {
         let mut objects = vec![ObjectRef::cluster_wide(kinds::NAMESPACE, self.chart.namespace.clone())];
         for item in self.items() {
-            objects.extend([Some(item.object.clone()), requested_secret(item)].into_iter().flatten());
+            objects.extend(item.requested_secret().into_iter().chain([item.object.clone()]));
         }
         for Delivered { plan, .. } in self.plans {
             objects.extend(plan.footprint.created().map(|reference| self.chart.resolve(reference)));
@@ -90,15 +86,6 @@ impl<'a> Release<'a> {
     /// The certificates, of any of the plans, whose CA goes into this object.
     pub fn injected_into(self, object: &ObjectRef) -> impl Iterator<Item = &'a Certificate> {
         let certificates = self.plans.iter().flat_map(|it| &it.plan.certificates);
-        certificates.filter(|it| it.inject.iter().any(|target| is_same(&target.object, object)))
+        certificates.filter(|it| it.inject.iter().any(|target| target.object == *object))
     }
-}
-
-/// The Secret that one of cert-manager's Certificates asks for.
-pub fn requested_secret(item: &Item) -> Option<ObjectRef> {
-    if !item.is(&kinds::CERTIFICATE) {
-        return None;
-    }
-    let name = item.body["spec"]["secretName"].text().parse::<Name>().ok()?;
-    Some(ObjectRef::new(kinds::SECRET, item.object.namespace.as_ref()?, name))
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::release::{Problem, Release, Severity};
 use crate::{
-    chart::item::{is_same, is_same_kind, short},
+    chart::item::short,
     k8s::{Name, ObjectRef, kinds},
     plan::{
         Goal, Stage, Wait,
@@ -49,8 +49,7 @@ pub fn named(release: Release) -> Vec<Named> {
         let named = |object, verb, blocks| Named { object, verb, phase: stage.phase, stage: Some(index), blocks };
         all.extend(awaited(release, stage).map(|object| named(object, "wait", stage.give_up_after.is_none())));
         // At an upgrade, what is deleted is what an older chart made.
-        let deleted = stage.delete.iter().filter(|_| stage.phase.is_uninstall()).map(|it| (&it.target, "delete"));
-        for (target, verb) in stage.patch.iter().map(|it| (&it.target, "patch")).chain(deleted) {
+        for (verb, target) in stage.changes().filter(|(verb, _)| *verb != "delete" || stage.phase.is_uninstall()) {
             all.extend(target.selection.single().map(|it| named(release.chart.resolve(&it), verb, false)));
         }
     }
@@ -82,11 +81,11 @@ fn service_at(release: Release, host: &str) -> Option<ObjectRef> {
 
 pub fn check(release: Release, problems: &mut Vec<Problem>) {
     let (named, objects) = (named(release), release.objects());
-    for target in named.iter().filter(|target| !objects.iter().any(|it| is_same(it, &target.object))) {
+    for target in named.iter().filter(|target| !objects.contains(&target.object)) {
         let Named { object, verb, .. } = target;
         // What the plan names rightly as well was not what this one meant.
-        let is_taken = |other: &ObjectRef| named.iter().any(|it| it.verb == *verb && is_same(&it.object, other));
-        let of_its_kind = objects.iter().filter(|it| is_same_kind(&it.resource, &object.resource));
+        let is_taken = |other: &ObjectRef| named.iter().any(|it| it.verb == *verb && it.object == *other);
+        let of_its_kind = objects.iter().filter(|it| it.resource.is(&object.resource));
         let nearest = of_its_kind.min_by_key(|it| {
             (is_taken(it), !is_alike(&it.name, &object.name), strsim::damerau_levenshtein(&it.name, &object.name))
         });
@@ -120,4 +119,23 @@ fn is_alike(one: &str, other: &str) -> bool {
     strsim::damerau_levenshtein(one, other) <= (one.len().max(other.len()) / 3).min(2)
         || has_prefix(one, other)
         || has_prefix(other, one)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_similar_if_it_has_a_typo_or_a_prefix() {
+        for (one, other, expected) in [
+            ("server", "sevrer", true),
+            ("server", "app-server", true),
+            ("server", "observer", true),
+            ("server", "apiserver", false),
+            ("db", "dc", false),
+            ("server", "agent", false),
+        ] {
+            assert_eq!([is_alike(one, other), is_alike(other, one)], [expected; 2], "{one} {other}");
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt};
 use serde_json::Value;
 
 use super::slot::{Kind, Slot};
-use crate::k8s::{Fields, Object, contains};
+use crate::k8s::{FieldSet, FieldStep, Fields, Object, contains};
 
 /// Each with its field's path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +50,8 @@ impl fmt::Display for Effect {
 
 /// What `new` would do to `object`, which was read under `old`.
 pub fn effects(object: &Object, old: &Value, new: &Value) -> BTreeSet<Effect> {
-    let owners = object.managed_fields().iter().map(|entry| &entry["fieldsV1"]).collect();
+    let entries = object.managed_fields();
+    let owners = entries.iter().map(|entry| &entry.fields).collect();
     let (old, new, ownership) = (Slot::root(old), Slot::root(new), Ownership::Partly(owners));
     let mut found = BTreeSet::new();
     Place { old, new, ownership, path: String::new(), is_item: false }.walk(object, &mut found);
@@ -129,7 +130,7 @@ enum Ownership<'a> {
     /// It is inside something that is owned as a whole, so a default there cannot be told from a choice.
     Wholly,
     /// The owners' field sets, from this field down.
-    Partly(Vec<&'a Value>),
+    Partly(Vec<&'a FieldSet>),
 }
 
 impl Ownership<'_> {
@@ -138,18 +139,17 @@ impl Ownership<'_> {
     }
 
     fn field(&self, key: &str) -> Self {
-        self.below(|name| name.strip_prefix("f:") == Some(key))
+        self.below(|step| matches!(step, FieldStep::Key(own) if own == key))
     }
 
     fn item(&self, item: &Value) -> Self {
-        let keys = |name: &str| serde_json::from_str(name.strip_prefix("k:")?).ok();
-        self.below(|name| keys(name).is_some_and(|keys: Value| contains(item, &keys)) || name.starts_with("v:"))
+        self.below(|step| step.names(item))
     }
 
-    fn below(&self, is_child: impl Fn(&str) -> bool) -> Self {
+    fn below(&self, is_child: impl Fn(&FieldStep) -> bool) -> Self {
         match self {
-            Self::Partly(owners) if owners.iter().all(|set| set.entries().next().is_some()) => {
-                let children = owners.iter().flat_map(|set| set.entries()).filter(|(name, _)| is_child(name));
+            Self::Partly(owners) if owners.iter().all(|set| !set.is_empty()) => {
+                let children = owners.iter().flat_map(|set| &set.children).filter(|(step, _)| is_child(step));
                 Self::Partly(children.map(|(_, set)| set).collect())
             }
             _ => Self::Wholly,

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::k8s::{Resource, ownership::Protection};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "camelCase")]
 pub enum Phase {
     Pre,
@@ -58,7 +58,6 @@ pub enum Verb {
 
 /// What one purpose needs.
 #[derive(Clone, Copy)]
-#[allow(clippy::struct_excessive_bools, reason = "each is an independent column of the table")]
 pub struct Needs {
     pub verbs: &'static [Verb],
     /// When `pre` gives the object the keep annotations.
@@ -69,9 +68,19 @@ pub struct Needs {
     pub why_broad: &'static str,
     /// In a namespace that cannot hold a Role yet, the right is left out rather than granted in every namespace.
     pub is_never_cluster_wide: bool,
-    pub is_skipped_on_rollback: bool,
+    pub on_rollback: OnRollback,
     /// A phase that has nothing else to do gets no Job for this.
     pub is_incidental: bool,
+}
+
+/// What a rollback does with a use. Unless every use in `post` is the same, the chart gives a rollback a Job of its own.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnRollback {
+    Same,
+    /// A rollback only warns where an upgrade would be refused.
+    Lenient,
+    Skipped,
 }
 
 impl Needs {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::row::{
     Each,
     Each::{Crd, Manifest, Plan, Probe, SecretSource},
-    Field, Naming, Needs, Phase,
+    Field, Naming, Needs, OnRollback, Phase,
     Phase::{Cleanup, Post, PostCleanup, Pre, Renew},
     Row, Select,
     Select::{DefinedKind, Every, Nothing, Target, TargetsKind},
@@ -47,8 +47,10 @@ pub enum Purpose {
     MakeSecret,
     /// Reading a Secret for a text that refers to it.
     Compose,
-    /// Reading a set of objects for a wait or a refusal.
+    /// Reading a set of objects for a wait.
     Select,
+    ReadToRefuse,
+    SelectToRefuse,
     ReadToChange,
     SelectToChange,
     Patch,
@@ -92,16 +94,20 @@ impl Purpose {
             is_spared: false,
             why_broad: "",
             is_never_cluster_wide: false,
-            is_skipped_on_rollback: false,
+            on_rollback: OnRollback::Same,
             is_incidental: false,
         };
         let spared = |needs| Needs { is_spared: true, ..needs };
         let kept = |protection| Needs { protection: Some(protection), ..verbs(&[Get, Create, Patch]) };
         let broad = |why_broad, needs| Needs { why_broad, ..needs };
         let on_set = |verb| broad("the plan's target is a selector or `all`, which RBAC cannot express", verbs(verb));
-        let change = |verb| Needs { is_skipped_on_rollback: true, ..on_set(verb) };
+        let change = |verb| Needs { on_rollback: OnRollback::Skipped, ..on_set(verb) };
+        let lenient = |needs| Needs { on_rollback: OnRollback::Lenient, ..needs };
         match self {
             Self::Select => on_set(&[List]),
+            Self::ReadToRefuse => lenient(verbs(&[Get])),
+            Self::SelectToRefuse => lenient(on_set(&[List])),
+            Self::MigrateCrd => lenient(verbs(&[Get, Patch])),
             Self::ReadToChange => change(&[Get]),
             Self::SelectToChange => change(&[List]),
             Self::Patch => change(&[Patch]),
@@ -114,8 +120,8 @@ impl Purpose {
             Self::BorrowIssuer => Needs { protection: Some(IfClaimed), ..spared(verbs(&[Get])) },
             Self::ReadCertificate | Self::Compose => spared(verbs(&[Get])),
             Self::Await | Self::CheckKept => verbs(&[Get]),
-            Self::CheckInventory => Needs { is_skipped_on_rollback: true, is_incidental: true, ..verbs(&[Get]) },
-            Self::MigrateCrd | Self::Restart | Self::UpdateInventory => verbs(&[Get, Patch]),
+            Self::CheckInventory => Needs { on_rollback: OnRollback::Skipped, is_incidental: true, ..verbs(&[Get]) },
+            Self::Restart | Self::UpdateInventory => verbs(&[Get, Patch]),
             Self::TrimStoredVersions => verbs(&[Patch]),
             Self::Probe => verbs(&[Create, Patch]),
             Self::Escalate => verbs(&[Escalate]),
@@ -123,7 +129,9 @@ impl Purpose {
             Self::RecordInventory => verbs(&[Get, Create, Patch]),
             Self::RemoveInventory => verbs(&[Get, Patch, Delete]),
             Self::Remove => verbs(&[Get, Delete]),
-            Self::CheckCrdSafety => broad("a CRD change is checked against every object of its kind", verbs(&[List])),
+            Self::CheckCrdSafety => {
+                lenient(broad("a CRD change is checked against every object of its kind", verbs(&[List])))
+            }
             Self::RewriteObjects => broad("a migration rewrites every object of its kind", verbs(&[Get, List, Patch])),
             Self::RecallJob => verbs(&[Watch]),
             Self::ExplainWait => Needs {
@@ -183,8 +191,8 @@ fn certificates() -> Vec<Row<Purpose>> {
     let (managed, rendered) = (|| not(Set("entry.external")), || Equals("entry.create", Value::Bool(false)));
     let implies_ca = [managed(), not(Set("entry.isCA")), not(Set("entry.issuer")), not(Listed { name: implied, anywhere: false })];
     let borrows_ca = [managed(), Set("entry.issuer"), not(Listed { name: issuer, anywhere: true })];
-    let has_bundle = Kind(vec![kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS, kinds::CRD, kinds::API_SERVICE]);
-    let workload = Kind(vec![kinds::DEPLOYMENT, kinds::STATEFUL_SET, kinds::DAEMON_SET]);
+    let has_bundle = Kind(kinds::HAVE_CA_BUNDLE.to_vec());
+    let workload = Kind(kinds::WORKLOADS.to_vec());
     vec![
         row(CERTIFICATE, implies_ca, secret(implied), Purpose::Issue, ALWAYS),
         row(CERTIFICATE, borrows_ca, secret(issuer), Purpose::BorrowIssuer, ALWAYS),
@@ -215,7 +223,7 @@ fn waits() -> Vec<Row<Purpose>> {
         [&[Kind(kinds.to_vec()), not(Set("entry.for")), not(Set("entry.where"))], more].concat()
     };
     let usual = |kinds, more: &[Test]| ready(kinds, &[&[Single(true), not(Set("entry.condition"))], more].concat());
-    let (service, webhook) = ([kinds::SERVICE], [kinds::VALIDATING_WEBHOOKS, kinds::MUTATING_WEBHOOKS]);
+    let (service, webhook) = ([kinds::SERVICE], kinds::WEBHOOK_CONFIGURATIONS);
     let has_pods = ready(&kinds::HAVE_PODS, &[not(Equals("entry.namespace", "*".into()))]);
     // Without the cluster, only its name hints at whether a webhook is SPIRE's.
     let may_be_spires = usual(&webhook, &[not(Set("entry.probe")), NameContains("spire")]);
@@ -241,8 +249,8 @@ fn waits() -> Vec<Row<Purpose>> {
 #[rustfmt::skip]
 fn changes() -> Vec<Row<Purpose>> {
     vec![
-        staged(REFUSE, [Single(true)], Target, Purpose::Await),
-        staged(REFUSE, [Single(false)], Target, Purpose::Select),
+        staged(REFUSE, [Single(true)], Target, Purpose::ReadToRefuse),
+        staged(REFUSE, [Single(false)], Target, Purpose::SelectToRefuse),
         staged(PATCH, [Single(true)], Target, Purpose::ReadToChange),
         staged(PATCH, [Single(false)], Target, Purpose::SelectToChange),
         staged(PATCH, [], Target, Purpose::Patch),

@@ -9,7 +9,7 @@ use std::{
 use super::{
     entry,
     entry::{Entry, Sources},
-    row::{Needs, Phase, Row, Select},
+    row::{Needs, OnRollback, Phase, Row, Select},
     table,
     table::Purpose,
 };
@@ -100,7 +100,7 @@ impl Footprint {
 
     /// Takes out what a rollback does not do.
     pub fn roll_back(&mut self) {
-        self.uses.retain(|it| !it.purpose.needs().is_skipped_on_rollback);
+        self.uses.retain(|it| it.purpose.needs().on_rollback != OnRollback::Skipped);
     }
 
     pub fn uses(&self) -> &[Use] {

@@ -11,7 +11,7 @@ use super::{
     signature::Contents,
 };
 use crate::{
-    k8s::{FIELD_MANAGER, Fields, Object, ObjectRef, Resource, field_path, kinds, managed, ownership},
+    k8s::{FIELD_MANAGER, Fields, ManagedFields, ManagerEntry, Object, ObjectRef, Resource, kinds, ownership},
     plan::Plan,
 };
 
@@ -31,10 +31,10 @@ pub fn complete(plan: &Plan, body: &mut Value, object: &ObjectRef, live: Option<
     }
     // Whoever applies a Secret's key as `stringData` does not own it under `data`, so the server would let it go.
     if object.resource.is(&kinds::SECRET) {
+        let entries = live.managed_fields();
         for (key, value) in live["data"].entries().filter(|(key, _)| body["data"][key].is_null()).collect::<Vec<_>>() {
-            let is_ours =
-                managed::owners(live, &field_path(&["data", key])).any(|entry| managed::is_apply_by(entry, manager));
-            if is_ours && managed::owners(live, &field_path(&["stringData", key])).next().is_some() {
+            let is_ours = entries.apply_by(manager).is_some_and(|entry| entry.fields.reaches(&["data", key]));
+            if is_ours && entries.iter().any(|entry| entry.fields.reaches(&["stringData", key])) {
                 *body.at(&["data", key]) = value.clone();
                 depends_on_live = true;
             }
@@ -101,6 +101,7 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
             ));
         }
     };
+    let entries = live.managed_fields();
     if object.resource.is(&kinds::SECRET) && ownership::is_cert_managers(live) {
         Remove::Forget("cert-manager owns it now".into())
     } else if let Some(other) = signature.others_contents(live).first() {
@@ -109,7 +110,7 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
             other.plan
         ))
     } else if let Some(reason) =
-        keys_of(&object.resource, live).find_map(|key| why_not_ours(evidence, key, has_left_the_chart))
+        keys_of(&object.resource, live).find_map(|key| why_not_ours(evidence, &entries, key, has_left_the_chart))
     {
         Remove::Keep(reason)
     } else if let Some(annotation) = ownership::kept_by(live) {
@@ -122,17 +123,21 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
 pub const RENDERED_AGAIN: &str = "the chart renders it again";
 
 /// Why a key of a ConfigMap or a Secret is not known to be the release's own.
-fn why_not_ours(Evidence { live, signature, .. }: &Evidence, key: &str, has_left_the_chart: bool) -> Option<String> {
-    let paths = ["data", "binaryData", "stringData"].map(|map| field_path(&[map, key]));
-    let owners = paths.iter().flat_map(|path| managed::owners(live, path));
-    let writers: Vec<_> = owners.filter(|entry| !adoption::is_of_unknown_writer(entry)).collect();
-    let is_ours = |entry: &Value| {
-        managed::is_apply_by(entry, FIELD_MANAGER) && !managers::is_generators(entry)
-            || signature.is_sharing_manager(entry["manager"].text())
+fn why_not_ours(
+    Evidence { live, signature, .. }: &Evidence,
+    entries: &ManagedFields,
+    key: &str,
+    has_left_the_chart: bool,
+) -> Option<String> {
+    let mut writers = entries.owners_of_key(key);
+    writers.retain(|entry| !adoption::is_of_unknown_writer(entry));
+    let is_ours = |entry: &ManagerEntry| {
+        entry.is_apply_by(FIELD_MANAGER) && !managers::is_generators(entry)
+            || signature.is_sharing_manager(&entry.manager)
             || has_left_the_chart && managers::is_release_tool(entry)
     };
     if let Some(entry) = writers.iter().find(|entry| !is_ours(entry)) {
-        return Some(format!("field manager {} has keys of its own in it", entry["manager"]));
+        return Some(format!("field manager {:?} has keys of its own in it", entry.manager));
     }
     let is_recorded = signature.own_contents(live).is_some_and(|contents| contents.keys.contains(key));
     (writers.is_empty() && !is_recorded)

@@ -43,7 +43,7 @@ pub async fn health(run: &Run, at: &ObjectRef) -> Result<Health> {
     let cluster = run.cluster.with(RetryPolicy::Optional);
     let look = async |(object, _): (&ObjectRef, &Entry)| {
         // The version that was applied may have been dropped since.
-        let live = match cluster.discover_at_any_version(&object.resource.query()).await? {
+        let live = match cluster.discovery().find_at_any_version(&object.resource.query()).await? {
             Some(resource) => cluster.get(&ObjectRef { resource, ..object.clone() }, Extent::Metadata).await,
             None => Ok(None),
         };

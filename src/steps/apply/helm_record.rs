@@ -7,12 +7,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
 use serde_json::Value;
-use serde_saphyr::{DuplicateKeyPolicy, Options};
 use tokio::sync::OnceCell;
 
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    k8s::{Fields, Name, ObjectRef, decode_bytes, kinds, release::NamespacedName},
+    input::{Source, each_object},
+    k8s::{Fields, KindQuery, Name, Object, ObjectRef, Reference, kinds, release::NamespacedName},
     plan::ReleaseArgs,
 };
 
@@ -77,7 +77,10 @@ impl<'a> HelmRecord<'a> {
 
     pub async fn rendering(&self, cluster: &Cluster, object: &ObjectRef) -> Rendering {
         if let Some(rendered) = &self.arguments.rendered {
-            return rendered.iter().find_map(|manifest| find(manifest, object)).map_or(Rendering::Dropped, renders);
+            return rendered
+                .iter()
+                .find(|manifest| is_manifest_of(manifest, object))
+                .map_or(Rendering::Dropped, renders);
         }
         match self.record.get_or_init(|| self.read(cluster)).await {
             Ok(record) => record.rendering(object),
@@ -98,7 +101,7 @@ impl<'a> HelmRecord<'a> {
         let live = cluster.with(RetryPolicy::Brief).get(&secret, Extent::Whole).await.map_err(unreadable)?;
         let live = live.ok_or_else(|| unreadable(format_args!("{secret} does not exist")))?;
         let damaged = || unreadable(format_args!("{secret} is not a record of a release"));
-        let compressed = BASE64_STANDARD.decode(decode_bytes(&live["data"]["release"])).map_err(|_| damaged())?;
+        let compressed = BASE64_STANDARD.decode(live.secret_value("release")).map_err(|_| damaged())?;
         let reader = std::io::BufReader::new(GzDecoder::new(compressed.as_slice()));
         let record: Record = serde_json::from_reader(reader).map_err(|_| damaged())?;
         if is_current(record.info.status, successor) {
@@ -161,8 +164,8 @@ fn unreadable(cause: impl std::fmt::Display) -> Rendering {
 }
 
 /// The keys of a Secret's `stringData` are stored under `data`, so that is where they are looked for.
-fn renders(manifest: &Value) -> Rendering {
-    let mut manifest = manifest.clone();
+fn renders(manifest: &Object) -> Rendering {
+    let mut manifest = manifest.0.clone();
     for (key, value) in manifest.unset(&["stringData"]).unwrap_or_default().entries() {
         *manifest.at(&["data", key]) = value.clone();
     }
@@ -171,30 +174,30 @@ fn renders(manifest: &Value) -> Rendering {
 
 impl Record {
     fn rendering(&self, object: &ObjectRef) -> Rendering {
-        let mut answer = Rendering::Dropped;
-        for document in self.manifest.split("\n---").filter(|document| document.contains(&*object.name)) {
-            // As Helm reads it.
-            let mut options = Options::default();
-            options.duplicate_keys = DuplicateKeyPolicy::LastWins;
-            let Ok(document) = serde_saphyr::from_str_with_options::<Value>(document, options) else {
-                answer = unreadable("a manifest in it cannot be parsed");
+        let damaged = || unreadable("a manifest in it cannot be parsed");
+        let Ok(source) = Source::read("the record", self.manifest.as_bytes()) else { return damaged() };
+        let (mut found, mut answer) = (None, Rendering::Dropped);
+        for part in source.parts().filter(|part| part.text.contains(&*object.name)) {
+            let Ok(documents) = part.parse_as_helm() else {
+                answer = damaged();
                 continue;
             };
-            if let Some(manifest) = find(&document, object) {
-                return renders(manifest);
+            for (document, place) in documents {
+                let _ = each_object(document, &place, &mut |manifest, _| {
+                    found = found.take().or(Some(Object(manifest)).filter(|manifest| is_manifest_of(manifest, object)));
+                    Ok(())
+                });
             }
         }
-        answer
+        found.as_ref().map_or(answer, renders)
     }
 }
 
-/// The object's manifest, if it is this document or one of the document's items.
-fn find<'a>(document: &'a Value, object: &ObjectRef) -> Option<&'a Value> {
-    let namespace = document["metadata"]["namespace"].text();
-    let is_it = document["kind"] == *object.resource.kind
-        && document["metadata"]["name"] == *object.name
-        && (namespace.is_empty() || object.namespace.as_deref().is_none_or(|it| it == namespace));
-    if is_it { Some(document) } else { document["items"].items().iter().find_map(|item| find(item, object)) }
+/// The API group is ignored, and so is a namespace that is not stated, because a doubt must not lead to a removal.
+fn is_manifest_of(manifest: &Object, object: &ObjectRef) -> bool {
+    let kind = KindQuery { group: None, ..KindQuery::of(manifest) };
+    let namespace = manifest.namespace().parse().ok().or(object.namespace.clone()).unwrap_or_default();
+    manifest.name().parse().is_ok_and(|name| Reference::Unresolved { kind, namespace, name }.refers_to(object))
 }
 
 #[cfg(test)]

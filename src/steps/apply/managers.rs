@@ -1,9 +1,7 @@
 //! What each entry of an object's `managedFields` says about who wrote the object. No I/O.
 
-use serde_json::Value;
-
 use super::signature;
-use crate::k8s::{FIELD_MANAGER, FieldSet, Fields, Object, managed, ownership, release};
+use crate::k8s::{FIELD_MANAGER, FieldPath, ManagerEntry, Object, ownership, release};
 
 /// On an object that a plan has adopted.
 pub const ADOPTED: &str = "hookwright/adopted";
@@ -23,44 +21,43 @@ const INSTALLER_MARKS: [[&str; 3]; 3] = [
 ];
 
 /// Whether someone other than hookwright wrote the object itself, as opposed to its status.
-pub fn is_foreign(entry: &Value) -> bool {
-    entry["subresource"].is_null() && !entry["manager"].text().starts_with(FIELD_MANAGER)
+pub fn is_foreign(entry: &ManagerEntry) -> bool {
+    entry.subresource.is_none() && !entry.manager.starts_with(FIELD_MANAGER)
 }
 
 /// Helm names its manager after its program, so this also covers `helm3`, Flux and Terraform.
-pub fn is_release_tool(entry: &Value) -> bool {
-    let manager = entry["manager"].text();
+pub fn is_release_tool(entry: &ManagerEntry) -> bool {
+    let manager = entry.manager.as_str();
     is_foreign(entry) && (manager.contains("helm") || GITOPS_MANAGERS.contains(&manager)) && !is_restore(entry)
 }
 
-pub fn is_kubectl_apply(entry: &Value) -> bool {
-    is_foreign(entry) && KUBECTL_MANAGERS.contains(&entry["manager"].text())
+pub fn is_kubectl_apply(entry: &ManagerEntry) -> bool {
+    is_foreign(entry) && KUBECTL_MANAGERS.contains(&entry.manager.as_str())
 }
 
-pub fn owns_an_installers_mark(entry: &Value) -> bool {
-    let fields = FieldSet::of(entry);
-    is_foreign(entry) && INSTALLER_MARKS.iter().any(|mark| fields.reaches(mark))
+pub fn owns_an_installers_mark(entry: &ManagerEntry) -> bool {
+    is_foreign(entry) && INSTALLER_MARKS.iter().any(|mark| entry.fields.reaches(mark))
 }
 
 /// Whether the entry is from a copy of the whole object, as in a restore. Only a copy brings hookwright's own records.
 ///
 /// Such an entry owns every field, whoever first set it, and so is no evidence of anything.
-pub fn is_restore(entry: &Value) -> bool {
+pub fn is_restore(entry: &ManagerEntry) -> bool {
     let is_a_record = |key: &str| {
         [ownership::INVENTORY, ownership::PROTECTED, signature::CONTENTS, ADOPTED].contains(&key)
             || key.starts_with(signature::SHARED_PREFIX)
     };
-    let mut annotations = entry["fieldsV1"]["f:metadata"]["f:annotations"].entries();
-    is_foreign(entry) && annotations.any(|(step, _)| step.strip_prefix("f:").is_some_and(is_a_record))
+    let annotations = entry.fields.get(&FieldPath::of(&["metadata", "annotations"]));
+    is_foreign(entry)
+        && annotations.is_some_and(|set| set.leaves().any(|path| path.last_key().is_some_and(is_a_record)))
 }
 
 /// Whether the entry is from the write in which `secrets`, `certificates` or `inject` created the object.
 ///
 /// That write may have the same field manager and operation as a stage's, but not the same annotations.
-pub fn is_generators(entry: &Value) -> bool {
-    let fields = FieldSet::of(entry);
-    let has = |key: &str| fields.reaches(&["metadata", "annotations", key]);
-    managed::is_apply_by(entry, FIELD_MANAGER)
+pub fn is_generators(entry: &ManagerEntry) -> bool {
+    let has = |key: &str| entry.owns_annotation(key);
+    entry.is_apply_by(FIELD_MANAGER)
         && !has(ownership::INVENTORY)
         && !has(signature::CONTENTS)
         && (has(ownership::INJECTED) || ownership::KEEP.iter().all(|(key, _)| has(key)))
@@ -68,13 +65,12 @@ pub fn is_generators(entry: &Value) -> bool {
 
 /// Whether `kubectl apply` has written the object since a plan adopted it.
 pub fn has_kubectl_applied_since_adoption(live: &Object) -> bool {
-    let entries = || live.managed_fields().iter();
-    let owns_the_annotation = |entry: &Value| FieldSet::of(entry).reaches(&["metadata", "annotations", ADOPTED]);
-    let adoption = entries().find(|entry| !is_foreign(entry) && owns_the_annotation(entry));
-    let is_later = |entry: &Value| match adoption {
-        // The times are all in UTC, so they compare as text. A server-side apply that changed no value has none.
-        Some(adoption) => entry["time"].is_null() || entry["time"].text() >= adoption["time"].text(),
-        None => !owns_the_annotation(entry),
+    let entries = live.managed_fields();
+    let adoption = entries.iter().find(|entry| !is_foreign(entry) && entry.owns_annotation(ADOPTED));
+    let is_later = |entry: &ManagerEntry| match adoption {
+        // A server-side apply that changed no value has no time.
+        Some(adoption) => entry.time.is_none() || entry.time >= adoption.time,
+        None => !entry.owns_annotation(ADOPTED),
     };
-    entries().any(|entry| is_kubectl_apply(entry) && is_later(entry))
+    entries.iter().any(|entry| is_kubectl_apply(entry) && is_later(entry))
 }

@@ -13,7 +13,7 @@ use super::{
     signature,
     signature::Signature,
 };
-use crate::k8s::{FIELD_MANAGER, FieldSet, Fields, Object, is_under, managed, ownership, release, release::Identity};
+use crate::k8s::{FIELD_MANAGER, Fields, Object, ownership, release, release::Identity};
 
 /// In a manifest: with "true", adopt the object whoever installed it, and with "false", never.
 pub const ADOPT: &str = "hookwright/adopt";
@@ -157,8 +157,8 @@ fn by_marks_alone(evidence: &Evidence, origin: &Origin, declines_adoption: bool)
 
 /// Adoption leaves Helm with nothing but its marks.
 fn has_helm_written(live: &Object) -> bool {
-    let entries = live.managed_fields().iter().filter(|entry| managers::is_release_tool(entry));
-    entries.flat_map(|entry| FieldSet::of(entry).0).any(|path| !release::leads_to_helm_mark(&path))
+    let entries = live.managed_fields().0.into_iter().filter(managers::is_release_tool);
+    entries.flat_map(|entry| entry.fields.paths()).any(|path| !release::leads_to_helm_mark(&path))
 }
 
 impl Evidence<'_> {
@@ -179,7 +179,7 @@ impl Evidence<'_> {
             return if self.signature.is_own(&id) { own } else { Origin::OtherPlan(id) };
         }
         // What is left has no mark: either a plan with no name has applied it, or none has.
-        let applied = entries.iter().find(|entry| managed::is_apply_by(entry, FIELD_MANAGER));
+        let applied = entries.apply_by(FIELD_MANAGER);
         let Intent::Apply { manifest, is_inject_target } = self.intent else { return Origin::Found };
         let Some(applied) = applied else {
             // An apply that sets no field leaves no trace, and repeating it can remove nothing.
@@ -188,10 +188,8 @@ impl Evidence<'_> {
         if managers::is_generators(applied) {
             return if is_inject_target { own } else { Origin::Found };
         }
-        let loses_nothing = FieldSet::of(applied)
-            .0
-            .iter()
-            .all(|path| is_under(path, &["metadata"]) || FieldSet::value_at(manifest, path).is_some());
+        let loses_nothing =
+            applied.fields.paths().iter().all(|path| path.is_under(&["metadata"]) || path.value_in(manifest).is_some());
         if loses_nothing || !self.signature.has_inventory() {
             own
         } else {
@@ -209,7 +207,7 @@ impl Evidence<'_> {
 fn was_found_by_format_1(live: &Object) -> bool {
     let entries = live.managed_fields();
     live.annotation(signature::CONTENTS).is_none()
-        && entries.iter().any(|entry| entry["manager"] == ownership::KEEP_MANAGER)
+        && entries.iter().any(|entry| entry.manager == ownership::KEEP_MANAGER)
         && entries.iter().any(managers::is_foreign)
 }
 

@@ -136,7 +136,7 @@ impl<'a> Remover<'a> {
     async fn new(run: &'a Run, plan: &'a Plan, inventory: &Inventory) -> Result<Self> {
         let mut applied = BTreeSet::new();
         for reference in plan.footprint.applied() {
-            applied.insert(run.cluster.resolve(reference).await?.unwrap_or_else(|| reference.guess()));
+            applied.insert(run.cluster.discovery().resolve(reference).await?.unwrap_or_else(|| reference.guess()));
         }
         let otherwise_named = plan.footprint.spared().filter(|object| !applied.contains(object)).cloned().collect();
         let identity = inventory.identity(plan);
@@ -250,7 +250,7 @@ impl<'a> Remover<'a> {
 
     async fn served(&self, listed: &ObjectRef) -> Result<Resource, Remove> {
         let cluster = &self.run.cluster;
-        match cluster.with(RetryPolicy::Brief).discover_at_any_version(&listed.resource.query()).await {
+        match cluster.with(RetryPolicy::Brief).discovery().find_at_any_version(&listed.resource.query()).await {
             Ok(Some(resource)) => return Ok(resource),
             Ok(None) => {}
             Err(error) => return Err(unchecked(&error.cause)),

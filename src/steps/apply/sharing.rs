@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::signature::Signature;
 use crate::{
-    k8s::{FieldPath, FieldSet, Fields, Object, Resource, field_path, kinds, managed},
+    k8s::{FieldPath, FieldSet, Fields, ManagedFields, Object, Resource, kinds},
     pki::fingerprint,
 };
 
@@ -46,6 +46,8 @@ pub fn entry_hash(entry: &Value) -> String {
 /// One apply to an object that others have a part in.
 pub struct Sharing<'a> {
     pub live: &'a Object,
+    /// The `managedFields` of `live`.
+    pub entries: ManagedFields,
     pub manager: &'a str,
     pub signature: &'a Signature,
     pub retain: Retain<'a>,
@@ -54,7 +56,7 @@ pub struct Sharing<'a> {
 impl Sharing<'_> {
     /// Adds the entries of others to the body's list. Returns the hashes of the entries that are the plan's own.
     pub fn merge_list(&self, field: &str, body: &mut Value) -> BTreeSet<String> {
-        let (live, path) = (self.live[field].items(), field_path(&[field]));
+        let (live, path) = (self.live[field].items(), FieldPath::of(&[field]));
         let hashes = |list: &[Value]| list.iter().map(entry_hash).collect::<BTreeSet<_>>();
         let mut ours = match self.signature.own_contents(self.live) {
             Some(contents) => contents.entries,
@@ -85,7 +87,7 @@ impl Sharing<'_> {
             }
         }
         // To send a list is to own it, and Helm 4 would then conflict when it changes the list.
-        let owns_list = managed::owners(self.live, &path).any(|entry| managed::is_apply_by(entry, self.manager));
+        let owns_list = self.entries.owners(&path).iter().any(|entry| entry.is_apply_by(self.manager));
         if merged != live || owns_list && !merged.is_empty() {
             *body.at(&[field]) = merged.into();
         }
@@ -95,22 +97,24 @@ impl Sharing<'_> {
     /// Sends again each field that has left the manifest and must stay. Returns whether there was any.
     pub fn retain_dropped_fields(&self, body: &mut Value, merged_list: Option<&str>) -> bool {
         let is_bookkeeping = |path: &FieldPath| {
-            path.last().is_some_and(|step| step.starts_with("f:hookwright/"))
-                || merged_list.is_some_and(|list| *path == field_path(&[list]))
+            path.last_key().is_some_and(|key| key.starts_with("hookwright/"))
+                || merged_list.is_some_and(|list| *path == FieldPath::of(&[list]))
         };
         let must_stay = |path: &FieldPath| match self.retain {
             Retain::Nothing => false,
-            Retain::Rendered(rendered) => FieldSet::value_at(rendered, path).is_some(),
+            Retain::Rendered(rendered) => path.value_in(rendered).is_some(),
             Retain::Everything => true,
         };
-        let mut has_retained = false;
-        for path in managed::applied_by(self.live, self.manager).leaves() {
+        let (ours, mut has_retained) = (self.entries.apply_by(self.manager), false);
+        for path in &ours.iter().flat_map(|ours| ours.fields.leaves()).collect::<Vec<_>>() {
             if must_stay(path)
-                && FieldSet::value_at(body, path).is_none()
+                && path.value_in(body).is_none()
                 && !is_bookkeeping(path)
                 && self.owns_alone(path)
+                && path.value_in(self.live).is_some()
             {
-                has_retained |= FieldSet::copy_value(self.live, path, body);
+                path.copy_value(self.live, body);
+                has_retained = true;
             }
         }
         has_retained
@@ -118,22 +122,26 @@ impl Sharing<'_> {
 
     /// The atomic lists and maps from which the apply that gave `predicted` would remove someone else's entries.
     pub fn replaced_fields(&self, predicted: &Object) -> Vec<FieldPath> {
-        let owned: Vec<_> = self.live.managed_fields().iter().map(FieldSet::of).collect();
-        let is_replaced = |path: &&FieldPath| {
-            let (Some(before), Some(after)) =
-                (FieldSet::value_at(self.live, path), FieldSet::value_at(predicted, path))
-            else {
+        let is_replaced = |path: &FieldPath| {
+            let (Some(before), Some(after)) = (path.value_in(self.live), path.value_in(predicted)) else {
                 return false;
             };
             let loses_entries = before.items().iter().any(|entry| !after.items().contains(entry))
                 || before.entries().any(|(key, _)| after.get(key).is_none());
-            loses_entries && !owned.iter().any(|fields| fields.has_any_below(path)) && !self.owns_alone(path)
+            let is_atomic = self.entries.iter().all(|entry| entry.fields.get(path).is_none_or(FieldSet::is_empty));
+            loses_entries && is_atomic && !self.owns_alone(path)
         };
-        managed::applied_by(predicted, self.manager).leaves().filter(is_replaced).cloned().collect()
+        predicted
+            .managed_fields()
+            .apply_by(self.manager)
+            .into_iter()
+            .flat_map(|ours| ours.fields.leaves())
+            .filter(is_replaced)
+            .collect()
     }
 
     fn owns_alone(&self, path: &FieldPath) -> bool {
-        let mut owners = managed::owners(self.live, path).peekable();
-        owners.peek().is_some() && owners.all(|entry| managed::is_apply_by(entry, self.manager))
+        let owners = self.entries.owners(path);
+        !owners.is_empty() && owners.iter().all(|entry| entry.is_apply_by(self.manager))
     }
 }

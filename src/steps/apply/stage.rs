@@ -19,7 +19,7 @@ use crate::{
     concurrency::{AT_ONCE, each},
     failure::{Failure, Result, joined},
     k8s::{
-        FIELD_MANAGER, FieldSet, Object, ObjectRef, Reference, kinds, managed, ownership, ownership::Protection,
+        FIELD_MANAGER, FieldPath, Object, ObjectRef, kinds, managed, ownership, ownership::Protection,
         release::Identity,
     },
     plan::{Definition, Manifest, Plan},
@@ -210,7 +210,13 @@ impl Applier<'_> {
         let manager = if as_owner { FIELD_MANAGER.to_owned() } else { signature.id.sharing_manager() };
         let is_ours_alone =
             matches!(verdict.owner, Owner::Plan | Owner::Adoptable(_)) && signature.others_contents(&live).is_empty();
-        let sharing = Sharing { live: &live, manager: &manager, signature, retain: verdict.retain() };
+        let sharing = Sharing {
+            live: &live,
+            entries: live.managed_fields(),
+            manager: &manager,
+            signature,
+            retain: verdict.retain(),
+        };
 
         let list = if is_ours_alone { None } else { sharing::mergeable_list(&object.resource) };
         let merged_entries = list.map(|list| sharing.merge_list(list, &mut body));
@@ -238,13 +244,10 @@ impl Applier<'_> {
         };
         // An apply that changes nothing still counts as a write in audit logs and to admission.
         let mut predicted = run.cluster.predict(object, Some(&live), write(&body, depends_on_live)).await?;
-        let replaced = if is_ours_alone { Vec::new() } else { sharing.replaced_fields(&predicted) };
-        let replaced: Vec<_> = replaced
-            .iter()
-            .filter(|path| list.is_none_or(|list| FieldSet::dotted(path) != format!(".{list}")))
-            .collect();
+        let mut replaced = if is_ours_alone { Vec::new() } else { sharing.replaced_fields(&predicted) };
+        replaced.retain(|path| list.is_none_or(|list| *path != FieldPath::of(&[list])));
         if !replaced.is_empty() {
-            let fields = joined(replaced.iter().map(|path| FieldSet::dotted(path)), ", ");
+            let fields = joined(&replaced, ", ");
             let cause = format!(
                 "applying would replace the whole of {fields}, which has entries that the plan did not put there"
             );
@@ -257,13 +260,13 @@ impl Applier<'_> {
             }
             run.report.warn(object, format_args!("{cause}, so that is left as it is. To change it, {remedy}"));
             for path in &replaced {
-                FieldSet::copy_value(&live, path, &mut body);
+                path.copy_value(&live, &mut body);
             }
             predicted = run.cluster.predict(object, Some(&live), write(&body, true)).await?;
         }
         // A field that two writers want must be owned by both, or it would go when the first of them drops it.
-        let gains_fields =
-            !is_ours_alone && managed::applied_by(&predicted, &manager) != managed::applied_by(&live, &manager);
+        let owned = |object: &Object| object.managed_fields().apply_by(&manager).map(|ours| ours.fields.clone());
+        let gains_fields = !is_ours_alone && owned(&predicted) != owned(&live);
         if need == Need::IfItDiffers && !gains_fields && live.is_unchanged_by(&body, &predicted) {
             return unchanged();
         }
@@ -297,10 +300,7 @@ impl Applier<'_> {
 
     /// A renamed object may need something that its old self still holds, such as a node port or a host name.
     fn with_rivals(&self, object: &ObjectRef, mut failure: Failure) -> Failure {
-        let is_dropped = |listed: &&ObjectRef| {
-            let is_it = |it: &Reference| it.resolve(|_| Some(listed.resource.clone())).as_ref() == Some(listed);
-            !self.plan.footprint.applied().any(is_it)
-        };
+        let is_dropped = |listed: &&ObjectRef| !self.plan.footprint.applied().any(|applied| applied.refers_to(listed));
         let alike = self.inventory.entries.keys().filter(|listed| listed.resource.is(&object.resource));
         let rivals: Vec<_> = alike.filter(is_dropped).take(3).collect();
         if !rivals.is_empty() {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::Action,
-    k8s::{FieldSet, Fields, Name, Namespace, Object, ObjectRef, Resource, kinds, managed, release::Identity},
+    k8s::{Fields, Name, Namespace, Object, ObjectRef, Resource, kinds, release::Identity},
 };
 
 /// One writer's part in an object: its field manager, and the fields that it set.
@@ -231,8 +231,8 @@ fn keys_after_claim(resource: Resource, live: &Object, owner: &Owner, managers: 
         }
     });
     managers.map(|manager| {
-        let paths = managed::applied_by(&after, manager).0;
-        paths.iter().map(FieldSet::dotted).filter(|path| path.starts_with(".data.")).collect::<Vec<_>>().join(" ")
+        let paths = after.managed_fields().apply_by(manager).map(|entry| entry.fields.paths()).unwrap_or_default();
+        paths.iter().map(ToString::to_string).filter(|path| path.starts_with(".data.")).collect::<Vec<_>>().join(" ")
     })
 }
 
@@ -280,7 +280,13 @@ fn a_shared_list_loses_only_the_entries_that_this_plan_alone_added() {
         signature.sign_as_sharer(&mut own, Contents { entries, ..Contents::default() });
         let object = object(&[("hookwright/shop/app", own), shared_by_neighbour(json!({}), &list(neighbours))]);
         let mut body = json!({"subjects": list(wanted)});
-        let sharing = Sharing { live: &object, manager: "hookwright/shop/app", signature: &signature, retain };
+        let sharing = Sharing {
+            live: &object,
+            entries: object.managed_fields(),
+            manager: "hookwright/shop/app",
+            signature: &signature,
+            retain,
+        };
         let recorded = sharing.merge_list("subjects", &mut body);
         assert_eq!(body["subjects"], json!(list(expected)), "{live} {ours} {neighbours} {wanted}");
         assert!(!recorded.contains(&entry_hash(&list("t")[0])), "someone else's entry is recorded as the plan's");
@@ -296,8 +302,14 @@ fn an_atomic_list_counts_as_replaced_only_if_it_loses_someone_elses_entry() {
         (with("admin", &["theirs"]), &["theirs", "ours"], false),
         (with(manager, &["old"]), &["ours"], false),
     ] {
-        let sharing = Sharing { live: &live, manager, signature: &signature, retain: Retain::Nothing };
-        let replaced: Vec<_> = sharing.replaced_fields(&with(manager, sent)).iter().map(FieldSet::dotted).collect();
+        let sharing = Sharing {
+            live: &live,
+            entries: live.managed_fields(),
+            manager,
+            signature: &signature,
+            retain: Retain::Nothing,
+        };
+        let replaced: Vec<_> = sharing.replaced_fields(&with(manager, sent)).iter().map(ToString::to_string).collect();
         assert_eq!(replaced == [".spec.hosts"], is_replaced, "{sent:?}");
     }
 }
@@ -313,7 +325,8 @@ fn a_field_that_leaves_the_manifest_stays_while_the_chart_may_render_it() {
         (Retain::Everything, json!({"moved": "1", "dropped": "1"})),
     ] {
         let mut body = json!({});
-        Sharing { live: &live, manager, signature: &signature, retain }.retain_dropped_fields(&mut body, None);
+        Sharing { live: &live, entries: live.managed_fields(), manager, signature: &signature, retain }
+            .retain_dropped_fields(&mut body, None);
         assert_eq!(body["data"], expected);
     }
 }

@@ -1,13 +1,11 @@
 //! kube-webhook-certgen's `create` and `patch`, as one-certificate plans.
 
-use serde_json::json;
-
-use super::{reconcile::as_certgen, status::CENTURY};
+use super::{reconcile::as_certgen, stored::CENTURY};
 use crate::{
     cluster::{Action, Extent, Precondition, Write},
     duration::GoDuration,
     failure::{Class, Failure, Result},
-    k8s::{DataKey, Fields, Name, Namespace, ObjectRef, Subdomain, kinds},
+    k8s::{DataKey, Name, Namespace, ObjectRef, Subdomain, WebhookClient, kinds},
     pki::{AltName, Encoding, Profile},
     plan::certificate::{Certificate, DEFAULT_GRACE, Injection, Managed, Role, SecretKeys, Signer},
     run::{Attempt, Run},
@@ -132,8 +130,8 @@ pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result
     let (mut ca, first_name) = (arguments.secret.ca_name, DataKey::fixed("ca"));
     if ca != first_name
         && let Some(live) = run.cluster.get(&secret, Extent::Whole).await?
-        && live["data"][&*ca].text().is_empty()
-        && !live["data"][&*first_name].text().is_empty()
+        && live.secret_value(&ca).is_empty()
+        && !live.secret_value(&first_name).is_empty()
     {
         ca = first_name;
     }
@@ -157,10 +155,8 @@ pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result
 
 async fn fail_closed(run: &Run, object: &ObjectRef, avoids_patch: bool) -> Result<()> {
     while let Some(live) = run.cluster.get(object, Extent::Whole).await? {
-        let open = live["webhooks"].items().iter().enumerate().filter(|(_, entry)| entry["failurePolicy"] != "Fail");
-        let close =
-            |(index, _)| json!({"op": "add", "path": format!("/webhooks/{index}/failurePolicy"), "value": "Fail"});
-        let operations: Vec<_> = open.map(close).collect();
+        let operations: Vec<_> =
+            WebhookClient::all(&live).iter().filter_map(WebhookClient::fail_closed_patch).collect();
         if operations.is_empty() {
             break;
         }

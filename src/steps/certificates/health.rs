@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    status::CENTURY,
     stored::{self, Stored},
     target::Target,
 };
@@ -113,11 +112,9 @@ impl<'a> Seen<'a> {
     fn is_unneeded(&self, all: &[Self]) -> bool {
         let secret = &self.wanted.secret;
         let was_issued = |leaf: &Self| {
-            let is_from_create = |cert: &Cert| later(cert.not_before, CENTURY.0) <= cert.not_after;
             leaf.wanted.secret.namespace == secret.namespace
                 && secret.name.strip_suffix("-ca") == Some(&leaf.wanted.secret.name)
-                && leaf.stored.is_ours
-                && !leaf.chain.iter().any(is_from_create)
+                && leaf.stored.is_issued_by_a_plan(&leaf.wanted.profile)
         };
         self.stored.object.is_none()
             && self.wanted.managed().is_some_and(|it| it.creation == Creation::OnDemand)

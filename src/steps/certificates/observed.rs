@@ -191,7 +191,7 @@ impl<'a> Observed<'a> {
 
     /// When someone other than hookwright last wrote the certificate's Secret, by the API server's clock.
     pub fn replaced_at(&self, index: usize) -> Option<Timestamp> {
-        self.secrets[index].object.as_ref()?.last_written(|by| !by.starts_with(FIELD_MANAGER))
+        self.secrets[index].object.as_ref()?.managed_fields().last_write(|by| !by.starts_with(FIELD_MANAGER))
     }
 
     /// Whether this certificate's grace period, counted from `time`, is still running.

@@ -14,19 +14,15 @@ use super::{
     stored::{STATE, State, Stored},
 };
 use crate::{
-    duration::GoDuration,
     failure::{Failure, Result},
-    k8s::{ObjectRef, decode_bytes, ownership},
+    k8s::{Object, ObjectRef, ownership},
     pki,
-    pki::{BACKDATE, Bundle, Cert, Defect, Pair, PrivateKey, later},
+    pki::{Bundle, Cert, Defect, Pair, PrivateKey},
     plan::{
         Certificate,
         certificate::{Creation, Managed, Role, Signer},
     },
 };
-
-/// How long a certificate from `create` lasts, as one from kube-webhook-certgen does.
-pub const CENTURY: GoDuration = GoDuration::seconds(36_500 * 86_400);
 
 #[derive(Debug)]
 pub enum CertStatus {
@@ -255,18 +251,12 @@ impl<'a> Assessment<'a> {
     fn reason_alone(&self) -> Option<Reissue> {
         let unanchored =
             || self.stored.anchor().is_none().then(|| Reissue::OtherIssuer(format!("its {}", self.wanted.keys.ca)));
-        self.reason(None, self.stored.is_ours && !self.is_from_create()).or_else(unanchored)
-    }
-
-    /// Whether a plan has come upon what the `create` command made. That is told by its life, which is certgen's.
-    fn is_from_create(&self) -> bool {
-        let has_that_life = |pair: &Pair| later(pair.cert.not_before, CENTURY.0 + BACKDATE) == pair.cert.not_after;
-        self.stored.pair.as_ref().is_ok_and(has_that_life) && self.wanted.profile.duration != Some(CENTURY)
+        self.reason(None, self.stored.is_issued_by_a_plan(&self.wanted.profile)).or_else(unanchored)
     }
 
     fn is_unneeded(&self) -> bool {
         let can_do_without = |leaf: Self| {
-            let is_adopted = !leaf.stored.is_ours || leaf.is_from_create();
+            let is_adopted = !leaf.stored.is_issued_by_a_plan(&leaf.wanted.profile);
             leaf.stored.object.as_ref().is_some_and(ownership::is_cert_managers)
                 || is_adopted && leaf.reason_alone().is_none()
         };
@@ -283,7 +273,7 @@ impl<'a> Assessment<'a> {
             stored
                 .object
                 .as_ref()
-                .is_some_and(|it| PrivateKey::from_pem(&Zeroizing::new(decode_bytes(&it["data"][&*keys.key]))).is_ok())
+                .is_some_and(|it| PrivateKey::from_pem(&Zeroizing::new(it.secret_value(&keys.key))).is_ok())
         };
         // A server's certificate is often marked as a CA by accident, but it has the server's name.
         let is_a_servers = |cert: &Cert| {
@@ -318,8 +308,7 @@ fn follows(stored: &Stored, issuer: &Stored) -> bool {
 fn refuse_immutable(seen: &Observed, statuses: &[CertStatus], index: usize) -> Result<()> {
     let secrets = seen.subtree(index).filter(|it| statuses[*it].is_writable() && seen.secrets[*it].is_immutable());
     let changes_root = seen.plan[index].issuer().is_none() || !statuses[index].is_in_place();
-    let targets =
-        seen.readers(index).filter(|it| changes_root && it.live.as_ref().is_some_and(|live| live["immutable"] == true));
+    let targets = seen.readers(index).filter(|it| changes_root && it.live.as_ref().is_some_and(Object::is_immutable));
     match (
         secrets.map(|it| &seen.plan[it].secret).chain(targets.map(|it| &it.at.object)).next(),
         statuses[index].reissue(),

@@ -8,8 +8,9 @@ use serde_json::Value;
 use zeroize::Zeroizing;
 
 use crate::{
-    k8s::{FIELD_MANAGER, Fields, Object, decode_bytes, field_path, managed, ownership},
-    pki::{Bundle, Cert, Defect, Pair, PrivateKey},
+    duration::GoDuration,
+    k8s::{FIELD_MANAGER, Fields, Object, decode_bytes, ownership},
+    pki::{BACKDATE, Bundle, Cert, Defect, Pair, PrivateKey, Profile, later},
     plan::certificate::SecretKeys,
 };
 
@@ -17,6 +18,9 @@ use crate::{
 pub const STATE: &str = "hookwright/state";
 pub const NEXT_CERT: &str = "hookwright-next.crt";
 pub const NEXT_KEY: &str = "hookwright-next.key";
+
+/// The lifetime of a certificate from the `create` command, which is the same as with kube-webhook-certgen.
+pub const CENTURY: GoDuration = GoDuration::seconds(36_500 * 86_400);
 
 /// An unknown key may be a mistyped one, and the state would then seem to lack what that key holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,7 +79,7 @@ pub struct Stored {
 
 impl Stored {
     pub fn read(object: Option<Object>, keys: &SecretKeys) -> Self {
-        let field = |key: &str| object.as_ref().map(|secret| decode_bytes(&secret["data"][key])).unwrap_or_default();
+        let field = |key: &str| object.as_ref().map(|secret| secret.secret_value(key)).unwrap_or_default();
         let pair = |cert, key| match object {
             Some(_) => Pair::from_pem((cert, &field(cert)), (key, &Zeroizing::new(field(key)))),
             None => Err(Defect::Missing),
@@ -132,19 +136,25 @@ impl Stored {
         ]
     }
 
+    /// Whether a plan issued this certificate. One from the `create` command does not count, and is known by its lifetime.
+    pub fn is_issued_by_a_plan(&self, wanted: &Profile) -> bool {
+        let lasts_a_century = |pair: &Pair| later(pair.cert.not_before, CENTURY.0 + BACKDATE) == pair.cert.not_after;
+        self.is_ours && (wanted.duration == Some(CENTURY) || !self.pair.as_ref().is_ok_and(lasts_a_century))
+    }
+
     pub fn is_immutable(&self) -> bool {
-        self.object.as_ref().is_some_and(|secret| secret["immutable"] == true)
+        self.object.as_ref().is_some_and(Object::is_immutable)
     }
 }
 
 fn read_state(secret: &Object, keys: &SecretKeys) -> Result<State, String> {
     let Some(text) = secret.annotation(STATE) else {
         // A write that creates a certificate's Secret has the key, the keep annotations and the state.
-        let created = managed::applied_by(secret, FIELD_MANAGER);
-        let private_key = field_path(&["data", &keys.key]);
-        let is_issued = created.reaches(&["metadata", "annotations", ownership::HELM_KEEP])
-            && managed::owners(secret, &private_key).any(|entry| entry["manager"] == FIELD_MANAGER)
-            && [ownership::INVENTORY, ownership::DERIVED].iter().all(|key| secret.annotation(key).is_none());
+        let entries = secret.managed_fields();
+        let is_issued =
+            entries.apply_by(FIELD_MANAGER).is_some_and(|entry| entry.owns_annotation(ownership::HELM_KEEP))
+                && entries.owners_of_key(&keys.key).iter().any(|entry| entry.manager == FIELD_MANAGER)
+                && [ownership::INVENTORY, ownership::DERIVED].iter().all(|key| secret.annotation(key).is_none());
         return if is_issued { Err(format!("its annotation {STATE} has been removed")) } else { Ok(State::default()) };
     };
     serde_json::from_str(text)

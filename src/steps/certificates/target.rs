@@ -1,20 +1,22 @@
-//! Where each kind of target keeps its CA bundles, and the writes that change them.
+//! An object that a CA bundle is injected into, and the write that changes its bundles.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     cluster::{Action, Precondition, Write},
-    k8s::{FIELD_MANAGER, Fields, Injector, Object, decode_bytes, encode_bytes, kinds, ownership, stamp, stamp::Stamp},
+    k8s::{
+        FIELD_MANAGER, FieldPath, Fields, Injector, Object, WebhookClient, ownership, service_host,
+        stamp::{self, Stamp},
+    },
     pki::{AltName, Bundle},
     plan::certificate::Injection,
 };
 
-/// One place for a bundle. A webhook configuration has one for each entry.
+/// One place that holds a bundle. A webhook configuration has one for each of its webhooks.
 #[derive(Clone, Debug)]
-pub struct Slot {
-    pointer: String,
-    /// A JSON patch `test` that the entry is still the one that was read.
-    test: Option<Value>,
+pub struct BundleSlot {
+    /// This is `None` for the key of a ConfigMap.
+    client: Option<WebhookClient>,
     pub bundle: Bundle,
     /// The name that the API server verifies, if it calls a Service.
     pub host: Option<AltName>,
@@ -28,7 +30,7 @@ pub struct Target {
     /// Deferred, and not yet due: this run neither waits for it nor makes it.
     pub may_be_missing: bool,
     pub live: Option<Object>,
-    pub slots: Vec<Slot>,
+    pub slots: Vec<BundleSlot>,
 }
 
 impl Target {
@@ -37,30 +39,18 @@ impl Target {
     }
 
     pub fn absorb(&mut self, live: Option<Object>) {
-        self.live = live;
-        let object = self.live.as_ref().map_or(&Value::Null, |live| &live.0);
-        let slot = |pointer: String, test| {
-            let bundle = Bundle::from_pem(&object.pointer(&pointer).map(decode_bytes).unwrap_or_default());
-            let service = object.pointer(&pointer.replace("caBundle", "service")).filter(|it| it.is_object());
-            let host = service.map(|it| AltName::Dns(format!("{}.{}.svc", it["name"].text(), it["namespace"].text())));
-            Slot { pointer, test, bundle, host }
-        };
-        let resource = &self.at.object.resource;
         self.slots = if let Some(key) = &self.at.key {
-            let bundle = Bundle::from_pem(object["data"][&**key].text().as_bytes());
-            vec![Slot { pointer: String::new(), test: None, bundle, host: None }]
-        } else if resource.is(&kinds::CRD) {
-            let has_webhook = object["spec"]["conversion"]["webhook"]["clientConfig"].is_object();
-            Vec::from_iter(has_webhook.then(|| slot("/spec/conversion/webhook/clientConfig/caBundle".into(), None)))
-        } else if resource.is(&kinds::API_SERVICE) {
-            Vec::from_iter(self.live.is_some().then(|| slot("/spec/caBundle".into(), None)))
+            let pem = live.as_ref().map_or("", |config_map| config_map["data"][&**key].text());
+            vec![BundleSlot { client: None, bundle: Bundle::from_pem(pem.as_bytes()), host: None }]
         } else {
-            let entry = |(index, entry): (usize, &Value)| {
-                let test = json!({"op": "test", "path": format!("/webhooks/{index}/name"), "value": entry["name"]});
-                slot(format!("/webhooks/{index}/clientConfig/caBundle"), Some(test))
-            };
-            object["webhooks"].items().iter().enumerate().map(entry).collect()
+            let slots = live.iter().flat_map(|live| WebhookClient::all(live)).map(|client| BundleSlot {
+                bundle: Bundle::from_pem(&client.bundle_pem()),
+                host: client.service_ref().as_ref().map(service_host),
+                client: Some(client),
+            });
+            slots.collect()
         };
+        self.live = live;
     }
 
     pub fn injector(&self) -> Option<Injector> {
@@ -69,11 +59,13 @@ impl Target {
 
     /// Whether another field manager set a bundle, as opposed to an earlier run of some plan.
     pub fn is_edited(&self) -> bool {
-        let field = format!("\"f:{}\"", self.at.key.as_deref().unwrap_or("caBundle"));
-        let entries = self.live.iter().flat_map(Object::managed_fields);
-        entries
-            .filter(|entry| entry["manager"] != FIELD_MANAGER)
-            .any(|entry| entry["fieldsV1"].to_string().contains(&field))
+        let entries = self.live.as_ref().map(Object::managed_fields).unwrap_or_default();
+        let in_config_map = self.at.key.iter().map(|key| FieldPath::of(&["data", key]));
+        let in_clients = self.slots.iter().flat_map(|slot| &slot.client).map(WebhookClient::bundle_field);
+        in_config_map
+            .chain(in_clients)
+            .flat_map(|field| entries.owners(&field))
+            .any(|entry| entry.manager != FIELD_MANAGER)
     }
 
     /// Every certificate that any of its slots holds.
@@ -91,8 +83,7 @@ impl Target {
         // Not an apply. That would make us an owner of each webhook entry, and Helm 4 could then not drop one.
         let mut operations = Vec::new();
         for (slot, bundle) in self.slots.iter().zip(bundles).filter(|(slot, bundle)| !slot.bundle.is_same(bundle)) {
-            operations.extend(slot.test.clone());
-            operations.push(json!({"op": "add", "path": slot.pointer, "value": encode_bytes(bundle.to_pem())}));
+            operations.extend(slot.client.iter().flat_map(|client| client.bundle_patch(&bundle.to_pem())));
         }
         let annotate = |key: &str, value: String| json!({"op": "add", "path": format!("/metadata/annotations/{}", key.replace('/', "~1")), "value": value});
         if let Some(stamp) = self.live.as_ref().and_then(Stamp::current).filter(|_| !operations.is_empty()) {

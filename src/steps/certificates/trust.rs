@@ -147,7 +147,7 @@ impl Trust<'_> {
         if !status.is_in_place() {
             return Some(KeepCa::NotMoved);
         }
-        let joined = target.live.as_ref().and_then(|live| live.last_written(|by| by == FIELD_MANAGER));
+        let joined = target.live.as_ref().and_then(|live| live.managed_fields().last_write(|by| by == FIELD_MANAGER));
         let is_joining = !has_joined || seen.is_in_grace(index, joined, self.times);
         let may_drop = seen.limit(index) == RotateUntil::Done;
         if !(stored.is_ours && status.is_writable()) {

@@ -6,7 +6,7 @@ use super::survey::Survey;
 use crate::{
     cluster::Extent,
     failure::{Failure, Result},
-    k8s::{Fields, Object, crd, schema, schema::Effect},
+    k8s::{Crd, Fields, Object, schema, schema::Effect},
     plan::Definition,
     run::Run,
 };
@@ -20,15 +20,15 @@ pub struct Findings {
 }
 
 /// Reading every object at the version `to` is also what proves a conversion webhook.
-pub async fn survey(run: &Run, definition: &Definition, live: &Object, to: &str) -> Result<Findings> {
-    let (cluster, resource, has_webhook) = (&run.cluster, &definition.defines.resource, crd::has_webhook(live));
+pub async fn survey(run: &Run, definition: &Definition, live: Crd<'_>, to: &str) -> Result<Findings> {
+    let (cluster, resource, has_webhook) = (&run.cluster, &definition.defines.resource, live.has_webhook());
     let mut findings = Findings::default();
-    for from in crd::stored(live).into_iter().filter(|from| *from != to) {
-        let (old, new) = (crd::schema(live, from), crd::schema(live, to));
+    for from in live.stored_versions().into_iter().filter(|from| *from != to) {
+        let (old, new) = (live.schema(from), live.schema(to));
         if !has_webhook && schema::compare(old, new).losses.is_empty() {
             continue;
         }
-        if !crd::is_served(live, from) {
+        if !live.is_served(from) {
             let cause = format!("objects may be stored at {from}, which is not served, so they cannot be checked");
             return Err(Failure::refused(&definition.object, cause, "run the `pre` phase first, which serves it"));
         }
@@ -38,8 +38,8 @@ pub async fn survey(run: &Run, definition: &Definition, live: &Object, to: &str)
                 survey.add(format!("{loss} ({label})"), object);
             }
         };
-        let mut objects = cluster.list(&resource.at(from), Extent::Whole);
         if has_webhook {
+            let mut objects = cluster.list_for_conversion(&resource.at(from));
             while let Some([object, converted]) = objects.next_converted(to).await? {
                 match conversion(&object, &converted, new) {
                     Conversion::Carried => {}
@@ -48,6 +48,7 @@ pub async fn survey(run: &Run, definition: &Definition, live: &Object, to: &str)
                 }
             }
         } else {
+            let mut objects = cluster.list(&resource.at(from), Extent::Whole);
             while let Some(object) = objects.next().await? {
                 tally(&mut findings.lost, &object);
             }
@@ -68,45 +69,48 @@ enum Conversion {
 
 /// The server prunes a converted object before anyone sees it, so this goes by the values in each.
 fn conversion(original: &Object, converted: &Object, schema: &Value) -> Conversion {
-    let (mut gone, mut gained) = (values(original, &Value::Null), Vec::new());
-    for (value, is_default) in values(converted, schema) {
-        match gone.iter().position(|(old, _)| *old == value) {
-            Some(index) => drop(gone.swap_remove(index)),
-            None => gained.extend((!is_default).then_some(value)),
+    let mut after = values(converted, schema);
+    // A webhook may keep fields in a label or an annotation, often as JSON.
+    for map in ["labels", "annotations"] {
+        for (key, text) in converted["metadata"][map].entries() {
+            if original["metadata"][map][key] != *text {
+                collect_scalars(&serde_json::from_str(text.text()).unwrap_or(text.clone()), &Value::Null, &mut after);
+            }
         }
     }
-    // A webhook may park fields in an annotation, in either direction. One that goes away is no loss.
-    for map in ["labels", "annotations"] {
-        let added =
-            converted["metadata"][map].entries().filter(|(key, value)| original["metadata"][map][key] != **value);
-        gained.extend(added.map(|(_, value)| value.text().to_owned()));
+    let (mut gone, mut has_gained) = (values(original, &Value::Null), false);
+    for (value, is_default) in after {
+        match gone.iter().position(|(old, _)| *old == value) {
+            Some(index) => drop(gone.swap_remove(index)),
+            None => has_gained |= !is_default,
+        }
     }
-    if gone.iter().all(|(old, _)| gained.iter().any(|new| new.contains(old))) {
+    if gone.is_empty() {
         Conversion::Carried
-    } else if gained.is_empty() {
-        Conversion::Erased
-    } else {
+    } else if has_gained {
         Conversion::Unclear
+    } else {
+        Conversion::Erased
     }
 }
 
 /// Each scalar outside the metadata, and whether it is its field's default.
 fn values(object: &Object, schema: &Value) -> Vec<(String, bool)> {
-    fn collect(value: &Value, schema: &Value, into: &mut Vec<(String, bool)>) {
-        match value {
-            Value::Null => {}
-            Value::Object(map) => map.iter().for_each(|(key, it)| collect(it, &schema["properties"][key], into)),
-            Value::Array(items) => items.iter().for_each(|it| collect(it, &schema["items"], into)),
-            _ => into.push((value.as_str().map_or_else(|| value.to_string(), Into::into), schema["default"] == *value)),
-        }
-    }
-
     let mut found = Vec::new();
     for (key, value) in object.entries().filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
     {
-        collect(value, &schema["properties"][key], &mut found);
+        collect_scalars(value, &schema["properties"][key], &mut found);
     }
     found
+}
+
+fn collect_scalars(value: &Value, schema: &Value, into: &mut Vec<(String, bool)>) {
+    match value {
+        Value::Null => {}
+        Value::Object(map) => map.iter().for_each(|(key, it)| collect_scalars(it, &schema["properties"][key], into)),
+        Value::Array(items) => items.iter().for_each(|it| collect_scalars(it, &schema["items"], into)),
+        _ => into.push((value.as_str().map_or_else(|| value.to_string(), Into::into), schema["default"] == *value)),
+    }
 }
 
 #[cfg(test)]
@@ -124,8 +128,10 @@ mod tests {
         let schema = json!({"properties": {"spec": {"properties": {"mode": {"default": "auto"}}}}});
         let outcome = |spec, note| conversion(&original, &object(spec, note), &schema);
 
-        assert_eq!(outcome(json!({"count": 1, "size": 1, "wait": "90s"}), Value::Null), Conversion::Carried);
-        assert_eq!(outcome(json!({"size": 1, "seconds": 90}), json!({"kept": "{replicas: 1}"})), Conversion::Carried);
+        assert_eq!(outcome(json!({"count": 1, "size": 1, "wait": "90"}), Value::Null), Conversion::Carried);
+        let kept = json!({"kept": r#"{"replicas": 1}"#});
+        assert_eq!(outcome(json!({"size": 1, "seconds": 90}), kept), Conversion::Carried);
+        assert_eq!(outcome(json!({"size": 1, "seconds": 90, "image": "app:v1"}), Value::Null), Conversion::Unclear);
         assert_eq!(outcome(json!({"count": 1, "size": 1, "wait": "1m30s"}), Value::Null), Conversion::Unclear);
         assert_eq!(outcome(json!({"size": 1, "seconds": 90, "mode": "auto"}), Value::Null), Conversion::Erased);
     }

@@ -6,7 +6,7 @@ use super::safety::Verdict;
 use crate::{
     cluster::{Action, Precondition, Write},
     failure::{Class, Failure, Finding},
-    k8s::{Fields, Object, contains, crd, merge_patch, ownership, stamp, stamp::Stamp},
+    k8s::{Fields, Object, contains, crd_update, merge_patch, ownership, stamp, stamp::Stamp},
     pki::fingerprint,
     plan::{Compact, Definition, OnUnsafe},
 };
@@ -69,7 +69,7 @@ pub fn refusal(findings: Vec<Finding>) -> Failure {
 /// The body that creates a CRD. `bundle` is the CA for its conversion webhook.
 pub fn new_crd(definition: &Definition, bundle: Option<&[u8]>) -> Value {
     stamped(
-        crd::complete(definition.body.value(), None, bundle),
+        crd_update::with_preserved_fields(definition.body.value(), None, bundle),
         &Stamp { hash: definition.hash.clone(), generation: 1 },
     )
 }
@@ -85,13 +85,13 @@ pub struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     pub fn new(live: &'a Object, wanted: Value, bundle: Option<&[u8]>) -> Self {
         let hash = fingerprint(Compact::new(&wanted).text());
-        let mut body = crd::complete(wanted, Some(live), bundle);
+        let mut body = crd_update::with_preserved_fields(wanted, Some(live), bundle);
         if let Some(stamp) = live.annotation(stamp::KEY) {
             *body.at(&["metadata", "annotations", stamp::KEY]) = stamp.into();
         }
         // The stamp goes with the leftovers, so that the apply is still due if it does not follow at once.
         let unstamped = json!({"annotations": {stamp::KEY: null}});
-        let leftovers = crd::if_leftovers(live, &body)
+        let leftovers = crd_update::spec_without_leftovers(live, &body)
             .map(|spec| json!({"metadata": unstamped, "spec": merge_patch(&live["spec"], &spec)}));
         Self { live, hash, body, leftovers }
     }

@@ -11,7 +11,7 @@ use crate::{
     cluster::{Action, ApiError, Extent, Fault, Precondition, Write},
     concurrency::each,
     failure::{Failure, Finding, Result, joined},
-    k8s::{Object, ObjectRef, crd, ownership::Protection},
+    k8s::{Crd, Object, ObjectRef, crd_update, ownership::Protection},
     plan::{Definition, OnUnsafe, Plan},
     report::Outcome,
     run::{Attempt, Run},
@@ -125,13 +125,13 @@ impl Installer<'_> {
     ) -> Result<Decision, ApiError> {
         let (Run { cluster, report }, object) = (self.run, &definition.object);
         let mut wanted = definition.body.value();
-        if self.defers_to_migration && crd::migrates(live, &wanted) {
-            wanted = crd::interim(live, wanted);
+        if self.defers_to_migration && crd_update::can_migrate(Crd(live), Crd(&wanted)) {
+            wanted = crd_update::before_migration(Crd(live), wanted);
         }
-        let verdict = safety::assess(cluster, &definition.defines.resource, live, &wanted).await?;
+        let verdict = safety::assess(cluster, &definition.defines.resource, Crd(live), Crd(&wanted)).await?;
         if !verdict.dangers.is_empty() {
             let warn = |lead| verdict.dangers.iter().for_each(|it| report.warn(object, format_args!("{lead}: {it}")));
-            match decision::if_unsafe(&verdict, self.on_unsafe, safety::is_covered(live, &wanted)) {
+            match decision::if_unsafe(&verdict, self.on_unsafe, safety::is_covered(Crd(live), Crd(&wanted))) {
                 Unsafe::Refused => return Ok(Decision::Refuse(verdict.dangers)),
                 Unsafe::Applied(lead) => warn(lead),
                 Unsafe::Kept(lead) => {
@@ -145,7 +145,7 @@ impl Installer<'_> {
         let decision = candidate.decide(&predicted);
         if let Decision::Update { .. } = decision {
             verdict.warnings.iter().for_each(|warning| report.warn(object, warning));
-            let others = crd::other_installers(live);
+            let others = crd_update::other_installers(live);
             if !others.is_empty() {
                 report.explain(object, format_args!("taking over from field manager {}", joined(others, ", ")));
             }

@@ -1,11 +1,11 @@
 //! Whether a CRD change would lose or strand data, judged by the objects that exist.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::survey::{Survey, some_of};
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    k8s::{Object, Resource, crd, managed, schema},
+    k8s::{Crd, Object, Resource, crd_update, schema},
 };
 
 #[derive(Debug, Default)]
@@ -25,30 +25,28 @@ struct Passage<'a> {
     holds_data: bool,
 }
 
-fn passages<'a>(live: &'a Value, new: &'a Value) -> Vec<Passage<'a>> {
-    let stored = crd::stored(live);
-    let kept = crd::versions(live).filter(|name| crd::version(new, name).is_some());
+fn passages<'a>(live: Crd<'a>, new: Crd<'a>) -> Vec<Passage<'a>> {
+    let stored = live.stored_versions();
+    let kept = live.versions().filter(|name| new.has_version(name));
     let same =
-        kept.map(|name| Passage { from: name, to: name, holds_data: stored.contains(name) || !crd::has_webhook(live) });
+        kept.map(|name| Passage { from: name, to: name, holds_data: stored.contains(name) || !live.has_webhook() });
     // With no webhook an object is only relabelled, and then pruned by the version that it has become.
     let is_newly_relabelled = |to: &&str| {
-        !crd::has_webhook(new) && (crd::has_webhook(live) || *to == crd::storage(new) && *to != crd::storage(live))
+        !new.has_webhook() && (live.has_webhook() || *to == new.storage_version() && *to != live.storage_version())
     };
-    let pairs =
-        crd::versions(new).filter(is_newly_relabelled).flat_map(|to| stored.iter().map(move |from| (*from, to)));
+    let pairs = new.versions().filter(is_newly_relabelled).flat_map(|to| stored.iter().map(move |from| (*from, to)));
     let moved = pairs.filter(|(from, to)| from != to).map(|(from, to)| Passage { from, to, holds_data: true });
     same.chain(moved).collect()
 }
 
 /// An error means that there was no time to tell, or no API server to ask.
-pub async fn assess(cluster: &Cluster, resource: &Resource, live: &Value, new: &Value) -> Result<Verdict, ApiError> {
+pub async fn assess(cluster: &Cluster, resource: &Resource, live: Crd<'_>, new: Crd<'_>) -> Result<Verdict, ApiError> {
     let mut assessment = Assessment { cluster, resource, live, new, verdict: Verdict::default() };
     assessment.check_dropped_versions().await?;
     for passage in passages(live, new) {
         assessment.check_schema(&passage).await?;
     }
-    let is_any_served = |crd| crd::versions(crd).any(|name| crd::is_served(crd, name));
-    if is_any_served(live) && !is_any_served(new) {
+    if live.served_versions().next().is_some() && new.served_versions().next().is_none() {
         let warning = "it leaves no version served, so its objects can be neither read nor deleted until one is";
         assessment.verdict.warnings.push(warning.into());
     }
@@ -58,16 +56,16 @@ pub async fn assess(cluster: &Cluster, resource: &Resource, live: &Value, new: &
 struct Assessment<'a> {
     cluster: &'a Cluster,
     resource: &'a Resource,
-    live: &'a Value,
-    new: &'a Value,
+    live: Crd<'a>,
+    new: Crd<'a>,
     verdict: Verdict,
 }
 
 impl<'a> Assessment<'a> {
     async fn check_dropped_versions(&mut self) -> Result<(), ApiError> {
-        let (live, new, stored) = (self.live, self.new, crd::stored(self.live));
-        let dropped: Vec<_> = crd::versions(live).filter(|name| crd::version(new, name).is_none()).collect();
-        let way_on = if crd::migrates(live, new) && crd::retiring(live, new) == dropped {
+        let (live, new, stored) = (self.live, self.new, self.live.stored_versions());
+        let dropped: Vec<_> = live.versions().filter(|name| !new.has_version(name)).collect();
+        let way_on = if crd_update::can_migrate(live, new) && crd_update::retiring_versions(live, new) == dropped {
             "list the CRD under `crds` and set `crds.migrate: true`, which moves objects to the newer version"
         } else {
             "a migration never goes back to an older version, so keep that one in the CRD"
@@ -81,12 +79,11 @@ impl<'a> Assessment<'a> {
         }
         let mut named = Survey::default();
         let examine = |object: &Object| {
-            for name in dropped.iter().filter(|name| object.managed_fields().iter().any(|it| managed::is_at(it, name)))
-            {
+            for name in dropped.iter().filter(|name| object.managed_fields().iter().any(|it| it.is_at_version(name))) {
                 named.add(format!("drops version {name}"), object);
             }
         };
-        if let Some(cause) = self.read_all(self.best_view(crd::storage(live)), Extent::Metadata, examine).await? {
+        if let Some(cause) = self.read_all(self.best_view(live.storage_version()), Extent::Metadata, examine).await? {
             self.verdict.dangers.push(unreadable(&format!("drops version {}", dropped.join(", ")), &cause));
         }
         let harm = format!(" in managedFields, so that applying them would fail; {way_on}");
@@ -95,11 +92,9 @@ impl<'a> Assessment<'a> {
     }
 
     async fn check_schema(&mut self, &Passage { from, to, holds_data }: &Passage<'a>) -> Result<(), ApiError> {
-        // A CRD from before Kubernetes 1.16 may keep every field, whatever its schema lists.
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let old =
-            if self.live["spec"]["preserveUnknownFields"] == true { &anything } else { crd::schema(self.live, from) };
-        let new = crd::schema(self.new, to);
+        let old = if self.live.keeps_unknown_fields() { &anything } else { self.live.schema(from) };
+        let new = self.new.schema(to);
         let comparison = schema::compare(old, new);
         let label = if from == to { from.into() } else { format!("storing {from} objects as {to}") };
         if from == to && !comparison.tightened.is_empty() {
@@ -116,7 +111,8 @@ impl<'a> Assessment<'a> {
             return Ok(());
         }
 
-        let view = self.best_view(if crd::stored(self.live).contains(from) { from } else { crd::storage(self.live) });
+        let view =
+            self.best_view(if self.live.stored_versions().contains(from) { from } else { self.live.storage_version() });
         let (mut lost, mut redefaulted, mut has_objects) = (Survey::default(), Survey::default(), false);
         let examine = |object: &Object| {
             has_objects = true;
@@ -130,7 +126,7 @@ impl<'a> Assessment<'a> {
         match unread {
             Some(cause) => if may_lose { dangers } else { warnings }.push(unreadable(&change, &cause)),
             // Without a webhook, no client can read that field, and any write already erases it.
-            None if is_hidden => if crd::has_webhook(self.live) { dangers } else { warnings }.push(format!(
+            None if is_hidden => if self.live.has_webhook() { dangers } else { warnings }.push(format!(
                 "it {change}, which no served version shows; serve {from} again to have its objects checked"
             )),
             None if may_lose && lost.is_empty() => warnings.push(format!("it {change}, which no object uses")),
@@ -143,19 +139,18 @@ impl<'a> Assessment<'a> {
 
     /// The version to read objects at: `name` if it is served, and else the one that hides the least of it.
     fn best_view(&self, name: &'a str) -> Option<&'a str> {
-        if crd::is_served(self.live, name) {
+        if self.live.is_served(name) {
             return Some(name);
         }
-        let hidden =
-            |view: &&str| schema::compare(crd::schema(self.live, name), crd::schema(self.live, view)).losses.len();
-        crd::versions(self.live).filter(|view| crd::is_served(self.live, view)).min_by_key(hidden)
+        let hidden = |view: &&str| schema::compare(self.live.schema(name), self.live.schema(view)).losses.len();
+        self.live.served_versions().min_by_key(hidden)
     }
 
     /// Whether objects that are stored at `from`, and read at `view`, lack a field that the change could lose.
     fn hides(&self, view: &str, from: &str, change: &schema::Comparison) -> bool {
-        let hidden = schema::compare(crd::schema(self.live, from), crd::schema(self.live, view)).losses;
+        let hidden = schema::compare(self.live.schema(from), self.live.schema(view)).losses;
         let is_hidden = |loss: &schema::Effect| hidden.iter().any(|it| it.overlaps(loss));
-        crd::stored(self.live).contains(from) && change.losses.iter().any(is_hidden)
+        self.live.stored_versions().contains(from) && change.losses.iter().any(is_hidden)
     }
 
     /// Returns why the objects cannot be read, if no amount of waiting would help.
@@ -172,11 +167,7 @@ impl<'a> Assessment<'a> {
             match objects.next().await {
                 Ok(Some(object)) => examine(&object),
                 Ok(None) => return Ok(None),
-                Err(error)
-                    if matches!(error.fault, Fault::Transient | Fault::OutOfTime) && !error.is_failed_conversion() =>
-                {
-                    return Err(error);
-                }
+                Err(error @ ApiError { fault: Fault::Transient | Fault::OutOfTime, .. }) => return Err(error),
                 Err(error) => return Ok(Some(error.to_string())),
             }
         }
@@ -188,9 +179,7 @@ fn unreadable(change: &str, cause: &str) -> String {
 }
 
 /// Whether the live CRD already has every version and field of the new one, as after a rollback.
-pub fn is_covered(live: &Value, new: &Value) -> bool {
-    crd::versions(new).all(|name| {
-        crd::version(live, name).is_some()
-            && schema::compare(crd::schema(new, name), crd::schema(live, name)).losses.is_empty()
-    })
+pub fn is_covered(live: Crd<'_>, new: Crd<'_>) -> bool {
+    new.versions()
+        .all(|name| live.has_version(name) && schema::compare(new.schema(name), live.schema(name)).losses.is_empty())
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    cluster::{ANSWERS_IN_A_ROW, Extent, RetryPolicy, Status},
+    cluster::{ANSWERS_IN_A_ROW, Extent, RetryPolicy, WaitStatus},
     failure::Result,
     k8s::{ResourceNames, readiness},
     plan::Definition,
@@ -41,17 +41,18 @@ pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Resul
     let answers = if is_new { ANSWERS_IN_A_ROW } else { 1 };
     let is_served = async |group: &Group| {
         let lacking = |served: &[_]| group.crds.iter().find(|crd| !served.iter().any(|it| has_names(it, &crd.defines)));
-        let Some(crd) = cluster.first_objection((group.name, group.version), answers, lacking).await? else {
-            return Ok(Status::Ready);
+        let Some(crd) = cluster.discovery().check_repeatedly((group.name, group.version), answers, lacking).await?
+        else {
+            return Ok(WaitStatus::Ready);
         };
         let mut cause = String::new();
         if started.elapsed() > CONDITIONS_AFTER
             && let Some(live) = cluster.get(&crd.object, Extent::Whole).await?
         {
-            readiness::name_clash(&crd.object, &live)?;
+            readiness::check_names_accepted(&crd.object, &live)?;
             cause = readiness::unmet(&live, "Established").map(|unmet| format!(": {unmet}")).unwrap_or_default();
         }
-        Ok(Status::pending(format_args!("{} is not served yet{cause}", crd.object)))
+        Ok(WaitStatus::pending(format_args!("{} is not served yet{cause}", crd.object)))
     };
     cluster.until_ready(&groups, is_served, "look at the CRD's conditions with `kubectl describe`").await
 }

@@ -19,8 +19,7 @@ impl Survey {
         let affected = self.0.entry(effect).or_default();
         affected.count += 1;
         if affected.examples.len() < 3 {
-            let namespace = object["metadata"]["namespace"].as_str().map(|it| format!("{it}/")).unwrap_or_default();
-            affected.examples.push(namespace + object.name());
+            affected.examples.push(format!("{}/{}", object.namespace(), object.name()).trim_start_matches('/').into());
         }
     }
 

@@ -17,7 +17,7 @@ use crate::{
 const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Change {
+pub struct SecretUpdate {
     /// To merge into the Secret. `None` if it has all that it should.
     pub content: Option<Value>,
     pub keys: Vec<String>,
@@ -38,11 +38,11 @@ pub fn decide(
     live: Option<&Object>,
     sources: &BTreeMap<Name, Object>,
     unready: IfUnready,
-) -> Result<Change> {
+) -> Result<SecretUpdate> {
     let stored = live.map_or(&Value::Null, |live| &live["data"]);
     let mut maker = Maker { secret, sources, data: stored.clone() };
     let listed = live.and_then(|live| live.annotation(DERIVED)).unwrap_or_default();
-    let (mut derived, mut change): (Vec<_>, _) = (listed.split_terminator(',').collect(), Change::default());
+    let (mut derived, mut change): (Vec<_>, _) = (listed.split_terminator(',').collect(), SecretUpdate::default());
     for (key, recipe) in &secret.keys {
         let is_derived = matches!(recipe, Recipe::PublicKey(_) | Recipe::Text(_));
         let is_ours = derived.contains(&&**key) && live.is_some_and(|live| is_only_ours(live, key));
@@ -96,7 +96,7 @@ pub fn decide(
     if derived.join(",") != listed {
         *content.at(&["metadata", "annotations", DERIVED]) = derived.join(",").into();
     }
-    Ok(Change { content: Some(content), ..change })
+    Ok(SecretUpdate { content: Some(content), ..change })
 }
 
 /// A line for `authorized_keys` may end in a comment.
@@ -106,18 +106,16 @@ fn is_alike(made: &[u8], stored: &[u8]) -> bool {
 
 /// Whoever edits a value becomes its owner. Earlier releases wrote these keys under the general field manager.
 fn is_only_ours(live: &Object, key: &str) -> bool {
-    let owns = |entry: &&Value| {
-        ["f:data", "f:stringData"].iter().any(|map| entry["fieldsV1"][map].get(format!("f:{key}")).is_some())
-    };
-    let mut owners = live.managed_fields().iter().filter(owns).peekable();
-    owners.peek().is_some()
-        && owners.all(|entry| [ownership::SECRETS_MANAGER, FIELD_MANAGER].contains(&entry["manager"].text()))
+    let entries = live.managed_fields();
+    let owners = entries.owners_of_key(key);
+    !owners.is_empty()
+        && owners.iter().all(|entry| [ownership::SECRETS_MANAGER, FIELD_MANAGER].contains(&&*entry.manager))
 }
 
 fn check_writable(secret: &Secret, live: &Object, keys: &[String]) -> Result<()> {
     let (obstacle, remedy) = if ownership::is_cert_managers(live) {
         ("cert-manager owns it", "put these keys in another Secret")
-    } else if live["immutable"] == true {
+    } else if live.is_immutable() {
         ("it is immutable", "make it anew without `immutable`, with the same data")
     } else {
         return Ok(());
@@ -189,5 +187,77 @@ impl Maker<'_> {
                 remedy,
             )
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::tests::parse;
+
+    const PLAN: &str = "secrets: [{secret: db, keys: {password: {random: 8}, url: {text: 'db:${password}'}}}]";
+    const OURS: &str = ownership::SECRETS_MANAGER;
+
+    /// Each key comes with its value and its field manager. `url` is marked as derived if `is_marked`.
+    fn stored(keys: &[(&str, &str, &str)], is_marked: bool) -> Object {
+        let data: Value = keys.iter().map(|(key, value, _)| (*key, encode_bytes(value))).collect();
+        let entry = |(key, _, manager): &(&str, &str, &str)| json!({"manager": manager, "fieldsV1": {"f:data": {format!("f:{key}"): {}}}});
+        let (entries, marks): (Value, _) = (keys.iter().map(entry).collect(), if is_marked { "url" } else { "" });
+        Object(json!({"metadata": {"annotations": {DERIVED: marks}, "managedFields": entries}, "data": data}))
+    }
+
+    fn decide_for(plan: &str, live: Option<&Object>, unready: IfUnready) -> Result<SecretUpdate> {
+        decide(&parse(plan).unwrap().secrets[0], live, &BTreeMap::new(), unready)
+    }
+
+    #[test]
+    fn a_key_is_written_only_if_it_is_absent_or_is_a_text_that_hookwright_alone_wrote() {
+        let (password, stale) = (("password", "new", "admin"), |manager| ("url", "db:old", manager));
+        for (live, written, warning) in [
+            (stored(&[], false), "password url", ""),
+            (stored(&[password], false), "url", ""),
+            (stored(&[password, ("url", "db:new", OURS)], true), "", ""),
+            (stored(&[password, stale(OURS)], true), "url", ""),
+            (stored(&[password, stale(FIELD_MANAGER)], true), "url", ""),
+            (stored(&[password, stale("admin")], true), "", "someone else wrote it"),
+            (stored(&[password, ("url", "db:new", "admin")], true), "", ""),
+            (stored(&[password, stale(OURS), stale("admin")], true), "", "someone else wrote it"),
+            (stored(&[password, stale(OURS)], false), "", ""),
+            (stored(&[stale("helm")], false), "password", "someone else wrote it"),
+            (stored(&[("password", "", "helm"), stale("helm")], false), "", "is empty"),
+        ] {
+            let change = decide_for(PLAN, Some(&live), IfUnready::Fail).unwrap();
+            assert_eq!(change.keys.join(" "), written, "{}", live.0);
+            let warnings = change.warnings.concat();
+            assert!(warnings.contains(warning) && warnings.is_empty() == warning.is_empty(), "{}: {warnings}", live.0);
+            let content = change.content.unwrap_or_default();
+            assert_eq!(content["data"].entries().count(), change.keys.len());
+            assert!(content["type"].is_null(), "the type of an existing Secret cannot change");
+        }
+    }
+
+    #[test]
+    fn a_new_secret_is_protected_and_lists_its_derived_keys() {
+        let content = Object(decide_for(PLAN, None, IfUnready::Fail).unwrap().content.unwrap());
+        assert_eq!(
+            [content.annotation(DERIVED), content.annotation(ownership::HELM_KEEP)],
+            [Some("url"), Some("keep")]
+        );
+        assert_eq!(content.secret_value("url"), [b"db:".to_vec(), content.secret_value("password")].concat());
+    }
+
+    #[test]
+    fn what_cannot_be_written_or_made_is_refused_with_its_cause() {
+        let refers = "secrets: [{secret: db, keys: {url: {text: '${other/key}'}}}]";
+        let issued = json!({"metadata": {"annotations": {ownership::CERT_MANAGER: "a"}}});
+        for (plan, live, expected) in [
+            (PLAN, json!({"immutable": true}), "it is immutable"),
+            (PLAN, issued, "cert-manager owns it"),
+            (refers, json!({}), "that Secret does not exist"),
+        ] {
+            let failure = decide_for(plan, Some(&Object(live)), IfUnready::Fail).err().unwrap();
+            assert!(failure.to_string().contains(expected), "{failure}");
+        }
+        assert!(decide_for(refers, None, IfUnready::LeaveForPost).unwrap().content.is_none());
     }
 }

@@ -8,7 +8,7 @@ mod webhook;
 use std::{cell::Cell, fmt};
 
 use crate::{
-    cluster::{Cluster, Extent, RetryPolicy, Status, UNSERVED},
+    cluster::{Cluster, Extent, RetryPolicy, UNSERVED, WaitStatus},
     failure::{Class, Result},
     k8s::{Object, decode_bytes},
     plan::{Server, Wait},
@@ -24,21 +24,21 @@ pub async fn all(run: &Run, waits: &[&Wait]) -> Result<()> {
     loop {
         let (prover, has_waited) = (webhook::Prover::new(&cluster), Cell::new(false));
         let look = async |wait: &Wait| match wait {
-            Wait::Object { reference, readiness } => match cluster.resolve(reference).await? {
+            Wait::Object { reference, readiness } => match cluster.discovery().resolve(reference).await? {
                 Some(object) => observer.look(&object, readiness).await,
-                None => Ok(Status::pending(UNSERVED)),
+                None => Ok(WaitStatus::pending(UNSERVED)),
             },
             Wait::Webhook { configuration, probe, .. } => prover.prove(configuration, probe).await,
             Wait::Selected { target, goal } => selected::look(&cluster, &observer, target, goal).await,
             Wait::Url { url, server } => self::url(&cluster, url, server).await,
             Wait::Tcp(address) => {
                 cluster.progress().count_request();
-                Ok(web::connect(address).await.map_or_else(Status::Pending, |()| Status::Ready))
+                Ok(web::connect(address).await.map_or_else(WaitStatus::Pending, |()| WaitStatus::Ready))
             }
         };
         let check = async |wait: &&Wait| {
             let status = look(wait).await;
-            has_waited.update(|before| before || !matches!(status, Ok(Status::Ready)));
+            has_waited.update(|before| before || !matches!(status, Ok(WaitStatus::Ready)));
             status
         };
         let remedy = "mend what is named here, and run again; its events and logs may say more";
@@ -54,8 +54,8 @@ pub async fn all(run: &Run, waits: &[&Wait]) -> Result<()> {
     }
 }
 
-async fn url(cluster: &Cluster, url: &reqwest::Url, server: &Server) -> Result<Status> {
-    let pending = |cause: &dyn fmt::Display| Ok(Status::pending(cause));
+async fn url(cluster: &Cluster, url: &reqwest::Url, server: &Server) -> Result<WaitStatus> {
+    let pending = |cause: &dyn fmt::Display| Ok(WaitStatus::pending(cause));
     let trust = match server {
         Server::TrustedBySystem => web::Trust::System,
         Server::Unverified => web::Trust::Any,
@@ -71,7 +71,7 @@ async fn url(cluster: &Cluster, url: &reqwest::Url, server: &Server) -> Result<S
     };
     cluster.progress().count_request();
     match web::request(reqwest::Method::GET, url.clone(), &trust, web::Route::Environment).await {
-        Ok(status) if status.is_success() => Ok(Status::Ready),
+        Ok(status) if status.is_success() => Ok(WaitStatus::Ready),
         Ok(status) => pending(&format_args!("it answered {status}")),
         Err(cause) => pending(&cause),
     }

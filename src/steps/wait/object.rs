@@ -10,13 +10,16 @@ use tokio::time::Instant;
 
 use super::pods;
 use crate::{
-    cluster::{ANSWERS_IN_A_ROW, Cluster, Extent, RetryPolicy, Status},
+    cluster::{ANSWERS_IN_A_ROW, Cluster, Extent, RetryPolicy, WaitStatus},
     failure::{Finding, Result},
     k8s::{
-        Fields, Object, ObjectRef, ResourceNames, kinds,
-        pod::{Diagnosis, Outlook},
-        readiness,
-        readiness::Readiness,
+        Crd, Fields, Object, ObjectRef, ResourceNames, kinds,
+        pod_diagnosis::{Diagnosis, Outlook},
+        readiness::{self, Readiness},
+        view::{
+            service,
+            status::{Rollout, job_status, paused_state},
+        },
     },
 };
 
@@ -34,8 +37,9 @@ pub struct Observer<'a> {
 
 /// What was last seen of something that has pods.
 struct Workload {
-    /// The counts that rise as pods become ready or succeed, and when one last did.
-    available: [i64; 3],
+    /// How many pods are available or have succeeded.
+    available: i32,
+    /// When `available` last rose.
     advanced: Option<Instant>,
     diagnosis: Option<Diagnosis>,
     next_diagnosis: Instant,
@@ -59,38 +63,38 @@ impl<'a> Observer<'a> {
         outlooks.max() == Some(Outlook::Moving)
     }
 
-    pub async fn look(&self, object: &ObjectRef, readiness: &Readiness) -> Result<Status> {
+    pub async fn look(&self, object: &ObjectRef, readiness: &Readiness) -> Result<WaitStatus> {
         if *readiness == Readiness::HasEndpoint {
             return self.endpoints(object).await;
         }
         let is_job = object.resource.is(&kinds::JOB) && *readiness != Readiness::Exists;
         if is_job && self.succeeded.borrow().contains(object) {
-            return Ok(Status::Ready);
+            return Ok(WaitStatus::Ready);
         }
         let extent = if *readiness == Readiness::Exists { Extent::Metadata } else { Extent::Whole };
         let status = if let Some(live) = self.cluster.get(object, extent).await? {
             self.judge(object, &live, readiness).await?
         } else {
             self.workloads.borrow_mut().remove(object);
-            if is_job { self.recall(object, readiness).await? } else { Status::pending("it does not exist") }
+            if is_job { self.recall(object, readiness).await? } else { WaitStatus::pending("it does not exist") }
         };
-        if status == Status::Ready && *readiness == Readiness::Complete {
+        if status == WaitStatus::Ready && *readiness == Readiness::Complete {
             self.succeeded.borrow_mut().insert(object.clone());
         }
         Ok(status)
     }
 
-    pub async fn judge(&self, object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<Status> {
+    pub async fn judge(&self, object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<WaitStatus> {
         let has_pods = object.resource.is(&kinds::POD) || kinds::HAVE_PODS.iter().any(|kind| object.resource.is(kind));
         match readiness::obstacle(object, live, readiness) {
-            Ok(None) if *readiness == Readiness::Served => self.in_discovery(live).await,
-            Ok(None) => Ok(Status::Ready),
-            Ok(Some(obstacle)) if has_pods && readiness::held(live).is_none() => {
-                Ok(Status::Pending(self.explained(object, live, obstacle).await))
+            Ok(None) if *readiness == Readiness::Served => self.in_discovery(Crd(live)).await,
+            Ok(None) => Ok(WaitStatus::Ready),
+            Ok(Some(obstacle)) if has_pods && paused_state(live).is_none() => {
+                Ok(WaitStatus::Pending(self.explained(object, live, obstacle).await))
             }
             Ok(Some(obstacle)) => {
                 self.workloads.borrow_mut().remove(object);
-                Ok(Status::Pending(obstacle))
+                Ok(WaitStatus::Pending(obstacle))
             }
             Err(mut failure) => {
                 if has_pods && let Some(diagnosis) = pods::diagnose(self.cluster, object, live).await {
@@ -106,7 +110,7 @@ impl<'a> Observer<'a> {
         let is_due = self.workloads.borrow().get(object).is_none_or(|it| now >= it.next_diagnosis);
         let fresh = if is_due { Some(pods::diagnose(self.cluster, object, live).await) } else { None };
 
-        let available = ["availableReplicas", "numberAvailable", "succeeded"].map(|key| live["status"][key].number());
+        let available = Rollout::of(&object.resource, live).available + job_status(live).succeeded.unwrap_or(0);
         let mut workloads = self.workloads.borrow_mut();
         let first = Workload { available, advanced: None, diagnosis: None, next_diagnosis: now };
         let workload = workloads.entry(object.clone()).or_insert(first);
@@ -124,48 +128,52 @@ impl<'a> Observer<'a> {
         }
     }
 
-    async fn recall(&self, job: &ObjectRef, readiness: &Readiness) -> Result<Status> {
-        let mut last = match self.cluster.last_state(job).await {
+    async fn recall(&self, job: &ObjectRef, readiness: &Readiness) -> Result<WaitStatus> {
+        let mut last = match self.cluster.deleted_job(job).await {
             Ok(Some(last)) => last,
-            Ok(None) => return Ok(Status::pending("it does not exist")),
+            Ok(None) => return Ok(WaitStatus::pending("it does not exist")),
             Err(error) => {
-                return Ok(Status::pending(format_args!("it is gone, and how it ended is not known: {error}")));
+                return Ok(WaitStatus::pending(format_args!("it is gone, and how it ended is not known: {error}")));
             }
         };
         last.0.unset(&["metadata", "deletionTimestamp"]);
         let obstacle = readiness::obstacle(job, &last, readiness)?;
-        Ok(obstacle.map_or(Status::Ready, |_| Status::pending("it was deleted before it finished")))
+        Ok(obstacle.map_or(WaitStatus::Ready, |_| WaitStatus::pending("it was deleted before it finished")))
     }
 
-    async fn endpoints(&self, service: &ObjectRef) -> Result<Status> {
-        let slices =
-            self.cluster.endpoint_slices(&service.namespace.clone().unwrap_or_default(), &service.name).await?;
-        if slices.iter().flat_map(readiness::addresses).next().is_some() {
-            return Ok(Status::Ready);
+    async fn endpoints(&self, service: &ObjectRef) -> Result<WaitStatus> {
+        let slices = self.cluster.endpoint_slices(service).await?;
+        if slices.iter().flat_map(service::ready_addresses).next().is_some() {
+            return Ok(WaitStatus::Ready);
         } else if !slices.is_empty() {
-            return Ok(Status::pending("it has no ready endpoint"));
+            return Ok(WaitStatus::pending("it has no ready endpoint"));
         }
         // Roles from before this read was needed lack the right to it.
         Ok(match self.cluster.with(RetryPolicy::Never).get(service, Extent::Whole).await {
             // It is only a name in DNS, and never has endpoints.
-            Ok(Some(live)) if live["spec"]["type"] == "ExternalName" => Status::Ready,
-            Ok(Some(_)) => Status::pending("it has no EndpointSlice"),
-            Ok(None) => Status::pending("it does not exist"),
-            Err(_) => Status::pending("it does not exist, has no EndpointSlice, or is of type ExternalName"),
+            Ok(Some(live)) if service::external_name(&live).is_some() => WaitStatus::Ready,
+            Ok(Some(_)) => WaitStatus::pending("it has no EndpointSlice"),
+            Ok(None) => WaitStatus::pending("it does not exist"),
+            Err(_) => WaitStatus::pending("it does not exist, has no EndpointSlice, or is of type ExternalName"),
         })
     }
 
     /// Established is not yet served: clients find a kind through discovery, which follows a moment later.
-    async fn in_discovery(&self, crd: &Object) -> Result<Status> {
-        let spec = &crd["spec"];
-        for version in spec["versions"].items().iter().filter(|version| version["served"] == true) {
-            let at = (spec["group"].text(), version["name"].text());
-            let is_it = |listing: &ResourceNames| spec["names"]["plural"] == *listing.resource.plural;
-            let lacking = |served: &[_]| (!served.iter().any(is_it)).then_some(at.1);
-            if let Some(version) = self.cluster.first_objection(at, ANSWERS_IN_A_ROW, lacking).await? {
-                return Ok(Status::pending(format_args!("version {version} is not served yet")));
+    async fn in_discovery(&self, crd: Crd<'_>) -> Result<WaitStatus> {
+        let Some(ResourceNames { resource, .. }) = crd.defined_kind() else { return Ok(WaitStatus::Ready) };
+        for version in crd.served_versions() {
+            let lacks_kind =
+                |served: &[ResourceNames]| (!served.iter().any(|listing| listing.resource.is(&resource))).then_some(());
+            if self
+                .cluster
+                .discovery()
+                .check_repeatedly((&resource.group, version), ANSWERS_IN_A_ROW, lacks_kind)
+                .await?
+                .is_some()
+            {
+                return Ok(WaitStatus::pending(format_args!("version {version} is not served yet")));
             }
         }
-        Ok(Status::Ready)
+        Ok(WaitStatus::Ready)
     }
 }

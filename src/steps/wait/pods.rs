@@ -1,21 +1,18 @@
 //! Finds the pod that holds a workload up. The rights for this are optional, so an error is only a lack of news.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::core::Selector;
-use serde::Deserialize;
-
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
     k8s::{
-        Fields, Object, ObjectRef, kinds, pod,
-        pod::{Diagnosis, Outlook},
+        Fields, Object, ObjectRef, kinds,
+        pod_diagnosis::{self, Diagnosis, Outlook},
+        view::{pod, status},
     },
 };
 
 pub async fn diagnose(cluster: &Cluster, object: &ObjectRef, live: &Object) -> Option<Diagnosis> {
     let cluster = cluster.with(RetryPolicy::Never);
     let found = if object.resource.is(&kinds::POD) {
-        pod::diagnose(live).map(|diagnosis| (live.uid().to_owned(), diagnosis))
+        pod_diagnosis::diagnose(live).map(|diagnosis| (live.uid().to_owned(), diagnosis))
     } else {
         match newest_unready(&cluster, object, live).await {
             Ok(found) => found,
@@ -35,7 +32,7 @@ pub async fn diagnose(cluster: &Cluster, object: &ObjectRef, live: &Object) -> O
             })
         }
         Some((_, diagnosis)) => Some(diagnosis),
-        None if object.resource.is(&kinds::JOB) && live["status"]["active"].number() > 0 => {
+        None if object.resource.is(&kinds::JOB) && status::job_status(live).active > Some(0) => {
             Some(Diagnosis { outlook: Outlook::Moving, cause: "it is running".into() })
         }
         None => {
@@ -50,14 +47,12 @@ async fn newest_unready(
     object: &ObjectRef,
     live: &Object,
 ) -> Result<Option<(String, Diagnosis)>, ApiError> {
-    let selector =
-        LabelSelector::deserialize(&live["spec"]["selector"]).ok().and_then(|it| Selector::try_from(it).ok());
-    let Some(selector) = selector else { return Ok(None) };
+    let Some(selector) = pod::selector(live, "selector") else { return Ok(None) };
     let mut pods =
         cluster.list(&kinds::POD, Extent::Whole).within(object.namespace.as_ref()).with_labels(selector.to_string());
     let mut newest = None;
     while let Some(pod) = pods.next().await? {
-        if let Some(diagnosis) = pod::diagnose(&pod) {
+        if let Some(diagnosis) = pod_diagnosis::diagnose(&pod) {
             let rank = (pod["metadata"]["creationTimestamp"].text().to_owned(), diagnosis.outlook);
             if newest.as_ref().is_none_or(|(best, _)| rank > *best) {
                 newest = Some((rank, (pod.uid().to_owned(), diagnosis)));
@@ -72,10 +67,11 @@ async fn last_failure(cluster: &Cluster, object: &ObjectRef, uid: &str) -> Optio
     let events = cluster.list(&kinds::EVENT, Extent::Whole).within(object.namespace.as_ref());
     let (mut events, mut last) = (events.with_fields(format!("involvedObject.uid={uid},type=Warning")), None);
     while let Some(event) = events.next().await.ok()? {
-        let (time, reason) = (event["lastTimestamp"].text().to_owned(), event["reason"].text());
+        let event = status::event(&event);
+        let (reason, message) = (event.reason.unwrap_or_default(), event.message.unwrap_or_default());
         // Scheduling shows in the pod's own status for as long as it fails.
         if reason.starts_with("Failed") && reason != "FailedScheduling" {
-            last = last.max(Some((time, format!("{reason}: {}", event["message"].text()))));
+            last = last.max(Some((event.last_timestamp, format!("{reason}: {message}"))));
         }
     }
     last.map(|(_, text)| text)

@@ -2,25 +2,25 @@
 
 use super::object::Observer;
 use crate::{
-    cluster::{Cluster, Extent, Status, UNSERVED, why_still_there},
+    cluster::{Cluster, Extent, UNSERVED, WaitStatus, why_still_there},
     failure::Result,
     k8s::{Object, ObjectRef, readiness::Readiness},
     plan::{Goal, Target},
 };
 
 /// It stops at the first object that decides the matter.
-pub async fn look(cluster: &Cluster, observer: &Observer<'_>, target: &Target, goal: &Goal) -> Result<Status> {
+pub async fn look(cluster: &Cluster, observer: &Observer<'_>, target: &Target, goal: &Goal) -> Result<WaitStatus> {
     let is_in_metadata = target.needs_only_metadata() && !matches!(goal, Goal::Each(it) if *it != Readiness::Exists);
     let mut objects =
         cluster.select(&target.selection, if is_in_metadata { Extent::Metadata } else { Extent::Whole }).await?;
     let is_single = target.selection.single().is_some();
     let pending = |object: &ObjectRef, cause: String| {
-        Status::Pending(if is_single { cause } else { format!("{object}: {cause}") })
+        WaitStatus::Pending(if is_single { cause } else { format!("{object}: {cause}") })
     };
     let mut status = match goal {
-        Goal::Absent => Status::Ready,
-        _ if !objects.is_served => Status::pending(UNSERVED),
-        _ => Status::pending(if is_single { "it does not exist" } else { "there is none" }),
+        Goal::Absent => WaitStatus::Ready,
+        _ if !objects.is_served => WaitStatus::pending(UNSERVED),
+        _ => WaitStatus::pending(if is_single { "it does not exist" } else { "there is none" }),
     };
     while let Some((object, live)) = objects.next().await? {
         status = match (goal, failed_test(target, &object, &live)) {
@@ -28,11 +28,11 @@ pub async fn look(cluster: &Cluster, observer: &Observer<'_>, target: &Target, g
             (Goal::Absent, Some(_)) => continue,
             // What is on its way out, such as an old pod, is no longer of the set.
             _ if live.is_terminating() => continue,
-            (Goal::Exists, None) => return Ok(Status::Ready),
+            (Goal::Exists, None) => return Ok(WaitStatus::Ready),
             (Goal::Exists, Some(cause)) => pending(&object, cause),
             (Goal::Each(_), Some(cause)) => return Ok(pending(&object, cause)),
             (Goal::Each(readiness), None) => match observer.judge(&object, &live, readiness).await? {
-                Status::Pending(cause) => return Ok(pending(&object, cause)),
+                WaitStatus::Pending(cause) => return Ok(pending(&object, cause)),
                 ready => ready,
             },
         };

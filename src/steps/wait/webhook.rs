@@ -4,13 +4,12 @@ use std::{cell::RefCell, collections::BTreeMap, net::SocketAddr, time::Duration}
 
 use futures_util::future::join_all;
 use reqwest::{Method, Url};
-use serde_json::Value;
 use tokio::{net::lookup_host, time::Instant};
 
 use crate::{
-    cluster::{ANSWERS_IN_A_ROW, Action, ApiError, Cluster, Extent, Fault, Precondition, Status, UNSERVED, Write},
+    cluster::{ANSWERS_IN_A_ROW, Action, ApiError, Cluster, Extent, Fault, Precondition, UNSERVED, WaitStatus, Write},
     failure::{Result, joined},
-    k8s::{Fields, Name, Namespace, Object, ObjectRef, decode_bytes, kinds, readiness},
+    k8s::{Object, ObjectRef, WebhookClient, service_host, view::service},
     plan::Probe,
     spire, web,
     web::{Route, Trust},
@@ -29,18 +28,18 @@ impl<'a> Prover<'a> {
         Self { cluster, recent: RefCell::default() }
     }
 
-    pub async fn prove(&self, configuration: &ObjectRef, probe: &Probe) -> Result<Status> {
-        let Some(live) = self.read(configuration).await? else { return Ok(Status::pending("it does not exist")) };
-        let entries = live["webhooks"].items();
-        if let Some(bare) = entries.iter().find(|entry| bundle(entry).trim_ascii().is_empty()) {
+    pub async fn prove(&self, configuration: &ObjectRef, probe: &Probe) -> Result<WaitStatus> {
+        let Some(live) = self.read(configuration).await? else { return Ok(WaitStatus::pending("it does not exist")) };
+        let entries = &WebhookClient::all(&live);
+        if let Some(bare) = entries.iter().find(|entry| entry.bundle_pem().trim_ascii().is_empty()) {
             self.recent.borrow_mut().remove(configuration);
-            return Ok(Status::pending(format_args!("webhook {} has no caBundle yet", bare["name"].text())));
+            return Ok(WaitStatus::pending(format_args!("webhook {} has no caBundle yet", bare.name())));
         }
         let (object, body) = match probe {
-            _ if entries.is_empty() => return Ok(Status::pending("it has no webhooks")),
-            Probe::Object(manifest) => match self.cluster.resolve(&manifest.reference).await? {
+            _ if entries.is_empty() => return Ok(WaitStatus::pending("it has no webhooks")),
+            Probe::Object(manifest) => match self.cluster.discovery().resolve(&manifest.reference).await? {
                 Some(object) => (object, manifest.body.value()),
-                None => return Ok(Status::pending(format_args!("its probe cannot be sent: {UNSERVED}"))),
+                None => return Ok(WaitStatus::pending(format_args!("its probe cannot be sent: {UNSERVED}"))),
             },
             Probe::Automatic if !spire::is_its_webhook(&live) => return self.call_each(entries).await,
             Probe::Automatic | Probe::Spire => spire::probe(),
@@ -49,8 +48,10 @@ impl<'a> Prover<'a> {
         let status = probe_status(entries, self.cluster.dry_run(&object, write.clone()).await.err())?;
         // An API server that has yet to learn of the webhook would let the stage's objects past it.
         for _ in 1..ANSWERS_IN_A_ROW {
-            if status == Status::Ready && self.cluster.dry_run(&object, write.clone()).await.is_ok() {
-                return Ok(Status::pending("it denied the probe once, but not every time; an API server is behind"));
+            if status == WaitStatus::Ready && self.cluster.dry_run(&object, write.clone()).await.is_ok() {
+                return Ok(WaitStatus::pending(
+                    "it denied the probe once, but not every time; an API server is behind",
+                ));
             }
         }
         Ok(status)
@@ -65,48 +66,42 @@ impl<'a> Prover<'a> {
         Ok(live)
     }
 
-    async fn call_each(&self, entries: &[Value]) -> Result<Status> {
+    async fn call_each(&self, entries: &[WebhookClient]) -> Result<WaitStatus> {
         let mut called = Vec::new();
         for entry in entries {
             // Entries mostly share one server, and differ only by path.
-            let mut server = entry["clientConfig"].clone();
-            server.unset(&["service", "path"]);
+            let server =
+                (entry.service_ref(), entry.service.as_ref().map(|own| own.port), &entry.url, &entry.ca_bundle);
             if !called.contains(&server) {
                 if let Some(cause) = self.call(entry).await? {
-                    return Ok(Status::pending(format_args!("webhook {}: {cause}", entry["name"].text())));
+                    return Ok(WaitStatus::pending(format_args!("webhook {}: {cause}", entry.name())));
                 }
                 called.push(server);
             }
         }
-        Ok(Status::Ready)
+        Ok(WaitStatus::Ready)
     }
 
     /// Why the entry's server is not proven. Any HTTP answer will do: the proof is the handshake.
-    async fn call(&self, entry: &Value) -> Result<Option<String>> {
-        let (trust, client) = (Trust::Bundle(bundle(entry)), &entry["clientConfig"]);
-        if let Ok(url) = client["url"].text().parse() {
+    async fn call(&self, entry: &WebhookClient) -> Result<Option<String>> {
+        let trust = Trust::Bundle(entry.bundle_pem());
+        if let Some(url) = entry.url.as_ref().and_then(|url| url.parse().ok()) {
             return Ok(web::request(Method::GET, url, &trust, Route::Environment).await.err());
         }
-        let reference = &client["service"];
-        let (Ok(namespace), Ok(name)) =
-            (reference["namespace"].text().parse::<Namespace>(), reference["name"].text().parse::<Name>())
-        else {
+        let (Some(reference), Some(service)) = (&entry.service, entry.service_ref()) else {
             return Ok(Some("it names neither a URL nor a Service".into()));
         };
-        let service = ObjectRef::new(kinds::SERVICE, &namespace, name);
         let Some(live) = self.read(&service).await? else { return Ok(Some(format!("{service} does not exist"))) };
         let call = async |endpoint: &SocketAddr| {
-            // The name that the API server verifies.
-            let url = format!("https://{}.{namespace}.svc:{}", service.name, endpoint.port());
+            let url = format!("https://{}:{}", service_host(&service), endpoint.port());
             let mut url: Url = url.parse().map_err(|_| format!("{service} is not a host name"))?;
-            url.set_path(reference["path"].text());
+            url.set_path(reference.path.as_deref().unwrap_or_default());
             let answer = web::request(Method::GET, url, &trust, Route::To(*endpoint)).await;
             answer.map_err(|cause| format!("endpoint {endpoint} of {service}: {cause}"))
         };
-        let number = &reference["port"];
-        if live["spec"]["type"] == "ExternalName" {
-            let host = live["spec"]["externalName"].text();
-            let addresses: Vec<_> = match lookup_host((host, u16::try_from(number.number()).unwrap_or_default())).await
+        let number = reference.port.unwrap_or(443);
+        if let Some(host) = &service::external_name(&live) {
+            let addresses: Vec<_> = match lookup_host((host.as_str(), u16::try_from(number).unwrap_or_default())).await
             {
                 Ok(addresses) => addresses.collect(),
                 Err(error) => return Ok(Some(format!("{service} is an ExternalName for {host}: {error}"))),
@@ -116,10 +111,11 @@ impl<'a> Prover<'a> {
             let failure = answers.into_iter().reduce(Result::or).and_then(Result::err);
             return Ok(failure.map(|cause| format!("{cause} (an ExternalName for {host})")));
         }
-        let Some(port) = live["spec"]["ports"].items().iter().find(|port| port["port"] == *number) else {
+        let Some(port) = service::spec(&live).ports.into_iter().flatten().find(|port| port.port == number) else {
             return Ok(Some(format!("{service} has no port {number}")));
         };
-        let endpoints = endpoints(&self.cluster.endpoint_slices(&namespace, &service.name).await?, port["name"].text());
+        let (slices, port_name) = (self.cluster.endpoint_slices(&service).await?, port.name.unwrap_or_default());
+        let endpoints: Vec<_> = slices.iter().flat_map(|slice| service::ready_endpoints(slice, &port_name)).collect();
         if endpoints.is_empty() {
             return Ok(Some(format!("{service} has no ready endpoint")));
         }
@@ -127,37 +123,24 @@ impl<'a> Prover<'a> {
     }
 }
 
-fn bundle(entry: &Value) -> Vec<u8> {
-    decode_bytes(&entry["clientConfig"]["caBundle"])
-}
-
-fn endpoints(slices: &[Object], port_name: &str) -> Vec<SocketAddr> {
-    let of_slice = |slice: &Object| {
-        let port = slice["ports"].items().iter().find(|port| port["name"].text() == port_name)?;
-        let port = u16::try_from(port["port"].number()).ok()?;
-        Some(readiness::addresses(slice).map(|address| SocketAddr::new(address, port)).collect::<Vec<_>>())
-    };
-    slices.iter().filter_map(of_slice).flatten().collect()
-}
-
 /// Only a denial by one of these very webhooks is proof.
-fn probe_status(entries: &[Value], rejection: Option<ApiError>) -> Result<Status> {
-    let names = || entries.iter().map(|entry| entry["name"].text());
+fn probe_status(entries: &[WebhookClient], rejection: Option<ApiError>) -> Result<WaitStatus> {
+    let names = || entries.iter().map(WebhookClient::name);
     let Some(error) = rejection else {
-        let cause = if entries.iter().any(|entry| entry["failurePolicy"] == "Ignore") {
+        let cause = if entries.iter().any(|entry| !entry.fails_closed()) {
             "it is probably not answering, which failurePolicy: Ignore turns into acceptance"
         } else {
             "its rules or selectors do not cover the probe, or it admits it"
         };
-        return Ok(Status::pending(format_args!(
+        return Ok(WaitStatus::pending(format_args!(
             "webhook {} did not deny the probe: {cause}",
             joined(names(), " or ")
         )));
     };
     match &error.fault {
-        Fault::Denied(webhook) if names().any(|name| name == webhook) => Ok(Status::Ready),
+        Fault::Denied(webhook) if names().any(|name| name == webhook) => Ok(WaitStatus::Ready),
         Fault::Forbidden(_) | Fault::Unauthorized | Fault::Untrusted => Err(error.into()),
-        Fault::Transient | Fault::OutOfTime => Ok(Status::pending(error)),
-        _ => Ok(Status::pending(format_args!("the probe was rejected before it reached this webhook: {error}"))),
+        Fault::Transient | Fault::ConversionFailed | Fault::OutOfTime => Ok(WaitStatus::pending(error)),
+        _ => Ok(WaitStatus::pending(format_args!("the probe was rejected before it reached this webhook: {error}"))),
     }
 }

@@ -24,6 +24,11 @@ fn in_use<T>(history: &[(Timestamp, T)], lag: Duration, now: Timestamp) -> impl 
     (0..history.len()).filter(is_in_use).map(|index| &history[index].1)
 }
 
+fn webhook_configuration() -> serde_json::Value {
+    let webhooks = json!([{"name": "a", "clientConfig": {}}]);
+    json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "webhooks": webhooks})
+}
+
 fn ca(name: &str) -> Pair {
     issue(&Profile { is_ca: true, ..Profile::default() }, name, None, EPOCH).unwrap()
 }

@@ -12,9 +12,8 @@ use proptest::{
 };
 use serde_json::json;
 
-use super::{EPOCH, SERVER_LAG, WATCH_LAG, in_use, secret};
+use super::{EPOCH, SERVER_LAG, WATCH_LAG, in_use, secret, webhook_configuration};
 use crate::{
-    cluster::outcome_of,
     failure::Result,
     k8s::{Fields, Object, ObjectRef, decode_bytes},
     pki::{AltName, Bundle, Cert, Profile, Usage, issue, later, verify},
@@ -208,7 +207,7 @@ impl World {
             for (at, write, _) in prepared {
                 let Some(left) = writes.checked_sub(1) else { return Ok(Ok(false)) };
                 writes = left;
-                let written = outcome_of(&write, &at, self.objects.get(&at)).unwrap();
+                let written = write.estimate(&at, self.objects.get(&at)).unwrap();
                 self.check_keys(&at, &written, rotation)?;
                 self.store(&at, written, &write.manager)?;
                 seen.absorb_own_write(&at, self.objects.get(&at), self.now);
@@ -244,7 +243,7 @@ impl World {
         let target = self.leaf().inject[0].object.clone();
         if !self.objects.contains_key(&target) {
             self.bundles.clear();
-            self.store(&target, Object(json!({"webhooks": [{"name": "a", "clientConfig": {}}]})), "helm")?;
+            self.store(&target, Object(webhook_configuration()), "helm")?;
         }
         let mount = |it: Values| (it.namespace, it.secret, it.keys);
         if self.server == Server::External && (self.leaves.is_empty() || mount(old) != mount(values)) {

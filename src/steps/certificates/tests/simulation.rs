@@ -11,9 +11,9 @@ use jiff::Timestamp;
 use proptest::prelude::*;
 use serde_json::json;
 
-use super::{EPOCH, SERVER_LAG, WATCH_LAG, ca, in_use, secret};
+use super::{EPOCH, SERVER_LAG, WATCH_LAG, ca, in_use, secret, webhook_configuration};
 use crate::{
-    cluster::{Precondition, Write, outcome_of},
+    cluster::{Precondition, Write},
     k8s::{Fields, Object, ObjectRef, decode_bytes},
     pki::{Bundle, Cert, issue, later},
     plan::{Certificate, tests::parse},
@@ -103,7 +103,7 @@ impl Cluster {
             bundles,
             was_trusted: false,
         };
-        let mut configuration = json!({"webhooks": [{"name": "a", "clientConfig": {}}]});
+        let mut configuration = webhook_configuration();
         if is_adopted {
             let old = ca("old");
             let adopted = secret(&issue(&leaf.profile, "tls", Some(&old), EPOCH).unwrap(), &old);
@@ -133,7 +133,7 @@ impl Cluster {
     /// `None` on a conflict.
     fn write(&mut self, at: &ObjectRef, write: &Write) -> Option<Object> {
         let live = self.objects.get(at);
-        let mut written = outcome_of(write, at, live).filter(|_| write.precondition == Precondition::of(live))?;
+        let mut written = write.estimate(at, live).filter(|_| write.precondition == Precondition::of(live))?;
         *written.0.at(&["metadata", "managedFields"]) = json!([{"manager": write.manager, "time": self.now}]);
         Some(self.store(at, written))
     }

@@ -1,11 +1,8 @@
-//! Both Helms, the project's charts, and the locks on what is cluster-wide.
+//! Both versions of Helm, the project's charts, and the Jobs that those render.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeSet, path::Path};
 
-use super::{Value, World, decoded, documents, eventually, items, process::Ended, text, variable};
+use super::{Value, Workspace, decoded, documents, items, process::Ended, text};
 
 pub const CHARTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/chart-snippets");
 
@@ -18,20 +15,18 @@ pub enum Helm {
 impl Helm {
     pub const BOTH: [Self; 2] = [Self::V3, Self::V4];
 
-    pub fn world(self, name: &str) -> World {
-        World::new(&format!("{name}-{self:?}").to_lowercase())
-    }
-
+    /// `e2e/test` names both versions. Without it, the one `helm` on the path stands in for both.
     pub fn program(self) -> String {
-        variable(if self == Self::V3 { "E2E_HELM3" } else { "E2E_HELM4" })
+        let named = std::env::var(if self == Self::V3 { "E2E_HELM3" } else { "E2E_HELM4" });
+        named.ok().filter(|path| Path::new(path).exists()).unwrap_or("helm".into())
     }
 
-    pub fn run(self, world: &World, arguments: &str) -> Ended {
-        world.tool(&self.program(), &format!("{arguments} --namespace $NS"))
+    pub fn run(self, workspace: &Workspace, arguments: &str) -> Ended {
+        workspace.tool(&self.program(), &format!("{arguments} --namespace $NS"))
     }
 
-    pub fn template(self, world: &World, arguments: &str) -> Vec<Value> {
-        documents(&self.run(world, &format!("template {arguments}")).ok().stdout)
+    pub fn template(self, workspace: &Workspace, arguments: &str) -> Vec<Value> {
+        documents(&self.run(workspace, &format!("template {arguments}")).ok().stdout)
     }
 }
 
@@ -43,62 +38,20 @@ pub fn snippet(page: &str, start: &str) -> String {
     blocks.find(|block| block.starts_with(start)).unwrap_or_else(|| panic!("{page} has no block {start:?}")).into()
 }
 
-/// Copies an example into the world's folder as `./NAME`, with its dependency built as a user would.
-pub fn example(world: &World, name: &str) {
-    world.tool("cp", &format!("-r {CHARTS} charts")).ok();
-    Helm::V4.run(world, &format!("dependency update --skip-refresh charts/examples/{name}")).ok();
-    world.tool("mv", &format!("charts/examples/{name} {name}")).ok();
+/// Copies an example into the workspace's folder as `./NAME`, with its dependency built as a user would.
+pub fn example(workspace: &Workspace, name: &str) {
+    workspace.tool("cp", &format!("-r {CHARTS} charts")).ok();
+    Helm::V4.run(workspace, &format!("dependency update --skip-refresh charts/examples/{name}")).ok();
+    workspace.tool("mv", &format!("charts/examples/{name} {name}")).ok();
 }
 
 /// Writes a chart of these files, with hookwright as a subchart.
-pub fn parent(world: &World, name: &str, files: &[(&str, &str)]) {
-    world.file(&format!("{name}/Chart.yaml"), "{apiVersion: v2, name: parent, version: 1.0.0}");
-    world.file(&format!("{name}/charts/.keep"), "");
-    world.tool("cp", &format!("-r {CHARTS}/hookwright {name}/charts/")).ok();
+pub fn parent(workspace: &Workspace, name: &str, files: &[(&str, &str)]) {
+    workspace.file(&format!("{name}/Chart.yaml"), "{apiVersion: v2, name: parent, version: 1.0.0}");
+    workspace.file(&format!("{name}/charts/.keep"), "");
+    workspace.tool("cp", &format!("-r {CHARTS}/hookwright {name}/charts/")).ok();
     for (path, content) in files {
-        world.file(&format!("{name}/{path}"), content);
-    }
-}
-
-pub static SPIRE: Shared = Shared(Mutex::new(()), "spire.spiffe.io");
-pub static CERT_MANAGER: Shared = Shared(Mutex::new(()), "cert-manager.io");
-pub static OPERATOR: Shared = Shared(Mutex::new(()), "operator.example.com");
-
-/// An API group whose name no test can choose, so that tests must take turns with it.
-pub struct Shared(Mutex<()>, &'static str);
-
-impl Shared {
-    /// Waits for its turn, then removes the group's CRDs and webhooks.
-    pub fn take(&self, world: &World) -> MutexGuard<'_, ()> {
-        let turn = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        self.clear(world);
-        turn
-    }
-
-    pub fn clear(&self, world: &World) {
-        for kind in ["validatingwebhookconfigurations", "mutatingwebhookconfigurations"] {
-            for found in items(&world.get(kind)["items"])
-                .iter()
-                .filter(|it| it["webhooks"][0]["rules"][0]["apiGroups"][0] == self.1)
-            {
-                world.delete(&format!("{kind}/{}", text(&found["metadata"]["name"])));
-            }
-        }
-        for plural in [
-            "clusterspiffeids",
-            "clusterstaticentries",
-            "clusterfederatedtrustdomains",
-            "issuers",
-            "certificates",
-            "tenants",
-        ] {
-            let crd = format!("customresourcedefinitions/{plural}.{}", self.1);
-            if world.has(&crd) {
-                world.patch(&crd, "spec: {conversion: {strategy: None, webhook: null}}");
-                world.delete(&crd);
-                eventually("the CRD is gone", || !world.has(&crd));
-            }
-        }
+        workspace.file(&format!("{name}/{path}"), content);
     }
 }
 
@@ -139,8 +92,8 @@ impl<'a> Job<'a> {
         text(&self.pod["serviceAccountName"])
     }
 
-    /// Writes the files that its pod would find to the world's folder, and returns the plan.
-    pub fn mount(&self, world: &World) -> String {
+    /// Writes the files that its pod would find to the workspace's folder, and returns the plan.
+    pub fn mount(&self, workspace: &Workspace) -> String {
         let sources = items(&self.pod["volumes"][0]["projected"]["sources"]);
         let sources = sources.iter().flat_map(|source| source.as_object().unwrap());
         for (kind, source) in sources.filter(|(_, source)| source["optional"] != true) {
@@ -149,11 +102,11 @@ impl<'a> Job<'a> {
             let data = &self.manifests.iter().find(is_it).unwrap_or_else(|| panic!("{source} is not rendered"))["data"];
             for item in items(&source["items"]) {
                 let content = &data[text(&item["key"])];
-                world
+                workspace
                     .file(text(&item["path"]), &if kind == "secret" { decoded(content) } else { text(content).into() });
             }
         }
-        std::fs::read_to_string(world.folder.path().join("plan.yaml")).unwrap()
+        std::fs::read_to_string(workspace.folder.path().join("plan.yaml")).unwrap()
     }
 
     pub fn grants(&self) -> BTreeSet<Grant> {
@@ -162,8 +115,8 @@ impl<'a> Job<'a> {
 }
 
 /// The plan of the post Job, among a chart's rendered manifests.
-pub fn rendered_plan(world: &World, manifests: &[Value]) -> String {
-    Job::all(manifests).iter().find(|job| job.phase() == "post").unwrap().mount(world)
+pub fn rendered_plan(workspace: &Workspace, manifests: &[Value]) -> String {
+    Job::all(manifests).iter().find(|job| job.phase() == "post").unwrap().mount(workspace)
 }
 
 /// A grant of one verb: namespace, group, resource, name and verb. An empty namespace or name means all.
@@ -196,18 +149,18 @@ pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> BTreeS
 ///
 /// `flags` are for that command. Returns the Jobs' phases.
 #[track_caller]
-pub fn assert_least_rights(world: &World, manifests: &[Value], flags: &str) -> BTreeSet<String> {
+pub fn assert_least_rights(workspace: &Workspace, manifests: &[Value], flags: &str) -> BTreeSet<String> {
     let (validators, jobs): (Vec<_>, Vec<_>) =
         Job::all(manifests).into_iter().partition(|job| job.phase() == "validate");
     assert!(validators.iter().all(|job| job.grants().is_empty()), "the validate Job has permissions");
     // The first of these has the whole plan. Later ones are given only what they run.
     let whole = ["pre", "all", "post"].iter().find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
-    let whole = whole.or(validators.first()).map(|job| job.mount(world));
+    let whole = whole.or(validators.first()).map(|job| job.mount(workspace));
     for job in &jobs {
-        let plan = whole.clone().unwrap_or_else(|| job.mount(world));
+        let plan = whole.clone().unwrap_or_else(|| job.mount(workspace));
         let rollback = if job.is_rollback() { "--rollback" } else { "" };
         let command = format!("rbac --service-account $NS/x --phase {} -o json {rollback} {flags}", job.phase());
-        let printed = grants(items(&world.hookwright(&command, &plan).ok().json()["items"]), |_| true);
+        let printed = grants(items(&workspace.hookwright(&command, &plan).ok().json()["items"]), |_| true);
         let rendered = job.grants();
         let (missing, extra) = (&printed - &rendered, &rendered - &printed);
         assert!(

@@ -1,8 +1,14 @@
 //! Why a pod is not ready. No I/O.
 
-use serde_json::Value;
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus};
 
-use super::{Fields, Object, readiness::reason};
+use super::{
+    Object,
+    view::{
+        pod,
+        status::{Condition, details},
+    },
+};
 
 /// In order of how much each says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,48 +29,53 @@ pub struct Diagnosis {
 
 /// `None` if nothing is the matter. A termination message is left out, since a program may put anything there.
 pub fn diagnose(pod: &Object) -> Option<Diagnosis> {
-    let status = &pod["status"];
-    let is_ready = pod.condition("Ready").is_some_and(|it| it["status"] == "True");
-    if is_ready || pod.is_terminating() || status["phase"] == "Succeeded" {
+    let status = pod::status(pod);
+    let phase = status.phase.unwrap_or_default();
+    let is_ready = Condition::of(pod, "Ready").is_some_and(|ready| ready.status == "True");
+    if is_ready || pod.is_terminating() || phase == "Succeeded" {
         return None;
     }
-    let containers = ["initContainerStatuses", "containerStatuses"].into_iter().flat_map(|key| status[key].items());
-    // Reversed, since the last of equals is picked, and the first container is the one that holds the others up.
-    let worst = containers.rev().filter_map(container).max_by_key(|(outlook, _)| *outlook);
-    let (outlook, state) = match (pod.condition("PodScheduled").filter(|it| it["status"] == "False"), worst) {
-        (Some(unscheduled), _) => (Outlook::Stuck, format!(" is unschedulable{}", reason(unscheduled))),
+    let containers = status.init_container_statuses.into_iter().chain(status.container_statuses).flatten();
+    // `max_by_key` picks the last of equals, but the first container is the one that blocks the others.
+    let worst = containers.rev().filter_map(diagnose_container).max_by_key(|(outlook, _)| *outlook);
+    let (outlook, state) = match (Condition::if_false(pod, "PodScheduled"), worst) {
+        (Some(unscheduled), _) => (Outlook::Stuck, format!(" is unschedulable{}", unscheduled.details())),
         (None, Some((Outlook::Stuck, state))) => (Outlook::Stuck, state),
-        _ if status["phase"] == "Failed" => (Outlook::Stuck, format!(" failed{}", reason(status))),
+        _ if let Some(details) = failure_details(pod) => (Outlook::Stuck, format!(" failed{details}")),
         (None, Some(worst)) => worst,
-        (None, None) if status["phase"] == "Running" => {
-            (Outlook::Unready, " has a readiness gate that is not met".into())
-        }
+        (None, None) if phase == "Running" => (Outlook::Unready, " has a readiness gate that is not met".into()),
         (None, None) => (Outlook::Moving, " is starting".into()),
     };
     Some(Diagnosis { outlook, cause: format!("pod {}{state}", pod.name()) })
 }
 
-fn container(status: &Value) -> Option<(Outlook, String)> {
-    let (state, waiting) = (&status["state"], &status["state"]["waiting"]);
-    let exit = state.get("terminated").or(status["lastState"].get("terminated"));
-    let exited = |exit: &Value| format!("exit code {} ({})", exit["exitCode"], exit["reason"].text());
-    let has_restarted = status["restartCount"].number() > 0 || waiting["reason"] == "CrashLoopBackOff";
-    let (outlook, text) = match (waiting["reason"].text(), exit) {
-        _ if status["ready"] == true => return None,
-        // The kubelet goes back and forth between these two.
-        ("ErrImagePull" | "ImagePullBackOff", _) => {
-            (Outlook::Stuck, format!("is in ImagePullBackOff: {}", waiting["message"].text()))
-        }
-        ("" | "CrashLoopBackOff", Some(exit)) if has_restarted => {
+/// The reason and the message of a pod in the phase `Failed`.
+pub fn failure_details(pod: &Object) -> Option<String> {
+    let status = pod::status(pod);
+    (status.phase? == "Failed").then(|| details(status.reason.as_deref(), status.message.as_deref()))
+}
+
+fn diagnose_container(status: ContainerStatus) -> Option<(Outlook, String)> {
+    let state = status.state.unwrap_or_default();
+    let exit = state.terminated.or(status.last_state.and_then(|last| last.terminated));
+    let waiting = state.waiting.unwrap_or_default();
+    let (reason, message) = (waiting.reason.unwrap_or_default(), waiting.message.unwrap_or_default());
+    let exited =
+        |exit: ContainerStateTerminated| format!("exit code {} ({})", exit.exit_code, exit.reason.unwrap_or_default());
+    let (outlook, text) = match (reason.as_str(), exit) {
+        _ if status.ready => return None,
+        // The kubelet goes back and forth between these two reasons.
+        ("ErrImagePull" | "ImagePullBackOff", _) => (Outlook::Stuck, format!("is in ImagePullBackOff: {message}")),
+        ("" | "CrashLoopBackOff", Some(exit)) if status.restart_count > 0 || !reason.is_empty() => {
             (Outlook::Stuck, format!("is in CrashLoopBackOff, with {}", exited(exit)))
         }
-        ("", Some(exit)) if exit["exitCode"] == 0 => return None,
+        ("", Some(exit)) if exit.exit_code == 0 => return None,
         ("", Some(exit)) => (Outlook::Stuck, format!("ended with {}", exited(exit))),
         ("", None) => (Outlook::Unready, "is running, and is not ready".into()),
         ("ContainerCreating" | "PodInitializing", _) => (Outlook::Moving, "is being created".into()),
-        _ => (Outlook::Stuck, format!("cannot start{}", reason(waiting))),
+        _ => (Outlook::Stuck, format!("cannot start{}", details(Some(&reason), Some(&message)))),
     };
-    Some((outlook, format!(": container {} {text}", status["name"].text())))
+    Some((outlook, format!(": container {} {text}", status.name)))
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! A small chart with a webhook and a plan, for the commands that read a rendered chart.
 
-use super::{World, helm, helm::Helm, process::Ended};
+use super::{Workspace, helm, helm::Helm, process::Ended};
 
 pub const VALUES: &str = "
 hookwright:
@@ -51,7 +51,7 @@ webhooks:
 pub type Change<'a> = (&'a str, &'a str);
 
 #[track_caller]
-pub fn write(world: &World, changes: &[Change]) {
+pub fn write(workspace: &Workspace, changes: &[Change]) {
     let (mut values, mut template) = (VALUES.to_owned(), TEMPLATE.to_owned());
     for (from, to) in changes {
         if from.is_empty() {
@@ -61,12 +61,12 @@ pub fn write(world: &World, changes: &[Change]) {
             (values, template) = (values.replace(from, to), template.replace(from, to));
         }
     }
-    helm::parent(world, "app", &[("values.yaml", &values), ("templates/app.yaml", &template)]);
+    helm::parent(workspace, "app", &[("values.yaml", &values), ("templates/app.yaml", &template)]);
 }
 
 /// `helm template app CHART | hookwright COMMAND -f -`, with no namespace but the one that the chart was rendered for.
 #[track_caller]
-pub fn piped(world: &World, chart: &str, command: &str) -> Ended {
-    let rendered = Helm::V4.run(world, &format!("template app {chart}")).ok().stdout;
-    world.hookwright(command, &rendered)
+pub fn piped(workspace: &Workspace, chart: &str, command: &str) -> Ended {
+    let rendered = Helm::V4.run(workspace, &format!("template app {chart}")).ok().stdout;
+    workspace.hookwright(command, &rendered)
 }

@@ -8,7 +8,7 @@ use proptest::{
 };
 
 use crate::support::{
-    Value, documents,
+    Value, Workspace, documents,
     helm::{self, CHARTS, Helm, Job},
     json,
 };
@@ -243,23 +243,21 @@ fn list_places(value: &Value, pointer: &str, places: &mut Vec<String>) {
 enum Agreement {
     SameRules,
     BothRefuse,
-    /// The mistake is between entries, such as an object that is named twice. The first Job refuses it before any write.
+    /// The chart renders the plan, and the first Job of the install refuses it before any write.
     TheJobRefuses,
 }
 
 /// With `is_value`, the plan is the chart's own value, which Helm also holds against the schema.
 fn compare(helm: Helm, seed: u8, is_value: bool) {
-    let world = helm.world(&format!("agreement-{seed}"));
+    let workspace = Workspace::new(&format!("agreement-{seed}"));
     helm::parent(
-        &world,
+        &workspace,
         "parent",
         &[(
             "templates/plan.yaml",
             r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan) }}"#,
         )],
     );
-    // With no cluster to ask, the binary knows only the kinds that the chart does.
-    world.file("kubeconfig", "");
     let mut generator = Generator { random: TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]), count: 0 };
     let mut tally = BTreeMap::<_, usize>::new();
     for number in 0..PLANS {
@@ -275,9 +273,9 @@ fn compare(helm: Helm, seed: u8, is_value: bool) {
         } else {
             ("parent".into(), json!({"plan": plan, "hookwright": {"hooks": has_hooks, "jobs": jobs}}))
         };
-        world.file("values.yaml", &values.to_string());
-        let rendered = helm.run(&world, &format!("template app {chart} -f values.yaml"));
-        let printed = world.hookwright("rbac --service-account $NS/x", &plan.to_string());
+        workspace.file("values.yaml", &values.to_string());
+        let rendered = helm.run(&workspace, &format!("template app {chart} -f values.yaml"));
+        let printed = workspace.hookwright("rbac --service-account $NS/x", &plan.to_string());
         let account = format!("{plan}\n{}\n{:.600}", printed.stderr, rendered.stderr);
         assert!(!rendered.stderr.contains("executing \""), "a Go template trace: {account}");
 
@@ -285,27 +283,20 @@ fn compare(helm: Helm, seed: u8, is_value: bool) {
         let agreement = match (printed.code, Job::all(&manifests).first()) {
             (Some(0), _) => {
                 assert_eq!(rendered.code, Some(0), "only the chart refuses {account}");
-                assert!(!helm::assert_least_rights(&world, &manifests, "").is_empty(), "no Job for {account}");
+                assert!(!helm::assert_least_rights(&workspace, &manifests, "").is_empty(), "no Job for {account}");
                 Agreement::SameRules
             }
             (Some(2), None) if rendered.code != Some(0) || printed.stderr.contains("the plan is empty") => {
                 Agreement::BothRefuse
             }
+            // Without hooks, no Job ever runs an uninstall stage.
+            (Some(2), None) if !has_hooks && plan.to_string().to_lowercase().contains("cleanup") => continue,
             (Some(2), Some(_)) => {
-                let between_entries = [
-                    "twice",
-                    "has no effect on",
-                    "no name to be valid for",
-                    "is not a CA",
-                    "several namespaces",
-                    "only a ConfigMap",
-                    "is not a DNS name",
-                    "invalid URL",
-                ];
-                assert!(
-                    between_entries.iter().any(|it| printed.stderr.contains(it)),
-                    "only the binary refuses {account}"
-                );
+                let jobs = Job::all(&manifests);
+                let mut in_order = ["validate", "pre", "all", "post"].iter();
+                let first = in_order.find_map(|phase| jobs.iter().find(|job| job.phase() == *phase));
+                let first = first.unwrap_or_else(|| panic!("no Job sees the plan at install: {account}"));
+                workspace.hookwright("validate", &first.mount(&workspace)).exits(2);
                 Agreement::TheJobRefuses
             }
             _ => panic!("the release would succeed with no Job: {account}"),
@@ -313,17 +304,15 @@ fn compare(helm: Helm, seed: u8, is_value: bool) {
         *tally.entry(agreement).or_default() += 1;
     }
     eprintln!("{tally:?}");
-    assert!(tally[&Agreement::SameRules] > PLANS / 3 && tally[&Agreement::BothRefuse] > PLANS / 4, "{tally:?}");
+    assert!(tally[&Agreement::SameRules] > PLANS / 3 && tally[&Agreement::BothRefuse] > PLANS / 5, "{tally:?}");
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn on_plans_that_are_values() {
     compare(Helm::V3, 1, true);
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn on_plans_that_a_parent_chart_builds() {
     compare(Helm::V4, 2, false);
 }

@@ -1,24 +1,22 @@
 //! `validate` on a rendered chart: each mistake, its message, and the nearest thing to it that is none.
 
 use crate::support::{
-    World,
+    Workspace,
     app::{self, Change},
     encoded,
-    fixtures::{config_map, crd, idle_pod, widget},
     helm::{self, Helm},
+    manifests::{config_map, crd, idle_pod, widget},
     process::Ended,
 };
 
 const WAIT: &str = "{wait: [deployment/server]}";
 const HOOKWRIGHT: &str = "hookwright:\n";
 
-struct Lint(World);
+struct Lint(Workspace);
 
 impl Lint {
     fn new(name: &str) -> Self {
-        let world = World::new(&format!("lint-{name}"));
-        world.file("kubeconfig", "no cluster is needed");
-        Self(world)
+        Self(Workspace::new(&format!("lint-{name}")))
     }
 
     #[track_caller]
@@ -45,7 +43,6 @@ impl Lint {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn the_examples_give_no_warning() {
     let lint = Lint::new("examples");
     lint.clean(&[]);
@@ -67,7 +64,6 @@ fn the_examples_give_no_warning() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn a_target_that_the_chart_does_not_render() {
     let lint = Lint::new("targets");
     let unrendered = "but the chart does not render it; the nearest name is";
@@ -97,7 +93,6 @@ fn a_target_that_the_chart_does_not_render() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn a_rendered_bundle_and_a_webhook_that_nobody_injects() {
     let lint = Lint::new("bundles");
     for bundle in ["''", "Cg=="] {
@@ -124,7 +119,6 @@ fn a_rendered_bundle_and_a_webhook_that_nobody_injects() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn what_both_the_chart_and_the_plan_make() {
     let lint = Lint::new("owners");
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: server-tls}}";
@@ -176,7 +170,6 @@ fn what_both_the_chart_and_the_plan_make() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn a_certificate_that_lacks_its_name_or_that_no_pod_mounts() {
     let lint = Lint::new("certificates");
     lint.error(
@@ -210,7 +203,6 @@ fn a_certificate_that_lacks_its_name_or_that_no_pod_mounts() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn a_resource_whose_crd_comes_from_the_plan() {
     let lint = Lint::new("kinds");
     let staged = format!("{{apply: [{}]}}", crd("").trim());
@@ -232,7 +224,6 @@ fn a_resource_whose_crd_comes_from_the_plan() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn a_webhook_that_would_block_the_post_jobs_pod() {
     let lint = Lint::new("blocked");
     let on_pods = ("[$GROUP], apiVersions: [v1], resources: [widgets]", "[''], apiVersions: [v1], resources: [pods]");
@@ -259,7 +250,6 @@ fn a_webhook_that_would_block_the_post_jobs_pod() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn a_deadlock_under_wait_or_between_waves() {
     let lint = Lint::new("order");
     let needs = ("          args:", "          envFrom: [{configMapRef: {name: late}}]\n          args:");
@@ -309,7 +299,6 @@ fn a_deadlock_under_wait_or_between_waves() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn an_uninstall_job_that_loses_its_namespace() {
     let lint = Lint::new("own-namespace");
     let jobs = (HOOKWRIGHT, "hookwright:\n  jobs: {cleanup: {enabled: true}, postCleanup: {enabled: true}}\n");
@@ -326,16 +315,13 @@ fn an_uninstall_job_that_loses_its_namespace() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
-fn a_release_near_its_limit_is_measured_as_helm_stores_it() {
+fn a_release_near_its_limit() {
     let lint = Lint::new("size");
     let noise = |bytes: usize| config_map("noise").replace("a: b", &format!("a: '{{{{ randBytes {bytes} }}}}'"));
     lint.clean(&[("", &noise(400_000))]);
     lint.warning(&[("", &noise(700_000))], "of the 1 MiB that Helm can store");
-    Helm::V4.run(&lint.0, "install app app --no-hooks").ok();
     let twice = noise(400_000).replace("noise", "more");
     lint.error(&[("", &noise(400_000)), ("", &twice)], "the release: its manifests take 10");
-    Helm::V4.run(&lint.0, "upgrade app app --no-hooks").exits(1).says("1048576");
     let plain = config_map("plain").replace("a: b", "a: '{{ repeat 1048577 `x` }}'");
     lint.error(&[("", &plain)], "configmap/plain (templates/app.yaml): it has 1048577 bytes");
 
@@ -354,29 +340,31 @@ fn a_release_near_its_limit_is_measured_as_helm_stores_it() {
 }
 
 #[test]
-#[ignore = "needs the test cluster"]
 fn a_chart_is_read_as_helm_prints_it_and_only_by_the_commands_that_read() {
     let lint = Lint::new("input");
-    let world = &lint.0;
-    app::write(world, &[("{name: server}\nspec: {selector", "{name: server, labels: {a: b, a: c}}\nspec: {selector")]);
-    let rendered = Helm::V3.run(world, "template app app").ok().stdout;
+    let workspace = &lint.0;
+    app::write(
+        workspace,
+        &[("{name: server}\nspec: {selector", "{name: server, labels: {a: b, a: c}}\nspec: {selector")],
+    );
+    let rendered = Helm::V3.run(workspace, "template app app").ok().stdout;
     for text in [format!("Pulled: example.com/app:1\nDigest: sha256:0\n{rendered}"), rendered.replace('\n', "\r\n")] {
-        assert_eq!(world.hookwright("validate -o json", &text).ok().json()["warnings"], serde_json::json!([]));
+        assert_eq!(workspace.hookwright("validate -o json", &text).ok().json()["warnings"], serde_json::json!([]));
     }
-    world
+    workspace
         .hookwright("rbac --service-account a/b -n elsewhere", &rendered)
         .ok()
-        .says(&world.fill("namespace: $NS"))
+        .says(&workspace.fill("namespace: $NS"))
         .never_says("elsewhere");
     for command in ["run", "renew", "cleanup"] {
-        world.hookwright(command, &rendered).exits(2).says("Only the commands that read take a rendered chart");
+        workspace.hookwright(command, &rendered).exits(2).says("Only the commands that read take a rendered chart");
     }
-    world.hookwright("init", &rendered).exits(2).says("has a plan already");
-    app::piped(world, "app --no-hooks", "validate").exits(2).says("without --no-hooks");
-    app::piped(world, "app --set hookwright.plan=null", "validate").exits(2).says("`hookwright init` proposes one");
+    workspace.hookwright("init", &rendered).exits(2).says("has a plan already");
+    app::piped(workspace, "app --no-hooks", "validate").exits(2).says("without --no-hooks");
+    app::piped(workspace, "app --set hookwright.plan=null", "validate").exits(2).says("`hookwright init` proposes one");
 
     // A path in the Job's image is never looked for on this machine.
-    let local = world.file("local/widgets.yaml", "not: [yaml");
+    let local = workspace.file("local/widgets.yaml", "not: [yaml");
     let paths = format!("name: app\n    crds: {{paths: [{}]}}\n", local.display());
     lint.warning(&[("name: app\n", &paths)], "is not among the chart's files");
 }

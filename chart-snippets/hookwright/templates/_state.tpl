@@ -1,0 +1,62 @@
+{{/*
+Go templates cannot return values, so the templates of one render share a dict, called the state, and each adds its
+results to that dict. These are its keys, under the template that sets them.
+
+  hookwright.readArguments
+    context, values, release   this chart's context, and that context's .Values and .Release
+    plan, files                the plan as the Jobs receive it, and the files that the caller gave, by path
+    name                       the prefix of every object's name
+    tables                     the tables that are generated from the binary's source, in _tables.tpl
+    jobValues                  for each phase, the default values with those under jobs.PHASE laid over them
+    hasMounts                  whether a value mounts a volume beside the plan, where a relative path may lead
+  hookwright.readPlan
+    checked, namespace         the plan without empty values and short forms, and the plan's namespace
+    entries                    the plan's entries, grouped by the `each` of the table's rows
+    kinds                      every kind that the chart can resolve, by each of its spellings
+    stageFiles, crdFiles       the files that the stages use, and those that `crds` uses
+    secretFiles, binaryFiles   the paths of the files that must not go into a ConfigMap, and of those that are not text
+    hasUnnamedCrds             whether `crds` has a file that the chart cannot read, and rbac.crdNames is empty
+    certificateFollowers       the entries of `secrets` that are made from a certificate
+  hookwright.footprint
+    uses                       each object or kind that the plan uses, with the table row that says what for
+    certificateSecrets         the certificates' Secrets, both as NAME and as NAMESPACE/NAME
+    phases                     the phases that have work to do
+    rollback                   the phases in which a rollback .hasWork, .differs from an upgrade, or .skips a change
+  hookwright.readRelease
+    isLive                     whether Helm is rendering for a cluster that it can read
+    hasPassedPre               whether an earlier revision of this release got through `pre`
+    identityArguments          the arguments that name the release; releaseArguments adds those that `post` needs
+  hookwright.render
+    checksum, jobs             a checksum of all that a run depends on, and the Jobs that _jobs.tpl describes
+    receipt                    if there is an uninstall Job, the ConfigMap that _uninstall.tpl describes
+*/}}
+
+{{/* Checks the argument of hookwright.render. Takes a list: the empty state, and that argument. */}}
+{{- define "hookwright.readArguments" }}
+{{- $state := first . }}{{ $given := last . }}
+{{- $usage := `call it as: include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" $plan)` }}
+{{- $found := dict "root" $given "field" "context.Values.jobs.post.mode" }}
+{{- include "hookwright.field" $found }}
+{{- if not $found.value }}
+  {{- fail (printf "hookwright.render needs hookwright's own context, under the dependency's name or alias; %s" $usage) }}
+{{- end }}
+{{- with omit $given "context" "plan" "files" }}{{ fail (printf "hookwright.render takes context, plan and files, but got %q" (keys . | sortAlpha | first)) }}{{ end }}
+{{- $context := $given.context }}{{ $values := $context.Values }}
+{{- $plan := $given.plan | default $values.plan | default dict }}
+{{- if not (kindIs "map" $plan) }}{{ fail "hookwright: the plan must be a map; pipe text through fromYaml" }}{{ end }}
+{{- with $plan.Error }}{{ fail (print "hookwright: the plan is not valid YAML: " .) }}{{ end }}
+{{- if and $given.files (not (kindIs "map" $given.files)) }}{{ fail `hookwright: files must be a map from path to content, such as (.Files.Glob "definitions/*")` }}{{ end }}
+
+{{- $_ := set (set (set $state "context" $context) "values" $values) "release" $context.Release }}
+{{- $_ := set (set (set $state "plan" (deepCopy $plan)) "files" dict) "jobValues" dict }}
+{{- $_ := set $state "name" (include "hookwright.fullname" $context) }}
+{{- $_ := set $state "tables" (include "hookwright.tables" . | mustFromJson) }}
+{{- range $path, $content := $given.files | default dict }}{{ $_ := set $state.files $path (toString $content) }}{{ end }}
+{{- range $job := $state.tables.phases }}
+  {{- $jobValues := omit $values "plan" "jobs" "global" | deepCopy }}
+  {{- include "hookwright.overlay" (list $jobValues (get $values.jobs $job | default dict)) }}
+  {{- $_ := set $state.jobValues $job $jobValues }}
+  {{- /* A relative path may lead into one of these. */}}
+  {{- range $jobValues.extraVolumeMounts }}{{ if hasPrefix "/etc/hookwright/" (toString .mountPath) }}{{ $_ := set $state "hasMounts" true }}{{ end }}{{ end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,171 @@
+//! A write as a value: what is changed, by which field manager, and under which precondition.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use crate::k8s::{
+    Cascade, FIELD_MANAGER, FieldSet, FieldStep, Fields, ManagedFields, Object, ObjectRef, contains, kinds,
+};
+
+/// How much of an object to ask for. A large CRD's metadata is under a hundredth of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extent {
+    Whole,
+    Metadata,
+}
+
+/// What a write assumes. If it no longer holds, the write fails as a conflict.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Precondition {
+    None,
+    Absent,
+    Version(String),
+}
+
+impl Precondition {
+    /// That the object is still as it was read.
+    pub fn of(read: Option<&Object>) -> Self {
+        read.map_or(Self::Absent, |object| Self::Version(object.resource_version().into()))
+    }
+}
+
+#[derive(Clone)]
+pub enum Action {
+    /// A forced server-side apply. Unlike a POST, RBAC can limit its `create` by name.
+    Apply(Value),
+    Merge(Value),
+    MergeStatus(Value),
+    /// A strategic merge patch, or for a kind that has none, a plain one. A field that the kind lacks is an error.
+    Strategic(Value),
+    /// A JSON patch, which changes part of a list item without our becoming an owner of the item.
+    Patch(Vec<Value>),
+    Post(Value),
+    Put(Value),
+    Delete {
+        uid: String,
+        cascade: Cascade,
+    },
+}
+
+#[derive(Clone)]
+pub struct Write {
+    pub action: Action,
+    pub precondition: Precondition,
+    pub manager: Cow<'static, str>,
+    pub reply: Extent,
+}
+
+impl Write {
+    pub fn new(action: Action, precondition: Precondition) -> Self {
+        Self { action, precondition, manager: FIELD_MANAGER.into(), reply: Extent::Whole }
+    }
+
+    /// Merges `content` into the object as it was read, or makes the object if it was absent.
+    pub fn upsert(content: Value, read: Option<&Object>) -> Self {
+        Self::new(if read.is_some() { Action::Merge(content) } else { Action::Apply(content) }, Precondition::of(read))
+    }
+
+    /// The same change as a POST or a PUT of the whole object, with every field that it was read with.
+    pub fn without_patch(self, object: &ObjectRef, read: Option<&Object>) -> Self {
+        let whole = self.estimate(object, read).map(|result| result.0).unwrap_or_default();
+        Self { action: if read.is_some() { Action::Put(whole) } else { Action::Post(whole) }, ..self }
+    }
+
+    /// Changes who owns which fields of the object as it was read, and none of its content.
+    pub fn managed_fields(read: &Object, entries: &ManagedFields) -> Self {
+        Self::new(Action::Merge(entries.to_patch()), Precondition::of(Some(read)))
+    }
+
+    /// Deletes the very object and version that was read.
+    pub fn delete(read: &Object, cascade: Cascade) -> Self {
+        Self::new(Action::Delete { uid: read.uid().into(), cascade }, Precondition::of(Some(read)))
+    }
+
+    pub fn by(self, manager: impl Into<Cow<'static, str>>) -> Self {
+        Self { manager: manager.into(), ..self }
+    }
+
+    pub fn replying(self, reply: Extent) -> Self {
+        Self { reply, ..self }
+    }
+
+    /// Works out without a server what this write would make of `live`. The result is `None` for a delete.
+    ///
+    /// For an apply or a strategic patch, the result lacks the server's defaults, and a changed list is replaced whole
+    /// where the server might merge it by key.
+    pub fn estimate(&self, object: &ObjectRef, live: Option<&Object>) -> Option<Object> {
+        let mut result = live.map(|live| live.0.clone()).unwrap_or_default();
+        match &self.action {
+            Action::Delete { .. } => return None,
+            Action::Merge(patch) | Action::MergeStatus(patch) | Action::Strategic(patch) => {
+                json_patch::merge(&mut result, patch);
+            }
+            Action::Put(body) => result = body.clone(),
+            Action::Patch(operations) => {
+                for operation in operations.iter().filter_map(|json| serde_json::from_value(json.clone()).ok()) {
+                    // Each operation was written for this very object, so none of them fails.
+                    let _ = json_patch::patch(&mut result, &[operation]);
+                }
+            }
+            Action::Apply(body) | Action::Post(body) => {
+                let body = with_identity(body.clone(), object);
+                if let Some(ours) = live.map(Object::managed_fields).unwrap_or_default().apply_by(&self.manager) {
+                    remove_fields_not_sent(&mut result, &body, &ours.fields);
+                }
+                if object.resource.is(&kinds::CRD) {
+                    // The list of versions is atomic, and has no defaults to keep.
+                    result.unset(&["spec", "versions"]);
+                }
+                merge_keeping_defaults(&mut result, &body);
+            }
+        }
+        Some(Object(result))
+    }
+}
+
+/// Adds the object's `apiVersion`, kind, name and namespace to the body of a request.
+pub fn with_identity(mut body: Value, object: &ObjectRef) -> Value {
+    *body.at(&["apiVersion"]) = object.resource.api_version().into();
+    *body.at(&["kind"]) = object.resource.kind.as_ref().into();
+    *body.at(&["metadata", "name"]) = (*object.name).into();
+    if let Some(namespace) = &object.namespace {
+        *body.at(&["metadata", "namespace"]) = (**namespace).into();
+    }
+    body
+}
+
+/// Removes the fields that the field manager owns and no longer sends, as a server-side apply does.
+fn remove_fields_not_sent(live: &mut Value, sent: &Value, owned: &FieldSet) {
+    for (step, inside) in &owned.children {
+        if let FieldStep::Key(key) = step {
+            if sent.get(key).is_none() && (inside.is_empty() || live[key].is_array()) {
+                live.unset(&[key]);
+            } else if let Some(child) = live.get_mut(key) {
+                remove_fields_not_sent(child, &sent[key], inside);
+            }
+        } else if let Some(items) = live.as_array_mut() {
+            let Some(sent) = sent.items().iter().find(|item| step.names(item)) else {
+                items.retain(|item| !step.names(item));
+                continue;
+            };
+            for item in items.iter_mut().filter(|item| step.names(item)) {
+                remove_fields_not_sent(item, sent, inside);
+            }
+        }
+    }
+}
+
+pub fn merge_keeping_defaults(live: &mut Value, sent: &Value) {
+    // What the live value has beyond the sent one is most likely the server's defaults.
+    if contains(live, sent) {
+        return;
+    }
+    if live.is_object() && sent.is_object() {
+        sent.entries()
+            .filter(|(_, value)| !value.is_null())
+            .for_each(|(key, value)| merge_keeping_defaults(live.at(&[key]), value));
+    } else {
+        *live = sent.clone();
+    }
+}

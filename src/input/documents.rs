@@ -1,0 +1,61 @@
+//! Splits a file into YAML documents, and a `kind: List` into its objects. No other code does either.
+
+use serde_json::Value;
+use serde_saphyr::DuplicateKeyPolicy;
+
+use super::{Place, Source, tree::Tree, yaml};
+use crate::failure::Result;
+
+/// The text from one `---` to the next, which is parsed only on request.
+pub struct TextPart<'a> {
+    source: &'a Source,
+    lines_before: u64,
+    pub text: &'a str,
+}
+
+impl Source {
+    pub fn parts(&self) -> impl Iterator<Item = TextPart<'_>> {
+        yaml::parts(&self.text).map(|(lines_before, text)| TextPart { source: self, lines_before, text })
+    }
+
+    /// Visits each document that is not empty. Only one part of a large file is in memory as a tree at any time.
+    pub fn for_each_document<'a>(&'a self, mut visit: impl FnMut(Value, Place<'a>) -> Result<()>) -> Result<()> {
+        for part in self.parts() {
+            for (document, place) in part.parse(DuplicateKeyPolicy::Error)? {
+                visit(document, place)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> TextPart<'a> {
+    /// Parses the documents as Helm does, which lets the last of two equal keys win.
+    pub fn parse_as_helm(&self) -> Result<Vec<(Value, Place<'a>)>> {
+        self.parse(DuplicateKeyPolicy::LastWins)
+    }
+
+    fn parse(&self, duplicates: DuplicateKeyPolicy) -> Result<Vec<(Value, Place<'a>)>> {
+        let Self { source, lines_before, text } = *self;
+        let documents = yaml::documents::<Tree>(text, duplicates).map_err(|error| {
+            let (line, cause, remedy) = yaml::explain(&error);
+            source.fail(lines_before + line, cause, remedy)
+        })?;
+        let filled = documents.into_iter().filter(|document| !document.value.0.is_null());
+        Ok(filled.map(|tree| (tree.value.0, Place::document(source, lines_before + tree.referenced.line()))).collect())
+    }
+}
+
+/// Calls `visit` for the document itself, or for each of its items if it is a `kind: List`.
+pub fn each_object(
+    mut document: Value,
+    place: &Place,
+    visit: &mut impl FnMut(Value, &Place) -> Result<()>,
+) -> Result<()> {
+    if !document["kind"].as_str().is_some_and(|kind| kind.ends_with("List")) || document.get("items").is_none() {
+        return visit(document, place);
+    }
+    let Value::Array(items) = document["items"].take() else { return Ok(()) };
+    let mut items = items.into_iter().enumerate().filter(|(_, item)| !item.is_null());
+    items.try_for_each(|(index, item)| each_object(item, &place.key("items").index(index), visit))
+}

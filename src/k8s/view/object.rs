@@ -1,0 +1,141 @@
+//! Any Kubernetes object, and the parts of it that all kinds have in common.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::managed_fields::ManagedFields;
+use crate::k8s::{Fields, ObjectRef, Resource, decode_bytes};
+
+pub type Labels = BTreeMap<String, String>;
+
+/// An object as raw JSON. `Debug` shows only its name, because the object may be a Secret.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub struct Object(pub Value);
+
+impl Object {
+    pub fn name(&self) -> &str {
+        self["metadata"]["name"].text()
+    }
+
+    /// The namespace is empty if the object does not state one.
+    pub fn namespace(&self) -> &str {
+        self["metadata"]["namespace"].text()
+    }
+
+    pub fn uid(&self) -> &str {
+        self["metadata"]["uid"].text()
+    }
+
+    pub fn resource_version(&self) -> &str {
+        self["metadata"]["resourceVersion"].text()
+    }
+
+    pub fn generation(&self) -> i64 {
+        self["metadata"]["generation"].number()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self["metadata"]["annotations"][key].as_str()
+    }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self["metadata"]["labels"][key].as_str()
+    }
+
+    pub fn labels(&self) -> Labels {
+        labels_of(self)
+    }
+
+    pub fn finalizers(&self) -> &[Value] {
+        self["metadata"]["finalizers"].items()
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    pub fn has_controller(&self) -> bool {
+        self["metadata"]["ownerReferences"].items().iter().any(|owner| owner["controller"] == true)
+    }
+
+    /// This parses the entries on each call, so keep the result when you need it in a loop.
+    pub fn managed_fields(&self) -> ManagedFields {
+        ManagedFields::parse(&self["metadata"]["managedFields"])
+    }
+
+    /// The decoded value of one of a Secret's keys. It is empty if the key is absent.
+    pub fn secret_value(&self, key: &str) -> Vec<u8> {
+        decode_bytes(&self["data"][key])
+    }
+
+    pub fn is_immutable(&self) -> bool {
+        self["immutable"] == true
+    }
+
+    /// The address of an object that came from a list of `resource`.
+    pub fn reference(&self, resource: &Resource) -> Option<ObjectRef> {
+        let namespace = self.namespace().parse().ok();
+        Some(ObjectRef { resource: resource.clone(), namespace, name: self.name().parse().ok()? })
+    }
+
+    /// The object without its status and without the metadata that the API server maintains.
+    pub fn content(&self) -> Value {
+        let mut content = self.0.clone();
+        strip_server_fields(&mut content);
+        content
+    }
+
+    /// Whether sending `sent` would change nothing, where `predicted` is what a dry run of it gave.
+    pub fn is_unchanged_by(&self, sent: &Value, predicted: &Self) -> bool {
+        let (before, mut after) = (self.content(), predicted.content());
+        // A webhook that stamps every write stamps the dry run too, which is no reason for a write.
+        for map in ["labels", "annotations"] {
+            for (key, value) in
+                before["metadata"][map].entries().filter(|(key, _)| sent["metadata"][map][key].is_null())
+            {
+                if !after["metadata"][map][key].is_null() {
+                    after["metadata"][map][key] = value.clone();
+                }
+            }
+        }
+        after == before
+    }
+}
+
+impl std::ops::Deref for Object {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Object({})", self.name())
+    }
+}
+
+/// Removes what `kubectl get -o yaml` adds to a manifest.
+pub fn strip_server_fields(object: &mut Value) {
+    object.unset(&["status"]);
+    for key in ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"] {
+        object.unset(&["metadata", key]);
+    }
+    // It holds a whole copy of the object, a Secret's values included.
+    object.unset(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
+    for key in ["annotations", "labels"] {
+        let value = &object["metadata"][key];
+        if value.is_null() || value.as_object().is_some_and(Map::is_empty) {
+            object.unset(&["metadata", key]);
+        }
+    }
+}
+
+/// The labels of an object, of a pod template or of a patch.
+pub fn labels_of(object: &Value) -> Labels {
+    object["metadata"]["labels"].entries().map(|(key, value)| (key.clone(), value.text().to_owned())).collect()
+}

@@ -1,0 +1,123 @@
+//! Pods: the status of a live one, and the template that a workload, a Job or a hook has for its own.
+
+use k8s_openapi::{
+    api::core::v1::{EnvVar, KeyToPath, PodStatus, VolumeMount},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
+use kube::core::Selector;
+use serde_json::Value;
+
+use super::{
+    object::{Labels, Object, labels_of},
+    parse::{typed, typed_items},
+};
+use crate::k8s::{Fields, Resource, kinds};
+
+pub fn status(pod: &Object) -> PodStatus {
+    typed(&pod["status"])
+}
+
+/// The selector in one field of an object's `spec`. It is `None` if the field is absent or invalid.
+pub fn selector(object: &Object, field: &str) -> Option<Selector> {
+    typed::<Option<LabelSelector>>(&object["spec"][field])?.try_into().ok()
+}
+
+/// The parts of a pod's spec that refer to other objects. All of `PodSpec` would add too much to the binary's size.
+pub struct PodTemplate {
+    pub labels: Labels,
+    pub service_account: String,
+    /// The ordinary containers come first, and then the init containers.
+    pub containers: Vec<Container>,
+    pub mounts: Vec<Mount>,
+    pub volume_claims: Vec<String>,
+    pub csi_drivers: Vec<String>,
+}
+
+pub struct Container {
+    pub image: String,
+    /// The container's `command`, followed by its `args`.
+    pub arguments: Vec<String>,
+    pub env: Vec<EnvVar>,
+    pub env_sources: Vec<EnvSource>,
+}
+
+/// A Secret or a ConfigMap from which a container takes environment variables.
+pub struct EnvSource {
+    pub resource: Resource,
+    pub name: String,
+    /// This is `None` for `envFrom`, which takes every key.
+    pub key: Option<String>,
+    pub is_optional: bool,
+}
+
+/// A Secret or a ConfigMap in one of a pod's volumes.
+pub struct Mount {
+    pub resource: Resource,
+    pub name: String,
+    pub is_optional: bool,
+    /// If this is empty, each key becomes a file of the same name.
+    pub items: Vec<KeyToPath>,
+    /// Where the containers mount the volume.
+    pub places: Vec<VolumeMount>,
+}
+
+impl PodTemplate {
+    /// Returns `None` for a kind that has no pods.
+    pub fn of(resource: &Resource, object: &Value) -> Option<Self> {
+        let template = match (&*resource.group, &*resource.kind) {
+            ("", "Pod") => object,
+            ("batch", "CronJob") => &object["spec"]["jobTemplate"]["spec"]["template"],
+            ("apps" | "batch", _) => object["spec"].get("template")?,
+            _ => return None,
+        };
+        let (spec, volumes) = (&template["spec"], template["spec"]["volumes"].items());
+        let containers = || spec["containers"].items().iter().chain(spec["initContainers"].items());
+        let places: Vec<VolumeMount> = containers().flat_map(|own| typed_items(&own["volumeMounts"])).collect();
+        let in_volumes = |source: &str, field: &str| -> Vec<String> {
+            volumes.iter().filter_map(|volume| typed(&volume[source][field])).collect()
+        };
+        Some(Self {
+            labels: labels_of(template),
+            service_account: spec["serviceAccountName"].text().into(),
+            containers: containers().map(container).collect(),
+            mounts: volumes.iter().flat_map(|volume| mounts(volume, &places)).collect(),
+            volume_claims: in_volumes("persistentVolumeClaim", "claimName"),
+            csi_drivers: in_volumes("csi", "driver"),
+        })
+    }
+}
+
+fn container(spec: &Value) -> Container {
+    let arguments = spec["command"].items().iter().chain(spec["args"].items());
+    let mut env_sources = Vec::new();
+    for holder in spec["env"].items().iter().map(|variable| &variable["valueFrom"]).chain(spec["envFrom"].items()) {
+        for (field, source) in holder.entries() {
+            let resource = match field.as_str() {
+                "secretKeyRef" | "secretRef" => kinds::SECRET,
+                "configMapKeyRef" | "configMapRef" => kinds::CONFIG_MAP,
+                _ => continue,
+            };
+            let (name, key) = (typed(&source["name"]), typed(&source["key"]));
+            env_sources.push(EnvSource { resource, name, key, is_optional: source["optional"] == true });
+        }
+    }
+    Container {
+        image: spec["image"].text().into(),
+        arguments: arguments.map(|argument| argument.text().into()).collect(),
+        env: typed_items(&spec["env"]),
+        env_sources,
+    }
+}
+
+fn mounts(volume: &Value, places: &[VolumeMount]) -> Vec<Mount> {
+    let mut mounts = Vec::new();
+    for holder in volume["projected"]["sources"].items().iter().chain([volume]) {
+        for (resource, source) in [(kinds::SECRET, &holder["secret"]), (kinds::CONFIG_MAP, &holder["configMap"])] {
+            let Some(name) = typed(source.get("secretName").unwrap_or(&source["name"])) else { continue };
+            let places = places.iter().filter(|place| volume["name"] == place.name).cloned().collect();
+            let (is_optional, items) = (source["optional"] == true, typed_items(&source["items"]));
+            mounts.push(Mount { resource, name, is_optional, items, places });
+        }
+    }
+    mounts
+}

@@ -1,0 +1,123 @@
+//! How the API server calls another server: an admission webhook, a CRD's conversion webhook, or an APIService.
+
+use k8s_openapi::api::admissionregistration::v1::{ServiceReference, ValidatingWebhook};
+use serde_json::{Value, json};
+
+use super::{
+    crd::Crd,
+    field_set::{FieldPath, FieldStep},
+    parse::typed,
+};
+use crate::{
+    k8s::{Fields, Name, ObjectRef, decode_bytes, encode_bytes, kinds},
+    pki::AltName,
+};
+
+/// Where a CRD keeps the CA bundle and the Service of its conversion webhook.
+pub const CRD_BUNDLE: [&str; 5] = ["spec", "conversion", "webhook", "clientConfig", "caBundle"];
+pub const CRD_SERVICE: [&str; 5] = ["spec", "conversion", "webhook", "clientConfig", "service"];
+
+#[derive(Clone, Debug)]
+pub struct WebhookClient {
+    site: ClientSite,
+    /// The rules of an admission webhook. A mutating webhook has the same fields, as far as hookwright reads them.
+    pub admission: Option<ValidatingWebhook>,
+    pub service: Option<ServiceReference>,
+    pub url: Option<String>,
+    /// The `caBundle` as it is written, in base64. A chart may render a placeholder that does not decode.
+    pub ca_bundle: Value,
+    pub skips_verification: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum ClientSite {
+    /// The entry with this index in a webhook configuration.
+    Admission(usize),
+    Conversion,
+    ApiService,
+}
+
+impl WebhookClient {
+    /// Returns one client for each entry of a webhook configuration, and at most one for any other kind.
+    pub fn all(object: &Value) -> Vec<Self> {
+        let client = |site, admission, config: &Value| Self {
+            site,
+            admission,
+            service: typed(&config["service"]),
+            url: typed(&config["url"]),
+            ca_bundle: config["caBundle"].clone(),
+            skips_verification: config["insecureSkipTLSVerify"] == true,
+        };
+        if kinds::WEBHOOK_CONFIGURATIONS.iter().any(|kind| kind.describes(object)) {
+            let entries = object["webhooks"].items().iter().cloned().enumerate().map(|(index, mut entry)| {
+                let config = entry.unset(&["clientConfig"]).unwrap_or_default();
+                client(ClientSite::Admission(index), Some(typed(&entry)), &config)
+            });
+            entries.collect()
+        } else if kinds::CRD.describes(object) && Crd(object).has_webhook() {
+            vec![client(ClientSite::Conversion, None, &object["spec"]["conversion"]["webhook"]["clientConfig"])]
+        } else if kinds::API_SERVICE.describes(object) {
+            vec![client(ClientSite::ApiService, None, &object["spec"])]
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// The name of an admission webhook. It is empty for the other kinds.
+    pub fn name(&self) -> &str {
+        self.admission.as_ref().map_or("", |webhook| &webhook.name)
+    }
+
+    /// Whether this is an admission webhook that makes the API server reject a request when it does not answer.
+    pub fn fails_closed(&self) -> bool {
+        self.admission.as_ref().is_some_and(|webhook| webhook.failure_policy.as_deref() != Some("Ignore"))
+    }
+
+    pub fn bundle_pem(&self) -> Vec<u8> {
+        decode_bytes(&self.ca_bundle)
+    }
+
+    /// The Service that the API server calls. It is `None` if the API server calls a URL.
+    pub fn service_ref(&self) -> Option<ObjectRef> {
+        let ServiceReference { namespace, name, .. } = self.service.as_ref()?;
+        Some(ObjectRef::new(kinds::SERVICE, &namespace.parse().ok()?, name.parse::<Name>().ok()?))
+    }
+
+    /// The path of the `caBundle`, as `managedFields` names it.
+    pub fn bundle_field(&self) -> FieldPath {
+        match self.site {
+            ClientSite::Admission(_) => {
+                let entry = FieldStep::Item(format!("k:{}", json!({"name": self.name()})));
+                let inside = FieldPath::of(&["clientConfig", "caBundle"]);
+                FieldPath([FieldPath::of(&["webhooks"]).join(entry).0, inside.0].concat())
+            }
+            ClientSite::Conversion => FieldPath::of(&CRD_BUNDLE),
+            ClientSite::ApiService => FieldPath::of(&["spec", "caBundle"]),
+        }
+    }
+
+    /// The JSON patch that sets the `caBundle`. It fails if another webhook has taken this one's place in the list.
+    pub fn bundle_patch(&self, pem: &[u8]) -> Vec<Value> {
+        let set = |path: String| json!({"op": "add", "path": path, "value": encode_bytes(pem)});
+        match self.site {
+            ClientSite::Admission(index) => vec![
+                json!({"op": "test", "path": format!("/webhooks/{index}/name"), "value": self.name()}),
+                set(format!("/webhooks/{index}/clientConfig/caBundle")),
+            ],
+            ClientSite::Conversion => vec![set(format!("/{}", CRD_BUNDLE.join("/")))],
+            ClientSite::ApiService => vec![set("/spec/caBundle".into())],
+        }
+    }
+
+    /// The JSON patch operation that makes an admission webhook fail closed, unless it does so already.
+    pub fn fail_closed_patch(&self) -> Option<Value> {
+        let ClientSite::Admission(index) = self.site else { return None };
+        let path = format!("/webhooks/{index}/failurePolicy");
+        (!self.fails_closed()).then(|| json!({"op": "add", "path": path, "value": "Fail"}))
+    }
+}
+
+/// The name that the API server looks for in the certificate when it calls a Service.
+pub fn service_host(service: &ObjectRef) -> AltName {
+    AltName::Dns(format!("{}.{}.svc", service.name, service.namespace.as_deref().unwrap_or_default()))
+}

@@ -1,0 +1,13 @@
+//! The chart's templates, `validate` and `init`. These tests need Helm, but neither a cluster nor root.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stderr, reason = "these are tests")]
+
+#[path = "../support/mod.rs"]
+#[allow(dead_code, reason = "shared with the cluster tests, which use the rest")]
+mod support;
+
+mod agreement;
+mod init;
+mod lint;
+mod mistakes;
+mod values;
