@@ -1,4 +1,4 @@
-//! The one deadline of a run.
+//! The deadline that all the steps of a run share.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 #[derive(Clone, Copy)]
 pub struct Deadline {
-    /// Certificates are judged as of this time, so that no run renews or retires its own work.
+    /// Certificates are checked as of this time, so that a run never renews a certificate that it has just issued.
     pub started_at: Timestamp,
     pub at: Instant,
 }
@@ -26,4 +26,11 @@ impl Deadline {
         tokio::time::sleep(duration.min(self.remaining())).await;
         !self.remaining().is_zero()
     }
+}
+
+/// Whether a piece of work that may be skipped was done in full.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Completion {
+    Finished,
+    Skipped,
 }

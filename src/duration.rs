@@ -1,4 +1,4 @@
-//! Lengths of time as Go and cert-manager spell them (`1h30m`, `2160h0m0s`, `1.5h`), and days (`90d`).
+//! Durations in the syntax of Go and cert-manager (`1h30m`, `2160h0m0s`, `1.5h`), and in days (`90d`).
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -24,14 +24,14 @@ pub struct GoDuration(pub Duration);
 pub struct BadSpan(String);
 
 impl GoDuration {
-    /// For schemas. It admits the empty text, which a plan takes as absent.
+    /// The pattern for JSON schemas. It allows the empty string, which a plan treats as an absent value.
     pub const PATTERN: &str = "^(0|([0-9.]+(ns|us|µs|μs|ms|s|m|h|d))*)$";
 
     pub const fn seconds(seconds: u64) -> Self {
         Self(Duration::from_secs(seconds))
     }
 
-    /// Whether Go's `time.ParseDuration` accepts the text. It takes a sign, and no days.
+    /// Whether Go's `time.ParseDuration` accepts the text. That function allows a sign, and does not allow days.
     pub fn is_go(text: &str) -> bool {
         nanoseconds(text.strip_prefix(['+', '-']).unwrap_or(text), false).is_some()
     }

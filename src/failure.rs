@@ -1,4 +1,4 @@
-//! How a run ends badly: the step, the objects, the last thing seen of each, and what to do.
+//! The error of a failed run: the objects concerned, the last state seen of each, and what the user should do.
 
 use std::{fmt, fmt::Display};
 
@@ -12,7 +12,7 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 pub enum Class {
     /// Bad usage or a bad plan. Nothing was written.
     Usage,
-    /// Denied, forbidden, invalid or unsafe. Another try would end the same way.
+    /// A request was denied, forbidden, invalid or unsafe, so running again would fail in the same way.
     Refused,
     Deadline,
     Terminated,
@@ -48,7 +48,7 @@ impl Display for Finding {
     }
 }
 
-/// There is no way to make one without a remedy.
+/// Every constructor takes a remedy, so that no error reaches a user without advice.
 #[derive(Clone, Debug, Serialize)]
 pub struct Failure {
     pub class: Class,

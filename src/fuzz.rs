@@ -1,4 +1,4 @@
-//! Entry points for `fuzz/run`. They exist only in its build.
+//! Entry points for `fuzz/run`. They are compiled only into the fuzzer's build.
 
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ pub fn run(parser: &str, data: &[u8]) {
 
 fn load(data: &[u8]) {
     let Ok(source) = Source::read("plan", data) else { return };
-    // A path would send the fuzzer through this machine's files.
+    // A plan with a path would make the fuzzer read local files.
     let mut has_path = false;
     let _ = source.for_each_document(|document, _| {
         let mut applied = document["stages"].items().iter().flat_map(|stage| stage["apply"].items());

@@ -2,7 +2,7 @@
 //!
 //! `flow` has the whole of a run, and `docs/architecture.md` is the map.
 
-// Each group uses only the groups below it.
+// Each group of modules may use only the groups that are listed below it.
 mod cli;
 
 mod flow;
@@ -35,7 +35,7 @@ mod progress;
 pub mod fuzz;
 
 const USER_AGENT: &str = concat!("hookwright/", env!("CARGO_PKG_VERSION"));
-/// The YAML parser recurses, with large frames, to the nesting limit. Only the pages that it touches are resident.
+/// The YAML parser recurses with large frames, up to the nesting limit. Stack pages that are unused cost no memory.
 const PARSER_STACK: usize = 16 << 20;
 
 /// Runs the command that the process's arguments name.
@@ -48,6 +48,6 @@ pub fn main() -> std::process::ExitCode {
 #[cfg(test)]
 fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(0x686f_6f6b);
-    let cases = std::env::var("PROPTEST_CASES").ok().and_then(|it| it.parse().ok()).unwrap_or(cases);
+    let cases = std::env::var("PROPTEST_CASES").ok().and_then(|count| count.parse().ok()).unwrap_or(cases);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }

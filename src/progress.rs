@@ -1,4 +1,4 @@
-//! What a run is doing: its step, and what it is waiting for.
+//! Tracks and logs the step that a run is in, and the objects that the run is waiting for.
 
 use std::{
     cell::{Cell, RefCell},
@@ -11,11 +11,11 @@ use tokio::time::Instant;
 
 use crate::failure::Finding;
 
-/// A wait that stays the same is mentioned this often, so that its log shows it to be alive.
+/// How often the log repeats a wait whose cause has not changed, to show that the run is still alive.
 const REMINDER: Duration = Duration::from_secs(15);
-/// A wait that is over this soon is not worth a line.
+/// A wait that ends within this time is not logged.
 const UNREMARKABLE: Duration = Duration::from_millis(250);
-/// Some causes differ every time, by a port number for example.
+/// The shortest gap between log lines for one wait. Some causes differ on every attempt, as by a port number.
 const QUIET: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl Progress {
         self.step.borrow().clone()
     }
 
-    /// Records why `object` holds the run up, and logs it if that is news or is due a reminder.
+    /// Records why the run is waiting for `object`. Logs the cause if it has changed, or if a reminder is due.
     pub fn waiting(&self, object: impl Display, cause: impl Display) {
         let (object, cause) = (object.to_string(), cause.to_string());
         let mut waits = self.waits.borrow_mut();
@@ -67,20 +67,20 @@ impl Progress {
         wait.cause = cause;
     }
 
-    /// As [`Self::waiting`], for a wait that is known to be long, and so is logged at once.
+    /// Like [`Self::waiting`], but logs at once, because the caller knows that the wait will be long.
     pub fn expect_wait(&self, object: impl Display, cause: impl Display) {
         tracing::info!("waiting for {object}: {cause}");
         self.waiting(object, cause);
     }
 
-    /// Returns whether the log has told of this wait.
+    /// Ends the wait for `object`. Returns whether the wait was ever logged.
     pub fn stop_waiting(&self, object: impl Display) -> bool {
         let mut waits = self.waits.borrow_mut();
         !waits.is_empty() && waits.remove(&object.to_string()).is_some_and(|wait| wait.logged.is_some())
     }
 
-    /// Everything that is awaited now, with the last thing seen of it.
-    pub fn stragglers(&self) -> Vec<Finding> {
+    /// The objects that the run is still waiting for, each with the last state that was seen.
+    pub fn pending_waits(&self) -> Vec<Finding> {
         self.waits.borrow().iter().map(|(object, wait)| Finding::new(object, &wait.cause)).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The way out of each state in which Helm leaves a release after one of its hooks has failed.
+//! Advice on how to recover from each state in which Helm leaves a release after a hook has failed.
 //!
 //! Helm itself says only that a Job failed. `docs/recovery.md` has the same commands, and tests run them.
 
@@ -8,7 +8,7 @@ use crate::{
     plan::{Plan, footprint::Phase},
 };
 
-/// Adds to the failure's remedy what is certain, and logs what only may apply.
+/// Adds recovery advice to the failure's remedy. Advice that may not apply to this release is only logged.
 pub fn advise(plan: &Plan, phase: Phase, mut failure: Failure) -> Failure {
     let Some(NamespacedName { namespace, name }) = &plan.release.release else { return failure };
     let clear_pending = format!(

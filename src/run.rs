@@ -1,9 +1,10 @@
-//! What every step works with: the cluster, and the report of what was done to it.
+//! The context that every step gets: the cluster, and the report of what the run has done.
 
 use serde_json::json;
 
 use crate::{
     cluster::{Action, ApiError, Cluster, Extent, Fault, Matches, Mode, Precondition, RetryPolicy, Write},
+    deadline::Completion,
     duration::GoDuration,
     failure::Result,
     k8s::{Object, ObjectRef, Selection, kinds, ownership, ownership::Protection},
@@ -16,11 +17,11 @@ pub struct Run {
     pub report: Report,
 }
 
-/// How a guarded write ended, short of a failure.
+/// The result of a write with a precondition, when that write did not fail.
 pub enum Attempt {
-    /// With the object as it was stored.
+    /// The write succeeded. This holds the object as the API server stored it.
     Done(Option<Object>),
-    /// The object had changed since it was read. Read it and decide again.
+    /// The object changed after it was read. The caller must read it again and make a new decision.
     Stale,
 }
 
@@ -29,7 +30,7 @@ impl Run {
         self.cluster.progress()
     }
 
-    /// A kind that is not served has no objects. The log says so, since it may be misspelt.
+    /// Selects objects. A kind that is not served has none, and that is logged because the kind may be misspelt.
     pub async fn select<'a>(&self, selection: &'a Selection, extent: Extent) -> Result<Matches<'a>, ApiError> {
         let matches = self.cluster.select(selection, extent).await?;
         if !matches.is_served {
@@ -38,23 +39,23 @@ impl Run {
         Ok(matches)
     }
 
-    /// Returns whether `work` was done within the limit. Every step can be cut short, as it can be killed.
+    /// Cancels `work` if it exceeds the limit. That is safe, because every step must survive a kill at any point.
     pub async fn give_up_after(
         &self,
         limit: Option<GoDuration>,
         work: impl Future<Output = Result<()>>,
-    ) -> Result<bool> {
-        let Some(limit) = limit else { return work.await.map(|()| true) };
+    ) -> Result<Completion> {
+        let Some(limit) = limit else { return work.await.map(|()| Completion::Finished) };
         if let Ok(result) = tokio::time::timeout(limit.0, work).await {
-            return result.map(|()| true);
+            return result.map(|()| Completion::Finished);
         }
-        let (step, late) = (self.progress().step(), self.progress().stragglers());
-        let causes: String = late.iter().flat_map(|it| ["; ".into(), it.to_string()]).collect();
+        let (step, late) = (self.progress().step(), self.progress().pending_waits());
+        let causes: String = late.iter().flat_map(|finding| ["; ".into(), finding.to_string()]).collect();
         tracing::warn!("{step}: gave up after {limit}, and skipped the rest of this stage{causes}");
-        Ok(false)
+        Ok(Completion::Skipped)
     }
 
-    /// Writes, and reports the outcome.
+    /// Makes the write, and records its outcome in the report.
     pub async fn write(&self, object: &ObjectRef, write: Write) -> Result<Attempt, ApiError> {
         self.write_with(RetryPolicy::UntilDeadline, object, write).await
     }
@@ -76,7 +77,7 @@ impl Run {
             }
             Err(ApiError { fault: Fault::Conflict, .. }) => {
                 tracing::debug!("{object} changed since it was read");
-                // Enough to keep a conflict that never ends from becoming a busy loop.
+                // A short pause keeps an endless conflict from becoming a busy loop.
                 self.cluster.deadline().pause(std::time::Duration::from_millis(20)).await;
                 Ok(Attempt::Stale)
             }
@@ -84,7 +85,7 @@ impl Run {
         }
     }
 
-    /// Keeps Helm, Argo CD and Flux from deleting the object. Returns its metadata as it is afterwards.
+    /// Adds the annotations that stop Helm, Argo CD and Flux from deleting the object. Returns the updated metadata.
     pub async fn protect(
         &self,
         object: &ObjectRef,
@@ -102,12 +103,15 @@ impl Run {
         protection: Protection,
     ) -> Result<Option<Object>, ApiError> {
         let is_due = |live: &&Object| {
-            protection.is_due(live) && !(object.resource.is(&kinds::SECRET) && ownership::is_cert_managers(live))
+            protection.is_due(live)
+                && !(object.resource.is(&kinds::SECRET) && ownership::is_managed_by_cert_manager(live))
         };
         while let Some(read) = live.as_ref().filter(is_due) {
-            let patch = json!({"metadata": {"annotations": ownership::missing_keeps(Some(read))}});
-            let write = Write::new(Action::Merge(patch), Precondition::of(Some(read))).replying(Extent::Metadata);
-            if let Attempt::Done(written) = self.write_with(retry, object, write.by(ownership::KEEP_MANAGER)).await? {
+            let patch = json!({"metadata": {"annotations": ownership::missing_keep_annotations(Some(read))}});
+            let write = Write::new(Action::Merge(patch), Precondition::of(Some(read))).with_reply(Extent::Metadata);
+            if let Attempt::Done(written) =
+                self.write_with(retry, object, write.with_manager(ownership::KEEP_MANAGER)).await?
+            {
                 return Ok(written);
             }
             live = self.cluster.get(object, Extent::Metadata).await?;

@@ -1,4 +1,4 @@
-//! One connection or HTTP request to something other than the API server.
+//! TCP connections and HTTP requests to servers other than the API server.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -16,31 +16,33 @@ use crate::{
 
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
 
-pub enum Trust {
-    /// The image's or the machine's roots, if it has any. Plain HTTP works without.
+pub enum TlsRoots {
+    /// Trust the root certificates of the image or the machine. Plain HTTP works even if there are none.
     System,
-    /// These PEM certificates and no others.
+    /// Trust only these PEM certificates.
     Bundle(Vec<u8>),
-    /// Any certificate.
+    /// Accept any certificate.
     Any,
 }
 
 #[derive(Clone, Copy)]
 pub enum Route {
-    /// By DNS and the proxy variables, following redirects.
+    /// Use DNS and the proxy environment variables, and follow redirects.
     Environment,
-    /// Straight to this address, whatever the URL's host.
+    /// Connect directly to this address, whatever the URL's host is.
     To(SocketAddr),
 }
 
-/// The status of the answer, or why there was none.
-pub async fn request(method: Method, url: Url, trust: &Trust, route: Route) -> Result<StatusCode, String> {
+/// Returns the HTTP status of the response, or the reason why no response came.
+pub async fn request(method: Method, url: Url, trust: &TlsRoots, route: Route) -> Result<StatusCode, String> {
     let verifier = match trust {
-        Trust::Any => Verifier::trusting_any(),
-        Trust::Bundle(pem) => {
+        TlsRoots::Any => Verifier::trusting_any(),
+        TlsRoots::Bundle(pem) => {
             roots(&url, CertificateDer::pem_slice_iter(pem).flatten().collect(), "its CA bundle holds no certificate")?
         }
-        Trust::System => roots(&url, system_roots(), "this machine has no CA certificates; name one with `caSecret`")?,
+        TlsRoots::System => {
+            roots(&url, system_roots(), "this machine has no CA certificates; name one with `caSecret`")?
+        }
     };
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
@@ -55,14 +57,14 @@ pub async fn request(method: Method, url: Url, trust: &Trust, route: Route) -> R
     };
     let client = client.user_agent(crate::USER_AGENT).timeout(ATTEMPT_LIMIT).build();
     let response = async { client?.request(method, url).send().await }.await;
-    // rustls puts "unexpected error" before our own words.
+    // rustls prefixes our verifier's message with "unexpected error", which would mislead the user.
     let cause = |error: reqwest::Error| {
         root_cause(&error.without_url()).replace(&format!("unexpected error: {REJECTED}"), REJECTED)
     };
     response.map(|response| response.status()).map_err(cause)
 }
 
-/// Whether anything takes a TCP connection at `host:port`. Nothing is sent.
+/// Checks that `host:port` accepts a TCP connection. No data is sent.
 pub async fn connect(address: &str) -> Result<(), String> {
     let stream = timeout(ATTEMPT_LIMIT, TcpStream::connect(address)).await.map_err(|_| "it does not answer")?;
     stream.map(drop).map_err(|error| error.to_string())

@@ -58,7 +58,7 @@ fn a_stuck_upgrade_names_the_new_pod_its_container_and_its_reason() {
 
     world.grant("narrow", "[{apiGroups: [apps], resources: [deployments], verbs: [get]}]");
     world.act_as(Some("narrow"));
-    world.times_out("run", ROLLOUT, "new pods are available; with the right to list pods");
+    world.times_out("run", ROLLOUT, "new pods are available; with permission to list pods");
     world.patch("deployments/$NS", "spec: {progressDeadlineSeconds: 1}");
     world.hookwright("run", ROLLOUT).exits(3).says("ProgressDeadlineExceeded");
 }

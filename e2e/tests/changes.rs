@@ -182,7 +182,7 @@ fn a_delete_spares_what_others_keep_what_the_plan_makes_and_helms_records() {
 stages: [{{phase: {phase}, delete: [{{target: cm, selector: set=$NS}}, {{target: secret, all: true}}]}}]"
         )
     };
-    world.converge(&plan("post")).says("helm.sh/resource-policy").says("the plan itself makes it");
+    world.converge(&plan("post")).says("helm.sh/resource-policy").says("the plan itself creates it");
     assert_eq!(left(&world), ["argo", "helm", "hook"]);
     assert!(world.has("secrets/own"));
     world.converge_with("--phase cleanup", &plan("cleanup"));
@@ -281,39 +281,14 @@ fn a_bare_kind_is_the_plans_own_and_one_that_could_be_either_of_two_is_refused()
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn the_chart_refuses_a_mistake_that_no_job_would_meet_before_the_uninstall() {
-    let world = World::new("late-mistakes");
-    let test = |test: &str| format!("delete: [{{target: pod, all: true, where: {{{test}}}}}]");
-    for (stage, message) in [
-        (test("field: .metadata.labels.app.kubernetes.io/name, equals: a"), "write a path"),
-        (test("field: '.spec.containers[*].name', equals: a"), "write a path"),
-        (test("field: .a, below: latest"), "not a version"),
-        (test("field: .a, below: 20GB"), "not a version"),
-        (test("field: .a, matches: a, below: null"), "below is empty"),
-        (test("field: .a, not: ''"), "not is empty"),
-        (test("field: .a, equals: [a]"), "takes text"),
-        ("delete: [{target: clusterrole, all: true, namespace: a}]".into(), "would not narrow"),
-        ("patch: [{target: cm/a, removeFinalizers: ['a.example/*']}]".into(), "not a finalizer's name"),
-        ("patch: [{target: cm/a, merge: {metadata: {labels: null}}}]".into(), "would remove all"),
-        ("wait: [{target: service, all: true}]".into(), "one at a time"),
-        ("wait: ['tcp://db']".into(), "tcp://HOST:PORT"),
-    ] {
-        let plan = format!("stages: [{{phase: cleanup, {stage}}}]");
-        let template = format!(
-            r#"{{{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" (fromYaml `{plan}`)) }}}}"#
-        );
-        helm::parent(&world, "app", &[("templates/plan.yaml", &template)]);
-        Helm::V4.run(&world, "template app app").exits(1).says(message);
-        world.hookwright("validate", &plan).exits(2);
-    }
-}
-
-#[test]
-#[ignore = "needs the test cluster"]
 fn a_diff_shows_where_two_patches_end_and_says_what_it_takes_for_granted() {
     let world = with_maps("twice", &["a", "held"]);
     let set = |value| format!("{{patch: [{{target: cm/a, merge: {{data: {{a: {value}}}}}}}]}}");
-    world.hookwright("diff", &format!("stages: [{}, {}]", set("c"), set("b"))).ok();
+    // The value ends as it began, so the only change is that its first writer no longer owns it.
+    let there_and_back = format!("stages: [{}, {}]", set("c"), set("b"));
+    world.hookwright("diff", &there_and_back).exits(1).says("-    - .data.a").never_says("+  a:");
+    world.hookwright("run", &there_and_back).ok();
+    world.hookwright("diff", &there_and_back).ok();
     world.hookwright("diff", &format!("stages: [{}, {}]", set("c"), set("d"))).exits(1).says("+  a: d");
     world.patch("configmaps/held", "metadata: {finalizers: [$GROUP/hold]}");
     world.hookwright("diff", "stages: [{delete: [cm/held]}]").exits(1).says("a run would wait for finalizer");

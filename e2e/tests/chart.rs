@@ -51,7 +51,7 @@ fn crds_in_one_bzip2_file_install_with_rights_by_name_which_validate_checks() {
     let remedy = world.fill("set rbac.crdNames to [widgets.$GROUP, wobbles.$GROUP]");
     app::piped(&world, "app", "validate").ok().says("it may write any CRD").says(&remedy);
     let named = |names: &str| format!("app --set hookwright.rbac.crdNames={{{names}}}");
-    app::piped(&world, &named("widgets.$GROUP"), "validate").exits(2).says("no right to write the CRD wobbles.");
+    app::piped(&world, &named("widgets.$GROUP"), "validate").exits(2).says("no permission to write the CRD wobbles.");
     let chart = named("widgets.$GROUP,wobbles.$GROUP");
     assert_eq!(app::piped(&world, &chart, "validate").ok().stderr, "");
     Helm::V4.run(&world, &format!("install app {chart}")).ok();

@@ -207,5 +207,5 @@ fn rendered_manifests_become_an_apply_list() {
         assert_eq!(helm.template(&world, "parent")[0]["items"], expected);
     }
     world.file("parent/text", "kind: A\n---\nkind: [");
-    Helm::V4.run(&world, "template parent").exits(1).says("manifest 2 is not valid YAML");
+    Helm::V4.run(&world, "template parent").exits(1).says("document 2 of").says("is not valid YAML");
 }

@@ -307,6 +307,6 @@ fn each_object_whose_rewrite_is_denied_is_named_and_the_old_version_stays() {
         "Fail",
     ));
     world.file("crd.yaml", &crd_of(&[version("v2", true, owner)], ""));
-    world.hookwright("run", MIGRATE).exits(3).says("/one -n").says("/two -n").says("mend or delete each");
+    world.hookwright("run", MIGRATE).exits(3).says("/one -n").says("/two -n").says("fix or delete each");
     assert_eq!((stored(&world), versions(&world).len()), ([2, 1], 2));
 }

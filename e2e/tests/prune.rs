@@ -40,7 +40,7 @@ fn prune_removes_a_dropped_object_and_leaves_what_is_no_longer_its_to_remove() {
 
     let smaller = plan("app", &[config_map("stays")]);
     world.act_with_least_rights("all", &smaller);
-    world.converge(&smaller).says("made it anew").says("helm.sh/resource-policy").says("marked as Helm's");
+    world.converge(&smaller).says("recreated it").says("helm.sh/resource-policy").says("marked as Helm's");
     let left: Vec<_> =
         names.iter().chain(&["theirs"]).filter(|name| world.has(&format!("configmaps/{name}"))).collect();
     assert_eq!(left, [&"stays", &"recreated", &"marked", &"shared", &"reclaimed", &"pinned", &"theirs"]);

@@ -114,7 +114,7 @@ fn the_users_own_root_is_replaced_only_by_a_rotation() {
         |ca: &str| format!("certificates: [{{secret: ca, isCA: true, {ca}}}, {{secret: tls, issuer: ca, service: a}}]");
     let before = data(&world, "ca");
     for difference in ["renewBefore: 48h", "commonName: other", "privateKey: {algorithm: RSA}"] {
-        world.converge(&plan(difference)).says("hookwright did not make this CA");
+        world.converge(&plan(difference)).says("hookwright did not create this CA");
         assert_eq!(data(&world, "ca"), before, "{difference}");
     }
     world.converge(&plan("rotation: now"));

@@ -120,7 +120,7 @@ fn a_release_is_found_by_its_plan_even_when_a_target_has_lost_its_marks() {
     world.delete("secrets/server-tls-ca");
     world.delete("configmaps/app-hookwright-inventory");
     let found = status(&world, &rendered, "", 1).to_string();
-    for expected in ["it dials other.", "the Secret is missing", "though the plan has objects to apply"] {
+    for expected in ["it calls other.", "the Secret is missing", "though the plan has objects to apply"] {
         assert!(found.contains(expected), "{expected}: {found}");
     }
     let [cert, key] = ["tls.crt", "tls.key"].map(|key| world.secret("server-tls", key));

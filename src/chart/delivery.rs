@@ -1,9 +1,9 @@
-//! Finds the plans in a rendered chart, and loads each as its Job would.
+//! Finds the hookwright plans in a rendered chart, and loads each plan as its Job would.
 
 use std::path::{Path, PathBuf};
 
 use super::{
-    item::{Item, Origin},
+    item::{Item, ItemOrigin},
     pod::{Pod, flag},
     rendered::{CHECKSUM, Chart},
 };
@@ -17,36 +17,39 @@ use crate::{
 
 pub const PLAN_KEY: &str = "plan.yaml";
 
-/// One use of hookwright's chart in a release.
-pub struct Delivered {
+/// One plan in a rendered chart. A release has one for each use of hookwright's subchart.
+pub struct RenderedPlan {
     pub plan: Plan,
     /// The CRDs and the manifests that the plan applies.
     pub items: Vec<Item>,
-    /// What its first Job mounts.
+    /// The files that the plan's first Job mounts.
     pub files: Files,
     jobs: Vec<(Phase, ObjectRef)>,
 }
 
-impl Delivered {
-    /// The chart's own objects that `post` reads or changes, and so must be seen as Helm will have left them.
-    pub fn met_in_post<'a>(&'a self, chart: &'a Chart) -> impl Iterator<Item = (ObjectRef, &'a Object)> {
+impl RenderedPlan {
+    /// The chart's objects that `post` reads or changes. `diff` must see them as Helm will have left them.
+    pub fn objects_read_in_post<'a>(&'a self, chart: &'a Chart) -> impl Iterator<Item = (ObjectRef, &'a Object)> {
         let plan = &self.plan;
         let mut named: Vec<_> = plan.targets().map(|target| &target.object).collect();
         for certificate in &plan.certificates {
-            named.extend(certificate.managed().into_iter().flat_map(|it| &it.restart).chain([&certificate.secret]));
+            named.extend(
+                certificate.managed().into_iter().flat_map(|managed| &managed.restart).chain([&certificate.secret]),
+            );
         }
         let selections: Vec<_> = plan.stages_in(Phase::Post).flat_map(|(_, stage)| stage.selections()).collect();
         chart.items.iter().filter(|item| item.precedes_post()).filter_map(move |item| {
-            let selects = |it: &&Selection| {
-                let is_here = it.namespace.as_ref().zip(item.object.namespace.as_ref()).is_none_or(|(a, b)| a == b);
-                is_here && it.kind.is(&item.object.resource) && it.includes(&item.body)
+            let selects = |selection: &&Selection| {
+                let is_here =
+                    selection.namespace.as_ref().zip(item.object.namespace.as_ref()).is_none_or(|(a, b)| a == b);
+                is_here && selection.kind.is(&item.object.resource) && selection.includes(&item.body)
             };
             let is_met = named.contains(&&item.object) || selections.iter().any(selects);
             is_met.then(|| (item.object.clone(), &item.body))
         })
     }
 
-    /// The Job that carries out a phase of an install, an upgrade or an uninstall.
+    /// The Job that runs this phase of an install, an upgrade or an uninstall.
     pub fn job<'a>(&self, chart: &'a Chart, phase: Phase) -> Option<&'a Item> {
         self.jobs.iter().find(|(of, _)| *of == phase).and_then(|(_, job)| chart.find(job))
     }
@@ -57,8 +60,8 @@ pub fn is_plan(config_map: &Object) -> bool {
     config_map.annotation(CHECKSUM).is_some() && config_map.annotation("helm.sh/hook").is_none()
 }
 
-pub fn plans(chart: &mut Chart) -> Result<Vec<Delivered>> {
-    let holders = chart.all(&kinds::CONFIG_MAP).filter(|item| is_plan(&item.body));
+pub fn plans(chart: &mut Chart) -> Result<Vec<RenderedPlan>> {
+    let holders = chart.items_of_kind(&kinds::CONFIG_MAP).filter(|item| is_plan(&item.body));
     let mut plans = holders.map(|holder| load(chart, holder)).collect::<Result<Vec<_>>>()?;
     if plans.is_empty() {
         let cause = "this is a Kubernetes manifest, not a plan, and no plan is rendered with it";
@@ -68,31 +71,31 @@ pub fn plans(chart: &mut Chart) -> Result<Vec<Delivered>> {
     let definitions = plans.iter().flat_map(|rendered| rendered.plan.definitions());
     chart.add_kinds(definitions.map(|definition| definition.defines.clone()).collect());
     for rendered in &mut plans {
-        rendered.items = applied(chart, &rendered.plan);
+        rendered.items = applied_items(chart, &rendered.plan);
     }
     Ok(plans)
 }
 
-fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
+fn load(chart: &Chart, holder: &Item) -> Result<RenderedPlan> {
     let set = holder.object.name.strip_suffix("-plan").unwrap_or_default();
     let is_of_set = |pod: &Pod| {
         pod.template
             .labels
             .get("hookwright/set")
             .and_then(|label| label.strip_prefix(set))
-            .is_some_and(|it| ["", "-pre", "-cleanup", "-post-cleanup"].contains(&it))
+            .is_some_and(|suffix| ["", "-pre", "-cleanup", "-post-cleanup"].contains(&suffix))
     };
     let mut jobs = Vec::new();
-    for pod in chart.all(&kinds::JOB).filter_map(Pod::of).filter(is_of_set) {
+    for pod in chart.items_of_kind(&kinds::JOB).filter_map(Pod::of).filter(is_of_set) {
         let arguments = pod.template.containers.first().map(|container| pod.arguments(container)).unwrap_or_default();
         jobs.extend(phases(&arguments).iter().map(|phase| (*phase, pod, arguments.clone())));
     }
     jobs.sort_by_key(|(phase, ..)| *phase);
 
-    // The first Job has the whole plan. Later ones may be spared its CRDs, and the uninstall Jobs get only their stages.
+    // Only the first Job has the whole plan. Later Jobs may lack the CRDs, and uninstall Jobs get only their stages.
     let (text, folder, files) = match jobs.iter().find(|(phase, ..)| !phase.is_uninstall()) {
         Some((_, pod, arguments)) => {
-            let (files, path) = (mounted(chart, *pod), Path::new(flag(arguments, "file").unwrap_or_default()));
+            let (files, path) = (mounted_files(chart, *pod), Path::new(flag(arguments, "file").unwrap_or_default()));
             let missing = || Failure::usage(pod.owner, "its plan is not rendered with it", WHOLE_CHART);
             let text = files.get(path).ok_or_else(missing)?.to_vec();
             (text, path.parent().unwrap_or(path).into(), files)
@@ -109,25 +112,27 @@ fn load(chart: &Chart, holder: &Item) -> Result<Delivered> {
     if let Some(phase) = [Phase::Pre, Phase::Post].into_iter().find(|phase| has_work(*phase) && !has_job(*phase)) {
         return Err(Failure::usage(holder, format!("the plan's {phase} Job is not rendered with it"), WHOLE_CHART));
     }
-    if let Some(arguments) = jobs.iter().map(|(.., arguments)| arguments).find(|it| flag(it, "release").is_some()) {
-        let ordinary = chart.items.iter().filter(|item| item.is_ordinary());
+    if let Some(arguments) =
+        jobs.iter().map(|(.., arguments)| arguments).find(|arguments| flag(arguments, "release").is_some())
+    {
+        let ordinary = chart.items.iter().filter(|item| item.is_release_object());
         plan.release = ReleaseArgs {
-            release: flag(arguments, "release").and_then(|it| it.parse().ok()),
+            release: flag(arguments, "release").and_then(|value| value.parse().ok()),
             application: flag(arguments, "application").map(Into::into),
             rendered: Some(ordinary.map(|item| item.body.clone()).collect()),
             ..ReleaseArgs::default()
         };
     }
     let jobs = jobs.into_iter().map(|(phase, pod, _)| (phase, pod.owner.object.clone())).collect();
-    Ok(Delivered { items: Vec::new(), plan, files, jobs })
+    Ok(RenderedPlan { items: Vec::new(), plan, files, jobs })
 }
 
 const WHOLE_CHART: &str = "render the whole chart, without --no-hooks or --show-only";
 
-/// A rollback's Jobs have none, and nor has the one that only checks the plan.
+/// The phases that a Job's arguments run. Rollback Jobs and the `validate` Job count as running none.
 fn phases(arguments: &[String]) -> &'static [Phase] {
     match (arguments.first().map(String::as_str), flag(arguments, "phase")) {
-        _ if arguments.iter().any(|it| it == "--rollback") => &[],
+        _ if arguments.iter().any(|argument| argument == "--rollback") => &[],
         (Some("validate"), _) => &[],
         (Some("cleanup"), _) => &[Phase::Cleanup],
         (_, Some("pre")) => &[Phase::Pre],
@@ -138,7 +143,7 @@ fn phases(arguments: &[String]) -> &'static [Phase] {
 }
 
 /// The files that the chart's ConfigMaps and Secrets become in a pod.
-fn mounted(chart: &Chart, pod: Pod) -> Files {
+fn mounted_files(chart: &Chart, pod: Pod) -> Files {
     let mut files = Files::new();
     for (object, mount) in pod.mounts() {
         let Some(holder) = chart.find(&object) else { continue };
@@ -158,10 +163,13 @@ fn mounted(chart: &Chart, pod: Pod) -> Files {
     files
 }
 
-fn applied(chart: &Chart, plan: &Plan) -> Vec<Item> {
-    let crds = plan.crds.iter().map(|crd| (crd.object.clone(), crd.body.value(), Origin::PlanCrds));
+fn applied_items(chart: &Chart, plan: &Plan) -> Vec<Item> {
+    let crds = plan.crds.iter().map(|crd| (crd.object.clone(), crd.body.value(), ItemOrigin::PlanCrds));
     let staged = plan.stages.iter().enumerate().flat_map(|(index, stage)| {
-        stage.apply.iter().map(move |it| (chart.resolve(&it.reference), it.body.value(), Origin::Stage(index)))
+        stage
+            .apply
+            .iter()
+            .map(move |staged| (chart.resolve(&staged.reference), staged.body.value(), ItemOrigin::Stage(index)))
     });
     crds.chain(staged).map(|(object, body, origin)| Item::new(object, Object(body), origin)).collect()
 }

@@ -9,37 +9,37 @@ use crate::k8s::{Fields, Name, Object, ObjectRef, Resource, WebhookClient, kinds
 pub struct Item {
     pub object: ObjectRef,
     pub body: Object,
-    pub origin: Origin,
+    pub origin: ItemOrigin,
     pub pod: Option<PodTemplate>,
     /// The servers that this object makes the API server call.
     pub clients: Vec<WebhookClient>,
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Origin {
-    /// A template, by its path from the chart's folder. If Helm's comment is missing, a line of the input.
+pub enum ItemOrigin {
+    /// The path of a template, relative to the chart's folder. Without Helm's `# Source:` comment, an input line.
     Template(String),
     /// A file under `crds/`, which Helm installs before anything else and never upgrades.
     CrdFolder(ChartFile),
-    /// A plan's `crds`.
+    /// The object is one of a plan's `crds`.
     PlanCrds,
-    /// The `apply` of the plan's stage with this index.
+    /// The object is applied by the plan's stage with this index.
     Stage(usize),
 }
 
 #[derive(Clone, PartialEq)]
 pub struct ChartFile {
-    /// The subcharts that lead to it, outermost first.
+    /// The subcharts that contain the file, outermost first.
     pub subcharts: Vec<String>,
-    /// From the folder of the last of those.
+    /// The path is relative to the folder of the innermost subchart.
     pub path: String,
 }
 
-impl Origin {
+impl ItemOrigin {
     /// `source` is what follows the chart's own name in Helm's `# Source:` comment.
     pub fn of(source: &str) -> Self {
         let (mut subcharts, mut path) = (Vec::new(), source);
-        while let Some((subchart, rest)) = path.strip_prefix("charts/").and_then(|it| it.split_once('/')) {
+        while let Some((subchart, rest)) = path.strip_prefix("charts/").and_then(|rest| rest.split_once('/')) {
             subcharts.push(subchart.to_owned());
             path = rest;
         }
@@ -52,14 +52,14 @@ impl Origin {
 }
 
 impl ChartFile {
-    /// The folder of its chart, with a final `/` unless that is the outermost one.
+    /// The folder of the subchart that has the file, with a final `/`. It is empty for the top-level chart.
     pub fn prefix(&self) -> String {
         self.subcharts.iter().flat_map(|name| ["charts/", name, "/"]).collect()
     }
 }
 
 impl Item {
-    pub fn new(object: ObjectRef, body: Object, origin: Origin) -> Self {
+    pub fn new(object: ObjectRef, body: Object, origin: ItemOrigin) -> Self {
         let mut clients = WebhookClient::all(&body);
         // An APIService without a Service is one that the API server itself serves.
         clients.retain(|client| client.service.is_some() || !object.resource.is(&kinds::API_SERVICE));
@@ -76,7 +76,7 @@ impl Item {
         self.object.resource.is(resource)
     }
 
-    pub fn is_at(&self, object: &ObjectRef) -> bool {
+    pub fn is_object(&self, object: &ObjectRef) -> bool {
         self.object == *object
     }
 
@@ -84,18 +84,18 @@ impl Item {
         self.body.annotation("helm.sh/hook")
     }
 
-    /// Whether Helm makes it between the pre hooks and the post hooks.
-    pub fn is_ordinary(&self) -> bool {
-        matches!(self.origin, Origin::Template(_)) && self.hook().is_none()
+    /// Whether Helm creates this object as part of the release itself, between the pre hooks and the post hooks.
+    pub fn is_release_object(&self) -> bool {
+        matches!(self.origin, ItemOrigin::Template(_)) && self.hook().is_none()
     }
 
     pub fn runs_at(&self, event: &str) -> bool {
-        self.hook().is_some_and(|events| events.split(',').any(|it| it.trim() == event))
+        self.hook().is_some_and(|events| events.split(',').any(|listed| listed.trim() == event))
     }
 
-    /// Whether Helm has made it by the time of the post hooks.
+    /// Whether Helm has created this object by the time that the post hooks run.
     pub fn precedes_post(&self) -> bool {
-        self.is_ordinary() || self.runs_at("pre-install")
+        self.is_release_object() || self.runs_at("pre-install")
     }
 
     /// Helm runs hooks by weight, and then by name.
@@ -104,62 +104,64 @@ impl Item {
     }
 
     pub fn is_in_crd_folder(&self) -> bool {
-        matches!(self.origin, Origin::CrdFolder(_))
+        matches!(self.origin, ItemOrigin::CrdFolder(_))
     }
 
     pub fn is_test(&self) -> bool {
         self.hook().is_some_and(|events| events.trim().starts_with("test"))
     }
 
-    /// Whether hookwright's own chart renders it.
-    pub fn is_hookwrights(&self) -> bool {
+    /// Whether hookwright's own subchart renders this object.
+    pub fn is_from_hookwright_chart(&self) -> bool {
         self.body.label("app.kubernetes.io/name") == Some("hookwright")
     }
 
     pub fn weight(&self) -> i64 {
-        self.number("helm.sh/hook-weight").unwrap_or_default()
+        self.numeric_annotation("helm.sh/hook-weight").unwrap_or_default()
     }
 
-    /// Argo CD takes a hook's weight for its wave, unless a wave is given.
+    /// The object's Argo CD sync wave. Argo CD uses a Helm hook's weight if the object has no wave annotation.
     pub fn wave(&self) -> i64 {
-        self.number("argocd.argoproj.io/sync-wave").unwrap_or_else(|| self.weight())
+        self.numeric_annotation("argocd.argoproj.io/sync-wave").unwrap_or_else(|| self.weight())
     }
 
-    /// Whether any text in it has this word. Its own metadata and the names of its volumes do not count.
+    /// Whether any string in the object contains this word. The object's metadata and volume names are ignored.
     pub fn mentions(&self, word: &str) -> bool {
-        fn has(value: &Value, word: &str) -> bool {
+        fn contains_word(value: &Value, word: &str) -> bool {
             let is_boundary = |c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c);
             let in_field = |(key, value): (&String, &Value)| match key.as_str() {
                 "metadata" | "volumeMounts" => false,
-                "volumes" => {
-                    value.items().iter().flat_map(Fields::entries).any(|(key, it)| key != "name" && has(it, word))
-                }
-                _ => has(value, word),
+                "volumes" => value
+                    .items()
+                    .iter()
+                    .flat_map(Fields::entries)
+                    .any(|(key, child)| key != "name" && contains_word(child, word)),
+                _ => contains_word(value, word),
             };
-            value.text().split(is_boundary).any(|it| it == word)
-                || value.items().iter().any(|it| has(it, word))
+            value.text().split(is_boundary).any(|token| token == word)
+                || value.items().iter().any(|child| contains_word(child, word))
                 || value.entries().any(in_field)
         }
-        has(&self.body, word)
+        contains_word(&self.body, word)
     }
 
-    fn number(&self, annotation: &str) -> Option<i64> {
+    fn numeric_annotation(&self, annotation: &str) -> Option<i64> {
         self.body.annotation(annotation)?.trim().parse().ok()
     }
 }
 
-/// `kind/name`, without the API group that a message has no need of.
-pub fn short(object: &ObjectRef) -> String {
+/// Formats an object as `kind/name`. Messages leave out the API group, to stay short.
+pub fn short_name(object: &ObjectRef) -> String {
     format!("{}/{}", object.resource.kind.to_ascii_lowercase(), object.name)
 }
 
 impl fmt::Display for Item {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", short(&self.object), self.origin)
+        write!(f, "{} ({})", short_name(&self.object), self.origin)
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for ItemOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Template(path) => f.write_str(path),

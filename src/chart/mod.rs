@@ -1,7 +1,7 @@
-//! A rendered chart: the output of `helm template`. Nothing here needs a cluster.
+//! Analyses a rendered chart, which is the output of `helm template`. Nothing here needs a cluster.
 //!
-//! `rendered` reads it into items, and `pod` says what those refer to. `delivery` finds the plans in it.
-//! `lint` holds those plans against the rest, and `init` proposes a plan where there is none.
+//! `rendered` parses the output, and `delivery` finds the plans in it. `lint` checks those plans against the rest of
+//! the chart, and `init` proposes a plan for a chart that has none.
 
 mod admission;
 mod delivery;
@@ -11,5 +11,5 @@ pub mod lint;
 mod pod;
 mod rendered;
 
-pub use delivery::{Delivered, PLAN_KEY, is_plan, plans};
+pub use delivery::{PLAN_KEY, RenderedPlan, is_plan, plans};
 pub use rendered::Chart;

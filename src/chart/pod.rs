@@ -1,4 +1,4 @@
-//! The objects and the arguments that the pods of a workload, a Job or a hook are given.
+//! The Secrets, ConfigMaps and arguments that the pods of a workload, a Job or a hook use.
 
 use super::item::Item;
 use crate::k8s::{
@@ -42,7 +42,7 @@ impl<'a> Pod<'a> {
         mounted.chain(named).chain(self.account()).collect()
     }
 
-    /// The keys of a mounted object that the pod asks for: in the volume, by `subPath`, or by a path in its arguments.
+    /// The keys of a mounted object that the pod names: in the volume, in a `subPath`, or in a path in its arguments.
     pub fn keys_read(self, mount: &'a Mount) -> Vec<&'a str> {
         if !mount.items.is_empty() {
             return mount.items.iter().map(|item| item.key.as_str()).collect();
@@ -89,7 +89,7 @@ impl<'a> Pod<'a> {
     }
 }
 
-/// The value of `--name=value` or `--name value`. Go's programs also take one dash, and the last of two.
+/// The value of `--name=value` or `--name value`. As in Go, one dash also works, and the last occurrence wins.
 pub fn flag<'a>(arguments: &'a [String], name: &str) -> Option<&'a str> {
     let value = |(at, argument): (usize, &'a String)| {
         let rest = argument.strip_prefix("--").or(argument.strip_prefix('-'))?.strip_prefix(name)?;

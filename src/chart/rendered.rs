@@ -6,7 +6,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::Value;
 
 use super::{
-    item::{Item, Origin},
+    item::{Item, ItemOrigin},
     pod::Pod,
 };
 use crate::{
@@ -19,46 +19,48 @@ use crate::{
 };
 
 pub struct Chart {
-    /// What to call the input in a message.
+    /// The name of the input, for messages.
     pub input: String,
-    /// From Helm's comments.
+    /// The chart's name, taken from Helm's `# Source:` comments.
     pub name: Option<String>,
-    /// The release's.
+    /// The release's namespace.
     pub namespace: Namespace,
-    /// Neither a plan nor the command line gave it.
+    /// True if neither a plan nor the command line states the namespace.
     pub is_namespace_guessed: bool,
     pub items: Vec<Item>,
     /// The text that Helm would keep in its record of the release.
     pub recorded: String,
-    /// Those that its CRDs define, and a guess at each other one that it uses.
+    /// The kinds that the chart's CRDs define, and a guess for each other unknown kind that the chart uses.
     kinds: Vec<ResourceNames>,
 }
 
 impl Chart {
-    /// Whether the input starts with a manifest. No plan does.
-    pub fn is_in(source: &Source) -> bool {
+    /// Whether the input is a rendered chart, which starts with a manifest. A plan never starts with one.
+    pub fn is_rendered_chart(source: &Source) -> bool {
         let mut documents = source.parts().map_while(|part| part.parse_as_helm().ok()).flatten();
-        documents.find(|(it, _)| !is_pull_notice(it)).is_some_and(|(it, _)| is_manifest(&it))
+        documents.find(|(document, _)| !is_pull_notice(document)).is_some_and(|(document, _)| is_manifest(&document))
     }
 
-    /// `namespace` is for a chart that does not say which it was rendered for.
+    /// `namespace` is used if the rendered chart does not show which namespace it was rendered for.
     pub fn read(source: &Source, namespace: Option<Namespace>) -> Result<Self> {
         let (mut name, mut recorded, mut found, mut origin) = (None, String::new(), Vec::new(), None);
         for part in source.parts() {
             let (text, documents) = (part.text, part.parse_as_helm()?);
             let mut comments = text.lines().take_while(|line| line.trim().is_empty() || line.starts_with(['#', '-']));
-            if let Some((chart, path)) = comments.find_map(|it| it.strip_prefix("# Source: ")?.trim().split_once('/')) {
+            if let Some((chart, path)) =
+                comments.find_map(|comment| comment.strip_prefix("# Source: ")?.trim().split_once('/'))
+            {
                 name.get_or_insert_with(|| chart.to_owned());
-                origin = Some(Origin::of(path));
-            } else if !matches!(origin, Some(Origin::CrdFolder(_))) {
-                // Only a file of crds/ has one comment for all its documents.
+                origin = Some(ItemOrigin::of(path));
+            } else if !matches!(origin, Some(ItemOrigin::CrdFolder(_))) {
+                // Helm writes one `# Source:` comment for each document, except in a file from `crds/`.
                 origin = None;
             }
-            if !matches!(origin, Some(Origin::CrdFolder(_))) {
+            if !matches!(origin, Some(ItemOrigin::CrdFolder(_))) {
                 recorded += text;
             }
-            for (document, place) in documents.into_iter().filter(|(it, _)| !is_pull_notice(it)) {
-                let origin = origin.clone().unwrap_or_else(|| Origin::Template(place.to_string()));
+            for (document, place) in documents.into_iter().filter(|(document, _)| !is_pull_notice(document)) {
+                let origin = origin.clone().unwrap_or_else(|| ItemOrigin::Template(place.to_string()));
                 each_object(document, &place, &mut |body, place| {
                     if is_manifest(&body) {
                         found.push((Object(body), origin.clone()));
@@ -75,7 +77,7 @@ impl Chart {
             return Err(Failure::usage(source.name(), "it holds no manifests", remedy));
         }
         let bodies = || found.iter().map(|(body, _)| body);
-        let of_plan = bodies().find(|it| it.annotation(CHECKSUM).is_some()).and_then(stated_namespace);
+        let of_plan = bodies().find(|body| body.annotation(CHECKSUM).is_some()).and_then(stated_namespace);
         let is_namespace_guessed = of_plan.is_none() && namespace.is_none();
         let namespace = of_plan.or(namespace).or_else(|| commonest_namespace(bodies())).unwrap_or_default();
         let kinds = bodies().filter_map(|body| Crd(body).defined_kind()).collect();
@@ -102,7 +104,7 @@ impl Chart {
         }
     }
 
-    fn add(&mut self, body: Object, origin: Origin) {
+    fn add(&mut self, body: Object, origin: ItemOrigin) {
         let query = KindQuery::of(&body);
         let resource = query.well_known().or_else(|| query.find(&self.kinds)).unwrap_or_else(|| {
             self.kinds.push(ResourceNames { resource: query.guess(), aliases: Vec::new() });
@@ -113,30 +115,30 @@ impl Chart {
         self.items.push(Item::new(ObjectRef::new(resource, &namespace, name), body, origin));
     }
 
-    /// The address of what a plan names, as well as it can be told without a cluster.
+    /// Resolves a plan's reference to an object, as far as that is possible without a cluster.
     pub fn resolve(&self, reference: &Reference) -> ObjectRef {
         reference.resolve(|query| query.find(&self.kinds)).unwrap_or_else(|| reference.guess())
     }
 
     pub fn find(&self, object: &ObjectRef) -> Option<&Item> {
-        self.items.iter().find(|item| item.is_at(object))
+        self.items.iter().find(|item| item.is_object(object))
     }
 
-    pub fn all<'a>(&'a self, resource: &Resource) -> impl Iterator<Item = &'a Item> + use<'a> {
+    pub fn items_of_kind<'a>(&'a self, resource: &Resource) -> impl Iterator<Item = &'a Item> + use<'a> {
         let resource = resource.clone();
         self.items.iter().filter(move |item| item.is(&resource))
     }
 
-    /// Those of its own workloads, Jobs and hooks. Helm's tests are no part of a release.
+    /// The pod templates of the chart's workloads, Jobs and hooks. Helm's test pods are left out.
     pub fn pods(&self) -> impl Iterator<Item = Pod<'_>> {
-        self.items.iter().filter(|item| !item.is_hookwrights() && !item.is_test()).filter_map(Pod::of)
+        self.items.iter().filter(|item| !item.is_from_hookwright_chart() && !item.is_test()).filter_map(Pod::of)
     }
 
-    /// The workloads that a Service of the chart leads to.
-    pub fn servers(&self, service: &ObjectRef) -> Vec<Pod<'_>> {
+    /// The pod templates that this Service of the chart selects.
+    pub fn pods_behind(&self, service: &ObjectRef) -> Vec<Pod<'_>> {
         let selector = self.find(service).and_then(|item| service::spec(&item.body).selector).unwrap_or_default();
         let is_behind = |pod: &Pod| {
-            pod.owner.is_ordinary()
+            pod.owner.is_release_object()
                 && pod.owner.object.namespace == service.namespace
                 && !selector.is_empty()
                 && selector.iter().all(|(key, value)| pod.template.labels.get(key) == Some(value))
@@ -155,15 +157,15 @@ impl Chart {
                     .as_ref()
                     .is_none_or(|names| names.is_empty() || rbac::covers(Some(names), &object.name))
         };
-        let roles = self.all(&kinds::CLUSTER_ROLE).filter(|role| !role.is_hookwrights());
+        let roles = self.items_of_kind(&kinds::CLUSTER_ROLE).filter(|role| !role.is_from_hookwright_chart());
         roles.filter(move |role| rbac::rules(&role.body).iter().any(allows))
     }
 }
 
-/// hookwright's chart puts this on each ConfigMap that has a plan.
+/// hookwright's chart puts this annotation on each ConfigMap that holds a plan.
 pub const CHECKSUM: &str = "hookwright/checksum";
 
-/// For a chart from a registry, Helm prints this before the manifests.
+/// For a chart from an OCI registry, Helm prints `Pulled:` and `Digest:` lines before the manifests.
 fn is_pull_notice(document: &Value) -> bool {
     document.get("Pulled").is_some()
 }
@@ -176,8 +178,8 @@ fn stated_namespace(body: &Object) -> Option<Namespace> {
     body.namespace().parse().ok()
 }
 
-/// Many charts state none on their objects, but each must state one where it refers to a Service or an account.
-/// Objects of other kinds are often meant for another namespace.
+/// Guesses the release's namespace. Many charts omit it on their objects, but a reference to a Service or a
+/// ServiceAccount must state it. Other kinds are ignored, since they often belong to another namespace.
 fn commonest_namespace<'a>(bodies: impl Iterator<Item = &'a Object>) -> Option<Namespace> {
     let mut counts = BTreeMap::<Namespace, usize>::new();
     for body in bodies {

@@ -36,11 +36,11 @@ Exit codes:
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Carry out a plan. With none, apply the embedded CRDs
+    /// Run a plan. Without a plan, apply the embedded CRDs
     Run(RunArgs),
     /// Show what `run`, or the hooks of a rendered chart, would change, without writing
     Diff(RunArgs),
-    /// Make every check of a plan, or of a rendered chart, that needs no cluster
+    /// Check a plan or a rendered chart, without a cluster
     Validate(PlanArgs),
     /// Propose a plan for a rendered chart that has none
     Init(InitArgs),
@@ -52,18 +52,18 @@ pub enum Command {
         #[arg(required = true)]
         targets: Vec<String>,
     },
-    /// Renew and inject a plan's certificates, and update the texts that have part of one
+    /// Renew and inject a plan's certificates, and update the `text` keys that include a certificate
     Renew(PlanArgs),
     /// Remove what a plan's stages applied, last stage first, and run its cleanup stages
     Cleanup(CleanupArgs),
-    /// Print the least roles and bindings that a plan needs
+    /// Print the smallest roles and bindings that a plan needs
     Rbac(RbacArgs),
     /// Print the CRDs that would be applied
     Crds(PlanArgs),
-    /// Make a certificate Secret, as kube-webhook-certgen does
-    Create(certgen::Create),
+    /// Create a certificate Secret, as kube-webhook-certgen does
+    Create(certgen::CreateArgs),
     /// Inject a Secret's CA, as kube-webhook-certgen does
-    Patch(certgen::Patch),
+    Patch(certgen::PatchArgs),
     /// Print the version
     Version,
     /// Print the plan's JSON Schema
@@ -75,7 +75,8 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct PlanArgs {
-    /// The plan, or for a command that only reads, the output of `helm template`; `-` is standard input. Without it, the text in the environment variable HOOKWRIGHT_PLAN
+    /// The plan file, or `-` for standard input. Read-only commands also accept the output of `helm template`. By
+    /// default, the plan is the text in the environment variable HOOKWRIGHT_PLAN
     #[arg(short, long, value_name = "PLAN")]
     #[allow(clippy::doc_markdown)]
     pub file: Option<PathBuf>,
@@ -98,7 +99,7 @@ pub struct StatusArgs {
     /// Search every namespace
     #[arg(short = 'A', long, conflicts_with = "file")]
     pub all_namespaces: bool,
-    /// A certificate needs attention if it expires within this. By default, once it is due for renewal
+    /// Report a certificate that expires within this time. By default, report it once it is due for renewal
     #[arg(long, value_name = "DURATION")]
     pub expires_within: Option<GoDuration>,
 }
@@ -107,7 +108,7 @@ pub struct StatusArgs {
 pub struct RunArgs {
     #[command(flatten)]
     pub plan: PlanArgs,
-    /// Which part of the plan
+    /// The phase of the plan to run
     #[arg(long, default_value = "all")]
     pub phase: RunPhase,
     /// What to do about a CRD change that would lose data, in place of the plan's `crds.onUnsafe`
@@ -135,16 +136,16 @@ pub struct CleanupArgs {
 pub struct RbacArgs {
     #[command(flatten)]
     pub plan: PlanArgs,
-    /// Who gets the rights
+    /// The ServiceAccount that gets the permissions
     #[arg(long, value_name = "NS/NAME")]
     pub service_account: NamespacedName,
-    /// Which phase or command they are for
+    /// The phase or command that the permissions are for
     #[arg(long, default_value = "all")]
     pub phase: RbacPhase,
     /// A kind that the stages no longer apply and that prune must still delete. Repeat it for several
     #[arg(long, value_name = "[NS/]KIND")]
     pub retired_kind: Vec<RetiredKind>,
-    /// For a run with --rollback, which neither patches nor deletes
+    /// Print the permissions for a run with --rollback, which neither patches nor deletes
     #[arg(long)]
     pub rollback: bool,
 }
@@ -153,11 +154,11 @@ pub struct RbacArgs {
 pub enum RunPhase {
     /// Before the chart's own objects: protection, namespaces, certificates, CRDs, secrets, stages
     Pre,
-    /// After them: certificates, CA injection, storage migration, stages, prune
+    /// After the chart's own objects: certificates, CA injection, storage migration, stages, prune
     Post,
     /// `pre`, then `post`
     All,
-    /// Before an uninstall: what the stages applied is removed, and then its own stages run
+    /// Before an uninstall: remove what the stages applied, and then run the cleanup stages
     Cleanup,
     /// After an uninstall
     #[value(name = "postCleanup")]
@@ -203,31 +204,31 @@ impl RbacPhase {
 
 #[derive(Args)]
 pub struct Common {
-    /// Else $KUBECONFIG, else ~/.kube/config, else the pod's ServiceAccount
+    /// The kubeconfig file. The default is $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount
     #[arg(long, global = true, value_name = "FILE", value_parser = clap::builder::OsStringValueParser::new())]
     pub kubeconfig: Option<std::ffi::OsString>,
-    /// A context of the kubeconfig
+    /// The kubeconfig context to use
     #[arg(long, global = true)]
     pub context: Option<String>,
-    /// For a plan that names none. Else the pod's or the kubeconfig's
+    /// The namespace for a plan that names none. The default is the pod's or the kubeconfig's namespace
     #[arg(short, long, global = true)]
     pub namespace: Option<Namespace>,
-    /// One deadline for the whole run
+    /// The deadline for the whole run
     #[arg(long, global = true, default_value = "4m", value_parser = timeout)]
     pub timeout: GoDuration,
     /// How much to log
     #[arg(long, global = true, default_value = "info", ignore_case = true)]
     pub log_level: LogLevel,
-    /// Of the log on standard error [default: text; json for create and patch]
+    /// The format of the log on standard error [default: text; json for create and patch]
     #[arg(long, global = true)]
     pub log_format: Option<Format>,
-    /// Of the results on standard output
+    /// The format of the results on standard output
     #[arg(short, long, global = true, default_value = "text")]
     pub output: Format,
     /// On exit, ask this sidecar to stop, so that the Job can finish
     #[arg(long, global = true, value_name = "SIDECAR", value_delimiter = ',')]
     pub shutdown_sidecar: Vec<Sidecar>,
-    /// Where to leave the account of a failure, if the file exists
+    /// The file that gets the description of a failure, if that file exists
     #[arg(long, global = true, value_name = "FILE", default_value = TERMINATION_LOG)]
     pub termination_log: PathBuf,
 }

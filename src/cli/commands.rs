@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     args::{CleanupArgs, Command, Common, PlanArgs, RbacArgs, RbacPhase, RunArgs, StatusArgs},
-    given::{Given, Takes, WithoutPlan},
+    given::{Accepts, Input, WithoutPlan},
     offline,
     offline::Answer,
     uninstall,
@@ -47,7 +47,7 @@ pub struct Session<'a> {
     common: &'a Common,
     deadline: Deadline,
     progress: Rc<Progress>,
-    /// Kept here so that what was done is printed even if the command is cut short.
+    /// The run is kept here so that its results are printed even if a signal or the deadline stops the command.
     run: OnceCell<(Run, Namespace)>,
     needs_attention: Cell<bool>,
 }
@@ -63,7 +63,7 @@ impl<'a> Session<'a> {
             Command::Diff(arguments) => self.run(arguments, Mode::Preview).await,
             Command::Renew(arguments) => {
                 let (given, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
-                carry_out(run, &given, &[Phase::Renew]).await
+                run_input(run, &given, &[Phase::Renew]).await
             }
             Command::Cleanup(arguments) => self.cleanup(arguments).await,
             Command::Wait { targets } => self.wait(&targets).await,
@@ -78,19 +78,21 @@ impl<'a> Session<'a> {
             Command::Rbac(arguments) => self.rbac(arguments).await,
             Command::Validate(arguments) => {
                 let namespace = self.common.namespace.clone().unwrap_or_default();
-                let given = self.load(arguments, WithoutPlan::Fail, Takes::PlanOrChart, namespace).await?;
-                blocking(move || offline::validate(&given)).await.map(|Answer { text, json }| self.print(&text, &json))
+                let given = self.load(arguments, WithoutPlan::Fail, Accepts::PlanOrChart, namespace).await?;
+                run_blocking(move || offline::validate(&given))
+                    .await
+                    .map(|Answer { text, json }| self.print(&text, &json))
             }
             Command::Init(arguments) => {
                 self.progress.enter("init");
                 let namespace = self.common.namespace.clone();
-                let answer = blocking(move || offline::init(&arguments, namespace)).await;
+                let answer = run_blocking(move || offline::init(&arguments, namespace)).await;
                 answer.map(|Answer { text, json }| self.print(&text, &json))
             }
             Command::Status(arguments) => self.status(arguments).await,
             Command::Crds(arguments) => {
                 let mut given =
-                    self.load(arguments, WithoutPlan::EmbeddedCrds, Takes::PlanOrChart, Namespace::default()).await?;
+                    self.load(arguments, WithoutPlan::EmbeddedCrds, Accepts::PlanOrChart, Namespace::default()).await?;
                 let crds = given.plans().into_iter().flat_map(|plan| plan.definitions());
                 self.print_manifests(crds.map(|crd| crd.body.value()));
                 Ok(())
@@ -113,7 +115,7 @@ impl<'a> Session<'a> {
 
     /// Returns whether `diff` found a difference, or `status` a problem.
     pub fn print_results(&self, failure: Option<(&Failure, &str)>) -> bool {
-        // A pod's log merges the two streams in no fixed order, and the failure must come last in it.
+        // A pod's log merges stdout and stderr in any order, so in a pod the results go to stderr, before the failure.
         let lines = if failure.is_some() && self.common.termination_log.exists() { &STDERR } else { &STDOUT };
         let format = self.common.output;
         let differs = match self.run.get() {
@@ -127,14 +129,14 @@ impl<'a> Session<'a> {
 
     async fn run(&self, arguments: RunArgs, mode: Mode) -> Result<()> {
         let prepared = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode);
-        let Some((mut given, run)) = self.for_release(&arguments.release, prepared).await? else { return Ok(()) };
+        let Some((mut given, run)) = self.attach_release(&arguments.release, prepared).await? else { return Ok(()) };
         for plan in given.plans() {
             plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
             if arguments.rollback {
                 plan.operation = Operation::Rollback;
             }
         }
-        let result = carry_out(run, &given, arguments.phase.phases()).await;
+        let result = run_input(run, &given, arguments.phase.phases()).await;
         for (object, note) in run.cluster.take_preview_notes() {
             run.report.explain(&object, note);
         }
@@ -144,11 +146,11 @@ impl<'a> Session<'a> {
     async fn status(&self, StatusArgs { plan, all_namespaces, expires_within }: StatusArgs) -> Result<()> {
         let config = self.config().await;
         let (namespace, mut subjects) = (self.namespace(config.as_ref().ok()), None);
-        if !all_namespaces && Given::is_any(plan.file.as_deref()) {
-            let mut given = self.load(plan, WithoutPlan::Fail, Takes::PlanOrChart, namespace.clone()).await?;
+        if !all_namespaces && Input::is_any(plan.file.as_deref()) {
+            let mut given = self.load(plan, WithoutPlan::Fail, Accepts::PlanOrChart, namespace.clone()).await?;
             subjects = Some(Subjects::of(given.plans().into_iter().map(|plan| &*plan)));
         }
-        // On a previewing cluster, nothing can be written even by mistake.
+        // `status` uses a preview of the cluster, so that it cannot write even by mistake.
         let run = self.open(Some(config?), Mode::Preview).await?;
         self.progress.enter("status");
         let subjects = match subjects {
@@ -174,16 +176,16 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let prepared = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist);
-        let Some((given, run)) = self.for_release(&arguments.release, prepared).await? else { return Ok(()) };
-        carry_out(run, &given, &[Phase::Cleanup]).await
+        let Some((given, run)) = self.attach_release(&arguments.release, prepared).await? else { return Ok(()) };
+        run_input(run, &given, &[Phase::Cleanup]).await
     }
 
-    /// Tells the plans of their release. `None` if this is one of the chart's uninstall Jobs, and it must do nothing.
-    async fn for_release<'run>(
+    /// Adds the release's details to the plans. Returns `None` for an uninstall Job that must do nothing.
+    async fn attach_release<'run>(
         &self,
         release: &ReleaseArgs,
-        prepared: impl Future<Output = Result<(Given, &'run Run)>>,
-    ) -> Result<Option<(Given, &'run Run)>> {
+        prepared: impl Future<Output = Result<(Input, &'run Run)>>,
+    ) -> Result<Option<(Input, &'run Run)>> {
         let evidence = release.uninstall_evidence.as_deref();
         let reason = match evidence.and_then(uninstall::reason_to_do_nothing) {
             Some(reason) => reason,
@@ -197,7 +199,8 @@ impl<'a> Session<'a> {
                     }
                     return Ok(Some((given, run)));
                 }
-                // Helm runs the hooks of the latest revision, even if that revision was refused for this very mistake.
+                // An invalid plan must not block an uninstall. Helm runs the latest revision's hooks even if that one
+                // failed.
                 Err(failure) if evidence.is_some() && failure.class == Class::Usage => failure.to_string(),
                 Err(failure) => return Err(failure),
             },
@@ -214,14 +217,14 @@ impl<'a> Session<'a> {
         let needs_cluster = waits.iter().any(Wait::needs_cluster);
         let run = self.connect(needs_cluster.then_some(config).transpose()?, namespace, Mode::Persist).await?;
         self.progress.enter("wait");
-        wait::all(run, &Vec::from_iter(&waits)).await
+        wait::until_all_ready(run, &Vec::from_iter(&waits)).await
     }
 
     async fn rbac(&self, arguments: RbacArgs) -> Result<()> {
         let RbacArgs { plan, service_account, phase, retired_kind, rollback } = arguments;
-        // The plan will run in a pod of that ServiceAccount.
+        // The plan will run in a pod of that ServiceAccount, so the default namespace is the ServiceAccount's.
         let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.namespace.clone());
-        let mut given = self.load(plan, WithoutPlan::EmbeddedCrds, Takes::PlanOrChart, namespace).await?;
+        let mut given = self.load(plan, WithoutPlan::EmbeddedCrds, Accepts::PlanOrChart, namespace).await?;
         let [plan] = &mut given.plans()[..] else {
             return Err(Failure::usage(
                 "the chart",
@@ -230,10 +233,10 @@ impl<'a> Session<'a> {
             ));
         };
         for retired in retired_kind {
-            plan.footprint.retire(retired, &plan.scope);
+            plan.footprint.add_retired_kind(retired, &plan.scope);
         }
         if rollback {
-            plan.footprint.roll_back();
+            plan.footprint.drop_uses_skipped_in_rollback();
         }
         let resolved = self.resolve_kinds(plan, rbac::unresolved_kinds(&plan.footprint, phase.phases())).await?;
         let roles = Roles::new(&plan.footprint, phase.phases(), &resolved);
@@ -244,7 +247,7 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Looks among the CRDs that the stages apply, and asks the cluster only about the rest.
+    /// Resolves kinds from the CRDs that the stages apply, and asks the cluster only about the remaining kinds.
     async fn resolve_kinds(&self, plan: &Plan, kinds: BTreeSet<KindQuery>) -> Result<BTreeMap<KindQuery, Resource>> {
         let staged = || plan.manifests().filter_map(|manifest| Some(&manifest.definition.as_ref()?.defines));
         let mut resolved: BTreeMap<_, _> =
@@ -264,25 +267,25 @@ impl<'a> Session<'a> {
         Ok(resolved)
     }
 
-    /// A bad plan is reported before a bad kubeconfig, and both before any request.
-    async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Given, &Run)> {
+    /// Loads the plan and connects. A bad plan is reported before a bad kubeconfig, and both before any request.
+    async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Input, &Run)> {
         let (config, takes) =
-            (self.config().await, if mode == Mode::Preview { Takes::PlanOrChart } else { Takes::Plan });
+            (self.config().await, if mode == Mode::Preview { Accepts::PlanOrChart } else { Accepts::Plan });
         let mut given = self.load(arguments, without, takes, self.namespace(config.as_ref().ok())).await?;
         let plans = given.plans();
-        // Waits on the network alone need no credentials.
+        // A plan that only waits for URLs needs no cluster credentials.
         let config = plans.iter().any(|plan| !plan.footprint.uses().is_empty()).then_some(config).transpose()?;
         let home = plans.first().map(|plan| plan.scope.namespace.clone()).unwrap_or_default();
         Ok((given, self.connect(config, home, mode).await?))
     }
 
-    async fn load(&self, plan: PlanArgs, without: WithoutPlan, takes: Takes, namespace: Namespace) -> Result<Given> {
+    async fn load(&self, plan: PlanArgs, without: WithoutPlan, takes: Accepts, namespace: Namespace) -> Result<Input> {
         self.progress.enter("plan");
-        blocking(move || Given::load(plan.file.as_deref(), without, takes, namespace)).await
+        run_blocking(move || Input::load(plan.file.as_deref(), without, takes, namespace)).await
     }
 
     async fn config(&self) -> Result<Config> {
-        // Charts pass `--kubeconfig=` for "none".
+        // Charts pass an empty `--kubeconfig=` to mean that there is no kubeconfig.
         let path = self.common.kubeconfig.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
         config::find(path, self.common.context.clone()).await
     }
@@ -291,7 +294,7 @@ impl<'a> Session<'a> {
         self.common.namespace.clone().or_else(|| config?.default_namespace.trim().parse().ok()).unwrap_or_default()
     }
 
-    /// For a command whose results are those of a run.
+    /// Starts a run whose report is printed as the command's results.
     async fn connect(&self, config: Option<Config>, home: Namespace, mode: Mode) -> Result<&Run> {
         let run = self.open(config, mode).await?;
         Ok(&self.run.get_or_init(|| (run, home)).0)
@@ -299,7 +302,7 @@ impl<'a> Session<'a> {
 
     async fn open(&self, config: Option<Config>, mode: Mode) -> Result<Run> {
         self.progress.enter("connect");
-        let transport = blocking(|| config.map(Transport::new).transpose()).await?;
+        let transport = run_blocking(|| config.map(Transport::new).transpose()).await?;
         Ok(Run {
             cluster: Cluster::new(transport, self.deadline, self.progress.clone(), mode),
             report: Report::new(mode),
@@ -329,28 +332,28 @@ impl<'a> Session<'a> {
     }
 }
 
-/// Of a chart, only the phases that it has Jobs for, with its own objects in place before `post`.
-async fn carry_out(run: &Run, given: &Given, phases: &[Phase]) -> Result<()> {
+/// Runs the plans. For a rendered chart, only the phases with a Job run, and Helm's objects appear before `post`.
+async fn run_input(run: &Run, given: &Input, phases: &[Phase]) -> Result<()> {
     let (chart, plans) = match given {
-        Given::Plan(plan) => return flow::carry_out(run, plan, phases).await,
-        Given::Chart(chart, plans) => (chart, plans),
+        Input::Plan(plan) => return flow::run_phases(run, plan, phases).await,
+        Input::Chart(chart, plans) => (chart, plans),
     };
     for phase in phases {
-        for delivered in plans.iter().filter(|it| it.job(chart, *phase).is_some()) {
-            for (object, manifest) in delivered.met_in_post(chart).filter(|_| *phase == Phase::Post) {
+        for delivered in plans.iter().filter(|rendered| rendered.job(chart, *phase).is_some()) {
+            for (object, manifest) in delivered.objects_read_in_post(chart).filter(|_| *phase == Phase::Post) {
                 run.cluster.assume_applied_by_helm(&object, manifest).await?;
             }
-            flow::carry_out(run, &delivered.plan, phase.alone()).await?;
+            flow::run_phases(run, &delivered.plan, phase.as_slice()).await?;
         }
-        if phase.is_uninstall() && plans.iter().all(|it| it.job(chart, *phase).is_none()) {
+        if phase.is_uninstall() && plans.iter().all(|rendered| rendered.job(chart, *phase).is_none()) {
             tracing::warn!("the chart renders no Job for {phase}, so that phase does nothing");
         }
     }
     Ok(())
 }
 
-/// Keeps signals and the deadline alive during work that blocks.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+/// Runs blocking work on another thread, so that signals and the deadline are still handled.
+async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let died = |_| Failure::refused("hookwright", "an internal task ended without a result", "report this as a bug");
     tokio::task::spawn_blocking(work).await.map_err(died)?
 }

@@ -1,10 +1,10 @@
-//! What `-f` gives: a plan, or a rendered chart with the plans that it delivers.
+//! The input of `-f`: either a plan, or a rendered chart together with its plans.
 
 use std::{env, io, path::Path};
 
 use crate::{
     chart,
-    chart::{Chart, Delivered},
+    chart::{Chart, RenderedPlan},
     failure::{Failure, Result},
     input::{Folder, Location, Source},
     k8s::Namespace,
@@ -14,9 +14,9 @@ use crate::{
 
 const PLAN_VARIABLE: &str = "HOOKWRIGHT_PLAN";
 
-pub enum Given {
+pub enum Input {
     Plan(Box<Plan>),
-    Chart(Chart, Vec<Delivered>),
+    Chart(Chart, Vec<RenderedPlan>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,20 +25,20 @@ pub enum WithoutPlan {
     Fail,
 }
 
-/// A command that writes takes only a plan, so that nobody runs a chart's hooks by mistake.
+/// The input that a command accepts. Commands that write accept only a plan, so nobody runs a chart by mistake.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Takes {
+pub enum Accepts {
     Plan,
     PlanOrChart,
 }
 
-impl Given {
+impl Input {
     pub fn is_any(file: Option<&Path>) -> bool {
         file.is_some() || env::var_os(PLAN_VARIABLE).is_some()
     }
 
     /// `namespace` is used where the plan names none.
-    pub fn load(file: Option<&Path>, without: WithoutPlan, takes: Takes, namespace: Namespace) -> Result<Self> {
+    pub fn load(file: Option<&Path>, without: WithoutPlan, takes: Accepts, namespace: Namespace) -> Result<Self> {
         let source = match (file, env::var_os(PLAN_VARIABLE)) {
             (Some(path), _) => read(path)?,
             (None, Some(text)) => Source::read(PLAN_VARIABLE, text.as_encoded_bytes())?,
@@ -54,9 +54,9 @@ impl Given {
             }
         };
         let folder = file.and_then(Path::parent).map_or(Folder::current(), |folder| Folder::Disk(folder.into()));
-        // A chart fails as a plan at its first document. Asking first would parse every plan twice.
+        // The input is tried as a plan first, because checking for a chart beforehand would parse every plan twice.
         match plan::load(&source, &folder, namespace.clone()) {
-            Err(_) if takes == Takes::PlanOrChart && Chart::is_in(&source) => {
+            Err(_) if takes == Accepts::PlanOrChart && Chart::is_rendered_chart(&source) => {
                 let mut chart = Chart::read(&source, Some(namespace))?;
                 chart::plans(&mut chart).map(|plans| Self::Chart(chart, plans))
             }
@@ -67,7 +67,7 @@ impl Given {
     pub fn plans(&mut self) -> Vec<&mut Plan> {
         match self {
             Self::Plan(plan) => vec![plan],
-            Self::Chart(_, delivered) => delivered.iter_mut().map(|it| &mut it.plan).collect(),
+            Self::Chart(_, delivered) => delivered.iter_mut().map(|rendered| &mut rendered.plan).collect(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The process: arguments in, an exit code out, and a clear last word however it ends.
+//! Parses the arguments, runs the command, and turns every way of ending into a final message and an exit code.
 
 mod args;
 mod commands;
@@ -26,9 +26,9 @@ use crate::{
     },
 };
 
-/// Each step ends by the deadline with its own account. This catches what does not, such as input that never comes.
+/// Steps report their own timeouts. After this extra time the process stops anyway, as when stdin never ends.
 const OVERTIME: Duration = Duration::from_secs(1);
-/// What `diff` exits with on a difference, `status` on a problem, and kube-webhook-certgen on any failure.
+/// The exit code of `diff` on a difference, of `status` on a problem, and of the certgen commands on any failure.
 const ONE: u8 = 1;
 
 pub fn main() -> ExitCode {
@@ -45,7 +45,7 @@ pub fn main() -> ExitCode {
 
     match tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(crate::PARSER_STACK).build() {
         Ok(runtime) => {
-            let code = runtime.block_on(supervise(cli));
+            let code = runtime.block_on(run_and_report(cli));
             // A thread may still be blocked on standard input.
             runtime.shutdown_background();
             ExitCode::from(if is_certgen { code.min(ONE) } else { code })
@@ -70,17 +70,19 @@ fn bad_arguments(error: &clap::Error) -> ExitCode {
     ExitCode::from(if is_certgen { ONE } else { Class::Usage.exit_code() })
 }
 
-async fn supervise(Cli { command, common }: Cli) -> u8 {
+async fn run_and_report(Cli { command, common }: Cli) -> u8 {
     let (deadline, progress) = (Deadline::after(common.timeout.0), Rc::new(Progress::default()));
     progress.enter("start");
     let session = Session::new(&common, deadline, progress.clone());
     let interrupted = |class, cause: &str, remedy: &str| {
-        let mut findings = progress.stragglers();
-        findings.extend(findings.is_empty().then(|| Finding::new("this run", cause)));
+        let mut findings = progress.pending_waits();
+        if findings.is_empty() {
+            findings.push(Finding::new("this run", cause));
+        }
         Err(Failure::new(class, findings, remedy))
     };
     let mut limits = Stop::listen(deadline.at + OVERTIME);
-    let result = match limits.unless(Box::pin(session.execute(command))).await {
+    let result = match limits.unless_stopped(Box::pin(session.execute(command))).await {
         Ok(result) => result,
         Err(Stopped::By(signal)) => {
             interrupted(Class::Terminated, &format!("it got {signal}"), "run again; it goes on from where it was")
@@ -90,13 +92,13 @@ async fn supervise(Cli { command, common }: Cli) -> u8 {
         }
     };
     let step = progress.step();
-    // Where both go to one place, the results come after the log so far, and a failure after them.
+    // Flush the log first, so that a terminal shows the log, then the results, and then any failure.
     let _ = tokio::time::timeout(LAST_WORDS, STDERR.flush()).await;
     let has_findings = session.print_results(result.as_ref().err().map(|failure| (failure, step.as_str())));
     let unwritten = |class, cause: &dyn Display| {
         Failure::new(class, vec![Finding::new("standard output", cause)], "see to whatever takes it, and run again")
     };
-    let printed = match limits.unless(STDOUT.flush()).await {
+    let printed = match limits.unless_stopped(STDOUT.flush()).await {
         Ok(written) => written.map_err(|error| unwritten(Class::Refused, &error)),
         Err(Stopped::By(_)) => Err(unwritten(Class::Terminated, &"its reader had not taken all of it")),
         Err(Stopped::Late) => Err(unwritten(Class::Deadline, &"its reader had not taken all of it")),
@@ -111,6 +113,6 @@ async fn supervise(Cli { command, common }: Cli) -> u8 {
             failure.class.exit_code()
         }
     };
-    let _ = limits.unless(STDERR.flush()).await;
+    let _ = limits.unless_stopped(STDERR.flush()).await;
     code
 }

@@ -1,4 +1,4 @@
-//! The commands that only look at files.
+//! The commands that only read files, and need no cluster.
 
 use clap::CommandFactory;
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{
     args::{Cli, InitArgs},
     given,
-    given::Given,
+    given::Input,
 };
 use crate::{
     chart::{
@@ -18,20 +18,20 @@ use crate::{
     plan::footprint::Phase,
 };
 
-/// A result, in each of the two formats.
+/// A command's result, as text and as JSON.
 pub struct Answer {
     pub text: String,
     pub json: Value,
 }
 
-/// Loading has made the checks of a plan by itself.
-pub fn validate(given: &Given) -> Result<Answer> {
+/// Loading has already checked each plan, so this only checks the plans against their chart.
+pub fn validate(given: &Input) -> Result<Answer> {
     let text = "the plan is valid\n".into();
     let (chart, plans) = match given {
-        Given::Chart(chart, plans) => (chart, plans),
-        Given::Plan(plan) => {
+        Input::Chart(chart, plans) => (chart, plans),
+        Input::Plan(plan) => {
             for phase in
-                [Phase::Cleanup, Phase::PostCleanup].into_iter().filter(|it| plan.stages_in(*it).next().is_some())
+                [Phase::Cleanup, Phase::PostCleanup].into_iter().filter(|phase| plan.stages_in(*phase).next().is_some())
             {
                 tracing::warn!(
                     "the stages of phase {phase} run only if the chart has jobs.{phase}.enabled, which is off by default"
@@ -41,7 +41,7 @@ pub fn validate(given: &Given) -> Result<Answer> {
         }
     };
     let (errors, warnings): (Vec<_>, Vec<_>) =
-        lint::check(chart, plans).into_iter().partition(|it| it.severity == Severity::Error);
+        lint::check(chart, plans).into_iter().partition(|problem| problem.severity == Severity::Error);
     for warning in &warnings {
         tracing::warn!("{warning}");
     }
@@ -49,8 +49,9 @@ pub fn validate(given: &Given) -> Result<Answer> {
         [] => Ok(Answer { text, json: json!({"valid": true, "warnings": warnings}) }),
         [Problem { object, cause, remedy, .. }] => Err(Failure::usage(object, cause, remedy)),
         _ => {
-            let findings = errors.iter().map(|it| Finding::new(&it.object, format!("{}; {}", it.cause, it.remedy)));
-            Err(Failure::new(Class::Usage, findings.collect(), "mend each, and validate again"))
+            let findings =
+                errors.iter().map(|error| Finding::new(&error.object, format!("{}; {}", error.cause, error.remedy)));
+            Err(Failure::new(Class::Usage, findings.collect(), "fix each problem, and validate again"))
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Stops a mesh's sidecar, which would keep a finished Job alive.
+//! Stops a service mesh's sidecar, which would otherwise keep a finished Job running.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -7,12 +7,12 @@ use reqwest::Method;
 use super::args::Sidecar;
 use crate::{
     web,
-    web::{Route, Trust},
+    web::{Route, TlsRoots},
 };
 
 const LIMIT: Duration = Duration::from_secs(2);
 
-/// Only ever on loopback, past any proxy. A failure is logged and changes nothing else.
+/// The request goes only to loopback, and ignores proxies. A failure is logged and does not change the exit code.
 pub async fn shut_down(sidecar: Sidecar) {
     let (port, path) = match sidecar {
         Sidecar::Istio => (15020, "quitquitquit"),
@@ -20,7 +20,7 @@ pub async fn shut_down(sidecar: Sidecar) {
     };
     let address = SocketAddr::from(([127, 0, 0, 1], port));
     let Ok(url) = format!("http://{address}/{path}").parse() else { return };
-    let trust = Trust::Bundle(Vec::new());
+    let trust = TlsRoots::Bundle(Vec::new());
     match tokio::time::timeout(LIMIT, web::request(Method::POST, url, &trust, Route::To(address))).await {
         Ok(Ok(status)) if status.is_success() => tracing::debug!("asked the {sidecar:?} sidecar to stop"),
         Ok(Ok(status)) => tracing::warn!("the {sidecar:?} sidecar answered {status} when asked to stop"),

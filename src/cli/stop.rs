@@ -1,4 +1,4 @@
-//! What cuts the process short, whatever it is doing: a signal, or the deadline.
+//! Stops the process's work when a signal arrives or the deadline passes.
 
 use std::time::Duration;
 
@@ -7,11 +7,11 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// The least time that any piece of work gets, so that a run that has been stopped can still say why.
+/// The time that output gets even after a signal or the deadline, so that a stopped run can still say why.
 pub const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub struct Stop {
-    // A container's first process ignores any signal that it has no handler for.
+    // SIGTERM needs a handler, because a container's first process ignores any signal that it does not handle.
     terminate: Option<Signal>,
     interrupt: Option<Signal>,
     at: Instant,
@@ -27,7 +27,7 @@ impl Stop {
         Self { terminate: signal(SignalKind::terminate()).ok(), interrupt: signal(SignalKind::interrupt()).ok(), at }
     }
 
-    pub async fn unless<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stopped> {
+    pub async fn unless_stopped<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Stopped> {
         let received = async |signal: &mut Option<Signal>| signal.as_mut()?.recv().await;
         let name = tokio::select! {
             biased;

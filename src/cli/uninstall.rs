@@ -5,12 +5,12 @@
 
 use std::path::Path;
 
-/// Exists if Helm has taken this release past `pre`.
+/// This file exists if the release has ever completed `pre`.
 const RECEIPT: &str = "passed-pre";
-/// Exists if a hook that Helm creates only after this Job has finished is there already.
+/// This file exists if a hook that Helm would create only after this Job is already there, as under kubectl.
 const LATER_HOOK: &str = "later-hook";
 
-/// `None` if the Job may act.
+/// Returns why the uninstall Job must do nothing, or `None` if this is a real uninstall.
 pub fn reason_to_do_nothing(evidence: &Path) -> Option<String> {
     match (evidence.join(RECEIPT).try_exists(), evidence.join(LATER_HOOK).try_exists()) {
         (Ok(true), Ok(false)) => None,

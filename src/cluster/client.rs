@@ -20,7 +20,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Persist,
-    /// Writes go to a copy in memory, which later reads see. Nothing else sets `diff` apart from `run`.
+    /// Writes go to a copy in memory, which later reads see. This is the only difference between `diff` and `run`.
     Preview,
 }
 

@@ -8,13 +8,13 @@ use zeroize::Zeroizing;
 
 use crate::failure::{Failure, Result, joined, root_cause};
 
-/// Unlike `Config::infer`, this never falls back from a broken kubeconfig to another identity.
+/// Unlike `Config::infer`, this never falls back from a broken kubeconfig to other credentials.
 pub async fn find(named: Option<PathBuf>, context: Option<String>) -> Result<Config> {
     let listed: Vec<_> = env::split_paths(&env::var_os("KUBECONFIG").unwrap_or_default()).collect();
     let listed: Vec<_> = listed.into_iter().filter(|path| !path.as_os_str().is_empty()).collect();
     let paths = match named {
         Some(path) => vec![path],
-        // As in kubectl, a list may name files that are absent, as long as one is there.
+        // As in kubectl, `$KUBECONFIG` may list missing files, as long as one of the files exists.
         None if listed.iter().any(|path| path.exists()) => listed.into_iter().filter(|path| path.exists()).collect(),
         None if !listed.is_empty() => listed,
         None => Vec::from_iter(env::home_dir().map(|home| home.join(".kube/config")).filter(|path| path.exists())),
@@ -32,10 +32,10 @@ pub async fn find(named: Option<PathBuf>, context: Option<String>) -> Result<Con
     Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions { context, ..Default::default() }).await.map_err(fail)
 }
 
-/// Go takes an empty value for an absent one, and lets base64 run over several lines.
+/// Matches kubectl, which treats an empty value as absent and allows line breaks in base64.
 fn as_kubectl_reads(mut kubeconfig: Kubeconfig) -> Kubeconfig {
     let unwrapped = |data: &str| Some(data.replace(['\r', '\n'], "")).filter(|data| !data.is_empty());
-    // kube has already put the kubeconfig's folder before a relative path, even an empty one.
+    // kube has already joined each relative path to the kubeconfig's folder, so an empty path is now that folder.
     let clear_path = |path: &mut Option<String>| drop(path.take_if(|path| path.is_empty() || path.ends_with('/')));
     let clear = |text: &mut Option<String>| drop(text.take_if(|text| text.is_empty()));
     (kubeconfig.kind, kubeconfig.api_version) = (None, None);
@@ -52,7 +52,8 @@ fn as_kubectl_reads(mut kubeconfig: Kubeconfig) -> Kubeconfig {
             user.client_key_data.as_ref().and_then(|key| unwrapped(key.expose_secret())).map(Into::into);
         user.token.take_if(|token| token.expose_secret().is_empty());
         [&mut user.client_certificate, &mut user.client_key, &mut user.token_file].into_iter().for_each(clear_path);
-        // Go prefers a token's file, and trims it. kube can read the file anew during a run only if that is not needed.
+        // kubectl prefers a token file and trims it. kube cannot trim, so it rereads only a file that needs no
+        // trimming.
         if let Some(text) = user.token_file.as_ref().and_then(|path| fs::read_to_string(path).ok()).map(Zeroizing::new)
         {
             user.token = (text.trim() != *text).then(|| text.trim().into());
@@ -75,7 +76,7 @@ fn in_cluster(context: Option<String>) -> Result<Config> {
 
 fn explain(error: &KubeconfigError) -> String {
     match error {
-        // The parser's message quotes the file, tokens included.
+        // The parser's message is not shown, because it quotes the kubeconfig and may include a token.
         KubeconfigError::Parse(error) => match error.location() {
             Some(location) => format!("is not a valid kubeconfig at line {}", location.line()),
             None => "is not a valid kubeconfig".into(),

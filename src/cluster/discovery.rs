@@ -1,4 +1,4 @@
-//! Resolves kinds by asking only about the groups in use, so that unrelated APIs cost nothing.
+//! Resolves kinds through API discovery. Only the API groups in use are queried, so a broken API elsewhere is harmless.
 
 use std::collections::BTreeSet;
 
@@ -8,15 +8,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use super::{ApiError, api::Api, request::Request};
 use crate::k8s::{KindQuery, ObjectRef, Reference, Resource, ResourceNames, encode_bytes, view::discovery};
 
-/// A managed cluster has several API servers behind one address, and each learns of a change by itself.
-/// This many answers in a row are asked for, so that one that is behind gets its turn.
+/// How many consecutive answers must agree. One address may have several API servers, and one of those may lag.
 pub const ANSWERS_IN_A_ROW: usize = 4;
 
 #[derive(Clone, Copy)]
 pub struct Discovery<'a>(pub(super) &'a Api);
 
 impl Discovery<'_> {
-    /// `None` if the cluster does not serve the kind now.
+    /// Returns `None` if the cluster does not currently serve the kind.
     pub async fn resolve(self, reference: &Reference) -> Result<Option<ObjectRef>, ApiError> {
         let found = match reference {
             Reference::Known(_) => None,
@@ -37,7 +36,7 @@ impl Discovery<'_> {
         Ok(found)
     }
 
-    /// The kind at the version asked for, or if that is not served, at another.
+    /// Finds the kind at the requested version, or at any other version if that one is not served.
     pub async fn find_at_any_version(self, kind: &KindQuery) -> Result<Option<Resource>, ApiError> {
         match self.find(kind).await? {
             None => self.find(&KindQuery { version: None, ..kind.clone() }).await,
@@ -45,12 +44,12 @@ impl Discovery<'_> {
         }
     }
 
-    /// The groups that have a kind which is named without one. kubectl would take the first.
+    /// The API groups that have a kind of this name. kubectl would silently take the first of them.
     pub async fn groups_with(self, kind: &KindQuery) -> Result<BTreeSet<String>, ApiError> {
         if kind.group.is_some() || self.find_in_group(kind, "").await?.is_some() {
             return Ok(BTreeSet::new());
         }
-        Ok(self.all_groups().await?.iter().filter_map(|it| Some(kind.find([it])?.group.into())).collect())
+        Ok(self.all_groups().await?.iter().filter_map(|names| Some(kind.find([names])?.group.into())).collect())
     }
 
     /// The resources that are being served at one version of a group.
@@ -59,7 +58,7 @@ impl Discovery<'_> {
         Ok(discovery::kinds_of_version(group, version, reply.unwrap_or_default()))
     }
 
-    /// Asks up to `answers` times what is served, until `objection` finds fault with an answer.
+    /// Asks discovery up to `answers` times, and returns the first problem that `objection` finds in an answer.
     pub async fn check_repeatedly<T>(
         self,
         (group, version): (&str, &str),
@@ -74,7 +73,7 @@ impl Discovery<'_> {
         Ok(None)
     }
 
-    /// Whether the server that answers stores the kind at the resource's version.
+    /// Whether the API server that answers this request stores the kind at the resource's version.
     pub(super) async fn stores_at(self, resource: &Resource) -> Result<bool, ApiError> {
         let request = Request::discovery(&resource.group, Some(&resource.version));
         let reply: APIResourceList = self.0.read(&request).await?.unwrap_or_default();
@@ -97,7 +96,7 @@ impl Discovery<'_> {
         Ok(resource)
     }
 
-    /// The server lists them most preferred first.
+    /// The versions of an API group, with the preferred version first.
     async fn versions_of(self, group: &str) -> Result<Vec<String>, ApiError> {
         let reply: APIGroup = self.0.read(&Request::discovery(group, None)).await?.unwrap_or_default();
         Ok(reply.versions.into_iter().map(|entry| entry.version).collect())

@@ -1,4 +1,4 @@
-//! Words the API server's errors, with a remedy for each and without any Secret's values.
+//! Turns the API server's errors into messages that have a remedy, and that never quote a Secret's values.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -8,11 +8,11 @@ use serde::de::DeserializeOwned;
 
 use super::{
     fault::{self, Fault, lacks_create},
-    request::{Request, Subject},
+    request::{Request, RequestSubject},
 };
 use crate::failure::{Class, Failure, Finding, joined};
 
-/// A server's message can hold a whole object.
+/// Messages are truncated to this length, because the API server may quote a whole object.
 const MAX_MESSAGE: usize = 1_500;
 
 #[derive(Clone, Debug)]
@@ -39,14 +39,14 @@ impl ApiError {
             Fault::Unserved | Fault::Transient if code == StatusCode::NOT_FOUND => {
                 "the API server does not serve this kind".into()
             }
-            // The server's message has the whole of the field's new value.
+            // The API server's message is not shown, because it quotes the field's whole new value.
             Fault::Immutable { .. } => {
                 let fields = fault::immutable_causes(&status).map(|cause| cause.field.as_str());
                 let fields: BTreeSet<_> = fields.filter(|field| is_path(field)).collect();
                 format!("the change is to an immutable field: {}", joined(fields, ", "))
             }
             _ if request.subject.is_secret
-                && let Some(webhook) = fault::denier(message) =>
+                && let Some(webhook) = fault::denying_webhook(message) =>
             {
                 format!(
                     "admission webhook \"{webhook}\" denied the request; its message may quote the Secret and is withheld"
@@ -60,7 +60,7 @@ impl ApiError {
     }
 }
 
-/// serde's own message would quote the body.
+/// Parses a response. serde's error message is dropped, because it would quote the body.
 pub fn decode<T: DeserializeOwned>(request: &Request, body: &[u8]) -> Result<T, ApiError> {
     serde_json::from_slice(body).map_err(|error| {
         let cause = format!("the reply is not the JSON that an API server sends (at byte {})", error.column());
@@ -72,20 +72,20 @@ fn is_path(field: &str) -> bool {
     field.len() < 300 && !field.contains([' ', '"', '{']) && !field.is_empty()
 }
 
-/// A rejected write of a Secret can come back with the whole Secret in its message.
+/// Describes an error without the API server's message, which may quote the whole Secret that was rejected.
 fn without_values(code: StatusCode, status: &Status) -> String {
     let causes = fault::causes(status).iter();
-    let mut fields: Vec<_> = causes.map(|cause| cause.field.as_str()).filter(|it| is_path(it)).collect();
+    let mut fields: Vec<_> = causes.map(|cause| cause.field.as_str()).filter(|field| is_path(field)).collect();
     let undeclared = status.message.strip_suffix(": field not declared in schema");
-    fields.extend(undeclared.and_then(|message| message.rsplit(' ').next()).filter(|it| is_path(it)));
+    fields.extend(undeclared.and_then(|message| message.rsplit(' ').next()).filter(|field| is_path(field)));
     let place = if fields.is_empty() { String::new() } else { format!(" at {}", joined(fields, ", ")) };
     let hint = if status.message.contains("illegal base64") { ": a value under data is not base64" } else { "" };
     format!("{code}{place}{hint} (the server's message may quote the Secret and is withheld)")
 }
 
-/// The right that a 403 was about. The server's word for it counts, since an apply may need `create`.
+/// The permission that a 403 was about. The verb comes from the API server's message, as an apply may need `create`.
 struct Missing<'a> {
-    subject: &'a Subject,
+    subject: &'a RequestSubject,
     user: &'a str,
     verb: &'a str,
     resource: &'a str,
@@ -93,7 +93,7 @@ struct Missing<'a> {
 }
 
 impl<'a> Missing<'a> {
-    fn new(subject: &'a Subject, status: &'a Status) -> Self {
+    fn new(subject: &'a RequestSubject, status: &'a Status) -> Self {
         let (message, details) = (status.message.as_str(), status.details.as_ref());
         let between = |start, end| Some(message.split_once(start)?.1.split_once(end)?.0);
         Self {
@@ -108,7 +108,11 @@ impl<'a> Missing<'a> {
     fn rule(&self) -> String {
         let Self { verb, resource, group, .. } = self;
         let names = self.subject.name.as_ref().map(|name| format!(", resourceNames: [{name:?}]")).unwrap_or_default();
-        let role = self.subject.namespace.as_ref().map_or("a ClusterRole".into(), |it| format!("a Role in {it}"));
+        let role = self
+            .subject
+            .namespace
+            .as_ref()
+            .map_or("a ClusterRole".into(), |namespace| format!("a Role in {namespace}"));
         format!("{{apiGroups: [{group:?}], resources: [{resource}]{names}, verbs: [{verb}]}} in {role}")
     }
 }
@@ -129,15 +133,15 @@ impl fmt::Display for ApiError {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        // A transient fault gets this far only when the time to retry it has run out.
+        // A transient fault reaches this point only after its retries have used up the deadline.
         let is_late = matches!(error.fault, Fault::Transient | Fault::ConversionFailed | Fault::OutOfTime);
         let class = if is_late { Class::Deadline } else { Class::Refused };
         let remedy = match error.fault {
             Fault::Transient | Fault::ConversionFailed => {
-                "mend what did not answer or was not ready, and run again".into()
+                "fix whatever did not answer or was not ready, and run again".into()
             }
             Fault::OutOfTime => "raise --timeout, and run again; it goes on from where it was".into(),
-            Fault::Lagging => "make or grant what that names, before this object".into(),
+            Fault::Lagging => "create the missing object or grant the missing permission, before this object".into(),
             Fault::Unserved => "install its CRD, or serve that version".into(),
             Fault::Conflict | Fault::NotFound | Fault::Expired(_) | Fault::TooLong => {
                 "run again; something else changed it".into()
@@ -149,7 +153,7 @@ impl From<ApiError> for Failure {
                 format!("rename it in the plan, or delete it with `kubectl delete {}` and run again", error.object)
             }
             Fault::NoNamespace => "create the namespace, or list it under `createNamespaces`".into(),
-            Fault::NamespaceTerminating => "wait until the namespace is gone, make it anew, and run again".into(),
+            Fault::NamespaceTerminating => "wait until the namespace is gone, recreate it, and run again".into(),
             Fault::Unauthorized => "renew the credentials in the kubeconfig, or the pod's token".into(),
             Fault::Forbidden(rule) => format!("grant {rule}. `hookwright rbac` prints all that a plan needs"),
             Fault::Denied(webhook) => format!("change the object so that {webhook} admits it"),

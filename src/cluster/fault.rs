@@ -1,4 +1,4 @@
-//! Sorts the API server's errors by what can be done about each.
+//! Classifies the API server's errors by what the caller can do about them.
 
 use http::{Method, StatusCode};
 use kube::core::{Status, response::StatusCause};
@@ -7,34 +7,34 @@ use super::request::Request;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fault {
-    /// No answer, a 429, a 5xx, or a refusal by something that is still starting. An unreachable webhook is one.
+    /// No response, a 429, a 5xx, an unreachable admission webhook, or a refusal by a component that is starting.
     Transient,
     /// A CRD's conversion webhook did not answer, so the objects of that kind cannot be read.
     ConversionFailed,
-    /// The deadline passed while all was going well.
+    /// The deadline passed, although no request had failed.
     OutOfTime,
-    /// The request refers to something that the server does not see. It may have been made a moment ago.
+    /// The request refers to an object that the API server does not see, perhaps because the object is very new.
     Lagging,
-    /// The object is not as it was read. Read it and decide again.
+    /// The object changed after it was read. The caller must read it again and make a new decision.
     Conflict,
     NotFound,
-    /// This server does not serve the kind at that version, which says nothing about the object.
+    /// The API server does not serve the kind at that version. The object may exist all the same.
     Unserved,
     NoNamespace,
     NamespaceTerminating,
-    /// A list's continue token is too old. The server may offer one to go on with.
+    /// A list's continue token has expired. The API server may offer a new token to continue with.
     Expired(Option<String>),
     /// The reply is longer than the request allowed.
     TooLong,
     Unauthorized,
-    /// With the RBAC rule that is missing.
+    /// RBAC forbids the request. This holds a description of the missing rule.
     Forbidden(String),
-    /// With the name of the webhook.
+    /// An admission webhook denied the request. This holds the webhook's name.
     Denied(String),
     UnknownField,
     /// The kind does not take this type of patch.
     UnsupportedPatch,
-    /// The change is to a field that is fixed when the object is made.
+    /// The request changes a field that cannot change after the object is created.
     Immutable {
         holds_data: bool,
     },
@@ -42,7 +42,7 @@ pub enum Fault {
     Untrusted,
 }
 
-/// What admission plugins say while a cache or a controller has yet to catch up. It is sure to.
+/// Messages of admission plugins whose cache or controller has not caught up yet. These errors always clear.
 const STARTING: [&str; 5] = [
     "not yet ready to handle request",
     "not yet synced to use for admission",
@@ -51,7 +51,7 @@ const STARTING: [&str; 5] = [
     "serviceaccount \"default\" not found",
 ];
 
-/// What they say of a reference that is either new or wrong.
+/// Messages of admission plugins about a missing object, which may be either very new or misspelt.
 const UNSEEN: [&str; 10] = [
     "error looking up service account",
     "no PriorityClass with name",
@@ -65,7 +65,7 @@ const UNSEEN: [&str; 10] = [
     "attempting to grant RBAC permissions not currently held",
 ];
 
-/// Validation has no reason code for this, and each kind has its own words.
+/// Messages about immutable fields. The API server has no reason code for those, and each kind has its own wording.
 const IMMUTABLE: [&str; 6] = [
     "immutable",
     "may not change once set",
@@ -75,13 +75,13 @@ const IMMUTABLE: [&str; 6] = [
     "may not be changed in an update",
 ];
 
-/// `missing_rule` words the right that a 403 was about.
+/// `missing_rule` describes the permission that is missing, and is called only for a 403.
 pub fn classify(request: &Request, code: StatusCode, status: &Status, missing_rule: impl Fn() -> String) -> Fault {
     let (message, details) = (status.message.as_str(), status.details.as_ref());
     let names_object = details.is_some_and(|details| !details.name.is_empty());
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
-    match (code.as_u16(), denier(message)) {
-        // A webhook chooses its own status code. With one of these it is speaking of itself, not of the object.
+    match (code.as_u16(), denying_webhook(message)) {
+        // A webhook chooses its own status code. With these codes, the webhook is failing and not rejecting the object.
         (429 | 500.., Some(_)) => return Fault::Transient,
         (_, Some(webhook)) => return Fault::Denied(webhook.into()),
         _ => {}
@@ -100,12 +100,13 @@ pub fn classify(request: &Request, code: StatusCode, status: &Status, missing_ru
         404 if details.is_some_and(|own| own.kind == "namespaces") && request.subject.namespace.is_some() => {
             Fault::NoNamespace
         }
-        // An apply makes what is absent, so this is about something that it refers to, such as a binding's role.
+        // An apply creates a missing object, so this 404 is about an object that it refers to, such as a binding's
+        // role.
         404 if request.content_type == Request::APPLY => Fault::Lagging,
         404 | 409 => Fault::Conflict,
         415 => Fault::UnsupportedPatch,
         410 => Fault::Expired(status.metadata.clone().and_then(|metadata| metadata.continue_)),
-        // A failed `test` operation has neither a kind nor causes.
+        // A JSON patch whose `test` operation fails gets a 422 with no kind and no causes.
         422 if request.content_type == Request::JSON_PATCH && causes(status).is_empty() => Fault::Conflict,
         422 if immutable_causes(status).next().is_some() => Fault::Immutable { holds_data: request.subject.holds_data },
         // An apply reports a field that is not in the schema as a 500.
@@ -120,8 +121,8 @@ pub fn classify(request: &Request, code: StatusCode, status: &Status, missing_ru
     }
 }
 
-/// The webhook that turned a request down. Only the server's wording tells.
-pub fn denier(message: &str) -> Option<&str> {
+/// The name of the webhook that denied a request. The API server reports that only in the message's text.
+pub fn denying_webhook(message: &str) -> Option<&str> {
     let (before, after) = message.split_once("admission webhook \"")?;
     let (webhook, verdict) = after.split_once('"')?;
     (verdict.starts_with(" denied the request") && !before.contains('{')).then_some(webhook)
@@ -133,14 +134,14 @@ pub fn causes(status: &Status) -> &[StatusCause] {
 
 pub fn immutable_causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
     causes(status).iter().filter(|StatusCause { reason, message, .. }| {
-        // The explanation comes after the rejected value, which may itself contain any of these phrases.
+        // Only the text after the rejected value is searched, because the value itself may contain one of the phrases.
         let reason =
             if reason == "FieldValueForbidden" { message } else { message.rsplit(": ").next().unwrap_or_default() };
         IMMUTABLE.iter().any(|phrase| reason.contains(phrase))
     })
 }
 
-/// Kubernetes 1.29 gives no reason at all when an apply may patch but not create.
+/// Recognizes an apply that may patch but may not create, for which Kubernetes 1.29 gives no reason code.
 pub fn lacks_create(message: &str) -> bool {
     message.ends_with(" is forbidden: ")
 }

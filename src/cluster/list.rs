@@ -1,4 +1,4 @@
-//! Lists, read a page at a time and parsed an object at a time, so that memory is bounded whatever they hold.
+//! Lists objects one page at a time, and parses one object at a time, so that memory use is bounded.
 
 use std::collections::VecDeque;
 
@@ -9,14 +9,14 @@ use serde_json::value::RawValue;
 use super::{ApiError, Extent, Fault, api::Api, error::decode, request::Request};
 use crate::k8s::{Namespace, Object, Resource};
 
-/// The server counts a page in objects, so the count is fitted to this as their size becomes known.
+/// The target size of a page. The API server limits pages by count, so the count adapts to the objects' size.
 const PAGE_BYTES: usize = 1 << 20;
-/// A page of larger objects than expected is dropped at this length, and asked for again with fewer.
+/// A page that exceeds this length is abandoned, and is requested again with fewer objects.
 const LONGEST_PAGE: usize = 4 * PAGE_BYTES;
 const FIRST_PAGE_OBJECTS: usize = 50;
 const MOST_PAGE_OBJECTS: usize = 250;
 
-/// The objects of one kind. Unless it is narrowed, those in all namespaces.
+/// A list of the objects of one kind. It covers all namespaces unless it is narrowed to one.
 pub struct List {
     api: Api,
     resource: Resource,
@@ -32,7 +32,7 @@ pub struct List {
 
 enum Position {
     Start,
-    /// The server's continue token.
+    /// The API server's continue token for the next page.
     After(String),
     End,
 }
@@ -76,7 +76,7 @@ impl List {
         self
     }
 
-    /// RBAC can limit such a list by name.
+    /// Narrows the list to one name. RBAC's `resourceNames` can then allow the request.
     pub fn with_name(self, name: &str) -> Self {
         self.with_fields(format!(
             "metadata.name={}",
@@ -102,7 +102,7 @@ impl List {
                     self.converted = converted.items.unwrap_or_default();
                     self.advance(page);
                 }
-                // The token that the server offers instead is for no one snapshot.
+                // The replacement token would mix two snapshots, so the comparison starts again from the first page.
                 Err(ApiError { fault: Fault::Expired(_), .. }) => self.position = Position::Start,
                 Err(error) => self.recover(error)?,
             }
@@ -118,7 +118,7 @@ impl List {
         }
     }
 
-    /// A continue token names a snapshot of etcd and a place in it, so it gives the same page at any version.
+    /// Reads one page at two API versions. A continue token pins an etcd snapshot, so both have the same objects.
     async fn read_both(&self, version: &str) -> Result<[Page; 2], ApiError> {
         let page = self.read(self.request(&self.resource)).await?;
         let mut request = self.request(&self.resource.at(version));
@@ -155,7 +155,7 @@ impl List {
         }
     }
 
-    /// Prepares another try at the same page, if the error allows one.
+    /// Prepares to request the same page again, or returns the error if no retry can help.
     fn recover(&mut self, error: ApiError) -> Result<(), ApiError> {
         match error.fault {
             Fault::TooLong => self.limit = self.limit.div_ceil(8),

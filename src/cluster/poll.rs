@@ -1,7 +1,7 @@
-//! Waits by asking again at a steady, bounded rate.
+//! Waits by polling at a steady, bounded rate.
 //!
-//! A watch would need `list` and `watch` rights on whole kinds, and no watch tells that a webhook
-//! has begun to answer. There is no back-off, so that a long wait ends as promptly as a short one.
+//! A watch would need `list` and `watch` permissions on whole kinds, and cannot show that a webhook answers. There is
+//! no back-off, so that a long wait ends as promptly as a short one.
 
 use std::{collections::VecDeque, fmt::Display, time::Duration};
 
@@ -16,18 +16,18 @@ use crate::{
 
 /// Keeps a wait under ten requests a second, however many targets it has.
 const PER_REQUEST: Duration = Duration::from_millis(108);
-/// Much is ready within moments, such as a new CRD, so the first pauses are shorter.
+/// The first pauses are shorter, because many objects, such as a new CRD, are ready almost at once.
 const FIRST_PAUSES_MS: [u64; 7] = [5, 5, 10, 10, 15, 25, 50];
-/// How long a check may hang before a second one is tried beside it.
+/// How long a check may hang before a second check is started in parallel.
 const HEDGE: Duration = Duration::from_millis(400);
 const AT_ONCE: usize = 8;
 
 #[derive(Debug, PartialEq)]
 pub enum WaitStatus {
     Ready,
-    /// With what was seen instead.
+    /// The target is not ready yet. This describes its current state.
     Pending(String),
-    /// The caller no longer wants to know.
+    /// The caller has stopped waiting for this target.
     Cancelled,
 }
 
@@ -37,10 +37,10 @@ impl WaitStatus {
     }
 }
 
-/// Returns when `check` has found each target ready. At the deadline it fails with every straggler.
+/// Returns when `check` has found every target ready. At the deadline, it fails and lists those that are not.
 ///
-/// All are needed, so it is enough to ask often about one. The others are asked about in turn and
-/// less often, for the log and to notice a failure.
+/// Every target must become ready, so polling one of them often is enough. The others are polled in turn and less
+/// often, to update the log and to notice a failure.
 pub async fn until_ready<T: Display>(
     deadline: Deadline,
     progress: &Progress,
@@ -49,15 +49,16 @@ pub async fn until_ready<T: Display>(
     remedy: &str,
 ) -> Result<()> {
     let look = async |target: &T| -> Result<bool> {
-        let status = match hedged(async || check(target).await).await {
-            // A request that gave up on a transient fault is just one more reason not to be ready.
+        let status = match with_hedging(async || check(target).await).await {
+            // A transient error only means that the target is not ready yet.
             Err(Failure { class: Class::Deadline, findings, .. }) => {
                 WaitStatus::Pending(joined(findings.iter().map(|finding| &finding.cause), "; "))
             }
             result => result?,
         };
         if let WaitStatus::Pending(cause) = &status {
-            // A check that the deadline cut short knows less than the one before it.
+            // If the deadline interrupted this check, the previous check's result is more informative, so keep that
+            // one.
             if !deadline.remaining().is_zero() {
                 progress.waiting(target, cause);
             }
@@ -92,7 +93,7 @@ pub async fn until_ready<T: Display>(
     if let Ok(result) = timeout_at(deadline.at, wait).await {
         return result;
     }
-    let seen = progress.stragglers();
+    let seen = progress.pending_waits();
     let stragglers = targets.iter().zip(ready).filter(|(_, ready)| !ready).map(|(target, _)| {
         let target = target.to_string();
         let last = seen.iter().find(|finding| finding.object == target).cloned();
@@ -101,9 +102,9 @@ pub async fn until_ready<T: Display>(
     Err(Failure::new(Class::Deadline, stragglers.collect(), remedy))
 }
 
-/// A check whose packets are dropped hangs for as long as TCP backs off. Fresh ones beside it see
-/// the recovery at once, while the first is left to finish in case the peer is merely slow.
-async fn hedged(check: impl AsyncFn() -> Result<WaitStatus>) -> Result<WaitStatus> {
+/// Runs `check`, and starts more checks in parallel while it hangs. A check whose packets are dropped waits for TCP's
+/// back-off, whereas a new check sees a recovery at once. The first continues in case the peer is only slow.
+async fn with_hedging(check: impl AsyncFn() -> Result<WaitStatus>) -> Result<WaitStatus> {
     let fresh = async {
         sleep(HEDGE).await;
         loop {
@@ -117,7 +118,7 @@ async fn hedged(check: impl AsyncFn() -> Result<WaitStatus>) -> Result<WaitStatu
     tokio::select! { biased; status = check() => status, status = fresh => status }
 }
 
-/// Spaces rounds by the requests that they have lately been making.
+/// Sets the pause between polling rounds from the number of requests that recent rounds have made.
 struct Pace<'a> {
     progress: &'a Progress,
     first: std::slice::Iter<'static, u64>,

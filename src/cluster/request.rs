@@ -13,28 +13,28 @@ use crate::k8s::{Fields, Namespace, ObjectRef, Resource};
 const JSON: &str = "application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
 
-/// What RBAC is asked about a request, and what a message calls it.
+/// The verb and the object of a request, as RBAC checks them and as error messages name them.
 #[derive(Clone, Default)]
-pub struct Subject {
+pub struct RequestSubject {
     pub label: String,
     pub verb: &'static str,
     pub name: Option<String>,
     pub namespace: Option<Namespace>,
-    /// A reply about a Secret may quote it.
+    /// Whether the request is about a Secret, in which case an error response may quote the Secret's values.
     pub is_secret: bool,
     pub may_be_custom: bool,
     pub holds_data: bool,
 }
 
 pub struct Request {
-    pub subject: Subject,
+    pub subject: RequestSubject,
     pub method: Method,
     pub uri: String,
     pub content_type: &'static str,
     pub body: Bytes,
-    /// The caller knows that the kind is served, so a server that says otherwise is behind.
+    /// The caller knows that the kind is served, so an API server that denies this is lagging, and is asked again.
     pub is_known_served: bool,
-    /// In bytes. Past this the reply is not read.
+    /// The longest response to read, in bytes.
     pub longest_reply: usize,
     accept: &'static str,
 }
@@ -47,7 +47,7 @@ impl Request {
 
     pub fn get(object: &ObjectRef, extent: Extent) -> Self {
         let uri = format!("{}/{}", collection(&object.resource, object.namespace.as_ref()), escape(&object.name));
-        let subject = Subject {
+        let subject = RequestSubject {
             label: object.to_string(),
             verb: "get",
             name: Some(object.name.to_string()),
@@ -75,7 +75,7 @@ impl Request {
         request
     }
 
-    /// All that has happened to one object since `version`. The server ends the reply after a second.
+    /// A watch that replays one object's changes since `version`. The API server ends it after one second.
     pub fn history(object: &ObjectRef, version: &str) -> Self {
         let mut request = Self::get(object, Extent::Whole);
         request.uri = collection(&object.resource, object.namespace.as_ref());
@@ -84,12 +84,12 @@ impl Request {
         request.with("fieldSelector", &format!("metadata.name={}", object.name))
     }
 
-    /// What one API group serves: its versions, or with `version`, its resources.
+    /// Requests the versions of one API group, or with `version`, the resources of that version.
     pub fn discovery(group: &str, version: Option<&str>) -> Self {
         Self::path(group_path(group, version))
     }
 
-    /// Every group's resources in one reply, which a broken aggregated API does not fail.
+    /// Requests the resources of all API groups at once. This succeeds even if an aggregated API is down.
     pub fn aggregated_discovery() -> Self {
         let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                       application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
@@ -97,7 +97,7 @@ impl Request {
     }
 
     fn path(uri: String) -> Self {
-        let subject = Subject { label: uri.clone(), verb: "get", ..Subject::default() };
+        let subject = RequestSubject { label: uri.clone(), verb: "get", ..RequestSubject::default() };
         Self {
             subject,
             method: Method::GET,
@@ -114,7 +114,7 @@ impl Request {
         let mut request = Self::get(object, write.reply);
         let version = match write.precondition {
             Precondition::None => None,
-            // No object has this version, and an apply that creates ignores it. "0" would match anything.
+            // No object has version "1", so the apply fails on an existing object and still creates a missing one.
             Precondition::Absent => Some("1".into()),
             Precondition::Version(version) => Some(version),
         };
@@ -140,7 +140,7 @@ impl Request {
                 (Method::PATCH, "patch", Self::MERGE, guarded(patch))
             }
             Action::Patch(mut operations) => {
-                // `replace` makes a stale version a 409. A `test` would make it an anonymous 422.
+                // With `replace`, a stale version gives a 409. With `test`, it would give a 422 that names no cause.
                 let guard = version.map(|v| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": v}));
                 operations.extend(guard);
                 (Method::PATCH, "patch", Self::JSON_PATCH, operations.into())
@@ -191,8 +191,7 @@ impl Request {
     }
 }
 
-/// The server reads an apply's JSON with a YAML parser, which refuses or folds some characters that
-/// JSON allows bare. As escapes they arrive intact.
+/// The API server parses an apply's JSON as YAML, which rejects or changes some characters unless they are escaped.
 fn encode(body: &Value) -> Bytes {
     let is_special =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
@@ -211,7 +210,7 @@ fn encode(body: &Value) -> Bytes {
     escaped.into()
 }
 
-/// Makes any text one path segment, whether it came from a plan or from the cluster.
+/// Percent-encodes a name as one path segment, so that no name can change the request's path.
 fn escape(segment: &str) -> String {
     match segment {
         "." | ".." => segment.replace('.', "%252E"),

@@ -1,4 +1,4 @@
-//! The one retry policy: which faults are tried again, for how long, and how soon.
+//! Sends requests, and decides which errors are retried, how soon, and for how long.
 
 use std::{
     cell::{Cell, RefCell},
@@ -20,17 +20,16 @@ use crate::{
     progress::Progress,
 };
 
-/// Just over a webhook's default timeout, so that the server's account of that arrives first.
-/// It doubles each time that it is hit, so that a slow server still gets its work done.
+/// The timeout of the first attempt. It exceeds a webhook's default of 10 s, so that the API server reports a webhook's
+/// timeout first. It doubles after each timeout, so that a slow server can still finish.
 const FIRST_ATTEMPT_LIMIT: Duration = Duration::from_secs(12);
-/// How long a server may be blind to what was just made, such as a role, or to all roles as it starts.
-/// A refusal that lasts longer is meant.
+/// How long to retry a refusal that a stale cache may cause, as after a role is created. A longer refusal is real.
 const CACHE_LAG: Duration = Duration::from_secs(10);
-/// After a CRD update, a write can still meet the old schema: for up to 5 s with several API servers.
+/// How long to retry a write that meets a CRD's old schema. With several API servers, that can last 5 s.
 pub const SCHEMA_LAG: Duration = Duration::from_secs(5);
-/// The same, for an update that another process may just have made.
+/// Like `SCHEMA_LAG`, for when this run changed no CRD but another process may just have done so.
 const UNSEEN_SCHEMA_LAG: Duration = Duration::from_secs(2);
-/// A request that the deadline cuts off sooner than this was not slow.
+/// If the deadline interrupts a request sooner than this, the message does not blame a slow server.
 const QUICK: Duration = Duration::from_secs(1);
 const BRIEFLY: Duration = Duration::from_secs(10);
 
@@ -38,19 +37,19 @@ const BRIEFLY: Duration = Duration::from_secs(10);
 pub enum RetryPolicy {
     /// Transient faults are retried until the deadline.
     UntilDeadline,
-    /// As `UntilDeadline`, but the caller can do without the right, so a 403 is final at once.
+    /// Like `UntilDeadline`, but a 403 is returned at once, because the caller can do without the permission.
     Optional,
-    /// The caller has a safe answer if it gets none.
+    /// Transient faults are retried only briefly, because the caller has a safe fallback.
     Brief,
-    /// As `UntilDeadline`, but as `Brief` for a dead conversion webhook, which only the release itself may mend.
+    /// Like `UntilDeadline`, but like `Brief` if a conversion webhook is down, since the release may be its fix.
     UnlessConversionFails,
-    /// The caller polls, and reports a transient fault as what it last saw.
+    /// Transient faults are returned, because the caller polls and reports the fault as the target's last state.
     Polling,
-    /// The caller can work the answer out for itself, so nothing is retried.
+    /// Nothing is retried, because the caller can estimate the answer by itself.
     Never,
 }
 
-/// Sends all requests of a run, and keeps what they have shown about the API server.
+/// Sends all the requests of a run, and remembers the API server's rate limiting and schema changes.
 pub struct Connection {
     /// This is `None` for a run that only waits on URLs.
     transport: Option<Transport>,
@@ -84,7 +83,7 @@ impl Connection {
                 );
             }
             let allowed = limit.min(deadline.remaining());
-            let error = match timeout(allowed, self.attempt(request)).await {
+            let error = match timeout(allowed, self.send_once(request)).await {
                 Ok(Ok(response)) => {
                     if last.is_some() {
                         progress.stop_waiting(&request.subject.label);
@@ -92,7 +91,8 @@ impl Connection {
                     return Ok(response);
                 }
                 Ok(Err(error)) => error,
-                // Cut short by the deadline: the fault before it says more.
+                // The deadline interrupted this attempt, so report the previous attempt's error, which is more
+                // informative.
                 Err(_) if allowed < limit && last.is_some() => continue,
                 Err(_) if allowed < limit && allowed < QUICK => {
                     return Err(ApiError::new(request, Fault::OutOfTime, "the deadline passed first"));
@@ -117,15 +117,15 @@ impl Connection {
         }
     }
 
-    /// A deleted namespace takes the run's RoleBinding along, so a read there is forbidden though there is nothing to read.
+    /// Whether a 403 is due to a deleted namespace, which took the run's RoleBinding with it and holds no objects.
     ///
-    /// The right to read the namespace is optional. Without it, the refusal stands.
+    /// Reading the namespace is an optional permission. Without it, the 403 is reported as it is.
     async fn is_in_vanished_namespace(&self, request: &Request) -> bool {
         let Some(namespace) = request.subject.namespace.clone().filter(|_| request.method == Method::GET) else {
             return false;
         };
         let read = Request::get(&ObjectRef::cluster_wide(kinds::NAMESPACE, namespace), Extent::Metadata);
-        match timeout(FIRST_ATTEMPT_LIMIT.min(self.deadline.remaining()), self.attempt(&read)).await {
+        match timeout(FIRST_ATTEMPT_LIMIT.min(self.deadline.remaining()), self.send_once(&read)).await {
             Ok(Ok(reply)) => decode::<Object>(&read, reply.body()).is_ok_and(|namespace| namespace.is_terminating()),
             Ok(Err(error)) => error.fault == Fault::NotFound,
             Err(_) => false,
@@ -152,7 +152,7 @@ impl Connection {
         }
     }
 
-    async fn attempt(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
+    async fn send_once(&self, request: &Request) -> Result<Response<Bytes>, ApiError> {
         let invalid = |cause: &dyn std::fmt::Display| ApiError::new(request, Fault::Invalid, cause);
         let transport = self.transport.as_ref().ok_or_else(|| invalid(&"no cluster is configured"))?;
         let sent = Instant::now();
@@ -164,7 +164,7 @@ impl Connection {
         tracing::trace!("{} {}: {} in {:.1?}", request.method, request.uri, status.as_u16(), sent.elapsed());
 
         for warning in response.headers().get_all(header::WARNING) {
-            self.pass_on(request, &String::from_utf8_lossy(warning.as_bytes()));
+            self.log_server_warning(request, &String::from_utf8_lossy(warning.as_bytes()));
         }
         if status.is_success() {
             return Ok(response);
@@ -177,8 +177,8 @@ impl Connection {
         Err(ApiError::from_reply(request, status, response.body()))
     }
 
-    /// Logs a `Warning: 299 - "text"` header, once for each text.
-    fn pass_on(&self, request: &Request, header: &str) {
+    /// Logs the text of an API server's `Warning` header. Each distinct text is logged once.
+    fn log_server_warning(&self, request: &Request, header: &str) {
         let quoted = header.splitn(3, ' ').last().unwrap_or(header);
         let text = if request.subject.is_secret {
             "the API server sent a warning, withheld because it may quote the Secret".into()

@@ -1,4 +1,4 @@
-//! Writes each object of a kind back, so that etcd holds it at the storage version.
+//! Rewrites every object of a kind, so that etcd holds each one at the CRD's storage version.
 
 use std::{cell::Cell, pin::pin, time::Duration};
 
@@ -17,12 +17,12 @@ use crate::{
 };
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
-/// A pass goes on past an object that is refused, so that one run names several. It stops at this many.
+/// The rewrite continues after a rejected object, so that one run reports several. It stops after this many.
 const MOST_REFUSALS: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum RewriteGoal {
-    /// Every object is stored at the resource's version.
+    /// The goal is that every object is stored at the resource's version.
     Storage,
     /// No `managedFields` entry names a retiring version. One that did would make later applies fail
     /// with a 500: <https://github.com/kubernetes/kubernetes/issues/111937>
@@ -30,8 +30,8 @@ pub enum RewriteGoal {
 }
 
 impl Cluster {
-    /// Waits until every answer, for some seconds on end, says that the kind is stored at the resource's version.
-    /// A server that is behind would store the old one, and so make a rewrite count for nothing.
+    /// Waits until discovery has reported the resource's version as the storage version for several seconds. A lagging
+    /// API server would store the rewritten objects at the old version.
     pub async fn until_stored_at(&self, resource: &Resource) -> Result<()> {
         let agreed_since = Cell::new(Instant::now());
         let check = async |_: &ObjectRef| {
@@ -67,7 +67,7 @@ impl Cluster {
         self.until_ready(versions, check, "look at each API server's log").await
     }
 
-    /// One pass, with one write for each object. What others write meanwhile is stored at the new version anyway.
+    /// Writes each object once. Objects that others write in the meantime are stored at the new version anyway.
     pub async fn rewrite_all(
         &self,
         resource: &Resource,
@@ -84,22 +84,22 @@ impl Cluster {
             crd.has_webhook() && crd.is_served(version) && !schema::compare(old, new).losses.is_empty()
         };
         let renamed = retiring.iter().copied().filter(may_rename).collect();
-        Pass { cluster: self, resource, crd, retiring, renamed, goal }.carry_out().await
+        RewritePass { cluster: self, resource, crd, retiring, renamed, goal }.rewrite_objects().await
     }
 }
 
-struct Pass<'a> {
+struct RewritePass<'a> {
     cluster: &'a Cluster,
     resource: &'a Resource,
     crd: Crd<'a>,
     retiring: &'a [&'a str],
-    /// The retiring versions whose fields the conversion webhook may give other names.
+    /// The retiring versions whose fields the conversion webhook may rename.
     renamed: Vec<&'a str>,
     goal: RewriteGoal,
 }
 
-impl Pass<'_> {
-    async fn carry_out(&self) -> Result<()> {
+impl RewritePass<'_> {
+    async fn rewrite_objects(&self) -> Result<()> {
         let Resource { plural, group, .. } = self.resource;
         let objects = stream::try_unfold(self.cluster.list(self.resource, Extent::Metadata), async |mut list| {
             Ok::<_, ApiError>(list.next().await?.map(|object| (object, list)))
@@ -124,22 +124,27 @@ impl Pass<'_> {
             }
         }
         tracing::info!("{plural}.{group}: {seen} objects seen");
-        let remedy = "mend or delete each of these objects, or make its namespace again, and run again. \
+        let remedy = "fix or delete each of these objects, or recreate its namespace, and run again. \
                       The old version stays until all are rewritten";
         if refusals.is_empty() { Ok(()) } else { Err(Failure::new(Class::Refused, refusals, remedy)) }
     }
 
-    /// The server stores an object again if its bytes would differ, so an empty patch is enough.
+    /// An empty patch is enough, because the API server stores an object again whenever its encoding would differ.
     async fn rewrite(&self, mut live: Object) -> Result<(), ApiError> {
         let Some(object) = live.reference(self.resource) else { return Ok(()) };
         loop {
             let renamings = self.renamings(&object, &live).await?;
-            let write = match managed::relabelled(&live, self.retiring, &self.resource.api_version(), &renamings) {
+            let write = match managed::move_entries_to_version(
+                &live,
+                self.retiring,
+                &self.resource.api_version(),
+                &renamings,
+            ) {
                 None if self.goal == RewriteGoal::Labels => return Ok(()),
                 None => Write::new(Action::Merge(json!({})), Precondition::None),
                 Some(entries) => Write::managed_fields(&live, &entries),
             };
-            match self.cluster.write(&object, write.replying(Extent::Metadata)).await {
+            match self.cluster.write(&object, write.with_reply(Extent::Metadata)).await {
                 Err(ApiError { fault: Fault::Conflict, .. }) => {}
                 result => return result.map(drop),
             }
@@ -148,14 +153,16 @@ impl Pass<'_> {
         }
     }
 
-    /// If the object changes between these reads, the write's precondition fails.
+    /// Reads the object at each retiring version. If it changes in between, the later write's precondition fails.
     async fn renamings(&self, object: &ObjectRef, live: &Object) -> Result<Vec<Renaming>, ApiError> {
         let read = async |version: &str| {
             let object = ObjectRef { resource: self.resource.at(version), ..object.clone() };
             self.cluster.get_served(&object, Extent::Whole).await
         };
         let (mut renamings, to) = (Vec::new(), &*self.resource.version);
-        for from in self.renamed.iter().filter(|from| live.managed_fields().iter().any(|it| it.is_at_version(from))) {
+        for from in
+            self.renamed.iter().filter(|from| live.managed_fields().iter().any(|entry| entry.is_at_version(from)))
+        {
             if let (Some(old), Some(new)) = (read(from).await?, read(to).await?) {
                 renamings.push(Renaming::between((&old, self.crd.schema(from)), (&new, self.crd.schema(to))));
             }

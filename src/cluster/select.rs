@@ -1,4 +1,4 @@
-//! Finds the objects that a selection stands for, one at a time.
+//! Finds the objects that a selection matches, one at a time.
 
 use futures_util::{Stream, stream};
 
@@ -7,23 +7,24 @@ use crate::k8s::{Object, ObjectRef, Resource, Selection, Which};
 
 pub type Found = (ObjectRef, Object);
 
-/// A kind that is not served has no objects.
+/// The objects that a selection matches. There are none if the kind is not served.
 pub struct Matches<'a> {
     cluster: Cluster,
     selection: &'a Selection,
-    /// `None` once it is at its end.
+    /// The list that is being read. This is `None` once the list is exhausted.
     list: Option<(Resource, List)>,
-    /// What comes after the list: an object that was read by name, or those that a preview has written.
+    /// The objects to return after the list: one that was read by name, or those that a preview has written.
     rest: Vec<Found>,
     pub is_served: bool,
 }
 
 impl Cluster {
-    /// One object is read with `get`, and any other selection with `list` alone.
+    /// A selection of one object needs only the `get` permission, and any other selection needs only `list`.
     pub async fn select<'a>(&self, selection: &'a Selection, extent: Extent) -> Result<Matches<'a>, ApiError> {
         let served = match selection.kind.known().filter(|resource| !resource.may_be_custom()) {
             Some(resource) if selection.single().is_some() => Some(resource.clone()),
-            // The plan's own CRD may bring a version that is not there yet, while objects exist at another.
+            // The requested version may only arrive with the plan's own CRD, while objects already exist at another
+            // version.
             _ => self.discovery().find_at_any_version(&selection.kind.query()).await?,
         };
         let mut matches =
@@ -34,7 +35,7 @@ impl Cluster {
             matches.rest = preview.written(resource);
         }
         let Some(mut resource) = served else { return Ok(matches) };
-        // Metadata is the same at every version, and only the stored one can be read once a conversion webhook is gone.
+        // Metadata is the same at every version, and the storage version is readable even if conversion is broken.
         if extent == Extent::Metadata && resource.may_be_custom() {
             resource = self.discovery().at_storage_version(resource).await?;
         }
@@ -59,7 +60,7 @@ impl Cluster {
         Ok(matches)
     }
 
-    /// Reads one of a selection's objects again, with no right that the selection did not need.
+    /// Reads one of a selection's objects again, using only the permission that the selection itself needs.
     pub async fn select_again(
         &self,
         selection: &Selection,
@@ -90,7 +91,7 @@ impl Matches<'_> {
                     }
                 }
                 Ok(Some(_)) => {}
-                // Its CRD has been deleted since discovery listed it.
+                // The kind's CRD was deleted after discovery listed the kind.
                 Ok(None) | Err(ApiError { fault: Fault::Unserved, .. }) => self.list = None,
                 Err(error) => return Err(error),
             }

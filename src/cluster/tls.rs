@@ -1,7 +1,7 @@
-//! TLS to the API server, with the certificates that kubectl takes.
+//! TLS to the API server, accepting the same certificates as kubectl.
 //!
-//! rustls by itself refuses two that are common in kubeconfigs: a server's own certificate as the authority,
-//! and a client certificate of X.509 version 1.
+//! By default, rustls rejects two that are common in kubeconfigs: a server's own certificate used as the authority, and
+//! a client certificate of X.509 version 1.
 
 use std::{fs, sync::Arc};
 
@@ -18,7 +18,7 @@ use zeroize::Zeroizing;
 
 use crate::{failure::root_cause, pki::Verifier, web};
 
-/// The error is its cause, and quotes no credential.
+/// Builds the TLS configuration. The error message never quotes a credential.
 pub fn client_config(config: &Config) -> Result<ClientConfig, String> {
     let roots = match &config.root_cert {
         Some(_) if config.accept_invalid_certs => {
@@ -30,7 +30,7 @@ pub fn client_config(config: &Config) -> Result<ClientConfig, String> {
     };
     let identity = identity(config)?;
 
-    // kube is left with what only it can do: a certificate from a credential plugin, and skipping verification.
+    // kube still handles the two cases that need it: certificates from a credential plugin, and skipping verification.
     let mut rest = config.clone();
     (rest.root_cert, rest.root_cert_file) = (Some(Vec::new()), None);
     let user = &mut rest.auth_info;

@@ -1,7 +1,7 @@
-//! One HTTP exchange with the API server, on kube's authentication.
+//! Sends one HTTP request to the API server, using kube for authentication.
 //!
-//! kube's own client stack is not used. It leaves `TCP_NODELAY` off, which stalls the first request
-//! on each connection for 44 ms; it retries on its own terms; and it logs a body that fails to decode.
+//! kube's own client stack is not used. It leaves `TCP_NODELAY` off, which stalls the first request on each connection
+//! for 44 ms. It also has its own retries, and it logs a body that fails to decode.
 
 use std::{error::Error, time::Duration};
 
@@ -29,7 +29,7 @@ use crate::{
     pki::REJECTED,
 };
 
-/// Short, so that a lost SYN is sent again long before TCP's own back-off would.
+/// The connect timeout is short, so that a lost SYN is retried much sooner than TCP's back-off would retry it.
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Transport {
@@ -38,7 +38,7 @@ pub struct Transport {
 }
 
 impl Transport {
-    /// May block, since a kubeconfig can name a program that fetches the credentials.
+    /// This may block, because a kubeconfig can name a program that fetches the credentials.
     pub fn new(mut config: Config) -> Result<Self> {
         let url = &config.cluster_url;
         let server = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(443));
@@ -75,7 +75,7 @@ impl Transport {
         Ok(Self { client, server })
     }
 
-    /// A reply of more than `longest` bytes is a fault.
+    /// Sends the request and reads the response. A response of more than `longest` bytes is an error.
     pub async fn exchange(&self, request: Request<Bytes>, longest: usize) -> Result<Response<Bytes>, (Fault, String)> {
         let exchange = async {
             let (head, body) = self.client.send(request.map(Body::from)).await?.into_parts();
@@ -121,7 +121,7 @@ fn describe(error: &(dyn Error + 'static)) -> (Fault, String) {
     (Fault::Transient, root_cause(error))
 }
 
-/// kube's own messages include a credential plugin's output, which is where its token is.
+/// Describes an authentication error. kube's own message includes a credential plugin's output, with its token.
 fn describe_credentials(error: &AuthError) -> String {
     match error {
         AuthError::AuthExecStart(_) | AuthError::ReadTokenFile(..) | AuthError::MissingCommand => error.to_string(),

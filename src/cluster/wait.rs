@@ -1,5 +1,4 @@
-//! Every way in which a step waits. A preview waits for nothing: what is awaited is usually what the
-//! release is about to install.
+//! The waits that steps use. A preview never waits, because the release would usually install what is awaited.
 
 use std::{cell::Cell, collections::BTreeSet, fmt, fmt::Display, time::Duration};
 
@@ -14,10 +13,10 @@ use crate::{
 pub const UNSERVED: &str = "the API server does not serve this kind; check its spelling, and that its CRD is installed";
 const FINALIZER_REMEDY: &str = "see that the controller behind each finalizer is running; \
                                 hookwright removes only a finalizer that an uninstall stage names";
-/// A long pause is cut into parts, so that its log shows it to be alive.
+/// A long sleep is split into parts of this length, so that the log shows that the run is alive.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-/// An object whose deletion has been asked for.
+/// An object whose deletion has been requested.
 pub struct Deleting {
     pub object: ObjectRef,
     pub uid: String,
@@ -29,10 +28,10 @@ impl fmt::Display for Deleting {
     }
 }
 
-/// An object that someone else has yet to make or mend.
+/// An object that someone else has to create or fix before the run can continue.
 pub struct Awaited {
     pub object: ObjectRef,
-    /// How it was when it was read.
+    /// The object's version when it was last read.
     pub read: Precondition,
     pub cause: String,
 }
@@ -44,7 +43,7 @@ impl fmt::Display for Awaited {
 }
 
 impl Cluster {
-    /// Returns when `check` has found each target ready. At the deadline it fails with every straggler.
+    /// Returns when `check` has found every target ready. At the deadline, it fails and lists those that are not.
     pub async fn until_ready<T: Display>(
         &self,
         targets: &[T],
@@ -57,7 +56,7 @@ impl Cluster {
         }
     }
 
-    /// Waits for a kind that another chart has yet to install. A preview guesses its address.
+    /// Waits until the kind is served, as another chart may be installing it. A preview guesses the kind instead.
     pub async fn resolve_when_served(&self, reference: &Reference) -> Result<ObjectRef> {
         loop {
             if let Some(object) = self.discovery().resolve(reference).await? {
@@ -74,7 +73,7 @@ impl Cluster {
         }
     }
 
-    /// A finalizer that holds a deletion up is named, and never removed.
+    /// Waits until the objects are deleted. A finalizer that blocks a deletion is reported, and is never removed.
     pub async fn until_gone(&self, objects: &[Deleting]) -> Result<()> {
         let cluster = self.with(RetryPolicy::Polling);
         let is_gone = async |deleting: &Deleting| {
@@ -86,7 +85,7 @@ impl Cluster {
         self.until_ready(objects, is_gone, FINALIZER_REMEDY).await
     }
 
-    /// Waits until the selection has none of the objects with these UIDs. One that is made anew does not count.
+    /// Waits until the objects with these UIDs are gone. An object that is recreated has a new UID, and is ignored.
     pub async fn until_gone_from(&self, selection: &Selection, uids: &BTreeSet<String>) -> Result<()> {
         let is_gone = async |selection: &&Selection| {
             let mut matches = self.with(RetryPolicy::Polling).select(selection, Extent::Metadata).await?;
@@ -101,8 +100,8 @@ impl Cluster {
         if uids.is_empty() { Ok(()) } else { self.until_ready(&[selection], is_gone, FINALIZER_REMEDY).await }
     }
 
-    /// Reads an object that is about to be written. One that is being deleted would take the write with it.
-    pub async fn get_past_deletion(&self, object: &ObjectRef) -> Result<Option<Object>> {
+    /// Reads an object before a write. If the object is terminating, this waits, since the write would be lost with it.
+    pub async fn get_unless_terminating(&self, object: &ObjectRef) -> Result<Option<Object>> {
         loop {
             match self.get(object, Extent::Whole).await? {
                 Some(live) if live.is_terminating() && self.mode() == Mode::Persist => {
@@ -136,13 +135,13 @@ impl Cluster {
         Ok(has_changed.get())
     }
 
-    /// The time, counting what [`Self::pause`] has let pass.
+    /// The current time. In a preview, this includes the time that [`Self::pause`] has skipped.
     pub fn now(&self) -> Timestamp {
         let skipped = self.preview.as_ref().map(|preview| preview.skipped_time.get()).unwrap_or_default();
         Timestamp::now().checked_add(skipped).unwrap_or(Timestamp::MAX)
     }
 
-    /// Lets `duration` pass, or the first part of a long one. Fails at once if the deadline would come first.
+    /// Sleeps for `duration`, but at most for [`LONGEST_PAUSE`]. Fails at once if `duration` would pass the deadline.
     pub async fn pause(&self, duration: Duration, reasons: Vec<Finding>, remedy: &str) -> Result<()> {
         if let Some(preview) = &self.preview {
             preview.skipped_time.update(|skipped| skipped + duration);

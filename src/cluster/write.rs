@@ -8,14 +8,14 @@ use crate::k8s::{
     Cascade, FIELD_MANAGER, FieldSet, FieldStep, Fields, ManagedFields, Object, ObjectRef, contains, kinds,
 };
 
-/// How much of an object to ask for. A large CRD's metadata is under a hundredth of it.
+/// Whether to request a whole object or only its metadata, which for a large CRD is under 1% of its size.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Extent {
     Whole,
     Metadata,
 }
 
-/// What a write assumes. If it no longer holds, the write fails as a conflict.
+/// The state that a write expects the object to be in. Otherwise the write fails with a conflict.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Precondition {
     None,
@@ -24,7 +24,7 @@ pub enum Precondition {
 }
 
 impl Precondition {
-    /// That the object is still as it was read.
+    /// The precondition that the object is unchanged since it was read, or is still absent.
     pub fn of(read: Option<&Object>) -> Self {
         read.map_or(Self::Absent, |object| Self::Version(object.resource_version().into()))
     }
@@ -36,9 +36,9 @@ pub enum Action {
     Apply(Value),
     Merge(Value),
     MergeStatus(Value),
-    /// A strategic merge patch, or for a kind that has none, a plain one. A field that the kind lacks is an error.
+    /// A strategic merge patch, or a JSON merge patch for a custom resource. An unknown field is an error.
     Strategic(Value),
-    /// A JSON patch, which changes part of a list item without our becoming an owner of the item.
+    /// A JSON patch, which changes one field of a list item without making hookwright an owner of the whole item.
     Patch(Vec<Value>),
     Post(Value),
     Put(Value),
@@ -61,32 +61,32 @@ impl Write {
         Self { action, precondition, manager: FIELD_MANAGER.into(), reply: Extent::Whole }
     }
 
-    /// Merges `content` into the object as it was read, or makes the object if it was absent.
+    /// Merges `content` into the object that was read, or creates the object if it was absent.
     pub fn upsert(content: Value, read: Option<&Object>) -> Self {
         Self::new(if read.is_some() { Action::Merge(content) } else { Action::Apply(content) }, Precondition::of(read))
     }
 
-    /// The same change as a POST or a PUT of the whole object, with every field that it was read with.
+    /// Converts the write into a POST or a PUT of the whole object, for roles that lack the `patch` permission.
     pub fn without_patch(self, object: &ObjectRef, read: Option<&Object>) -> Self {
         let whole = self.estimate(object, read).map(|result| result.0).unwrap_or_default();
         Self { action: if read.is_some() { Action::Put(whole) } else { Action::Post(whole) }, ..self }
     }
 
-    /// Changes who owns which fields of the object as it was read, and none of its content.
+    /// Replaces the `managedFields` of the object that was read, and changes none of its content.
     pub fn managed_fields(read: &Object, entries: &ManagedFields) -> Self {
         Self::new(Action::Merge(entries.to_patch()), Precondition::of(Some(read)))
     }
 
-    /// Deletes the very object and version that was read.
+    /// Deletes the object only if it still has the UID and the `resourceVersion` that were read.
     pub fn delete(read: &Object, cascade: Cascade) -> Self {
         Self::new(Action::Delete { uid: read.uid().into(), cascade }, Precondition::of(Some(read)))
     }
 
-    pub fn by(self, manager: impl Into<Cow<'static, str>>) -> Self {
+    pub fn with_manager(self, manager: impl Into<Cow<'static, str>>) -> Self {
         Self { manager: manager.into(), ..self }
     }
 
-    pub fn replying(self, reply: Extent) -> Self {
+    pub fn with_reply(self, reply: Extent) -> Self {
         Self { reply, ..self }
     }
 
@@ -104,7 +104,7 @@ impl Write {
             Action::Put(body) => result = body.clone(),
             Action::Patch(operations) => {
                 for operation in operations.iter().filter_map(|json| serde_json::from_value(json.clone()).ok()) {
-                    // Each operation was written for this very object, so none of them fails.
+                    // The operations were built from this same object, so they cannot fail.
                     let _ = json_patch::patch(&mut result, &[operation]);
                 }
             }
@@ -157,7 +157,7 @@ fn remove_fields_not_sent(live: &mut Value, sent: &Value, owned: &FieldSet) {
 }
 
 pub fn merge_keeping_defaults(live: &mut Value, sent: &Value) {
-    // What the live value has beyond the sent one is most likely the server's defaults.
+    // If the live value contains the sent one, its extra fields are probably defaults, so they are kept.
     if contains(live, sent) {
         return;
     }

@@ -1,4 +1,4 @@
-//! Where the paths in a plan lead.
+//! Resolves the paths in a plan, either on the disk or among the files that a rendered chart mounts.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,9 +23,9 @@ impl Folder {
         Self::Disk(PathBuf::new())
     }
 
-    /// The file at `path`, or the manifests in the folder there, less any that are in `seen`.
+    /// The file at `path`, or the manifests in the folder at `path`, without the files that are already in `seen`.
     ///
-    /// `None` if nothing is mounted there, so that it can only be in the Job's image or a volume.
+    /// Returns `None` if the chart mounts nothing there, so that the path must be in the Job's image or in a volume.
     pub fn expand(&self, path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Option<Vec<Location>>> {
         match self {
             Self::Disk(base) => on_disk(&base.join(path), seen, place).map(Some),

@@ -6,9 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// The manifests under `folder`, by name, each once however many links lead to it.
+/// The manifests under `folder`, sorted by name. A file that several links lead to is listed once.
 ///
-/// Hidden entries are passed over, which covers the `..data` folders of a mounted ConfigMap.
+/// Hidden entries are ignored, such as the `..data` folders of a mounted ConfigMap.
 pub fn manifests_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     visit(folder, &mut BTreeSet::from([folder.canonicalize()?]), &mut found)?;

@@ -10,7 +10,7 @@ const EMBEDDED_CRDS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embe
 pub enum Location {
     File(PathBuf),
     Embedded(&'static str, &'static [u8]),
-    /// A file that a rendered chart delivers.
+    /// A file that a rendered chart mounts into a Job, with its content.
     Mounted(PathBuf, Arc<[u8]>),
 }
 

@@ -1,4 +1,4 @@
-//! Reads plans and manifests in the forms that people save them in, within stated limits.
+//! Reads plans and manifests from YAML or JSON files, which may be compressed, and enforces the size limits.
 
 mod documents;
 mod folder;

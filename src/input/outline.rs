@@ -13,7 +13,7 @@ pub enum PathStep {
     Index(usize),
 }
 
-/// The documents of a file, by the line on which each starts. Each has the number of lines before its part of the file.
+/// A file's documents, keyed by their first line, each with the line offset of the part that it was parsed from.
 pub struct Outline(BTreeMap<u64, (u64, Children)>);
 
 impl Outline {

@@ -48,7 +48,7 @@ impl<'a> Place<'a> {
 
     /// The first one-line string in `value`, which is at this place, that holds a Helm expression.
     pub fn helm_expression_in(&self, value: &Value) -> Option<Self> {
-        // Following the path allocates at every step, so first check that there is anything to find.
+        // Tracking the place allocates for every value, so first check cheaply whether any expression is present.
         if !value.to_string().contains("{{") {
             return None;
         }

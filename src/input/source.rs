@@ -44,7 +44,7 @@ impl Source {
         pieces.into_iter().rev()
     }
 
-    /// A failure at `line`. Whatever it is, a Helm expression on that line is its likelier cause.
+    /// A failure at `line`. If that line has an unrendered Helm expression, the failure names that as the cause.
     pub(super) fn fail(&self, line: u64, cause: impl fmt::Display, remedy: impl fmt::Display) -> Failure {
         let place = format!("{}:{}", self.name, self.offset + line);
         let text = usize::try_from(line).ok().and_then(|line| self.text.lines().nth(line.checked_sub(1)?));

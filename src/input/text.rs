@@ -7,7 +7,7 @@ use flate2::read::MultiGzDecoder;
 
 use crate::failure::{Failure, Result};
 
-/// Per file, once unpacked. The Prometheus operator's CRDs, the largest set in common use, are 4.5 MB.
+/// The limit for one file after decompression. The Prometheus operator's CRDs, the largest common set, are 4.5 MB.
 const MAX_MIB: usize = 64;
 
 pub fn read(name: &str, mut reader: impl Read) -> Result<String> {
@@ -27,7 +27,7 @@ pub fn read(name: &str, mut reader: impl Read) -> Result<String> {
     if bytes.len() > MAX_MIB << 20 {
         return Err(Failure::usage(name, format!("is past the limit of {MAX_MIB} MiB for one file"), "split the file"));
     }
-    // A byte order mark makes this decode UTF-16. UTF-16 without one passes for UTF-8, but is full of NULs.
+    // A byte order mark selects UTF-16. UTF-16 without a mark decodes as UTF-8 full of NULs, and is refused.
     let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
     if has_errors || text.contains('\0') {
         let line = text.split(['\0', char::REPLACEMENT_CHARACTER]).next().unwrap_or_default().split('\n').count();

@@ -1,5 +1,5 @@
-//! Builds a document's JSON tree, and stops at a number of maps. The parser's own limits count every node alike,
-//! but a map takes twenty times the memory of any other.
+//! Builds a document's JSON tree, with a limit on the number of maps. The parser's own limits count all nodes equally,
+//! but a map takes twenty times as much memory as any other node.
 
 use std::{cell::Cell, fmt};
 
@@ -9,7 +9,7 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-/// About 80 MB. All ten Prometheus CRDs together have a third of this.
+/// This many maps take about 80 MB. All ten Prometheus CRDs together have a third as many.
 pub const MAX_MAPS: usize = 70_000;
 pub const TOO_MANY_MAPS: &str = "too many maps";
 

@@ -5,13 +5,13 @@ use serde_saphyr::{Budget, DuplicateKeyPolicy, Error, Options, Spanned, UserMess
 
 use super::tree;
 
-/// Per document, with aliases expanded. All ten Prometheus CRDs together have 92,000.
+/// The limit for one document, with aliases expanded. All ten Prometheus CRDs together have 92,000 nodes.
 const MAX_NODES: usize = 300_000;
-/// The Prometheus CRDs reach 30. `serde_json`, which reads the server's replies, stops at 128.
+/// The Prometheus CRDs nest 30 levels deep. `serde_json`, which parses the API server's replies, stops at 128.
 const MAX_DEPTH: usize = 100;
-/// Per document, with aliases expanded. etcd takes 1.5 MiB for one object.
+/// The limit for one document, with aliases expanded. etcd accepts 1.5 MiB for one object.
 const MAX_TEXT_MIB: usize = 32;
-/// The parser keeps what is anchored, and what a merge key brings in, as events of about 160 bytes each.
+/// The parser stores anchored values and merged keys as events, and each event takes about 160 bytes.
 const MAX_KEPT_EVENTS: usize = 200_000;
 
 /// Cuts the text before each `---`, as kubectl does, and counts the lines before each part.
@@ -36,14 +36,14 @@ pub fn documents<T: DeserializeOwned>(part: &str, duplicates: DuplicateKeyPolicy
     budget.max_total_scalar_bytes = MAX_TEXT_MIB << 20;
     budget.max_recorded_anchor_events = MAX_KEPT_EVENTS;
     budget.max_recorded_anchor_bytes = 8 << 20;
-    // One anchor used by a thousand identities is ordinary. The limits above bound the expansion.
+    // It is normal for a thousand manifests to use one anchor. The limits above already bound alias expansion.
     budget.enforce_alias_anchor_ratio = false;
 
     let mut options = Options::default();
     options.budget = Some(budget);
     options.duplicate_keys = duplicates;
     options.legacy_octal_numbers = true;
-    // A snippet quotes the input, which may be a Secret.
+    // Error snippets are off, because they quote the input, which may be a Secret.
     options.with_snippet = false;
     serde_saphyr::from_multiple_with_options(part, options)
 }
@@ -57,7 +57,7 @@ pub fn explain(error: &Error) -> (u64, String, &'static str) {
         Error::Budget { breach: BudgetBreach::Depth { .. }, .. } | Error::AliasReplayStackDepthExceeded { .. } => {
             past(format!("{MAX_DEPTH} levels of nesting"))
         }
-        // The scanner's own limit on brackets, which it can reach before the budget sees a node.
+        // The scanner has its own limit on nested brackets, which it can reach before our depth limit applies.
         Error::ExternalMessage { msg, .. } if msg.contains("recursion limit") => {
             past(format!("{MAX_DEPTH} levels of nesting"))
         }
@@ -77,7 +77,7 @@ pub fn explain(error: &Error) -> (u64, String, &'static str) {
         Error::DuplicateMappingKey { key, .. } => {
             (line, format!("duplicate key `{}`", key.as_deref().unwrap_or("?")), "keep one of the two")
         }
-        // The parser's own words for these two quote the value.
+        // The parser's messages for these two errors quote the value, which may be secret.
         Error::NonFiniteFloat { .. } | Error::SerdeInvalidType { .. } => {
             (line, "this value has no equivalent in JSON".into(), "put it in quotes")
         }

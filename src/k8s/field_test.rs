@@ -1,4 +1,4 @@
-//! `where`: a test of one field of an object. No I/O.
+//! The `where` of a target, which tests one field of an object. No I/O.
 
 use std::{borrow::Cow, str::FromStr};
 
@@ -24,8 +24,8 @@ pub enum Operator {
 }
 
 impl FieldTest {
-    /// A field that is missing or null fails every test but `exists: false`. So does a map or a list, for a comparison.
-    pub fn holds(&self, live: &Object) -> bool {
+    /// A missing or null field fails every test except `exists: false`. A map or a list fails every comparison.
+    pub fn passes(&self, live: &Object) -> bool {
         let value = self.field.find(live);
         match (&self.operator, value.and_then(text_of)) {
             (Operator::Exists(wanted), _) => value.is_some() == *wanted,
@@ -37,7 +37,7 @@ impl FieldTest {
         }
     }
 
-    /// Why it does not hold. With `is_secret`, the field's value is left out.
+    /// Explains why the object fails the test. With `is_secret`, the explanation leaves out the field's value.
     pub fn explain(&self, live: &Object, is_secret: bool) -> String {
         let wanted = match &self.operator {
             Operator::Exists(true) => "there".into(),
@@ -57,7 +57,7 @@ impl FieldTest {
     }
 }
 
-/// A number and its digits are the same to a test, as are `true` and `"true"`.
+/// A scalar as text, so that a test treats `3` like `"3"`, and `true` like `"true"`.
 fn text_of(value: &Value) -> Option<Cow<'_, str>> {
     match value {
         Value::String(text) => Some(text.into()),
@@ -67,19 +67,19 @@ fn text_of(value: &Value) -> Option<Cow<'_, str>> {
 }
 
 fn is_same(a: &str, b: &str) -> bool {
-    // YAML reads a condition's `True` as a boolean.
+    // Booleans are compared without case, because YAML turns an unquoted `True` in a plan into `true`.
     let is_boolean = ["true", "false"].iter().any(|word| a.eq_ignore_ascii_case(word) && b.eq_ignore_ascii_case(word));
     a == b || is_boolean || (Quantity::has_unit(a) || Quantity::has_unit(b)) && Quantity::parse(a) == Quantity::parse(b)
 }
 
-/// A version, a quantity or a time.
+/// The value of `below`: a version, a quantity or a time.
 #[derive(Clone, Debug)]
 pub struct Bound(String);
 
 impl Bound {
     fn is_above(&self, text: &str, is_number: bool) -> bool {
-        if let Some(bound) = time(&self.0) {
-            time(text).is_some_and(|value| value < bound)
+        if let Some(bound) = parse_time(&self.0) {
+            parse_time(text).is_some_and(|value| value < bound)
         } else if is_number || Quantity::has_unit(text) || Quantity::has_unit(&self.0) {
             Quantity::parse(text).zip(Quantity::parse(&self.0)).is_some_and(|(value, bound)| value < bound)
         } else {
@@ -92,25 +92,25 @@ impl FromStr for Bound {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_valid = Quantity::parse(text).is_some() || Version::find(text).is_some() || time(text).is_some();
+        let is_valid = Quantity::parse(text).is_some() || Version::find(text).is_some() || parse_time(text).is_some();
         is_valid.then(|| Self(text.into())).ok_or_else(|| format!("`{text}` is not a version, a quantity or a time"))
     }
 }
 
-/// As Kubernetes writes one. A date alone is its start, in UTC.
-fn time(text: &str) -> Option<Timestamp> {
+/// Parses an RFC 3339 time. A date without a time means midnight UTC.
+fn parse_time(text: &str) -> Option<Timestamp> {
     text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok().filter(|_| text.contains('-'))
 }
 
-/// As in kubectl's `jsonpath`, without wildcards or filters: `.spec.ports[0].name`, `.metadata.labels['a.b/c']`.
+/// A path in kubectl's `jsonpath` syntax, without wildcards or filters: `.spec.ports[0].name`, `.a['b.c/d']`.
 #[derive(Clone, Debug)]
 pub struct ValuePath {
     text: String,
-    steps: Vec<Step>,
+    steps: Vec<ValueStep>,
 }
 
 #[derive(Clone, Debug)]
-enum Step {
+enum ValueStep {
     Key(String),
     Index(usize),
 }
@@ -118,14 +118,14 @@ enum Step {
 impl ValuePath {
     fn find<'a>(&self, live: &'a Value) -> Option<&'a Value> {
         let found = self.steps.iter().try_fold(live, |value, step| match step {
-            Step::Key(key) => value.get(key),
-            Step::Index(index) => value.get(index),
+            ValueStep::Key(key) => value.get(key),
+            ValueStep::Index(index) => value.get(index),
         });
         found.filter(|value| !value.is_null())
     }
 
     pub fn is_in_metadata(&self) -> bool {
-        matches!(self.steps.first(), Some(Step::Key(key)) if key == "metadata")
+        matches!(self.steps.first(), Some(ValueStep::Key(key)) if key == "metadata")
     }
 }
 
@@ -147,19 +147,22 @@ impl FromStr for ValuePath {
     }
 }
 
-fn first_step(text: &str) -> Option<(Step, &str)> {
-    if let Some((inside, rest)) = text.strip_prefix('[').and_then(|it| it.split_once(']')) {
+fn first_step(text: &str) -> Option<(ValueStep, &str)> {
+    if let Some((inside, rest)) = text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         let quoted = ['\'', '"'].into_iter().find_map(|quote| inside.strip_prefix(quote)?.strip_suffix(quote));
-        return Some((quoted.map(|key| Step::Key(key.into())).or(inside.parse().ok().map(Step::Index))?, rest));
+        return Some((
+            quoted.map(|key| ValueStep::Key(key.into())).or(inside.parse().ok().map(ValueStep::Index))?,
+            rest,
+        ));
     }
     let text = text.strip_prefix('.')?;
     let is_escaped = |at: &usize| text.split_at(*at).0.ends_with('\\');
     let end = text.match_indices(['.', '[']).map(|(at, _)| at).find(|at| !is_escaped(at)).unwrap_or(text.len());
     let (key, rest) = text.split_at(end);
     let key = key.replace("\\.", ".");
-    // A slash is in a prefixed label's key, whose dots were then meant as part of it too.
+    // A key with a slash needs brackets. It is a prefixed label key, whose dots would be read as path separators.
     let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c) || c == '/' && key.contains('.');
-    (!key.is_empty() && key.chars().all(is_plain)).then(|| (Step::Key(key.clone()), rest))
+    (!key.is_empty() && key.chars().all(is_plain)).then(|| (ValueStep::Key(key.clone()), rest))
 }
 
 #[cfg(test)]
@@ -169,7 +172,7 @@ mod tests {
     use super::*;
 
     fn holds(value: &Value, operator: Operator) -> bool {
-        FieldTest { field: ".a".parse().unwrap(), operator }.holds(&Object(json!({"a": value})))
+        FieldTest { field: ".a".parse().unwrap(), operator }.passes(&Object(json!({"a": value})))
     }
 
     #[test]

@@ -1,8 +1,8 @@
-//! The other programs that write a `caBundle`.
+//! Recognizes other programs that inject a `caBundle`, such as cert-manager.
 
 use super::Object;
 
-/// Something else that writes a target's bundle, and the annotation that asks it to.
+/// Another program that injects a target's CA bundle, and the annotation that requests the injection.
 #[derive(Clone, Copy)]
 pub struct Injector {
     pub name: &'static str,
@@ -19,8 +19,9 @@ const INJECTORS: [Injector; 5] = [
 
 impl Injector {
     pub fn of(target: &Object) -> Option<Self> {
-        let is_asked =
-            |it: &Self| target.annotation(it.annotation).is_some_and(|value| !["", "false"].contains(&value));
+        let is_asked = |injector: &Self| {
+            target.annotation(injector.annotation).is_some_and(|value| !["", "false"].contains(&value))
+        };
         INJECTORS.into_iter().find(is_asked)
     }
 }

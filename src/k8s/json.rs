@@ -9,7 +9,7 @@ pub trait Fields {
     fn number(&self) -> i64;
     fn items(&self) -> &[Value];
     fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;
-    /// The value at `path`, made where it is absent. Anything in the way that is not a map is replaced.
+    /// The value at `path`, which is created if it is absent. A value on the way that is not a map is replaced.
     fn at(&mut self, path: &[&str]) -> &mut Value;
     fn unset(&mut self, path: &[&str]) -> Option<Value>;
 }
@@ -68,7 +68,7 @@ pub fn merge_patch(from: &Value, to: &Value) -> Value {
     removed.chain(changed.map(|(key, value)| (key.clone(), merge_patch(&from[key], value)))).collect()
 }
 
-/// A `[]byte` field, such as a Secret's value or a `caBundle`.
+/// Decodes a base64 field, such as a Secret's value or a `caBundle`.
 pub fn decode_bytes(field: &Value) -> Vec<u8> {
     BASE64_STANDARD.decode(field.text()).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! Kinds of object, and the ones that are known without asking the cluster.
+//! Kubernetes kinds, and the table of built-in kinds that need no discovery request.
 
 use std::{borrow::Cow, fmt};
 
@@ -42,27 +42,27 @@ impl Resource {
         Self { version: version.to_owned().into(), ..self.clone() }
     }
 
-    /// Whether both are the same kind, at whatever version.
+    /// Whether both resources are the same kind. The API version is ignored.
     pub fn is(&self, other: &Self) -> bool {
         self.group == other.group && self.plural == other.plural
     }
 
-    /// Whether the manifest is of this kind, at whatever version.
+    /// Whether the manifest is of this kind. The API version is ignored.
     pub fn describes(&self, manifest: &Value) -> bool {
         KindQuery::of(manifest).matching(self).is_some()
     }
 
-    /// False for the kinds that are certain to be Kubernetes's own.
+    /// Whether the kind could come from a CRD. This is false only for API groups that are certainly built in.
     pub fn may_be_custom(&self) -> bool {
         !(self.may_be_built_in() && WELL_KNOWN.iter().any(|(known, _)| known.is(self)))
     }
 
-    /// False for the kinds that are certain to come from a CRD.
+    /// Whether the kind could be built in. This is false only for API groups that certainly come from a CRD.
     pub fn may_be_built_in(&self) -> bool {
         !self.group.contains('.') || self.group.ends_with(".k8s.io")
     }
 
-    /// In any API group, since a Secret with a wrong `apiVersion` has its values all the same.
+    /// The API group is ignored, because a Secret with a mistyped `apiVersion` still holds secret values.
     pub fn is_called_secret(&self) -> bool {
         self.kind.eq_ignore_ascii_case(&SECRET.kind)
     }
@@ -85,7 +85,7 @@ impl Resource {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     Known(Resource),
-    /// Only the cluster can say what it is.
+    /// The kind is not built in or defined by the plan, so only the cluster's discovery can resolve it.
     Unresolved(KindQuery),
 }
 
@@ -143,7 +143,7 @@ impl KindQuery {
         WELL_KNOWN.iter().find_map(|(resource, aliases)| self.test(resource, aliases))
     }
 
-    /// For a kind that nothing defines, with the plural that English would give it.
+    /// Guesses the resource of a kind that no CRD defines yet, using English rules for the plural.
     pub fn guess(&self) -> Resource {
         let singular = self.name.to_ascii_lowercase();
         let plural = match singular.strip_suffix('y') {
@@ -217,7 +217,7 @@ pub const HAVE_PODS: [Resource; 4] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB]
 /// Deleting one of these deletes data that no manifest can bring back.
 pub const HOLD_DATA: [Resource; 4] = [CRD, NAMESPACE, VOLUME_CLAIM, VOLUME];
 
-/// Each with its short names. The chart's table of kinds is generated from this.
+/// The built-in kinds, each with its short names. The chart's table of kinds is generated from this list.
 #[rustfmt::skip]
 pub static WELL_KNOWN: [(Resource, &[&str]); 43] = [
     (SECRET, &[]),

@@ -9,26 +9,27 @@ use super::{FIELD_MANAGER, FieldPath, FieldSet, FieldStep, Fields, ManagedFields
 /// Whether applying `sent` is certain to change nothing: the object has each of its values, and hookwright owns no
 /// field that it lacks. If this is false, only a dry run can tell, because the server may fill in or rewrite a value.
 pub fn is_applied(live: &Object, sent: &Value) -> bool {
-    fn holds(live: &Value, sent: &Value, owned: Option<&FieldSet>) -> bool {
+    fn has_sent_values(live: &Value, sent: &Value, owned: Option<&FieldSet>) -> bool {
         // A field that is owned as a whole is replaced as a whole, so it must be equal.
         let Some(owned) = owned.filter(|owned| !owned.is_empty() && sent.is_object()) else { return live == sent };
         let is_sent = |step: &FieldStep| matches!(step, FieldStep::Key(key) if sent.get(key).is_some());
         let is_there = |(key, value): (&String, &Value)| {
-            live.get(key).is_some_and(|live| holds(live, value, owned.children.get(&FieldStep::Key(key.clone()))))
+            live.get(key)
+                .is_some_and(|live| has_sent_values(live, value, owned.children.get(&FieldStep::Key(key.clone()))))
         };
         live == sent || owned.children.keys().all(is_sent) && sent.entries().all(is_there)
     }
     let Some(mut ours) = live.managed_fields().apply_by(FIELD_MANAGER).cloned() else { return false };
     // No field manager owns an object's name, so `metadata` might otherwise seem to be owned as a whole.
     ours.fields.extend([FieldPath::of(&["metadata", "name"])]);
-    sent["apiVersion"] == ours.api_version && holds(live, sent, Some(&ours.fields))
+    sent["apiVersion"] == ours.api_version && has_sent_values(live, sent, Some(&ours.fields))
 }
 
 /// Returns the entries after some fields have passed to `manager`, whose next apply removes those that it does not send.
 ///
 /// `take` removes from an entry's fields those that change hands, and returns them. The fields in `gained` pass to
 /// `manager` too, whether or not anyone owned them. The result is `None` if no field changes hands.
-pub fn transferred(
+pub fn transfer_fields(
     live: &Object,
     manager: &str,
     mut gained: Vec<FieldPath>,
@@ -55,7 +56,7 @@ pub fn transferred(
 }
 
 /// Returns the entries after each one at a retiring version has moved to `api_version`, or `None` if none is at one.
-pub fn relabelled(
+pub fn move_entries_to_version(
     live: &Object,
     retiring: &[&str],
     api_version: &str,
@@ -73,7 +74,7 @@ pub fn relabelled(
         if is_retiring(&entry) {
             entry.api_version = api_version.into();
         }
-        // The API server allows only one entry for each combination of these.
+        // The API server allows only one entry for each combination of manager, operation, version and subresource.
         let key =
             |own: &ManagerEntry| (own.manager.clone(), own.is_apply, own.api_version.clone(), own.subresource.clone());
         match after.iter_mut().find(|other| key(other) == key(&entry)) {
@@ -84,7 +85,7 @@ pub fn relabelled(
     Some(ManagedFields(after))
 }
 
-/// Which fields a conversion webhook turned into which, for one object. Only their values can tell.
+/// How a conversion webhook renamed one object's fields. This is inferred by matching old and new values.
 pub struct Renaming {
     /// The old `apiVersion`.
     from: String,
@@ -93,7 +94,7 @@ pub struct Renaming {
 }
 
 enum Node {
-    /// A map or list whose parts are owned one by one.
+    /// A map or a list whose items have separate owners.
     Branch,
     Leaf {
         value: Value,
@@ -108,7 +109,7 @@ impl Node {
 }
 
 impl Renaming {
-    /// Each side is the object as one version shows it, with that version's schema.
+    /// `old` and `new` are the same object at two API versions, each with that version's schema.
     pub fn between(old: (&Object, &Value), new: (&Object, &Value)) -> Self {
         let [mut gone, mut gained] = [old, new].map(|(object, schema)| {
             let mut nodes = BTreeMap::new();
@@ -121,8 +122,8 @@ impl Renaming {
         Self { from: old.0["apiVersion"].text().into(), gone, gained }
     }
 
-    /// A new field goes to whoever lost one with its value. If nobody did, the value was converted too, and it
-    /// goes to whoever lost a value that turns up nowhere.
+    /// Moves ownership from old fields to new ones. A new field goes to the manager that lost a field with the same
+    /// value. Failing that, the value was converted too, and it goes to a manager whose lost value appears nowhere.
     fn apply(&self, owned: &mut FieldSet) {
         let has = |nodes: &BTreeMap<_, Node>, value: &Value| nodes.values().any(|node| node.value() == Some(value));
         let lost = owned.split_off(|path| self.gone.contains_key(path));
@@ -196,7 +197,10 @@ mod tests {
             entry("tuner", "a/v2", json!({"f:wait": {}})),
         ];
         let expected = Object(json!({"metadata": {"managedFields": expected}})).managed_fields();
-        assert_eq!(relabelled(&old, &["v1"], "a/v2", &[renaming]).unwrap().to_patch(), expected.to_patch());
-        assert_eq!(relabelled(&old, &["v0"], "a/v2", &[]), None);
+        assert_eq!(
+            move_entries_to_version(&old, &["v1"], "a/v2", &[renaming]).unwrap().to_patch(),
+            expected.to_patch()
+        );
+        assert_eq!(move_entries_to_version(&old, &["v0"], "a/v2", &[]), None);
     }
 }

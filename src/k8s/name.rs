@@ -17,7 +17,7 @@ macro_rules! checked_string {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
         #[serde(try_from = "String")]
-        // The pattern admits the empty text, which a plan takes as absent.
+        // The JSON schema's pattern allows the empty string, which a plan treats as an absent value.
         #[schemars(extend("pattern" = $pattern, "maxLength" = $most, "x-rule" = $rule))]
         pub struct $name(String);
 
@@ -104,14 +104,14 @@ pub fn is_label(text: &str) -> bool {
 }
 
 impl Name {
-    /// For names written in this crate's source.
+    /// Skips validation, so use this only for a constant in this crate's source.
     pub fn fixed(text: &'static str) -> Self {
         Self(text.into())
     }
 }
 
 impl DataKey {
-    /// For keys written in this crate's source.
+    /// Skips validation, so use this only for a constant in this crate's source.
     pub fn fixed(text: &'static str) -> Self {
         Self(text.into())
     }

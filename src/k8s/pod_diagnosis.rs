@@ -10,14 +10,14 @@ use super::{
     },
 };
 
-/// In order of how much each says.
+/// How likely a pod is to become ready without help. Later variants are more useful to report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Outlook {
-    /// It is being scheduled or made, or for a Job, is at work.
+    /// The pod is being scheduled or started, or it is a Job's pod that is still working.
     Moving,
-    /// It runs, and may be either slow or broken.
+    /// The pod is running but is not ready, so it may be either slow or broken.
     Unready,
-    /// It will stay as it is until someone mends something.
+    /// The pod will not become ready until someone fixes something.
     Stuck,
 }
 
@@ -27,7 +27,7 @@ pub struct Diagnosis {
     pub cause: String,
 }
 
-/// `None` if nothing is the matter. A termination message is left out, since a program may put anything there.
+/// Returns `None` for a healthy pod. Termination messages are left out, because they may contain secrets.
 pub fn diagnose(pod: &Object) -> Option<Diagnosis> {
     let status = pod::status(pod);
     let phase = status.phase.unwrap_or_default();
@@ -64,7 +64,7 @@ fn diagnose_container(status: ContainerStatus) -> Option<(Outlook, String)> {
         |exit: ContainerStateTerminated| format!("exit code {} ({})", exit.exit_code, exit.reason.unwrap_or_default());
     let (outlook, text) = match (reason.as_str(), exit) {
         _ if status.ready => return None,
-        // The kubelet goes back and forth between these two reasons.
+        // The kubelet alternates between these two reasons, so they get one message that does not keep changing.
         ("ErrImagePull" | "ImagePullBackOff", _) => (Outlook::Stuck, format!("is in ImagePullBackOff: {message}")),
         ("" | "CrashLoopBackOff", Some(exit)) if status.restart_count > 0 || !reason.is_empty() => {
             (Outlook::Stuck, format!("is in CrashLoopBackOff, with {}", exited(exit)))

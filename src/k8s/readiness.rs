@@ -17,25 +17,25 @@ pub enum Readiness {
     HasData(Vec<DataKey>),
 }
 
-/// Why it is not ready, if it is not. An error means that it never will be.
-pub fn obstacle(object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<Option<String>> {
+/// Explains why the object is not ready, or returns `None` if it is. An error means that it never will be.
+pub fn why_not_ready(object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<Option<String>> {
     let obstacle = match readiness {
-        // A Job with a time to live of 0 is being deleted from the moment that it is complete.
-        Readiness::Complete if unmet(live, "Complete").is_none() => None,
+        // A complete Job counts even if it is terminating, since `ttlSecondsAfterFinished: 0` deletes it at once.
+        Readiness::Complete if why_condition_unmet(live, "Complete").is_none() => None,
         _ if live.is_terminating() => Some("it is being deleted".into()),
         Readiness::Exists | Readiness::HasEndpoint => None,
         Readiness::Condition(kind)
             if kind == "Ready"
                 && let Some(busy) = Condition::if_true(live, "Reconciling") =>
         {
-            unmet(live, kind).or(Some(format!("it is still reconciling{}", busy.details())))
+            why_condition_unmet(live, kind).or(Some(format!("it is still reconciling{}", busy.details())))
         }
-        Readiness::Condition(kind) => unmet(live, kind),
+        Readiness::Condition(kind) => why_condition_unmet(live, kind),
         Readiness::RolledOut => rollout(object, live, Pods::Due),
         Readiness::Complete => Some(format!("not complete; {} pods active", job_status(live).active.unwrap_or(0))),
         Readiness::Served => {
             check_names_accepted(object, live)?;
-            unmet(live, "Established")
+            why_condition_unmet(live, "Established")
         }
         Readiness::HasData(keys) => {
             let filled =
@@ -56,8 +56,8 @@ pub fn obstacle(object: &ObjectRef, live: &Object, readiness: &Readiness) -> Res
 
 /// Fails if the object's controller has given up on its current generation.
 fn check_not_failed(object: &ObjectRef, live: &Object) -> Result<()> {
-    let (kind, look) = (&object.resource, format!("look at `kubectl describe {object}`, mend it, and run again"));
-    let logs = format!("read its log with `kubectl logs {object}`, mend it, and run again");
+    let (kind, look) = (&object.resource, format!("look at `kubectl describe {object}`, fix it, and run again"));
+    let logs = format!("read its log with `kubectl logs {object}`, fix it, and run again");
     let (cause, remedy) = if kind.is(&kinds::JOB)
         && let Some(failed) = Condition::if_true(live, "Failed").or(Condition::if_true(live, "FailureTarget"))
     {
@@ -86,7 +86,7 @@ pub fn check_names_accepted(object: &ObjectRef, crd: &Object) -> Result<()> {
 }
 
 /// Explains why the condition does not count as true, or returns `None` if it does.
-pub fn unmet(live: &Object, kind: &str) -> Option<String> {
+pub fn why_condition_unmet(live: &Object, kind: &str) -> Option<String> {
     let Some(condition) = Condition::of(live, kind) else { return Some(format!("it has no {kind} condition yet")) };
     if condition.status == "True" {
         Some(format!("{kind} is true only of the older generation {}", condition.outdated_generation?))
@@ -98,7 +98,7 @@ pub fn unmet(live: &Object, kind: &str) -> Option<String> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pods {
     All,
-    /// Not those that `OnDelete` or a partition leaves at the old revision on purpose.
+    /// Every pod except those that `OnDelete` or a partition deliberately leaves at the old revision.
     Due,
 }
 
@@ -114,7 +114,7 @@ pub fn rollout(object: &ObjectRef, live: &Object, pods: Pods) -> Option<String> 
     let shortfall = if updated < wanted.saturating_sub(if pods == Pods::All { 0 } else { held_back }) {
         format!("{updated} of {wanted} pods are updated")
     } else if total > wanted && available < total {
-        // The old pods stay for as long as the new ones are not available, and are not to blame.
+        // Old pods remain until the new ones are available, so the message is about the new pods.
         format!(
             "{} of {updated} new pods are available",
             available.saturating_sub(total.saturating_sub(updated)).max(0)
@@ -182,7 +182,7 @@ mod tests {
         ] {
             let status = json!({"observedGeneration": observed, "conditions": conditions});
             let live = Object(json!({"metadata": {"generation": 2}, "status": status}));
-            let found = format!("{:?}", super::obstacle(&object, &live, &Readiness::Condition("Ready".into())));
+            let found = format!("{:?}", super::why_not_ready(&object, &live, &Readiness::Condition("Ready".into())));
             assert!(found.contains(expected), "{status}: {found}");
         }
     }

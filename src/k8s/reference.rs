@@ -1,10 +1,10 @@
-//! Ways of pointing at one object.
+//! References to one object, with a kind that is either resolved or not yet resolved.
 
 use std::{cmp::Ordering, fmt};
 
 use super::{Kind, KindQuery, Name, Namespace, Resource, kinds};
 
-/// An object's address. Two are equal when they name the same object, at whatever version.
+/// An object's kind, namespace and name. Equality ignores the API version.
 #[derive(Clone, Debug)]
 pub struct ObjectRef {
     pub resource: Resource,
@@ -13,7 +13,7 @@ pub struct ObjectRef {
 }
 
 impl ObjectRef {
-    /// The namespace is dropped for a kind that has none.
+    /// The namespace is ignored for a cluster-scoped kind.
     pub fn new(resource: Resource, namespace: &Namespace, name: impl Into<Name>) -> Self {
         Self { namespace: resource.namespaced.then(|| namespace.clone()), resource, name: name.into() }
     }
@@ -22,13 +22,13 @@ impl ObjectRef {
         Self { resource, namespace: None, name: name.into() }
     }
 
-    /// The CRD that would define a kind.
+    /// The CRD that would define this kind.
     pub fn definition_of(resource: &Resource) -> Self {
         let name = format!("{}.{}", resource.plural, resource.group).parse().unwrap_or(Name::fixed("unknown"));
         Self::cluster_wide(kinds::CRD, name)
     }
 
-    /// As kubectl prints it, without the namespace.
+    /// Formats the object as `kind/name`, as kubectl does.
     pub fn kind_and_name(&self) -> String {
         let dot = if self.resource.group.is_empty() { "" } else { "." };
         format!("{}{dot}{}/{}", self.resource.kind.to_ascii_lowercase(), self.resource.group, self.name)
@@ -39,7 +39,7 @@ impl ObjectRef {
     }
 }
 
-/// Ready to paste after `kubectl get`.
+/// The output is valid as the arguments of `kubectl get`.
 impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.kind_and_name())?;
@@ -102,7 +102,7 @@ impl Reference {
         }
     }
 
-    /// `None` if its kind is known to have no namespace.
+    /// Returns `None` if the kind is known to be cluster-scoped.
     pub fn namespace(&self) -> Option<&Namespace> {
         match self {
             Self::Known(object) => object.namespace.as_ref(),
@@ -124,7 +124,7 @@ impl Reference {
         self.refers_to(&other.guess()) || other.refers_to(&self.guess())
     }
 
-    /// For a kind that nothing defines yet, an address that is good enough to show a diff of.
+    /// Guesses the address of an object whose kind no CRD defines yet, so that `diff` can still show the object.
     pub fn guess(&self) -> ObjectRef {
         match self {
             Self::Known(object) => object.clone(),
@@ -132,7 +132,7 @@ impl Reference {
         }
     }
 
-    /// Falls back on `lookup` for a kind that is not known yet.
+    /// Returns the object's address. `lookup` is called only if the kind is not resolved yet.
     pub fn resolve(&self, lookup: impl FnOnce(&KindQuery) -> Option<Resource>) -> Option<ObjectRef> {
         match self {
             Self::Known(object) => Some(object.clone()),

@@ -23,7 +23,7 @@ pub fn leads_to_helm_mark(path: &FieldPath) -> bool {
     marks.iter().any(|mark| FieldPath::of(mark).starts_with(path))
 }
 
-/// `NAMESPACE/NAME`.
+/// A name of the form `NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NamespacedName {
     pub namespace: Namespace,
@@ -55,32 +55,37 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// Whether the object bears the marks of this very release or application.
+    /// Whether the object has the ownership labels or annotations of this release or application.
     ///
-    /// An operator may copy them from its resource to what it makes of that, which is the operator's all the same.
+    /// An object with a controller does not count, because operators copy those marks to the objects that they create.
     pub fn has_marked(&self, live: &Object) -> bool {
         !live.has_controller()
-            && (self.is_its_helm_release(live) || application_of(live).is_some_and(|it| self.is_application(it)))
+            && (self.has_own_helm_marks(live)
+                || application_of(live).is_some_and(|application| self.is_application(application)))
     }
 
-    /// Unless the application is stated, a namesake in another namespace is not taken for it.
+    /// Unless `--application` names it, an application with the same name in another namespace is a different one.
     fn is_application(&self, (namespace, name): (Option<&str>, &str)) -> bool {
         match (&self.application, &self.release) {
             (Some(stated), _) => match stated.split_once('/') {
-                Some((stated_namespace, stated)) => stated == name && namespace.is_none_or(|it| it == stated_namespace),
+                Some((stated_namespace, stated)) => {
+                    stated == name && namespace.is_none_or(|namespace| namespace == stated_namespace)
+                }
                 None => stated == name,
             },
-            (None, Some(release)) => *release.name == *name && namespace.is_none_or(|it| *it == *release.namespace),
+            (None, Some(release)) => {
+                *release.name == *name && namespace.is_none_or(|namespace| *namespace == *release.namespace)
+            }
             (None, None) => false,
         }
     }
 
-    /// Whether the object has the marks of this release, and no tool that keeps no Helm record has marked it since.
+    /// Whether the object has this Helm release's marks, and neither Argo CD nor a Flux Kustomization has marked it.
     pub fn is_helm_release_of(&self, live: &Object) -> bool {
-        self.is_its_helm_release(live) && !is_argo_cds(live) && live.label(FLUX_KUSTOMIZATION).is_none()
+        self.has_own_helm_marks(live) && !is_tracked_by_argo_cd(live) && live.label(FLUX_KUSTOMIZATION).is_none()
     }
 
-    fn is_its_helm_release(&self, live: &Object) -> bool {
+    fn has_own_helm_marks(&self, live: &Object) -> bool {
         self.release.as_ref().is_some_and(|release| {
             live.annotation(HELM_NAME) == Some(&release.name)
                 && live.annotation(HELM_NAMESPACE) == Some(&release.namespace)
@@ -88,13 +93,13 @@ impl Identity {
     }
 }
 
-/// Its namespace, where the marks have one, and its name.
+/// The Argo CD or Flux application that has marked the object: its namespace if the marks have one, and its name.
 fn application_of(live: &Object) -> Option<(Option<&str>, &str)> {
-    if !is_argo_cds(live) {
+    if !is_tracked_by_argo_cd(live) {
         return Some((live.label("kustomize.toolkit.fluxcd.io/namespace"), live.label(FLUX_KUSTOMIZATION)?));
     }
     let instance = match live.annotation(ARGO_CD_ID) {
-        // As for Argo CD itself, an id that names another object is only a copy.
+        // Like Argo CD, ignore a tracking ID that names another object, because such an ID was copied from there.
         Some(id) => id.strip_suffix(live.name())?.strip_suffix('/')?.split(':').next()?,
         None => live.label(ARGO_CD_LABEL).or(live.label("app.kubernetes.io/instance"))?,
     };
@@ -102,8 +107,8 @@ fn application_of(live: &Object) -> Option<(Option<&str>, &str)> {
     Some(instance.split_once('_').map_or((None, instance), |(namespace, name)| (Some(namespace), name)))
 }
 
-/// Argo CD tracks by an annotation, or by a label whose name its operator chooses.
-pub fn is_argo_cds(live: &Object) -> bool {
+/// Argo CD tracks an object by an annotation, or by a label whose name the cluster's administrator chooses.
+pub fn is_tracked_by_argo_cd(live: &Object) -> bool {
     live.annotation(ARGO_CD_ID).is_some()
         || live.label(ARGO_CD_LABEL).is_some()
         || live.managed_fields().iter().any(|entry| entry.manager == "argocd-controller")

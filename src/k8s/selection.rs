@@ -1,4 +1,4 @@
-//! The objects that a target stands for: one by name, those with some labels, or all of a kind.
+//! The objects that a target selects: one by name, those with certain labels, or all objects of a kind.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use super::{Kind, LabelSelector, Name, Namespace, Object, Reference};
 #[derive(Clone, Debug)]
 pub struct Selection {
     pub kind: Kind,
-    /// `None` is every namespace.
+    /// `None` selects from every namespace.
     pub namespace: Option<Namespace>,
     pub which: Which,
 }
@@ -19,30 +19,30 @@ pub enum Which {
     All,
 }
 
-/// What becomes of the objects that a deleted one owns.
+/// What happens to the dependents of an object that is deleted.
 #[derive(Clone, Copy, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Cascade {
-    /// They are deleted after it.
+    /// The dependents are deleted after their owner.
     #[default]
     Background,
-    /// They are deleted before it.
+    /// The dependents are deleted before their owner.
     Foreground,
-    /// They stay.
+    /// The dependents are kept.
     Orphan,
 }
 
 impl Selection {
-    /// The one object, if that is all that it can stand for.
+    /// The selected object, if the selection names exactly one.
     pub fn single(&self) -> Option<Reference> {
         let Which::Named(name) = &self.which else { return None };
         Some(Reference::new(self.kind.clone(), self.namespace.clone()?, name.clone()))
     }
 
-    /// Whether it stands for this object of its kind.
+    /// Whether the selection includes this object, which must be of the selection's kind.
     ///
-    /// Only a name can stand for what a run itself needs: the chart's Jobs, with their pods, rights and plan, and
-    /// Helm's records. They have the release's labels too, and a run would delete itself or wait for its own end.
+    /// A selector never matches hookwright's own Jobs, pods, roles and plan, or Helm's release records. Those have the
+    /// release's labels too, so a run would otherwise delete itself or wait for its own end.
     pub fn includes(&self, live: &Object) -> bool {
         let is_here = match (&self.namespace, live.namespace()) {
             (None, _) | (_, "") => true,
@@ -59,7 +59,7 @@ impl Selection {
     }
 }
 
-/// Ready to paste after `kubectl get`.
+/// The output is valid as the arguments of `kubectl get`.
 impl fmt::Display for Selection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(reference) = self.single() {

@@ -6,7 +6,7 @@ use kube::core::{Expression, Selector, SelectorExt};
 
 use super::{Object, Subdomain};
 
-/// Never empty, so it never stands for everything.
+/// A label selector. It is never empty, so it never selects every object.
 #[derive(Clone, Debug)]
 pub struct LabelSelector(Selector);
 
@@ -37,7 +37,7 @@ impl FromStr for LabelSelector {
 }
 
 fn expression(text: &str) -> Option<Expression> {
-    if let Some((head, list)) = text.strip_suffix(')').and_then(|it| it.split_once('(')) {
+    if let Some((head, list)) = text.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
         let values = list.split(',').map(value).collect::<Option<_>>()?;
         match head.split_whitespace().collect::<Vec<_>>()[..] {
             [name, "in"] => Some(Expression::In(key(name)?, values)),
@@ -60,7 +60,7 @@ fn key(text: &str) -> Option<String> {
     (prefix.parse::<Subdomain>().is_ok() && value(name).is_some()).then(|| text.trim().into())
 }
 
-/// Kubernetes allows an empty one. Here that is a template's unset value, and `app!=` would match nearly everything.
+/// Kubernetes allows an empty value, but here it is an unset Helm value, and `app!=` would match nearly everything.
 fn value(text: &str) -> Option<String> {
     let (text, is_plain) = (text.trim(), |c: char| c.is_ascii_alphanumeric());
     let is_valid = text.starts_with(is_plain)

@@ -1,7 +1,6 @@
-//! An annotation that lets a run find a CRD unchanged from its metadata alone.
+//! An annotation that shows from a CRD's metadata alone that the CRD is up to date.
 //!
-//! The hash tells that the manifest is the one that was applied. It would miss an edit by hand,
-//! which the generation catches.
+//! Its hash identifies the manifest that was applied. Its generation detects a later edit of the spec.
 
 use crate::k8s::Object;
 
@@ -19,7 +18,7 @@ impl Stamp {
         Some(Self { hash: hash.into(), generation: generation.parse().ok()? })
     }
 
-    /// The stamp, if the spec has not changed since it was written.
+    /// Returns the CRD's stamp, unless the spec has changed since the stamp was written.
     pub fn current(live: &Object) -> Option<Self> {
         Self::of(live).filter(|stamp| stamp.generation == live.generation())
     }

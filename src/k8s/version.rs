@@ -4,20 +4,19 @@ use std::cmp::Ordering;
 
 use semver::Prerelease;
 
-/// Ordered as in Semantic Versioning, with any number of parts.
+/// A version with any number of parts, ordered as in Semantic Versioning.
 #[derive(Clone, Debug)]
 pub struct Version {
     numbers: Vec<u64>,
     prerelease: Prerelease,
 }
 
-/// Other suffixes name a variant, as in `16-alpine` and `v1.30.0-eks-036c24b`, and are no older than the release.
+/// Only these suffixes mark a prerelease. Others, as in `16-alpine` or `v1.30.0-eks-036c24b`, name a variant.
 const PRERELEASES: [&str; 6] = ["alpha", "beta", "rc", "pre", "dev", "snapshot"];
 
 impl Version {
-    /// The number that an image's tag starts with. Else the first with a dot in it, or a lone one at either end.
-    ///
-    /// It must be a word of its own, but for a `v`. So there is none in a commit's hash, or in a date.
+    /// Finds the version in a text: the start of an image's tag, or else the first dotted number, or else a lone number
+    /// at either end. The number must be a whole word, apart from a leading `v`, so hashes and dates have no version.
     pub fn find(text: &str) -> Option<Self> {
         let name = text.trim().split('@').next()?;
         if name.get(..10).is_some_and(|start| start.parse::<jiff::civil::Date>().is_ok() && start.contains('-')) {
@@ -29,18 +28,20 @@ impl Version {
         let is_tag = name.strip_suffix(tag).is_some_and(|rest| rest.ends_with(':'));
         let chosen = match &found[..] {
             [(0, (version, _)), ..] if is_tag => version,
-            _ if let Some((_, (dotted, _))) = found.iter().find(|(_, (it, _))| it.numbers.len() > 1) => dotted,
+            _ if let Some((_, (dotted, _))) = found.iter().find(|(_, (version, _))| version.numbers.len() > 1) => {
+                dotted
+            }
             [(0, (version, _)) | (_, (version, ""))] => version,
             _ => return None,
         };
         Some(chosen.clone())
     }
 
-    /// With what follows its numbers.
+    /// Parses the version at the start of the text, and also returns the text after the version's numbers.
     fn at_start(text: &str) -> Option<(Self, &str)> {
         let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
         let (numbers, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
-        // In a label, Helm writes the `+` before a build's name as `_`.
+        // In a label, Helm replaces the `+` before build metadata with `_`.
         let suffix = rest.strip_prefix('-').unwrap_or(rest).split(['+', '_']).next()?.to_ascii_lowercase();
         let word = suffix.split(|c: char| !c.is_ascii_alphabetic()).next()?;
         let prerelease = if PRERELEASES.contains(&word) {
@@ -50,7 +51,8 @@ impl Version {
         } else {
             Prerelease::EMPTY
         };
-        let numbers = numbers.trim_end_matches('.').split('.').map(|it| it.parse().ok()).collect::<Option<_>>()?;
+        let numbers =
+            numbers.trim_end_matches('.').split('.').map(|digits| digits.parse().ok()).collect::<Option<_>>()?;
         Some((Self { numbers, prerelease }, rest))
     }
 

@@ -1,31 +1,31 @@
-//! Sets of certificates, and the paths that lead into them.
+//! CA bundles, and the search for a path from a certificate chain to a CA in a bundle.
 
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-use super::{key::armour, x509::Cert};
+use super::{key::pem_encode, x509::Cert};
 
-/// A chain whose certificates all sign each other would otherwise have too many paths to try.
+/// The search is limited, because certificates that all sign each other would give too many paths to try.
 const MAX_PATHS: usize = 100;
 
-/// Certificates in order, each once.
+/// An ordered list of certificates without duplicates.
 #[derive(Clone, Debug, Default)]
 pub struct Bundle(Vec<Cert>);
 
 impl Bundle {
-    /// Like Go, passes over whatever is not a certificate.
+    /// As in Go, PEM blocks that are not valid certificates are ignored.
     pub fn from_pem(pem: &[u8]) -> Self {
         CertificateDer::pem_slice_iter(pem).flatten().filter_map(|der| Cert::from_der(&der)).collect()
     }
 
     pub fn to_pem(&self) -> Vec<u8> {
-        self.iter().flat_map(|cert| armour("CERTIFICATE", &cert.der).as_bytes().to_vec()).collect()
+        self.iter().flat_map(|cert| pem_encode("CERTIFICATE", &cert.der).as_bytes().to_vec()).collect()
     }
 
-    pub fn and(&self, more: &[Cert]) -> Self {
+    pub fn union(&self, more: &[Cert]) -> Self {
         self.iter().chain(more).cloned().collect()
     }
 
-    pub fn only(&self, keep: impl Fn(&Cert) -> bool) -> Self {
+    pub fn filtered(&self, keep: impl Fn(&Cert) -> bool) -> Self {
         self.iter().filter(|cert| keep(cert)).cloned().collect()
     }
 
@@ -33,7 +33,7 @@ impl Bundle {
         other.iter().all(|cert| self.contains(cert))
     }
 
-    /// Order makes no difference to trust.
+    /// Whether both bundles have the same certificates, in any order.
     pub fn is_same(&self, other: &Self) -> bool {
         self.covers(other) && other.covers(self)
     }
@@ -46,13 +46,13 @@ impl Bundle {
         self.anchor_of(chain).into_iter().chain(self.iter()).cloned().collect()
     }
 
-    /// The member of this bundle that a served chain, leaf first, leads to. This goes by signatures alone.
+    /// The CA in this bundle that a chain, leaf first, leads to. Only signatures are checked.
     pub fn anchor_of(&self, chain: &[Cert]) -> Option<&Cert> {
         let longest = self.paths(chain).into_iter().rev().max_by_key(Vec::len)?;
         self.iter().find(|anchor| longest.last() == Some(anchor))
     }
 
-    /// Every way from the chain's first certificate, through its others in any order, to a member of this bundle.
+    /// Every path from the chain's first certificate to a CA in this bundle, using the chain's others in any order.
     pub fn paths(&self, chain: &[Cert]) -> Vec<Vec<Cert>> {
         let Some((leaf, intermediates)) = chain.split_first() else { return Vec::new() };
         if self.contains(leaf) {

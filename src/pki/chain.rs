@@ -1,7 +1,6 @@
-//! Whether a chain verifies, by the rules of Go's `crypto/x509`.
+//! Verifies a certificate chain by the rules of Go's `crypto/x509`, because the API server is what calls a webhook.
 //!
-//! The API server is what calls a webhook, so its rules are the ones that count. They differ from those of
-//! rustls both ways: Go also holds a root to its life and its usages, and it takes a leaf that is marked as a CA.
+//! Unlike rustls, Go also checks a root's validity period and usages, and accepts a leaf that is marked as a CA.
 
 use jiff::Timestamp;
 
@@ -11,7 +10,7 @@ use super::{
     x509::Cert,
 };
 
-/// Why a chain does not verify. Each `String` is the certificate at fault.
+/// Why a chain does not verify. Each `String` describes the certificate at fault.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Rejection {
     #[error("it does not chain to a trusted CA")]
@@ -36,10 +35,10 @@ pub enum Rejection {
     UnknownCritical(String, String),
 }
 
-type Verdict = Result<(), Rejection>;
+type ChainResult = Result<(), Rejection>;
 
-/// `chain` is as a server sends it. Each of `names` must be one that it is valid for, and each of `usages` one that all of it allows.
-pub fn verify(chain: &[Cert], roots: &Bundle, names: &[AltName], usages: &[Usage], now: Timestamp) -> Verdict {
+/// Verifies `chain`, leaf first. The leaf must be valid for all `names`, and the whole chain must allow all `usages`.
+pub fn verify(chain: &[Cert], roots: &Bundle, names: &[AltName], usages: &[Usage], now: Timestamp) -> ChainResult {
     if let Some(name) = names.iter().find(|name| !chain.first().is_some_and(|leaf| leaf.covers(name))) {
         return Err(Rejection::WrongName(name.clone()));
     }
@@ -50,7 +49,7 @@ pub fn verify(chain: &[Cert], roots: &Bundle, names: &[AltName], usages: &[Usage
     verdict
 }
 
-fn check_path(path: &[Cert], usages: &[Usage], now: Timestamp) -> Verdict {
+fn check_path(path: &[Cert], usages: &[Usage], now: Timestamp) -> ChainResult {
     for (depth, cert) in path.iter().enumerate() {
         let is_root = depth + 1 == path.len();
         if now > cert.not_after {
@@ -62,24 +61,24 @@ fn check_path(path: &[Cert], usages: &[Usage], now: Timestamp) -> Verdict {
         }
         check_link(cert, is_root, usages)?;
         if let Some(intermediates) = depth.checked_sub(1) {
-            check_below(cert, intermediates, path.iter().take(depth).flat_map(|it| &it.names))?;
+            check_ca_allows(cert, intermediates, path.iter().take(depth).flat_map(|cert| &cert.names))?;
         }
     }
     Ok(())
 }
 
-/// Whether a certificate that is yet to be issued would verify, as far as the CAs that exist decide that.
+/// Checks that the existing CAs allow a certificate that has not been issued yet.
 ///
-/// `issuers` go from the nearest to the root. `between` CAs are yet to be made below them.
-pub fn check_issuer(profile: &Profile, between: usize, issuers: &[Cert]) -> Verdict {
+/// `issuers` go from the nearest CA to the root. `between` is the number of CAs that will be created below those.
+pub fn check_issuer(profile: &Profile, between: usize, issuers: &[Cert]) -> ChainResult {
     for (depth, cert) in issuers.iter().enumerate() {
         check_link(cert, depth + 1 == issuers.len(), &profile.extended_usages())?;
-        check_below(cert, depth + between + usize::from(profile.is_ca), &profile.names)?;
+        check_ca_allows(cert, depth + between + usize::from(profile.is_ca), &profile.names)?;
     }
     Ok(())
 }
 
-fn check_link(cert: &Cert, is_root: bool, usages: &[Usage]) -> Verdict {
+fn check_link(cert: &Cert, is_root: bool, usages: &[Usage]) -> ChainResult {
     if let Some(extension) = &cert.unknown_critical {
         Err(Rejection::UnknownCritical(label(cert), extension.clone()))
     } else if cert.is_weakly_signed && !is_root {
@@ -91,7 +90,7 @@ fn check_link(cert: &Cert, is_root: bool, usages: &[Usage]) -> Verdict {
     }
 }
 
-fn check_below<'a>(ca: &Cert, intermediates: usize, names: impl IntoIterator<Item = &'a AltName>) -> Verdict {
+fn check_ca_allows<'a>(ca: &Cert, intermediates: usize, names: impl IntoIterator<Item = &'a AltName>) -> ChainResult {
     if ca.path_length.is_some_and(|most| intermediates > most as usize) {
         return Err(Rejection::PathTooLong(label(ca)));
     }

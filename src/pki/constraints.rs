@@ -1,4 +1,4 @@
-//! A CA's name constraints, applied as Go applies them. Those on e-mail addresses are not looked at.
+//! Applies a CA's name constraints as Go does. Constraints on e-mail addresses are ignored.
 
 use std::net::IpAddr;
 
@@ -16,14 +16,14 @@ enum Subtree {
     Dns(String),
     /// A domain that a URI's host must be in.
     Uri(String),
-    /// An address, and then a mask of the same length.
+    /// An IP address, followed by a mask of the same length.
     Ip(Vec<u8>),
 }
 
 impl Constraints {
     pub fn read(extension: &NameConstraints) -> Self {
         let read = |subtrees: &Option<Vec<GeneralSubtree>>| {
-            let subtree = |it: &GeneralSubtree| match it.base {
+            let subtree = |subtree: &GeneralSubtree| match subtree.base {
                 GeneralName::DNSName(domain) => Some(Subtree::Dns(domain.to_ascii_lowercase())),
                 GeneralName::URI(domain) => Some(Subtree::Uri(domain.to_ascii_lowercase())),
                 GeneralName::IPAddress(range) => Some(Subtree::Ip(range.into())),
@@ -37,24 +37,25 @@ impl Constraints {
     /// Go does not apply a constraint on directory names, and so rejects a CA that makes one critical.
     pub fn are_all_known(extension: &NameConstraints) -> bool {
         let mut subtrees = extension.permitted_subtrees.iter().chain(&extension.excluded_subtrees).flatten();
-        subtrees.all(|it| {
+        subtrees.all(|subtree| {
             matches!(
-                it.base,
+                subtree.base,
                 GeneralName::DNSName(_) | GeneralName::URI(_) | GeneralName::IPAddress(_) | GeneralName::RFC822Name(_)
             )
         })
     }
 
-    /// A name is limited only by the subtrees of its own type.
+    /// Whether the constraints allow the name. Only constraints of the name's own type apply to it.
     pub fn allow(&self, name: &AltName) -> bool {
-        let verdicts = |subtrees: &[Subtree]| subtrees.iter().filter_map(|it| it.contains(name)).collect::<Vec<_>>();
+        let verdicts =
+            |subtrees: &[Subtree]| subtrees.iter().filter_map(|subtree| subtree.contains(name)).collect::<Vec<_>>();
         let permitted = verdicts(&self.permitted);
         (permitted.is_empty() || permitted.contains(&true)) && !verdicts(&self.excluded).contains(&true)
     }
 }
 
 impl Subtree {
-    /// `None` if the name is of another type.
+    /// Returns `None` if the name and the constraint are of different types.
     fn contains(&self, name: &AltName) -> Option<bool> {
         Some(match (self, name) {
             (Self::Dns(domain), AltName::Dns(name)) => is_within(name, domain),
@@ -76,7 +77,7 @@ impl Subtree {
     }
 }
 
-/// A domain that starts with a dot has only its subdomains in it.
+/// A domain that starts with a dot matches only its subdomains, and not the domain itself.
 fn is_within(name: &str, domain: &str) -> bool {
     match name.strip_suffix(domain) {
         Some(_) if domain.is_empty() || domain.starts_with('.') => true,

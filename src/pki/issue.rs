@@ -1,4 +1,4 @@
-//! Makes one certificate and its key. Every field is set here, since rcgen's defaults suit tests only.
+//! Issues one certificate with its key. Every field is set explicitly, because rcgen's defaults suit only tests.
 
 use std::{error::Error, time::Duration};
 
@@ -17,7 +17,7 @@ use super::{
     x509::Cert,
 };
 
-/// So that a verifier whose clock is behind ours accepts a new certificate.
+/// Certificates are backdated by this much, so that a client whose clock is behind still accepts them.
 pub const BACKDATE: Duration = Duration::from_mins(5);
 /// X.509's limit for a common name.
 const MAX_COMMON_NAME: usize = 64;
@@ -27,12 +27,12 @@ pub fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }
 
-/// When a certificate issued at `now` would end. It never outlives its issuer.
+/// When a certificate that is issued at `now` would expire. A certificate never outlives its issuer.
 pub fn end_of(profile: &Profile, issuer_end: Option<Timestamp>, now: Timestamp) -> Timestamp {
     later(now, profile.duration().0).min(issuer_end.unwrap_or(Timestamp::MAX))
 }
 
-/// Self-signed where there is no issuer. `fallback_name` is the subject of last resort: Java rejects an empty one.
+/// Without an issuer, the certificate is self-signed. `fallback_name` avoids an empty subject, which Java rejects.
 pub fn issue(
     profile: &Profile,
     fallback_name: &str,
@@ -70,19 +70,21 @@ pub fn issue(
         return Err("the new certificate's signature does not verify".into());
     }
     let above = issuer.map(Pair::chain).unwrap_or_default();
-    Ok(Pair { cert, intermediates: Bundle::from_iter(above).only(|cert| !cert.is_self_signed()), key })
+    Ok(Pair { cert, intermediates: Bundle::from_iter(above).filtered(|cert| !cert.is_self_signed()), key })
 }
 
-/// The draft with these issuer and subject names, byte for byte, signed anew.
+/// Replaces the draft certificate's issuer and subject with these exact bytes, and signs it again.
 ///
 /// rcgen keeps a name as a map, which cannot hold `DC=corp, DC=example` or two organizations.
 fn with_names(draft: &[u8], issuer: &[u8], subject: &[u8], key: &PrivateKey) -> Result<Vec<u8>, Box<dyn Error>> {
     #[expect(clippy::redundant_closure_for_method_calls, reason = "the method's path is not general over lifetimes")]
     let fields = |der: &[u8]| {
-        yasna::parse_der(der, |it| it.collect_sequence_of(|field| field.read_der())).map_err(|_| MALFORMED)
+        yasna::parse_der(der, |reader| reader.collect_sequence_of(|field| field.read_der())).map_err(|_| MALFORMED)
     };
     let sequence = |fields: &[&[u8]]| {
-        yasna::construct_der(|it| it.write_sequence(|it| fields.iter().for_each(|field| it.next().write_der(field))))
+        yasna::construct_der(|writer| {
+            writer.write_sequence(|sequence| fields.iter().for_each(|field| sequence.next().write_der(field)))
+        })
     };
     let [content, algorithm, _] = &fields(draft)?[..] else { return Err(MALFORMED.into()) };
     let [version, serial, inner_algorithm, _, validity, _, public_key, extensions] = &fields(content)?[..] else {
@@ -90,11 +92,11 @@ fn with_names(draft: &[u8], issuer: &[u8], subject: &[u8], key: &PrivateKey) -> 
     };
     let content = sequence(&[version, serial, inner_algorithm, issuer, validity, subject, public_key, extensions]);
     let signature = key.pair().sign(&content)?;
-    let signature = yasna::construct_der(|it| it.write_bitvec_bytes(&signature, signature.len() * 8));
+    let signature = yasna::construct_der(|writer| writer.write_bitvec_bytes(&signature, signature.len() * 8));
     Ok(sequence(&[&content, algorithm, &signature]))
 }
 
-/// Positive, of a fixed length, and with 126 random bits.
+/// A positive serial number of fixed length, with 126 random bits.
 fn serial() -> Result<[u8; 16], aws_lc_rs::error::Unspecified> {
     let mut serial = [0; 16];
     aws_lc_rs::rand::fill(&mut serial)?;
@@ -107,7 +109,7 @@ fn common_name(profile: &Profile, fallback: &str) -> String {
         AltName::Dns(name) if name.len() <= MAX_COMMON_NAME && !profile.is_ca => Some(name.clone()),
         _ => None,
     });
-    // From the end, where `-ca` sets an issuer's name apart from its leaf's.
+    // A long name is cut at its start, because the `-ca` at its end distinguishes an issuer from its leaf.
     let fallback = || fallback.chars().skip(fallback.len().saturating_sub(MAX_COMMON_NAME)).collect();
     profile.common_name.clone().or(host).unwrap_or_else(fallback)
 }
@@ -118,7 +120,9 @@ fn set_usages(params: &mut CertificateParams, profile: &Profile, key: KeyType) {
         usages.extend([Usage::CertSign, Usage::CrlSign]);
     } else if usages.is_empty() {
         usages.insert(Usage::ServerAuth);
-        usages.extend(matches!(key, KeyType::Rsa(_)).then_some(Usage::KeyEncipherment));
+        if matches!(key, KeyType::Rsa(_)) {
+            usages.insert(Usage::KeyEncipherment);
+        }
     }
     usages.insert(Usage::DigitalSignature);
     for usage in usages {

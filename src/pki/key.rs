@@ -14,7 +14,7 @@ use zeroize::Zeroizing;
 
 use super::profile::{Encoding, KeyType};
 
-/// Nothing can be said about why a key failed without the risk of saying something about the key.
+/// This error has no details, because details could reveal something about the key.
 #[derive(Debug, thiserror::Error)]
 #[error("the cryptographic library rejected the key")]
 pub struct KeyError;
@@ -23,7 +23,7 @@ pub struct KeyError;
 pub struct PrivateKey {
     pair: Rc<Zeroizing<KeyPair>>,
     pub kind: KeyType,
-    /// How it was stored.
+    /// The encoding that the key was stored in.
     pub encoding: Encoding,
 }
 
@@ -41,7 +41,7 @@ impl PrivateKey {
         Self::new(pair.map_err(|_| KeyError)?, Encoding::Pkcs8)
     }
 
-    /// As [`Self::generate`], which makes only what every TLS client takes, but Ed25519 too.
+    /// Unlike [`Self::generate`], this also generates Ed25519 keys, which some TLS clients do not accept.
     pub fn generate_any(kind: KeyType) -> Result<Self, KeyError> {
         if kind != KeyType::Ed25519 {
             return Self::generate(kind);
@@ -51,7 +51,7 @@ impl PrivateKey {
         Self::new(KeyPair::try_from(der.as_ref()).map_err(|_| KeyError)?, Encoding::Pkcs8)
     }
 
-    /// PKCS#8, PKCS#1 or SEC1.
+    /// Parses a private key in PKCS#8, PKCS#1 or SEC1.
     pub fn from_pem(pem: &[u8]) -> Result<Self, KeyError> {
         let der = Zeroizing::new(PrivateKeyDer::from_pem_slice(pem).map_err(|_| KeyError)?);
         let encoding = if matches!(*der, PrivateKeyDer::Pkcs8(_)) { Encoding::Pkcs8 } else { Encoding::Pkcs1 };
@@ -74,7 +74,7 @@ impl PrivateKey {
     }
 
     pub fn public_pem(&self) -> String {
-        armour("PUBLIC KEY", &self.pair.subject_public_key_info()).to_string()
+        pem_encode("PUBLIC KEY", &self.pair.subject_public_key_info()).to_string()
     }
 
     pub fn to_pem(&self, encoding: Encoding) -> Result<Zeroizing<String>, KeyError> {
@@ -86,25 +86,25 @@ impl PrivateKey {
             _ => &signature::ECDSA_P256_SHA256_ASN1_SIGNING,
         };
         match (self.kind, self.encoding, encoding) {
-            (KeyType::Ed25519, ..) | (_, Encoding::Pkcs8, Encoding::Pkcs8) => Ok(armour("PRIVATE KEY", stored)),
-            (KeyType::Rsa(_), Encoding::Pkcs1, Encoding::Pkcs1) => Ok(armour("RSA PRIVATE KEY", stored)),
+            (KeyType::Ed25519, ..) | (_, Encoding::Pkcs8, Encoding::Pkcs8) => Ok(pem_encode("PRIVATE KEY", stored)),
+            (KeyType::Rsa(_), Encoding::Pkcs1, Encoding::Pkcs1) => Ok(pem_encode("RSA PRIVATE KEY", stored)),
             (KeyType::Rsa(_), Encoding::Pkcs8, Encoding::Pkcs1) => {
                 // PKCS#8 is a sequence of a version, an algorithm and the PKCS#1 key.
                 let (_, sequence) = parse_der_sequence(stored).map_err(|_| KeyError)?;
                 let inner = sequence.ref_iter().nth(2).and_then(|key| key.as_slice().ok()).ok_or(KeyError)?;
-                Ok(armour("RSA PRIVATE KEY", inner))
+                Ok(pem_encode("RSA PRIVATE KEY", inner))
             }
             (KeyType::Rsa(_), Encoding::Pkcs1, Encoding::Pkcs8) => {
                 let der: Pkcs8V1Der =
                     rsa::KeyPair::from_der(stored).map_err(|_| KeyError)?.as_der().map_err(|_| KeyError)?;
-                Ok(armour("PRIVATE KEY", der.as_ref()))
+                Ok(pem_encode("PRIVATE KEY", der.as_ref()))
             }
             (_, _, Encoding::Pkcs8) => {
-                Ok(armour("PRIVATE KEY", ecdsa(curve)?.to_pkcs8v1().map_err(|_| KeyError)?.as_ref()))
+                Ok(pem_encode("PRIVATE KEY", ecdsa(curve)?.to_pkcs8v1().map_err(|_| KeyError)?.as_ref()))
             }
             (_, _, Encoding::Pkcs1) => {
                 let der: EcPrivateKeyRfc5915Der = ecdsa(curve)?.private_key().as_der().map_err(|_| KeyError)?;
-                Ok(armour("EC PRIVATE KEY", der.as_ref()))
+                Ok(pem_encode("EC PRIVATE KEY", der.as_ref()))
             }
         }
     }
@@ -116,7 +116,7 @@ impl fmt::Debug for PrivateKey {
     }
 }
 
-pub fn armour(label: &str, der: &[u8]) -> Zeroizing<String> {
+pub fn pem_encode(label: &str, der: &[u8]) -> Zeroizing<String> {
     let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
     Zeroizing::new(pem::encode_config(&pem::Pem::new(label, der), config))
 }

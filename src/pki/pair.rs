@@ -13,7 +13,7 @@ pub struct Pair {
 }
 
 impl Pair {
-    /// Each half comes with the name that a message gives it.
+    /// The certificate and the key each come with the name of their Secret key, for error messages.
     pub fn from_pem((cert_key, cert): (&str, &[u8]), (key_key, key): (&str, &[u8])) -> Result<Self, Defect> {
         let damaged = |key: &str, what: &str| Defect::Damaged(format!("{key} {what}"));
         let chain = Bundle::from_pem(cert);
@@ -32,18 +32,18 @@ impl Pair {
         }
     }
 
-    /// As a server sends it, leaf first.
+    /// The chain in the order in which a server sends it, leaf first.
     pub fn chain(&self) -> Vec<Cert> {
         [&self.cert].into_iter().chain(self.intermediates.iter()).cloned().collect()
     }
 
-    /// Its chain and then its root, if `roots` has that.
+    /// The chain, followed by its root if `roots` has that root.
     pub fn chain_to(&self, roots: &Bundle) -> Vec<Cert> {
         let chain = self.chain();
-        Bundle::from_iter(chain.clone()).and(roots.anchor_of(&chain).cloned().as_slice()).to_vec()
+        Bundle::from_iter(chain.clone()).union(roots.anchor_of(&chain).cloned().as_slice()).to_vec()
     }
 
-    /// When the first certificate of the chain expires.
+    /// The earliest expiry of any certificate in the chain.
     pub fn end(&self) -> Timestamp {
         self.intermediates.iter().map(|cert| cert.not_after).fold(self.cert.not_after, Timestamp::min)
     }

@@ -1,4 +1,4 @@
-//! What is asked of a certificate and its key.
+//! The properties that a plan requests for a certificate and its key.
 
 use std::{collections::BTreeSet, fmt, net::IpAddr, str::FromStr, time::Duration};
 
@@ -9,17 +9,17 @@ use serde::Deserialize;
 use super::subject::Subject;
 use crate::duration::GoDuration;
 
-/// A hook runs only on an upgrade, and so cannot be relied on to renew.
+/// The default lifetime is long, because a hook runs only on an upgrade and cannot be relied on to renew.
 const DEFAULT_DURATION: GoDuration = GoDuration::seconds(3_650 * 86_400);
 
-/// The content of a certificate. What is `None` or empty is left to a default, and not held against an existing one.
+/// The requested content of a certificate. A field that is `None` or empty never causes a reissue.
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     pub is_ca: bool,
     pub common_name: Option<String>,
     pub subject: Subject,
     pub names: BTreeSet<AltName>,
-    /// Those of `names` that `service` adds and an API server never asks for.
+    /// The entries of `names` that `service` implies, but that the API server never uses when it calls the Service.
     pub spare_names: BTreeSet<AltName>,
     pub usages: BTreeSet<Usage>,
     pub duration: Option<GoDuration>,
@@ -39,7 +39,7 @@ impl Profile {
         self.renew_before.map_or(life.min(self.duration().0) / 3, |before| before.0)
     }
 
-    /// What it is issued for, and so what every CA above it must allow.
+    /// The extended key usages of the certificate, which every CA above it must also allow.
     pub fn extended_usages(&self) -> Vec<Usage> {
         if self.usages.is_empty() && !self.is_ca {
             return vec![Usage::ServerAuth];
@@ -50,18 +50,18 @@ impl Profile {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AltName {
-    /// In lower case, with no final dot.
+    /// A DNS name, in lower case and without a final dot.
     Dns(String),
     Ip(IpAddr),
     Uri(String),
 }
 
 impl AltName {
-    /// A wildcard stands for exactly one label, and only the first.
+    /// Whether this name matches `wanted`. A wildcard matches exactly one label, and only as the first label.
     pub fn covers(&self, wanted: &Self) -> bool {
         match (self, wanted) {
             (Self::Dns(own), Self::Dns(wanted)) if own.starts_with("*.") => {
-                own.split_once('.').map(|it| it.1) == wanted.split_once('.').map(|it| it.1)
+                own.split_once('.').map(|parts| parts.1) == wanted.split_once('.').map(|parts| parts.1)
             }
             _ => self == wanted,
         }
@@ -136,7 +136,7 @@ pub enum KeyType {
     P384,
     P521,
     Rsa(usize),
-    /// Generated only for `secrets`, since not every TLS client takes it.
+    /// Only `secrets` generates this type, because some TLS clients do not accept it.
     Ed25519,
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use x509_parser::x509::X509Name;
 use yasna::models::ObjectIdentifier;
 
-/// Each value is the last number of its OID, under 2.5.4.
+/// Each variant's value is the last number of the attribute's OID, under 2.5.4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Attribute {
     Country = 6,
@@ -21,7 +21,7 @@ pub enum Attribute {
 const COMMON_NAME: u64 = 3;
 
 impl Attribute {
-    /// In the order in which they are written.
+    /// The attributes, in the order in which they appear in a subject.
     const ALL: [Self; 8] = [
         Self::Country,
         Self::Province,
@@ -33,7 +33,7 @@ impl Attribute {
         Self::SerialNumber,
     ];
 
-    /// X.509 gives these two only the characters of a `PrintableString`.
+    /// Whether X.509 restricts this attribute to the characters of a `PrintableString`.
     fn is_printable(self) -> bool {
         matches!(self, Self::Country | Self::SerialNumber)
     }
@@ -44,24 +44,24 @@ impl Attribute {
     }
 }
 
-/// An attribute may have several values, as a client's groups do.
+/// An attribute may have several values. For example, a client certificate has one organization for each group.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Subject(pub BTreeSet<(Attribute, String)>);
 
 impl Subject {
     pub fn read(name: &X509Name) -> Self {
-        let known = name.iter_attributes().filter_map(|it| {
-            let oid = it.attr_type().to_id_string();
+        let known = name.iter_attributes().filter_map(|parsed| {
+            let oid = parsed.attr_type().to_id_string();
             let attribute = Attribute::ALL.into_iter().find(|known| oid == format!("2.5.4.{}", *known as u64))?;
-            Some((attribute, it.as_str().ok()?.to_owned()))
+            Some((attribute, parsed.as_str().ok()?.to_owned()))
         });
         Self(known.collect())
     }
 
-    /// As an X.509 name.
+    /// Encodes the subject as an X.509 name.
     pub fn to_der(&self, common_name: &str) -> Vec<u8> {
         let values =
-            Attribute::ALL.into_iter().flat_map(|attribute| self.0.iter().filter(move |(it, _)| *it == attribute));
+            Attribute::ALL.into_iter().flat_map(|attribute| self.0.iter().filter(move |(own, _)| *own == attribute));
         let values = values.map(|(attribute, value)| (*attribute as u64, attribute.is_printable(), value.as_str()));
         yasna::construct_der(|name| {
             name.write_sequence(|name| {

@@ -17,12 +17,12 @@ use super::{
     x509::Cert,
 };
 
-/// How the text of a [`rustls::Error::General`] from here starts.
+/// The prefix of each [`rustls::Error::General`] that this verifier returns.
 pub const REJECTED: &str = "invalid peer certificate: ";
 
 #[derive(Debug)]
 pub struct Verifier {
-    /// `None` takes any certificate.
+    /// The trusted roots. With `None`, any certificate is accepted.
     roots: Option<Vec<CertificateDer<'static>>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -75,7 +75,8 @@ impl ServerCertVerifier for Verifier {
         served: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        // With the whole certificate, rustls would apply its own rules to the extensions again.
+        // Only the public key is passed on. Given the whole certificate, rustls would reject extensions that Go
+        // accepts.
         let (_, parsed) =
             x509_parser::parse_x509_certificate(served).map_err(|_| rustls::CertificateError::BadEncoding)?;
         crypto::verify_tls13_signature_with_raw_key(

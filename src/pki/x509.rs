@@ -1,4 +1,4 @@
-//! Certificates as read: the facts that decisions need.
+//! Parses a certificate into the facts that hookwright's decisions need.
 
 use std::{cell::RefCell, collections::BTreeSet, fmt, net::IpAddr, rc::Rc};
 
@@ -18,7 +18,7 @@ use super::{
     subject::Subject,
 };
 
-/// RSA with MD5, and RSA and ECDSA with SHA-1.
+/// The OIDs of RSA with MD5, and of RSA and ECDSA with SHA-1, which Go rejects.
 const WEAK_SIGNATURES: [&str; 3] = ["1.2.840.113549.1.1.4", "1.2.840.113549.1.1.5", "1.2.840.10045.4.1"];
 
 #[derive(Clone)]
@@ -30,17 +30,17 @@ pub struct Facts {
     pub fingerprint: String,
     pub not_before: Timestamp,
     pub not_after: Timestamp,
-    /// Whether it may sign certificates.
+    /// Whether the certificate may sign other certificates.
     pub is_ca: bool,
-    /// How many CAs may stand below it, if that is limited.
+    /// How many intermediate CAs may follow this certificate, if there is a limit.
     pub path_length: Option<u32>,
     pub common_name: Option<String>,
     pub names: BTreeSet<AltName>,
     pub usages: BTreeSet<Usage>,
     pub subject: Subject,
-    /// Version 1 has no extensions, and so cannot say that it is a CA.
+    /// An X.509 version 1 certificate has no extensions, so it cannot state that it is a CA.
     pub is_version_1: bool,
-    /// Whether it says that it is for signing certificates, and does not say that it is for a server.
+    /// Whether the certificate's usages include signing certificates, and do not include serving TLS.
     pub is_only_a_ca: bool,
     pub is_weakly_signed: bool,
     /// A critical extension that Go does not know, or cannot fully apply.
@@ -50,7 +50,7 @@ pub struct Facts {
     pub subject_der: Vec<u8>,
     issuer: Vec<u8>,
     public_key: Vec<u8>,
-    /// The fingerprint of an issuer whose signature has been verified.
+    /// Caches the fingerprint of the issuer whose signature on this certificate has been verified.
     verified_by: RefCell<Option<String>>,
 }
 
@@ -65,28 +65,30 @@ impl Cert {
             not_before: Timestamp::from_second(x509.validity().not_before.timestamp()).unwrap_or(Timestamp::MIN),
             not_after: Timestamp::from_second(x509.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
             is_ca: x509.is_ca() && usages.contains(&Usage::CertSign),
-            path_length: x509.basic_constraints().ok().flatten().and_then(|it| it.value.path_len_constraint),
+            path_length: x509.basic_constraints().ok().flatten().and_then(|basic| basic.value.path_len_constraint),
             common_name: common_name.map(Into::into),
             names: names(&x509),
             usages,
             subject: Subject::read(x509.subject()),
             is_version_1: x509.version() == X509Version::V1,
             is_only_a_ca: x509.is_ca()
-                && x509.key_usage().is_ok_and(|it| it.is_some_and(|it| it.value.key_cert_sign()))
-                && !x509.extended_key_usage().is_ok_and(|it| it.is_some_and(|it| it.value.server_auth)),
+                && x509.key_usage().is_ok_and(|extension| extension.is_some_and(|usage| usage.value.key_cert_sign()))
+                && !x509
+                    .extended_key_usage()
+                    .is_ok_and(|extension| extension.is_some_and(|usage| usage.value.server_auth)),
             is_weakly_signed: WEAK_SIGNATURES.contains(&&*x509.signature_algorithm.algorithm.to_id_string()),
             unknown_critical: x509
                 .extensions()
                 .iter()
-                .find(|it| it.critical && !is_known_to_go(it))
-                .map(|it| it.oid.to_id_string()),
+                .find(|extension| extension.critical && !is_known_to_go(extension))
+                .map(|extension| extension.oid.to_id_string()),
             constraints: x509
                 .name_constraints()
                 .ok()
                 .flatten()
-                .map(|it| Constraints::read(it.value))
+                .map(|extension| Constraints::read(extension.value))
                 .unwrap_or_default(),
-            key_id: x509.extensions().iter().find_map(|it| match it.parsed_extension() {
+            key_id: x509.extensions().iter().find_map(|extension| match extension.parsed_extension() {
                 ParsedExtension::SubjectKeyIdentifier(id) => Some(id.0.to_vec()),
                 _ => None,
             }),
@@ -117,7 +119,7 @@ impl Cert {
         self.is_issued_by(self)
     }
 
-    /// Whether a client that dials `wanted` accepts it. As in Go, the common name does not count.
+    /// Whether the certificate is valid for the host `wanted`. As in Go, the common name is ignored.
     pub fn covers(&self, wanted: &AltName) -> bool {
         self.names.iter().any(|name| name.covers(wanted))
     }
@@ -141,7 +143,7 @@ impl PartialEq for Cert {
     }
 }
 
-/// What it is for, and for how long.
+/// Shows the certificate's names and its expiry.
 impl fmt::Display for Cert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let common_name = self.common_name.as_deref().unwrap_or_default();
@@ -160,7 +162,7 @@ impl fmt::Debug for Cert {
     }
 }
 
-/// x509-parser knows neither P-521 nor ECDSA with SHA-512.
+/// Verifies the signatures that x509-parser does not support: P-521, and ECDSA with SHA-512.
 fn verify_wide_ecdsa(own: &X509Certificate, issuer: &X509Certificate) -> Option<()> {
     let algorithms = [
         &signature::ECDSA_P521_SHA512_ASN1,
@@ -207,17 +209,17 @@ fn names(x509: &X509Certificate) -> BTreeSet<AltName> {
 
 /// An extension that is absent allows all of its usages.
 fn usages(x509: &X509Certificate) -> BTreeSet<Usage> {
-    let key = x509.key_usage().ok().flatten().map(|it| it.value);
-    let extended = x509.extended_key_usage().ok().flatten().map(|it| it.value).filter(|it| !it.any);
+    let key = x509.key_usage().ok().flatten().map(|extension| extension.value);
+    let extended = x509.extended_key_usage().ok().flatten().map(|extension| extension.value).filter(|usage| !usage.any);
     let allowed = [
         (Usage::DigitalSignature, key.is_none_or(x509_parser::extensions::KeyUsage::digital_signature)),
         (Usage::KeyEncipherment, key.is_none_or(x509_parser::extensions::KeyUsage::key_encipherment)),
         (Usage::KeyAgreement, key.is_none_or(x509_parser::extensions::KeyUsage::key_agreement)),
         (Usage::CertSign, key.is_none_or(x509_parser::extensions::KeyUsage::key_cert_sign)),
         (Usage::CrlSign, key.is_none_or(x509_parser::extensions::KeyUsage::crl_sign)),
-        (Usage::ServerAuth, extended.is_none_or(|it| it.server_auth)),
-        (Usage::ClientAuth, extended.is_none_or(|it| it.client_auth)),
-        (Usage::CodeSigning, extended.is_none_or(|it| it.code_signing)),
+        (Usage::ServerAuth, extended.is_none_or(|usage| usage.server_auth)),
+        (Usage::ClientAuth, extended.is_none_or(|usage| usage.client_auth)),
+        (Usage::CodeSigning, extended.is_none_or(|usage| usage.code_signing)),
     ];
     allowed.into_iter().filter(|(_, is_allowed)| *is_allowed).map(|(usage, _)| usage).collect()
 }

@@ -1,4 +1,4 @@
-//! The text of a manifest, whatever its kind: its identity, and what is stripped from it.
+//! Reads the kind and the name of any manifest, and strips the fields that must not be applied.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::{
     k8s::{Fields, KindQuery, Name, Namespace, Subdomain, is_label, strip_server_fields},
 };
 
-/// The API server reads no longer request.
+/// The API server rejects a request that is longer than this.
 const MAX_OBJECT_MIB: usize = 3;
 
 /// JSON kept as text, which takes a fifth of the memory of a tree.
@@ -28,7 +28,7 @@ impl Compact {
     }
 
     pub fn value(&self) -> Value {
-        // The text came from a value that is within the parser's depth limit.
+        // Parsing cannot fail, because the text was serialized from a value within the parser's depth limit.
         serde_json::from_str(&self.0).unwrap_or_default()
     }
 }
@@ -38,14 +38,14 @@ impl Compact {
 struct Header {
     api_version: String,
     kind: String,
-    metadata: Metadata,
+    metadata: ManifestMetadata,
 }
 
 #[derive(Deserialize)]
-struct Metadata {
+struct ManifestMetadata {
     name: Name,
     namespace: Option<Namespace>,
-    // Parsed only so that `version: 1.2` is caught here, not by the server halfway through a run.
+    // Labels are parsed only to catch a non-string value, such as `version: 1.2`, before the first write.
     #[serde(rename = "labels")]
     _labels: Option<BTreeMap<String, String>>,
     #[serde(rename = "annotations")]
@@ -88,7 +88,7 @@ pub(super) fn identify(body: &mut Value, place: &Place) -> Result<(KindQuery, Op
     Ok((query, metadata.namespace, metadata.name))
 }
 
-/// Helm leaves a null for an unset value. A plain create drops it, but an apply fails on it.
+/// Helm renders an unset value as null. A plain create ignores a null, but a server-side apply fails on it.
 pub(super) fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(map) => {

@@ -11,7 +11,7 @@ use crate::{
     pki::Profile,
 };
 
-/// A mounted Secret follows its object up to 100 s late, and a server may reload later still.
+/// A Secret's change takes up to 100 s to reach a pod's volume, and the server may reload it later still.
 pub const DEFAULT_GRACE: GoDuration = GoDuration::seconds(3_600);
 
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub struct Certificate {
     pub secret: ObjectRef,
     pub keys: SecretKeys,
     pub profile: Profile,
-    pub role: Role,
+    pub role: CertificateRole,
     pub inject: Vec<Injection>,
     /// How long a replaced CA stays trusted.
     pub grace: GoDuration,
@@ -28,29 +28,29 @@ pub struct Certificate {
 impl Certificate {
     pub fn managed(&self) -> Option<&Managed> {
         match &self.role {
-            Role::Managed(managed) => Some(managed),
-            Role::External { .. } | Role::Borrowed => None,
+            CertificateRole::Managed(managed) => Some(managed),
+            CertificateRole::External { .. } | CertificateRole::Borrowed => None,
         }
     }
 
-    /// The index of its issuer among the plan's certificates.
+    /// The index of this certificate's issuer among the plan's certificates.
     pub fn issuer(&self) -> Option<usize> {
         match self.role {
-            Role::Managed(Managed { signer: Signer::Issuer(index), .. }) => Some(index),
-            Role::External { issuer } => issuer,
-            Role::Managed(_) | Role::Borrowed => None,
+            CertificateRole::Managed(Managed { signer: Signer::Issuer(index), .. }) => Some(index),
+            CertificateRole::External { issuer } => issuer,
+            CertificateRole::Managed(_) | CertificateRole::Borrowed => None,
         }
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Role {
+pub enum CertificateRole {
     Managed(Managed),
-    /// Something else writes it, perhaps not yet. That may be under one of the plan's CAs.
+    /// Another program writes the Secret, perhaps later, and may sign it with one of the plan's CAs.
     External {
         issuer: Option<usize>,
     },
-    /// An issuer that the plan uses but does not list. It must already be there.
+    /// An issuer that the plan uses but does not list. Its Secret must exist already.
     Borrowed,
 }
 
@@ -71,11 +71,11 @@ pub struct Managed {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum RotateUntil {
-    /// The new CA is trusted everywhere, and nothing uses it yet.
+    /// Stop when the new CA is trusted everywhere, before any certificate uses it.
     Published,
-    /// The certificates have moved to it, and the old one is still trusted.
+    /// Stop when the certificates use the new CA, while the old CA is still trusted.
     Switched,
-    /// The old CA is dropped after `grace`.
+    /// Finish the rotation, and drop the old CA after `grace`.
     #[default]
     Done,
 }
@@ -93,7 +93,7 @@ pub enum Signer {
     #[default]
     Itself,
     Issuer(usize),
-    /// A CA made for one signature, whose key is then dropped, as kube-webhook-certgen does.
+    /// A CA that signs once and whose key is then discarded, as in kube-webhook-certgen.
     Throwaway,
 }
 
@@ -101,9 +101,9 @@ pub enum Signer {
 pub enum Creation {
     #[default]
     Always,
-    /// `SECRET-ca`, for a leaf with no issuer. An adopted leaf does without it until its first reissue.
+    /// The implied `SECRET-ca` of a leaf without an issuer. For an adopted leaf, it is created at the first reissue.
     OnDemand,
-    /// The chart renders the Secret.
+    /// The chart renders the Secret, so hookwright only fills it.
     Never,
 }
 
@@ -125,18 +125,18 @@ impl SecretKeys {
         self.ca != self.cert && self.ca != self.key && self.cert != self.key
     }
 
-    /// `kubernetes.io/tls` demands its two standard keys.
+    /// The type `kubernetes.io/tls` is used only with the keys `tls.crt` and `tls.key`, which that type requires.
     pub fn secret_type(&self) -> &'static str {
         if &*self.cert == "tls.crt" && &*self.key == "tls.key" { "kubernetes.io/tls" } else { "Opaque" }
     }
 }
 
-/// A place that must trust the certificate.
+/// An object that the certificate's CA is injected into.
 #[derive(Clone, Debug)]
 pub struct Injection {
     pub object: ObjectRef,
-    /// Set for a ConfigMap, and only for one.
+    /// The key to write. This is set if, and only if, the object is a ConfigMap.
     pub key: Option<DataKey>,
-    /// It may come to exist only once a stage has run.
+    /// The object may be missing at first, because a stage or a controller creates it later.
     pub is_deferred: bool,
 }

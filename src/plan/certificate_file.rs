@@ -1,4 +1,4 @@
-//! `certificates` as it is written, and the checks that make a [`Certificate`] of each entry.
+//! The syntax of `certificates` in a plan file, and the checks that turn each entry into a [`Certificate`].
 
 use std::{collections::BTreeSet, net::IpAddr};
 
@@ -7,10 +7,11 @@ use serde::Deserialize;
 
 use super::{
     certificate::{
-        Certificate, Creation, DEFAULT_GRACE, Injection, Managed, Role, RotateUntil, SecretKeys, SecretTemplate, Signer,
+        Certificate, CertificateRole, Creation, DEFAULT_GRACE, Injection, Managed, RotateUntil, SecretKeys,
+        SecretTemplate, Signer,
     },
     scope::Scope,
-    syntax::{List, MainKey, Shorthand, Text},
+    syntax::{MainKey, Shorthand, SparseList, Text},
 };
 use crate::{
     duration::GoDuration,
@@ -29,20 +30,21 @@ pub struct CertificateEntry {
     namespace: Option<Namespace>,
     #[serde(rename = "isCA")]
     is_ca: bool,
-    /// A CA Secret, in this plan or already there. A leaf with none gets SECRET-ca. An external one may name a CA of the plan.
+    /// The Secret of the issuing CA, which is in this plan or exists already. For a leaf, the default is SECRET-ca. An
+    /// external certificate may name one of the plan's CAs.
     issuer: Option<Subdomain>,
-    /// A Service in the certificate's namespace, for its four in-cluster names.
+    /// A Service in the certificate's namespace. Its four in-cluster DNS names are added to the certificate.
     service: Option<Subdomain>,
-    dns_names: List<String>,
-    ip_addresses: List<IpAddr>,
-    uris: List<String>,
+    dns_names: SparseList<String>,
+    ip_addresses: SparseList<IpAddr>,
+    uris: SparseList<String>,
     common_name: Option<String>,
     subject: SubjectEntry,
-    usages: List<Usage>,
+    usages: SparseList<Usage>,
     /// The lifetime. Default: 10 years.
     #[schemars(extend("pattern" = GoDuration::PATTERN))]
     duration: Option<Text<GoDuration>>,
-    /// How long before its end to renew. Default: a third of the lifetime.
+    /// How long before expiry to renew the certificate. Default: a third of the lifetime.
     #[schemars(extend("pattern" = GoDuration::PATTERN))]
     renew_before: Option<Text<GoDuration>>,
     private_key: Option<PrivateKeyEntry>,
@@ -51,7 +53,7 @@ pub struct CertificateEntry {
     #[serde(rename = "type")]
     secret_type: Option<String>,
     secret_template: SecretTemplate,
-    /// A rotation goes no further than this. For readers that load their roots only at start.
+    /// The step at which a CA rotation stops. Use this if clients load their CAs only when they start.
     rotate_until: RotateUntil,
     /// Any new value forces one reissue.
     rotation: Option<Text<String>>,
@@ -63,25 +65,25 @@ pub struct CertificateEntry {
     grace: Option<Text<GoDuration>>,
     /// False if a chart renders the Secret, and it is only to be filled.
     create: Option<bool>,
-    /// Something else writes the Secret. It is awaited, checked and injected.
+    /// True if another program writes the Secret. hookwright then waits for it, checks it and injects its CA.
     external: bool,
-    /// Webhook configurations, CRDs, APIServices and ConfigMaps that must trust it.
-    inject: List<Shorthand<TargetEntry>>,
+    /// The webhook configurations, CRDs, APIServices and ConfigMaps that must trust the certificate.
+    inject: SparseList<Shorthand<TargetEntry>>,
     /// Workloads to roll when the certificate changes.
-    restart: List<Shorthand<TargetEntry>>,
+    restart: SparseList<Shorthand<TargetEntry>>,
 }
 
-/// In cert-manager's words.
+/// The certificate's subject. The keys are the same as in cert-manager.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct SubjectEntry {
-    organizations: List<String>,
-    organizational_units: List<String>,
-    countries: List<String>,
-    provinces: List<String>,
-    localities: List<String>,
-    street_addresses: List<String>,
-    postal_codes: List<Text<String>>,
+    organizations: SparseList<String>,
+    organizational_units: SparseList<String>,
+    countries: SparseList<String>,
+    provinces: SparseList<String>,
+    localities: SparseList<String>,
+    street_addresses: SparseList<String>,
+    postal_codes: SparseList<Text<String>>,
     serial_number: Option<Text<String>>,
 }
 
@@ -121,7 +123,7 @@ struct TargetEntry {
     namespace: Option<Namespace>,
     /// For a ConfigMap: the key to write. Default: ca.crt.
     key: Option<DataKey>,
-    /// For `inject`: if it is missing, the stages start without it. It is injected before a wait on it, or after the last stage.
+    /// For `inject`: let the stages start without this target. It is injected before a wait on it, or at the end.
     #[serde(default)]
     deferred: bool,
 }
@@ -130,14 +132,14 @@ impl MainKey for TargetEntry {
     const KEY: &'static str = "target";
 }
 
-/// A certificate whose issuer is still a name.
-pub struct Draft<'a> {
+/// A certificate whose issuer is known only by name, and has not been resolved yet.
+pub struct UnresolvedCertificate<'a> {
     pub certificate: Certificate,
     pub issuer: Option<Subdomain>,
     pub place: Place<'a>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> UnresolvedCertificate<'a> {
     pub fn new(mut entry: CertificateEntry, scope: &Scope, place: Place<'a>) -> Result<Self> {
         let name = entry.secret.take().ok_or_else(|| place.fail("missing key `secret`", "name the Secret"))?;
         let scope = Scope { namespace: entry.namespace.take().unwrap_or(scope.namespace.clone()), kinds: Vec::new() };
@@ -166,7 +168,7 @@ impl<'a> Draft<'a> {
             for (key, _) in writes.iter().filter(|(_, given)| *given) {
                 place.key(key).warn(format!("`{key}` has no effect on an external Secret"));
             }
-            Role::External { issuer: None }
+            CertificateRole::External { issuer: None }
         } else {
             if let Some(key) = entry.secret_template.annotations.keys().find(|key| key.starts_with("hookwright/")) {
                 return Err(place
@@ -174,7 +176,7 @@ impl<'a> Draft<'a> {
                     .fail(format!("the annotation {key} is hookwright's own"), "remove it"));
             }
             let restart = entry.restart.placed(place.key("restart"));
-            Role::Managed(Managed {
+            CertificateRole::Managed(Managed {
                 signer: Signer::Itself,
                 creation: if entry.create == Some(false) { Creation::Never } else { Creation::Always },
                 secret_type,
@@ -263,7 +265,7 @@ fn subject(entry: SubjectEntry, place: &Place) -> Result<Subject> {
         (Attribute::SerialNumber, entry.serial_number.into_iter().map(|text| text.0).collect()),
     ];
     let values: BTreeSet<_> =
-        lists.into_iter().flat_map(|(attribute, list)| list.into_iter().map(move |it| (attribute, it))).collect();
+        lists.into_iter().flat_map(|(attribute, list)| list.into_iter().map(move |value| (attribute, value))).collect();
     match values.iter().find(|(attribute, value)| !attribute.allows(value)) {
         Some((attribute, value)) => {
             Err(place.fail(format!("`{value}` cannot be a {attribute:?}"), "use ASCII letters and digits"))

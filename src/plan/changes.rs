@@ -1,11 +1,11 @@
-//! A stage's `refuse`, `patch` and `delete`, as they are written, and the guards on each.
+//! The syntax and the checks of a stage's `refuse`, `patch` and `delete`.
 
 use serde_json::{Map, Value};
 
 use super::{
     footprint::Phase,
     scope::Scope,
-    syntax::List,
+    syntax::SparseList,
     target::{Target, target_entry},
 };
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 };
 
 target_entry!(RefuseEntry {
-    /// What to tell whoever is refused.
+    /// The message to show when the run is refused.
     message: Option<String>,
 });
 
@@ -23,15 +23,15 @@ target_entry!(PatchEntry {
     /// A strategic merge patch, or for a custom resource, a JSON merge patch.
     #[schemars(with = "Option<Value>")]
     merge: Option<Map<String, Value>>,
-    /// Finalizers to take off, by name. Only at uninstall.
+    /// The names of the finalizers to remove. This is allowed only in an uninstall phase.
     #[serde(default)]
-    remove_finalizers: List<String>,
+    remove_finalizers: SparseList<String>,
 });
 
 target_entry!(DeleteEntry {
     #[serde(default)]
     cascade: Cascade,
-    /// Needed for a CRD, a Namespace or a volume, whose data goes with it.
+    /// Must be true to delete a CRD, a Namespace or a volume, because that also deletes data.
     #[serde(default)]
     with_data: bool,
 });
@@ -85,8 +85,8 @@ impl Patch {
     }
 }
 
-/// Of an object's metadata, a merge may change only labels, annotations and owners. That keeps finalizers out of
-/// its reach, along with the directives that could replace all of the metadata.
+/// Within `metadata`, a merge may change only labels, annotations and owner references. So a merge cannot remove
+/// finalizers, or use a patch directive to replace all of the metadata.
 fn check_merge(merge: &Value, place: &Place) -> Result<()> {
     if let Some(expression) = place.helm_expression_in(merge) {
         expression.warn("this looks like an unrendered Helm expression; it is applied as written");
@@ -117,7 +117,7 @@ fn is_kubernetes_own(finalizer: &str) -> bool {
 impl Deletion {
     pub(super) fn new(entry: &DeleteEntry, phase: Phase, scope: &Scope, place: &Place) -> Result<Self> {
         let target = entry.check_target(scope, place)?;
-        if let Some(resource) = target.selection.kind.known().filter(|it| it.holds_data() && !entry.with_data) {
+        if let Some(resource) = target.selection.kind.known().filter(|kind| kind.holds_data() && !entry.with_data) {
             let cause = format!("deleting a {} deletes the data in it", resource.kind);
             return Err(place.fail(cause, "if that is meant, add `withData: true`"));
         }

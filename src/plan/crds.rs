@@ -1,4 +1,4 @@
-//! `crds`, as it is written, and the CRDs that it names.
+//! The syntax of `crds` in a plan file, and the loading of the CRDs that it names.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{definition::Definition, loader::Loader, syntax, syntax::List};
+use super::{definition::Definition, loader::Loader, syntax, syntax::SparseList};
 use crate::{
     failure::Result,
     input::{Location, Place},
@@ -22,13 +22,13 @@ pub struct CrdSettings {
     /// Apply the CRDs that are compiled into the binary.
     pub embedded: bool,
     /// Files or folders of CRDs: YAML or JSON, which may be packed with gzip or bzip2.
-    pub paths: List<PathBuf>,
+    pub paths: SparseList<PathBuf>,
     pub on_unsafe: OnUnsafe,
     /// Rewrite stored objects, so that an old version can be dropped.
     pub migrate: bool,
-    /// For every CRD.
+    /// Labels to add to every CRD.
     pub labels: BTreeMap<String, Option<String>>,
-    /// For every CRD.
+    /// Annotations to add to every CRD.
     pub annotations: BTreeMap<String, Option<String>>,
     /// JSON merge patches, by CRD name.
     pub patches: BTreeMap<String, Option<Map<String, Value>>>,

@@ -15,10 +15,10 @@ use crate::{
 
 pub struct Definition {
     pub object: ObjectRef,
-    /// The kind that it defines, at its storage version if that is served.
+    /// The kind that the CRD defines, at the storage version if that version is served.
     pub defines: ResourceNames,
     pub served: Vec<String>,
-    /// Its labels and annotations, for a comparison that needs no more than metadata.
+    /// The CRD's labels and annotations, so that they can be compared without reading the whole live CRD.
     pub metadata: Value,
     pub body: Compact,
     pub hash: String,

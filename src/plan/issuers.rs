@@ -1,12 +1,12 @@
-//! Finds each certificate's issuer, implies those that the plan leaves out, and puts issuers first.
+//! Finds each certificate's issuer, adds the issuers that the plan only implies, and sorts issuers first.
 
 use std::collections::BTreeMap;
 
 use super::{
-    certificate::{Certificate, Creation, Managed, Role, SecretKeys, Signer},
-    certificate_file::{CertificateEntry, Draft},
+    certificate::{Certificate, CertificateRole, Creation, Managed, SecretKeys, Signer},
+    certificate_file::{CertificateEntry, UnresolvedCertificate},
     scope::Scope,
-    syntax::List,
+    syntax::SparseList,
 };
 use crate::{
     duration::GoDuration,
@@ -16,15 +16,15 @@ use crate::{
     pki::Profile,
 };
 
-/// The certificates, with the issuers that they imply, each after its issuer.
+/// Returns the certificates and their implied issuers, sorted so that each certificate follows its issuer.
 pub fn resolve<'a>(
-    entries: List<CertificateEntry>,
+    entries: SparseList<CertificateEntry>,
     scope: &Scope,
     place: Place<'a>,
 ) -> Result<Vec<(Certificate, Place<'a>)>> {
-    let mut drafts = Drafts { all: Vec::new(), by_name: BTreeMap::new() };
+    let mut drafts = UnresolvedCertificates { all: Vec::new(), by_name: BTreeMap::new() };
     for (entry, place) in entries.placed(place) {
-        let draft = Draft::new(entry, scope, place)?;
+        let draft = UnresolvedCertificate::new(entry, scope, place)?;
         let secret = &draft.certificate.secret;
         if drafts.find(secret).is_some() {
             return Err(draft.place.fail(format!("{secret} is in the plan twice"), "remove or rename one of the two"));
@@ -39,19 +39,19 @@ pub fn resolve<'a>(
     Ok(ordered.all)
 }
 
-/// The certificates as they are written.
-struct Drafts<'a> {
-    all: Vec<Draft<'a>>,
+/// The certificates in the order in which the plan lists them.
+struct UnresolvedCertificates<'a> {
+    all: Vec<UnresolvedCertificate<'a>>,
     by_name: BTreeMap<Name, BTreeMap<Option<Namespace>, usize>>,
 }
 
-impl<'a> Drafts<'a> {
-    fn find(&self, secret: &ObjectRef) -> Option<&Draft<'a>> {
+impl<'a> UnresolvedCertificates<'a> {
+    fn find(&self, secret: &ObjectRef) -> Option<&UnresolvedCertificate<'a>> {
         self.all.get(*self.by_name.get(&secret.name)?.get(&secret.namespace)?)
     }
 
-    /// In any namespace.
-    fn named(&self, name: &Name) -> impl Iterator<Item = &Draft<'a>> {
+    /// The certificates whose Secret has this name, in any namespace.
+    fn with_secret_name(&self, name: &Name) -> impl Iterator<Item = &UnresolvedCertificate<'a>> {
         self.by_name.get(name).into_iter().flat_map(BTreeMap::values).filter_map(|index| self.all.get(*index))
     }
 }
@@ -61,10 +61,10 @@ struct Ordered<'a> {
     indexes: BTreeMap<ObjectRef, usize>,
 }
 
-/// Adds `draft` to `ordered`, after its issuers, and returns its index. `below` is the chain that led here.
+/// Adds `draft` to `ordered` after its issuers, and returns its index. `below` has its descendants, to find cycles.
 fn add<'a>(
-    draft: &Draft<'a>,
-    drafts: &Drafts<'a>,
+    draft: &UnresolvedCertificate<'a>,
+    drafts: &UnresolvedCertificates<'a>,
     below: &mut Vec<ObjectRef>,
     ordered: &mut Ordered<'a>,
 ) -> Result<usize> {
@@ -80,13 +80,13 @@ fn add<'a>(
     }
     let mut certificate = draft.certificate.clone();
     match &mut certificate.role {
-        Role::Managed(managed) if draft.issuer.is_some() || !certificate.profile.is_ca => {
-            let issuer = add(&draft.issuer_among(drafts, managed.settle)?, drafts, below, ordered)?;
+        CertificateRole::Managed(managed) if draft.issuer.is_some() || !certificate.profile.is_ca => {
+            let issuer = add(&draft.find_issuer(drafts, managed.settle)?, drafts, below, ordered)?;
             check_usages(&certificate.profile, issuer, &ordered.all, &draft.place)?;
             managed.signer = Signer::Issuer(issuer);
         }
-        Role::External { issuer } if draft.issuer.is_some() => {
-            let found = draft.issuer_among(drafts, None)?;
+        CertificateRole::External { issuer } if draft.issuer.is_some() => {
+            let found = draft.find_issuer(drafts, None)?;
             if drafts.find(&found.certificate.secret).is_some() {
                 *issuer = Some(add(&found, drafts, below, ordered)?);
             } else {
@@ -103,11 +103,13 @@ fn add<'a>(
     Ok(ordered.all.len() - 1)
 }
 
-/// A CA that lists extended usages allows no others anywhere below it.
+/// If a CA lists extended key usages, no certificate below that CA may have any other usage.
 fn check_usages(profile: &Profile, issuer: usize, ordered: &[(Certificate, Place)], place: &Place) -> Result<()> {
-    for (ca, _) in std::iter::successors(ordered.get(issuer), |(it, _)| ordered.get(it.issuer()?)) {
+    for (ca, _) in std::iter::successors(ordered.get(issuer), |(child, _)| ordered.get(child.issuer()?)) {
         let allowed = if ca.profile.is_ca { ca.profile.extended_usages() } else { Vec::new() };
-        if let Some(usage) = profile.extended_usages().iter().find(|it| !allowed.is_empty() && !allowed.contains(it)) {
+        if let Some(usage) =
+            profile.extended_usages().iter().find(|usage| !allowed.is_empty() && !allowed.contains(usage))
+        {
             let cause =
                 format!("the `usages` of {} do not allow {usage:?} below it, so this would not verify", ca.secret.name);
             return Err(place.fail(cause, "add the usage to that CA, or give the CA no `usages`"));
@@ -116,9 +118,9 @@ fn check_usages(profile: &Profile, issuer: usize, ordered: &[(Certificate, Place
     Ok(())
 }
 
-impl<'a> Draft<'a> {
-    /// Its issuer: the plan's Secret of that name (in its own namespace first), or else an implied one.
-    fn issuer_among(&self, drafts: &Drafts<'a>, settle: Option<GoDuration>) -> Result<Self> {
+impl<'a> UnresolvedCertificate<'a> {
+    /// Finds the issuer: a Secret of that name in the plan, preferably in the same namespace, or else an implied CA.
+    fn find_issuer(&self, drafts: &UnresolvedCertificates<'a>, settle: Option<GoDuration>) -> Result<Self> {
         let (secret, place) = (&self.certificate.secret, self.place.key("issuer"));
         let implied = || format!("{}-ca", secret.name).parse::<Subdomain>();
         let name = self.issuer.clone().map_or_else(implied, Ok);
@@ -127,7 +129,7 @@ impl<'a> Draft<'a> {
 
         let mut listed = Vec::from_iter(drafts.find(&beside));
         if listed.is_empty() && self.issuer.is_some() {
-            listed.extend(drafts.named(&beside.name).take(2));
+            listed.extend(drafts.with_secret_name(&beside.name).take(2));
         }
         match listed[..] {
             [] => {}
@@ -141,22 +143,23 @@ impl<'a> Draft<'a> {
 
         let namesake = beside.name.strip_suffix("-ca").and_then(|name| name.parse().ok());
         let namesake = namesake.and_then(|name| drafts.find(&ObjectRef { name, ..beside.clone() }));
-        let needs_a_ca =
-            |it: &Self| it.issuer.is_none() && !it.certificate.profile.is_ca && it.certificate.managed().is_some();
+        let needs_a_ca = |draft: &Self| {
+            draft.issuer.is_none() && !draft.certificate.profile.is_ca && draft.certificate.managed().is_some()
+        };
         let role = if namesake.is_some_and(needs_a_ca) {
-            Role::Managed(Managed {
+            CertificateRole::Managed(Managed {
                 creation: Creation::OnDemand,
                 secret_type: SecretKeys::default().secret_type().into(),
                 settle,
                 ..Managed::default()
             })
         } else {
-            Role::Borrowed
+            CertificateRole::Borrowed
         };
         let leaf = &self.certificate.profile;
         let profile = Profile {
             is_ca: true,
-            // A leaf is cut short at its issuer's end.
+            // A leaf cannot outlive its issuer, so the implied CA lasts at least as long as the leaf.
             duration: leaf.duration.filter(|duration| *duration > Profile::default().duration()),
             key_type: leaf.key_type.filter(|_| self.issuer.is_none()),
             ..Profile::default()

@@ -1,6 +1,6 @@
-//! The top of a plan, as it is written and as it is checked. Every check that needs no cluster starts here.
+//! The top level of a plan: its syntax, its checked form, and the start of every check that needs no cluster.
 //!
-//! Doc comments on the written form become the descriptions in `hookwright schema`.
+//! The doc comments of the syntax types become the descriptions in `hookwright schema`.
 
 use std::sync::LazyLock;
 
@@ -26,7 +26,7 @@ use super::{
     secrets::{Secret, SecretEntry},
     stage::{Stage, StageEntry},
     syntax,
-    syntax::{List, Shorthand},
+    syntax::{Shorthand, SparseList},
     wait::{Wait, WaitEntry},
 };
 use crate::{
@@ -45,16 +45,16 @@ struct PlanFile {
     version: Option<u32>,
     /// Names the set of objects that this plan owns. Needed by prune and cleanup.
     name: Option<Subdomain>,
-    /// The default namespace. Else `-n`, else the pod's or the kubeconfig's.
+    /// The default namespace. If it is not set, `-n` is used, and then the pod's or the kubeconfig's namespace.
     namespace: Option<Namespace>,
-    /// Namespaces to make if they are absent.
-    create_namespaces: List<Shorthand<NamespaceEntry>>,
+    /// Namespaces to create if they do not exist.
+    create_namespaces: SparseList<Shorthand<NamespaceEntry>>,
     crds: CrdSettings,
-    certificates: List<CertificateEntry>,
-    /// Random values, key pairs and composed text. Each is made once.
-    secrets: List<SecretEntry>,
-    /// Carried out in order, within each phase.
-    stages: List<StageEntry>,
+    certificates: SparseList<CertificateEntry>,
+    /// Random values, key pairs and texts that are built from those. Random values and keys are generated only once.
+    secrets: SparseList<SecretEntry>,
+    /// The stages, which run in this order within each phase.
+    stages: SparseList<StageEntry>,
     /// Delete what an earlier run applied and this plan no longer has.
     prune: bool,
 }
@@ -69,9 +69,9 @@ pub struct Plan {
     pub crds: Vec<Definition>,
     pub on_unsafe: OnUnsafe,
     pub migrate: bool,
-    /// Each issuer comes before what it issues.
+    /// Each issuer comes before the certificates that it signs.
     pub certificates: Vec<Certificate>,
-    /// Each comes after those that its texts refer to.
+    /// Each Secret comes after the Secrets that its texts refer to.
     pub secrets: Vec<Secret>,
     pub stages: Vec<Stage>,
     pub operation: Operation,
@@ -79,7 +79,7 @@ pub struct Plan {
     pub footprint: Footprint,
 }
 
-/// What Helm is doing with the release, where the chart says so.
+/// The Helm operation that this run is part of, as far as the chart's arguments show it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Operation {
     /// An install, an upgrade, a renewal, or any run by hand.
@@ -99,7 +99,7 @@ impl Plan {
         self.operation == Operation::Uninstall
     }
 
-    /// Each with its index among all the stages.
+    /// The stages of one phase, each with its index among all the stages.
     pub fn stages_in(&self, phase: Phase) -> impl Iterator<Item = (usize, &Stage)> {
         self.stages.iter().enumerate().filter(move |(_, stage)| stage.phase == phase)
     }
@@ -133,7 +133,7 @@ pub fn json_schema() -> Value {
     schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<PlanFile>().to_value()
 }
 
-/// Whether any part of a plan has this key.
+/// Whether this key is valid anywhere in a plan.
 fn is_known_key(key: &str) -> bool {
     static SCHEMA: LazyLock<Value> = LazyLock::new(json_schema);
     let mut parts = SCHEMA["definitions"].entries().map(|(_, part)| part).chain([&*SCHEMA]);
@@ -161,7 +161,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
         return Err(place.key("prune").fail("prune needs the plan to have a name", "add `name:` at the top"));
     }
 
-    // Manifests can be large, and the footprint takes them from the checked plan.
+    // Manifests can be large, so they are dropped here. The footprint reads them from the checked plan instead.
     for stage in document["stages"].as_array_mut().into_iter().flatten() {
         stage.unset(&["apply"]);
     }
@@ -182,7 +182,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
         }
     }
     let secrets = secrets::check(&loader, file.secrets, &document, &scope, &place.key("secrets"))?;
-    let stages = Stage::all(file.stages, &loader, &scope, file.prune, &place.key("stages"))?;
+    let stages = Stage::parse_all(file.stages, &loader, &scope, file.prune, &place.key("stages"))?;
     for (certificate, place) in &certificates {
         check_order(certificate, &stages, place)?;
     }
@@ -203,20 +203,20 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
         manifests: stages.iter().flat_map(|stage| &stage.apply).collect(),
         probes: stages
             .iter()
-            .flat_map(|stage| stage.wait.iter().filter_map(|it| Some((it.probe()?, stage.phase))))
+            .flat_map(|stage| stage.wait.iter().filter_map(|wait| Some((wait.probe()?, stage.phase))))
             .collect(),
         secrets: &secrets,
     };
     let footprint = Footprint::of(&sources);
     for stage in &stages {
-        stage.check_spares(&footprint, &place.key("stages"))?;
+        stage.check_own_objects_untouched(&footprint, &place.key("stages"))?;
     }
     Ok(Plan {
         operation: Operation::Ordinary,
         footprint,
         secrets,
         certificates: certificates.into_iter().map(|(certificate, _)| certificate).collect(),
-        // What could not be read would pass for dropped.
+        // If some files could not be read, their objects would look as if they had left the plan, so nothing is pruned.
         prune: file.prune && !loader.is_partial(),
         name: file.name,
         release: ReleaseArgs::default(),
@@ -230,12 +230,12 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
     })
 }
 
-/// The plan that stands in when none is given.
+/// The default plan, which only applies the embedded CRDs.
 pub fn embedded_only(namespace: Namespace) -> Result<Plan> {
     load(&Source::read("the default plan", &b"crds: {embedded: true}"[..])?, &Folder::current(), namespace)
 }
 
-/// Targets from the command line. One that starts with `{` is a map, as in a plan.
+/// Builds a plan from the arguments of `wait`. An argument that starts with `{` is a map, as in a plan file.
 pub fn wait_targets(arguments: &[String], namespace: Namespace) -> Result<Vec<Wait>> {
     let scope = Scope { namespace, kinds: Vec::new() };
     let parse = |(index, argument): (usize, &String)| {
@@ -265,8 +265,8 @@ fn only_document(source: &Source) -> Result<Option<(Value, Place<'_>)>> {
     Ok(found)
 }
 
-/// `post` waits for each external Secret, and each target that is not deferred, before its first stage.
-/// So no stage can be what makes one.
+/// Refuses a deadlock. `post` waits for external Secrets and for targets that are not deferred before its first stage,
+/// so no stage may be what creates one of those.
 fn check_order(certificate: &Certificate, stages: &[Stage], place: &Place) -> Result<()> {
     for manifest in stages.iter().flat_map(|stage| &stage.apply) {
         let Some(object) = manifest.reference.known() else { continue };

@@ -19,12 +19,12 @@ use crate::{
     input::{Folder, Location, Place, each_object},
 };
 
-/// All of a plan's files together, as compact JSON. Ten times the Prometheus CRDs come to 25 MB.
+/// The limit for all of a plan's files together, as compact JSON. Ten copies of the Prometheus CRDs are 25 MB.
 const MAX_TOTAL_MIB: usize = 64;
-/// Each costs about 2 kB of memory, however small it is.
+/// Each object takes about 2 kB of memory, however small the object is.
 const MAX_OBJECTS: usize = 50_000;
 
-/// Follows a plan's paths, holds its manifests to one size limit, and sees that no object is named twice.
+/// Reads a plan's files, enforces their total size, and checks that no object is defined twice.
 pub struct Loader<'a> {
     folder: &'a Folder,
     is_partial: AtomicBool,
@@ -37,7 +37,7 @@ impl<'a> Loader<'a> {
         Self { folder, is_partial: AtomicBool::default(), bytes: AtomicUsize::default(), names: Mutex::default() }
     }
 
-    /// The files at a path, less any that are in `seen`.
+    /// The files at a path, without those that are already in `seen`.
     pub fn files(&self, path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Vec<Location>> {
         let files = self.folder.expand(path, seen, place)?;
         if files.is_none() {
@@ -47,7 +47,7 @@ impl<'a> Loader<'a> {
         Ok(files.unwrap_or_default())
     }
 
-    /// Whether a path led out of sight, as into a Job's image.
+    /// Whether some path could not be read here, because it exists only in a Job's image or volume.
     pub fn is_partial(&self) -> bool {
         self.is_partial.load(Ordering::Relaxed)
     }
@@ -71,10 +71,9 @@ impl<'a> Loader<'a> {
         Err(place.fail(format!("the plan is past the limit of {MAX_TOTAL_MIB} MiB of manifests"), "split the plan"))
     }
 
-    /// Makes a `T` of each object in `files`, and returns them file by file.
+    /// Calls `make` for each object in `files`, and returns the results grouped by file.
     ///
-    /// Parsing YAML is most of a run that has nothing to change, so two threads share it. More
-    /// would multiply the peak memory.
+    /// Parsing YAML dominates a run with no changes, so two threads share it. More threads would raise the peak memory.
     pub fn read<T: Send>(files: &[Location], make: impl Fn(Value, &Place) -> Result<T> + Sync) -> Result<Vec<Vec<T>>> {
         let next = AtomicUsize::new(0);
         let work = || {

@@ -16,9 +16,9 @@ use crate::{
 
 pub struct Manifest {
     pub reference: Reference,
-    /// Without a namespace, which the request's path carries. A custom resource still has its nulls.
+    /// The manifest without its namespace, which goes in the request's path. A custom resource still has its nulls.
     pub body: Compact,
-    /// Set for a CRD, which gets the same checks in a stage as under `crds`.
+    /// This is set if the manifest is a CRD, which gets the same safety checks in a stage as under `crds`.
     pub definition: Option<Definition>,
 }
 
@@ -39,7 +39,8 @@ impl Manifest {
         if reference.is(&kinds::SECRET) {
             encode_string_data(&mut body);
         } else if reference.is(&kinds::CLUSTER_ROLE) && body["aggregationRule"].is_object() {
-            // A controller fills these in, and an apply would empty them again on every run.
+            // A controller fills in an aggregated ClusterRole's rules, and applying `rules` would empty them on every
+            // run.
             body.unset(&["rules"]);
         }
         let definition = reference.is(&kinds::CRD).then(|| Definition::new(body.clone(), None, place)).transpose()?;
@@ -47,8 +48,8 @@ impl Manifest {
     }
 }
 
-/// The server moves `stringData` to `data` after it has noted who owns what, so a key that left would never go.
-/// A value that is not text stays where it is, for the server to refuse.
+/// Moves `stringData` to `data`. The API server does so only after it records field ownership, so a key that left the
+/// manifest would never be removed. A value that is not a string stays, for the API server to reject.
 fn encode_string_data(secret: &mut Value) {
     let is_text = secret["stringData"].as_object().is_some_and(|map| map.values().all(Value::is_string));
     if is_text && secret.get("data").is_none_or(Value::is_object) {

@@ -30,7 +30,7 @@ pub use load::{Operation, Plan, embedded_only, json_schema, load, wait_targets};
 pub use manifest::Manifest;
 pub use namespaces::NewNamespace;
 pub use release::ReleaseArgs;
-pub use secret_text::{Part, Source};
+pub use secret_text::{TextSegment, ValueSource};
 pub use secrets::{Alphabet, KeyFormat, Recipe, Secret};
 pub use stage::Stage;
 pub use target::Target;

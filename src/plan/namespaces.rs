@@ -1,4 +1,4 @@
-//! `createNamespaces`, as it is written and as it is checked.
+//! The syntax and the checks of `createNamespaces`.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     loader::Loader,
-    syntax::{List, MainKey, Shorthand},
+    syntax::{MainKey, Shorthand, SparseList},
 };
 use crate::{
     failure::Result,
@@ -35,7 +35,11 @@ pub struct NewNamespace {
     pub annotations: BTreeMap<String, String>,
 }
 
-pub fn check(loader: &Loader, entries: List<Shorthand<NamespaceEntry>>, place: Place) -> Result<Vec<NewNamespace>> {
+pub fn check(
+    loader: &Loader,
+    entries: SparseList<Shorthand<NamespaceEntry>>,
+    place: Place,
+) -> Result<Vec<NewNamespace>> {
     let present = |map: BTreeMap<_, Option<_>>| map.into_iter().filter_map(|(k, v)| Some((k, v?))).collect();
     let namespace = |(Shorthand(entry), place): (Shorthand<NamespaceEntry>, Place)| {
         let object = ObjectRef::cluster_wide(kinds::NAMESPACE, entry.name);

@@ -1,4 +1,4 @@
-//! Targets: `kind/name` as kubectl spells it.
+//! Parses targets in kubectl's `kind/name` syntax.
 
 use crate::{
     failure::Result,
@@ -6,7 +6,7 @@ use crate::{
     k8s::{Kind, KindQuery, Name, Namespace, Reference, ResourceNames, Subdomain, is_label},
 };
 
-/// What turns a plan's words into addresses: its namespace, and the kinds that its CRDs define.
+/// The context for resolving a plan's targets: the default namespace, and the kinds that the plan's CRDs define.
 pub struct Scope {
     pub namespace: Namespace,
     pub kinds: Vec<ResourceNames>,
@@ -18,9 +18,9 @@ impl Scope {
     }
 
     pub fn kind(&self, kind: KindQuery) -> Kind {
-        // As in kubectl, `service` is always Kubernetes's own. Other bare names are the plan's first.
+        // As in kubectl, a core kind such as `service` always wins. For any other name, the plan's CRDs come first.
         let well_known = kind.well_known();
-        let built_in = well_known.clone().filter(|it| !it.may_be_custom());
+        let built_in = well_known.clone().filter(|resource| !resource.may_be_custom());
         built_in.or_else(|| kind.find(&self.kinds)).or(well_known).map_or(Kind::Unresolved(kind), Kind::Known)
     }
 
@@ -31,7 +31,7 @@ impl Scope {
         Ok(Reference::new(kind, namespace.unwrap_or_else(|| self.namespace.clone()), name))
     }
 
-    /// `kind/name`, or `kind` alone.
+    /// Parses `kind/name`, or a `kind` without a name.
     pub fn split(&self, text: &str) -> Result<(Kind, Option<Name>), String> {
         let (kind, name) = text.split_once('/').map_or((text, None), |(kind, name)| (kind, Some(name)));
         let kind = kind_query(kind).ok_or_else(|| format!("`{kind}` is not a kind"))?;
@@ -42,16 +42,16 @@ impl Scope {
     }
 }
 
-/// `kind`, `kind.group` or `kind.version.group`.
+/// Parses `kind`, `kind.group` or `kind.version.group`.
 pub fn kind_query(text: &str) -> Option<KindQuery> {
     let text = text.to_ascii_lowercase();
-    // kubectl spells the core group as nothing: `services.v1.`
+    // kubectl writes the core API group as an empty string, as in `services.v1.`
     let trimmed = text.strip_suffix('.').unwrap_or(&text);
     trimmed.parse::<Subdomain>().ok()?;
     let Some((name, rest)) = text.split_once('.') else {
         return Some(KindQuery { name: text, group: None, version: None });
     };
-    let is_version = |it: &str| it.strip_prefix('v').is_some_and(|n| n.starts_with(|c: char| c.is_ascii_digit()));
+    let is_version = |word: &str| word.strip_prefix('v').is_some_and(|n| n.starts_with(|c: char| c.is_ascii_digit()));
     let (version, group) = match rest.split_once('.') {
         Some((version, group)) if is_version(version) && is_label(version) => (Some(version.into()), group),
         _ => (None, rest),

@@ -3,24 +3,24 @@
 use crate::k8s::{DataKey, Subdomain};
 
 #[derive(Debug, PartialEq)]
-pub enum Part {
+pub enum TextSegment {
     Literal(String),
-    Value { source: Source, is_base64: bool },
+    Value { source: ValueSource, is_base64: bool },
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Source {
-    /// In the same namespace. `None` is the Secret that the text is for.
+pub struct ValueSource {
+    /// Another Secret in the same namespace. `None` means the Secret that this text belongs to.
     pub secret: Option<Subdomain>,
     pub key: DataKey,
 }
 
-/// `$${` stands for `${`. The error quotes nothing, since the text may be a password with a `${` in it.
-pub fn parse(mut text: &str) -> Result<Vec<Part>, &'static str> {
+/// `$${` is an escaped `${`. The error never quotes the text, which may be a password that contains `${`.
+pub fn parse(mut text: &str) -> Result<Vec<TextSegment>, &'static str> {
     let mut parts = Vec::new();
     while let Some((before, after)) = text.split_once("${") {
         if let Some(before) = before.strip_suffix('$') {
-            parts.push(Part::Literal(format!("{before}${{")));
+            parts.push(TextSegment::Literal(format!("{before}${{")));
             text = after;
             continue;
         }
@@ -34,9 +34,12 @@ pub fn parse(mut text: &str) -> Result<Vec<Part>, &'static str> {
         let (Ok(secret), Ok(key)) = (secret.map(str::parse).transpose(), key.parse()) else {
             return Err("what is in `${…}` is neither KEY nor SECRET/KEY");
         };
-        parts.extend([Part::Literal(before.into()), Part::Value { source: Source { secret, key }, is_base64 }]);
+        parts.extend([
+            TextSegment::Literal(before.into()),
+            TextSegment::Value { source: ValueSource { secret, key }, is_base64 },
+        ]);
         text = after;
     }
-    parts.push(Part::Literal(text.into()));
+    parts.push(TextSegment::Literal(text.into()));
     Ok(parts)
 }

@@ -1,4 +1,4 @@
-//! `secrets`, as it is written and as it is checked.
+//! The syntax and the checks of `secrets`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,9 +11,9 @@ use super::{
     loader::Loader,
     scope::Scope,
     secret_text,
-    secret_text::{Part, Source},
+    secret_text::{TextSegment, ValueSource},
     syntax,
-    syntax::List,
+    syntax::SparseList,
 };
 use crate::{
     failure::{Failure, Result, joined},
@@ -39,14 +39,14 @@ pub struct SecretEntry {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct KeyEntry {
-    /// This many characters, or with `as`, this many bytes.
+    /// Generate this many random characters, or with `as`, this many random bytes.
     random: Option<usize>,
     #[serde(rename = "as")]
     alphabet: Option<Alphabet>,
     private_key: Option<KeyPairEntry>,
-    /// The key of this Secret that has the private key.
+    /// Derive a public key from the private key that this Secret has under the given key.
     public_key: Option<DataKey>,
-    /// With ${KEY}, ${SECRET/KEY} and ${KEY|base64} filled in.
+    /// A text in which ${KEY}, ${SECRET/KEY} and ${KEY|base64} are replaced by those values.
     text: Option<String>,
 }
 
@@ -63,7 +63,7 @@ pub enum Alphabet {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct KeyPairEntry {
-    /// Default: ECDSA, or RSA if the size is one of its.
+    /// Default: ECDSA, or RSA if `size` is an RSA key size.
     algorithm: Option<KeyAlgorithm>,
     /// 256, 384 or 521 for ECDSA; 2048, 3072 or 4096 for RSA.
     size: Option<usize>,
@@ -92,10 +92,10 @@ enum KeyEncoding {
 pub struct Secret {
     pub object: ObjectRef,
     pub new_type: Option<String>,
-    /// Each comes after those that it is made from.
+    /// Each key comes after the keys that it is derived from.
     pub keys: Vec<(DataKey, Recipe)>,
-    /// Whether a text has part of one of the plan's certificates, even by way of another text. Those also change in
-    /// `post` and at a renewal.
+    /// Whether a text includes one of the plan's certificates, directly or through another text. Such a text must also
+    /// be updated in `post` and after a renewal.
     pub follows_certificate: bool,
 }
 
@@ -103,7 +103,7 @@ pub enum Recipe {
     Random(usize, Alphabet),
     PrivateKey(KeyType, KeyFormat),
     PublicKey(DataKey),
-    Text(Vec<Part>),
+    Text(Vec<TextSegment>),
 }
 
 #[derive(Clone, Copy)]
@@ -113,7 +113,7 @@ pub enum KeyFormat {
 }
 
 impl Secret {
-    /// The other Secrets that its texts refer to.
+    /// The other Secrets that this Secret's texts refer to.
     pub fn sources(&self) -> BTreeSet<ObjectRef> {
         let names =
             self.keys.iter().flat_map(|(_, recipe)| recipe.sources()).filter_map(|source| source.secret.clone());
@@ -123,20 +123,20 @@ impl Secret {
 }
 
 impl Recipe {
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+    pub fn sources(&self) -> impl Iterator<Item = &ValueSource> {
         let parts = if let Self::Text(parts) = self { parts.as_slice() } else { &[] };
-        parts.iter().filter_map(|part| if let Part::Value { source, .. } = part { Some(source) } else { None })
+        parts.iter().filter_map(|part| if let TextSegment::Value { source, .. } = part { Some(source) } else { None })
     }
 }
 
-/// Comes before the rest of the plan is normalised, since two empty things here are not absent: `privateKey: {}`
-/// is the default key, and a key with no recipe is a mistake, even if it has the name of one of the plan's own.
+/// Runs before the plan's empty values are dropped, because two empty values have a meaning here. `privateKey: {}` is
+/// the default key type, and a key without a recipe is a mistake even if it is named like a plan key.
 pub fn normalise_keys(plan: &mut Value, root: &Place, is_known_key: fn(&str) -> bool) -> Result<()> {
     let secrets = plan.get_mut("secrets").and_then(Value::as_array_mut);
     for (index, secret) in secrets.into_iter().flatten().enumerate() {
         for (key, entry) in secret.get_mut("keys").and_then(Value::as_object_mut).into_iter().flatten() {
             let place = root.key("secrets").index(index).key("keys").key(key);
-            if let Some(private_key) = entry.get_mut("privateKey").filter(|it| **it == json!({})) {
+            if let Some(private_key) = entry.get_mut("privateKey").filter(|value| **value == json!({})) {
                 *private_key = json!({"algorithm": "ECDSA"});
             }
             syntax::normalise(entry, &place, is_known_key)?;
@@ -148,15 +148,15 @@ pub fn normalise_keys(plan: &mut Value, root: &Place, is_known_key: fn(&str) -> 
     Ok(())
 }
 
-/// `plan` is the whole plan, as it was written.
+/// `plan` is the whole plan document, before any checks.
 pub fn check(
     loader: &Loader,
-    entries: List<SecretEntry>,
+    entries: SparseList<SecretEntry>,
     plan: &Value,
     scope: &Scope,
     list: &Place,
 ) -> Result<Vec<Secret>> {
-    let certificates = plan["certificates"].items().iter().map(|it| it["secret"].text());
+    let certificates = plan["certificates"].items().iter().map(|entry| entry["secret"].text());
     let mut changing: BTreeSet<_> = certificates.flat_map(|name| [name.to_owned(), format!("{name}-ca")]).collect();
     let mut secrets = Vec::new();
     for (entry, place) in entries.placed(list.clone()) {
@@ -166,7 +166,7 @@ pub fn check(
         let secret = Secret { object, new_type: entry.secret_type, keys, follows_certificate: false };
         secrets.push((secret.object.clone(), secret));
     }
-    let secrets = in_order(secrets, |secret| secret.sources().into_iter().collect()).map_err(|cycle| {
+    let secrets = sort_by_dependencies(secrets, |secret| secret.sources().into_iter().collect()).map_err(|cycle| {
         list.fail(
             format!("the texts of {} refer to each other", joined(cycle, " and ")),
             "let only one refer to the other",
@@ -174,7 +174,9 @@ pub fn check(
     })?;
     let follow = |(_, mut secret): (_, Secret)| {
         secret.follows_certificate = secret.sources().iter().any(|source| changing.contains(&*source.name));
-        changing.extend(secret.follows_certificate.then(|| secret.object.name.to_string()));
+        if secret.follows_certificate {
+            changing.insert(secret.object.name.to_string());
+        }
         secret
     };
     Ok(secrets.into_iter().map(follow).collect())
@@ -193,7 +195,7 @@ fn keys(entries: BTreeMap<DataKey, KeyEntry>, secret: &ObjectRef, map: &Place) -
         {
             return Err(map.key(key).fail(format!("`{private}` is not a privateKey of this Secret"), "name one"));
         }
-        if let Some(source) = recipe.sources().find(|it| it.secret.is_none() && find(&it.key).is_none()) {
+        if let Some(source) = recipe.sources().find(|source| source.secret.is_none() && find(&source.key).is_none()) {
             let remedy =
                 format!("correct it. For a key that something else puts there, write ${{{}/KEY}}", secret.name);
             return Err(map
@@ -205,12 +207,13 @@ fn keys(entries: BTreeMap<DataKey, KeyEntry>, secret: &ObjectRef, map: &Place) -
         if let Recipe::PublicKey(private) = recipe {
             vec![private.clone()]
         } else {
-            let own = recipe.sources().filter(|it| it.secret.as_deref().is_none_or(|name| *name == *secret.name));
+            let own =
+                recipe.sources().filter(|source| source.secret.as_deref().is_none_or(|name| *name == *secret.name));
             own.map(|source| source.key.clone()).collect()
         }
     };
-    in_order(keys, needs)
-        .map_err(|cycle| map.fail(format!("the text of {} is made from itself", joined(cycle, " and ")), "correct it"))
+    sort_by_dependencies(keys, needs)
+        .map_err(|cycle| map.fail(format!("the text of {} refers to itself", joined(cycle, " and ")), "correct it"))
 }
 
 fn recipe(entry: KeyEntry, place: &Place) -> Result<Recipe> {
@@ -265,8 +268,8 @@ fn private_key(entry: KeyPairEntry, place: &Place) -> Result<Recipe> {
     Ok(Recipe::PrivateKey(kind, format))
 }
 
-/// Puts each item after those that it needs. The error is the names that are left in a cycle.
-fn in_order<K: Ord + Clone, T>(
+/// Sorts the items so that each follows those that it needs. The error has the names that form a cycle.
+fn sort_by_dependencies<K: Ord + Clone, T>(
     mut items: Vec<(K, T)>,
     needs: impl Fn(&T) -> Vec<K>,
 ) -> Result<Vec<(K, T)>, BTreeSet<K>> {

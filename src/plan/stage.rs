@@ -1,4 +1,4 @@
-//! A stage, as it is written and as it is checked.
+//! The syntax and the checks of a stage.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ use super::{
     loader::Loader,
     manifest::Manifest,
     scope::Scope,
-    syntax::{List, Shorthand, Text},
+    syntax::{Shorthand, SparseList, Text},
     target::Target,
     wait::{Wait, WaitEntry},
 };
@@ -24,24 +24,24 @@ use crate::{
     spire,
 };
 
-/// Its parts are carried out in this order: refuse, wait, apply, patch, delete.
+/// The parts of a stage run in this order: refuse, wait, apply, patch, delete.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct StageEntry {
     phase: StagePhase,
-    /// Past this, a warning, and the rest of the stage is skipped. It never applies to `refuse`.
+    /// After this time, log a warning and skip the rest of the stage. This never applies to `refuse`.
     #[schemars(extend("pattern" = GoDuration::PATTERN))]
     give_up_after: Option<Text<GoDuration>>,
-    /// What must not exist. If anything does, the run exits 3 before its phase writes.
-    refuse: List<Shorthand<RefuseEntry>>,
-    /// What must be ready first.
-    wait: List<Shorthand<WaitEntry>>,
+    /// Objects that must not exist. If one does, the run exits with code 3 before the phase writes anything.
+    refuse: SparseList<Shorthand<RefuseEntry>>,
+    /// The targets that must be ready before the rest of the stage runs.
+    wait: SparseList<Shorthand<WaitEntry>>,
     /// Manifests, or paths of files or folders of them. Only in `post`.
-    apply: List<Value>,
+    apply: SparseList<Value>,
     /// Changes to objects that exist.
-    patch: List<Shorthand<PatchEntry>>,
-    /// What to delete, in order. Each is gone before the next begins.
-    delete: List<Shorthand<DeleteEntry>>,
+    patch: SparseList<Shorthand<PatchEntry>>,
+    /// The objects to delete, in order. Each entry's objects are gone before the next entry starts.
+    delete: SparseList<Shorthand<DeleteEntry>>,
 }
 
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
@@ -49,17 +49,17 @@ pub struct StageEntry {
 enum StagePhase {
     /// Before an install or upgrade.
     Pre,
-    /// After it.
+    /// After an install or upgrade.
     #[default]
     Post,
     /// Before an uninstall.
     Cleanup,
-    /// After it.
+    /// After an uninstall.
     PostCleanup,
 }
 
 pub struct Stage {
-    /// Its index in the plan as written.
+    /// The stage's index in the plan file.
     pub position: usize,
     pub phase: Phase,
     pub give_up_after: Option<GoDuration>,
@@ -71,8 +71,8 @@ pub struct Stage {
 }
 
 impl Stage {
-    pub(super) fn all(
-        entries: List<StageEntry>,
+    pub(super) fn parse_all(
+        entries: SparseList<StageEntry>,
         loader: &Loader,
         scope: &Scope,
         prunes: bool,
@@ -90,18 +90,18 @@ impl Stage {
             if phase != Phase::Post && !apply.is_empty() {
                 return Err(place.key("apply").fail("`apply` is only for a stage of phase post", "move it to one"));
             }
-            let give_up_after = give_up_after.map(|it| it.0);
-            if give_up_after.is_some_and(|it| it.0.is_zero()) {
+            let give_up_after = give_up_after.map(|text| text.0);
+            if give_up_after.is_some_and(|limit| limit.0.is_zero()) {
                 return Err(place
                     .key("giveUpAfter")
                     .fail("the stage would be given up before it began", "allow it some time"));
             }
             Ok(Self {
-                refuse: each(refuse, place.key("refuse"), |it, place| Refusal::new(it, scope, place))?,
-                wait: each(wait, place.key("wait"), |it, place| Wait::new(it, scope, place))?,
+                refuse: each(refuse, place.key("refuse"), |entry, place| Refusal::new(entry, scope, place))?,
+                wait: each(wait, place.key("wait"), |entry, place| Wait::new(entry, scope, place))?,
                 apply: manifests(apply, loader, scope, prunes, &place)?,
-                patch: each(patch, place.key("patch"), |it, place| Patch::new(it, phase, scope, place))?,
-                delete: each(delete, place.key("delete"), |it, place| Deletion::new(&it, phase, scope, place))?,
+                patch: each(patch, place.key("patch"), |entry, place| Patch::new(entry, phase, scope, place))?,
+                delete: each(delete, place.key("delete"), |entry, place| Deletion::new(&entry, phase, scope, place))?,
                 position,
                 phase,
                 give_up_after,
@@ -128,30 +128,32 @@ impl Stage {
         refused.chain(self.changes().map(|(_, target)| target)).map(|target| &target.selection)
     }
 
-    /// Short of an uninstall, the next run would only undo such a change, and a key could be lost on the way.
-    pub(super) fn check_spares(&self, footprint: &Footprint, list: &Place) -> Result<()> {
+    /// Refuses to patch or delete the plan's own objects outside an uninstall. The next run would undo it or lose a
+    /// key.
+    pub(super) fn check_own_objects_untouched(&self, footprint: &Footprint, list: &Place) -> Result<()> {
         if self.phase.is_uninstall() {
             return Ok(());
         }
         let place = list.index(self.position);
         for target in self.patch.iter().filter_map(|patch| patch.target.selection.single()) {
-            if footprint.applied().any(|it| it.is_same_as(&target)) {
+            if footprint.applied().any(|applied| applied.is_same_as(&target)) {
                 place
                     .key("patch")
                     .warn(format!("a stage also applies {target}. If both set one field, every run writes it twice"));
             }
         }
         for target in self.delete.iter().filter_map(|deletion| deletion.target.selection.single()) {
-            let is_inside = |it: &Reference| {
-                target.is(&kinds::NAMESPACE) && it.namespace().is_some_and(|namespace| **namespace == **target.name())
+            let is_inside = |own: &Reference| {
+                target.is(&kinds::NAMESPACE) && own.namespace().is_some_and(|namespace| **namespace == **target.name())
             };
-            let cause = if let Some(own) = footprint.made().find(|it| it.is_same_as(&target) || is_inside(it)) {
-                format!("the plan itself makes {own}")
-            } else if footprint.composed_from().any(|it| it.is_same_as(&target)) {
-                format!("a text of the plan is made from {target}")
-            } else {
-                continue;
-            };
+            let cause =
+                if let Some(own) = footprint.written_objects().find(|own| own.is_same_as(&target) || is_inside(own)) {
+                    format!("the plan itself creates {own}")
+                } else if footprint.text_sources().any(|source| source.is_same_as(&target)) {
+                    format!("a text of the plan refers to {target}")
+                } else {
+                    continue;
+                };
             return Err(place.key("delete").fail(
                 format!("{cause}, so only an uninstall stage may delete it"),
                 "take it out of the plan instead, or give this stage the phase cleanup",
@@ -161,11 +163,21 @@ impl Stage {
     }
 }
 
-fn each<E, T>(entries: List<Shorthand<E>>, list: Place, check: impl Fn(E, &Place) -> Result<T>) -> Result<Vec<T>> {
+fn each<E, T>(
+    entries: SparseList<Shorthand<E>>,
+    list: Place,
+    check: impl Fn(E, &Place) -> Result<T>,
+) -> Result<Vec<T>> {
     entries.placed(list).map(|(entry, place)| check(entry.0, &place)).collect()
 }
 
-fn manifests(items: List<Value>, loader: &Loader, scope: &Scope, prunes: bool, place: &Place) -> Result<Vec<Manifest>> {
+fn manifests(
+    items: SparseList<Value>,
+    loader: &Loader,
+    scope: &Scope,
+    prunes: bool,
+    place: &Place,
+) -> Result<Vec<Manifest>> {
     let manifest = |body: Value, place: &Place| {
         let namespace = body["metadata"]["namespace"].as_str().unwrap_or(&scope.namespace).to_owned();
         let checked = (body["apiVersion"].text().starts_with(kinds::SPIRE)).then(|| body.clone());
@@ -189,7 +201,8 @@ fn manifests(items: List<Value>, loader: &Loader, scope: &Scope, prunes: bool, p
             Value::String(path) => {
                 let files = loader.files(path.as_ref(), &mut seen, &place)?;
                 let read = Loader::read(&files, manifest)?;
-                // A failed render leaves an empty file, and prune would take that at its word.
+                // A failed render leaves an empty file, and prune would then delete every object that the file used to
+                // have.
                 if let Some((file, _)) = files.iter().zip(&read).find(|(_, objects)| objects.is_empty())
                     && (prunes || read.iter().all(Vec::is_empty))
                 {

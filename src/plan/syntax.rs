@@ -1,4 +1,4 @@
-//! The conventions that hold throughout a plan: empty means absent, and errors name a line.
+//! The rules that apply to a whole plan file: an empty value means an absent one, and every error names a line.
 
 use std::{borrow::Cow, fmt, marker::PhantomData, str::FromStr};
 
@@ -12,16 +12,16 @@ use crate::{
     input::Place,
 };
 
-/// Keys that hold Kubernetes's syntax, not the plan's. An empty value there may be meant.
+/// The values of these keys are Kubernetes content, in which an empty value may be deliberate and is kept.
 const VERBATIM: [&str; 6] = ["apply", "patches", "probe", "labels", "annotations", "merge"];
-/// Keys that narrow a target. Were an empty one absent, the target would grow, so it stays, to be refused.
+/// These keys narrow a target. An empty one is kept and then refused, since dropping it would widen the target.
 const NARROWING: [&str; 2] = ["selector", "where"];
 
 pub fn typed<'de, T: Deserialize<'de>>(value: &'de Value, place: &Place) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| explain(&error, place))
 }
 
-/// Drops what Helm templates leave for an unset value. List items become null, so that indexes hold.
+/// Drops the empty values that Helm renders for unset ones. An empty list item becomes null, to keep the indexes.
 pub fn normalise(value: &mut Value, place: &Place, is_known_key: fn(&str) -> bool) -> Result<()> {
     let is_empty = match value {
         Value::Object(map) => {
@@ -35,7 +35,7 @@ pub fn normalise(value: &mut Value, place: &Place, is_known_key: fn(&str) -> boo
                     normalise(item, &place.key(key), is_known_key)?;
                 }
             }
-            // A misspelt key stays, to be reported whatever its value.
+            // An unknown key is kept even if its value is empty, so that the typo is reported.
             map.retain(|key, item| !item.is_null() || !is_known_key(key));
             map.is_empty()
         }
@@ -80,7 +80,7 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>, root: &Place) 
         return place.fail(cause, format!("use one of: {}", known.join(", ")));
     }
     if let Some((found, expected)) = message.strip_prefix("invalid type: ").and_then(|m| m.rsplit_once(", expected ")) {
-        // serde quotes the value after its type. A wrong file given as the plan may hold a token.
+        // serde's message quotes the value. That is cut off, since a wrong file passed as the plan may hold a token.
         let found = found.split(['"', '`']).next().unwrap_or_default().trim().replace("sequence", "list");
         let expected =
             if expected.starts_with("struct ") { "a map".into() } else { expected.replace("sequence", "list") };
@@ -91,19 +91,19 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>, root: &Place) 
     place.fail(format!("{subject}: {message}"), "correct it; `hookwright schema` describes every key")
 }
 
-/// A list whose empty items are absent.
+/// A list in a plan file, in which empty items are skipped.
 #[derive(Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(inline)]
-pub struct List<T>(Vec<Option<T>>);
+pub struct SparseList<T>(Vec<Option<T>>);
 
-impl<T> Default for List<T> {
+impl<T> Default for SparseList<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<T> List<T> {
+impl<T> SparseList<T> {
     pub fn is_empty(&self) -> bool {
         self.0.iter().all(Option::is_none)
     }
@@ -112,12 +112,12 @@ impl<T> List<T> {
         self.0.into_iter().flatten()
     }
 
-    /// Each item with its index in the list as it was written.
+    /// Each item with its index in the plan file, which counts the empty items too.
     pub fn indexed(self) -> impl Iterator<Item = (usize, T)> {
         self.0.into_iter().enumerate().filter_map(|(index, item)| Some((index, item?)))
     }
 
-    /// Each item with its own place, given the list's.
+    /// Each item with its location in the plan file. `list` is the location of the list itself.
     pub fn placed(self, list: Place<'_>) -> impl Iterator<Item = (T, Place<'_>)> {
         self.indexed().map(move |(index, item)| (item, list.index(index)))
     }
@@ -131,7 +131,7 @@ pub trait MainKey {
 }
 
 impl<'de, T: Deserialize<'de> + MainKey> Deserialize<'de> for Shorthand<T> {
-    // An untagged enum would lose the path and the cause of an error inside the map.
+    // This is written by hand because an untagged enum would lose the path and the cause of an error in the map.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Visitor<T>(PhantomData<T>);
 
@@ -164,7 +164,7 @@ impl<T: JsonSchema + MainKey> JsonSchema for Shorthand<T> {
     }
 }
 
-/// A value parsed from text. A bare number counts as its digits, as in `rotation: 2027` or `grace: 0`.
+/// A value that is parsed from a string. A number is accepted as its digits, as in `rotation: 2027` or `grace: 0`.
 pub struct Text<T>(pub T);
 
 impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Text<T> {

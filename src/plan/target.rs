@@ -1,4 +1,4 @@
-//! The one grammar of targets, under every verb of a stage: a name, a `selector` or `all`, and `where`.
+//! The target syntax that all of a stage's verbs share: a name, a `selector` or `all`, and an optional `where`.
 
 use std::{borrow::Cow, str::FromStr};
 
@@ -14,8 +14,8 @@ use crate::{
     k8s::{FieldTest, Fields, Namespace, Object, Operator, Selection, Which},
 };
 
-/// Declares an entry of a stage's verb: the keys of a target, and then its own. serde cannot both flatten a
-/// struct and refuse unknown keys.
+/// Declares the entry type of a stage's verb, with the keys of a target and then the verb's own keys. This is a macro
+/// because serde cannot both flatten a struct and refuse unknown keys.
 macro_rules! target_entry {
     ($name:ident { $($own:tt)* }) => {
         #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -54,10 +54,10 @@ macro_rules! target_entry {
 }
 pub(super) use target_entry;
 
-/// For the chart, which has no parser for these. It admits all that the real one does, and little more.
+/// The chart checks selectors with this pattern. It accepts every valid selector, and a few invalid ones.
 pub const SELECTOR_PATTERN: &str = r"^( *!? *[-./\w]+ *((==?|!=) *[-.\w]+| (in|notin) *\([-., \w]+\))? *,)* *!? *[-./\w]+ *((==?|!=) *[-.\w]+| (in|notin) *\([-., \w]+\))? *$";
 
-/// The same, for a field.
+/// The chart checks field paths with this pattern. It accepts every valid path, and a few invalid ones.
 const FIELD_PATTERN: &str =
     r#"^(\.([^.\[\]/*\s\\]+|[^.\[\]*\s\\]*(\\\.[^.\[\]*\s\\]*)+)|\[(\+?\d+|'[^\]]*'|"[^\]]*")\])+$"#;
 
@@ -68,7 +68,7 @@ pub struct Target {
 
 impl Target {
     pub fn passes(&self, live: &Object) -> bool {
-        self.tests.iter().all(|test| test.holds(live))
+        self.tests.iter().all(|test| test.passes(live))
     }
 
     pub fn needs_only_metadata(&self) -> bool {
@@ -113,16 +113,20 @@ pub fn selection(
         }
         _ => return Err(place.fail("a target has exactly one of a name, `selector` and `all: true`", "keep one")),
     };
-    if let Some(resource) = kind.known().filter(|it| !it.namespaced && !matches!(which, Which::Named(_)))
-        && namespace.is_some_and(|it| it.0.is_some())
+    if let Some(resource) = kind.known().filter(|kind| !kind.namespaced && !matches!(which, Which::Named(_)))
+        && namespace.is_some_and(|namespace| namespace.0.is_some())
     {
         let cause = format!("a {} is in no namespace, so this would not narrow the target", resource.kind);
         return Err(place.key("namespace").fail(cause, "remove it, and narrow the target with `selector`"));
     }
-    Ok(Selection { kind, namespace: namespace.map_or(Some(scope.namespace.clone()), |it| it.0.clone()), which })
+    Ok(Selection {
+        kind,
+        namespace: namespace.map_or(Some(scope.namespace.clone()), |namespace| namespace.0.clone()),
+        which,
+    })
 }
 
-/// Checked only once it is known whether it is one test or a list, so that an error has its line.
+/// One test or a list of tests. It is kept as raw JSON until the form is known, so that an error names its line.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub struct Tests(Value);
@@ -130,7 +134,7 @@ pub struct Tests(Value);
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TestEntry {
-    /// Such as `.status.phase`, `.spec.ports[0].name` or `.metadata.labels['helm.sh/chart']`.
+    /// The path of the field, such as `.status.phase`, `.spec.ports[0].name` or `.metadata.labels['helm.sh/chart']`.
     #[schemars(extend("pattern" = FIELD_PATTERN, "x-rule" = "write a path, such as .status.phase or .metadata.labels['a.b/c']"))]
     field: String,
     exists: Option<bool>,
@@ -138,7 +142,7 @@ struct TestEntry {
     not: Option<Value>,
     /// A glob, with `*` and `?`.
     matches: Option<String>,
-    /// A version, a quantity such as 20Gi, or a time.
+    /// The field must be lower than this version, quantity (such as 20Gi) or time.
     below: Option<Value>,
 }
 
@@ -176,7 +180,8 @@ impl Tests {
 
 fn tests_of(value: &Value, place: &Place) -> Result<Vec<FieldTest>> {
     let entry: TestEntry = syntax::typed(value, place)?;
-    if let Some((key, _)) = value.entries().find(|(key, it)| it.is_null() || *key == "not" && *it == "") {
+    if let Some((key, _)) = value.entries().find(|(key, operand)| operand.is_null() || *key == "not" && *operand == "")
+    {
         return Err(place
             .key(key)
             .fail(format!("`{key}` is empty, which would widen the target"), "fill it in, or remove it"));
@@ -196,8 +201,8 @@ fn tests_of(value: &Value, place: &Place) -> Result<Vec<FieldTest>> {
     let below = |value| text("below", value)?.parse().map_err(|cause| place.key("below").fail(cause, "correct it"));
     let operators = [
         entry.exists.map(Operator::Exists),
-        entry.equals.map(|it| text("equals", it)).transpose()?.map(Operator::Equals),
-        entry.not.map(|it| text("not", it)).transpose()?.map(Operator::Not),
+        entry.equals.map(|value| text("equals", value)).transpose()?.map(Operator::Equals),
+        entry.not.map(|value| text("not", value)).transpose()?.map(Operator::Not),
         entry.matches.map(|glob| Operator::Matches(WildMatch::new(&glob))),
         entry.below.map(below).transpose()?.map(Operator::Below),
     ];

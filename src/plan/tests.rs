@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::{
-    certificate::Role,
+    certificate::CertificateRole,
     load,
     load::{Plan, embedded_only, json_schema, wait_targets},
 };
@@ -128,8 +128,8 @@ fn each_guard_on_a_stage_names_its_cause() {
         ("delete: [{target: cm, all: true, where: {field: .a, matches: a, below: null}}]", "`below` is empty"),
         ("delete: [{target: cm, all: true, where: {field: .a, not: ''}}]", "`not` is empty"),
         ("delete: [{target: clusterrole, all: true, namespace: a}]", "would not narrow"),
-        ("delete: [{target: ns/default, withData: true}]", "the plan itself makes secret/"),
-        ("delete: [secret/theirs]", "a text of the plan is made from"),
+        ("delete: [{target: ns/default, withData: true}]", "the plan itself creates secret/"),
+        ("delete: [secret/theirs]", "a text of the plan refers to"),
         ("patch: [{target: cm/a, merge: {metadata: {labels: null}}}]", "would remove all"),
         ("patch: [{target: cm/a, merge: {status: {a: b}}}]", "at its top"),
         ("delete: [crd/a.b.c]", "withData"),
@@ -196,8 +196,10 @@ fn issuers_come_first_and_only_an_implied_one_is_made() {
         "certificates: [{secret: leaf, issuer: mid, service: a}, {secret: mid, isCA: true, issuer: theirs}, {secret: own, service: a}]",
     );
     let certificates = plan.unwrap().certificates;
-    let shape: Vec<_> =
-        certificates.iter().map(|it| (&*it.secret.name, it.issuer(), matches!(it.role, Role::Borrowed))).collect();
+    let shape: Vec<_> = certificates
+        .iter()
+        .map(|it| (&*it.secret.name, it.issuer(), matches!(it.role, CertificateRole::Borrowed)))
+        .collect();
     let expected = [
         ("theirs", None, true),
         ("mid", Some(0), false),

@@ -1,4 +1,4 @@
-//! A stage's `wait`, as it is written and as it is checked.
+//! The syntax and the checks of a stage's `wait`.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use super::{
     body::drop_nulls,
     manifest::Manifest,
     scope::Scope,
-    syntax::List,
+    syntax::SparseList,
     target::{Target, target_entry},
 };
 use crate::{
@@ -27,12 +27,12 @@ target_entry!(WaitEntry {
     until: Option<Until>,
     /// For a Secret or ConfigMap: the keys that must have data.
     #[serde(default)]
-    keys: List<DataKey>,
+    keys: SparseList<DataKey>,
     /// For a webhook configuration: an object that it must deny, or `spire` for the built-in one.
     probe: Option<Value>,
     /// For an https URL: the Secret whose `ca.crt` to trust.
     ca_secret: Option<Subdomain>,
-    /// For an https URL: take any certificate.
+    /// For an https URL: accept any certificate.
     #[serde(default)]
     insecure: bool,
 });
@@ -51,7 +51,7 @@ pub enum Wait {
         reference: Reference,
         readiness: Readiness,
     },
-    /// On a set of objects, on a field, or for absence.
+    /// A wait on a set of objects, on the value of a field, or for objects to be absent.
     Selected {
         target: Target,
         goal: Goal,
@@ -64,16 +64,16 @@ pub enum Wait {
         url: Url,
         server: Server,
     },
-    /// `host:port`.
+    /// A TCP address, as `host:port`.
     Tcp(String),
 }
 
 pub enum Goal {
     /// No object passes the target's tests.
     Absent,
-    /// One does.
+    /// At least one object passes the target's tests.
     Exists,
-    /// There is an object, and each one passes the tests and is ready.
+    /// At least one object is selected, and every selected object passes the tests and is ready.
     Each(Readiness),
 }
 
@@ -85,7 +85,7 @@ pub enum Server {
 }
 
 pub enum Probe {
-    /// SPIRE's if the configuration turns out to be SPIRE's; else a request to each endpoint.
+    /// Use SPIRE's probe if the configuration is SPIRE's, and otherwise send a request to each endpoint.
     Automatic,
     Spire,
     Object(Box<Manifest>),
@@ -103,12 +103,14 @@ impl Wait {
         match self {
             Self::Object { reference, .. } => reference.known() == Some(object),
             Self::Selected { goal: Goal::Absent, .. } | Self::Url { .. } | Self::Tcp(_) => false,
-            Self::Selected { target, .. } => target.selection.single().is_some_and(|it| it.known() == Some(object)),
+            Self::Selected { target, .. } => {
+                target.selection.single().is_some_and(|target| target.known() == Some(object))
+            }
             Self::Webhook { configuration, .. } => configuration == object,
         }
     }
 
-    /// Whether it is for absence or on a field, and so may be on what a patch or a delete brings about.
+    /// Whether the wait could depend on an earlier patch or delete, which is so for absence and for a field's value.
     pub fn may_await_a_change(&self) -> bool {
         matches!(self, Self::Selected { target, goal } if matches!(goal, Goal::Absent) || !target.tests.is_empty())
     }
@@ -138,7 +140,7 @@ impl Wait {
         }
     }
 
-    /// The wait, and the one option that it takes.
+    /// Parses a wait on a URL. Also returns the name of the one option that this type of wait accepts.
     fn on_url(entry: WaitEntry, scope: &Scope, place: &Place) -> Result<(Self, &'static str)> {
         let invalid = |cause: &str| place.fail(format!("invalid URL: {cause}"), "correct it");
         let url = url(&entry.target).map_err(|cause| invalid(&cause))?;
@@ -148,11 +150,12 @@ impl Wait {
                     .host_str()
                     .zip(url.port().filter(|port| *port > 0))
                     .map(|(host, port)| format!("{host}:{port}"));
-                let address = address.filter(|it| url.as_str().trim_end_matches('/') == format!("tcp://{it}"));
+                let address =
+                    address.filter(|address| url.as_str().trim_end_matches('/') == format!("tcp://{address}"));
                 return Ok((Self::Tcp(address.ok_or_else(|| invalid("write tcp://HOST:PORT"))?), ""));
             }
             ("https", Some(name)) => {
-                let namespace = entry.namespace.map_or(Some(scope.namespace.clone()), |it| it.0);
+                let namespace = entry.namespace.map_or(Some(scope.namespace.clone()), |namespace| namespace.0);
                 let namespace =
                     namespace.ok_or_else(|| place.key("namespace").fail("a Secret is in one namespace", "name it"))?;
                 (Server::TrustedBy(ObjectRef::new(kinds::SECRET, &namespace, name)), "caSecret")
@@ -163,7 +166,7 @@ impl Wait {
         Ok((Self::Url { url, server }, option))
     }
 
-    /// The wait, and the one option that it takes.
+    /// Parses a wait on objects. Also returns the name of the one option that this type of wait accepts.
     fn on_objects(entry: WaitEntry, scope: &Scope, place: &Place) -> Result<(Self, &'static str)> {
         let target = entry.check_target(scope, place)?;
         let (kind, single) = (&target.selection.kind, target.selection.single().filter(|_| target.tests.is_empty()));
@@ -212,14 +215,14 @@ fn url(text: &str) -> Result<Url, String> {
     let rest = ["https://", "http://", "tcp://"].iter().find_map(|scheme| text.strip_prefix(scheme));
     let rest = rest.ok_or("it must start with http://, https:// or tcp://")?;
     let authority = rest.split(['/', '\\', '?', '#']).find(|part| !part.is_empty()).unwrap_or_default();
-    // This build has no Unicode tables to map a host name with.
+    // Non-ASCII host names are refused, because this build leaves out the Unicode tables for IDNA.
     if !authority.rsplit('@').take(1).flat_map(str::bytes).all(|byte| byte.is_ascii_graphic() && byte != b'%') {
         return Err("its host must be in plain ASCII".into());
     }
     text.parse::<Url>().map_err(|error| error.to_string())
 }
 
-/// A dry run needs the rights of a real write, so a probe takes a name that nothing real has.
+/// A dry run needs the permissions of a real write, so a probe gets a fixed name that no real object has.
 fn probe(mut object: Value, scope: &Scope, place: &Place) -> Result<Manifest> {
     if object.is_object() {
         *object.at(&["metadata", "name"]) = crate::spire::PROBE_NAME.into();
@@ -236,7 +239,7 @@ impl fmt::Display for Wait {
             Self::Selected { target, .. } => target.selection.fmt(f),
             Self::Tcp(address) => write!(f, "tcp://{address}"),
             Self::Webhook { configuration, .. } => configuration.fmt(f),
-            // Neither the password nor the query, which may hold a token.
+            // The URL's password and query are left out, because they may hold a token.
             Self::Url { url, .. } => write!(f, "{}{}", url.origin().ascii_serialization(), url.path()),
         }
     }

@@ -88,7 +88,7 @@ fn target_verbs(plan: &Shape) -> Vec<&str> {
     stage.keys.iter().filter(|(_, list)| has_target(list)).map(|(verb, _)| verb.as_str()).collect()
 }
 
-/// JSON with one row, kind or key to a line, so that a change can be reviewed.
+/// Formats the tables as JSON with one row, kind or key on each line, so that a change is easy to review.
 fn tables(plan: &Shape) -> String {
     let kinds = |is_add_on: bool| {
         let kinds = kinds::WELL_KNOWN.iter().filter(|(resource, _)| resource.may_be_custom() == is_add_on);
@@ -174,16 +174,16 @@ fn shorten_resources(value: &mut Value) {
     }
 }
 
-/// A JSON Schema with its references followed and its alternatives folded, so that a template can walk it.
+/// A JSON Schema with its references resolved and its alternatives merged, so that a template can walk it.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Shape {
-    /// JSON's types. None means anything.
+    /// The JSON types that are allowed. An empty string allows any type.
     #[serde(skip_serializing_if = "String::is_empty")]
     types: String,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     keys: BTreeMap<String, Shape>,
-    /// Of a list, or the values of a map with keys of the user's choice.
+    /// The shape of a list's items, or of the values of a map whose keys the user chooses.
     #[serde(skip_serializing_if = "Option::is_none")]
     items: Option<Box<Shape>>,
     /// Copied from the schema: `enum`, `pattern`, `required` and the like.
@@ -195,7 +195,7 @@ struct Shape {
 
 impl Shape {
     fn of(schema: &Value, root: &Value) -> Self {
-        // A string among the alternatives is the short form of the map beside it.
+        // If one alternative is a string and another is a map, the string is the short form of the map.
         let mut parts = ["anyOf", "allOf"].iter().flat_map(|key| schema[key].items());
         let inner = match schema["$ref"].as_str() {
             Some(path) => root.pointer(path.trim_start_matches('#')),
@@ -205,21 +205,24 @@ impl Shape {
         let types: Vec<_> =
             schema["type"].as_str().into_iter().chain(schema["type"].items().iter().map(Fields::text)).collect();
         if !types.is_empty() {
-            shape.types = joined(types.into_iter().filter(|it| *it != "null"), " ");
+            shape.types = joined(types.into_iter().filter(|name| *name != "null"), " ");
         }
-        shape.keys.extend(schema["properties"].entries().map(|(key, it)| (key.clone(), Self::of(it, root))));
-        let patterned = schema["patternProperties"].entries().next().map(|(_, it)| it);
+        shape.keys.extend(schema["properties"].entries().map(|(key, child)| (key.clone(), Self::of(child, root))));
+        let patterned = schema["patternProperties"].entries().next().map(|(_, child)| child);
         if let Some(items) =
-            schema.get("items").or(schema.get("additionalProperties").filter(|it| **it != false)).or(patterned)
+            schema.get("items").or(schema.get("additionalProperties").filter(|child| **child != false)).or(patterned)
         {
             shape.items = Some(Self::of(items, root).into());
         }
         for key in ["pattern", "maxLength", "required", "x-main-key", "x-rule", "x-never-empty", "x-or-one"] {
             shape.limits.extend(schema.get(key).map(|value| (key.to_owned(), value.clone())));
         }
-        let variants = schema["oneOf"].items().iter().flat_map(|it| it["enum"].items().iter().chain(it.get("const")));
+        let variants = schema["oneOf"]
+            .items()
+            .iter()
+            .flat_map(|variant| variant["enum"].items().iter().chain(variant.get("const")));
         let values = schema["enum"].items().iter().chain(variants).chain(schema["x-aliases"].items());
-        let values: Vec<_> = values.filter(|it| !it.is_null()).cloned().collect();
+        let values: Vec<_> = values.filter(|value| !value.is_null()).cloned().collect();
         if !values.is_empty() {
             shape.types = if values[0].is_string() { "string" } else { "integer" }.into();
             shape.limits.insert("enum".into(), values.into());
@@ -228,7 +231,7 @@ impl Shape {
         shape
     }
 
-    /// For Helm's own check. An empty value means absent, and so does a map of them: nothing is required.
+    /// The schema for Helm's check of the values. No key is required, because an empty value means an absent one.
     fn values_schema(&self) -> Value {
         let limits = self.limits.iter().filter(|(key, _)| ["pattern", "maxLength", "enum"].contains(&key.as_str()));
         let mut schema: Value = Value::Object(limits.map(|(key, value)| (key.clone(), value.clone())).collect());

@@ -1,4 +1,4 @@
-//! From a plan's footprint to the least roles that grant it.
+//! Turns a plan's footprint into the smallest roles that allow it.
 
 #[cfg(test)]
 mod chart;

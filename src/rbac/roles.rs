@@ -1,4 +1,4 @@
-//! Gathers what some phases need, and writes it as roles and bindings.
+//! Collects the permissions that some phases need, and writes them as roles and bindings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,19 +8,18 @@ use serde_json::{Value, json};
 use crate::{
     failure::joined,
     k8s::{Fields, Kind, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds, release::NamespacedName},
-    plan::footprint::{Footprint, Phase, Subject, Verb, row::Needs},
+    plan::footprint::{Footprint, Phase, UseSubject, Verb, row::Needs},
 };
 
-/// On a role: each rule that is wider than the objects that the plan names, and why.
+/// This annotation on a role lists each rule that is wider than the plan's named objects, with the reason.
 const BROAD: &str = "hookwright/broad-rules";
-const FUTURE: &str = "a namespace that the plan makes cannot hold a Role beforehand";
+const FUTURE: &str = "a namespace that the plan creates cannot hold a Role beforehand";
 
 /// The kinds that these phases use and that neither this binary nor the plan's `crds` define.
 pub fn unresolved_kinds(footprint: &Footprint, phases: &[Phase]) -> BTreeSet<KindQuery> {
     let kinds = needed(footprint, phases).filter_map(|(subject, ..)| match subject {
-        Subject::Object(Reference::Unresolved { kind, .. }) | Subject::Every { kind: Kind::Unresolved(kind), .. } => {
-            Some(kind.clone())
-        }
+        UseSubject::Object(Reference::Unresolved { kind, .. })
+        | UseSubject::Every { kind: Kind::Unresolved(kind), .. } => Some(kind.clone()),
         _ => None,
     });
     kinds.collect()
@@ -29,20 +28,20 @@ pub fn unresolved_kinds(footprint: &Footprint, phases: &[Phase]) -> BTreeSet<Kin
 fn needed<'a>(
     footprint: &'a Footprint,
     phases: &[Phase],
-) -> impl Iterator<Item = (&'a Subject, Needs, BTreeSet<Verb>)> {
-    footprint.uses().iter().filter_map(|it| {
-        let needs = it.purpose.needs();
-        let verbs: BTreeSet<_> = phases.iter().flat_map(|phase| needs.verbs_in(*phase, it.phases)).collect();
-        (!verbs.is_empty()).then_some((&it.subject, needs, verbs))
+) -> impl Iterator<Item = (&'a UseSubject, Needs, BTreeSet<Verb>)> {
+    footprint.uses().iter().filter_map(|usage| {
+        let needs = usage.purpose.needs();
+        let verbs: BTreeSet<_> = phases.iter().flat_map(|phase| needs.verbs_in(*phase, usage.phases)).collect();
+        (!verbs.is_empty()).then_some((&usage.subject, needs, verbs))
     })
 }
 
-/// By namespace. No namespace means a ClusterRole.
+/// The roles, keyed by namespace. The key `None` is the ClusterRole.
 pub struct Roles(BTreeMap<Option<Namespace>, Role>);
 
 #[derive(Default)]
 struct Role {
-    /// By API group and resource.
+    /// The granted verbs, keyed by API group and resource.
     grants: BTreeMap<(String, String), Grants>,
     broad: BTreeSet<String>,
 }
@@ -54,7 +53,7 @@ struct Grants {
 }
 
 impl Roles {
-    /// `resolved` has each of the [`unresolved_kinds`].
+    /// `resolved` must have an entry for each of the [`unresolved_kinds`].
     pub fn new(footprint: &Footprint, phases: &[Phase], resolved: &BTreeMap<KindQuery, Resource>) -> Self {
         let (future, mut roles) = (footprint.future_namespaces(phases), BTreeMap::<_, Role>::new());
         for (subject, needs, verbs) in needed(footprint, phases) {
@@ -75,7 +74,7 @@ impl Roles {
             } else {
                 role.broad.insert(format!(
                     "{} on all {what}: {}",
-                    joined(verbs.iter().map(|verb| spelt(*verb)), ", "),
+                    joined(verbs.iter().map(|verb| verb_name(*verb)), ", "),
                     needs.why_broad
                 ));
                 grants.on_every.extend(verbs);
@@ -84,7 +83,7 @@ impl Roles {
         Self(roles)
     }
 
-    /// A role and a binding for each namespace, and a pair for the cluster, all called `name`.
+    /// A Role and a RoleBinding for each namespace, and a ClusterRole with its binding. All are called `name`.
     pub fn manifests(&self, name: &str, account: &NamespacedName) -> Vec<Value> {
         let pair = |(namespace, role): (&Option<Namespace>, &Role)| {
             let (kind, mut metadata) = match namespace {
@@ -106,17 +105,17 @@ impl Roles {
     }
 }
 
-/// With no name, every object of the kind.
+/// The resource, namespace and name that a rule must cover. Without a name, the rule covers every object.
 fn address(
-    subject: &Subject,
+    subject: &UseSubject,
     resolved: &BTreeMap<KindQuery, Resource>,
 ) -> Option<(Resource, Option<Namespace>, Option<Name>)> {
     match subject {
-        Subject::Object(reference) => {
+        UseSubject::Object(reference) => {
             let ObjectRef { resource, namespace, name } = reference.resolve(|kind| resolved.get(kind).cloned())?;
             Some((resource, namespace, Some(name)))
         }
-        Subject::Every { kind, namespace, name } => {
+        UseSubject::Every { kind, namespace, name } => {
             let resource = match kind {
                 Kind::Known(resource) => resource,
                 Kind::Unresolved(kind) => resolved.get(kind)?,
@@ -126,12 +125,12 @@ fn address(
     }
 }
 
-fn spelt(verb: Verb) -> String {
+fn verb_name(verb: Verb) -> String {
     json!(verb).text().into()
 }
 
 impl Role {
-    /// For each resource, one rule for all its objects, and one for each set of further verbs on some.
+    /// For each resource, builds one rule for all its objects, and one for each set of extra verbs on named objects.
     fn rules(&self) -> Vec<PolicyRule> {
         let mut rules = Vec::new();
         for ((group, resource), Grants { on_every, by_name }) in &self.grants {
@@ -145,7 +144,7 @@ impl Role {
                     rules.push(PolicyRule {
                         api_groups: Some(vec![group.clone()]),
                         resources: Some(vec![resource.clone()]),
-                        verbs: verbs.into_iter().map(spelt).collect(),
+                        verbs: verbs.into_iter().map(verb_name).collect(),
                         resource_names,
                         non_resource_urls: None,
                     });

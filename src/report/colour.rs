@@ -1,8 +1,8 @@
-//! Colour, for a terminal. <https://no-color.org>
+//! Coloured output for a terminal, which `NO_COLOR` turns off: <https://no-color.org>
 
 use std::io::IsTerminal;
 
-/// Each is its code in ECMA-48.
+/// Each variant's value is its ANSI colour code.
 #[derive(Clone, Copy)]
 pub enum Colour {
     Plain = 0,

@@ -1,4 +1,4 @@
-//! Unified diffs of objects, without the server's bookkeeping and without any Secret's values.
+//! Unified diffs of objects, without server-generated metadata and without any Secret's values.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,10 +18,11 @@ use crate::{
     pki::fingerprint,
 };
 
-/// Empty if there is no difference.
+/// Returns the unified diff, which is empty if the object does not change.
 pub fn unified(object: &ObjectRef, change: &Previewed) -> String {
-    let [mut before, mut after] = [&change.before, &change.after].map(|side| side.as_ref().map(|it| shown(object, it)));
-    // A write may change nothing but who owns which field.
+    let [mut before, mut after] =
+        [&change.before, &change.after].map(|side| side.as_ref().map(|state| redacted_copy(object, state)));
+    // The content is equal, so the write may only change which field manager owns which field.
     if before == after {
         for (shown, side) in before.iter_mut().chain(&mut after).zip(change.before.iter().chain(&change.after)) {
             *shown.at(&["metadata", "managedFields"]) = fields_by_manager(side);
@@ -34,7 +35,7 @@ pub fn unified(object: &ObjectRef, change: &Previewed) -> String {
         text.split_terminator('\n').map(|line| printable(line) + "\n").collect::<String>()
     });
     let name = printable(&object.to_string());
-    // Past the timeout the diff is still correct, only less compact.
+    // If the diff algorithm times out, its result is still correct, but is longer than necessary.
     let diff = TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(&before, &after);
     diff.unified_diff().header(&format!("live {name}"), &format!("planned {name}")).to_string()
 }
@@ -53,7 +54,7 @@ pub fn coloured(diff: &str, palette: Palette) -> String {
     diff.lines().enumerate().map(paint).collect()
 }
 
-fn shown(reference: &ObjectRef, object: &Object) -> Value {
+fn redacted_copy(reference: &ObjectRef, object: &Object) -> Value {
     let (mut content, stored) = (object.content(), Crd(object).reported_stored_versions());
     if reference.resource.is(&kinds::CRD) && stored.len() > 1 {
         *content.at(&["status", "storedVersions"]) = json!(stored);
@@ -70,7 +71,7 @@ fn fields_by_manager(object: &Object) -> Value {
     json!(fields)
 }
 
-/// A bundle is a copy of a Secret's value, and unreadable in any case.
+/// Replaces each CA bundle with a summary, because a bundle is unreadable and is copied from a Secret.
 fn summarise_bundles(value: &mut Value) {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     match value {
@@ -88,10 +89,10 @@ fn summarise_bundles(value: &mut Value) {
     }
 }
 
-/// Masks whatever is of kind Secret: in any API group, and inside another object too.
+/// Masks the values of anything with `kind: Secret`, in any API group, even if it is nested in another object.
 fn mask_secrets(value: &mut Value, original: &Value) {
     const HARMLESS: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
-    // Without either of these, it only refers to a Secret.
+    // Without metadata or data, this is only a reference to a Secret, and there is nothing to mask.
     let is_whole = value.get("metadata").is_some() || ["data", "stringData"].iter().any(|key| value.get(key).is_some());
     let is_secret = value["kind"].text().eq_ignore_ascii_case(&kinds::SECRET.kind) && is_whole;
     match value {
@@ -99,7 +100,7 @@ fn mask_secrets(value: &mut Value, original: &Value) {
             for (key, field) in map.iter_mut().filter(|(key, _)| !HARMLESS.contains(&key.as_str())) {
                 mask(field, &original[key], |_| false);
             }
-            // Tools keep whole copies of an object in annotations.
+            // Annotations are masked too, because tools such as kubectl store a full copy of the object in one.
             if let Some(annotations) = value.pointer_mut("/metadata/annotations") {
                 mask(annotations, &original["metadata"]["annotations"], is_ours);
             }
@@ -115,7 +116,9 @@ fn mask(field: &mut Value, original: &Value, is_plain: fn(&str) -> bool) {
         *value = if old.is_null() || old == value { "(hidden)" } else { "(hidden, changed)" }.into();
     };
     match field.as_object_mut() {
-        Some(map) => map.iter_mut().filter(|(key, _)| !is_plain(key)).for_each(|(key, it)| hide(it, &original[key])),
+        Some(map) => {
+            map.iter_mut().filter(|(key, _)| !is_plain(key)).for_each(|(key, value)| hide(value, &original[key]))
+        }
         None => hide(field, original),
     }
 }

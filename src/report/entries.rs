@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::{cluster::Mode, k8s::ObjectRef};
 
-/// In order of weight: when two steps touch one object, the weightier outcome is the one shown.
+/// The variants are in order of significance. If two steps touch one object, the later variant is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
@@ -30,18 +30,18 @@ impl fmt::Display for Outcome {
 }
 
 #[derive(Clone)]
-pub struct Entry {
+pub struct ReportEntry {
     pub object: ObjectRef,
     pub outcome: Outcome,
-    /// Reasons and safety verdicts.
+    /// The reasons for the outcome, and the results of safety checks.
     pub notes: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct Report {
-    /// A preview's notes are shown with its diffs. In a log they would read as if they had happened.
+    /// In a preview, notes are printed with the diffs. In the log they would look like changes that really happened.
     is_preview: bool,
-    entries: RefCell<BTreeMap<ObjectRef, Entry>>,
+    entries: RefCell<BTreeMap<ObjectRef, ReportEntry>>,
     order: RefCell<BTreeMap<ObjectRef, usize>>,
 }
 
@@ -50,7 +50,7 @@ impl Report {
         Self { is_preview: mode == Mode::Preview, ..Self::default() }
     }
 
-    /// Fixes the order of objects that are about to be handled at the same time.
+    /// Adds entries in advance, so that the report's order does not depend on which concurrent request ends first.
     pub fn reserve<'a>(&self, objects: impl IntoIterator<Item = &'a ObjectRef>) {
         let mut order = self.order.borrow_mut();
         for object in objects {
@@ -76,8 +76,8 @@ impl Report {
         }
     }
 
-    /// In the order in which they were first met.
-    pub fn entries(&self) -> Vec<Entry> {
+    /// The entries, in the order in which the run first touched their objects.
+    pub fn entries(&self) -> Vec<ReportEntry> {
         let mut entries: Vec<_> = self.entries.borrow().values().cloned().collect();
         entries.sort_by_cached_key(|entry| self.order.borrow().get(&entry.object).copied());
         entries
@@ -87,14 +87,16 @@ impl Report {
     fn add_note(&self, object: &ObjectRef, note: String) -> bool {
         self.edit(object, |entry| {
             let is_new = !entry.notes.contains(&note);
-            entry.notes.extend(is_new.then_some(note));
+            if is_new {
+                entry.notes.push(note);
+            }
             is_new
         })
     }
 
-    fn edit<T>(&self, object: &ObjectRef, edit: impl FnOnce(&mut Entry) -> T) -> T {
+    fn edit<T>(&self, object: &ObjectRef, edit: impl FnOnce(&mut ReportEntry) -> T) -> T {
         self.reserve([object]);
-        let new = Entry { object: object.clone(), outcome: Outcome::Unchanged, notes: Vec::new() };
+        let new = ReportEntry { object: object.clone(), outcome: Outcome::Unchanged, notes: Vec::new() };
         edit(self.entries.borrow_mut().entry(object.clone()).or_insert(new))
     }
 }

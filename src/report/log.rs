@@ -1,4 +1,4 @@
-//! Log lines on standard error, and a failure's account there and in the termination log.
+//! Writes the log to standard error, and describes a failure both there and in the pod's termination log.
 
 use std::{fmt, fs::OpenOptions, io::Write, path::Path};
 
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::failure::{Class, Failure};
 
-/// Past this many unread bytes, only errors are logged.
+/// If the reader of the log falls this many bytes behind, only errors are logged.
 const LONGEST_BACKLOG: usize = 4 << 20;
 /// The kubelet keeps 4,096 bytes of a termination log.
 const TERMINATION_LOG_BYTES: usize = 4_000;
@@ -29,7 +29,7 @@ pub enum Format {
     Json,
 }
 
-/// Only this crate's events pass, at any level: its dependencies may log request and response bodies.
+/// Only this crate's events are logged at any level, because dependencies may log request and response bodies.
 pub fn install(level: LevelFilter, format: Format) {
     let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(format).with(filter));
@@ -58,7 +58,7 @@ impl<S: Subscriber> Layer<S> for Format {
     }
 }
 
-/// Logs the failure, ending on one line that stands by itself, and leaves it where `kubectl describe` shows it.
+/// Logs the failure with a self-contained last line, and writes it to the termination log for `kubectl describe`.
 pub fn failure(failure: &Failure, step: &str, termination_log: &Path) {
     let verdict = match failure.class {
         Class::Usage => "bad usage or a bad plan; nothing was written",
@@ -73,7 +73,7 @@ pub fn failure(failure: &Failure, step: &str, termination_log: &Path) {
             for finding in findings {
                 tracing::error!("{finding}");
             }
-            let first = findings.first().map(|it| format!(", the first being {}", clipped(&it.to_string())));
+            let first = findings.first().map(|finding| format!(", the first being {}", clipped(&finding.to_string())));
             let (count, first, remedy) = (findings.len(), first.unwrap_or_default(), &failure.remedy);
             tracing::error!("{step}: {verdict}, for the {count} above{first}. What to do: {remedy}");
         }
@@ -89,7 +89,7 @@ pub fn failure(failure: &Failure, step: &str, termination_log: &Path) {
         }
         account += &lines;
     }
-    // Never created: outside a pod there is no such file, and none is wanted.
+    // The file is never created, because it is only useful in a pod, where the kubelet has already created it.
     if let Ok(mut file) = OpenOptions::new().write(true).truncate(true).open(termination_log) {
         let _ = file.write_all((account + &remedy).as_bytes());
     }

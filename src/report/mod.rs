@@ -1,4 +1,4 @@
-//! What a run did to each object, and how that is shown.
+//! Records what a run did to each object, and prints that as text, JSON or a diff.
 
 pub mod colour;
 mod diff;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     colour::{Colour, Palette},
     diff,
-    entries::{Entry, Outcome},
+    entries::{Outcome, ReportEntry},
     log::Format,
     stream::{STDOUT, Stream},
     text::printable,
@@ -18,13 +18,13 @@ use crate::{
     k8s::Namespace,
 };
 
-/// A failure shows when [`STDOUT`] is flushed.
+/// A write error is reported later, when [`STDOUT`] is flushed.
 pub fn print(text: &str) {
     STDOUT.write(text.into());
 }
 
 pub fn print_json(value: &Value) {
-    // In JSON text these can only be inside strings, where an escape means the same.
+    // Escaping control characters is safe, because in JSON text they can only occur inside strings.
     let escaped = |c: char| {
         if c == '\n' || printable(&c.to_string()).len() == c.len_utf8() {
             c.to_string()
@@ -35,9 +35,9 @@ pub fn print_json(value: &Value) {
     print(&(format!("{value:#}").chars().map(escaped).collect::<String>() + "\n"));
 }
 
-/// Prints a run's results, as text to `lines`, or a preview's diffs. Returns whether a preview found any difference.
+/// Prints a run's results or a preview's diffs. Text goes to `lines`. Returns whether a preview found a difference.
 pub fn results(
-    entries: &[Entry],
+    entries: &[ReportEntry],
     cluster: Option<&Cluster>,
     home: &Namespace,
     failure: Option<(&Failure, &str)>,
@@ -48,7 +48,7 @@ pub fn results(
     let palette = Palette::of(&io::stdout());
     let (mut differs, mut results) = (false, Vec::new());
     for entry in entries {
-        let Entry { object, outcome, notes } = entry;
+        let ReportEntry { object, outcome, notes } = entry;
         let change = cluster.and_then(|cluster| cluster.previewed(object));
         let diff = change.map(|change| diff::unified(object, &change)).filter(|diff| !diff.is_empty());
         differs |= diff.is_some();

@@ -32,7 +32,7 @@ impl Stream {
     fn new(mut sink: impl Write + Send + 'static) -> Self {
         let ((queue, messages), queued_bytes) = (mpsc::channel(), Arc::new(AtomicUsize::new(0)));
         let stream = Self { queue, queued_bytes: queued_bytes.clone() };
-        // If the thread cannot start, `flush` says so.
+        // If the thread cannot start, `flush` returns the error.
         let _ = thread::Builder::new().spawn(move || {
             let mut result = Ok(());
             for message in messages {
@@ -50,18 +50,18 @@ impl Stream {
         stream
     }
 
-    /// Never blocks.
+    /// Queues the text for the writer thread. This never blocks.
     pub fn write(&self, text: String) {
         self.queued_bytes.fetch_add(text.len(), Ordering::Relaxed);
         let _ = self.queue.send(Message::Text(text));
     }
 
-    /// How many bytes the reader has yet to take.
+    /// How many queued bytes have not been written yet.
     pub fn backlog(&self) -> usize {
         self.queued_bytes.load(Ordering::Relaxed)
     }
 
-    /// Returns once all is written, with the first error since the last flush.
+    /// Waits until all queued text is written, and returns the first write error since the last flush.
     pub async fn flush(&self) -> io::Result<()> {
         let (reply, result) = oneshot::channel();
         let _ = self.queue.send(Message::Flush(reply));

@@ -1,18 +1,18 @@
-//! Columns, as kubectl prints them.
+//! Prints aligned columns, as kubectl does.
 
 use super::{
     colour::{Colour, Palette},
     text::printable,
 };
 
-pub struct Row<const N: usize> {
+pub struct TableRow<const N: usize> {
     pub cells: [String; N],
-    /// Of its last cell.
+    /// The colour of the row's last cell.
     pub colour: Colour,
 }
 
-/// Empty if there are no rows.
-pub fn table<const N: usize>(headings: [&str; N], rows: &[Row<N>], palette: Palette) -> String {
+/// Formats the table. The result is empty, without headings, if there are no rows.
+pub fn table<const N: usize>(headings: [&str; N], rows: &[TableRow<N>], palette: Palette) -> String {
     if rows.is_empty() {
         return String::new();
     }

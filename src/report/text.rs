@@ -1,8 +1,8 @@
-//! Text that is safe to show.
+//! Formats text from a plan or a cluster so that it is safe to print.
 
 use serde::Serialize;
 
-/// Text from a plan or the cluster, made safe for one line of a log or a terminal.
+/// Escapes control characters, so that the text cannot forge a log line or send commands to a terminal.
 pub fn printable(text: &str) -> String {
     let is_unsafe = |c: char| {
         c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -21,7 +21,7 @@ pub fn printable(text: &str) -> String {
 pub fn yaml(value: &impl Serialize) -> String {
     let mut options = serde_saphyr::SerializerOptions::default();
     options.compact_list_indent = true;
-    // A long line stays one line, so that a diff of it is one line too.
+    // Long strings are not wrapped, so that a change to one shows as a single line in a diff.
     options.folded_wrap_chars = usize::MAX;
     serde_saphyr::to_string_with_options(value, options).unwrap_or_else(|_| format!("{:#}\n", serde_json::json!(value)))
 }

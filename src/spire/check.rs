@@ -1,7 +1,7 @@
-//! Refuses the objects that SPIRE admits and that can never give a workload an identity.
+//! Refuses SPIRE resources that SPIRE's webhook admits, but that can never give a workload an identity.
 //!
-//! Its webhook parses templates but never runs them, and ClusterStaticEntry has no webhook at all.
-//! What the webhook does deny is left to it.
+//! The webhook parses templates without running them, and ClusterStaticEntry has no webhook at all. Mistakes that the
+//! webhook does catch are not checked again here.
 
 use std::collections::BTreeSet;
 
@@ -51,7 +51,7 @@ fn check_ttl(ttl: &Value, place: &Place) -> Result<()> {
     } else if !GoDuration::is_go(ttl.text()) {
         let remedy = "write it in s, m or h, such as 1h; Go has no days";
         Err(place.fail(format!("SPIRE cannot parse {ttl} as a duration"), remedy))
-    } else if ttl.text().strip_prefix('-').and_then(|it| it.parse().ok()) >= Some(GoDuration::seconds(1)) {
+    } else if ttl.text().strip_prefix('-').and_then(|text| text.parse().ok()) >= Some(GoDuration::seconds(1)) {
         Err(place.fail("SPIRE stores no entry with a negative TTL", "remove the minus sign"))
     } else {
         Ok(())
@@ -79,7 +79,7 @@ fn check_static_entry(spec: &Value, place: &Place) -> Result<()> {
     if types.is_empty() {
         return Err(place.key("selectors").fail("an entry needs a selector", "add one, such as k8s:ns:default"));
     }
-    if spec["storeSVID"] == true && types.iter().any(|it| Some(it) != types.first()) {
+    if spec["storeSVID"] == true && types.iter().any(|other| Some(other) != types.first()) {
         let cause = "with storeSVID, all selectors must be of one type";
         return Err(place.key("selectors").fail(cause, "keep only those of the SVID store"));
     }
@@ -90,7 +90,7 @@ fn check_static_entry(spec: &Value, place: &Place) -> Result<()> {
 fn check_templates(spec: &Value, place: &Place) -> Result<()> {
     for (text, place) in strings(spec, "dnsNameTemplates", place) {
         if let Some(pieces) = pieces(text, &place)? {
-            // A value may supply a whole label, or part of one.
+            // A template value may be a whole DNS label or only part of one, so both cases are tried.
             check_dns_name(&example(&pieces, "x"), &place)?;
         }
     }
@@ -107,7 +107,7 @@ fn check_templates(spec: &Value, place: &Place) -> Result<()> {
     }
 }
 
-/// What the template prints, or `None` if it is one that the webhook will judge.
+/// The pieces that the template prints. Returns `None` for a syntax error, which SPIRE's webhook reports itself.
 fn pieces<'a>(text: &'a str, place: &Place) -> Result<Option<Vec<Piece<'a>>>> {
     let Some(template) = Template::parse(text) else {
         place.warn("this does not look like a valid Go template");
@@ -122,7 +122,9 @@ fn pieces<'a>(text: &'a str, place: &Place) -> Result<Option<Vec<Piece<'a>>>> {
             let (owner, remedy) = match of {
                 Type::Struct(known) => {
                     let mut members: Vec<_> = known.members().map(|(member, _)| member).collect();
-                    members.sort_by_key(|it| strsim::damerau_levenshtein(&it.to_lowercase(), &name.to_lowercase()));
+                    members.sort_by_key(|member| {
+                        strsim::damerau_levenshtein(&member.to_lowercase(), &name.to_lowercase())
+                    });
                     (known.name, format!("use Go's names; the nearest are .{}", joined(members.iter().take(3), ", .")))
                 }
                 Type::List(_) => ("a list", "pick an item first, as in (index .PodSpec.Containers 0).Name".into()),
@@ -133,13 +135,13 @@ fn pieces<'a>(text: &'a str, place: &Place) -> Result<Option<Vec<Piece<'a>>>> {
     }
 }
 
-/// An output of the template, with `text` for each value that could be anything.
+/// A sample output of the template, in which `text` stands for each value that is not known.
 fn example(pieces: &[Piece], text: &str) -> String {
     let printed = pieces.iter().map(|piece| match piece {
         Piece::Text(literal) => literal,
         Piece::Value(Type::Word) => "x",
         Piece::Value(Type::Text | Type::Unknown) => text,
-        // As Go prints them.
+        // Go prints a list as `[x]` and a map as `map[x:x]`.
         Piece::Value(Type::List(_)) => "[x]",
         Piece::Value(Type::Map) => "map[x:x]",
         Piece::Value(Type::Struct(_)) => "&Struct{x:x}",
@@ -147,23 +149,23 @@ fn example(pieces: &[Piece], text: &str) -> String {
     printed.collect()
 }
 
-/// The output most likely to be a valid ID, or `None` where that cannot be told.
+/// The sample output that is most likely to be a valid SPIFFE ID, or `None` if no sample would be reliable.
 fn example_id(pieces: &[Piece]) -> Option<String> {
     let is_open = |piece: &Piece| matches!(piece, Piece::Value(Type::Text | Type::Unknown));
     let (fixed, rest) = pieces.split_at(pieces.iter().position(is_open).unwrap_or(pieces.len()));
-    // A value could end the trust domain and start the path.
+    // A template value could contain a slash, and so end the trust domain and start the path.
     let (start, rest) = (example(fixed, "x/x"), example(rest, "x/x"));
     if start == SCHEME || !SCHEME.starts_with(&start) {
         Some(start + &rest)
     } else if rest.is_empty() {
         Some(start).filter(|start| !start.is_empty())
     } else {
-        // A value comes before the end of the scheme. It prints the scheme, unless the text after it does.
+        // A value occurs before the end of `spiffe://`. Assume that it prints the scheme, unless the later text does.
         Some(format!("{SCHEME}{rest}")).filter(|_| !rest.contains(':') && !rest.contains("//"))
     }
 }
 
-/// An ID that may be a parent.
+/// Parses a SPIFFE ID that is valid as a parent ID.
 fn member_id(id: &str, place: &Place) -> Result<SpiffeId> {
     let invalid = |why: &dyn std::fmt::Display| {
         let has_gap = id.ends_with('/') || id.matches("//").count() > 1 || id.contains("///");
@@ -175,7 +177,7 @@ fn member_id(id: &str, place: &Place) -> Result<SpiffeId> {
         place.fail(format!("this can never be a valid SPIFFE ID: {why}"), remedy)
     };
     let parsed = SpiffeId::new(id).map_err(|error| invalid(&error))?;
-    // The crate puts the scheme and trust domain into lower case. SPIRE rejects them.
+    // The `spiffe` crate converts an upper-case scheme or trust domain to lower case, but SPIRE rejects such an ID.
     if parsed.to_string() != id {
         return Err(invalid(&"its scheme and trust domain must be in lower case"));
     }
@@ -210,7 +212,7 @@ fn check_no_repeat(spec: &Value, key: &str, place: &Place) -> Result<()> {
 
 fn check_dns_name(name: &str, place: &Place) -> Result<()> {
     let host = name.strip_prefix("*.").unwrap_or(name).trim();
-    // SPIRE minds the shape of a name, but hardly its characters.
+    // SPIRE checks the length of each DNS label, but allows almost any character.
     let is_label = |label: &str| (1..=63).contains(&label.len()) && !label.starts_with('-') && !label.ends_with('-');
     if host.is_ascii() && !host.contains('*') && host.len() <= 253 && host.split('.').all(is_label) {
         return Ok(());
@@ -220,7 +222,7 @@ fn check_dns_name(name: &str, place: &Place) -> Result<()> {
 }
 
 fn check_trust_domain(name: &str, place: &Place) -> Result<()> {
-    // SPIRE also takes an ID, for the trust domain in it.
+    // SPIRE also accepts a whole SPIFFE ID here, and uses its trust domain.
     let domain = name.strip_prefix(SCHEME).map_or(name, |id| id.split('/').next().unwrap_or_default());
     if TrustDomain::new(domain).is_ok_and(|parsed| parsed.to_string() == domain) {
         return Ok(());

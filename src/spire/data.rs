@@ -4,20 +4,20 @@
 pub enum Type {
     Struct(&'static Struct),
     List(&'static Type),
-    /// From strings to strings.
+    /// A map from strings to strings.
     Map,
     /// A number, a boolean, or a string that Kubernetes keeps free of `/` and `:`, such as a name.
     Word,
     /// Any other string.
     Text,
-    /// Not described here, so nothing is held against it.
+    /// A type that this table does not describe, so any field of it is accepted.
     Unknown,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Struct {
     pub name: &'static str,
-    /// Each type, with the fields and methods that have it.
+    /// Each type, with the space-separated names of the fields and methods that return that type.
     members: &'static [(Type, &'static str)],
 }
 

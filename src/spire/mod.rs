@@ -1,4 +1,4 @@
-//! What is known about SPIRE's controller manager: its webhook, and the mistakes that the webhook admits.
+//! Support for SPIRE's controller manager: a probe of its webhook, and checks for mistakes that the webhook admits.
 
 mod check;
 mod data;
@@ -9,16 +9,16 @@ use serde_json::{Value, json};
 
 use crate::k8s::{Name, Object, ObjectRef, WebhookClient, kinds};
 
-/// The name of every probe, SPIRE's or a plan's own.
+/// The name of every probe object, whether it is SPIRE's built-in probe or one from a plan.
 pub const PROBE_NAME: &str = "hookwright-probe";
 pub const CONFIGURATION_SUFFIX: &str = "spire-controller-manager-webhook";
 pub const OWNS_ITS_BUNDLE: &str = "SPIRE's controller writes this webhook's caBundle itself, and overwrites any other";
 
-pub fn is_its_webhook(configuration: &Object) -> bool {
+pub fn is_spire_webhook(configuration: &Object) -> bool {
     WebhookClient::all(configuration).iter().any(|client| client.name() == "vclusterspiffeid.kb.io")
 }
 
-/// An object that the schema accepts and only the webhook denies.
+/// An object that passes the CRD's schema and that SPIRE's webhook denies. A denial proves that the webhook ran.
 pub fn probe() -> (ObjectRef, Value) {
     let object = ObjectRef::cluster_wide(kinds::CLUSTER_SPIFFE_ID, Name::fixed(PROBE_NAME));
     (object, json!({"spec": {"spiffeIDTemplate": ""}}))

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, iter::Peekable};
 
 use super::data::{ROOT, Type};
 
-/// Parentheses nested deeper than this are not looked into.
+/// Parentheses that are nested deeper than this are not analysed.
 const MAX_DEPTH: usize = 32;
 
 #[derive(Debug, PartialEq)]
@@ -14,7 +14,7 @@ pub enum Piece<'a> {
     Value(Type),
 }
 
-/// A field that is asked of a type that lacks it.
+/// A field that the template reads, although the value's type has no such field.
 #[derive(Debug, PartialEq)]
 pub struct BadField<'a> {
     pub name: &'a str,
@@ -23,11 +23,11 @@ pub struct BadField<'a> {
 
 #[derive(Debug, Default)]
 pub struct Template<'a> {
-    /// What is printed outside any block.
+    /// The text and the values that the template prints outside any block.
     pub pieces: Vec<Piece<'a>>,
     pub bad_fields: Vec<BadField<'a>>,
     pub has_empty_action: bool,
-    /// What the dot means in each open block.
+    /// The type of `.` in each block that is currently open.
     dots: Vec<Type>,
     variables: BTreeMap<&'a str, Type>,
 }
@@ -35,7 +35,7 @@ pub struct Template<'a> {
 type Tokens<'a> = Peekable<std::vec::IntoIter<&'a str>>;
 
 impl<'a> Template<'a> {
-    /// `None` if the braces, quotes or blocks do not pair up.
+    /// Returns `None` if the braces, quotes or blocks are unbalanced.
     pub fn parse(mut rest: &'a str) -> Option<Self> {
         let mut template = Self { variables: BTreeMap::from([("$", ROOT)]), ..Self::default() };
         while let Some((text, after)) = rest.split_once("{{") {
@@ -95,7 +95,7 @@ impl<'a> Template<'a> {
         };
         let value = self.type_of(pipeline);
         let value = if keyword == "range" { element_of(value) } else { value };
-        // In `range $index, $element := …` the value is the last one's.
+        // In `range $index, $element := …`, only the last variable gets the element's type.
         for (position, variable) in variables.iter().enumerate() {
             self.assign(variable, if position + 1 == variables.len() { value } else { Type::Unknown });
         }
@@ -103,7 +103,7 @@ impl<'a> Template<'a> {
             "if" => self.dot(),
             "with" | "range" => value,
             _ => {
-                // A named template gets a `$` of its own.
+                // Inside a named template, `$` is that template's own argument, whose type is unknown.
                 self.assign("$", Type::Unknown);
                 Type::Unknown
             }
@@ -112,7 +112,7 @@ impl<'a> Template<'a> {
         self.dots.push(dot);
     }
 
-    /// Scopes are not followed, so a variable that is given two types has neither.
+    /// Variable scopes are not tracked, so a variable that is assigned two different types gets an unknown type.
     fn assign(&mut self, variable: &'a str, value: Type) {
         let known = self.variables.entry(variable).or_insert(value);
         if *known != value {
@@ -124,7 +124,7 @@ impl<'a> Template<'a> {
         self.pipeline(&mut Vec::from(pipeline).into_iter().peekable(), 0)
     }
 
-    /// Reads up to the closing parenthesis, or the end.
+    /// Parses a pipeline up to its closing parenthesis or the end of the action, and returns its type.
     fn pipeline(&mut self, tokens: &mut Tokens<'a>, depth: usize) -> Type {
         let is_index = tokens.next_if_eq(&"index").is_some();
         let mut operands = Vec::new();
@@ -150,7 +150,7 @@ impl<'a> Template<'a> {
 
     fn operand(&mut self, token: &'a str) -> Type {
         let (start, fields) = token.split_at(token.find('.').unwrap_or(token.len()));
-        let is_number = fields.trim_start_matches('.').starts_with(|it: char| it.is_ascii_digit());
+        let is_number = fields.trim_start_matches('.').starts_with(|first: char| first.is_ascii_digit());
         match self.variables.get(start) {
             Some(variable) => self.follow(*variable, fields),
             None if start.is_empty() && !is_number => self.follow(self.dot(), fields),
@@ -183,7 +183,7 @@ fn element_of(collection: Type) -> Type {
     }
 }
 
-/// Words, strings and punctuation. A closing parenthesis keeps the fields that follow it, as in `).Name`.
+/// Splits an action into words, strings and punctuation. A `)` keeps the fields that follow it, as in `).Name`.
 fn tokens(action: &str) -> Vec<&str> {
     let mut cuts = vec![0];
     let mut previous = ' ';
@@ -203,7 +203,7 @@ fn tokens(action: &str) -> Vec<&str> {
     all.filter(|token| !token.trim().is_empty() && *token != ",").collect()
 }
 
-/// Splits at the `}}` that ends the action, which is not one inside a string or a comment.
+/// Splits the text at the `}}` that ends the action, ignoring any `}}` inside a string or a comment.
 fn split_action(text: &str) -> Option<(&str, &str)> {
     let end = if text.trim_start().starts_with("/*") {
         let close = text.find("*/")?;

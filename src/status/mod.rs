@@ -1,4 +1,4 @@
-//! `status`: each certificate and each inventory, as they are now.
+//! The `status` command, which reports the current state of each certificate and each inventory.
 
 mod search;
 mod summary;

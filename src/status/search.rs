@@ -1,4 +1,4 @@
-//! Finds what to look at when no plan is given: the plans that the chart has installed, and the marks that runs leave.
+//! Finds certificates and inventories without a plan file, from installed plans and from hookwright's annotations.
 
 use serde_json::{Value, json};
 
@@ -14,17 +14,17 @@ use crate::{
     steps::certificates::marks,
 };
 
-/// `None` is every namespace.
+/// With no namespace, every namespace is searched.
 pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<Subjects> {
     let is_injected = |live: &Object| live.annotation(ownership::INJECTED).is_some();
     let (mut subjects, mut injected) = (Subjects::default(), Vec::new());
-    let is_ours = |it: &Object| is_injected(it) || chart::is_plan(it) || it.name().ends_with(INVENTORY_SUFFIX);
+    let is_ours = |live: &Object| is_injected(live) || chart::is_plan(live) || live.name().ends_with(INVENTORY_SUFFIX);
     for object in find(cluster, &kinds::CONFIG_MAP, namespace, is_ours).await? {
         if object.name.ends_with(INVENTORY_SUFFIX) {
             subjects.inventories.insert(object);
         } else if let Some(live) = cluster.get(&object, Extent::Whole).await? {
             if chart::is_plan(&live) {
-                // One from a newer chart must not hide all the others.
+                // A plan that cannot be parsed, as from a newer chart, is reported and does not hide the other plans.
                 if let Err(failure) = add_installed(&mut subjects, &object, &live) {
                     subjects.problems.push(format!("this plan cannot be read: {}", joined(failure.findings, "; ")));
                 }
@@ -51,7 +51,9 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
         }
     }
     let mut marked = marks::certificates(issued, &injected);
-    marked.retain(|it| namespace.is_none_or(|namespace| it.secret.namespace.as_ref() == Some(namespace)));
+    marked.retain(|certificate| {
+        namespace.is_none_or(|namespace| certificate.secret.namespace.as_ref() == Some(namespace))
+    });
     subjects.add(marked);
     Ok(subjects)
 }
@@ -70,7 +72,7 @@ async fn find(
     Ok(found)
 }
 
-/// The rest of an installed plan is not loaded, since its paths lead into a Job's pod.
+/// Loads only the certificates and the inventory of an installed plan. Its file paths exist only in a Job's pod.
 fn add_installed(subjects: &mut Subjects, object: &ObjectRef, live: &Object) -> Result<()> {
     let whole: Value = serde_json::from_str(live["data"][chart::PLAN_KEY].text()).map_err(|error| {
         let cause = format!("its {} cannot be parsed at line {}", chart::PLAN_KEY, error.line());
@@ -78,12 +80,13 @@ fn add_installed(subjects: &mut Subjects, object: &ObjectRef, live: &Object) -> 
     })?;
     let stated = whole["namespace"].text().parse().ok();
     let namespace = stated.or(object.namespace.clone()).unwrap_or_default();
-    let applies = whole["stages"].items().iter().any(|stage| stage["apply"].items().iter().any(|it| !it.is_null()));
+    let applies =
+        whole["stages"].items().iter().any(|stage| stage["apply"].items().iter().any(|manifest| !manifest.is_null()));
     if let Some(name) = whole["name"].as_str().filter(|name| applies && !name.is_empty()) {
         let name = format!("{name}{INVENTORY_SUFFIX}").parse::<Name>();
         subjects.inventories.extend(name.map(|name| ObjectRef::new(kinds::CONFIG_MAP, &namespace, name)));
     }
-    if whole["certificates"].items().iter().any(|it| !it["secret"].text().is_empty()) {
+    if whole["certificates"].items().iter().any(|entry| !entry["secret"].text().is_empty()) {
         let part = json!({"certificates": whole["certificates"]}).to_string();
         let source = Source::read(&object.to_string(), part.as_bytes())?;
         subjects.add(plan::load(&source, &Folder::current(), namespace)?.certificates);

@@ -1,4 +1,4 @@
-//! What `status` looks at, and what it has found.
+//! The certificates and inventories that `status` examines, and the results.
 
 use std::collections::BTreeSet;
 
@@ -13,12 +13,12 @@ use crate::{
     steps::{apply, certificates},
 };
 
-/// What to look at.
+/// The certificates and inventories to examine.
 #[derive(Default)]
 pub struct Subjects {
     certificates: Vec<Certificate>,
     pub(super) inventories: BTreeSet<ObjectRef>,
-    /// What should have been among these, and could not be read.
+    /// An error for each plan or list that could not be read, so that some subjects may be missing.
     pub(super) problems: Vec<String>,
 }
 
@@ -32,15 +32,17 @@ impl Subjects {
         subjects
     }
 
-    /// Of two for one Secret, the first stays, with the targets of both.
+    /// If a Secret is listed already, the earlier entry is kept and gains the new entry's injection targets.
     pub(super) fn add(&mut self, certificates: Vec<Certificate>) {
         for new in certificates {
-            let Some(known) = self.certificates.iter_mut().find(|it| it.secret == new.secret) else {
+            let Some(known) = self.certificates.iter_mut().find(|known| known.secret == new.secret) else {
                 self.certificates.push(new);
                 continue;
             };
             for target in new.inject {
-                known.inject.extend((!known.inject.iter().any(|it| it.object == target.object)).then_some(target));
+                if !known.inject.iter().any(|injection| injection.object == target.object) {
+                    known.inject.push(target);
+                }
             }
         }
     }
@@ -48,8 +50,8 @@ impl Subjects {
 
 #[derive(Serialize)]
 pub struct Status {
-    pub certificates: Vec<certificates::health::Health>,
-    pub inventories: Vec<apply::health::Health>,
+    pub certificates: Vec<certificates::health::CertificateHealth>,
+    pub inventories: Vec<apply::health::InventoryHealth>,
     pub problems: Vec<String>,
 }
 
@@ -65,8 +67,11 @@ impl Status {
     }
 
     pub fn needs_attention(&self) -> bool {
-        let problems =
-            self.certificates.iter().map(|it| &it.problems).chain(self.inventories.iter().map(|it| &it.problems));
+        let problems = self
+            .certificates
+            .iter()
+            .map(|health| &health.problems)
+            .chain(self.inventories.iter().map(|health| &health.problems));
         problems.flatten().chain(&self.problems).next().is_some()
     }
 }

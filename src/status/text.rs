@@ -1,4 +1,4 @@
-//! A status as tables.
+//! Prints the results of `status` as tables.
 
 use jiff::Timestamp;
 
@@ -6,43 +6,50 @@ use super::Status;
 use crate::{
     report::{
         colour::{Colour, Palette},
-        table::{Row, table},
+        table::{TableRow, table},
         text::printable,
     },
-    steps::apply::health::State,
+    steps::apply::health::ObjectState,
 };
 
 pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
     let (mut certificates, mut targets, mut inventories) = (Vec::new(), Vec::new(), Vec::new());
-    for it in &status.certificates {
-        let (namespace, secret) = (it.namespace.as_deref().unwrap_or_default().to_owned(), it.secret.to_string());
-        let (verdict, colour) = verdict(&it.problems);
-        let end = it.not_after.map_or("-".into(), |end| end.strftime("%Y-%m-%d").to_string());
-        let (kind, rotation) = (if it.is_ca { "CA" } else { "leaf" }, format!("{:?}", it.rotation).to_lowercase());
-        let left = it.not_after.map_or("-".into(), |end| time_left(end, now));
-        for target in &it.targets {
+    for certificate in &status.certificates {
+        let (namespace, secret) =
+            (certificate.namespace.as_deref().unwrap_or_default().to_owned(), certificate.secret.to_string());
+        let (verdict, colour) = verdict(&certificate.problems);
+        let end = certificate.not_after.map_or("-".into(), |end| end.strftime("%Y-%m-%d").to_string());
+        let (kind, rotation) =
+            (if certificate.is_ca { "CA" } else { "leaf" }, format!("{:?}", certificate.rotation).to_lowercase());
+        let left = certificate.not_after.map_or("-".into(), |end| time_left(end, now));
+        for target in &certificate.targets {
             let (trusts, colour) =
                 target.cause.as_ref().map_or(("yes".into(), Colour::Green), |why| (format!("no: {why}"), Colour::Red));
-            targets.push(Row { cells: [namespace.clone(), secret.clone(), target.target.clone(), trusts], colour });
+            targets
+                .push(TableRow { cells: [namespace.clone(), secret.clone(), target.target.clone(), trusts], colour });
         }
-        certificates.push(Row { cells: [namespace, secret, kind.into(), end, left, rotation, verdict], colour });
+        certificates.push(TableRow { cells: [namespace, secret, kind.into(), end, left, rotation, verdict], colour });
     }
-    for it in &status.inventories {
-        let (verdict, colour) = verdict(&it.problems);
-        let objects = match it.objects.iter().filter(|it| it.state == State::Unknown).count() {
-            0 => it.objects.len().to_string(),
-            unknown => format!("{} ({unknown} not readable)", it.objects.len()),
+    for inventory in &status.inventories {
+        let (verdict, colour) = verdict(&inventory.problems);
+        let objects = match inventory.objects.iter().filter(|listed| listed.state == ObjectState::Unknown).count() {
+            0 => inventory.objects.len().to_string(),
+            unknown => format!("{} ({unknown} not readable)", inventory.objects.len()),
         };
-        let (namespace, release) = (it.namespace.as_deref().unwrap_or_default(), it.release.as_deref().unwrap_or("-"));
-        inventories.push(Row { cells: [namespace.into(), it.plan.clone(), release.into(), objects, verdict], colour });
+        let (namespace, release) =
+            (inventory.namespace.as_deref().unwrap_or_default(), inventory.release.as_deref().unwrap_or("-"));
+        inventories.push(TableRow {
+            cells: [namespace.into(), inventory.plan.clone(), release.into(), objects, verdict],
+            colour,
+        });
     }
     let tables = [
         table(["NAMESPACE", "CERTIFICATE", "KIND", "EXPIRES", "IN", "ROTATION", "STATUS"], &certificates, palette),
         table(["NAMESPACE", "CERTIFICATE", "TARGET", "TRUSTS IT"], &targets, palette),
         table(["NAMESPACE", "INVENTORY", "RELEASE", "OBJECTS", "STATUS"], &inventories, palette),
-        status.problems.iter().map(|it| palette.paint(Colour::Red, &printable(it)) + "\n").collect(),
+        status.problems.iter().map(|problem| palette.paint(Colour::Red, &printable(problem)) + "\n").collect(),
     ];
-    match tables.into_iter().filter(|it| !it.is_empty()).collect::<Vec<_>>() {
+    match tables.into_iter().filter(|table| !table.is_empty()).collect::<Vec<_>>() {
         tables if tables.is_empty() => "no certificates and no inventories were found\n".into(),
         tables => tables.join("\n"),
     }

@@ -12,11 +12,11 @@ use crate::{
     run::{Attempt, Run},
 };
 
-/// What one entry deletes is gone before the next begins, so that custom resources go before their CRDs.
-pub async fn all(run: &Run, plan: &Plan, phase: Phase, deletions: &[Deletion]) -> Result<()> {
+/// Each entry's objects are gone before the next entry starts, so custom resources can go before their CRDs.
+pub async fn delete_targets(run: &Run, plan: &Plan, phase: Phase, deletions: &[Deletion]) -> Result<()> {
     let mut own = BTreeSet::new();
     if !phase.is_uninstall() && !deletions.is_empty() {
-        for reference in plan.footprint.made() {
+        for reference in plan.footprint.written_objects() {
             own.extend(run.cluster.discovery().resolve(reference).await?);
         }
     }
@@ -25,7 +25,7 @@ pub async fn all(run: &Run, plan: &Plan, phase: Phase, deletions: &[Deletion]) -
         let (selection, going) = (&deletion.target.selection, RefCell::new(BTreeSet::new()));
         let delete = async |found: Found| {
             let object = found.0.clone();
-            let uid = one(run, deletion, &own, extent, found).await?;
+            let uid = delete_object(run, deletion, &own, extent, found).await?;
             if uid.is_some() && phase == Phase::Pre && object.resource.is(&kinds::STATEFUL_SET) {
                 let note = format!(
                     "if Helm creates it with other immutable fields, a rollback fails on those. Before one, run `kubectl delete {object} --cascade=orphan`"
@@ -41,8 +41,8 @@ pub async fn all(run: &Run, plan: &Plan, phase: Phase, deletions: &[Deletion]) -
     Ok(())
 }
 
-/// Returns the object's UID if it is on its way out.
-async fn one(
+/// Deletes one object if the entry allows that. Returns its UID if the caller must wait for it to disappear.
+async fn delete_object(
     run: &Run,
     deletion: &Deletion,
     own: &BTreeSet<ObjectRef>,
@@ -52,19 +52,19 @@ async fn one(
     let uid = live.uid().to_owned();
     loop {
         match decide(deletion, &object, &live, own.contains(&object)) {
-            Decision::NotMatched => return Ok(None),
-            Decision::Await => return Ok(Some(uid)),
-            Decision::Keep(why) => {
+            DeleteDecision::NotMatched => return Ok(None),
+            DeleteDecision::Await => return Ok(Some(uid)),
+            DeleteDecision::Keep(why) => {
                 run.report.record(&object, Outcome::Kept);
                 run.report.warn(&object, format_args!("not deleted: {why}"));
                 return Ok(None);
             }
-            Decision::Delete => {}
+            DeleteDecision::Delete => {}
         }
         if let Attempt::Done(_) = run.write(&object, Write::delete(&live, deletion.cascade)).await? {
             return Ok(Some(uid));
         }
-        // An object that has been made anew under the name is not the one that was meant.
+        // If the object was recreated with the same name and a new UID, it is a different object and is left alone.
         match run.cluster.select_again(&deletion.target.selection, &object, extent).await? {
             Some(again) if again.uid() == uid => live = again,
             _ => return Ok(None),
@@ -73,29 +73,29 @@ async fn one(
 }
 
 #[derive(Debug)]
-enum Decision {
+enum DeleteDecision {
     /// The entry's `where` does not hold for the object.
     NotMatched,
-    /// It is already being deleted.
+    /// The object is already being deleted, so only wait for it.
     Await,
     Keep(String),
     Delete,
 }
 
-/// `is_own`: the plan makes the object, and this is no uninstall.
-fn decide(deletion: &Deletion, object: &ObjectRef, live: &Object, is_own: bool) -> Decision {
+/// `is_own` is true if the plan itself creates the object and this run is not an uninstall.
+fn decide(deletion: &Deletion, object: &ObjectRef, live: &Object, is_own: bool) -> DeleteDecision {
     if !deletion.target.passes(live) {
-        Decision::NotMatched
+        DeleteDecision::NotMatched
     } else if live.is_terminating() {
-        Decision::Await
+        DeleteDecision::Await
     } else if is_own {
-        Decision::Keep("the plan itself makes it".into())
+        DeleteDecision::Keep("the plan itself creates it".into())
     } else if object.resource.holds_data() && !deletion.with_data {
-        Decision::Keep("it holds data, and the plan does not say `withData: true`".into())
-    } else if let Some(annotation) = ownership::kept_by(live) {
-        Decision::Keep(format!("it has the annotation {annotation}"))
+        DeleteDecision::Keep("it holds data, and the plan does not say `withData: true`".into())
+    } else if let Some(annotation) = ownership::foreign_keep_annotation(live) {
+        DeleteDecision::Keep(format!("it has the annotation {annotation}"))
     } else {
-        Decision::Delete
+        DeleteDecision::Delete
     }
 }
 

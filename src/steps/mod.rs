@@ -1,6 +1,6 @@
-//! One module for each thing that a plan can do. Each reads, decides in a pure function, and writes.
+//! One module for each thing that a plan can do. Each step reads, decides in a pure function, and then writes.
 //!
-//! No step imports another: `flow` puts them in order. None can tell `diff` from `run`.
+//! No step imports another, because `flow` orders them. No step can tell `diff` from `run`.
 
 pub mod apply;
 pub mod certificates;

@@ -1,4 +1,4 @@
-//! `createNamespaces`.
+//! Creates the namespaces that `createNamespaces` lists.
 
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use crate::{
     run::{Attempt, Run},
 };
 
-/// A stage that applies the same namespace has another field manager, and so cannot remove these labels.
+/// Namespaces have their own field manager, so that a stage that applies the same namespace keeps these labels.
 const MANAGER: &str = "hookwright-namespaces";
 
 pub async fn create(run: &Run, plan: &Plan) -> Result<()> {
@@ -22,17 +22,19 @@ pub async fn create(run: &Run, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// Makes it if it is absent. If it is there, only sets the plan's labels and annotations on it.
+/// Creates the namespace if it is absent. An existing namespace only gets the plan's labels and annotations.
 async fn ensure(run: &Run, namespace: &NewNamespace) -> Result<()> {
     let NewNamespace { object, labels, annotations } = namespace;
     let wanted = json!({"metadata": {"labels": labels, "annotations": annotations}});
     loop {
-        let live = run.cluster.get_past_deletion(object).await?;
+        let live = run.cluster.get_unless_terminating(object).await?;
         if live.as_ref().is_some_and(|live| contains(live, &wanted)) {
             run.report.record(object, Outcome::Unchanged);
             return Ok(());
         }
-        if let Attempt::Done(_) = run.write(object, Write::upsert(wanted.clone(), live.as_ref()).by(MANAGER)).await? {
+        if let Attempt::Done(_) =
+            run.write(object, Write::upsert(wanted.clone(), live.as_ref()).with_manager(MANAGER)).await?
+        {
             return Ok(());
         }
     }

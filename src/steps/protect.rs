@@ -1,6 +1,6 @@
-//! Keeps Helm, Argo CD and Flux from deleting what has moved from a chart's templates into the plan.
+//! Keeps Helm, Argo CD and Flux from deleting objects that have moved from a chart's templates into the plan.
 //!
-//! A release deletes what has left it before `post` runs, so `pre` does this.
+//! `pre` must do this, because Helm deletes the objects that have left a release before `post` runs.
 
 use std::collections::BTreeMap;
 
@@ -16,25 +16,25 @@ use crate::{
     run::Run,
 };
 
-/// Returns the metadata of each CRD. Even that much of a large CRD is slow to serve, so it is read once.
-pub async fn all(run: &Run, plan: &Plan) -> Result<BTreeMap<ObjectRef, Option<Object>>> {
+/// Also returns each CRD's metadata for later steps, because even the metadata of a large CRD is slow to fetch.
+pub async fn protect_objects(run: &Run, plan: &Plan) -> Result<BTreeMap<ObjectRef, Option<Object>>> {
     run.progress().enter("protect");
     let mut objects = Vec::new();
     let mut kinds = BTreeMap::new();
     for (reference, needs) in plan.footprint.protected() {
-        objects.extend(as_served(run, reference, &mut kinds).await?.map(|object| (object, needs)));
+        objects.extend(resolve_served(run, reference, &mut kinds).await?.map(|object| (object, needs)));
     }
     let seen = each(objects, AT_ONCE, async |(object, needs)| {
         let live = run.cluster.get(&object, Extent::Metadata).await?;
-        let live = one(run, &object, live, needs).await?;
+        let live = protect_object(run, &object, live, needs).await?;
         Ok(object.resource.is(&kinds::CRD).then_some((object, live)))
     });
     Ok(seen.await?.into_iter().flatten().collect())
 }
 
-async fn one(run: &Run, object: &ObjectRef, live: Option<Object>, needs: Needs) -> Result<Option<Object>> {
+async fn protect_object(run: &Run, object: &ObjectRef, live: Option<Object>, needs: Needs) -> Result<Option<Object>> {
     let Some(protection) = needs.protection else { return Ok(live) };
-    // Roles that were made for only reading an object still suffice, at the price of a warning.
+    // If the role only allows reading the object, a 403 here is a warning, so that older roles keep working.
     let retry = if needs.verbs.contains(&Verb::Patch) { RetryPolicy::UntilDeadline } else { RetryPolicy::Optional };
     match run.protect_with(retry, object, live.clone(), protection).await {
         Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) if retry == RetryPolicy::Optional => {
@@ -46,8 +46,8 @@ async fn one(run: &Run, object: &ObjectRef, live: Option<Object>, needs: Needs) 
     }
 }
 
-/// The object at a version that is served now. The manifest's own may come only with this release's CRD.
-async fn as_served(
+/// Resolves the object at a version that is served now. The manifest's version may only come with the new CRD.
+async fn resolve_served(
     run: &Run,
     reference: &Reference,
     kinds: &mut BTreeMap<KindQuery, Option<Resource>>,

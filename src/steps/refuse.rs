@@ -10,16 +10,15 @@ use crate::{
     run::Run,
 };
 
-/// Of each refusal's matches, so many are named. The rest are counted.
+/// How many matching objects a refusal lists by name. The remaining matches are only counted.
 const MOST_NAMED: usize = 20;
-/// A rollback only warns of a refusal, so it does not wait long for a read that keeps failing.
+/// In a rollback a refusal is only a warning, so a read that keeps failing is retried for no longer than this.
 const LIMIT_IN_A_ROLLBACK: GoDuration = GoDuration::seconds(12);
 
-/// Checks every refusal of the phase, so that one run tells of all that is in the way. A target whose kind could be
-/// either of two is refused too.
+/// Checks every `refuse` entry of the phase, so that one run reports all matches. An ambiguous kind is refused too.
 ///
-/// `about_to_go` has the UIDs of the objects that this run removes anyway. They match only a refusal that has `where`.
-pub async fn all(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<String>) -> Result<()> {
+/// `about_to_go` has the UIDs of the objects that this run deletes anyway. Those match only an entry with `where`.
+pub async fn check_refusals(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<String>) -> Result<()> {
     for selection in plan.stages_in(phase).flat_map(|(_, stage)| stage.selections()).filter(|_| !plan.is_rollback()) {
         let kind = selection.kind.query();
         let groups = run.cluster.discovery().groups_with(&kind).await?;
@@ -32,7 +31,7 @@ pub async fn all(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<St
     for refusal in plan.stages_in(phase).flat_map(|(_, stage)| &stage.refuse) {
         run.progress().enter("refuse");
         let search = matches(run, refusal, about_to_go);
-        let found = if plan.is_rollback() { or_warn(run, refusal, search).await } else { search.await? };
+        let found = if plan.is_rollback() { warn_on_read_failure(run, refusal, search).await } else { search.await? };
         let message = refusal.message.as_deref().unwrap_or("remove or change what is named here, and run again");
         if !found.is_empty() && !messages.contains(&message) {
             messages.push(message);
@@ -50,13 +49,17 @@ pub async fn all(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<St
     Err(failure)
 }
 
-/// A failed hook would leave the release pending-rollback.
-async fn or_warn(run: &Run, refusal: &Refusal, search: impl Future<Output = Result<Vec<Finding>>>) -> Vec<Finding> {
+/// In a rollback, turns a failed read into a warning, since a failed hook leaves the release in `pending-rollback`.
+async fn warn_on_read_failure(
+    run: &Run,
+    refusal: &Refusal,
+    search: impl Future<Output = Result<Vec<Finding>>>,
+) -> Vec<Finding> {
     let limit = LIMIT_IN_A_ROLLBACK.0.min(run.cluster.deadline().remaining() / 4);
     let findings = match tokio::time::timeout(limit, search).await {
         Ok(Ok(found)) => return found,
         Ok(Err(failure)) => failure.findings,
-        Err(_) => run.progress().stragglers(),
+        Err(_) => run.progress().pending_waits(),
     };
     let causes: String = findings.iter().flat_map(|finding| ["; ", &finding.cause]).collect();
     tracing::warn!("a rollback goes on, though the refusal of {} cannot be checked{causes}", refusal.target.selection);

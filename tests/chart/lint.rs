@@ -122,7 +122,7 @@ fn a_rendered_bundle_and_a_webhook_that_nobody_injects() {
 fn what_both_the_chart_and_the_plan_make() {
     let lint = Lint::new("owners");
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: server-tls}}";
-    let both = "(templates/app.yaml): both the chart and the plan make it";
+    let both = "(templates/app.yaml): both the chart and the plan create it";
     lint.error(&[("", secret)], &format!("secret/server-tls {both}"));
     let password = ("name: app\n", "name: app\n    secrets: [{secret: db, keys: {a: {random: 8}}}]\n");
     let rendered =
@@ -143,9 +143,9 @@ fn what_both_the_chart_and_the_plan_make() {
         (config_map("a"), config_map("a, annotations: {hookwright/adopt: 'false'}").replace("a: b", "c: d"));
     lint.error(
         &[("", &own), (WAIT, &staged(own.replace("a: b", "a: c")))],
-        "stage 1 make it, and they differ in .data.a",
+        "stage 1 create it, and they differ in .data.a",
     );
-    lint.warning(&[("", &own), (WAIT, &staged(own.clone()))], "both the chart and the plan's stage 1 make it");
+    lint.warning(&[("", &own), (WAIT, &staged(own.clone()))], "both the chart and the plan's stage 1 create it");
     lint.clean(&[("", &own), (WAIT, &staged(added))]);
     let text = ("name: app\n", "name: app\n    secrets: [{secret: url, keys: {a: {text: '${db/a}'}}}]\n");
     lint.error(&[text, ("", &rendered)], "a text of url refers to it in pre");
@@ -174,10 +174,10 @@ fn a_certificate_that_lacks_its_name_or_that_no_pod_mounts() {
     let lint = Lint::new("certificates");
     lint.error(
         &[("service: server,", "dnsNames: [server],")],
-        "dials server.$NS.svc, but this certificate has only the names server",
+        "calls server.$NS.svc, but this certificate has only the names server",
     );
     lint.clean(&[("service: server,", "dnsNames: ['*.$NS.svc'],")]);
-    lint.error(&[("secretName: server-tls", "secretName: server-cert")], "mounts server-cert, which nothing makes");
+    lint.error(&[("secretName: server-tls", "secretName: server-cert")], "mounts server-cert, which nothing creates");
     lint.warning(
         &[("secret: {secretName: server-tls}", "emptyDir: {}")],
         "no pod behind service/server mounts this certificate",
@@ -285,7 +285,7 @@ fn a_deadlock_under_wait_or_between_waves() {
         "applied only after stage 1 has waited for it",
     );
     lint.error(&[(WAIT, &both("cm/late"))], "the plan waits for it before it applies it");
-    lint.error(&[("{wait:", "{phase: pre, wait:")], "a stage of pre waits for it, and Helm makes it only after pre");
+    lint.error(&[("{wait:", "{phase: pre, wait:")], "a stage of pre waits for it, and Helm creates it only after pre");
     lint.clean(&[("{wait:", "{phase: pre, giveUpAfter: 5s, wait:")]);
     let hook = |weight: i8| {
         format!(
@@ -294,7 +294,7 @@ fn a_deadlock_under_wait_or_between_waves() {
             idle_pod()
         )
     };
-    lint.error(&[("", &hook(-1))], "this hook needs secret/server-tls, and runs before the plan has made it");
+    lint.error(&[("", &hook(-1))], "this hook needs secret/server-tls, and runs before the plan has created it");
     lint.clean(&[("", &hook(1))]);
 }
 

@@ -291,6 +291,40 @@ fn a_plan_with_only_uninstall_stages_is_checked_at_install_by_a_job_without_perm
 }
 
 #[test]
+fn a_mistake_in_an_uninstall_stage_fails_either_the_rendering_or_the_validate_job() {
+    let workspace = Workspace::new("chart-late-mistakes");
+    let test = |test: &str| format!("delete: [{{target: pod, all: true, where: {{{test}}}}}]");
+    for stage in [
+        test("field: .metadata.labels.app.kubernetes.io/name, equals: a"),
+        test("field: '.spec.containers[*].name', equals: a"),
+        test("field: .a, below: latest"),
+        test("field: .a, below: 20GB"),
+        test("field: .a, matches: a, below: null"),
+        test("field: .a, not: ''"),
+        test("field: .a, equals: [a]"),
+        "delete: [{target: clusterrole, all: true, namespace: a}]".into(),
+        "patch: [{target: cm/a, removeFinalizers: ['a.example/*']}]".into(),
+        "patch: [{target: cm/a, merge: {metadata: {labels: null}}}]".into(),
+        "wait: [{target: service, all: true}]".into(),
+        "wait: ['tcp://db']".into(),
+    ] {
+        let plan = format!("stages: [{{phase: cleanup, {stage}}}]");
+        let template = format!(
+            r#"{{{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" (fromYaml `{plan}`)) }}}}"#
+        );
+        helm::parent(&workspace, "app", &[("templates/plan.yaml", &template)]);
+        let rendered = Helm::V4.run(&workspace, "template app app");
+        if rendered.code == Some(0) {
+            let manifests = Helm::V4.template(&workspace, "app app");
+            let job = helm::Job::all(&manifests).into_iter().find(|job| job.phase() == "validate").unwrap();
+            workspace.hookwright("validate", &job.mount(&workspace)).exits(2).says("plan.yaml:");
+        } else {
+            rendered.says("hookwright: plan.stages[0]");
+        }
+    }
+}
+
+#[test]
 fn a_secrets_value_in_a_patch_is_never_rendered() {
     let workspace = Workspace::new("chart-secret-patch");
     for (merge, code) in [("{stringData: {a: b}}", 1), ("{data: b}", 1), ("[b]", 1), ("{data: {a: null}}", 0)] {

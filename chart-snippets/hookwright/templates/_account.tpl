@@ -10,7 +10,7 @@ the Jobs before the release, and one for all the others. Takes the Job, and sets
   {{- $_ := set $account "name" (required "hookwright: serviceAccount.name is needed when serviceAccount.create is false" $given.name) }}
 {{- else if or $given.name (not $values.rbac.create) }}
   {{- $_ := set $account "name" (print ($given.name | default .state.name) (eq .valuesKey "pre" | ternary "-pre" "")) }}
-  {{- /* An uninstall Job still brings the account along as a hook, since after a failed first install there is none. */}}
+  {{- /* An uninstall Job also renders the ServiceAccount as a hook, because a failed first install leaves none. */}}
   {{- if not .isUninstall }}
     {{- $_ := set (set $account "annotations" .delivery.annotations) "isMade" .delivery.hasAccount }}
     {{- $_ := set .delivery "hasAccount" true }}
@@ -28,14 +28,14 @@ automountServiceAccountToken: false
 {{- end }}
 {{- end }}
 
-{{/* Sees that what a Job runs on comes before it. Takes the Job, and sets its .annotations and those of its .delivery. */}}
+{{/* Orders a Job's ServiceAccount, roles and ConfigMaps before the Job. Takes the Job, and sets its .annotations and those of its .delivery. */}}
 {{- define "hookwright.orderSupport" }}
 {{- $waveKey := "argocd.argoproj.io/sync-wave" }}{{ $given := .jobValues.annotations | default dict }}
-{{- /* Argo CD takes a hook's weight for its wave, unless a wave is given. */}}
+{{- /* Argo CD uses a hook's weight as its sync wave, unless the hook has a wave annotation. */}}
 {{- $weight := empty .hook | ternary 0 (int .jobValues.hookWeight) }}{{ $wave := dig $waveKey $weight $given | int }}
 {{- $annotations := dict }}
 {{- if .hook }}
-  {{- /* Hooks of one weight go by name, not by kind, so these need a lower weight than their Job. */}}
+  {{- /* Helm orders hooks of equal weight by name and not by kind, so the Job's dependencies need a lower weight. */}}
   {{- $annotations = dict "helm.sh/hook" .hook "helm.sh/hook-weight" (sub $weight 10) }}
   {{- $_ := set $annotations "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
 {{- end }}

@@ -11,7 +11,7 @@ empty left out, and with each short form spelt out.
 {{- if has (toJson $value) (list "null" `""` "[]" "{}") }}
   {{- $result = .nothing }}
 {{- else if not $shape.types }}
-  {{- /* Kubernetes's own syntax. */}}
+  {{- /* The value is Kubernetes content, which the plan's schema does not describe. */}}
 {{- else if not (has $type (splitList " " ($shape.types | replace "number" "number integer"))) }}
   {{- $words := dict "object" "a map" "array" "a list" "string" "text" "boolean" "true or false" "integer" "a whole number" "number" "a number" "string number" "text" }}
   {{- $short := get $shape "x-main-key" | empty | ternary "" "text or " }}
@@ -53,7 +53,7 @@ empty left out, and with each short form spelt out.
 {{- $_ := set . "result" $result }}
 {{- end }}
 
-{{/* A value's type, in JSON Schema's words. */}}
+{{/* Prints the JSON Schema type of a value. */}}
 {{- define "hookwright.type" }}
 {{- $kinds := dict "map" "object" "slice" "array" "string" "string" "bool" "boolean" "invalid" "null" }}
 {{- get $kinds (kindOf .) | default (regexMatch "^[0-9]+$" (toJson .) | ternary "integer" "number") }}
@@ -61,7 +61,7 @@ empty left out, and with each short form spelt out.
 
 {{- define "hookwright.eachAsJson" }}{{ range . }}{{ toJson . }}{{ "\n" }}{{ end }}{{ end }}
 
-{{/* Takes a list: a misspelt word, and the right ones. Gives the one that shares the most pairs of letters with it. */}}
+{{/* Takes a list: a misspelt word, and the valid words. Prints the valid word that shares the most letter pairs with it. */}}
 {{- define "hookwright.nearest" }}
 {{- $word := print "^" (first . | lower) "$" }}{{ $best := "" }}{{ $bestScore := -1000 }}
 {{- range $candidate := last . | sortAlpha }}

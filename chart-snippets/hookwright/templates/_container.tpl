@@ -19,14 +19,14 @@ An init container that waits, as one line of JSON:
 {{- $arguments := list "wait" (print "--timeout=" (.timeout | default $values.timeout)) (print "--namespace=" .context.Release.Namespace) }}
 {{- $arguments = concat $arguments (list (print "--log-level=" $values.logLevel) (print "--log-format=" $values.logFormat)) }}
 {{- range compact .targets }}
-  {{- /* The kubelet expands $(X) and $$ in arguments. */}}
+  {{- /* Dollar signs are escaped, because the kubelet expands $(X) and $$ in arguments. */}}
   {{- $arguments = append $arguments (kindIs "string" . | ternary . (toJson .) | replace "$" "$$") }}
 {{- end }}
 {{- $container := dict "name" (.name | default "wait") "args" $arguments "terminationMessagePolicy" "FallbackToLogsOnError" }}
 {{- $_ := set $container "image" (include "hookwright.image" (dict "values" $values "context" .context)) }}
 {{- $_ := set $container "imagePullPolicy" $values.image.pullPolicy }}
 {{- with $values.resources }}{{ $_ := set $container "resources" . }}{{ end }}
-{{- /* The pod is someone else's, so the container brings its own part of a pod's context. */}}
+{{- /* This container runs in another chart's pod, so it must carry the pod-level security settings itself. */}}
 {{- $security := pick (include "hookwright.securityContext" $values.podSecurityContext | fromYaml) "runAsNonRoot" "seccompProfile" }}
 {{- include "hookwright.overlay" (list $security (include "hookwright.securityContext" $values.containerSecurityContext | fromYaml)) }}
 {{- with $security }}{{ $_ := set $container "securityContext" . }}{{ end }}

@@ -6,7 +6,7 @@ Takes .state, .name, .plan, .files, and the .annotations of all its objects.
 */}}
 {{- define "hookwright.delivery" }}
 {{- $delivery := . }}{{ $state := .state }}{{ $values := $state.values }}
-{{- /* Argo CD otherwise copies an object into an annotation, which holds only 256 KiB. */}}
+{{- /* Without server-side apply, Argo CD copies the object into an annotation, which holds only 256 KiB. */}}
 {{- $annotations := merge (dict "argocd.argoproj.io/sync-options" "ServerSideApply=true") (.annotations | default dict) }}
 ---
 apiVersion: v1
@@ -16,7 +16,7 @@ data:
   plan.yaml: |
     {{- include "hookwright.json" .plan | nindent 4 }}
   {{- if .renews }}
-  {{- /* So that the CronJob's pod mounts nothing that it does not use. */}}
+  {{- /* The CronJob gets a reduced plan, so that its pod mounts no file that it does not use. */}}
   renew.yaml: |
     {{- include "hookwright.json" (merge (pick .plan "name" "namespace" "certificates") (empty $state.certificateFollowers | ternary dict (dict "secrets" $state.certificateFollowers))) | nindent 4 }}
   {{- end }}

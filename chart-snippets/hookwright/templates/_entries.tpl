@@ -10,7 +10,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- if and $plan.prune (not $plan.name) }}{{ fail "hookwright: plan.prune needs the plan to have a name" }}{{ end }}
 {{- $_ := set . "checked" $plan }}
 {{- $_ := set . "namespace" ($plan.namespace | default .release.Namespace) }}
-{{- /* So that the plan means the same to whoever reads it out of the release. */}}
+{{- /* The defaults are written into the plan, so that it means the same to a command that reads it from the cluster. */}}
 {{- $_ := set .plan "namespace" .namespace }}
 {{- $_ := set (set . "secretFiles" dict) "binaryFiles" dict }}
 
@@ -60,7 +60,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- $_ := set $entries "manifest" $staged.found }}
 {{- with $staged.unread }}
   {{- if and $rbac.create (not $rbac.extraRules) }}
-    {{- fail (printf "hookwright: a stage applies %s, which the chart cannot read, so it cannot grant the rights for it. Pass the file to hookwright.render as plain text, or put the rules that `hookwright rbac` prints into rbac.extraRules" .) }}
+    {{- fail (printf "hookwright: a stage applies %s, which the chart cannot read, so it cannot grant the permissions for it. Pass the file to hookwright.render as plain text, or put the rules that `hookwright rbac` prints into rbac.extraRules" .) }}
   {{- end }}
   {{- $_ := set $entries "manifest" (append $staged.found (dict "entry" dict "place" .)) }}
 {{- end }}
@@ -113,7 +113,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
   {{- end }}
   {{- $_ := set $secret "sources" (without $sources $secret.entry.secret) }}
 {{- end }}
-{{- /* Each round goes one text further from a certificate. */}}
+{{- /* A text can include a certificate through other texts, so each round follows one more reference. */}}
 {{- range $entries.secrets }}
   {{- $before := len $changing }}
   {{- range $secret := $entries.secrets }}
@@ -131,7 +131,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- $_ := set $state "certificateFollowers" $followers }}
 {{- end }}
 
-{{/* Sets .state.kinds to every kind that can be resolved, by each of its spellings. Of two with one spelling, the first stays. */}}
+{{/* Sets .state.kinds to every kind that can be resolved, by each of its spellings. If two kinds share a spelling, the first one wins. */}}
 {{- define "hookwright.indexKinds" }}
 {{- $defined := dict "definitions" list "manifests" list }}
 {{- range $source := keys $defined }}
@@ -184,7 +184,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
   {{- end }}
 {{- end }}
 {{- with .spelling }}
-  {{- /* kind.version.group is kind.group. */}}
+  {{- /* The version is irrelevant to RBAC, so kind.version.group is treated as kind.group. */}}
   {{- $_ := set $ "kind" (regexReplaceAll `^([^.]+)\.v[0-9][-a-z0-9]*\.` (lower .) "${1}." | get $.state.kinds | default dict) }}
 {{- end }}
 {{- end }}

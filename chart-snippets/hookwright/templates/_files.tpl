@@ -6,7 +6,7 @@ Finds the manifests at .path, which the plan has at .place, among the files that
 {{- $into := . }}{{ $state := .state }}{{ $isFound := false }}
 {{- $path := clean .path | trimPrefix "/etc/hookwright/" }}
 {{- range $name, $content := $state.files }}
-  {{- /* In a folder, the binary takes only manifests, and passes over what is hidden. */}}
+  {{- /* Like the binary, take only the manifest files of a folder, and ignore hidden files. */}}
   {{- $inFolder := trimPrefix $path $name | lower }}
   {{- $isListed := and (hasPrefix (print $path "/") $name) (regexMatch `\.(ya?ml|json)(\.gz|\.bz2)?$` $inFolder) (not (regexMatch `/(\.|kustomization\.[^/]*$)` $inFolder)) }}
   {{- if or (eq $name $path) $isListed }}
@@ -15,7 +15,7 @@ Finds the manifests at .path, which the plan has at .place, among the files that
     {{- if include "hookwright.isBinary" $content }}
       {{- $_ := set $state.binaryFiles $name true }}
       {{- $_ := set $into "unread" $name }}
-      {{- /* It may hold a Secret. */}}
+      {{- /* The chart cannot read this file, so it must assume that the file holds a Secret. */}}
       {{- if $into.mayHoldSecrets }}{{ $_ := set $state.secretFiles $name true }}{{ end }}
     {{- else }}
       {{- $split := dict "text" $content "place" $name "skipsCrdVersions" true }}

@@ -54,7 +54,7 @@ explains the tests and subjects in those rows, and this file fails on any that i
 {{- if and (eq $row.onRollback "skipped") (not $row.isIncidental) }}{{ $_ := merge $state.rollback.skips $row.verbs }}{{ end }}
 {{- end }}
 
-{{/* Takes a list: one test, and an entry. Gives true or false. */}}
+{{/* Evaluates one test of a footprint row. Takes a list: the test, and an entry. Prints true or false. */}}
 {{- define "hookwright.test" }}
 {{- $entry := last . }}{{ $word := first . | keys | first }}{{ $argument := get (first .) $word }}
 {{- if eq $word "not" }}
@@ -85,7 +85,7 @@ explains the tests and subjects in those rows, and this file fails on any that i
 {{- end }}
 {{- end }}
 
-{{/* Takes a list: a row's way of naming an object, and an entry. */}}
+{{/* Prints the name of the object that a row selects. Takes a list: the row's naming rule, and an entry. */}}
 {{- define "hookwright.name" }}
 {{- with (first .).field }}
   {{- $found := dict "root" (last $) "field" . }}{{ include "hookwright.field" $found }}
@@ -95,7 +95,7 @@ explains the tests and subjects in those rows, and this file fails on any that i
 {{- (first .).suffix }}
 {{- end }}
 
-{{/* Takes a list: a row, and an entry that passes its tests. Records the use. */}}
+{{/* Records which object an entry uses, and for what. Takes a list: a row, and an entry that passes the row's tests. */}}
 {{- define "hookwright.use" }}
 {{- $row := first . }}{{ $entry := last . }}{{ $state := $entry.state }}
 {{- $word := kindIs "map" $row.subject | ternary $row.subject (dict (toString $row.subject) "") | keys | first }}
@@ -126,14 +126,14 @@ explains the tests and subjects in those rows, and this file fails on any that i
 {{- end }}
 {{- end }}
 
-{{/* Takes a list: a row about CRDs, and the state. For CRDs in the image that rbac.crdNames does not name. */}}
+{{/* Grants permissions for CRDs in the image that rbac.crdNames does not name. Takes a list: a row about CRDs, and the state. */}}
 {{- define "hookwright.useAnyCrd" }}
 {{- $row := first . }}{{ $state := last . }}
 {{- if and ($state.checked.crds).migrate $state.values.rbac.create }}
   {{- fail "hookwright: crds.migrate needs the names of the CRDs that the chart cannot read, in rbac.crdNames" }}
 {{- else if or (not $row.when) ($state.checked.crds).migrate }}
   {{- include "hookwright.notePhases" (list $row $state) }}
-  {{- /* Their objects are not listed, since that would take `*`. */}}
+  {{- /* No permission is granted on the objects of unknown CRDs, because that would need a `*` rule. */}}
   {{- if deepEqual $row.subject "target" }}
     {{- $_ := set $state.uses "anyCrd" (dict "row" $row "kind" (get $state.kinds "crd") "namespace" "" "name" "") }}
   {{- end }}

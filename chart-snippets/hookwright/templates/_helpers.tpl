@@ -1,4 +1,4 @@
-{{/* At most 40 characters, which leaves room for every suffix. A hash keeps long names apart. */}}
+{{/* The base name has at most 40 characters, to leave room for any suffix. A longer name is cut and gets a hash. */}}
 {{- define "hookwright.fullname" }}
 {{- $chart := .Values.nameOverride | default .Chart.Name | lower | replace "_" "-" }}
 {{- $name := .Values.fullnameOverride | default (eq .Release.Name $chart | ternary $chart (print .Release.Name "-" $chart)) | replace "." "-" }}
@@ -60,7 +60,7 @@ bare, which other parsers take for a number. The characters that YAML forbids or
 {{- join "\n" $lines }}
 {{- end }}
 
-{{/* Lays the second map over the first, in place. Unlike Sprig's merge, it takes false and 0 as set. */}}
+{{/* Merges the second map into the first, in place. Unlike Sprig's merge, this treats false and 0 as values that are set. */}}
 {{- define "hookwright.overlay" }}
 {{- $base := first . }}
 {{- range $key, $value := last . }}

@@ -1,4 +1,4 @@
-{{/* A hook if .hook names its events. Otherwise an ordinary Job, which cannot be changed and so is named anew. */}}
+{{/* Renders a Job, as a hook if .hook names events. An ordinary Job is immutable, so it gets a new name for each revision. */}}
 {{- define "hookwright.job" }}
 {{- $state := .state }}{{ $jobValues := .jobValues }}{{ $spec := include "hookwright.jobSpec" . }}
 {{- $name := .name }}
@@ -53,7 +53,7 @@ spec:
 {{- $state := .state }}{{ $values := $state.values }}{{ $jobValues := .jobValues }}
 {{- $annotations := $jobValues.podAnnotations | default dict | deepCopy }}
 {{- if eq (toString $jobValues.shutdownSidecar) "linkerd" }}
-  {{- /* Without this, Linkerd's proxy has no /shutdown. */}}
+  {{- /* Linkerd's proxy serves /shutdown only if this annotation is set. */}}
   {{- $_ := set $annotations "config.linkerd.io/proxy-admin-shutdown" "enabled" }}
 {{- end }}
 {{- $labels := $jobValues.podLabels | default dict | deepCopy }}
@@ -152,7 +152,7 @@ template:
       {{- end }}
 {{- end }}
 
-{{/* A published chart names its own image, with its digest, in an annotation. That digest is for no other image. */}}
+{{/* A published chart has its image and digest in an annotation. The digest is used only if the image is not overridden. */}}
 {{- define "hookwright.image" }}
 {{- $image := .values.image }}{{ $chart := .context.Chart }}
 {{- $name := list ((.values.global).imageRegistry | default $image.registry) $image.repository | compact | join "/" }}
@@ -161,7 +161,7 @@ template:
 {{- if $image.digest }}{{ $name }}@{{ $image.digest }}{{ else if hasPrefix (print $tagged "@") $published }}{{ $published }}{{ else }}{{ $tagged }}{{ end }}
 {{- end }}
 
-{{/* As JSON, without a Bitnami-style `enabled` key; or nothing, if that key is false. */}}
+{{/* Prints a map as JSON without its Bitnami-style `enabled` key. Prints nothing if that key is false. */}}
 {{- define "hookwright.securityContext" }}
 {{- if and . (ne (toString .enabled) "false") }}{{ with omit . "enabled" }}{{ toJson . }}{{ end }}{{ end }}
 {{- end }}

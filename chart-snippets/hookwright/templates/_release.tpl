@@ -14,7 +14,7 @@
 {{- $former := dig "data" "plan.yaml" "{}" $installed | fromYaml }}
 {{- $namespace := $former.namespace | default $release.Namespace }}
 {{- if and $former.name (or (ne (toString $former.name) (toString $plan.name)) (ne $namespace .namespace)) }}
-  {{- /* Whoever may not make roles may not be able to read another namespace either. */}}
+  {{- /* A user who may not create roles may also be unable to read another namespace, and `lookup` would then fail. */}}
   {{- if or (not .values.rbac.create) (lookup "v1" "ConfigMap" $namespace (print $former.name $suffix)) }}
     {{- $arguments = append $arguments (printf "--former-plan=%s/%s" $namespace $former.name) }}
   {{- end }}

@@ -2,7 +2,7 @@
 {{- define "hookwright.readGrants" }}
 {{- $job := . }}{{ $state := .state }}{{ $precedesPre := or (eq .valuesKey "pre") (not $state.values.hooks) }}
 
-{{- /* A namespace that is not there yet cannot hold a Role. */}}
+{{- /* A namespace that does not exist yet cannot hold a Role. */}}
 {{- $future := dict }}{{ $madeInPre := dict }}
 {{- range $state.uses }}
   {{- if eq .row.purpose "CreateNamespace" }}{{ $_ := set ($precedesPre | ternary $future $madeInPre) .name true }}{{ end }}
@@ -37,7 +37,7 @@ keyed by namespace, then `resource group`, then name, then verb.
 {{- define "hookwright.roles" }}
 {{- $job := . }}{{ $state := .state }}{{ $home := $state.release.Namespace }}{{ $extra := $state.values.rbac.extraRules }}
 {{- range $namespace, $resources := $job.grants }}
-  {{- /* Two namespaces may each have a release of this name. A release's name has no colon. */}}
+  {{- /* A ClusterRole's name includes the namespace, because two namespaces may each have a release of this name. */}}
   {{- $name := eq $namespace $home | ternary $job.name (print $home ":" $job.name) }}
   {{- $role := dict "state" $state "name" $name "namespace" $namespace "annotations" $job.annotations }}
   {{- $binding := omit $role }}
@@ -72,7 +72,7 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{/* Takes a list: `resource group`, and its verbs by name. One rule for all its objects, and one for each set of further verbs on some. */}}
+{{/* Renders one rule for all objects of a resource, and one for each set of extra verbs on named objects. Takes a list: `resource group`, and its verbs by object name. */}}
 {{- define "hookwright.rules" }}
 {{- $parts := splitList " " (first .) }}{{ $onEvery := get (last .) "" | default dict | keys }}{{ $namesByVerbs := dict }}
 {{- range $name, $verbs := last . }}

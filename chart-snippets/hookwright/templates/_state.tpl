@@ -56,7 +56,7 @@ results to that dict. These are its keys, under the template that sets them.
   {{- $jobValues := omit $values "plan" "jobs" "global" | deepCopy }}
   {{- include "hookwright.overlay" (list $jobValues (get $values.jobs $job | default dict)) }}
   {{- $_ := set $state.jobValues $job $jobValues }}
-  {{- /* A relative path may lead into one of these. */}}
+  {{- /* A relative path in the plan may lead into one of the Job's extra volumes. */}}
   {{- range $jobValues.extraVolumeMounts }}{{ if hasPrefix "/etc/hookwright/" (toString .mountPath) }}{{ $_ := set $state "hasMounts" true }}{{ end }}{{ end }}
 {{- end }}
 {{- end }}

@@ -17,13 +17,13 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
 {{- if and $live .hasPassedPre }}
   {{- $key = $live.data | default dict | keys | sortAlpha | first | default $key }}
 {{- else if $live }}
-  {{- /* An earlier release of this name has left it, so it must not pass for this release's. */}}
+  {{- /* An earlier release of the same name left this receipt, so this release must use another key. */}}
   {{- $key = print "receipt-" (sha256sum $live.metadata.uid | trunc 8) }}
 {{- end }}
 {{- $_ := set . "receipt" (dict "name" $name "key" $key) }}
 {{- end }}
 
-{{/* As JSON, the annotations of a hook that stays. Takes a list: the state, and whether it comes before the pre Job. */}}
+{{/* Prints as JSON the annotations of a hook that Helm does not delete. Takes a list: the state, and whether it comes before the pre Job. */}}
 {{- define "hookwright.lastingHook" }}
 {{- $weight := add (first .).jobValues.pre.hookWeight (last . | ternary -10 1) }}
 {{- dict "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback" "helm.sh/hook-weight" $weight "helm.sh/hook-delete-policy" "before-hook-creation" | toJson }}
@@ -60,7 +60,7 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
 {{- $_ := set $job "arguments" (concat $job.arguments $arguments $state.identityArguments) }}
 {{- end }}
 
-{{/* As JSON, a --spare for each object that the plan needs outside its stages. Takes the state. */}}
+{{/* Prints as JSON a --spare flag for each object that the plan needs outside its stages. Takes the state. */}}
 {{- define "hookwright.sparedObjects" }}
 {{- $spared := dict }}
 {{- range .uses }}
@@ -117,14 +117,14 @@ Takes the Job, and sets its .bindings: for each such namespace, the binding's an
 {{- toJson $sources }}
 {{- end }}
 
-{{/* Renders the ConfigMaps that an uninstall Job goes by. Takes the Job. */}}
+{{/* Renders the ConfigMaps from which an uninstall Job tells a real uninstall. Takes the Job. */}}
 {{- define "hookwright.evidence" }}
 {{- $state := .state }}
 {{- if and $state.isLive .isLastUninstall }}
 ---
 apiVersion: v1
 kind: ConfigMap
-{{- /* Once a revision has got through `pre`, the release has, whatever becomes of a later revision. */}}
+{{- /* If any revision has completed `pre`, the receipt stays, even if a later revision fails. */}}
 {{- include "hookwright.metadata" (dict "state" $state "name" $state.receipt.name "annotations" (include "hookwright.lastingHook" (list $state $state.hasPassedPre) | fromJson)) }}
 data:
   {{ $state.receipt.key }}: This release has got through hookwright's pre Job. Without this ConfigMap, its uninstall Jobs do nothing.

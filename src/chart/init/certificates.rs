@@ -1,4 +1,4 @@
-//! A certificate for each server that the API server calls, in the Secret that it already reads.
+//! Proposes a certificate for each server that the API server calls, in the Secret that the server already reads.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,16 +6,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    certgen::Jobs,
+    certgen::CertgenCalls,
     keys,
     keys::RenderedPair,
-    proposal::{Certificate, Draft, target},
+    proposal::{ProposalBuilder, ProposedCertificate, target},
     servers,
     servers::Served,
 };
 use crate::{
     chart::{
-        item::{Item, short},
+        item::{Item, short_name},
         pod::Pod,
         rendered::Chart,
     },
@@ -25,25 +25,28 @@ use crate::{
     spire,
 };
 
-/// What one Secret's certificate is needed for.
+/// The Services that one Secret's certificate must be valid for, and the objects that must trust it.
 #[derive(Default)]
-struct Need<'a> {
+struct CertificateUsers<'a> {
     services: Vec<ObjectRef>,
     targets: Vec<&'a Item>,
 }
 
-pub fn propose(draft: &mut Draft, jobs: &Jobs) {
+pub fn propose(draft: &mut ProposalBuilder, jobs: &CertgenCalls) {
     let chart = draft.chart;
-    let mut needs: BTreeMap<_, Need> = jobs.creates.iter().map(|it| (it.secret.clone(), Need::default())).collect();
-    for item in chart.items.iter().filter(|it| !it.is_test() && !it.clients.is_empty()) {
-        match trace(draft, jobs, item) {
+    let mut needs: BTreeMap<_, CertificateUsers> =
+        jobs.creates.iter().map(|create| (create.secret.clone(), CertificateUsers::default())).collect();
+    for item in chart.items.iter().filter(|item| !item.is_test() && !item.clients.is_empty()) {
+        match secrets_behind_clients(draft, jobs, item) {
             Ok(found) => {
                 for (service, secret) in found {
                     let need = needs.entry(secret).or_default();
-                    need.services.extend(service.filter(|it| !need.services.contains(it)));
-                    need.targets.extend((!need.targets.iter().any(|it| it.is_at(&item.object))).then_some(item));
+                    need.services.extend(service.filter(|service| !need.services.contains(service)));
+                    if !need.targets.iter().any(|target| target.is_object(&item.object)) {
+                        need.targets.push(item);
+                    }
                 }
-                clear(draft, item);
+                remove_other_injectors(draft, item);
             }
             Err(why) => draft.proposal.left_alone.push(format!("{}: {why}", target(&item.object))),
         }
@@ -54,22 +57,26 @@ pub fn propose(draft: &mut Draft, jobs: &Jobs) {
     }
 }
 
-/// Each Service that the object dials, with its server's Secret. An injection fills every entry, so it is all or none.
-fn trace(draft: &mut Draft, jobs: &Jobs, item: &Item) -> Result<Vec<(Option<ObjectRef>, ObjectRef)>, String> {
+/// Each Service that the object calls, with its server's Secret. All must be found, as injection fills every webhook.
+fn secrets_behind_clients(
+    draft: &mut ProposalBuilder,
+    jobs: &CertgenCalls,
+    item: &Item,
+) -> Result<Vec<(Option<ObjectRef>, ObjectRef)>, String> {
     let (chart, clients) = (draft.chart, &item.clients);
-    if spire::is_its_webhook(&item.body) {
+    if spire::is_spire_webhook(&item.body) {
         return Err(spire::OWNS_ITS_BUNDLE.into());
-    } else if let Some(patch) = jobs.patches.iter().find(|patch| item.is_at(&patch.target)) {
+    } else if let Some(patch) = jobs.patches.iter().find(|patch| item.is_object(&patch.target)) {
         return Ok(clients.iter().map(|client| (client.service_ref(), patch.secret.clone())).collect());
     } else if clients.iter().any(|client| client.skips_verification) {
         return Err("it has insecureSkipTLSVerify, and so takes no CA".into());
     }
     let (mut found, mut guesses) = (Vec::new(), Vec::new());
     for client in clients {
-        let service = client.service_ref().ok_or("it dials a URL, not a Service")?;
+        let service = client.service_ref().ok_or("it calls a URL, not a Service")?;
         let Served { secret, guessed_from } = servers::secret_behind(chart, jobs, &service)?;
-        match (servers::request_for(chart, &secret), Injector::of(&item.body)) {
-            (Some(request), _) => can_take_over(chart, request)?,
+        match (servers::certificate_for_secret(chart, &secret), Injector::of(&item.body)) {
+            (Some(request), _) => check_can_replace(chart, request)?,
             (None, Some(Injector { name, .. })) if chart.find(&secret).is_none() => {
                 return Err(format!("{name} injects it, with a certificate that the chart does not ask for"));
             }
@@ -77,28 +84,29 @@ fn trace(draft: &mut Draft, jobs: &Jobs, item: &Item) -> Result<Vec<(Option<Obje
         }
         guesses.extend(
             guessed_from
-                .map(|workload| format!("{workload} serves {} with the Secret {}", short(&service), secret.name)),
+                .map(|workload| format!("{workload} serves {} with the Secret {}", short_name(&service), secret.name)),
         );
         found.push((Some(service), secret));
     }
     for guess in guesses {
-        draft.guess(guess);
+        draft.note_guess(guess);
     }
     Ok(found)
 }
 
-/// The error is why the Certificate must stay with cert-manager.
-fn can_take_over(chart: &Chart, request: &Item) -> Result<(), String> {
-    let issuer = servers::own_issuer(chart, request)
+/// Checks that the plan can replace this cert-manager Certificate. The error says why it cannot.
+fn check_can_replace(chart: &Chart, request: &Item) -> Result<(), String> {
+    let issuer = servers::self_contained_issuer(chart, request)
         .ok_or("cert-manager has its certificate from an issuer outside the chart")?;
-    let is_sibling =
-        |it: &&Item| it.object != request.object && it.body["spec"]["issuerRef"]["name"] == *issuer.object.name;
+    let is_sibling = |other: &&Item| {
+        other.object != request.object && other.body["spec"]["issuerRef"]["name"] == *issuer.object.name
+    };
     if let Some(sibling) =
-        chart.all(&kinds::CERTIFICATE).find(is_sibling).filter(|_| issuer.body["spec"]["ca"].is_object())
+        chart.items_of_kind(&kinds::CERTIFICATE).find(is_sibling).filter(|_| issuer.body["spec"]["ca"].is_object())
     {
         return Err(format!(
             "its certificate shares a CA with {}, and the two may verify each other",
-            short(&sibling.object)
+            short_name(&sibling.object)
         ));
     }
     match ["keystores", "additionalOutputFormats"].into_iter().find(|key| !request.body["spec"][key].is_null()) {
@@ -107,78 +115,91 @@ fn can_take_over(chart: &Chart, request: &Item) -> Result<(), String> {
     }
 }
 
-/// Whatever else would write the bundle has to go. A CRD's is seen to when it is moved.
-fn clear<'a>(draft: &mut Draft<'a>, item: &'a Item) {
+/// Proposes to remove whatever else writes the object's `caBundle`. A CRD is handled when the CRD is moved.
+fn remove_other_injectors<'a>(draft: &mut ProposalBuilder<'a>, item: &'a Item) {
     draft.injected.push(item.object.clone());
     if item.is(&kinds::CRD) {
         return;
     }
     for client in &item.clients {
         if !client.ca_bundle.is_null() {
-            draft.edit(item, "remove caBundle");
+            draft.suggest_edit(item, "remove caBundle");
         }
         if client.skips_verification {
-            draft.edit(item, "remove insecureSkipTLSVerify");
+            draft.suggest_edit(item, "remove insecureSkipTLSVerify");
         }
     }
     if let Some(injector) = Injector::of(&item.body) {
-        draft.edit(item, format_args!("remove the annotation {}", injector.annotation));
+        draft.suggest_edit(item, format_args!("remove the annotation {}", injector.annotation));
     }
 }
 
-fn certificate(draft: &mut Draft, jobs: &Jobs, secret: &ObjectRef, need: &Need) -> Certificate {
+fn certificate(
+    draft: &mut ProposalBuilder,
+    jobs: &CertgenCalls,
+    secret: &ObjectRef,
+    need: &CertificateUsers,
+) -> ProposedCertificate {
     let chart = draft.chart;
-    let mounts = |pod: &Pod| pod.owner.is_ordinary() && pod.mounts_of(secret).next().is_some();
+    let mounts = |pod: &Pod| pod.owner.is_release_object() && pod.mounts_of(secret).next().is_some();
     let readers: Vec<_> = chart.pods().filter(mounts).collect();
-    let mut certificate = Certificate {
+    let mut certificate = ProposedCertificate {
         secret: secret.name.to_string(),
-        namespace: secret.namespace.as_ref().filter(|it| **it != chart.namespace).map(ToString::to_string),
+        namespace: secret
+            .namespace
+            .as_ref()
+            .filter(|namespace| **namespace != chart.namespace)
+            .map(ToString::to_string),
         inject: need.targets.iter().map(|item| target(&item.object).into()).collect(),
         restart: readers
             .iter()
-            .filter(|it| it.owner.object.resource.group == "apps")
-            .map(|it| target(&it.owner.object))
+            .filter(|pod| pod.owner.object.resource.group == "apps")
+            .map(|pod| target(&pod.owner.object))
             .collect(),
-        ..Certificate::default()
+        ..ProposedCertificate::default()
     };
     if !certificate.restart.is_empty() {
-        draft.guess("each server reads its certificate only at start. Take any that reloads it out of `restart`");
+        draft.note_guess("each server reads its certificate only at start. Take any that reloads it out of `restart`");
     }
-    for patch in jobs.patches.iter().filter(|it| it.secret == *secret && chart.find(&it.target).is_none()) {
+    for patch in jobs.patches.iter().filter(|patch| patch.secret == *secret && chart.find(&patch.target).is_none()) {
         certificate.inject.push(json!({"target": target(&patch.target), "deferred": true}));
-        draft.guess(format_args!("something makes {}, which the chart does not render", target(&patch.target)));
+        draft.note_guess(format_args!("something creates {}, which the chart does not render", target(&patch.target)));
     }
 
     let mut names: BTreeSet<_> = need.services.iter().map(service_host).collect();
-    if let Some(create) = jobs.creates.iter().find(|it| it.secret == *secret) {
+    if let Some(create) = jobs.creates.iter().find(|create| create.secret == *secret) {
         names.extend(create.hosts.iter().cloned());
-        certificate.keys = keys::unusual(create.keys.clone());
-    } else if let Some(request) = servers::request_for(chart, secret) {
+        certificate.keys = keys::without_defaults(create.keys.clone());
+    } else if let Some(request) = servers::certificate_for_secret(chart, secret) {
         from_cert_manager(draft, request, &mut certificate, &mut names);
     } else {
-        from_its_readers(draft, secret, &readers, &mut certificate, &mut names);
-        note_a_rival(draft, secret, need);
+        infer_from_mounts(draft, secret, &readers, &mut certificate, &mut names);
+        warn_of_own_injector(draft, secret, need);
     }
-    name(&mut certificate, need.services.iter().find(|it| it.namespace == secret.namespace), names);
+    set_names(&mut certificate, need.services.iter().find(|service| service.namespace == secret.namespace), names);
     certificate
 }
 
 fn from_cert_manager<'a>(
-    draft: &mut Draft<'a>,
+    draft: &mut ProposalBuilder<'a>,
     request: &'a Item,
-    into: &mut Certificate,
+    into: &mut ProposedCertificate,
     names: &mut BTreeSet<AltName>,
 ) {
     let spec = &request.body["spec"];
     names.extend(
-        spec["dnsNames"].items().iter().chain(spec["ipAddresses"].items()).filter_map(|it| it.text().parse().ok()),
+        spec["dnsNames"]
+            .items()
+            .iter()
+            .chain(spec["ipAddresses"].items())
+            .filter_map(|value| value.text().parse().ok()),
     );
     let mut taken = vec!["secretName", "issuerRef", "dnsNames", "ipAddresses", "revisionHistoryLimit"];
     let has_known_usages = Vec::<Usage>::deserialize(&spec["usages"]).is_ok();
     for key in
         ["commonName", "subject", "uris", "secretTemplate"].into_iter().chain(has_known_usages.then_some("usages"))
     {
-        into.more.extend(spec.get(key).filter(|it| !it.is_null()).map(|value| (key, value.clone())));
+        into.more.extend(spec.get(key).filter(|value| !value.is_null()).map(|value| (key, value.clone())));
         taken.push(key);
     }
     // These are cert-manager's defaults, which the server may have come to rely on.
@@ -196,22 +217,22 @@ fn from_cert_manager<'a>(
         .map(|(key, _)| key)
         .collect();
     if !dropped.is_empty() {
-        draft.guess(format_args!("{} can do without its Certificate's {}", into.secret, joined(dropped, ", ")));
+        draft.note_guess(format_args!("{} can do without its Certificate's {}", into.secret, joined(dropped, ", ")));
     }
     draft.replace(request);
-    draft.guess(format_args!(
+    draft.note_guess(format_args!(
         "the plan is to take the place of cert-manager for {}. In a release that is already installed, \
          the Secret must then lose its annotation cert-manager.io/certificate-name",
         into.secret
     ));
 }
 
-/// The chart renders the Secret, or leaves it to someone whom it does not name.
-fn from_its_readers(
-    draft: &mut Draft,
+/// For a Secret that the chart renders or expects, infers the certificate from the pods that mount the Secret.
+fn infer_from_mounts(
+    draft: &mut ProposalBuilder,
     secret: &ObjectRef,
     readers: &[Pod],
-    into: &mut Certificate,
+    into: &mut ProposedCertificate,
     names: &mut BTreeSet<AltName>,
 ) {
     let rendered = draft.chart.find(secret);
@@ -219,12 +240,12 @@ fn from_its_readers(
     for pod in readers {
         known.extend(pod.mounts_of(secret).flat_map(|mount| pod.keys_read(mount)));
     }
-    known.extend(rendered.iter().flat_map(|it| keys::names(&it.body)));
+    known.extend(rendered.iter().flat_map(|item| keys::names(&item.body)));
     let mut found = keys::by_name(known);
     if found.is_empty() {
-        draft.guess(format_args!("the server reads {} under the keys tls.crt and tls.key", secret.name));
+        draft.note_guess(format_args!("the server reads {} under the keys tls.crt and tls.key", secret.name));
     }
-    if let Some(RenderedPair { cert, key, names: places }) = rendered.and_then(|it| keys::rendered_pair(&it.body)) {
+    if let Some(RenderedPair { cert, key, names: places }) = rendered.and_then(|item| keys::rendered_pair(&item.body)) {
         found.extend(places);
         names.extend(cert.names.iter().cloned());
         if let (KeyType::Rsa(2048), Encoding::Pkcs1) = (key.kind, key.encoding) {
@@ -232,40 +253,43 @@ fn from_its_readers(
         }
     }
     if let Some(item) = rendered {
-        // A CA's key is of no use without that CA.
-        let is_other = |name: &&str| !found.values().any(|it| it == name) && !keys::is_of_ca(name);
+        // A CA's private key is not worth keeping, because the plan replaces that CA.
+        let is_other = |name: &&str| !found.values().any(|taken| taken == name) && !keys::is_ca_key_name(name);
         match keys::names(&item.body).filter(is_other).collect::<Vec<_>>() {
             others if others.is_empty() => draft.replace(item),
-            others => draft.edit(
+            others => draft.suggest_edit(
                 item,
                 format_args!("move {} to another Secret, and then take this one out", joined(others, ", ")),
             ),
         }
     }
-    into.keys = keys::unusual(found);
+    into.keys = keys::without_defaults(found);
 }
 
-/// Many controllers make their own certificate and inject it, which shows in their rights.
-fn note_a_rival(draft: &mut Draft, secret: &ObjectRef, need: &Need) {
+/// Warns if a controller may create and inject its own certificate, which shows in the controller's RBAC rules.
+fn warn_of_own_injector(draft: &mut ProposalBuilder, secret: &ObjectRef, need: &CertificateUsers) {
     let chart = draft.chart;
-    if chart.find(secret).is_some_and(|it| keys::rendered_pair(&it.body).is_some()) {
+    if chart.find(secret).is_some_and(|item| keys::rendered_pair(&item.body).is_some()) {
         return;
     }
-    let role = need.targets.iter().find_map(|it| chart.roles_that_write(&it.object).find(|role| role.is_ordinary()));
-    draft.guess(match role {
+    let role = need
+        .targets
+        .iter()
+        .find_map(|target| chart.roles_that_write(&target.object).find(|role| role.is_release_object()));
+    draft.note_guess(match role {
         Some(role) => format!(
-            "a program of the chart makes {} today, since {} lets it write the caBundle. Turn that off, or the two will undo each other's work",
+            "a program of the chart creates {} today, since {} lets it write the caBundle. Turn that off, or the two will undo each other's work",
             secret.name,
-            short(&role.object)
+            short_name(&role.object)
         ),
-        None => format!("nothing else makes {}. If your users bring it, give it `external: true`", secret.name),
+        None => format!("nothing else creates {}. If your users bring it, give it `external: true`", secret.name),
     });
 }
 
-/// `service` stands for four names, so only the others are listed.
-fn name(certificate: &mut Certificate, service: Option<&ObjectRef>, names: BTreeSet<AltName>) {
-    certificate.service = service.map(|it| it.name.to_string());
-    let longest = service.map(|it| format!("{}.cluster.local.", service_host(it))).unwrap_or_default();
+/// Sets the certificate's names. `service` implies four DNS names, so only the other names are listed.
+fn set_names(certificate: &mut ProposedCertificate, service: Option<&ObjectRef>, names: BTreeSet<AltName>) {
+    certificate.service = service.map(|service| service.name.to_string());
+    let longest = service.map(|service| format!("{}.cluster.local.", service_host(service))).unwrap_or_default();
     for name in names {
         match name {
             AltName::Dns(name) if longest.starts_with(&format!("{name}.")) && !name.ends_with(".cluster") => {}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{
     crds,
-    proposal::{MovedCrds, PlanFile, Proposal},
+    proposal::{MovedCrds, Proposal, ProposedPlan},
 };
 use crate::{
     failure::{Failure, Result},
@@ -17,7 +17,7 @@ use crate::{
 const TEMPLATE: &str = "templates/hookwright.yaml";
 const RESOURCES: &str = "hookwright/resources.yaml";
 
-/// Returns the paths of the files. If any exists, none is written.
+/// Returns the paths of the new files. If any of the files exists already, nothing is written.
 pub fn write(proposal: &Proposal, chart: &Path) -> Result<Vec<String>> {
     if !chart.join("Chart.yaml").is_file() {
         return Err(Failure::usage(chart.display(), "it has no Chart.yaml", "give --write the chart's own folder"));
@@ -30,7 +30,7 @@ pub fn write(proposal: &Proposal, chart: &Path) -> Result<Vec<String>> {
         let path = chart.join(path);
         let written = fs::create_dir_all(path.parent().unwrap_or(chart))
             .and_then(|()| fs::File::create_new(&path)?.write_all(content.as_bytes()));
-        let remedy = "mend that, remove the files that were written, and run again";
+        let remedy = "fix that, remove the files that were written, and run again";
         written.map_err(|error| Failure::refused(path.display(), format!("cannot be written: {error}"), remedy))?;
     }
     Ok(files.into_keys().collect())
@@ -40,7 +40,7 @@ fn files(proposal: &Proposal) -> Result<BTreeMap<String, String>> {
     let (mut files, Some(mut plan)) = (BTreeMap::new(), proposal.plan.clone()) else { return Ok(BTreeMap::new()) };
     if let Some(moved) = &proposal.moved_crds {
         for crd in &moved.bodies {
-            // It becomes a file's name, so it must not be a path.
+            // The CRD's name becomes a file name, so it must not contain a path.
             let name = crd["metadata"]["name"].text().parse::<Subdomain>();
             let name = name.map_err(|error| Failure::usage("a CRD of the chart", error, "correct its name"))?;
             let (extension, text) = match crd.to_string() {
@@ -54,20 +54,25 @@ fn files(proposal: &Proposal) -> Result<BTreeMap<String, String>> {
             files.insert(format!("charts/{}/Chart.yaml", crds::SUBCHART), yaml(&chart));
         }
     }
-    // In a file, their own braces are safe from Helm.
+    // Manifests go into files, where Helm does not evaluate their own `{{ }}` expressions.
     if let Some(stage) = plan.stages.iter_mut().find(|stage| !stage.apply.is_empty()) {
-        files.insert(RESOURCES.into(), stage.apply.iter().flat_map(|it| ["---\n".into(), yaml(it)]).collect());
+        files.insert(
+            RESOURCES.into(),
+            stage.apply.iter().flat_map(|manifest| ["---\n".into(), yaml(manifest)]).collect(),
+        );
         stage.apply = vec![RESOURCES.into()];
     }
     files.insert(TEMPLATE.into(), template(proposal, plan, files.keys().any(|path| path.starts_with("hookwright/"))));
     Ok(files)
 }
 
-fn template(proposal: &Proposal, mut plan: PlanFile, has_files: bool) -> String {
+fn template(proposal: &Proposal, mut plan: ProposedPlan, has_files: bool) -> String {
     let mut text = String::from("{{- $files := dict }}\n");
     let mut folders: BTreeMap<_, _> =
-        proposal.crd_folders.iter().map(|it| (it.prefix(), (&it.subcharts[..], "crds"))).collect();
-    folders.extend(has_files.then_some(("./".into(), (&[][..], "hookwright"))));
+        proposal.crd_folders.iter().map(|file| (file.prefix(), (&file.subcharts[..], "crds"))).collect();
+    if has_files {
+        folders.insert("./".into(), (&[][..], "hookwright"));
+    }
     let own = [crds::SUBCHART.to_owned()];
     if proposal.moved_crds.as_ref().is_some_and(MovedCrds::are_in_subchart) {
         folders.insert(format!("charts/{}/", crds::SUBCHART), (&own, "files"));
@@ -81,7 +86,7 @@ fn template(proposal: &Proposal, mut plan: PlanFile, has_files: bool) -> String 
             "{{{{- range $path, $content := {context}.Files.Glob \"{folder}/**\" }}}}{{{{ $_ := set $files {path} $content }}}}{{{{ end }}}}"
         );
     }
-    Names(proposal).follow(&mut plan);
+    NameTemplater(proposal).template_plan(&mut plan);
     let name = format!("{}.hookwright-plan", proposal.chart.as_deref().unwrap_or("chart"));
     let _ = write!(
         text,
@@ -94,21 +99,29 @@ fn template(proposal: &Proposal, mut plan: PlanFile, has_files: bool) -> String 
     text
 }
 
-/// Puts Helm's expressions in place of the release's name and namespace.
-struct Names<'a>(&'a Proposal);
+/// Replaces the release's name and namespace with Helm expressions.
+struct NameTemplater<'a>(&'a Proposal);
 
-impl Names<'_> {
-    fn follow(&self, plan: &mut PlanFile) {
+impl NameTemplater<'_> {
+    fn template_plan(&self, plan: &mut ProposedPlan) {
         plan.name.iter_mut().for_each(|name| self.text(name));
         for patch in plan.crds.patches.values_mut() {
             if let Some(service) = patch.pointer_mut(&format!("/{}", CRD_SERVICE.join("/"))) {
                 self.value(service);
             }
         }
-        for it in &mut plan.certificates {
-            [&mut it.secret].into_iter().chain(&mut it.service).chain(&mut it.restart).for_each(|name| self.text(name));
-            it.inject.iter_mut().chain(it.more.get_mut("commonName")).for_each(|value| self.value(value));
-            it.dns_names = it.dns_names.iter().map(|name| self.name(name)).collect();
+        for certificate in &mut plan.certificates {
+            [&mut certificate.secret]
+                .into_iter()
+                .chain(&mut certificate.service)
+                .chain(&mut certificate.restart)
+                .for_each(|name| self.text(name));
+            certificate
+                .inject
+                .iter_mut()
+                .chain(certificate.more.get_mut("commonName"))
+                .for_each(|value| self.value(value));
+            certificate.dns_names = certificate.dns_names.iter().map(|name| self.name(name)).collect();
         }
         for stage in &mut plan.stages {
             let patched = stage.patch.iter_mut().filter_map(|patch| patch.get_mut("target"));
@@ -140,12 +153,12 @@ impl Names<'_> {
         };
     }
 
-    /// An object's name, or a host's.
+    /// Rewrites an object name or a host name that contains the release's name or namespace.
     fn name(&self, name: &str) -> String {
         let mut labels: Vec<_> = name.split('.').map(String::from).collect();
         if let [_, namespace, rest @ ..] = &mut labels[..]
             && *namespace == *self.0.namespace
-            && rest.first().is_none_or(|it| it == "svc")
+            && rest.first().is_none_or(|label| label == "svc")
         {
             *namespace = NAMESPACE.into();
         }

@@ -4,38 +4,38 @@ use std::collections::BTreeMap;
 
 use zeroize::Zeroizing;
 
-use super::proposal::Part;
+use super::proposal::KeyRole;
 use crate::{
     k8s::{Fields, Object, decode_bytes},
     pki::{Bundle, Cert, PrivateKey},
 };
 
-const USUAL: [(Part, &str); 3] = [(Part::Ca, "ca.crt"), (Part::Cert, "tls.crt"), (Part::Key, "tls.key")];
+const USUAL: [(KeyRole, &str); 3] = [(KeyRole::Ca, "ca.crt"), (KeyRole::Cert, "tls.crt"), (KeyRole::Key, "tls.key")];
 
-/// What a key's name suggests that it holds. A CA's own key is none of these.
-pub fn part(name: &str) -> Option<Part> {
+/// Guesses from a Secret key's name what the key holds. A CA's private key gives `None`.
+pub fn key_role(name: &str) -> Option<KeyRole> {
     let lower = name.to_ascii_lowercase();
-    match (is_of_ca(name), lower.contains("key")) {
+    match (is_ca_key_name(name), lower.contains("key")) {
         (true, true) => None,
-        (true, false) => Some(Part::Ca),
-        (false, true) => Some(Part::Key),
-        (false, false) => ["cert", "crt", "pem"].iter().any(|word| lower.contains(word)).then_some(Part::Cert),
+        (true, false) => Some(KeyRole::Ca),
+        (false, true) => Some(KeyRole::Key),
+        (false, false) => ["cert", "crt", "pem"].iter().any(|word| lower.contains(word)).then_some(KeyRole::Cert),
     }
 }
 
-pub fn is_of_ca(name: &str) -> bool {
+pub fn is_ca_key_name(name: &str) -> bool {
     let is_ca = |word: &str| ["ca", "cacert", "cakey", "rootca", "cabundle", "root", "bundle"].contains(&word);
     name.to_ascii_lowercase().split(['.', '-', '_']).any(is_ca)
 }
 
-/// Of several names for one part, the usual one counts, or else the first.
-pub fn by_name(mut names: Vec<&str>) -> BTreeMap<Part, String> {
+/// Assigns key names to parts. If several names fit one part, the conventional name wins, or else the first.
+pub fn by_name(mut names: Vec<&str>) -> BTreeMap<KeyRole, String> {
     names.sort_by_key(|name| !USUAL.iter().any(|(_, usual)| usual == name));
-    names.into_iter().rev().filter_map(|name| Some((part(name)?, name.to_owned()))).collect()
+    names.into_iter().rev().filter_map(|name| Some((key_role(name)?, name.to_owned()))).collect()
 }
 
-/// Leaves out what a plan need not say.
-pub fn unusual(mut keys: BTreeMap<Part, String>) -> BTreeMap<Part, String> {
+/// Drops the key names that are the defaults, because a plan need not state those.
+pub fn without_defaults(mut keys: BTreeMap<KeyRole, String>) -> BTreeMap<KeyRole, String> {
     keys.retain(|part, name| !USUAL.contains(&(*part, name)));
     keys
 }
@@ -48,8 +48,8 @@ pub fn names(secret: &Object) -> impl Iterator<Item = &str> {
 pub struct RenderedPair {
     pub cert: Cert,
     pub key: PrivateKey,
-    /// Of the Secret's keys that hold the two.
-    pub names: [(Part, String); 2],
+    /// The names of the Secret's keys that hold the certificate and the private key.
+    pub names: [(KeyRole, String); 2],
 }
 
 pub fn rendered_pair(secret: &Object) -> Option<RenderedPair> {
@@ -58,10 +58,10 @@ pub fn rendered_pair(secret: &Object) -> Option<RenderedPair> {
         encoded.chain(secret["stringData"].entries().map(|(name, value)| (name, Zeroizing::new(value.text().into()))))
     };
     values().find_map(|(cert_name, pem)| {
-        let cert = Bundle::from_pem(&pem).first().filter(|it| !it.names.is_empty())?.clone();
+        let cert = Bundle::from_pem(&pem).first().filter(|cert| !cert.names.is_empty())?.clone();
         let mut keys = values().filter_map(|(name, pem)| Some((name, PrivateKey::from_pem(&pem).ok()?)));
         let (key_name, key) = keys.find(|(_, key)| cert.matches(key))?;
-        Some(RenderedPair { cert, key, names: [(Part::Cert, cert_name.clone()), (Part::Key, key_name.clone())] })
+        Some(RenderedPair { cert, key, names: [(KeyRole::Cert, cert_name.clone()), (KeyRole::Key, key_name.clone())] })
     })
 }
 
@@ -72,13 +72,13 @@ mod tests {
     #[test]
     fn a_keys_name_tells_what_it_holds() {
         for (expected, names) in [
-            (Some(Part::Ca), &["ca", "ca.crt", "caCert.pem", "root-cert.pem", "client_ca.pem", "rootCA.crt"][..]),
-            (Some(Part::Cert), &["cert", "tls.crt", "serverCert.pem", "server.pem", "cert-chain.pem"]),
-            (Some(Part::Key), &["key", "tls.key", "serverKey.pem", "server-key.pem"]),
+            (Some(KeyRole::Ca), &["ca", "ca.crt", "caCert.pem", "root-cert.pem", "client_ca.pem", "rootCA.crt"][..]),
+            (Some(KeyRole::Cert), &["cert", "tls.crt", "serverCert.pem", "server.pem", "cert-chain.pem"]),
+            (Some(KeyRole::Key), &["key", "tls.key", "serverKey.pem", "server-key.pem"]),
             (None, &["ca.key", "caKey.pem", "password", "config.yaml", "cache"]),
         ] {
             for name in names {
-                assert_eq!(part(name), expected, "{name}");
+                assert_eq!(key_role(name), expected, "{name}");
             }
         }
     }

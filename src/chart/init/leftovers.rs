@@ -1,9 +1,9 @@
-//! What only the replaced objects needed, and the Jobs that stay.
+//! Finds the RBAC objects that only the replaced Jobs needed, and lists the Jobs that stay.
 
 use k8s_openapi::api::rbac::v1::Subject;
 use kube::core::SelectorExt;
 
-use super::proposal::Draft;
+use super::proposal::ProposalBuilder;
 use crate::{
     chart::{item::Item, pod::Pod},
     k8s::{
@@ -12,9 +12,9 @@ use crate::{
     },
 };
 
-pub fn list(draft: &mut Draft) {
+pub fn list(draft: &mut ProposalBuilder) {
     let chart = draft.chart;
-    // An account goes with its Job, a binding with its account, and a role with its binding.
+    // Removing a Job orphans its ServiceAccount, which orphans a binding, which orphans a role. So this repeats.
     while let Some(item) = chart.items.iter().find(|item| !draft.is_replaced(item) && is_orphaned(draft, item)) {
         draft.replace(item);
     }
@@ -27,17 +27,19 @@ pub fn list(draft: &mut Draft) {
     }
 }
 
-/// Whether something uses it, and all that does is replaced.
-fn is_orphaned(draft: &Draft, item: &Item) -> bool {
+/// Whether the item has users, and every one of those users is being replaced.
+fn is_orphaned(draft: &ProposalBuilder, item: &Item) -> bool {
     let users: Vec<_> = draft.chart.items.iter().filter(|user| uses(user, item)).collect();
-    // A binding may also be for someone who is not in the chart.
-    !users.is_empty() && users.len() >= rbac::subjects(&item.body).len() && users.iter().all(|it| draft.is_replaced(it))
+    // A binding is still needed if it also has a subject from outside the chart.
+    !users.is_empty()
+        && users.len() >= rbac::subjects(&item.body).len()
+        && users.iter().all(|user| draft.is_replaced(user))
 }
 
 fn uses(user: &Item, item: &Item) -> bool {
     let (name, is_beside) = (&*item.object.name, user.object.namespace == item.object.namespace);
     match &*item.object.resource.kind {
-        "ServiceAccount" => Pod::of(user).and_then(Pod::account).is_some_and(|account| item.is_at(&account)),
+        "ServiceAccount" => Pod::of(user).and_then(Pod::account).is_some_and(|account| item.is_object(&account)),
         "RoleBinding" | "ClusterRoleBinding" => {
             let is_the_user = |subject: &Subject| subject.kind == "ServiceAccount" && subject.name == *user.object.name;
             user.is(&kinds::SERVICE_ACCOUNT) && rbac::subjects(&item.body).iter().any(is_the_user)
@@ -54,7 +56,7 @@ fn uses(user: &Item, item: &Item) -> bool {
             user.body["spec"]["issuerRef"]["name"] == name || user.body["metadata"]["annotations"].entries().any(asks)
         }
         "Certificate" if item.body["spec"]["isCA"] == true => {
-            user.mentions(item.body["spec"]["secretName"].text()) && !user.is_at(&item.object)
+            user.mentions(item.body["spec"]["secretName"].text()) && !user.is_object(&item.object)
         }
         _ => false,
     }

@@ -1,4 +1,4 @@
-//! Proposes a plan for a chart that has none. It goes by what the manifests refer to, and knows no chart by name.
+//! Proposes a plan for a chart that has none. It follows references between manifests, and special-cases no chart.
 
 mod certgen;
 mod certificates;
@@ -12,8 +12,8 @@ mod stages;
 mod text;
 
 pub use files::write;
-use proposal::Draft;
 pub use proposal::Proposal;
+use proposal::ProposalBuilder;
 pub use text::text;
 
 use super::{delivery, rendered::Chart};
@@ -23,14 +23,15 @@ use crate::{
 };
 
 pub fn propose(chart: &Chart) -> Result<Proposal> {
-    if let Some(holder) = chart.all(&kinds::CONFIG_MAP).find(|item| delivery::is_plan(&item.body)) {
+    if let Some(holder) = chart.items_of_kind(&kinds::CONFIG_MAP).find(|item| delivery::is_plan(&item.body)) {
         return Err(Failure::usage(holder, "this chart has a plan already", "check it with `hookwright validate`"));
     }
-    let mut draft = Draft::new(chart);
+    let mut draft = ProposalBuilder::new(chart);
     if chart.is_namespace_guessed {
-        draft.guess(format_args!("the release's namespace is {}. If it is not, pass --namespace", chart.namespace));
+        draft
+            .note_guess(format_args!("the release's namespace is {}. If it is not, pass --namespace", chart.namespace));
     }
-    let jobs = certgen::Jobs::read(&mut draft);
+    let jobs = certgen::CertgenCalls::read(&mut draft);
     certificates::propose(&mut draft, &jobs);
     crds::propose(&mut draft);
     stages::propose(&mut draft, &jobs);

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::{
     chart::{
-        item::{ChartFile, Item, short},
+        item::{ChartFile, Item, short_name},
         rendered::Chart,
     },
     k8s::{Namespace, ObjectRef, Subdomain},
@@ -23,25 +23,25 @@ pub struct Proposal {
     pub release: Option<Subdomain>,
     pub namespace: Namespace,
     /// `None` if there is nothing for a plan to do.
-    pub plan: Option<PlanFile>,
-    /// What else hookwright's chart must be given.
+    pub plan: Option<ProposedPlan>,
+    /// The other values that hookwright's subchart needs.
     pub values: Value,
     /// The templates that the plan replaces whole.
     pub remove: BTreeSet<String>,
     /// What to change in each template that stays.
     pub edit: BTreeMap<String, Vec<String>>,
     pub jobs_not_understood: Vec<String>,
-    /// What needed a plan and did not get one, and why.
+    /// Each object that needs a plan but could not be converted, with the reason.
     pub left_alone: Vec<String>,
     pub guesses: Vec<String>,
     #[serde(skip)]
     pub moved_crds: Option<MovedCrds>,
-    /// A file of each `crds/` folder that the plan reads where it is.
+    /// One file from each `crds/` folder that the plan reads in place.
     #[serde(skip)]
     pub crd_folders: Vec<ChartFile>,
 }
 
-/// The CRDs that are to get a new file each.
+/// The CRDs that `init --write` moves into files of their own.
 pub struct MovedCrds {
     pub folder: String,
     pub bodies: Vec<Value>,
@@ -53,9 +53,9 @@ impl MovedCrds {
     }
 }
 
-/// A plan as it is written, in the order in which people read one.
+/// The proposed plan. Its fields are in the order in which they are printed.
 #[derive(Clone, Default, PartialEq, Serialize)]
-pub struct PlanFile {
+pub struct ProposedPlan {
     #[serde(skip_serializing_if = "is_default")]
     pub name: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
@@ -63,9 +63,9 @@ pub struct PlanFile {
     #[serde(skip_serializing_if = "is_default")]
     pub crds: Crds,
     #[serde(skip_serializing_if = "is_default")]
-    pub certificates: Vec<Certificate>,
+    pub certificates: Vec<ProposedCertificate>,
     #[serde(skip_serializing_if = "is_default")]
-    pub stages: Vec<Stage>,
+    pub stages: Vec<ProposedStage>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize)]
@@ -80,7 +80,7 @@ pub struct Crds {
 
 #[derive(Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Certificate {
+pub struct ProposedCertificate {
     pub secret: String,
     #[serde(skip_serializing_if = "is_default")]
     pub namespace: Option<String>,
@@ -91,8 +91,8 @@ pub struct Certificate {
     #[serde(skip_serializing_if = "is_default")]
     pub ip_addresses: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
-    pub keys: BTreeMap<Part, String>,
-    /// Keys that are taken over as they are from one of cert-manager's Certificates, whose words the plan shares.
+    pub keys: BTreeMap<KeyRole, String>,
+    /// Keys that are copied unchanged from a cert-manager Certificate, because a plan uses the same names.
     #[serde(flatten)]
     pub more: BTreeMap<&'static str, Value>,
     #[serde(skip_serializing_if = "is_default")]
@@ -104,14 +104,14 @@ pub struct Certificate {
 /// What a key of a certificate's Secret holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Part {
+pub enum KeyRole {
     Ca,
     Cert,
     Key,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize)]
-pub struct Stage {
+pub struct ProposedStage {
     #[serde(skip_serializing_if = "is_default")]
     pub wait: Vec<Value>,
     #[serde(skip_serializing_if = "is_default")]
@@ -124,10 +124,10 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// A proposal in the making.
-pub struct Draft<'a> {
+/// A proposal that is still being built.
+pub struct ProposalBuilder<'a> {
     pub chart: &'a Chart,
-    pub plan: PlanFile,
+    pub plan: ProposedPlan,
     pub proposal: Proposal,
     /// The objects whose CA the plan injects.
     pub injected: Vec<ObjectRef>,
@@ -135,7 +135,7 @@ pub struct Draft<'a> {
     edits: Vec<(&'a Item, String)>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ProposalBuilder<'a> {
     pub fn new(chart: &'a Chart) -> Self {
         let instances = chart.items.iter().filter_map(|item| item.body.label("app.kubernetes.io/instance"));
         let proposal = Proposal {
@@ -146,7 +146,7 @@ impl<'a> Draft<'a> {
         };
         Self {
             chart,
-            plan: PlanFile::default(),
+            plan: ProposedPlan::default(),
             proposal,
             injected: Vec::new(),
             replaced: Vec::new(),
@@ -154,7 +154,7 @@ impl<'a> Draft<'a> {
         }
     }
 
-    /// The chart is to render this object no longer.
+    /// Records that the plan replaces this object, so the chart must stop rendering it.
     pub fn replace(&mut self, item: &'a Item) {
         if !self.is_replaced(item) {
             self.replaced.push(item);
@@ -162,14 +162,14 @@ impl<'a> Draft<'a> {
     }
 
     pub fn is_replaced(&self, item: &Item) -> bool {
-        self.replaced.iter().any(|it| std::ptr::eq(*it, item))
+        self.replaced.iter().any(|replaced| std::ptr::eq(*replaced, item))
     }
 
-    pub fn edit(&mut self, item: &'a Item, change: impl Display) {
+    pub fn suggest_edit(&mut self, item: &'a Item, change: impl Display) {
         self.edits.push((item, change.to_string()));
     }
 
-    pub fn guess(&mut self, guess: impl Display) {
+    pub fn note_guess(&mut self, guess: impl Display) {
         let guess = guess.to_string();
         if !self.proposal.guesses.contains(&guess) {
             self.proposal.guesses.push(guess);
@@ -180,16 +180,19 @@ impl<'a> Draft<'a> {
         let (mut remove, mut edit) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
         for item in &self.replaced {
             let path = item.origin.to_string();
-            if self.chart.items.iter().filter(|it| it.origin == item.origin).all(|it| self.is_replaced(it)) {
+            if self.chart.items.iter().filter(|other| other.origin == item.origin).all(|other| self.is_replaced(other))
+            {
                 remove.insert(path);
             } else {
-                edit.entry(path).or_default().push(format!("take out {}", short(&item.object)));
+                edit.entry(path).or_default().push(format!("take out {}", short_name(&item.object)));
             }
         }
         for (item, change) in self.edits.iter().filter(|(item, _)| !self.is_replaced(item)) {
             let changes = edit.entry(item.origin.to_string()).or_default();
-            let change = format!("in {}, {change}", short(&item.object));
-            changes.extend((!changes.contains(&change)).then_some(change));
+            let change = format!("in {}, {change}", short_name(&item.object));
+            if !changes.contains(&change) {
+                changes.push(change);
+            }
         }
         (self.proposal.remove, self.proposal.edit) = (remove, edit);
         self.proposal.plan = (!is_default(&self.plan)).then_some(self.plan);
@@ -197,7 +200,7 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// As a plan spells a target.
+/// Formats an object as a plan's `target` value.
 pub fn target(object: &ObjectRef) -> String {
-    short(object).replace("customresourcedefinition/", "crd/")
+    short_name(object).replace("customresourcedefinition/", "crd/")
 }

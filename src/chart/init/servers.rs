@@ -1,9 +1,9 @@
-//! Follows a Service to its workload, and that to the Secret with its certificate.
+//! Follows a Service to its workload, and the workload to the Secret that holds its certificate.
 
-use super::{certgen::Jobs, keys, proposal::Part};
+use super::{certgen::CertgenCalls, keys, proposal::KeyRole};
 use crate::{
     chart::{
-        item::{Item, short},
+        item::{Item, short_name},
         pod::Pod,
         rendered::Chart,
     },
@@ -11,97 +11,101 @@ use crate::{
     pki::AltName,
 };
 
-/// What says that a mounted Secret is the server's certificate, weakest first.
+/// The signs that a mounted Secret holds the server's certificate, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Evidence {
-    /// Its name, or that of its folder, has a word such as `webhook`.
+enum SecretClue {
+    /// The name of the Secret or of its mount path contains a word such as `webhook`.
     ServersWord,
-    /// That has a word such as `tls`.
+    /// The name of the Secret or of its mount path contains a word such as `tls`.
     CertificatesWord,
-    /// The pod reads a certificate and a key from it.
+    /// The pod reads a certificate and a private key from the Secret.
     Keys,
     BothWords,
-    /// Whatever makes it today gives it the name that is dialled.
+    /// The Secret's current issuer puts the Service's host name into the certificate.
     Issued,
 }
 
 pub struct Served {
     pub secret: ObjectRef,
-    /// The workload, if the Secret was told only by its name or its keys.
+    /// The workload, if its Secret was only guessed from the Secret's name or keys.
     pub guessed_from: Option<String>,
 }
 
-/// The error is why the Secret cannot be found.
-pub fn secret_behind(chart: &Chart, jobs: &Jobs, service: &ObjectRef) -> Result<Served, String> {
-    let (host, servers) = (service_host(service), chart.servers(service));
+/// Finds the Secret of the server behind a Service. The error says why it cannot be found.
+pub fn secret_behind(chart: &Chart, jobs: &CertgenCalls, service: &ObjectRef) -> Result<Served, String> {
+    let (host, servers) = (service_host(service), chart.pods_behind(service));
     let Some(first) = servers.first() else {
-        return Err(format!("the chart renders no workload behind {}", short(service)));
+        return Err(format!("the chart renders no workload behind {}", short_name(service)));
     };
     let mounts = servers.iter().flat_map(|pod| pod.mounts().map(move |mount| (pod, mount)));
     let secrets = mounts.filter(|(_, (object, _))| object.resource.is(&kinds::SECRET));
     let judged = secrets
         .filter_map(|(pod, (secret, mount))| Some((evidence(chart, jobs, *pod, &secret, mount, &host)?, pod, secret)));
-    // Reversed, since the last of equals is picked.
+    // `max_by_key` picks the last of equal items, so the list is reversed to prefer the first.
     match judged.rev().max_by_key(|(evidence, ..)| *evidence) {
-        Some((Evidence::Issued, _, secret)) => Ok(Served { secret, guessed_from: None }),
-        Some((_, pod, secret)) => Ok(Served { secret, guessed_from: Some(short(&pod.owner.object)) }),
-        None => Err(format!("{} mounts no certificate, so it probably makes its own", short(&first.owner.object))),
+        Some((SecretClue::Issued, _, secret)) => Ok(Served { secret, guessed_from: None }),
+        Some((_, pod, secret)) => Ok(Served { secret, guessed_from: Some(short_name(&pod.owner.object)) }),
+        None => {
+            Err(format!("{} mounts no certificate, so it probably generates its own", short_name(&first.owner.object)))
+        }
     }
 }
 
 fn evidence(
     chart: &Chart,
-    jobs: &Jobs,
+    jobs: &CertgenCalls,
     pod: Pod,
     secret: &ObjectRef,
     mount: &Mount,
     host: &AltName,
-) -> Option<Evidence> {
+) -> Option<SecretClue> {
     let rendered = chart.find(secret);
-    let names = if let Some(create) = jobs.creates.iter().find(|it| it.secret == *secret) {
+    let names = if let Some(create) = jobs.creates.iter().find(|create| create.secret == *secret) {
         create.hosts.clone()
-    } else if let Some(request) = request_for(chart, secret) {
+    } else if let Some(request) = certificate_for_secret(chart, secret) {
         request.body["spec"]["dnsNames"].items().iter().filter_map(|name| name.text().parse().ok()).collect()
     } else {
-        let pair = rendered.and_then(|it| keys::rendered_pair(&it.body));
+        let pair = rendered.and_then(|item| keys::rendered_pair(&item.body));
         pair.map(|pair| pair.cert.names.iter().cloned().collect()).unwrap_or_default()
     };
     if names.iter().any(|name| name.covers(host)) {
-        return Some(Evidence::Issued);
+        return Some(SecretClue::Issued);
     }
-    let has_pair =
-        |names: Vec<&str>| [Part::Cert, Part::Key].iter().all(|it| keys::by_name(names.clone()).contains_key(it));
-    let rendered_keys: Vec<_> = rendered.iter().flat_map(|it| keys::names(&it.body)).collect();
+    let has_pair = |names: Vec<&str>| {
+        [KeyRole::Cert, KeyRole::Key].iter().all(|wanted| keys::by_name(names.clone()).contains_key(wanted))
+    };
+    let rendered_keys: Vec<_> = rendered.iter().flat_map(|item| keys::names(&item.body)).collect();
     let folders = mount.places.iter().map(|place| place.mount_path.as_str());
-    let says =
-        |words: &[&str]| folders.clone().chain([&*secret.name]).any(|it| words.iter().any(|word| it.contains(word)));
+    let says = |words: &[&str]| {
+        folders.clone().chain([&*secret.name]).any(|name| words.iter().any(|word| name.contains(word)))
+    };
     match (says(&["webhook", "serving", "admission"]), says(&["tls", "cert"])) {
         _ if !rendered_keys.is_empty() && !has_pair(rendered_keys) => None,
-        (true, true) => Some(Evidence::BothWords),
-        _ if has_pair(pod.keys_read(mount)) => Some(Evidence::Keys),
-        (false, true) => Some(Evidence::CertificatesWord),
-        (true, false) => Some(Evidence::ServersWord),
+        (true, true) => Some(SecretClue::BothWords),
+        _ if has_pair(pod.keys_read(mount)) => Some(SecretClue::Keys),
+        (false, true) => Some(SecretClue::CertificatesWord),
+        (true, false) => Some(SecretClue::ServersWord),
         (false, false) => None,
     }
 }
 
-/// The Certificate by which the chart has cert-manager write this Secret.
-pub fn request_for<'a>(chart: &'a Chart, secret: &ObjectRef) -> Option<&'a Item> {
+/// The cert-manager Certificate in the chart that writes this Secret.
+pub fn certificate_for_secret<'a>(chart: &'a Chart, secret: &ObjectRef) -> Option<&'a Item> {
     chart.items.iter().find(|item| item.requested_secret().as_ref() == Some(secret))
 }
 
-/// The Issuer of one of the chart's Certificates, if the chart renders that too, and it asks nothing of anyone else.
-pub fn own_issuer<'a>(chart: &'a Chart, request: &Item) -> Option<&'a Item> {
+/// The Certificate's Issuer, if the chart renders that Issuer and it depends on no outside service.
+pub fn self_contained_issuer<'a>(chart: &'a Chart, request: &Item) -> Option<&'a Item> {
     let wanted = &request.body["spec"]["issuerRef"];
-    let is_it = |it: &&Item| {
-        it.object.resource.group == kinds::ISSUER.group
-            && it.object.resource.kind == wanted["kind"].as_str().unwrap_or("Issuer")
-            && wanted["name"] == *it.object.name
+    let is_it = |issuer: &&Item| {
+        issuer.object.resource.group == kinds::ISSUER.group
+            && issuer.object.resource.kind == wanted["kind"].as_str().unwrap_or("Issuer")
+            && wanted["name"] == *issuer.object.name
     };
-    let is_local = |it: &&Item| {
-        let ca = &it.body["spec"]["ca"]["secretName"];
-        it.body["spec"].get("selfSigned").is_some()
-            || chart.all(&kinds::CERTIFICATE).any(|it| it.body["spec"]["secretName"] == *ca)
+    let is_local = |issuer: &&Item| {
+        let ca = &issuer.body["spec"]["ca"]["secretName"];
+        issuer.body["spec"].get("selfSigned").is_some()
+            || chart.items_of_kind(&kinds::CERTIFICATE).any(|certificate| certificate.body["spec"]["secretName"] == *ca)
     };
     chart.items.iter().find(is_it).filter(is_local)
 }

@@ -1,4 +1,4 @@
-//! A proposal as a plan file, with all else in comments above it.
+//! Prints a proposal as a plan file, with the instructions for the maintainer in comments above the plan.
 
 use std::fmt::Display;
 
@@ -15,7 +15,8 @@ pub fn text(proposal: &Proposal, written: &[String]) -> String {
         "{verdict} {}, rendered {release}in the namespace {namespace}.",
         chart.as_deref().unwrap_or("this chart")
     )];
-    let edits = proposal.edit.iter().flat_map(|(path, changes)| changes.iter().map(move |it| format!("{path}: {it}")));
+    let edits =
+        proposal.edit.iter().flat_map(|(path, changes)| changes.iter().map(move |change| format!("{path}: {change}")));
     section(&mut lines, "These files were written", written);
     let mut first =
         Vec::from_iter(proposal.plan.as_ref().map(|_| "add hookwright to the dependencies in Chart.yaml".to_owned()));

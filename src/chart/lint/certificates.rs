@@ -1,11 +1,11 @@
-//! Whether each webhook's server will have a certificate that the API server accepts.
+//! Checks that each webhook's server will have a certificate that the API server accepts.
 
 use serde_json::Value;
 
-use super::release::{Problem, Release, Severity};
+use super::release::{LintContext, Problem, Severity};
 use crate::{
     chart::{
-        item::{Item, short},
+        item::{Item, short_name},
         pod::Pod,
     },
     failure::joined,
@@ -13,17 +13,20 @@ use crate::{
     plan::Certificate,
 };
 
-pub fn check(release: Release, problems: &mut Vec<Problem>) {
+pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     for target in release.plan().targets().filter_map(|target| release.find(&target.object)) {
         for service in target.clients.iter().filter_map(WebhookClient::service_ref) {
-            dialled(release, target, &service, problems);
+            check_service_certificate(release, target, &service, problems);
         }
     }
-    for certificate in release.plan().certificates.iter().filter(|it| it.managed().is_some()) {
-        keys(release, certificate, problems);
-        let is_injected = certificate.inject.iter().any(|it| it.key.is_none() && release.find(&it.object).is_some());
+    for certificate in release.plan().certificates.iter().filter(|certificate| certificate.managed().is_some()) {
+        check_key_names(release, certificate, problems);
+        let is_injected = certificate
+            .inject
+            .iter()
+            .any(|injection| injection.key.is_none() && release.find(&injection.object).is_some());
         if !certificate.profile.is_ca && !is_injected && !is_used(release, certificate) {
-            problems.push(Severity::Warning.at(short(&certificate.secret), UNMOUNTED, MOUNT_IT));
+            problems.push(Severity::Warning.at(short_name(&certificate.secret), UNMOUNTED, MOUNT_IT));
         }
     }
 }
@@ -31,28 +34,28 @@ pub fn check(release: Release, problems: &mut Vec<Problem>) {
 const UNMOUNTED: &str = "no pod of the chart mounts this certificate";
 const MOUNT_IT: &str = "mount it in the server's pod, or correct `secret`";
 
-fn dialled(release: Release, target: &Item, service: &ObjectRef, problems: &mut Vec<Problem>) {
+fn check_service_certificate(release: LintContext, target: &Item, service: &ObjectRef, problems: &mut Vec<Problem>) {
     let host = service_host(service);
     let leaves = trusted_leaves(release, &target.object);
     let covers = |leaf: &&Certificate| leaf.profile.names.iter().any(|name| name.covers(&host));
     let fitting: Vec<_> = leaves.iter().copied().filter(covers).collect();
     if fitting.is_empty() {
-        // Under an injected CA, and in an external Secret, others may issue names that the plan does not list.
-        let is_known = |it: &Certificate| it.managed().is_some() && !it.profile.is_ca;
-        if let Some(leaf) = leaves.iter().find(|it| it.managed().is_some()) {
+        // The plan does not know the names of an external certificate, or of those that others issue from its CA.
+        let is_known = |leaf: &Certificate| leaf.managed().is_some() && !leaf.profile.is_ca;
+        if let Some(leaf) = leaves.iter().find(|leaf| leaf.managed().is_some()) {
             let cause = format!(
-                "{} dials {host}, but this certificate has only the names {}",
-                short(&target.object),
+                "{} calls {host}, but this certificate has only the names {}",
+                short_name(&target.object),
                 joined(&leaf.profile.names, ", ")
             );
             let remedy = format!("add {host} to its `dnsNames`, or set `service: {}`", service.name);
             let is_certain = release.injected_into(&target.object).all(is_known);
-            problems.push(Severity::error_if(is_certain).at(short(&leaf.secret), cause, remedy));
+            problems.push(Severity::error_if(is_certain).at(short_name(&leaf.secret), cause, remedy));
         }
         return;
     }
-    let servers = release.chart.servers(service);
-    let is_read = |leaf: &&Certificate| servers.iter().any(|it| it.owner.mentions(&leaf.secret.name));
+    let servers = release.chart.pods_behind(service);
+    let is_read = |leaf: &&Certificate| servers.iter().any(|server| server.owner.mentions(&leaf.secret.name));
     if fitting.iter().any(is_read) {
         return;
     }
@@ -62,50 +65,60 @@ fn dialled(release: Release, target: &Item, service: &ObjectRef, problems: &mut 
     let cause = match (servers.first(), &other) {
         (Some(server), Some(other)) => {
             format!(
-                "no pod behind {} mounts this certificate: {} mounts {}, which nothing makes",
-                short(service),
+                "no pod behind {} mounts this certificate: {} mounts {}, which nothing creates",
+                short_name(service),
                 server.owner,
                 other.name
             )
         }
         (Some(server), None) => {
-            format!("no pod behind {} mounts this certificate, so {} may serve another", short(service), server.owner)
+            format!(
+                "no pod behind {} mounts this certificate, so {} may serve another",
+                short_name(service),
+                server.owner
+            )
         }
         (None, _) if fitting.iter().any(|leaf| is_used(release, leaf)) => return,
         (None, _) => UNMOUNTED.into(),
     };
     problems.extend(
-        fitting.first().map(|leaf| Severity::error_if(other.is_some()).at(short(&leaf.secret), cause, MOUNT_IT)),
+        fitting.first().map(|leaf| Severity::error_if(other.is_some()).at(short_name(&leaf.secret), cause, MOUNT_IT)),
     );
 }
 
-/// The leaves that will verify against the object's bundle: those injected there, and those below one that is.
-fn trusted_leaves<'a>(release: Release<'a>, target: &ObjectRef) -> Vec<&'a Certificate> {
+/// The leaf certificates that will verify against the object's bundle: the injected ones and their descendants.
+fn trusted_leaves<'a>(release: LintContext<'a>, target: &ObjectRef) -> Vec<&'a Certificate> {
     let mut leaves = Vec::new();
-    for certificates in release.plans.iter().map(|it| &it.plan.certificates) {
-        let lineage = |leaf| std::iter::successors(Some(leaf), |it: &&'a Certificate| certificates.get(it.issuer()?));
-        let is_injected = |it: &Certificate| it.inject.iter().any(|it| it.object == *target);
-        leaves.extend(certificates.iter().filter(|it| !it.profile.is_ca && lineage(it).any(is_injected)));
+    for certificates in release.plans.iter().map(|rendered| &rendered.plan.certificates) {
+        let lineage =
+            |leaf| std::iter::successors(Some(leaf), |child: &&'a Certificate| certificates.get(child.issuer()?));
+        let is_injected =
+            |certificate: &Certificate| certificate.inject.iter().any(|injection| injection.object == *target);
+        leaves.extend(
+            certificates
+                .iter()
+                .filter(|certificate| !certificate.profile.is_ca && lineage(certificate).any(is_injected)),
+        );
     }
     leaves
 }
 
-/// An Ingress or a custom resource can name a Secret too, and a text of the plan can take it in.
-fn is_used(release: Release, certificate: &Certificate) -> bool {
+/// Whether anything uses the certificate: a pod, an Ingress, a custom resource, or a `text` under `secrets`.
+fn is_used(release: LintContext, certificate: &Certificate) -> bool {
     let secret = &certificate.secret;
     release.items().any(|item| !item.is(&kinds::CRD) && item.mentions(&secret.name))
-        || release.plan().secrets.iter().any(|it| it.sources().contains(secret))
+        || release.plan().secrets.iter().any(|composed| composed.sources().contains(secret))
 }
 
-fn keys(release: Release, certificate: &Certificate, problems: &mut Vec<Problem>) {
+fn check_key_names(release: LintContext, certificate: &Certificate, problems: &mut Vec<Problem>) {
     let (secret, keys) = (&certificate.secret, &certificate.keys);
-    let rendered = release.chart.find(secret).map_or(&Value::Null, |it| &it.body);
+    let rendered = release.chart.find(secret).map_or(&Value::Null, |item| &item.body);
     let has = |key: &&str| {
-        [&keys.ca, &keys.cert, &keys.key].iter().any(|it| ***it == **key)
-            || ["data", "stringData"].iter().any(|map| rendered[map].entries().any(|(it, _)| it == key))
+        [&keys.ca, &keys.cert, &keys.key].iter().any(|name| ***name == **key)
+            || ["data", "stringData"].iter().any(|map| rendered[map].entries().any(|(name, _)| name == key))
     };
     for pod in release.items().filter_map(Pod::of) {
-        // Each with whether the pod cannot start without it.
+        // The keys that pods read, each with whether a pod fails to start without that key.
         let mut read = Vec::new();
         for mount in pod.mounts_of(secret) {
             read.extend(

@@ -1,6 +1,6 @@
-//! Holds each plan against the rest of its chart, to find what would otherwise cost a failed release.
+//! Checks each plan against the rest of its chart, to find mistakes that would fail a release.
 //!
-//! What is certain to fail is an error. What something outside the chart may yet put right is a warning.
+//! A mistake that is certain to fail is an error. One that something outside the chart may fix is a warning.
 
 mod certificates;
 mod order;
@@ -12,15 +12,15 @@ mod targets;
 mod uninstall;
 mod webhooks;
 
-use release::Release;
+use release::LintContext;
 pub use release::{Problem, Severity};
 
-use super::{delivery::Delivered, rendered::Chart};
+use super::{delivery::RenderedPlan, rendered::Chart};
 
-pub fn check(chart: &Chart, plans: &[Delivered]) -> Vec<Problem> {
+pub fn check(chart: &Chart, plans: &[RenderedPlan]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for own in plans {
-        let release = Release { chart, own, plans };
+        let release = LintContext { chart, own, plans };
         for check in [
             targets::check,
             owners::check,

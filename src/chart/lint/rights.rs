@@ -1,6 +1,6 @@
-//! CRDs in a compressed file, which the chart cannot read, and so cannot grant rights for by itself.
+//! Finds CRDs in compressed files. The chart cannot read their names, so it cannot grant permissions for them.
 
-use super::release::{Problem, Release, Severity};
+use super::release::{LintContext, Problem, Severity};
 use crate::{
     chart::pod::Pod,
     failure::joined,
@@ -8,16 +8,19 @@ use crate::{
     plan::footprint::Phase,
 };
 
-pub fn check(release: Release, problems: &mut Vec<Problem>) {
+pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let Some(account) = release.own.job(release.chart, Phase::Pre).and_then(Pod::of).and_then(Pod::account) else {
         return;
     };
-    let bindings = release.chart.all(&kinds::CLUSTER_ROLE_BINDING).filter(|it| it.is_hookwrights());
+    let bindings =
+        release.chart.items_of_kind(&kinds::CLUSTER_ROLE_BINDING).filter(|binding| binding.is_from_hookwright_chart());
     let ours =
         bindings.filter(|binding| rbac::subjects(&binding.body).iter().any(|subject| subject.name == *account.name));
     let role_names: Vec<_> = ours.map(|binding| rbac::role_ref(&binding.body).name).collect();
-    let bound =
-        release.chart.all(&kinds::CLUSTER_ROLE).filter(|role| role_names.iter().any(|name| *name == *role.object.name));
+    let bound = release
+        .chart
+        .items_of_kind(&kinds::CLUSTER_ROLE)
+        .filter(|role| role_names.iter().any(|name| *name == *role.object.name));
     let rules: Vec<_> = bound
         .flat_map(|role| rbac::rules(&role.body))
         .filter(|rule| {
@@ -29,11 +32,15 @@ pub fn check(release: Release, problems: &mut Vec<Problem>) {
     let names = || release.plan().crds.iter().map(|crd| &*crd.object.name);
     let remedy = format!("set rbac.crdNames to [{}]", joined(names(), ", "));
     if names().next().is_none() || rules.is_empty() {
-        // There are no CRDs, or the user brings the roles.
+        // The plan has no CRDs, or the user provides the roles.
     } else if rules.iter().any(Vec::is_empty) {
         let cause = "it may write any CRD, and cannot check a change against the objects of these";
         problems.push(Severity::Warning.at("the pre Job", cause, remedy));
-    } else if let Some(name) = names().find(|name| !rules.iter().flatten().any(|it| it == name)) {
-        problems.push(Severity::Error.at("the pre Job", format!("it has no right to write the CRD {name}"), remedy));
+    } else if let Some(name) = names().find(|name| !rules.iter().flatten().any(|granted| granted == name)) {
+        problems.push(Severity::Error.at(
+            "the pre Job",
+            format!("it has no permission to write the CRD {name}"),
+            remedy,
+        ));
     }
 }

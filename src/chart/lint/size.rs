@@ -1,4 +1,4 @@
-//! A release, or one of its ConfigMaps, that is near the 1 MiB that Kubernetes can hold.
+//! Finds a release or a ConfigMap that is close to Kubernetes's size limit of 1 MiB.
 
 use std::io;
 
@@ -7,16 +7,16 @@ use flate2::{Compression, read::GzEncoder};
 
 use super::release::{Problem, Severity};
 use crate::{
-    chart::{delivery::Delivered, rendered::Chart},
+    chart::{delivery::RenderedPlan, rendered::Chart},
     k8s::{Fields, kinds},
 };
 
 const LIMIT: usize = 1 << 20;
-/// Helm also stores the chart's own templates, which the rendered text does not show.
+/// The warning comes early, because Helm also stores the chart's templates, which the rendered text does not show.
 const NEAR: usize = LIMIT * 6 / 10;
 
-pub fn check(chart: &Chart, plans: &[Delivered], problems: &mut Vec<Problem>) {
-    for item in chart.all(&kinds::CONFIG_MAP) {
+pub fn check(chart: &Chart, plans: &[RenderedPlan], problems: &mut Vec<Problem>) {
+    for item in chart.items_of_kind(&kinds::CONFIG_MAP) {
         let text: usize = item.body["data"].entries().map(|(_, value)| value.text().len()).sum();
         let bytes: usize = item.body["binaryData"].entries().map(|(_, value)| value.text().len() / 4 * 3).sum();
         if text + bytes > LIMIT {
@@ -24,9 +24,12 @@ pub fn check(chart: &Chart, plans: &[Delivered], problems: &mut Vec<Problem>) {
             problems.push(Severity::Error.at(item, cause, "split the file, or save it as compact JSON"));
         }
     }
-    let manifests = stored(&serde_json::Value::from(&*chart.recorded).to_string());
-    let own = plans.iter().flat_map(|it| &it.files).filter(|(path, _)| !path.iter().any(|it| it == "charts"));
-    let files: usize = own.map(|(_, bytes)| stored(&BASE64_STANDARD.encode(bytes))).sum();
+    let manifests = stored_size(&serde_json::Value::from(&*chart.recorded).to_string());
+    let own = plans
+        .iter()
+        .flat_map(|rendered| &rendered.files)
+        .filter(|(path, _)| !path.iter().any(|component| component == "charts"));
+    let files: usize = own.map(|(_, bytes)| stored_size(&BASE64_STANDARD.encode(bytes))).sum();
     if manifests + files > NEAR {
         let share = |bytes| bytes * 100 / LIMIT;
         let more = match share(files) {
@@ -42,8 +45,8 @@ pub fn check(chart: &Chart, plans: &[Delivered], problems: &mut Vec<Problem>) {
     }
 }
 
-/// Helm's record is JSON, gzipped, and then in base64.
-fn stored(json: &str) -> usize {
+/// Estimates the size of Helm's release record, which is JSON that is gzipped and then encoded in base64.
+fn stored_size(json: &str) -> usize {
     let gzipped = io::copy(&mut GzEncoder::new(json.as_bytes(), Compression::best()), &mut io::sink());
     usize::try_from(gzipped.unwrap_or_default()).unwrap_or_default() * 4 / 3
 }

@@ -1,21 +1,21 @@
-//! An uninstall Job runs in the release's namespace, so that namespace must outlast the Job.
+//! Checks that the release's namespace outlasts the uninstall Jobs, which run in that namespace.
 
-use super::release::{Problem, Release, Severity};
+use super::release::{LintContext, Problem, Severity};
 use crate::{
-    chart::item::short,
+    chart::item::short_name,
     k8s::{ObjectRef, Selection, Which, kinds, ownership},
     plan::footprint::Phase,
 };
 
-pub fn check(release: Release, problems: &mut Vec<Problem>) {
+pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let home = ObjectRef::cluster_wide(kinds::NAMESPACE, release.chart.namespace.clone());
     let has_job = |phase| release.own.job(release.chart, phase).is_some();
 
-    let rendered = release.ordinary(&home);
+    let rendered = release.release_object(&home);
     if has_job(Phase::PostCleanup) && rendered.is_some_and(|item| item.body.annotation(ownership::HELM_KEEP).is_none())
     {
         problems.push(Severity::Error.at(
-            short(&home),
+            short_name(&home),
             "Helm deletes the release's own namespace at an uninstall, and then cannot create the post-cleanup Job in it",
             format!("annotate the namespace with {}: keep, or move the postCleanup stages to cleanup", ownership::HELM_KEEP),
         ));
@@ -32,7 +32,7 @@ pub fn check(release: Release, problems: &mut Vec<Problem>) {
     for stage in release.plan().stages.iter().filter(|stage| stage.phase.is_uninstall() && has_job(stage.phase)) {
         if stage.delete.iter().any(|deletion| includes_home(&deletion.target.selection)) {
             problems.push(Severity::Error.at(
-                short(&home),
+                short_name(&home),
                 format!(
                     "a stage of {} deletes the release's own namespace, and with it the Job that runs the stage",
                     stage.phase

@@ -1,27 +1,27 @@
-//! Who writes each `caBundle`, and what a webhook turns away until it has one.
+//! Checks who writes each `caBundle`, and which requests a webhook would block until it has a bundle.
 
-use super::release::{Problem, Release, Severity};
+use super::release::{LintContext, Problem, Severity};
 use crate::{
     chart::{
         admission::{self, Intercepts, NewObject},
-        item::{Item, Origin, short},
+        item::{Item, ItemOrigin, short_name},
     },
     k8s::{Fields, Injector, Labels, ObjectRef, Resource, WebhookClient, kinds, view::object::labels_of},
     plan::footprint::Phase,
     spire,
 };
 
-pub fn check(release: Release, problems: &mut Vec<Problem>) {
+pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     for item in release.items() {
         let clients = &item.clients;
         if clients.is_empty() {
             continue;
         }
         if release.injected_into(&item.object).next().is_none() {
-            problems.extend(uninjected(release, item, clients));
+            problems.extend(check_missing_injection(release, item, clients));
             continue;
         }
-        let is_rendered = matches!(item.origin, Origin::Template(_));
+        let is_rendered = matches!(item.origin, ItemOrigin::Template(_));
         problems.extend(rendered_bundle(item, clients).filter(|_| is_rendered));
         if let Some(Injector { name, annotation }) = Injector::of(&item.body) {
             let cause = format!("the plan injects it, but its annotation {annotation} leaves that to {name}");
@@ -36,12 +36,12 @@ pub fn check(release: Release, problems: &mut Vec<Problem>) {
 }
 
 fn rendered_bundle(item: &Item, clients: &[WebhookClient]) -> Option<Problem> {
-    let (cause, remedy) = if clients.iter().any(|it| !it.ca_bundle.is_null()) {
+    let (cause, remedy) = if clients.iter().any(|client| !client.ca_bundle.is_null()) {
         (
             "the chart renders a caBundle, which the plan injects too. Helm 4 would conflict on it, and Argo CD would see drift",
             "remove `caBundle` from the template, even if it is empty",
         )
-    } else if clients.iter().any(|it| it.skips_verification) {
+    } else if clients.iter().any(|client| client.skips_verification) {
         ("it has insecureSkipTLSVerify, beside which the API server takes no caBundle", "remove that from the template")
     } else {
         return None;
@@ -49,38 +49,44 @@ fn rendered_bundle(item: &Item, clients: &[WebhookClient]) -> Option<Problem> {
     Some(Severity::Error.at(item, cause, remedy))
 }
 
-fn uninjected(release: Release, item: &Item, clients: &[WebhookClient]) -> Option<Problem> {
+fn check_missing_injection(release: LintContext, item: &Item, clients: &[WebhookClient]) -> Option<Problem> {
     // A placeholder, such as `Cg==`, is shorter than any certificate.
-    let lacks_bundle = |it: &&WebhookClient| it.ca_bundle.text().len() < 100 && !it.skips_verification;
+    let lacks_bundle = |client: &&WebhookClient| client.ca_bundle.text().len() < 100 && !client.skips_verification;
     let service = clients.iter().filter(lacks_bundle).find_map(WebhookClient::service_ref)?;
-    if Injector::of(&item.body).is_some() || spire::is_its_webhook(&item.body) {
+    if Injector::of(&item.body).is_some() || spire::is_spire_webhook(&item.body) {
         return None;
     }
     let writer = release.chart.roles_that_write(&item.object).next();
-    // A plan that waits for its bundle is counting on that writer.
-    let is_awaited =
-        release.plans.iter().flat_map(|it| &it.plan.stages).flat_map(|it| &it.wait).any(|it| it.is_on(&item.object));
+    // If the plan waits for this webhook, its author expects another program to inject the bundle.
+    let is_awaited = release
+        .plans
+        .iter()
+        .flat_map(|rendered| &rendered.plan.stages)
+        .flat_map(|stage| &stage.wait)
+        .any(|wait| wait.is_on(&item.object));
     let unless = match writer {
         Some(_) if is_awaited => return None,
-        Some(role) => format!(", unless the program that has {} does", short(&role.object)),
+        Some(role) => format!(", unless the program that has {} does", short_name(&role.object)),
         None => String::new(),
     };
-    let cause = format!("nobody injects its caBundle{unless}, so the API server cannot verify {}", short(&service));
+    let cause =
+        format!("nobody injects its caBundle{unless}, so the API server cannot verify {}", short_name(&service));
     let remedy = "list it under `inject` of that server's certificate";
     Some(Severity::error_if(writer.is_none()).at(item, cause, remedy))
 }
 
-/// The post Job is what injects the bundle, so a webhook that must admit it never gets one.
-fn blocks_the_job(release: Release, item: &Item, client: &WebhookClient) -> Option<Problem> {
+/// The post Job injects the bundle, so a webhook that must first admit that Job's pod would never get a bundle.
+fn blocks_the_job(release: LintContext, item: &Item, client: &WebhookClient) -> Option<Problem> {
     let job = release.own.job(release.chart, Phase::Post)?;
-    let pod = (reach(release, client, &kinds::POD, &job.object, &job.pod.as_ref()?.labels), "pod");
-    let own = release
-        .chart
-        .items
-        .iter()
-        .filter(|it| it.is_at(&job.object) || it.is_hookwrights() && it.runs_at("post-install"));
-    let others = own.map(|it| {
-        (reach(release, client, &it.object.resource, &it.object, &it.body.labels()), &*it.object.resource.kind)
+    let pod = (would_intercept(release, client, &kinds::POD, &job.object, &job.pod.as_ref()?.labels), "pod");
+    let own = release.chart.items.iter().filter(|other| {
+        other.is_object(&job.object) || other.is_from_hookwright_chart() && other.runs_at("post-install")
+    });
+    let others = own.map(|other| {
+        (
+            would_intercept(release, client, &other.object.resource, &other.object, &other.body.labels()),
+            &*other.object.resource.kind,
+        )
     });
     let (reach, part) =
         others.chain([pod]).max_by_key(|(reach, _)| *reach).filter(|(reach, _)| *reach != Intercepts::No)?;
@@ -94,21 +100,22 @@ fn blocks_the_job(release: Release, item: &Item, client: &WebhookClient) -> Opti
     Some(Severity::error_if(reach == Intercepts::Yes).at(item, cause, remedy))
 }
 
-/// Helm makes the kinds that it does not know last, and so perhaps after the webhook.
-fn blocks_a_resource(release: Release, item: &Item, client: &WebhookClient) -> Option<Problem> {
-    let is_blocked = |it: &&Item| {
-        it.is_ordinary()
-            && !it.object.resource.may_be_built_in()
-            && reach(release, client, &it.object.resource, &it.object, &it.body.labels()) != Intercepts::No
+/// Helm creates custom resources last, so they may be sent to a webhook that has no bundle yet.
+fn blocks_a_resource(release: LintContext, item: &Item, client: &WebhookClient) -> Option<Problem> {
+    let is_blocked = |other: &&Item| {
+        other.is_release_object()
+            && !other.object.resource.may_be_built_in()
+            && would_intercept(release, client, &other.object.resource, &other.object, &other.body.labels())
+                != Intercepts::No
     };
     let blocked = release.chart.items.iter().find(is_blocked)?;
-    let cause = format!("{} must admit it, and has no caBundle until the post Job has run", short(&item.object));
+    let cause = format!("{} must admit it, and has no caBundle until the post Job has run", short_name(&item.object));
     Some(Severity::Warning.at(blocked, cause, "move it to a stage's `apply`, after a `wait` on that webhook"))
 }
 
-/// `beside` is an object in the same namespace.
-fn reach(
-    release: Release,
+/// Whether the webhook would intercept a new object of this kind in the namespace of `beside`.
+fn would_intercept(
+    release: LintContext,
     client: &WebhookClient,
     resource: &Resource,
     beside: &ObjectRef,
@@ -117,12 +124,12 @@ fn reach(
     let namespace = beside.namespace.as_ref().unwrap_or(&release.chart.namespace);
     let object = ObjectRef::cluster_wide(kinds::NAMESPACE, namespace.clone());
     let mut namespace_labels = release.find(&object).map(|item| item.body.labels()).unwrap_or_default();
-    for made in release.plan().namespaces.iter().filter(|it| it.object == object) {
+    for made in release.plan().namespaces.iter().filter(|namespace| namespace.object == object) {
         namespace_labels.extend(made.labels.clone());
     }
     for patch in release.plan().stages_in(Phase::Pre).flat_map(|(_, stage)| &stage.patch) {
         if let Some(merge) = &patch.merge
-            && patch.target.selection.single().is_some_and(|it| it.known() == Some(&object))
+            && patch.target.selection.single().is_some_and(|target| target.known() == Some(&object))
         {
             namespace_labels.extend(labels_of(merge));
         }

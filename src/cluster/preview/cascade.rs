@@ -29,7 +29,7 @@ impl Preview {
         let (mut counts, mut unread) = (BTreeMap::new(), 0);
         for resource in resources {
             match self.count(api, &resource, namespace.as_ref()).await {
-                // Some kinds are only requests, which are never stored and cannot be listed.
+                // Some kinds, such as TokenReview, are never stored and cannot be listed.
                 Ok(0) | Err(ApiError { fault: Fault::Invalid | Fault::Unserved, .. }) => {}
                 Ok(count) => drop(counts.insert(resource.query().to_string(), count)),
                 Err(_) => unread += 1,

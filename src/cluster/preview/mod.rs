@@ -1,4 +1,4 @@
-//! The cluster as it would be after the writes that `diff` does not make. Steps cannot tell it from the real one.
+//! A preview of the cluster, with the writes that `diff` would make. Steps cannot tell it from the real cluster.
 
 mod cascade;
 mod overlay;

@@ -55,9 +55,10 @@ impl Preview {
     /// Whether the server's copy is out of date: the object has been written, or its CRD or namespace deleted.
     pub fn supersedes(&self, object: &ObjectRef) -> bool {
         let objects = self.objects.borrow();
-        let namespace = object.namespace.clone().map(|it| ObjectRef::cluster_wide(kinds::NAMESPACE, it));
+        let namespace = object.namespace.clone().map(|name| ObjectRef::cluster_wide(kinds::NAMESPACE, name));
         let mut holders = namespace.into_iter().chain([ObjectRef::definition_of(&object.resource)]);
-        objects.contains_key(object) || holders.any(|holder| objects.get(&holder).is_some_and(|it| it.after.is_none()))
+        objects.contains_key(object)
+            || holders.any(|holder| objects.get(&holder).is_some_and(|change| change.after.is_none()))
     }
 
     pub fn add_note(&self, object: ObjectRef, note: String) {
@@ -70,7 +71,7 @@ impl Preview {
         self.before_helm.borrow_mut().insert(object.clone(), previewed.before.clone());
         let is_deleted = previewed.before.is_some() && previewed.after.is_none();
         previewed.after = Some(applied_by_helm(manifest, object, previewed.after.as_ref()));
-        // What `pre` deleted still shows as deleted, and as made anew.
+        // An object that `pre` deleted and Helm recreates must still show in the diff as deleted and created.
         if !is_deleted {
             previewed.before = Some(applied_by_helm(manifest, object, previewed.before.as_ref()));
         }

@@ -20,7 +20,7 @@ impl Preview {
         };
         let after = match &write.action {
             Action::Apply(_) | Action::Strategic(_) => {
-                Some(self.predict(api, object, live.as_ref(), write.replying(Extent::Whole)).await?)
+                Some(self.predict(api, object, live.as_ref(), write.with_reply(Extent::Whole)).await?)
             }
             _ => write.estimate(object, live.as_ref()),
         };
@@ -84,7 +84,7 @@ impl Preview {
             Fault::Invalid | Fault::UnknownField if is_server_behind => {}
             Fault::Forbidden(_) => api.connection.warn_once(
                 "diff",
-                "without the right to a dry run, changes are estimated: no admission, defaults or normalised quantities".into(),
+                "without permission for a dry run, changes are estimated: no admission, defaults or normalised quantities".into(),
             ),
             Fault::NoNamespace | Fault::Transient | Fault::ConversionFailed | Fault::Lagging | Fault::Unserved | Fault::Conflict => {}
             _ => return Err(error),

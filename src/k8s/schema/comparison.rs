@@ -1,4 +1,4 @@
-//! Compares two schemas by themselves, to tell whether any object need be read.
+//! Compares two CRD schemas without reading any object, to find out whether the objects need to be checked.
 
 use std::collections::BTreeSet;
 
@@ -6,16 +6,16 @@ use serde_json::Value;
 
 use super::{
     effects::Effect,
-    slot::{ALWAYS_KEPT, Kind, Slot},
+    slot::{ALWAYS_KEPT, JsonType, Slot},
 };
 use crate::k8s::Fields;
 
 #[derive(Debug, Default)]
 pub struct Comparison {
-    /// What an object could lose.
+    /// The fields that an object could lose, or that could become invalid.
     pub losses: BTreeSet<Effect>,
     pub changed_defaults: BTreeSet<Effect>,
-    /// Validation that an object may have passed before and fail now.
+    /// The validation rules that have become stricter, so that an existing object may now fail them.
     pub tightened: Vec<String>,
 }
 
@@ -35,10 +35,10 @@ impl Comparison {
             }
             _ => {}
         }
-        let is_narrower = |kind: &Kind| {
+        let is_narrower = |kind: &JsonType| {
             old.accepts(*kind) && !new.accepts(*kind) || old.keeps(*kind, is_item) && !new.keeps(*kind, is_item)
         };
-        if Kind::ALL.iter().any(is_narrower) {
+        if JsonType::ALL.iter().any(is_narrower) {
             self.losses.insert(Effect::Retyped(path.into()));
         }
         if old.default() != new.default() && !is_item {
@@ -47,7 +47,7 @@ impl Comparison {
         let shown = if path.is_empty() { "the object" } else { path };
         self.tightened.extend(tightenings(old.schema(), new.schema()).map(|what| format!("{shown}: {what}")));
 
-        // Whatever the types say: an object may still hold a map or a list from before the old schema.
+        // Children are compared whatever `type` says, since an object may hold a map or a list from an earlier schema.
         let listed = [old, new].into_iter().flat_map(|slot| slot.schema()["properties"].entries());
         let is_embedded = [old, new].iter().any(|slot| slot.schema()["x-kubernetes-embedded-resource"] == true);
         let header = ALWAYS_KEPT.into_iter().filter(|_| is_embedded);
@@ -65,14 +65,15 @@ impl Comparison {
 fn tightenings<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = String> + 'a {
     let required = new["required"].items().iter().filter(|key| !old["required"].items().contains(key));
     let required = required.filter(|key| new["properties"][key.text()]["default"].is_null());
-    let has_rule = |rule: &Value| old["x-kubernetes-validations"].items().iter().any(|it| it["rule"] == rule["rule"]);
+    let has_rule =
+        |rule: &Value| old["x-kubernetes-validations"].items().iter().any(|earlier| earlier["rule"] == rule["rule"]);
     let rules = new["x-kubernetes-validations"].items().iter().filter(move |rule| !has_rule(rule));
     let keywords = new.entries().filter(|(key, value)| {
         let (was, bounds) = (&old[key], old[key].as_f64().zip(value.as_f64()));
         match key.as_str() {
             "minimum" | "minLength" | "minItems" | "minProperties" => bounds.is_none_or(|(was, is)| is > was),
             "maximum" | "maxLength" | "maxItems" | "maxProperties" => bounds.is_none_or(|(was, is)| is < was),
-            "enum" => was.is_null() || was.items().iter().any(|it| !value.items().contains(it)),
+            "enum" => was.is_null() || was.items().iter().any(|allowed| !value.items().contains(allowed)),
             "exclusiveMinimum" | "exclusiveMaximum" => **value == true && *was != true,
             "additionalProperties" => **value == false && *was != false,
             "x-kubernetes-list-type" => was != *value && **value != "atomic",

@@ -1,13 +1,13 @@
-//! What a change of schema does to one object.
+//! Works out what a change of a CRD's schema does to one object.
 
 use std::{collections::BTreeSet, fmt};
 
 use serde_json::Value;
 
-use super::slot::{Kind, Slot};
+use super::slot::{JsonType, Slot};
 use crate::k8s::{FieldSet, FieldStep, Fields, Object, contains};
 
-/// Each with its field's path.
+/// What a schema change does to one field. Each variant holds the field's path.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
     /// The value can no longer be read, and the next write erases it.
@@ -22,7 +22,7 @@ impl Effect {
         !matches!(self, Self::DefaultChanged(_))
     }
 
-    /// Whether the two are about one field, or one is inside the other.
+    /// Whether both effects are about the same field, or one field is inside the other.
     pub fn overlaps(&self, other: &Self) -> bool {
         let is_inside = |inner: &str, outer: &str| {
             inner
@@ -48,17 +48,17 @@ impl fmt::Display for Effect {
     }
 }
 
-/// What `new` would do to `object`, which was read under `old`.
+/// The effects that the schema `new` would have on `object`, which was read under the schema `old`.
 pub fn effects(object: &Object, old: &Value, new: &Value) -> BTreeSet<Effect> {
     let entries = object.managed_fields();
     let owners = entries.iter().map(|entry| &entry.fields).collect();
     let (old, new, ownership) = (Slot::root(old), Slot::root(new), Ownership::Partly(owners));
     let mut found = BTreeSet::new();
-    Place { old, new, ownership, path: String::new(), is_item: false }.walk(object, &mut found);
+    FieldCursor { old, new, ownership, path: String::new(), is_item: false }.walk(object, &mut found);
     found
 }
 
-struct Place<'a> {
+struct FieldCursor<'a> {
     old: Slot<'a>,
     new: Slot<'a>,
     ownership: Ownership<'a>,
@@ -66,9 +66,9 @@ struct Place<'a> {
     is_item: bool,
 }
 
-impl Place<'_> {
+impl FieldCursor<'_> {
     fn walk(&self, value: &Value, found: &mut BTreeSet<Effect>) {
-        let (Self { old, new, path, .. }, kind) = (self, Kind::of(value));
+        let (Self { old, new, path, .. }, kind) = (self, JsonType::of(value));
         if matches!((old, new), (Slot::Pruned, _) | (Slot::Free, Slot::Free)) {
             return;
         }
@@ -76,13 +76,15 @@ impl Place<'_> {
         if is_filled_in && !matches!(new, Slot::Pruned) && old.default() != new.default() {
             found.insert(Effect::DefaultChanged(path.clone()));
         }
-        // A default that nobody set is not use.
-        let is_used = !(is_filled_in && self.ownership.is_nobodys());
+        // A field does not count as used if it only holds its default value and no field manager has set it.
+        let is_used = !(is_filled_in && self.ownership.is_unowned());
         if !new.keeps(kind, self.is_item) {
-            found.extend(is_used.then(|| Effect::Dropped(path.clone())));
+            if is_used {
+                found.insert(Effect::Dropped(path.clone()));
+            }
             return;
         }
-        // A value that the old schema did not accept either is not this change's doing.
+        // A value that was already invalid under the old schema is not blamed on this change.
         if is_used && old.accepts(kind) && !new.accepts(kind) {
             found.insert(Effect::Retyped(path.clone()));
         }
@@ -91,9 +93,9 @@ impl Place<'_> {
         }
         for item in value.items() {
             let (ownership, path) = (self.ownership.item(item), format!("{path}[]"));
-            Place { old: old.item(), new: new.item(), ownership, path, is_item: true }.walk(item, found);
+            FieldCursor { old: old.item(), new: new.item(), ownership, path, is_item: true }.walk(item, found);
         }
-        // A field that was left out on purpose now has a value.
+        // The new schema may add a default, which gives a value to a field that the user left out on purpose.
         for (key, _) in
             old.schema()["properties"].entries().filter(|(key, _)| value.is_object() && value.get(key).is_none())
         {
@@ -109,7 +111,7 @@ impl Place<'_> {
             old: self.old.field(Some(key)),
             new: self.new.field(Some(key)),
             ownership: self.ownership.field(key),
-            // Any other key is data, of which there may be no end.
+            // Keys that the schema does not list are user data and may be countless, so they are all reported as `*`.
             path: format!("{}.{}", self.path, if is_listed { key } else { "*" }),
             is_item: false,
         }
@@ -127,26 +129,26 @@ fn is_default(value: &Value, slot: Slot) -> bool {
 
 /// Who owns a field, by `managedFields`.
 enum Ownership<'a> {
-    /// It is inside something that is owned as a whole, so a default there cannot be told from a choice.
+    /// The field is inside an atomic map or list, where a default cannot be told from a value that a user chose.
     Wholly,
-    /// The owners' field sets, from this field down.
+    /// The part of each owner's field set that starts at this field.
     Partly(Vec<&'a FieldSet>),
 }
 
 impl Ownership<'_> {
-    fn is_nobodys(&self) -> bool {
+    fn is_unowned(&self) -> bool {
         matches!(self, Self::Partly(owners) if owners.is_empty())
     }
 
     fn field(&self, key: &str) -> Self {
-        self.below(|step| matches!(step, FieldStep::Key(own) if own == key))
+        self.child_ownership(|step| matches!(step, FieldStep::Key(own) if own == key))
     }
 
     fn item(&self, item: &Value) -> Self {
-        self.below(|step| step.names(item))
+        self.child_ownership(|step| step.names(item))
     }
 
-    fn below(&self, is_child: impl Fn(&FieldStep) -> bool) -> Self {
+    fn child_ownership(&self, is_child: impl Fn(&FieldStep) -> bool) -> Self {
         match self {
             Self::Partly(owners) if owners.iter().all(|set| !set.is_empty()) => {
                 let children = owners.iter().flat_map(|set| &set.children).filter(|(step, _)| is_child(step));

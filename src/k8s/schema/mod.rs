@@ -1,6 +1,6 @@
-//! What a change of structural schema does to objects. No I/O.
+//! Works out what a change of a CRD's structural schema does to existing objects. No I/O.
 //!
-//! `e2e/tests/oracle.rs` holds the verdicts equal to what a real API server does.
+//! `e2e/tests/oracle.rs` checks these results against a real API server.
 
 mod comparison;
 mod effects;

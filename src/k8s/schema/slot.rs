@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use crate::k8s::Fields;
 
-/// The server keeps these at the top of every object, and of every embedded one, whatever the schema says.
+/// The API server keeps these keys in every object and embedded resource, whatever the schema says.
 pub const ALWAYS_KEPT: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
-/// All that survives of those three in an embedded object.
+/// The fields of `apiVersion`, `kind` and `metadata` that survive pruning in an embedded resource.
 static EMBEDDED: LazyLock<Value> = LazyLock::new(|| {
     let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
     let map = json!({"type": "object", "additionalProperties": text});
@@ -28,17 +28,17 @@ static EMBEDDED: LazyLock<Value> = LazyLock::new(|| {
 #[derive(Clone, Copy)]
 pub enum Slot<'a> {
     Pruned,
-    /// Kept whatever it holds.
+    /// The value is kept, whatever it holds.
     Free,
-    /// Kept, but no map in it keeps a key: what `additionalProperties: true` gives.
+    /// The value is kept, but every map inside it is emptied. This is the effect of `additionalProperties: true`.
     Bare,
     Typed {
         schema: &'a Value,
-        /// By its own `x-kubernetes-preserve-unknown-fields`, or that of a list that it is an item of.
+        /// Whether `x-kubernetes-preserve-unknown-fields` is set on this schema, or on the list that contains it.
         keeps_unknown: bool,
         is_root: bool,
     },
-    /// Part of an embedded object's header, where a value of the wrong type is dropped.
+    /// Part of an embedded resource's `apiVersion`, `kind` or `metadata`, where a value of the wrong type is dropped.
     Header(&'a Value),
 }
 
@@ -51,7 +51,7 @@ impl<'a> Slot<'a> {
         Self::Typed { schema, keeps_unknown: keeps_unknown(schema), is_root: false }
     }
 
-    /// `None` stands for any key that the schemas do not list.
+    /// The slot of one key of a map. `None` stands for any key that the schema does not list.
     pub fn field(self, key: Option<&str>) -> Self {
         let listed = key.and_then(|key| self.schema()["properties"].get(key));
         let header = key.filter(|key| ALWAYS_KEPT.contains(key));
@@ -90,24 +90,24 @@ impl<'a> Slot<'a> {
         self.schema().get("default")
     }
 
-    /// Whether a value of this kind can still be read from it. A null goes unless it is allowed, though a list keeps it.
-    pub fn keeps(self, kind: Kind, is_item: bool) -> bool {
+    /// Whether pruning keeps a value of this type here. A null is dropped unless it is nullable or a list item.
+    pub fn keeps(self, kind: JsonType, is_item: bool) -> bool {
         match self {
             Self::Pruned => false,
             Self::Header(_) => self.accepts(kind),
-            _ => kind != Kind::Null || self.accepts(kind) || is_item && self.default().is_none(),
+            _ => kind != JsonType::Null || self.accepts(kind) || is_item && self.default().is_none(),
         }
     }
 
-    /// Whether a value of this kind is valid in it.
-    pub fn accepts(self, kind: Kind) -> bool {
+    /// Whether a value of this type is valid here.
+    pub fn accepts(self, kind: JsonType) -> bool {
         let schema = self.schema();
         match (self, kind, schema["type"].text()) {
             (Self::Pruned, ..) => false,
             (Self::Free | Self::Bare, ..) => true,
-            (_, Kind::Null, _) => schema["nullable"] == true,
-            _ if schema["x-kubernetes-int-or-string"] == true => matches!(kind, Kind::Integer | Kind::String),
-            (_, _, "") | (_, Kind::Integer, "number") => true,
+            (_, JsonType::Null, _) => schema["nullable"] == true,
+            _ if schema["x-kubernetes-int-or-string"] == true => matches!(kind, JsonType::Integer | JsonType::String),
+            (_, _, "") | (_, JsonType::Integer, "number") => true,
             (_, _, name) => name == kind.name(),
         }
     }
@@ -118,7 +118,7 @@ fn keeps_unknown(schema: &Value) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum JsonType {
     Null,
     Boolean,
     Integer,
@@ -128,7 +128,7 @@ pub enum Kind {
     Object,
 }
 
-impl Kind {
+impl JsonType {
     pub const ALL: [Self; 7] =
         [Self::Null, Self::Boolean, Self::Integer, Self::Number, Self::String, Self::Array, Self::Object];
 
@@ -136,7 +136,7 @@ impl Kind {
         match value {
             Value::Null => Self::Null,
             Value::Bool(_) => Self::Boolean,
-            Value::Number(number) if number.as_f64().is_some_and(|it| it.fract() == 0.0) => Self::Integer,
+            Value::Number(number) if number.as_f64().is_some_and(|float| float.fract() == 0.0) => Self::Integer,
             Value::Number(_) => Self::Number,
             Value::String(_) => Self::String,
             Value::Array(_) => Self::Array,

@@ -111,7 +111,7 @@ fn values() -> impl Strategy<Value = Value> {
 
 /// The value as the server would serve it from this slot.
 fn served(value: &Value, slot: slot::Slot, is_item: bool) -> Option<Value> {
-    slot.keeps(slot::Kind::of(value), is_item).then(|| match value {
+    slot.keeps(slot::JsonType::of(value), is_item).then(|| match value {
         Value::Object(map) => {
             map.iter().filter_map(|(k, it)| Some((k, served(it, slot.field(Some(k)), false)?))).collect()
         }

@@ -91,7 +91,8 @@ impl Object {
     /// Whether sending `sent` would change nothing, where `predicted` is what a dry run of it gave.
     pub fn is_unchanged_by(&self, sent: &Value, predicted: &Self) -> bool {
         let (before, mut after) = (self.content(), predicted.content());
-        // A webhook that stamps every write stamps the dry run too, which is no reason for a write.
+        // A mutating webhook that adds a timestamp to every write also adds it to the dry run. That is not a real
+        // change.
         for map in ["labels", "annotations"] {
             for (key, value) in
                 before["metadata"][map].entries().filter(|(key, _)| sent["metadata"][map][key].is_null())
@@ -125,7 +126,7 @@ pub fn strip_server_fields(object: &mut Value) {
     for key in ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"] {
         object.unset(&["metadata", key]);
     }
-    // It holds a whole copy of the object, a Secret's values included.
+    // This annotation holds a full copy of the object, including a Secret's values.
     object.unset(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
     for key in ["annotations", "labels"] {
         let value = &object["metadata"][key];

@@ -1,4 +1,4 @@
-//! The entries of a checked plan, and what a row's tests and names make of one.
+//! Finds the entries of a plan, and evaluates the tests and names of a footprint row on one entry.
 
 use std::{
     borrow::Cow,
@@ -15,9 +15,9 @@ use crate::{
     plan::{body::Compact, definition::Definition, manifest::Manifest, scope::Scope, secrets::Secret},
 };
 
-/// What a footprint is worked out from. All of it has passed the plan's checks.
+/// The checked parts of a plan, from which its footprint is computed.
 pub struct Sources<'a> {
-    /// The plan as it was written, with its empty values dropped.
+    /// The plan document, with its empty values dropped.
     pub document: &'a Value,
     pub scope: &'a Scope,
     pub crds: &'a [Definition],
@@ -26,42 +26,43 @@ pub struct Sources<'a> {
     pub secrets: &'a [Secret],
 }
 
-pub struct Entry<'a> {
+pub struct PlanEntry<'a> {
     value: Content<'a>,
     parent: &'a Value,
     plan: &'a Value,
-    /// `None` is every namespace.
+    /// The entry's namespace. `None` means every namespace.
     pub namespace: Option<Namespace>,
-    /// Of its target.
+    /// The kind of the entry's target.
     pub kind: Option<Kind>,
     pub target_name: Option<Name>,
-    /// Of the stage that it is in.
+    /// The phase of the stage that contains the entry.
     pub phase: Phase,
 }
 
 enum Content<'a> {
     Written(Cow<'a, Value>),
-    /// Parsed only if a row asks for one of its fields.
+    /// The manifest is parsed only if a row reads one of its fields.
     Manifest(&'a Compact, OnceCell<Value>),
 }
 
 impl<'a> Sources<'a> {
-    pub fn entries(&self, each: Each) -> Vec<Entry<'a>> {
+    pub fn entries(&self, each: Each) -> Vec<PlanEntry<'a>> {
         let (plan, home) = (self.document, &self.scope.namespace);
-        let entry = |value, target: Option<Reference>| Entry {
+        let entry = |value, target: Option<Reference>| PlanEntry {
             value,
             parent: &Value::Null,
             plan,
             namespace: Some(target.as_ref().and_then(Reference::namespace).unwrap_or(home).clone()),
             kind: target.as_ref().map(Reference::kind),
-            target_name: target.map(|it| it.name().clone()),
+            target_name: target.map(|target| target.name().clone()),
             phase: Phase::Post,
         };
-        let manifest =
-            |it: &&'a Manifest| entry(Content::Manifest(&it.body, OnceCell::new()), Some(it.reference.clone()));
-        let crd = |it: &Definition| {
-            let written = Content::Written(Cow::Owned(json!({"metadata": {"name": it.object.name}})));
-            entry(written, Some(Reference::Known(it.object.clone())))
+        let manifest = |manifest: &&'a Manifest| {
+            entry(Content::Manifest(&manifest.body, OnceCell::new()), Some(manifest.reference.clone()))
+        };
+        let crd = |definition: &Definition| {
+            let written = Content::Written(Cow::Owned(json!({"metadata": {"name": definition.object.name}})));
+            entry(written, Some(Reference::Known(definition.object.clone())))
         };
         let source = |secret: &Secret, source: ObjectRef| {
             let written = json!({"secret": secret.object.name, "source": source.name, "followsCertificate": secret.follows_certificate});
@@ -73,17 +74,17 @@ impl<'a> Sources<'a> {
             Each::Crd => self.crds.iter().map(crd).collect(),
             Each::Manifest => self.manifests.iter().map(manifest).collect(),
             Each::Probe => {
-                self.probes.iter().map(|(probe, phase)| Entry { phase: *phase, ..manifest(probe) }).collect()
+                self.probes.iter().map(|(probe, phase)| PlanEntry { phase: *phase, ..manifest(probe) }).collect()
             }
             Each::SecretSource => self
                 .secrets
                 .iter()
-                .flat_map(|secret| secret.sources().into_iter().map(|it| source(secret, it)))
+                .flat_map(|secret| secret.sources().into_iter().map(|other| source(secret, other)))
                 .collect(),
         }
     }
 
-    fn items(&self, path: &str, main_key: &str) -> Vec<Entry<'a>> {
+    fn items(&self, path: &str, main_key: &str) -> Vec<PlanEntry<'a>> {
         let plan = self.document;
         let mut found = vec![(&Value::Null, plan)];
         for key in path.split('.') {
@@ -92,11 +93,11 @@ impl<'a> Sources<'a> {
         }
         let entry = |(parent, item): (&'a Value, &'a Value)| {
             let value = if item.is_string() { Cow::Owned(json!({main_key: item})) } else { Cow::Borrowed(item) };
-            let given = [&*value, parent].into_iter().find_map(|it| it["namespace"].text().parse().ok());
+            let given = [&*value, parent].into_iter().find_map(|entry| entry["namespace"].text().parse().ok());
             let namespace = (value["namespace"] != "*").then(|| given.unwrap_or_else(|| self.scope.namespace.clone()));
             let (kind, target_name) = self.scope.split(value["target"].text()).ok().unzip();
             let phase = Phase::deserialize(&parent["phase"]).unwrap_or(Phase::Post);
-            Entry {
+            PlanEntry {
                 value: Content::Written(value),
                 parent,
                 plan,
@@ -111,10 +112,10 @@ impl<'a> Sources<'a> {
 }
 
 /// The namespaces of the plan's certificates, by the name of their Secret.
-pub type Listed = BTreeMap<Name, BTreeSet<Namespace>>;
+pub type CertificateNamespaces = BTreeMap<Name, BTreeSet<Namespace>>;
 
-pub fn listed(sources: &Sources) -> Listed {
-    let mut listed = Listed::new();
+pub fn listed(sources: &Sources) -> CertificateNamespaces {
+    let mut listed = CertificateNamespaces::new();
     for entry in sources.items("certificates", "secret") {
         if let Ok(name) = entry.field("entry.secret").text().parse() {
             listed.entry(name).or_default().extend(entry.namespace);
@@ -123,7 +124,7 @@ pub fn listed(sources: &Sources) -> Listed {
     listed
 }
 
-impl Entry<'_> {
+impl PlanEntry<'_> {
     fn field(&self, field: Field) -> &Value {
         let mut keys = field.split('.');
         let root = match (keys.next(), &self.value) {
@@ -140,7 +141,7 @@ impl Entry<'_> {
         format!("{start}{}", naming.suffix).parse().ok()
     }
 
-    pub fn passes(&self, test: &Test, listed: &Listed) -> bool {
+    pub fn passes(&self, test: &Test, listed: &CertificateNamespaces) -> bool {
         let name = self.target_name.as_deref().unwrap_or_default();
         match test {
             Test::Set(field) => {
@@ -155,7 +156,7 @@ impl Entry<'_> {
             Test::Listed { name, anywhere } => {
                 let namespaces = self.name(*name).and_then(|name| listed.get(&name));
                 namespaces.is_some_and(|namespaces| {
-                    *anywhere || self.namespace.as_ref().is_some_and(|it| namespaces.contains(it))
+                    *anywhere || self.namespace.as_ref().is_some_and(|namespace| namespaces.contains(namespace))
                 })
             }
             Test::Not(test) => !self.passes(test, listed),

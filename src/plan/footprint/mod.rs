@@ -1,7 +1,7 @@
-//! A plan's footprint: every object that it touches, what for, and in which phases.
+//! A plan's footprint: every object that the plan touches, for which purpose, and in which phases.
 //!
-//! RBAC, protection from Helm, and what prune may take all follow from it. It is worked out from the
-//! rows in `table`. The chart reads a generated copy of those rows, so neither has rules of its own.
+//! RBAC, the keep annotations and the limits of prune are all derived from the footprint, which is computed from the
+//! rows in `table`. The chart reads a generated copy of those rows, so it has no rules of its own.
 
 mod entry;
 pub mod row;
@@ -11,4 +11,4 @@ mod uses;
 pub use entry::Sources;
 pub use row::{Phase, Verb};
 pub use table::INVENTORY_SUFFIX;
-pub use uses::{Footprint, RetiredKind, Subject};
+pub use uses::{Footprint, RetiredKind, UseSubject};

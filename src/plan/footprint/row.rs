@@ -1,7 +1,7 @@
-//! The words that the footprint's table is written in.
+//! The types that the rows of the footprint table are built from.
 //!
-//! `_footprint.tpl` in the chart reads the same words, and fails on one that it does not know. A new
-//! variant here needs a branch there and in `entry`. A new row needs neither.
+//! The chart's `_footprint.tpl` interprets the same types, and fails on a variant that it does not know. A new variant
+//! needs a branch there and in `entry`. A new row needs neither.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ pub enum Phase {
     PostCleanup,
 }
 
-/// As a plan spells it.
+/// Prints the phase as it is written in a plan.
 impl std::fmt::Display for Phase {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.serialize(f)
@@ -32,7 +32,7 @@ impl Phase {
         matches!(self, Self::Cleanup | Self::PostCleanup)
     }
 
-    pub fn alone(self) -> &'static [Self] {
+    pub fn as_slice(self) -> &'static [Self] {
         match self {
             Self::Pre => &[Self::Pre],
             Self::Post => &[Self::Post],
@@ -56,20 +56,20 @@ pub enum Verb {
     Escalate,
 }
 
-/// What one purpose needs.
+/// The permissions and the protection that one [`super::Purpose`] needs.
 #[derive(Clone, Copy)]
 pub struct Needs {
     pub verbs: &'static [Verb],
-    /// When `pre` gives the object the keep annotations.
+    /// In which cases `pre` gives the object the keep annotations.
     pub protection: Option<Protection>,
     /// Prune and cleanup leave the object alone, even if a stage once applied it.
     pub is_spared: bool,
-    /// For a purpose that takes every object of a kind: why Kubernetes has no narrower right.
+    /// For a purpose that needs every object of a kind, this explains why RBAC cannot grant anything narrower.
     pub why_broad: &'static str,
-    /// In a namespace that cannot hold a Role yet, the right is left out rather than granted in every namespace.
+    /// If the namespace may not exist yet, the permission is left out instead of being granted cluster-wide.
     pub is_never_cluster_wide: bool,
     pub on_rollback: OnRollback,
-    /// A phase that has nothing else to do gets no Job for this.
+    /// This purpose alone does not justify a Job, so a phase with nothing else to do gets none.
     pub is_incidental: bool,
 }
 
@@ -84,7 +84,7 @@ pub enum OnRollback {
 }
 
 impl Needs {
-    /// The verbs for a use that is made in `phases`, as one phase needs them.
+    /// The RBAC verbs that `phase` needs for this purpose, given that the object is used in all of `phases`.
     pub fn verbs_in(&self, phase: Phase, phases: &[Phase]) -> BTreeSet<Verb> {
         let mut verbs = BTreeSet::new();
         if phases.contains(&phase) {
@@ -97,13 +97,13 @@ impl Needs {
     }
 }
 
-/// For each entry of a kind that passes the tests, the plan uses one subject for one purpose.
+/// One rule of the table: each entry of this type that passes the tests uses one subject for one purpose.
 pub struct Row<Purpose> {
     pub each: Each,
     pub when: Vec<Test>,
     pub subject: Select,
     pub purpose: Purpose,
-    /// `None` is the phase of the stage that the entry is in.
+    /// The phases of the use. `None` means the phase of the stage that contains the entry.
     pub phases: Option<&'static [Phase]>,
 }
 
@@ -112,15 +112,15 @@ pub struct Row<Purpose> {
 pub enum Each {
     /// The plan itself.
     Plan,
-    /// The items of the list at this path, such as `certificates.inject`. One that is a string is the value of `main_key`.
+    /// The items of the list at this path, such as `certificates.inject`. A string item is the value of `main_key`.
     Item { path: &'static str, main_key: &'static str },
     /// The CRDs under `crds`.
     Crd,
-    /// What the stages apply, from files too.
+    /// The manifests that the stages apply, including those from files.
     Manifest,
     /// The objects that waits send to a webhook.
     Probe,
-    /// Each other Secret that a text under `secrets` refers to: as `source`, with `secret` and `followsCertificate`.
+    /// Each other Secret that a `text` refers to. The entry has the fields `source`, `secret` and `followsCertificate`.
     SecretSource,
 }
 
@@ -130,18 +130,18 @@ pub type Field = &'static str;
 #[derive(Clone)]
 #[cfg_attr(test, derive(Serialize), serde(rename_all = "camelCase"))]
 pub enum Test {
-    /// The field is there, and is neither empty nor false.
+    /// The field is present, and is neither empty nor false.
     Set(Field),
     Equals(Field, Value),
     /// The entry's target is of one of these kinds.
     Kind(Vec<Resource>),
-    /// Its target is a URL.
+    /// Whether the entry's target is a URL.
     Url(bool),
-    /// Its target is one object, and not a set.
+    /// Whether the entry's target is one named object, as opposed to a set.
     Single(bool),
     NameContains(&'static str),
     NameEndsWith(&'static str),
-    /// Some certificate of the plan has the Secret with this name, in the entry's namespace or in any.
+    /// One of the plan's certificates uses the Secret with this name, in the entry's namespace or in any namespace.
     Listed {
         name: Naming,
         anywhere: bool,
@@ -149,7 +149,7 @@ pub enum Test {
     Not(Box<Test>),
 }
 
-/// A name: the value of a field, if there is one, and then fixed text.
+/// An object name, which is the value of an optional field followed by a fixed suffix.
 #[derive(Clone, Copy)]
 #[cfg_attr(test, derive(Serialize))]
 pub struct Naming {
@@ -157,11 +157,11 @@ pub struct Naming {
     pub suffix: &'static str,
 }
 
-/// How a row gets from an entry to its subject.
+/// Which objects a row is about, given one entry.
 #[derive(Clone)]
 #[cfg_attr(test, derive(Serialize), serde(rename_all = "camelCase"))]
 pub enum Select {
-    /// No object. The row only says that its phases have work to do.
+    /// No object. Such a row only records that its phases have work to do, and so need a Job.
     Nothing,
     /// The entry's own target, manifest or CRD. For a target that is a set, every object that could be in it.
     Target,

@@ -1,4 +1,4 @@
-//! What each part of a plan touches, and what that needs.
+//! The table of the objects that each part of a plan touches, and of the permissions that each purpose needs.
 //!
 //! After a change here, run `UPDATE_CHART=1 cargo test chart` to generate the chart's copy.
 
@@ -35,13 +35,13 @@ pub enum Purpose {
     TrimStoredVersions,
     RewriteObjects,
     Issue,
-    /// As `Issue`, into a Secret that the chart renders.
+    /// Like `Issue`, but into a Secret that the chart renders.
     Fill,
     ReadCertificate,
     /// Signing with a CA that the plan does not list.
     BorrowIssuer,
     Inject,
-    /// As `Inject`, into a ConfigMap, which is made if it is absent.
+    /// Like `Inject`, but into a ConfigMap, which is created if it is absent.
     Publish,
     Restart,
     MakeSecret,
@@ -54,21 +54,21 @@ pub enum Purpose {
     ReadToChange,
     SelectToChange,
     Patch,
-    /// As `Escalate`, for a patch.
+    /// Like `Escalate`, but for a patch of a role or a binding.
     PatchRole,
     Delete,
     Await,
-    /// The run can do without this, at the price of a vaguer message.
+    /// Optional. Without this permission, the message for a failed wait has less detail.
     ExplainWait,
-    /// So can it without this, unless a Job vanishes the moment that it ends.
+    /// Optional. Without this permission, a wait misses a Job that is deleted as soon as it finishes.
     RecallJob,
     FindService,
     FindEndpoints,
-    /// A dry run of an apply, which needs the rights of a real one.
+    /// A dry run of an apply, which needs the same permissions as a real apply.
     Probe,
     Apply,
-    /// The API server lets nobody hand out rights that they do not hold, short of these two.
-    /// It checks on every write, even that of a keep annotation.
+    /// Without `escalate` and `bind`, nobody may grant permissions that they lack. The API server checks that on every
+    /// write to a role or a binding, even on one that only adds a keep annotation.
     Escalate,
     Bind,
     /// Optional. Without this permission, a second release with the same plan name is refused only in `post`.
@@ -77,7 +77,7 @@ pub enum Purpose {
     UpdateInventory,
     RemoveInventory,
     Remove,
-    /// Cleanup never deletes what holds data, and only sees whether it is still there.
+    /// Cleanup never deletes an object that holds data. It only checks whether that object still exists.
     CheckKept,
     Prune,
 }
@@ -225,39 +225,39 @@ fn waits() -> Vec<Row<Purpose>> {
     let usual = |kinds, more: &[Test]| ready(kinds, &[&[Single(true), not(Set("entry.condition"))], more].concat());
     let (service, webhook) = ([kinds::SERVICE], kinds::WEBHOOK_CONFIGURATIONS);
     let has_pods = ready(&kinds::HAVE_PODS, &[not(Equals("entry.namespace", "*".into()))]);
-    // Without the cluster, only its name hints at whether a webhook is SPIRE's.
+    // Without a cluster, only the name of a webhook configuration hints at whether it is SPIRE's.
     let may_be_spires = usual(&webhook, &[not(Set("entry.probe")), NameContains("spire")]);
     let may_be_called = usual(&webhook, &[not(Set("entry.probe")), not(NameEndsWith(spire::CONFIGURATION_SUFFIX))]);
     let spires_probe = Select::Named { resource: kinds::CLUSTER_SPIFFE_ID, name: Naming { field: None, suffix: spire::PROBE_NAME } };
     vec![
-        staged(WAIT, [Url(true)], Nothing, Purpose::Await),
-        staged(WAIT, [Url(true), Set("entry.caSecret")], named(kinds::SECRET, "entry.caSecret"), Purpose::Await),
-        staged(WAIT, [Url(false), Single(true)], Target, Purpose::Await),
-        staged(WAIT, [Url(false), Single(false)], Target, Purpose::Select),
-        staged(WAIT, has_pods.clone(), Every(kinds::POD), Purpose::ExplainWait),
-        staged(WAIT, has_pods, Every(kinds::EVENT), Purpose::ExplainWait),
-        staged(WAIT, ready(&[kinds::JOB], &[Single(true)]), Target, Purpose::RecallJob),
-        staged(WAIT, usual(&service, &[]), Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints),
-        staged(WAIT, may_be_called.clone(), Every(kinds::SERVICE), Purpose::FindService),
-        staged(WAIT, may_be_called, Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints),
-        staged(WAIT, may_be_spires, spires_probe.clone(), Purpose::Probe),
-        staged(WAIT, [Equals("entry.probe", "spire".into())], spires_probe, Purpose::Probe),
-        staged(Probe, [], Target, Purpose::Probe),
+        stage_row(WAIT, [Url(true)], Nothing, Purpose::Await),
+        stage_row(WAIT, [Url(true), Set("entry.caSecret")], named(kinds::SECRET, "entry.caSecret"), Purpose::Await),
+        stage_row(WAIT, [Url(false), Single(true)], Target, Purpose::Await),
+        stage_row(WAIT, [Url(false), Single(false)], Target, Purpose::Select),
+        stage_row(WAIT, has_pods.clone(), Every(kinds::POD), Purpose::ExplainWait),
+        stage_row(WAIT, has_pods, Every(kinds::EVENT), Purpose::ExplainWait),
+        stage_row(WAIT, ready(&[kinds::JOB], &[Single(true)]), Target, Purpose::RecallJob),
+        stage_row(WAIT, usual(&service, &[]), Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints),
+        stage_row(WAIT, may_be_called.clone(), Every(kinds::SERVICE), Purpose::FindService),
+        stage_row(WAIT, may_be_called, Every(kinds::ENDPOINT_SLICE), Purpose::FindEndpoints),
+        stage_row(WAIT, may_be_spires, spires_probe.clone(), Purpose::Probe),
+        stage_row(WAIT, [Equals("entry.probe", "spire".into())], spires_probe, Purpose::Probe),
+        stage_row(Probe, [], Target, Purpose::Probe),
     ]
 }
 
 #[rustfmt::skip]
 fn changes() -> Vec<Row<Purpose>> {
     vec![
-        staged(REFUSE, [Single(true)], Target, Purpose::ReadToRefuse),
-        staged(REFUSE, [Single(false)], Target, Purpose::SelectToRefuse),
-        staged(PATCH, [Single(true)], Target, Purpose::ReadToChange),
-        staged(PATCH, [Single(false)], Target, Purpose::SelectToChange),
-        staged(PATCH, [], Target, Purpose::Patch),
-        staged(PATCH, [Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE]), Set("entry.merge")], Target, Purpose::PatchRole),
-        staged(DELETE, [Single(true)], Target, Purpose::ReadToChange),
-        staged(DELETE, [Single(false)], Target, Purpose::SelectToChange),
-        staged(DELETE, [], Target, Purpose::Delete),
+        stage_row(REFUSE, [Single(true)], Target, Purpose::ReadToRefuse),
+        stage_row(REFUSE, [Single(false)], Target, Purpose::SelectToRefuse),
+        stage_row(PATCH, [Single(true)], Target, Purpose::ReadToChange),
+        stage_row(PATCH, [Single(false)], Target, Purpose::SelectToChange),
+        stage_row(PATCH, [], Target, Purpose::Patch),
+        stage_row(PATCH, [Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE]), Set("entry.merge")], Target, Purpose::PatchRole),
+        stage_row(DELETE, [Single(true)], Target, Purpose::ReadToChange),
+        stage_row(DELETE, [Single(false)], Target, Purpose::SelectToChange),
+        stage_row(DELETE, [], Target, Purpose::Delete),
     ]
 }
 
@@ -266,7 +266,7 @@ fn manifests() -> Vec<Row<Purpose>> {
     let holds_data = || Kind(kinds::HOLD_DATA.to_vec());
     let binds = |binding, role: &str| [Kind(vec![binding]), Set("entry.roleRef.name"), Equals("entry.roleRef.kind", role.into())];
     let role = |resource| named(resource, "entry.roleRef.name");
-    // The right to bind a ClusterRole in one namespace is asked for in that namespace.
+    // For a RoleBinding to a ClusterRole, the API server checks `bind` in the RoleBinding's namespace.
     let cluster_role_here = Resource { namespaced: true, ..kinds::CLUSTER_ROLE };
     vec![
         row(Manifest, [], Target, Purpose::Apply, &[Post]),
@@ -281,7 +281,7 @@ fn manifests() -> Vec<Row<Purpose>> {
     ]
 }
 
-/// Cleanup also removes what a failed `post` did not get to prune.
+/// Cleanup prunes too, because a `post` that failed may have left objects unpruned.
 pub const PRUNING: &[Phase] = &[Post, Cleanup];
 
 fn inventory() -> Vec<Row<Purpose>> {
@@ -305,8 +305,8 @@ fn row(
     Row { each, when: when.into(), subject, purpose, phases: Some(phases) }
 }
 
-/// A row for the phase of each entry's own stage.
-fn staged(each: Each, when: impl Into<Vec<Test>>, subject: Select, purpose: Purpose) -> Row<Purpose> {
+/// Builds a row that applies in the phase of the stage that contains the entry.
+fn stage_row(each: Each, when: impl Into<Vec<Test>>, subject: Select, purpose: Purpose) -> Row<Purpose> {
     Row { phases: None, ..row(each, when, subject, purpose, &[]) }
 }
 

@@ -1,4 +1,4 @@
-//! The footprint itself: the table's rows, applied to one plan.
+//! Applies the table's rows to one plan, which gives the plan's footprint.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     entry,
-    entry::{Entry, Sources},
+    entry::{PlanEntry, Sources},
     row::{Needs, OnRollback, Phase, Row, Select},
     table,
     table::Purpose,
@@ -24,15 +24,15 @@ pub struct Footprint {
 
 #[derive(PartialEq)]
 pub struct Use {
-    pub subject: Subject,
+    pub subject: UseSubject,
     pub purpose: Purpose,
     pub phases: &'static [Phase],
 }
 
 #[derive(PartialEq)]
-pub enum Subject {
+pub enum UseSubject {
     Object(Reference),
-    /// Every object of a kind, or every one with a name. With no namespace, in all of them.
+    /// Every object of a kind, or only those with one name. Without a namespace, this covers all namespaces.
     Every {
         kind: Kind,
         namespace: Option<Namespace>,
@@ -40,13 +40,13 @@ pub enum Subject {
     },
 }
 
-impl Subject {
+impl UseSubject {
     fn every(kind: Kind, namespace: Option<Namespace>) -> Self {
         let is_cluster_wide = kind.known().is_some_and(|resource| !resource.namespaced);
         Self::Every { kind, namespace: if is_cluster_wide { None } else { namespace }, name: None }
     }
 
-    fn select(select: &Select, entry: &Entry, home: &Namespace) -> Option<Self> {
+    fn select(select: &Select, entry: &PlanEntry, home: &Namespace) -> Option<Self> {
         Some(match select {
             Select::Nothing => return None,
             Select::Target => match (entry.kind.clone()?, entry.namespace.clone(), entry.target_name.clone()) {
@@ -76,10 +76,11 @@ impl Footprint {
         for Row { each, when, subject, purpose, phases } in table::rows() {
             for entry in &*entries.entry(each).or_insert_with(|| sources.entries(each)) {
                 if when.iter().all(|test| entry.passes(test, &listed))
-                    && let Some(subject) = Subject::select(&subject, entry, &sources.scope.namespace)
+                    && let Some(subject) = UseSubject::select(&subject, entry, &sources.scope.namespace)
                 {
-                    let next = Use { subject, purpose, phases: phases.unwrap_or(entry.phase.alone()) };
-                    // A thousand manifests of one kind give the same use of that kind a thousand times.
+                    let next = Use { subject, purpose, phases: phases.unwrap_or(entry.phase.as_slice()) };
+                    // Skip a repeated use, since a thousand manifests of one kind would otherwise add it a thousand
+                    // times.
                     if uses.last() != Some(&next) {
                         uses.push(next);
                     }
@@ -90,57 +91,57 @@ impl Footprint {
     }
 
     /// Adds a kind that earlier plans applied, and that this one no longer names.
-    pub fn retire(&mut self, retired: RetiredKind, scope: &Scope) {
+    pub fn add_retired_kind(&mut self, retired: RetiredKind, scope: &Scope) {
         let kind = scope.kind(retired.kind);
         if !kind.known().is_some_and(Resource::holds_data) {
-            let subject = Subject::every(kind, Some(retired.namespace.unwrap_or_else(|| scope.namespace.clone())));
+            let subject = UseSubject::every(kind, Some(retired.namespace.unwrap_or_else(|| scope.namespace.clone())));
             self.uses.push(Use { subject, purpose: Purpose::Prune, phases: table::PRUNING });
         }
     }
 
-    /// Takes out what a rollback does not do.
-    pub fn roll_back(&mut self) {
-        self.uses.retain(|it| it.purpose.needs().on_rollback != OnRollback::Skipped);
+    /// Removes the uses that a rollback skips.
+    pub fn drop_uses_skipped_in_rollback(&mut self) {
+        self.uses.retain(|usage| usage.purpose.needs().on_rollback != OnRollback::Skipped);
     }
 
     pub fn uses(&self) -> &[Use] {
         &self.uses
     }
 
-    /// What `pre` keeps Helm, Argo CD and Flux from deleting.
+    /// The objects that `pre` protects from deletion by Helm, Argo CD and Flux.
     pub fn protected(&self) -> impl Iterator<Item = (&Reference, Needs)> {
         self.objects()
             .map(|(reference, purpose)| (reference, purpose.needs()))
             .filter(|(_, needs)| needs.protection.is_some())
     }
 
-    /// What the stages apply. Prune takes none of it.
+    /// The objects that the stages apply. Prune never deletes these.
     pub fn applied(&self) -> impl Iterator<Item = &Reference> {
         self.objects().filter(|(_, purpose)| *purpose == Purpose::Apply).map(|(reference, _)| reference)
     }
 
-    /// What the plan makes, or writes its keys into.
-    pub fn made(&self) -> impl Iterator<Item = &Reference> {
+    /// The objects that the plan creates, or writes keys into.
+    pub fn written_objects(&self) -> impl Iterator<Item = &Reference> {
         self.objects().filter(|(_, purpose)| purpose.makes()).map(|(reference, _)| reference)
     }
 
-    /// The Secrets that texts refer to.
-    pub fn composed_from(&self) -> impl Iterator<Item = &Reference> {
+    /// The Secrets that `text` keys refer to.
+    pub fn text_sources(&self) -> impl Iterator<Item = &Reference> {
         self.objects().filter(|(_, purpose)| *purpose == Purpose::Compose).map(|(reference, _)| reference)
     }
 
-    /// What the plan makes where it is absent.
+    /// The objects that the plan creates if they are absent.
     pub fn created(&self) -> impl Iterator<Item = &Reference> {
         let creates = |purpose: Purpose| purpose.makes() && purpose != Purpose::Fill;
         self.objects().filter(move |(_, purpose)| creates(*purpose)).map(|(reference, _)| reference)
     }
 
-    /// What the plan needs for another purpose, and so is not removed as a stage's.
+    /// The objects that the plan needs outside its stages. Prune and cleanup keep these even if a stage applied them.
     pub fn spared(&self) -> impl Iterator<Item = &ObjectRef> {
         self.objects().filter(|(_, purpose)| purpose.needs().is_spared).filter_map(|(reference, _)| reference.known())
     }
 
-    /// The namespaces that may not exist when the roles for these phases are made, and so cannot hold a Role.
+    /// The namespaces that may not exist yet when the roles for these phases are created, and so cannot hold a Role.
     pub fn future_namespaces(&self, phases: &[Phase]) -> BTreeSet<&str> {
         let is_future =
             |purpose| purpose == Purpose::Apply || purpose == Purpose::CreateNamespace && phases.contains(&Phase::Pre);
@@ -150,14 +151,14 @@ impl Footprint {
     }
 
     fn objects(&self) -> impl Iterator<Item = (&Reference, Purpose)> {
-        self.uses.iter().filter_map(|it| match &it.subject {
-            Subject::Object(reference) => Some((reference, it.purpose)),
-            Subject::Every { .. } => None,
+        self.uses.iter().filter_map(|usage| match &usage.subject {
+            UseSubject::Object(reference) => Some((reference, usage.purpose)),
+            UseSubject::Every { .. } => None,
         })
     }
 }
 
-/// `KIND`, or `NAMESPACE/KIND` outside the plan's namespace.
+/// The value of `--retired-kind`: `KIND`, or `NAMESPACE/KIND` for another namespace than the plan's.
 #[derive(Clone)]
 pub struct RetiredKind {
     namespace: Option<Namespace>,

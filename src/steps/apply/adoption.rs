@@ -1,4 +1,4 @@
-//! Which of an existing object's fields change hands before it is applied. No I/O.
+//! Decides which fields of an existing object change their field manager before the object is applied. No I/O.
 //!
 //! An apply removes only the fields that its field manager alone owns. So adopting an object means taking its
 //! installer's `managedFields`, as `kubectl apply --server-side` does for an object that was applied client-side.
@@ -19,18 +19,23 @@ use crate::{
     },
 };
 
-/// A write that must come before the apply.
-pub struct Claim {
+/// A change of field ownership that must be written before the apply.
+pub struct OwnershipTransfer {
     pub write: Write,
     pub is_adoption: bool,
 }
 
-/// Whether the plan applies the object as its owner, with the field manager `hookwright`. Otherwise it only shares it.
+/// Whether the plan applies the object as its owner, with the field manager `hookwright`, or only shares the object.
 pub fn applies_as_owner(owner: &Owner, origin: &Origin) -> bool {
     origin.is_own() || matches!(owner, Owner::Plan | Owner::Adoptable(_))
 }
 
-pub fn claim(object: &ObjectRef, manifest: &Value, evidence: &Evidence, owner: &Owner) -> Option<Claim> {
+pub fn ownership_transfer(
+    object: &ObjectRef,
+    manifest: &Value,
+    evidence: &Evidence,
+    owner: &Owner,
+) -> Option<OwnershipTransfer> {
     let (live, signature, origin) = (evidence.live, evidence.signature, evidence.origin());
     let (mut patch, mut is_adoption) = (json!({}), false);
     let mut annotate = |key: &str, value: Value| {
@@ -44,7 +49,7 @@ pub fn claim(object: &ObjectRef, manifest: &Value, evidence: &Evidence, owner: &
             Owner::Adoptable(grounds) => installers(live, manifest, *grounds, &origin),
             _ => Vec::new(),
         };
-        // With its marks in place, a chart can take the object back with no flag. Flux puts them back by itself.
+        // Helm's marks stay, so that a chart can take the object back without a flag. Flux restores its own marks.
         let keeps_marks =
             evidence.identity.is_helm_release_of(live) && live.label(release::FLUX_HELM_RELEASE).is_none();
         let is_installers = |entry: &ManagerEntry, path: &FieldPath| {
@@ -54,7 +59,8 @@ pub fn claim(object: &ObjectRef, manifest: &Value, evidence: &Evidence, owner: &
         is_adoption = !origin.is_own() || installers.iter().any(has_installer);
         if is_adoption {
             annotate(ADOPTED, "true".into());
-            // If the run is killed before its apply, the next one must know whose adoption this was.
+            // Record the plan now, so that the next run knows who adopted the object if this run is killed before its
+            // apply.
             annotate(ownership::INVENTORY, signature.inventory_mark().into());
         }
         signature.ids().for_each(|id| annotate(&id.sharing_annotation(), Value::Null));
@@ -71,22 +77,24 @@ pub fn claim(object: &ObjectRef, manifest: &Value, evidence: &Evidence, owner: &
         }
         let manager = signature.id.sharing_manager();
         let is_ours = |entry: &ManagerEntry| {
-            let is_legacy = entry.is_apply_by(FIELD_MANAGER) && !managers::is_generators(entry);
+            let is_legacy = entry.is_apply_by(FIELD_MANAGER) && !managers::is_generator_write(entry);
             is_legacy && has_legacy_fields || entry.manager != manager && signature.is_sharing_manager(&entry.manager)
         };
         let obsolete = obsolete_strategy(object, live, manifest);
-        managed::transferred(live, &manager, obsolete.clone(), |entry, fields| {
-            under_data(object, fields.split_off(|path| is_ours(entry) || obsolete.contains(path)))
+        managed::transfer_fields(live, &manager, obsolete.clone(), |entry, fields| {
+            map_string_data_paths(object, fields.split_off(|path| is_ours(entry) || obsolete.contains(path)))
         })
     };
     if let Some(entries) = entries {
         json_patch::merge(&mut patch, &entries.to_patch());
     }
-    (patch != json!({}))
-        .then(|| Claim { write: Write::new(Action::Merge(patch), Precondition::of(Some(live))), is_adoption })
+    (patch != json!({})).then(|| OwnershipTransfer {
+        write: Write::new(Action::Merge(patch), Precondition::of(Some(live))),
+        is_adoption,
+    })
 }
 
-/// The `managedFields` with which an apply as `hookwright` removes what it should, or `None` if they are so already.
+/// The `managedFields` with which the owner's apply removes the right fields, or `None` if no change is needed.
 fn owners_entries(
     object: &ObjectRef,
     manifest: &Value,
@@ -99,8 +107,8 @@ fn owners_entries(
     let mut spared = None;
     if is_adoption && object.resource.is(&kinds::SECRET) {
         // Earlier releases generated keys under the stages' field manager, whose next apply would remove them.
-        spared = managed::transferred(&live, ownership::SECRETS_MANAGER, Vec::new(), |entry, fields| {
-            let is_generated = managers::is_generators(entry);
+        spared = managed::transfer_fields(&live, ownership::SECRETS_MANAGER, Vec::new(), |entry, fields| {
+            let is_generated = managers::is_generator_write(entry);
             fields.split_off(|_| is_generated)
         });
         if let Some(entries) = &spared {
@@ -119,21 +127,21 @@ fn owners_entries(
         let is_unattributed = |path: &FieldPath| entries.owners(path).into_iter().all(is_of_unknown_writer);
         seized.extend(paths.filter(|path| path.value_in(&live).is_some() && is_unattributed(path)));
         gained.extend(seized.clone());
-        // Without any entry, the next apply would give every field to the manager `before-first-apply`.
+        // With no entry at all, the next apply would give every field to the manager `before-first-apply`.
         if entries.is_empty() && signature.has_inventory() {
             gained.push(FieldPath::of(&["metadata", "annotations", ownership::INVENTORY]));
         }
     }
-    let transferred = managed::transferred(&live, FIELD_MANAGER, gained, |entry, fields| {
+    let transferred = managed::transfer_fields(&live, FIELD_MANAGER, gained, |entry, fields| {
         let is_reclaimed = is_reclaiming && is_of_unknown_writer(entry);
         let taken = fields.split_off(|path| {
             is_installers(entry, path)
                 || seized.contains(path)
                 || signature.is_sharing_manager(&entry.manager)
-                || is_reclaimed && sets(manifest, path)
+                || is_reclaimed && sets_field(manifest, path)
                 || is_ours(entry) && path.is_under(&["stringData"]) && object.resource.is(&kinds::SECRET)
         });
-        under_data(object, taken)
+        map_string_data_paths(object, taken)
     });
     transferred.or(spared)
 }
@@ -146,7 +154,7 @@ pub fn is_of_unknown_writer(entry: &ManagerEntry) -> bool {
 }
 
 /// Keys that were applied as a Secret's `stringData` are stored under `data`, and only there can they be removed.
-fn under_data(object: &ObjectRef, mut paths: Vec<FieldPath>) -> Vec<FieldPath> {
+fn map_string_data_paths(object: &ObjectRef, mut paths: Vec<FieldPath>) -> Vec<FieldPath> {
     if object.resource.is(&kinds::SECRET) {
         paths.retain(|path| *path != FieldPath::of(&["stringData"]));
         for path in paths.iter_mut().filter(|path| path.is_under(&["stringData"])) {
@@ -157,11 +165,11 @@ fn under_data(object: &ObjectRef, mut paths: Vec<FieldPath>) -> Vec<FieldPath> {
 }
 
 /// Whether the manifest gives this field a value. A map does not count, because many writers share one.
-fn sets(manifest: &Value, path: &FieldPath) -> bool {
+fn sets_field(manifest: &Value, path: &FieldPath) -> bool {
     path.value_in(manifest).is_some_and(|value| !value.is_object())
 }
 
-/// The entries of whatever installed the object. Those of controllers, and of edits by hand, are not among them.
+/// The `managedFields` entries of the tool that installed the object, without those of controllers or manual edits.
 fn installers(live: &Object, manifest: &Value, grounds: Grounds, origin: &Origin) -> Vec<ManagerEntry> {
     let entries = live.managed_fields();
     let candidates = || entries.iter().filter(|entry| managers::is_foreign(entry) && !managers::is_restore(entry));
@@ -176,16 +184,16 @@ fn installers(live: &Object, manifest: &Value, grounds: Grounds, origin: &Origin
     };
     let known: Vec<_> = candidates().filter(is_installer).cloned().collect();
     if known.is_empty() && is_first_request {
-        // An installer of any other name is known by having set what the manifest sets.
+        // An unknown installer is recognized by owning a field that the manifest sets.
         return candidates()
-            .filter(|entry| entry.fields.paths().iter().any(|path| sets(manifest, path)))
+            .filter(|entry| entry.fields.paths().iter().any(|path| sets_field(manifest, path)))
             .cloned()
             .collect();
     }
     known
 }
 
-/// The server fills `rollingUpdate` in, so nobody owns it, and then refuses any other strategy beside it.
+/// The API server defaults `rollingUpdate`, so nobody owns that field, and then rejects any other strategy with it.
 fn obsolete_strategy(object: &ObjectRef, live: &Object, manifest: &Value) -> Vec<FieldPath> {
     let key = match &object.resource {
         resource if resource.is(&kinds::DEPLOYMENT) => "strategy",

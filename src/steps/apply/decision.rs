@@ -1,4 +1,4 @@
-//! What to send for a stage's object, and whether to delete one. No I/O.
+//! Decides what to send for a stage's object, and whether to delete an object that has left the plan. No I/O.
 
 use std::collections::BTreeSet;
 
@@ -15,12 +15,18 @@ use crate::{
     plan::Plan,
 };
 
-/// Adds what the manifest does not have and the apply must not remove. Returns whether any of that came from `live`.
-pub fn complete(plan: &Plan, body: &mut Value, object: &ObjectRef, live: Option<&Object>, manager: &str) -> bool {
+/// Adds to `body` the fields that the apply must not remove. Returns whether any of them was copied from `live`.
+pub fn add_preserved_fields(
+    plan: &Plan,
+    body: &mut Value,
+    object: &ObjectRef,
+    live: Option<&Object>,
+    manager: &str,
+) -> bool {
     ownership::keep_argo_cd_options(body.at(&["metadata"]), live);
     let Some(live) = live else { return false };
     let mut depends_on_live = false;
-    // A bundle that is injected into this ConfigMap is sent as it is, or the apply would remove or replace it.
+    // A CA bundle that is injected into this ConfigMap is sent unchanged, so that the apply does not replace it.
     for key in plan.targets().filter(|target| target.object == *object).filter_map(|target| target.key.as_deref()) {
         depends_on_live = true;
         for path in [&["data", key][..], &["metadata", "annotations", ownership::INJECTED]] {
@@ -29,7 +35,7 @@ pub fn complete(plan: &Plan, body: &mut Value, object: &ObjectRef, live: Option<
             }
         }
     }
-    // Whoever applies a Secret's key as `stringData` does not own it under `data`, so the server would let it go.
+    // A writer that applied a key as `stringData` does not own it under `data`, so our apply could remove that key.
     if object.resource.is(&kinds::SECRET) {
         let entries = live.managed_fields();
         for (key, value) in live["data"].entries().filter(|(key, _)| body["data"][key].is_null()).collect::<Vec<_>>() {
@@ -52,7 +58,7 @@ fn keys_of<'a>(resource: &Resource, object: &'a Value) -> impl Iterator<Item = &
     maps.iter().flat_map(|map| object[map].entries()).map(|(key, _)| key)
 }
 
-/// What an apply of `body` puts into the object. `merged_entries` are the plan's own, if its list has others' too.
+/// The keys and list entries that `body` puts into the object. `merged_entries` are the plan's part of a shared list.
 pub fn contents(resource: &Resource, body: &Value, merged_entries: Option<BTreeSet<String>>) -> Contents {
     let all_entries = || {
         sharing::mergeable_list(resource).iter().flat_map(|list| body[list].items()).map(sharing::entry_hash).collect()
@@ -68,16 +74,16 @@ pub fn contents(resource: &Resource, body: &Value, merged_entries: Option<BTreeS
 pub enum Remove {
     Gone,
     Delete,
-    /// It is no longer the plan's, so it is left alone and leaves the inventory.
+    /// The object is no longer the plan's, so it is kept and is removed from the inventory.
     Forget(String),
-    /// It may still be the plan's, so it is left alone and the next run looks again.
+    /// The object may still be the plan's, so it is kept and the next run decides again.
     Keep(String),
-    /// The chart renders it, but the keep annotations that `pre` gave it would stop Helm from ever deleting it. So it
-    /// stays listed, and is pruned once it has left the chart too.
+    /// The chart renders the object, but the keep annotations from `pre` would stop Helm from ever deleting it. So the
+    /// object stays in the inventory, and is pruned once it has left the chart too.
     Watch,
 }
 
-/// `live` must be the whole object if it [`holds_keys`].
+/// Decides what prune or cleanup does with an object. For a kind that [`holds_keys`], `live` must include the data.
 pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keeps_it: bool) -> Remove {
     let Evidence { live, signature, intent, .. } = evidence;
     let only_added = "the plan only added to it, and the fields that the plan set stay";
@@ -85,7 +91,8 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
         Owner::Plan => false,
         Owner::Adoptable(_) => true,
         Owner::Chart => {
-            let blocks_helm = live.annotation(ownership::HELM_KEEP).is_some() && ownership::kept_by(live).is_none();
+            let blocks_helm =
+                live.annotation(ownership::HELM_KEEP).is_some() && ownership::foreign_keep_annotation(live).is_none();
             if blocks_helm && !chart_keeps_it && matches!(intent, Intent::Prune) && evidence.needs_helms_record() {
                 return Remove::Watch;
             }
@@ -102,7 +109,7 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
         }
     };
     let entries = live.managed_fields();
-    if object.resource.is(&kinds::SECRET) && ownership::is_cert_managers(live) {
+    if object.resource.is(&kinds::SECRET) && ownership::is_managed_by_cert_manager(live) {
         Remove::Forget("cert-manager owns it now".into())
     } else if let Some(other) = signature.others_contents(live).first() {
         Remove::Keep(format!(
@@ -113,7 +120,7 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
         keys_of(&object.resource, live).find_map(|key| why_not_ours(evidence, &entries, key, has_left_the_chart))
     {
         Remove::Keep(reason)
-    } else if let Some(annotation) = ownership::kept_by(live) {
+    } else if let Some(annotation) = ownership::foreign_keep_annotation(live) {
         Remove::Keep(format!("it has the annotation {annotation}"))
     } else {
         Remove::Delete
@@ -122,7 +129,7 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
 
 pub const RENDERED_AGAIN: &str = "the chart renders it again";
 
-/// Why a key of a ConfigMap or a Secret is not known to be the release's own.
+/// Explains why one key of a ConfigMap or a Secret is not known to belong to this release, or returns `None`.
 fn why_not_ours(
     Evidence { live, signature, .. }: &Evidence,
     entries: &ManagedFields,
@@ -132,7 +139,7 @@ fn why_not_ours(
     let mut writers = entries.owners_of_key(key);
     writers.retain(|entry| !adoption::is_of_unknown_writer(entry));
     let is_ours = |entry: &ManagerEntry| {
-        entry.is_apply_by(FIELD_MANAGER) && !managers::is_generators(entry)
+        entry.is_apply_by(FIELD_MANAGER) && !managers::is_generator_write(entry)
             || signature.is_sharing_manager(&entry.manager)
             || has_left_the_chart && managers::is_release_tool(entry)
     };

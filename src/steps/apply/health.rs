@@ -1,8 +1,8 @@
-//! How an inventory stands, for `status`. It only reads.
+//! Reads an inventory and checks that its objects exist, for `status`. Nothing is written.
 
 use serde::Serialize;
 
-use super::{inventory, inventory::Entry};
+use super::{inventory, inventory::InventoryEntry};
 use crate::{
     cluster::{ApiError, Extent, Fault, RetryPolicy},
     concurrency::{AT_ONCE, each},
@@ -13,60 +13,60 @@ use crate::{
 };
 
 #[derive(Serialize)]
-pub struct Health {
+pub struct InventoryHealth {
     pub namespace: Option<Namespace>,
     pub plan: String,
     pub release: Option<String>,
-    pub objects: Vec<Listed>,
+    pub objects: Vec<ListedObject>,
     /// Empty if nothing needs attention.
     pub problems: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub struct Listed {
+pub struct ListedObject {
     pub object: String,
-    pub state: State,
+    pub state: ObjectState,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum ObjectState {
     Present,
     Missing,
     Terminating,
-    /// The run may not read its kind.
+    /// The run has no permission to read the object's kind.
     Unknown,
 }
 
-pub async fn health(run: &Run, at: &ObjectRef) -> Result<Health> {
+pub async fn health(run: &Run, at: &ObjectRef) -> Result<InventoryHealth> {
     let inventory = inventory::read(run, at).await?;
     let cluster = run.cluster.with(RetryPolicy::Optional);
-    let look = async |(object, _): (&ObjectRef, &Entry)| {
-        // The version that was applied may have been dropped since.
+    let look = async |(object, _): (&ObjectRef, &InventoryEntry)| {
+        // The CRD may no longer serve the version at which the object was applied.
         let live = match cluster.discovery().find_at_any_version(&object.resource.query()).await? {
             Some(resource) => cluster.get(&ObjectRef { resource, ..object.clone() }, Extent::Metadata).await,
             None => Ok(None),
         };
         let state = match live {
-            Err(ApiError { fault: Fault::Forbidden(_), .. }) => State::Unknown,
-            live => {
-                live?.map_or(State::Missing, |it| if it.is_terminating() { State::Terminating } else { State::Present })
-            }
+            Err(ApiError { fault: Fault::Forbidden(_), .. }) => ObjectState::Unknown,
+            live => live?.map_or(ObjectState::Missing, |live| {
+                if live.is_terminating() { ObjectState::Terminating } else { ObjectState::Present }
+            }),
         };
-        Ok(Listed { object: object.to_string(), state })
+        Ok(ListedObject { object: object.to_string(), state })
     };
     let objects = each(&inventory.entries, AT_ONCE, look).await?;
     let mut problems = Vec::from_iter(
         inventory.live.is_none().then(|| "it does not exist, though the plan has objects to apply".to_owned()),
     );
-    for (state, words) in [(State::Missing, "is missing"), (State::Terminating, "is being deleted")] {
-        let mut found = objects.iter().filter(|it| it.state == state);
+    for (state, words) in [(ObjectState::Missing, "is missing"), (ObjectState::Terminating, "is being deleted")] {
+        let mut found = objects.iter().filter(|listed| listed.state == state);
         problems.extend(found.next().map(|first| match found.count() {
             0 => format!("{} {words}", first.object),
             more => format!("{} {words}, and {more} more", first.object),
         }));
     }
-    Ok(Health {
+    Ok(InventoryHealth {
         namespace: at.namespace.clone(),
         plan: at.name.strip_suffix(INVENTORY_SUFFIX).unwrap_or(&at.name).into(),
         release: inventory.release().map(Into::into),

@@ -1,7 +1,7 @@
-//! Whether a Helm release renders an object, by Helm's own record of the release.
+//! Reads Helm's release record to find out whether the chart renders an object.
 //!
-//! Nothing else can tell. Helm 3 takes an object back without writing to it, so one that a chart has taken back
-//! looks just like one that has been dropped altogether.
+//! The object itself cannot show that. Helm 3 takes an object back without writing to it, so an object that has
+//! returned to the chart looks the same as one that has been dropped altogether.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
@@ -19,16 +19,16 @@ use crate::{
 /// What Helm's record says of one object. It has no `Debug`, since the object may be a Secret.
 #[derive(Clone)]
 pub enum Rendering {
-    /// With the object's manifest.
+    /// The chart renders the object. This holds the rendered manifest.
     Renders(Value),
     Dropped,
-    /// The run was told of no revision, and may not look for one. With the reason.
+    /// The run was given no revision, and has no permission to search for one. This holds the reason.
     NoAccess(String),
-    /// The record is missing, damaged or of another revision. With the reason.
+    /// The record is missing, damaged or from another revision. This holds the reason.
     Unreadable(String),
 }
 
-/// It also has the release's values and Secrets, so no part of it is ever shown.
+/// A release record also holds the release's values and Secrets, so no part of a record is ever printed.
 #[derive(Deserialize)]
 struct Record {
     #[serde(default)]
@@ -38,17 +38,17 @@ struct Record {
 
 #[derive(Deserialize)]
 struct Info {
-    status: Status,
+    status: ReleaseStatus,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum Status {
+enum ReleaseStatus {
     PendingInstall,
     PendingUpgrade,
     PendingRollback,
     Deployed,
-    /// Superseded, failed, or uninstalled.
+    /// The revision is superseded, failed or uninstalled.
     #[serde(other)]
     Past,
 }
@@ -56,17 +56,17 @@ enum Status {
 /// What is known of the revisions after the one whose record was read.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Successor {
-    /// Either there is none, or the number that was asked for is certain to be this run's.
+    /// There is no later revision, or the requested revision is certainly the one that this run belongs to.
     Irrelevant,
     Exists,
     Unknown,
 }
 
-/// The record of this run's revision, which is read only if it is asked about.
+/// Helm's record of this run's revision. It is fetched only when it is first needed.
 pub struct HelmRecord<'a> {
     arguments: &'a ReleaseArgs,
     release: Option<NamespacedName>,
-    /// The error is the answer for every object.
+    /// If the record cannot be read, the error is the answer for every object.
     record: OnceCell<Result<Record, Rendering>>,
 }
 
@@ -92,7 +92,7 @@ impl<'a> HelmRecord<'a> {
         let release =
             self.release.as_ref().ok_or_else(|| Rendering::NoAccess("this run was not given --release".into()))?;
         let (revision, successor) = match self.arguments.revision {
-            // A chart renders every install as revision 1, even if Helm then numbers it after an earlier history.
+            // `.Release.Revision` is 1 in every install, even if Helm then continues the numbering of a kept history.
             Some(1) => (1, successor_of_first(cluster, release).await?),
             Some(revision) => (revision, Successor::Irrelevant),
             None => (latest_revision(cluster, release).await?, Successor::Irrelevant),
@@ -114,11 +114,17 @@ impl<'a> HelmRecord<'a> {
     }
 }
 
-/// Whether a record describes what is being deployed. An ordinary Job may run after Helm has finished.
-fn is_current(status: Status, successor: Successor) -> bool {
+/// Whether the record describes what is being deployed now. A Job that is not a hook may run after Helm has finished.
+fn is_current(status: ReleaseStatus, successor: Successor) -> bool {
     match (status, successor) {
-        (Status::Past, _) | (_, Successor::Exists) | (Status::Deployed, Successor::Unknown) => false,
-        (Status::PendingInstall | Status::PendingUpgrade | Status::PendingRollback | Status::Deployed, _) => true,
+        (ReleaseStatus::Past, _) | (_, Successor::Exists) | (ReleaseStatus::Deployed, Successor::Unknown) => false,
+        (
+            ReleaseStatus::PendingInstall
+            | ReleaseStatus::PendingUpgrade
+            | ReleaseStatus::PendingRollback
+            | ReleaseStatus::Deployed,
+            _,
+        ) => true,
     }
 }
 
@@ -131,7 +137,7 @@ async fn successor_of_first(cluster: &Cluster, release: &NamespacedName) -> Resu
     }
 }
 
-/// For a run by hand, whose user may well be allowed to list Secrets. A Job is not.
+/// Finds the latest revision by listing Secrets. A user who runs the plan by hand may do that, but a Job may not.
 async fn latest_revision(cluster: &Cluster, release: &NamespacedName) -> Result<u32, Rendering> {
     let records =
         cluster.with(RetryPolicy::Optional).list(&kinds::SECRET, Extent::Metadata).within(Some(&release.namespace));
@@ -163,7 +169,7 @@ fn unreadable(cause: impl std::fmt::Display) -> Rendering {
     Rendering::Unreadable(cause.to_string())
 }
 
-/// The keys of a Secret's `stringData` are stored under `data`, so that is where they are looked for.
+/// Moves a Secret's `stringData` to `data`, so that the manifest can be compared with the live object.
 fn renders(manifest: &Object) -> Rendering {
     let mut manifest = manifest.0.clone();
     for (key, value) in manifest.unset(&["stringData"]).unwrap_or_default().entries() {
@@ -193,7 +199,7 @@ impl Record {
     }
 }
 
-/// The API group is ignored, and so is a namespace that is not stated, because a doubt must not lead to a removal.
+/// The API group and an unstated namespace are ignored. A false match only keeps an object, which is the safe side.
 fn is_manifest_of(manifest: &Object, object: &ObjectRef) -> bool {
     let kind = KindQuery { group: None, ..KindQuery::of(manifest) };
     let namespace = manifest.namespace().parse().ok().or(object.namespace.clone()).unwrap_or_default();
@@ -206,7 +212,7 @@ mod tests {
     use crate::k8s::Namespace;
 
     fn record(manifest: &str) -> Record {
-        Record { manifest: manifest.into(), info: Info { status: Status::Deployed } }
+        Record { manifest: manifest.into(), info: Info { status: ReleaseStatus::Deployed } }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The ConfigMap that lists what a plan's stages have applied: the intent before an apply, the UID after.
+//! The ConfigMap that lists the objects of a plan's stages. An object is listed before its apply, and its UID after.
 
 use std::{collections::BTreeMap, io::Read};
 
@@ -36,7 +36,7 @@ const OWN_UID: &str = "hookwright/uid";
 pub const LEFT_BEHIND: &str = "that inventory is left behind, and nothing will prune what only it lists: \
                                run `hookwright cleanup` on a plan with the old name and namespace";
 
-pub type Entries = BTreeMap<ObjectRef, Entry>;
+pub type Entries = BTreeMap<ObjectRef, InventoryEntry>;
 
 #[derive(Default)]
 pub struct Inventory {
@@ -46,16 +46,16 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    /// The release that the inventory belongs to, as it is written there.
+    /// The release that the inventory belongs to, as its annotation states it.
     pub fn release(&self) -> Option<&str> {
         self.live.as_ref()?.annotation(RELEASE)
     }
 
-    /// A run by hand names no release, and goes by the one that the inventory has, or else by the plan's own name.
+    /// The release of this run. A run by hand names none, so it uses the inventory's release, or else the plan's name.
     pub fn identity(&self, plan: &Plan) -> Identity {
         let release = match (&plan.release.release, self.release()) {
             (Some(stated), _) => Some(stated.clone()),
-            // With a name that cannot be parsed, no release's marks count as this plan's.
+            // If the recorded name cannot be parsed, no release's marks count as this plan's.
             (None, Some(recorded)) => recorded.parse().ok(),
             (None, None) => {
                 plan.name.clone().map(|name| NamespacedName { namespace: plan.scope.namespace.clone(), name })
@@ -84,10 +84,10 @@ fn refusal_of_other_release(live: &Object, plan: &Plan, at: &ObjectRef) -> Optio
     ))
 }
 
-/// The refusal that this run is due if the plan's inventory is another release's.
+/// Returns a refusal if the plan's inventory belongs to another release.
 ///
 /// Roles that earlier releases printed allow this read only in `post` and `cleanup`, so it is optional.
-pub async fn other_release(run: &Run, plan: &Plan) -> Result<Option<Failure>> {
+pub async fn refusal_if_not_owner(run: &Run, plan: &Plan) -> Result<Option<Failure>> {
     let Some(at) = plan.inventory.as_ref().filter(|_| plan.release.release.is_some()) else { return Ok(None) };
     match run.cluster.with(RetryPolicy::Optional).get(at, Extent::Metadata).await {
         Err(ApiError { fault: Fault::Forbidden(_), .. }) => Ok(None),
@@ -96,33 +96,33 @@ pub async fn other_release(run: &Run, plan: &Plan) -> Result<Option<Failure>> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct InventoryEntry {
     pub stage: usize,
-    /// `None` until the apply is known to have happened.
+    /// The object's UID. This is `None` until the apply is known to have succeeded.
     pub uid: Option<String>,
     pub helm: Option<HelmClaim>,
 }
 
-/// What the last run found of Helm's part in an object. If any object has one, the chart lets the next run read
-/// Helm's record.
+/// How Helm was involved with the object in the last run. If any entry has this, the chart lets the next run read
+/// Helm's release record.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum HelmClaim {
-    /// It has the marks of this release.
+    /// The object has this release's Helm labels and annotations.
     Marked,
-    /// The chart renders it too.
+    /// The chart renders the object too.
     Rendered,
 }
 
-/// What an apply has found out for the object's entry.
+/// The results of an apply that go into the object's inventory entry.
 pub struct Applied {
     pub uid: String,
     pub helm: Option<HelmClaim>,
 }
 
-/// The stored form. Later releases must go on reading it.
+/// The inventory's stored format. Later releases must be able to read it.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct StoredInventory {
     version: u32,
     kinds: Vec<StoredKind>,
 }
@@ -161,7 +161,7 @@ pub async fn read(run: &Run, at: &ObjectRef) -> Result<Inventory> {
     Ok(Inventory { live: Some(live), entries })
 }
 
-/// Lists `objects` under `stage`. Of one that is yet to be applied, what is known stays.
+/// Lists `objects` under `stage`. An object that has not been applied yet keeps the UID that it was listed with.
 pub async fn record(
     run: &Run,
     plan: &Plan,
@@ -173,7 +173,7 @@ pub async fn record(
     }
     update(run, plan, |entries| {
         for (object, applied) in objects {
-            let entry = entries.entry(object.clone()).or_insert(Entry { stage, uid: None, helm: None });
+            let entry = entries.entry(object.clone()).or_insert(InventoryEntry { stage, uid: None, helm: None });
             entry.stage = stage;
             if let Some(Applied { uid, helm }) = applied {
                 (entry.uid, entry.helm) = (Some(uid.clone()), *helm);
@@ -183,12 +183,12 @@ pub async fn record(
     .await
 }
 
-/// Turns an entry back into an intent, before its object is made anew under another UID.
-pub async fn unpin(run: &Run, plan: &Plan, object: &ObjectRef) -> Result<()> {
+/// Clears the UID in an object's entry, because the object is about to be recreated with a new UID.
+pub async fn clear_uid(run: &Run, plan: &Plan, object: &ObjectRef) -> Result<()> {
     update(run, plan, |entries| entries.get_mut(object).into_iter().for_each(|entry| entry.uid = None)).await.map(drop)
 }
 
-/// Does nothing for a plan with no name.
+/// Edits the stored inventory. This does nothing for a plan without a name, which has no inventory.
 pub async fn update(run: &Run, plan: &Plan, edit: impl Fn(&mut Entries)) -> Result<Inventory> {
     let Some(at) = &plan.inventory else { return Ok(Inventory::default()) };
     loop {
@@ -216,14 +216,14 @@ pub async fn update(run: &Run, plan: &Plan, edit: impl Fn(&mut Entries)) -> Resu
         for (key, value) in annotations {
             *content.at(&["metadata", "annotations", key]) = value.into();
         }
-        let write = Write::upsert(content, inventory.live.as_ref()).replying(Extent::Metadata);
+        let write = Write::upsert(content, inventory.live.as_ref()).with_reply(Extent::Metadata);
         if let Attempt::Done(_) = run.write(at, write).await? {
             return Ok(inventory);
         }
     }
 }
 
-/// The ConfigMap's content, or `None` if it cannot hold the text. Renaming every object doubles the list for a while.
+/// The ConfigMap's content, gzipped if necessary, or `None` if even that does not fit into a ConfigMap.
 fn pack(text: &str, live: Option<&Object>) -> Option<Value> {
     if text.len() <= MOST_BYTES {
         let mut content = json!({"data": {KEY: text}});
@@ -252,18 +252,21 @@ fn decode(text: &str) -> Result<Entries, String> {
         return Err(format!("its format version is {}, and this build knows {VERSION}", stored["version"]));
     }
     let mut inventory = Entries::new();
-    for StoredKind { resource, objects } in Stored::deserialize(stored).map_err(|error| error.to_string())?.kinds {
+    for StoredKind { resource, objects } in
+        StoredInventory::deserialize(stored).map_err(|error| error.to_string())?.kinds
+    {
         for StoredObject { namespace, name, stage, uid, helm } in objects {
-            inventory.insert(ObjectRef { resource: resource.clone(), namespace, name }, Entry { stage, uid, helm });
+            inventory
+                .insert(ObjectRef { resource: resource.clone(), namespace, name }, InventoryEntry { stage, uid, helm });
         }
     }
     Ok(inventory)
 }
 
-/// One object a line, so that a diff of the inventory can be read.
+/// Writes one object on each line, so that a diff of the inventory is readable.
 fn encode(inventory: &Entries) -> String {
     let mut kinds: Vec<StoredKind> = Vec::new();
-    for (ObjectRef { resource, namespace, name }, Entry { stage, uid, helm }) in inventory.clone() {
+    for (ObjectRef { resource, namespace, name }, InventoryEntry { stage, uid, helm }) in inventory.clone() {
         let object = StoredObject { namespace, name, stage, uid, helm };
         match kinds.last_mut().filter(|kind| kind.resource.is(&resource)) {
             Some(kind) => kind.objects.push(object),
@@ -271,7 +274,7 @@ fn encode(inventory: &Entries) -> String {
         }
     }
     // Inside a JSON string a quote is escaped, so these patterns match only the structure.
-    let text = serde_json::to_string(&Stored { version: VERSION, kinds }).unwrap_or_default();
+    let text = serde_json::to_string(&StoredInventory { version: VERSION, kinds }).unwrap_or_default();
     text.replace("{\"group\":", "\n{\"group\":").replace("{\"name", "\n  {\"name") + "\n"
 }
 
@@ -302,7 +305,7 @@ mod tests {
             let [name, uid] = ["name", "uid"].map(|part| crate::pki::fingerprint(format!("{part}{number}")));
             let object =
                 ObjectRef::new(crate::k8s::kinds::CONFIG_MAP, &Namespace::default(), name.parse::<Name>().unwrap());
-            (object, Entry { stage: 0, uid: Some(uid + "----"), helm: None })
+            (object, InventoryEntry { stage: 0, uid: Some(uid + "----"), helm: None })
         };
         let entries: Entries = (0..18_000).map(entry).collect();
         let mut stored = pack(&encode(&entries), None).unwrap();

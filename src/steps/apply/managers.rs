@@ -3,15 +3,15 @@
 use super::signature;
 use crate::k8s::{FIELD_MANAGER, FieldPath, ManagerEntry, Object, ownership, release};
 
-/// On an object that a plan has adopted.
+/// This annotation marks an object that a plan has adopted.
 pub const ADOPTED: &str = "hookwright/adopted";
-/// Release 69eef30 put this on an object that a named plan only added to.
+/// Release 69eef30 put this annotation on an object that a named plan only added fields to.
 pub const LEGACY_SHARED: &str = "hookwright/shared";
 
 const GITOPS_MANAGERS: [&str; 3] = ["kustomize-controller", "argocd-controller", "argocd-application-controller"];
 const KUBECTL_MANAGERS: [&str; 5] =
     ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubectl-last-applied"];
-/// The server's name for whoever set an object's fields before it tracked any.
+/// The API server gives this field manager the fields that were set before it began to track ownership.
 pub const UNKNOWN_MANAGER: &str = "before-first-apply";
 
 const INSTALLER_MARKS: [[&str; 3]; 3] = [
@@ -25,7 +25,7 @@ pub fn is_foreign(entry: &ManagerEntry) -> bool {
     entry.subresource.is_none() && !entry.manager.starts_with(FIELD_MANAGER)
 }
 
-/// Helm names its manager after its program, so this also covers `helm3`, Flux and Terraform.
+/// Helm names its field manager after the program, so this also matches `helm3`, Flux and Terraform.
 pub fn is_release_tool(entry: &ManagerEntry) -> bool {
     let manager = entry.manager.as_str();
     is_foreign(entry) && (manager.contains("helm") || GITOPS_MANAGERS.contains(&manager)) && !is_restore(entry)
@@ -39,9 +39,9 @@ pub fn owns_an_installers_mark(entry: &ManagerEntry) -> bool {
     is_foreign(entry) && INSTALLER_MARKS.iter().any(|mark| entry.fields.reaches(mark))
 }
 
-/// Whether the entry is from a copy of the whole object, as in a restore. Only a copy brings hookwright's own records.
+/// Whether the entry comes from a copy of the whole object, as in a restore. Only a copy owns hookwright's annotations.
 ///
-/// Such an entry owns every field, whoever first set it, and so is no evidence of anything.
+/// Such an entry owns every field, whoever first set it, so it shows nothing about a field's real owner.
 pub fn is_restore(entry: &ManagerEntry) -> bool {
     let is_a_record = |key: &str| {
         [ownership::INVENTORY, ownership::PROTECTED, signature::CONTENTS, ADOPTED].contains(&key)
@@ -55,7 +55,7 @@ pub fn is_restore(entry: &ManagerEntry) -> bool {
 /// Whether the entry is from the write in which `secrets`, `certificates` or `inject` created the object.
 ///
 /// That write may have the same field manager and operation as a stage's, but not the same annotations.
-pub fn is_generators(entry: &ManagerEntry) -> bool {
+pub fn is_generator_write(entry: &ManagerEntry) -> bool {
     let has = |key: &str| entry.owns_annotation(key);
     entry.is_apply_by(FIELD_MANAGER)
         && !has(ownership::INVENTORY)
@@ -68,7 +68,7 @@ pub fn has_kubectl_applied_since_adoption(live: &Object) -> bool {
     let entries = live.managed_fields();
     let adoption = entries.iter().find(|entry| !is_foreign(entry) && entry.owns_annotation(ADOPTED));
     let is_later = |entry: &ManagerEntry| match adoption {
-        // A server-side apply that changed no value has no time.
+        // A server-side apply that changed no value has no timestamp, so it may have come after the adoption.
         Some(adoption) => entry.time.is_none() || entry.time >= adoption.time,
         None => !entry.owns_annotation(ADOPTED),
     };

@@ -15,6 +15,6 @@ mod stage;
 #[cfg(test)]
 mod tests;
 
-pub use inventory::other_release;
+pub use inventory::refusal_if_not_owner;
 pub use remove::{cleanup, cleanup_would_delete, prune};
 pub use stage::stage;

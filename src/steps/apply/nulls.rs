@@ -1,7 +1,7 @@
-//! Keeps those nulls of a custom resource that its schema takes, and drops the others.
+//! Keeps the nulls in a custom resource that its schema allows, and drops the other nulls.
 //!
-//! In free-form values a null is stored, and often means "unset this default". Elsewhere it is what Helm leaves
-//! for an unset value, and an apply fails on it. A run may not read the CRD, so dry runs tell the two apart.
+//! In a free-form field a null is stored, and often unsets a default. Elsewhere a null is an unset Helm value, and an
+//! apply fails on it. A run may lack permission to read the CRD, so dry runs tell the two cases apart.
 
 use std::{
     cell::RefCell,
@@ -17,12 +17,12 @@ use crate::{
     plan::Manifest,
 };
 
-/// A hash of a kind and of a path in its objects.
-type Place = u64;
+/// A hash of a kind and of a field path within objects of that kind.
+type FieldHash = u64;
 
-/// Whether the server takes a null there.
+/// Remembers for each kind and field path whether the API server accepts a null there.
 #[derive(Default)]
-pub struct Nulls(RefCell<BTreeMap<Place, bool>>);
+pub struct Nulls(RefCell<BTreeMap<FieldHash, bool>>);
 
 impl Nulls {
     pub async fn body(
@@ -32,8 +32,8 @@ impl Nulls {
         object: &ObjectRef,
         live: Option<&Object>,
     ) -> Result<Value, ApiError> {
-        let root = below(0, (object.resource.api_version(), &object.resource.kind));
-        let keeping = |keeps: &mut dyn FnMut(Place) -> bool| {
+        let root = child_hash(0, (object.resource.api_version(), &object.resource.kind));
+        let keeping = |keeps: &mut dyn FnMut(FieldHash) -> bool| {
             let mut body = manifest.body.value();
             retain_nulls(&mut body, root, keeps);
             body
@@ -41,7 +41,9 @@ impl Nulls {
         let mut unknown = Vec::new();
         let mut by_verdict = |place| {
             let verdict = self.0.borrow().get(&place).copied();
-            unknown.extend(verdict.is_none().then_some(place));
+            if verdict.is_none() {
+                unknown.push(place);
+            }
             verdict == Some(true)
         };
         let body = keeping(&mut by_verdict);
@@ -56,7 +58,7 @@ impl Nulls {
             let trial = Write::new(Action::Apply(trial), Precondition::None);
             let is_taken = match cluster.predict(object, live, trial).await {
                 Ok(_) => true,
-                // If something else is wrong with the object, the real apply says so.
+                // An error that is not about the null is ignored here, because the real apply will report it.
                 Err(ApiError {
                     fault: Fault::Invalid | Fault::UnknownField | Fault::Denied(_) | Fault::Immutable { .. },
                     ..
@@ -73,18 +75,18 @@ impl Nulls {
     }
 }
 
-fn retain_nulls(value: &mut Value, place: Place, keeps: &mut dyn FnMut(Place) -> bool) {
+fn retain_nulls(value: &mut Value, place: FieldHash, keeps: &mut dyn FnMut(FieldHash) -> bool) {
     match value {
         Value::Object(map) => map.retain(|key, child| {
-            retain_nulls(child, below(place, key), keeps);
-            !child.is_null() || keeps(below(place, key))
+            retain_nulls(child, child_hash(place, key), keeps);
+            !child.is_null() || keeps(child_hash(place, key))
         }),
         Value::Array(items) => items.iter_mut().for_each(|item| retain_nulls(item, place, keeps)),
         _ => {}
     }
 }
 
-fn below(place: Place, step: impl Hash) -> Place {
+fn child_hash(place: FieldHash, step: impl Hash) -> FieldHash {
     let mut hasher = DefaultHasher::new();
     (place, step).hash(&mut hasher);
     hasher.finish()

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     helm_record::Rendering,
-    inventory::{Entry, HelmClaim},
+    inventory::{HelmClaim, InventoryEntry},
     managers,
     managers::{ADOPTED, LEGACY_SHARED},
     signature,
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::k8s::{FIELD_MANAGER, Fields, Object, ownership, release, release::Identity};
 
-/// In a manifest: with "true", adopt the object whoever installed it, and with "false", never.
+/// A manifest's annotation. "true" adopts the object whoever installed it, and "false" never adopts it.
 pub const ADOPT: &str = "hookwright/adopt";
 
 #[derive(Debug, PartialEq)]
@@ -25,9 +25,9 @@ pub enum Owner {
     Adoptable(Grounds),
     /// The chart of this same release renders it.
     Chart,
-    /// With the evidence.
+    /// Another tool, release or plan owns the object. This describes the evidence.
     Other(String),
-    /// The chart may or may not render it. With the reason why that cannot be told.
+    /// The chart may or may not render the object. This says why that cannot be determined.
     Unknown(String),
 }
 
@@ -47,18 +47,18 @@ pub enum Intent<'a> {
         is_inject_target: bool,
     },
     Prune,
-    /// Remove it together with the rest of the release.
+    /// Delete the object together with the rest of the release.
     Uninstall,
 }
 
-/// How the plan stands to an object, by the marks that runs have left on that object.
+/// How this plan came to have the object, according to the annotations that earlier runs left on it.
 #[derive(Debug, PartialEq)]
 pub enum Origin {
     Made,
     Adopted,
-    /// No plan has marked it as its own.
+    /// The object existed already, and no plan has marked it as its own.
     Found,
-    /// With that plan's ID.
+    /// Another plan owns the object. This holds that plan's ID.
     OtherPlan(String),
 }
 
@@ -74,16 +74,16 @@ pub struct Evidence<'a> {
     pub signature: &'a Signature,
     pub identity: &'a Identity,
     /// The object's entry in the inventory.
-    pub entry: Option<&'a Entry>,
+    pub entry: Option<&'a InventoryEntry>,
 }
 
-/// `rendering` is what Helm's record says, if [`Evidence::needs_helms_record`].
+/// Decides who owns the object. `rendering` is Helm's answer, which is needed if [`Evidence::needs_helms_record`].
 pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
     let (Evidence { live, intent, identity, .. }, origin) = (evidence, evidence.origin());
     let is_removal = !matches!(intent, Intent::Apply { .. });
     let request = match intent {
         Intent::Apply { manifest, .. } => manifest["metadata"]["annotations"][ADOPT].as_str(),
-        // A request to adopt ends when the manifest leaves the plan, but a refusal to adopt still protects the object.
+        // `adopt: "true"` lapses when the manifest leaves the plan, but `adopt: "false"` still protects the object.
         Intent::Prune | Intent::Uninstall => live.annotation(ADOPT).filter(|value| *value != "true"),
     };
     let listed_uid = evidence.entry.and_then(|entry| entry.uid.as_deref());
@@ -91,7 +91,7 @@ pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
     if request == Some("true") {
         Owner::Adoptable(Grounds::Requested)
     } else if is_removal && listed_uid.is_some_and(|uid| uid != live.uid()) {
-        Owner::Other("someone else has made it anew".into())
+        Owner::Other("someone else has recreated it".into())
     } else if let Origin::OtherPlan(id) = &origin {
         Owner::Other(format!("it is marked as the object of another plan, {id:?}"))
     } else if matches!(rendering, Some(Rendering::Renders(_))) {
@@ -105,7 +105,7 @@ pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
     } else if let Some(tool) = ownership::claimed_by(live).filter(|_| evidence.do_marks_count()) {
         Owner::Other(format!("it is marked as {tool}'s, for another release"))
     } else if !origin.is_own() {
-        Owner::Other("someone else made it".into())
+        Owner::Other("someone else created it".into())
     } else if is_removal && origin == Origin::Adopted && managers::has_kubectl_applied_since_adoption(live) {
         Owner::Other("kubectl has applied it since the plan adopted it".into())
     } else {
@@ -113,14 +113,15 @@ pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
     }
 }
 
-/// For an object that has the marks of this Helm release.
+/// Decides the owner of an object that has this Helm release's marks, using Helm's record of the release.
 fn by_helms_record(evidence: &Evidence, origin: &Origin, rendering: &Rendering, declines_adoption: bool) -> Owner {
     let is_apply = matches!(evidence.intent, Intent::Apply { .. });
     match rendering {
         Rendering::Renders(_) => Owner::Chart,
         Rendering::Dropped if declines_adoption => Owner::Plan,
         Rendering::Dropped => Owner::Adoptable(Grounds::LeftTheChart),
-        // Roles need not allow this read. An earlier run has found the object dropped, and nothing contradicts that.
+        // Older roles do not allow reading the record. An earlier run adopted the object, and Helm has not written
+        // since.
         Rendering::NoAccess(_) if is_apply && *origin == Origin::Adopted && !has_helm_written(evidence.live) => {
             Owner::Plan
         }
@@ -128,17 +129,17 @@ fn by_helms_record(evidence: &Evidence, origin: &Origin, rendering: &Rendering, 
     }
 }
 
-/// For an object that has this release's marks, in an uninstall, or where the installer keeps no record.
+/// Decides the owner of an object with this release's marks, in an uninstall or when no Helm record exists.
 ///
-/// Argo CD and Flux's kustomize-controller keep none that a Job could read. But adoption removes their marks, and they
-/// put those back on whatever they still render.
+/// Argo CD and Flux's kustomize-controller keep no record that a Job could read. But adoption removes their marks, and
+/// they put the marks back on any object that they still render.
 fn by_marks_alone(evidence: &Evidence, origin: &Origin, declines_adoption: bool) -> Owner {
     let Evidence { live, entry, signature, .. } = evidence;
     match evidence.intent {
         Intent::Prune => Owner::Chart,
         Intent::Uninstall => {
             let is_rendered = entry.is_some_and(|entry| entry.helm == Some(HelmClaim::Rendered));
-            // Format 1 recorded no adoption. It gave its mark to whatever it applied.
+            // Inventory format 1 did not record adoption, and marked every object that the plan applied.
             let has_our_mark = signature::owning_plan(live).is_some_and(|id| signature.is_own(&id));
             let is_ours = origin.is_own() || has_our_mark && live.annotation(LEGACY_SHARED).is_none();
             if is_ours && !is_rendered { Owner::Plan } else { Owner::Chart }
@@ -155,7 +156,7 @@ fn by_marks_alone(evidence: &Evidence, origin: &Origin, declines_adoption: bool)
     }
 }
 
-/// Adoption leaves Helm with nothing but its marks.
+/// Adoption leaves Helm owning only its marks, so any other field of Helm's shows a later write.
 fn has_helm_written(live: &Object) -> bool {
     let entries = live.managed_fields().0.into_iter().filter(managers::is_release_tool);
     entries.flat_map(|entry| entry.fields.paths()).any(|path| !release::leads_to_helm_mark(&path))
@@ -163,7 +164,7 @@ fn has_helm_written(live: &Object) -> bool {
 
 impl Evidence<'_> {
     pub fn needs_helms_record(&self) -> bool {
-        // An operator may copy the marks from its own resource to the objects that it controls.
+        // An operator may copy the release's marks from its own resource to the objects that it controls.
         let counts = self.identity.has_marked(self.live) || self.origin().is_own();
         counts && self.identity.is_helm_release_of(self.live) && !matches!(self.intent, Intent::Uninstall)
     }
@@ -178,14 +179,14 @@ impl Evidence<'_> {
         if let Some(id) = signature::owning_plan(live) {
             return if self.signature.is_own(&id) { own } else { Origin::OtherPlan(id) };
         }
-        // What is left has no mark: either a plan with no name has applied it, or none has.
+        // The object has no plan's mark, so either a plan without a name applied it, or no plan did.
         let applied = entries.apply_by(FIELD_MANAGER);
         let Intent::Apply { manifest, is_inject_target } = self.intent else { return Origin::Found };
         let Some(applied) = applied else {
             // An apply that sets no field leaves no trace, and repeating it can remove nothing.
             return if self.signature.is_anonymous() && sets_no_field(manifest) { own } else { Origin::Found };
         };
-        if managers::is_generators(applied) {
+        if managers::is_generator_write(applied) {
             return if is_inject_target { own } else { Origin::Found };
         }
         let loses_nothing =
@@ -197,13 +198,13 @@ impl Evidence<'_> {
         }
     }
 
-    /// A manifest may bring another tool's marks along. Once it has left the plan, any mark is a reason for caution.
+    /// Marks that the plan's own manifest sets are ignored in an apply. In a prune or a cleanup, every mark counts.
     fn do_marks_count(&self) -> bool {
         matches!(self.intent, Intent::Prune) || self.live.managed_fields().iter().any(managers::owns_an_installers_mark)
     }
 }
 
-/// Format 1 gave the keep annotations only to the objects that it found already there.
+/// With inventory format 1, only objects that existed before the plan applied them got the keep annotations.
 fn was_found_by_format_1(live: &Object) -> bool {
     let entries = live.managed_fields();
     live.annotation(signature::CONTENTS).is_none()

@@ -1,4 +1,4 @@
-//! Prune and cleanup: deleting what the inventory lists, and only while it is still ours.
+//! Prune and cleanup, which delete the objects in the inventory that still belong to the plan.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use super::{
     decision::Remove,
     helm_record::{HelmRecord, Rendering},
     inventory,
-    inventory::{Entries, Entry, HelmClaim, Inventory},
+    inventory::{Entries, HelmClaim, Inventory, InventoryEntry},
     owner,
     owner::{Evidence, Intent},
     signature::Signature,
@@ -48,7 +48,7 @@ pub async fn prune(run: &Run, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// Deletes all that the stages applied, waiting for each stage to be gone before the one before it.
+/// Deletes everything that the stages applied, last stage first. Each stage's objects are gone before the next.
 pub async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     let Some(at) = &plan.inventory else {
         let unnamed = Failure::usage("the plan", "cleanup needs it to have a name", "add `name:` at the top");
@@ -71,16 +71,16 @@ pub async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// The UIDs of the objects that [`cleanup`] is known to be about to delete. This writes nothing.
+/// The UIDs of the objects that [`cleanup`] is certain to delete. This writes nothing.
 ///
-/// An object that cannot be judged is left out, and `cleanup` itself reports why.
+/// An object whose owner cannot be determined is left out, and `cleanup` itself reports why.
 pub async fn cleanup_would_delete(run: &Run, plan: &Plan) -> BTreeSet<String> {
     let Some(at) = &plan.inventory else { return BTreeSet::new() };
     let Ok(inventory) = inventory::read(run, at).await else { return BTreeSet::new() };
     let Ok(remover) = Remover::new(run, plan, &inventory).await else { return BTreeSet::new() };
-    let doomed = async |(listed, entry): (&ObjectRef, &Entry)| {
+    let doomed = async |(listed, entry): (&ObjectRef, &InventoryEntry)| {
         let Ok(object) = remover.locate(listed).await else { return Ok(None) };
-        match remover.judge(&object, entry).await {
+        match remover.decide_removal(&object, entry).await {
             Ok((Remove::Delete, Some(live))) => Ok(Some(live.uid().to_owned())),
             _ => Ok(None),
         }
@@ -88,7 +88,7 @@ pub async fn cleanup_would_delete(run: &Run, plan: &Plan) -> BTreeSet<String> {
     each(&inventory.entries, AT_ONCE, doomed).await.into_iter().flatten().flatten().collect()
 }
 
-fn last_stage_first(inventory: Entries) -> Vec<Vec<(ObjectRef, Entry)>> {
+fn last_stage_first(inventory: Entries) -> Vec<Vec<(ObjectRef, InventoryEntry)>> {
     let mut entries: Vec<_> = inventory.into_iter().collect();
     entries.sort_by_key(|(_, entry)| std::cmp::Reverse(entry.stage));
     entries.chunk_by(|a, b| a.1.stage == b.1.stage).map(<[_]>::to_vec).collect()
@@ -96,7 +96,7 @@ fn last_stage_first(inventory: Entries) -> Vec<Vec<(ObjectRef, Entry)>> {
 
 async fn update_inventory(run: &Run, plan: &Plan, removal: &Removal) -> Result<()> {
     let edit = |inventory: &mut Entries| {
-        // An entry that another run has renewed meanwhile stays.
+        // An entry is kept if another run has updated it in the meantime.
         for (object, entry) in &removal.settled {
             if inventory.get(object) == Some(entry) {
                 inventory.remove(object);
@@ -114,11 +114,11 @@ struct Remover<'a> {
     plan: &'a Plan,
     signature: Signature,
     identity: Identity,
-    /// What the stages apply.
+    /// The objects that the plan's stages still apply.
     applied: BTreeSet<ObjectRef>,
-    /// The UIDs of those objects, in a prune. A kind that moves to another API group has two names for each object.
+    /// The UIDs of the applied objects. When a kind moves to another API group, one object has two addresses.
     uids_in_use: BTreeSet<String>,
-    /// What the plan needs for another purpose.
+    /// The objects that the plan needs outside its stages.
     otherwise_named: BTreeSet<ObjectRef>,
     helms_record: HelmRecord<'a>,
 }
@@ -127,7 +127,7 @@ struct Remover<'a> {
 struct Removal {
     deleting: Vec<Deleting>,
     /// The entries that the inventory no longer needs.
-    settled: Vec<(ObjectRef, Entry)>,
+    settled: Vec<(ObjectRef, InventoryEntry)>,
     /// See [`Remove::Watch`].
     watched: Vec<ObjectRef>,
 }
@@ -152,9 +152,9 @@ impl<'a> Remover<'a> {
         })
     }
 
-    async fn remove_all(&self, entries: &[(ObjectRef, Entry)]) -> Result<Removal> {
-        let remove = async |(object, entry): &(ObjectRef, Entry)| match self.remove(object, entry).await {
-            // The last run left it to the chart, and this one cannot prune it in Helm's place.
+    async fn remove_all(&self, entries: &[(ObjectRef, InventoryEntry)]) -> Result<Removal> {
+        let remove = async |(object, entry): &(ObjectRef, InventoryEntry)| match self.remove(object, entry).await {
+            // The last run left this object to the chart, and this run has no permission to prune it in Helm's place.
             Err(ApiError { fault: Fault::Forbidden(_), .. }) if entry.helm == Some(HelmClaim::Rendered) => {
                 Ok((Remove::Forget("the chart rendered it, and this run may not read it".into()), None))
             }
@@ -165,7 +165,7 @@ impl<'a> Remover<'a> {
                 );
                 Ok((Remove::Keep(format!("{error}. {advice}")), None))
             }
-            Err(error @ ApiError { fault: Fault::Unserved, .. }) => Ok((unchecked(&error.cause), None)),
+            Err(error @ ApiError { fault: Fault::Unserved, .. }) => Ok((keep_unchecked(&error.cause), None)),
             result => Ok(result?),
         };
         let (mut removal, report) = (Removal::default(), &self.run.report);
@@ -190,7 +190,7 @@ impl<'a> Remover<'a> {
         Ok(removal)
     }
 
-    async fn remove(&self, listed: &ObjectRef, entry: &Entry) -> Result<(Remove, Option<Deleting>), ApiError> {
+    async fn remove(&self, listed: &ObjectRef, entry: &InventoryEntry) -> Result<(Remove, Option<Deleting>), ApiError> {
         if entry.uid.as_ref().is_some_and(|uid| self.uids_in_use.contains(uid)) {
             return Ok((Remove::Gone, None));
         }
@@ -199,7 +199,7 @@ impl<'a> Remover<'a> {
             Err(decision) => return Ok((decision, None)),
         };
         loop {
-            let (decision, live) = self.judge(&object, entry).await?;
+            let (decision, live) = self.decide_removal(&object, entry).await?;
             let (Remove::Delete, Some(live)) = (&decision, live) else { return Ok((decision, None)) };
             let delete = Write::delete(&live, Cascade::Background);
             if let Attempt::Done(_) = self.run.write_with(RetryPolicy::Optional, &object, delete).await? {
@@ -208,11 +208,15 @@ impl<'a> Remover<'a> {
         }
     }
 
-    /// Reads the object, and decides what becomes of it.
-    async fn judge(&self, object: &ObjectRef, entry: &Entry) -> Result<(Remove, Option<Object>), ApiError> {
+    /// Reads the object, and decides whether to delete it.
+    async fn decide_removal(
+        &self,
+        object: &ObjectRef,
+        entry: &InventoryEntry,
+    ) -> Result<(Remove, Option<Object>), ApiError> {
         let cluster = self.run.cluster.with(RetryPolicy::Optional);
         if object.resource.holds_data() {
-            // The right to read these is optional, so one that cannot be read counts as there.
+            // Reading these kinds is an optional permission, so an object that cannot be read is assumed to exist.
             let is_gone = matches!(cluster.get(object, Extent::Metadata).await, Ok(None));
             let kept = Remove::Keep(format!("hookwright never deletes a {}", object.resource.kind));
             return Ok((if is_gone { Remove::Gone } else { kept }, None));
@@ -240,33 +244,33 @@ impl<'a> Remover<'a> {
         Ok((decision, Some(live)))
     }
 
-    /// The object at a version that is served, or else what to do with its entry.
+    /// Resolves the object at a version that is served. If there is none, the error says what to do with its entry.
     async fn locate(&self, listed: &ObjectRef) -> Result<ObjectRef, Remove> {
         if self.otherwise_named.contains(listed) || self.plan.release.spares(listed) {
             return Err(Remove::Forget("the plan names it outside its stages".into()));
         }
-        Ok(ObjectRef { resource: self.served(listed).await?, ..listed.clone() })
+        Ok(ObjectRef { resource: self.served_resource(listed).await?, ..listed.clone() })
     }
 
-    async fn served(&self, listed: &ObjectRef) -> Result<Resource, Remove> {
+    async fn served_resource(&self, listed: &ObjectRef) -> Result<Resource, Remove> {
         let cluster = &self.run.cluster;
         match cluster.with(RetryPolicy::Brief).discovery().find_at_any_version(&listed.resource.query()).await {
             Ok(Some(resource)) => return Ok(resource),
             Ok(None) => {}
-            Err(error) => return Err(unchecked(&error.cause)),
+            Err(error) => return Err(keep_unchecked(&error.cause)),
         }
-        // A CRD keeps its objects while it serves no version. Only its absence proves them gone.
+        // A CRD that serves no version still has its objects. Only the absence of the CRD proves that they are gone.
         let crd = ObjectRef::definition_of(&listed.resource);
         Err(match cluster.with(RetryPolicy::Optional).get(&crd, Extent::Metadata).await {
             Ok(None) => Remove::Gone,
-            Ok(Some(_)) => unchecked("its CRD serves no version"),
-            Err(error) => {
-                unchecked(&format!("its kind is not served, and {crd} cannot be read to see if that is gone: {error}"))
-            }
+            Ok(Some(_)) => keep_unchecked("its CRD serves no version"),
+            Err(error) => keep_unchecked(&format!(
+                "its kind is not served, and {crd} cannot be read to see if that is gone: {error}"
+            )),
         })
     }
 }
 
-fn unchecked(cause: &str) -> Remove {
+fn keep_unchecked(cause: &str) -> Remove {
     Remove::Keep(format!("it cannot be checked, so it stays listed: {cause}"))
 }

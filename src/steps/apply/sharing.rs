@@ -1,7 +1,7 @@
-//! Keeps an apply from removing what others need in an object that is not the plan's alone. No I/O.
+//! Keeps an apply to a shared object from removing what other writers need. No I/O.
 //!
-//! Separate field managers see to most of that. They miss two things: an atomic list, which an apply replaces whole,
-//! and a field that Helm 3 renders without writing to it, because the field has the rendered value already.
+//! Separate field managers handle most cases, but not two. An apply replaces an atomic list as a whole. And Helm 3 does
+//! not become an owner of a field that already has the rendered value.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::{
     pki::fingerprint,
 };
 
-/// The atomic lists in which order means nothing and each entry stands alone, so that two of them can be merged.
+/// The atomic lists whose entries are independent and unordered, so that two writers' lists can be merged.
 const MERGEABLE: [(Resource, &str); 5] = [
     (kinds::SERVICE_ACCOUNT, "imagePullSecrets"),
     (kinds::ROLE_BINDING, "subjects"),
@@ -26,9 +26,9 @@ const MERGEABLE: [(Resource, &str); 5] = [
 #[derive(Clone, Copy)]
 pub enum Retain<'a> {
     Nothing,
-    /// Those that this manifest of the chart has.
+    /// Keep the fields that the chart's manifest for this object has.
     Rendered(&'a Value),
-    /// The chart may render any of them.
+    /// Keep every field, because the chart may render any of them.
     Everything,
 }
 
@@ -36,14 +36,14 @@ pub fn mergeable_list(resource: &Resource) -> Option<&'static str> {
     MERGEABLE.iter().find(|(kind, _)| kind.is(resource)).map(|(_, field)| *field)
 }
 
-/// Tells list entries apart. The server fills in a subject's `apiGroup` from its kind, and drops what is empty.
+/// Identifies a list entry. Empty values and `apiGroup` are ignored, because the API server drops or defaults them.
 pub fn entry_hash(entry: &Value) -> String {
     let is_empty = |value: &Value| *value == "" || value.as_array().is_some_and(Vec::is_empty);
     let parts = entry.entries().filter(|(key, value)| *key != "apiGroup" && !is_empty(value));
     format!("{:.12}", fingerprint(parts.map(|(key, value)| (key, value.clone())).collect::<Value>().to_string()))
 }
 
-/// One apply to an object that others have a part in.
+/// The context of one apply to an object that other writers also manage.
 pub struct Sharing<'a> {
     pub live: &'a Object,
     /// The `managedFields` of `live`.
@@ -54,7 +54,7 @@ pub struct Sharing<'a> {
 }
 
 impl Sharing<'_> {
-    /// Adds the entries of others to the body's list. Returns the hashes of the entries that are the plan's own.
+    /// Adds other writers' entries to the list in `body`. Returns the hashes of the plan's own entries.
     pub fn merge_list(&self, field: &str, body: &mut Value) -> BTreeSet<String> {
         let (live, path) = (self.live[field].items(), FieldPath::of(&[field]));
         let hashes = |list: &[Value]| list.iter().map(entry_hash).collect::<BTreeSet<_>>();
@@ -86,7 +86,8 @@ impl Sharing<'_> {
                 merged.push(entry.clone());
             }
         }
-        // To send a list is to own it, and Helm 4 would then conflict when it changes the list.
+        // Applying a list makes us its owner, and Helm 4 would then conflict when it changes the list. So avoid sending
+        // it.
         let owns_list = self.entries.owners(&path).iter().any(|entry| entry.is_apply_by(self.manager));
         if merged != live || owns_list && !merged.is_empty() {
             *body.at(&[field]) = merged.into();
@@ -94,7 +95,7 @@ impl Sharing<'_> {
         ours
     }
 
-    /// Sends again each field that has left the manifest and must stay. Returns whether there was any.
+    /// Adds to `body` each field that has left the manifest but must stay. Returns whether there was such a field.
     pub fn retain_dropped_fields(&self, body: &mut Value, merged_list: Option<&str>) -> bool {
         let is_bookkeeping = |path: &FieldPath| {
             path.last_key().is_some_and(|key| key.starts_with("hookwright/"))
@@ -120,7 +121,7 @@ impl Sharing<'_> {
         has_retained
     }
 
-    /// The atomic lists and maps from which the apply that gave `predicted` would remove someone else's entries.
+    /// The atomic lists and maps in which the dry run `predicted` has lost another writer's entries.
     pub fn replaced_fields(&self, predicted: &Object) -> Vec<FieldPath> {
         let is_replaced = |path: &FieldPath| {
             let (Some(before), Some(after)) = (path.value_in(self.live), path.value_in(predicted)) else {

@@ -13,15 +13,15 @@ use crate::{
     plan::{Plan, footprint::INVENTORY_SUFFIX},
 };
 
-/// On an object that a plan owns: that plan's [`Contents`].
+/// This annotation on an object that a plan owns holds that plan's [`Contents`].
 pub const CONTENTS: &str = "hookwright/contents";
-/// With a hash of a plan's ID, on an object that the plan only adds to: that plan's [`Contents`].
+/// This prefix and a hash of a plan's ID form the annotation that holds its [`Contents`] on a shared object.
 pub const SHARED_PREFIX: &str = "hookwright/shared-";
-/// Plans that have neither a name nor a release cannot be told from each other.
+/// The ID of every plan that has neither a name nor a release. Such plans cannot be told apart.
 const ANONYMOUS: &str = "anonymous";
 /// The API server's limit on the name of a field manager is 128 bytes.
 const LONGEST_ID: usize = 100;
-/// All annotations together may have 256 KiB.
+/// Keys are not recorded beyond this size, because all of an object's annotations together are limited to 256 KiB.
 const MOST_KEY_BYTES: usize = 32 << 10;
 
 /// What one plan has put into an object. Unlike `managedFields`, this survives a restore from a backup.
@@ -67,7 +67,7 @@ impl PlanId {
 pub struct Signature {
     pub id: PlanId,
     has_inventory: bool,
-    /// The IDs that this same plan may have had before: under its former name, and with no name.
+    /// The IDs that this plan may have had in earlier runs: with its former name, and without a name.
     earlier_ids: Vec<PlanId>,
 }
 
@@ -94,7 +94,7 @@ impl Signature {
         self.id.0 == ANONYMOUS
     }
 
-    /// The present ID first.
+    /// The plan's current ID, followed by its earlier IDs.
     pub fn ids(&self) -> impl Iterator<Item = &PlanId> {
         [&self.id].into_iter().chain(&self.earlier_ids)
     }
@@ -117,7 +117,7 @@ impl Signature {
         self.has_inventory.then(|| format!("{}{INVENTORY_SUFFIX}", self.id.0))
     }
 
-    /// What this plan last recorded in the object. `None` if it has recorded nothing there.
+    /// The contents that this plan last recorded on the object, or `None` if it has recorded nothing there.
     pub fn own_contents(&self, live: &Object) -> Option<Contents> {
         self.all_contents(live).find(|(is_own, _)| *is_own).map(|(_, contents)| contents)
     }
@@ -126,7 +126,7 @@ impl Signature {
         self.all_contents(live).filter(|(is_own, _)| !is_own).map(|(_, contents)| contents).collect()
     }
 
-    /// Each record in the object, with whether it is this plan's.
+    /// The contents that each plan has recorded on the object, each with whether that plan is this one.
     fn all_contents(&self, live: &Object) -> impl Iterator<Item = (bool, Contents)> {
         live["metadata"]["annotations"].entries().filter_map(move |(key, value)| {
             let is_own = if key == CONTENTS {

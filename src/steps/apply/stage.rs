@@ -27,9 +27,9 @@ use crate::{
     run::{Attempt, Run},
 };
 
-/// Applies in the order written. Neighbours of one kind cannot depend on each other, and go together.
+/// Applies the manifests in order. Adjacent manifests of one kind are independent, and are applied concurrently.
 ///
-/// CRDs are handed to `install`, since they get the same checks in a stage as anywhere else.
+/// CRDs are passed to `install`, so that they get the same safety checks as the CRDs under `crds`.
 pub async fn stage<'a>(
     run: &Run,
     plan: &Plan,
@@ -37,7 +37,7 @@ pub async fn stage<'a>(
     manifests: &'a [Manifest],
     install: impl AsyncFn(Vec<&'a Definition>) -> Result<()>,
 ) -> Result<()> {
-    // A CRD may define the kind of what follows it, so that cannot be resolved until the CRD is served.
+    // The manifests are split after each CRD, because the kind that it defines cannot be resolved until it is served.
     for part in manifests.chunk_by(|a, b| a.definition.is_none() || b.definition.is_some()) {
         let mut resolved = Vec::new();
         for manifest in part {
@@ -83,19 +83,20 @@ struct Applier<'a> {
     helms_record: HelmRecord<'a>,
 }
 
-/// What has been found out about an existing object.
-struct Verdict {
+/// Who owns an existing object, how the plan came to have it, and what Helm's record says of it.
+struct OwnershipVerdict {
     owner: Owner,
     origin: Origin,
     rendering: Option<Rendering>,
 }
 
-impl Verdict {
+impl OwnershipVerdict {
     fn retain(&self) -> Retain<'_> {
         match (&self.owner, &self.rendering) {
             (Owner::Adoptable(_), _) => Retain::Nothing,
             (_, Some(Rendering::Renders(manifest))) => Retain::Rendered(manifest),
-            // Without the right to read the record, a shared object could otherwise never lose one of the plan's fields.
+            // If the role cannot read Helm's record, retaining every field would mean that the plan could never drop
+            // one.
             (Owner::Unknown(_), Some(Rendering::NoAccess(_))) if !self.origin.is_own() => Retain::Nothing,
             (Owner::Unknown(_), _) => Retain::Everything,
             _ => Retain::Nothing,
@@ -103,13 +104,13 @@ impl Verdict {
     }
 }
 
-/// Why one attempt at an object did not succeed.
-enum Setback {
+/// Why one attempt to apply an object did not succeed.
+enum ApplyError {
     Api(ApiError),
     Refused(Failure),
 }
 
-impl From<ApiError> for Setback {
+impl From<ApiError> for ApplyError {
     fn from(error: ApiError) -> Self {
         Self::Api(error)
     }
@@ -119,47 +120,49 @@ impl Applier<'_> {
     async fn apply(&self, manifest: &Manifest, object: &ObjectRef) -> Result<Option<Applied>> {
         let run = self.run;
         let (stored, helm) = loop {
-            let live = run.cluster.get_past_deletion(object).await?;
-            if object.resource.is(&kinds::SECRET) && live.as_ref().is_some_and(ownership::is_cert_managers) {
+            let live = run.cluster.get_unless_terminating(object).await?;
+            if object.resource.is(&kinds::SECRET) && live.as_ref().is_some_and(ownership::is_managed_by_cert_manager) {
                 run.report.record(object, Outcome::Kept);
                 run.report.warn(object, "cert-manager owns this Secret, so it is not written");
                 return Ok(None);
             }
             let is_new = live.is_none();
-            // The inventory has the UID of an object that is gone, and must forget it first.
+            // The inventory has the UID of a deleted object. Clear that first, or the new object would look like
+            // someone else's.
             if is_new && self.inventory.entries.get(object).is_some_and(|entry| entry.uid.is_some()) {
-                inventory::unpin(run, self.plan, object).await?;
+                inventory::clear_uid(run, self.plan, object).await?;
             }
-            match self.attempt(manifest, object, live).await {
+            match self.try_apply(manifest, object, live).await {
                 Ok((Attempt::Done(stored), helm)) => break (stored, helm),
-                Ok((Attempt::Stale, _)) | Err(Setback::Api(ApiError { fault: Fault::Conflict, .. })) => {}
-                Err(Setback::Api(error @ ApiError { fault: Fault::Invalid | Fault::Denied(_), .. })) if is_new => {
-                    return Err(self.with_rivals(object, error.into()));
+                Ok((Attempt::Stale, _)) | Err(ApplyError::Api(ApiError { fault: Fault::Conflict, .. })) => {}
+                Err(ApplyError::Api(error @ ApiError { fault: Fault::Invalid | Fault::Denied(_), .. })) if is_new => {
+                    return Err(self.add_rename_hint(object, error.into()));
                 }
-                Err(Setback::Api(error)) => return Err(error.into()),
-                Err(Setback::Refused(failure)) => return Err(failure),
+                Err(ApplyError::Api(error)) => return Err(error.into()),
+                Err(ApplyError::Refused(failure)) => return Err(failure),
             }
         };
-        // Else the next run's `pre` would be the one to write this.
+        // Add the keep annotations now, so that the next run's `pre` has nothing to write.
         run.protect(object, stored.clone(), Protection::IfClaimed).await?;
         let Some(stored) = stored.filter(|stored| !stored.uid().is_empty()) else { return Ok(None) };
-        // Adoption may just have removed the marks.
+        // Adoption may just have removed Helm's marks from the object.
         let helm = if self.identity.is_helm_release_of(&stored) { helm } else { None };
         Ok(Some(Applied { uid: stored.uid().into(), helm }))
     }
 
-    async fn attempt(
+    async fn try_apply(
         &self,
         manifest: &Manifest,
         object: &ObjectRef,
         live: Option<Object>,
-    ) -> Result<(Attempt, Option<HelmClaim>), Setback> {
+    ) -> Result<(Attempt, Option<HelmClaim>), ApplyError> {
         let Self { run, plan, signature, .. } = self;
         let mut body = self.nulls.body(&run.cluster, manifest, object, live.as_ref()).await?;
         let Some(live) = live else {
             let contents = decision::contents(&object.resource, &body, None);
             signature.sign_as_owner(&mut body, contents);
-            // What someone else makes at this very moment must not pass for ours.
+            // The precondition keeps an object that someone else creates at this moment from being recorded as the
+            // plan's.
             return Ok((run.write(object, Write::new(Action::Apply(body), Precondition::Absent)).await?, None));
         };
 
@@ -176,16 +179,19 @@ impl Applier<'_> {
         if evidence.needs_helms_record() {
             rendering = Some(self.helms_record.rendering(&run.cluster, object).await);
         }
-        let verdict =
-            Verdict { owner: owner::decide(&evidence, rendering.as_ref()), origin: evidence.origin(), rendering };
-        self.explain(object, &live, &verdict);
+        let verdict = OwnershipVerdict {
+            owner: owner::decide(&evidence, rendering.as_ref()),
+            origin: evidence.origin(),
+            rendering,
+        };
+        self.report_sharing(object, &live, &verdict);
         let helm = match (&verdict.owner, &verdict.rendering) {
             (Owner::Chart, _) => Some(HelmClaim::Rendered),
             (_, rendering) => rendering.as_ref().map(|_| HelmClaim::Marked),
         };
 
-        let Some(claim) = adoption::claim(object, &body, &evidence, &verdict.owner) else {
-            return Ok((self.update(object, body, live, &verdict, Need::IfItDiffers).await?, helm));
+        let Some(claim) = adoption::ownership_transfer(object, &body, &evidence, &verdict.owner) else {
+            return Ok((self.update(object, body, live, &verdict, SendApply::IfItDiffers).await?, helm));
         };
         let Attempt::Done(Some(claimed)) = run.write(object, claim.write).await? else {
             return Ok((Attempt::Stale, None));
@@ -193,18 +199,18 @@ impl Applier<'_> {
         if claim.is_adoption {
             run.report.explain(object, "adopting it: what its installer set and the manifest lacks goes");
         }
-        Ok((self.update(object, body, claimed, &verdict, Need::Always).await?, helm))
+        Ok((self.update(object, body, claimed, &verdict, SendApply::Always).await?, helm))
     }
 
-    /// Applies to an object that exists.
+    /// Applies the manifest to an object that exists already.
     async fn update(
         &self,
         object: &ObjectRef,
         mut body: Value,
         live: Object,
-        verdict: &Verdict,
-        need: Need,
-    ) -> Result<Attempt, Setback> {
+        verdict: &OwnershipVerdict,
+        need: SendApply,
+    ) -> Result<Attempt, ApplyError> {
         let Self { run, plan, signature, .. } = self;
         let as_owner = adoption::applies_as_owner(&verdict.owner, &verdict.origin);
         let manager = if as_owner { FIELD_MANAGER.to_owned() } else { signature.id.sharing_manager() };
@@ -222,8 +228,9 @@ impl Applier<'_> {
         let merged_entries = list.map(|list| sharing.merge_list(list, &mut body));
         let has_retained = sharing.retain_dropped_fields(&mut body, list);
         let contents = decision::contents(&object.resource, &body, merged_entries);
-        let depends_on_live =
-            decision::complete(plan, &mut body, object, Some(&live), &manager) || has_retained || list.is_some();
+        let depends_on_live = decision::add_preserved_fields(plan, &mut body, object, Some(&live), &manager)
+            || has_retained
+            || list.is_some();
         if as_owner {
             signature.sign_as_owner(&mut body, contents);
         } else {
@@ -233,16 +240,16 @@ impl Applier<'_> {
             run.report.record(object, Outcome::Unchanged);
             Ok(Attempt::Done(Some(live.clone())))
         };
-        // This spares the object's webhooks a call.
-        if is_ours_alone && need == Need::IfItDiffers && managed::is_applied(&live, &body) {
+        // Skipping the dry run here saves a call to the object's admission webhooks.
+        if is_ours_alone && need == SendApply::IfItDiffers && managed::is_applied(&live, &body) {
             return unchanged();
         }
 
         let write = |body: &Value, depends_on_live| {
             let precondition = if depends_on_live { Precondition::of(Some(&live)) } else { Precondition::None };
-            Write::new(Action::Apply(body.clone()), precondition).by(manager.clone())
+            Write::new(Action::Apply(body.clone()), precondition).with_manager(manager.clone())
         };
-        // An apply that changes nothing still counts as a write in audit logs and to admission.
+        // Try a dry run first, because even an apply that changes nothing appears as a write in audit logs.
         let mut predicted = run.cluster.predict(object, Some(&live), write(&body, depends_on_live)).await?;
         let mut replaced = if is_ours_alone { Vec::new() } else { sharing.replaced_fields(&predicted) };
         replaced.retain(|path| list.is_none_or(|list| *path != FieldPath::of(&[list])));
@@ -256,7 +263,7 @@ impl Applier<'_> {
                 owner::ADOPT
             );
             if !(as_owner || plan.is_rollback() || matches!(verdict.owner, Owner::Unknown(_))) {
-                return Err(Setback::Refused(Failure::refused(object, cause, remedy)));
+                return Err(ApplyError::Refused(Failure::refused(object, cause, remedy)));
             }
             run.report.warn(object, format_args!("{cause}, so that is left as it is. To change it, {remedy}"));
             for path in &replaced {
@@ -264,17 +271,22 @@ impl Applier<'_> {
             }
             predicted = run.cluster.predict(object, Some(&live), write(&body, true)).await?;
         }
-        // A field that two writers want must be owned by both, or it would go when the first of them drops it.
+        // If two writers set a field, both must own it. Otherwise it would be removed when the only owner drops it.
         let owned = |object: &Object| object.managed_fields().apply_by(&manager).map(|ours| ours.fields.clone());
         let gains_fields = !is_ours_alone && owned(&predicted) != owned(&live);
-        if need == Need::IfItDiffers && !gains_fields && live.is_unchanged_by(&body, &predicted) {
+        if need == SendApply::IfItDiffers && !gains_fields && live.is_unchanged_by(&body, &predicted) {
             return unchanged();
         }
         Ok(run.write(object, write(&body, depends_on_live || !replaced.is_empty())).await?)
     }
 
-    /// Says why the plan only adds to an object. A verdict that the next run will repeat is told only the first time.
-    fn explain(&self, object: &ObjectRef, live: &Object, Verdict { owner, origin, .. }: &Verdict) {
+    /// Reports why the plan only shares this object. A verdict that will not change is reported only in the first run.
+    fn report_sharing(
+        &self,
+        object: &ObjectRef,
+        live: &Object,
+        OwnershipVerdict { owner, origin, .. }: &OwnershipVerdict,
+    ) {
         let report = &self.run.report;
         let how_to_adopt = format!("To adopt it, annotate its manifest with {}: \"true\"", owner::ADOPT);
         match owner {
@@ -298,8 +310,8 @@ impl Applier<'_> {
         }
     }
 
-    /// A renamed object may need something that its old self still holds, such as a node port or a host name.
-    fn with_rivals(&self, object: &ObjectRef, mut failure: Failure) -> Failure {
+    /// Adds a hint for a renamed object, whose predecessor may still hold a node port or a host name that it needs.
+    fn add_rename_hint(&self, object: &ObjectRef, mut failure: Failure) -> Failure {
         let is_dropped = |listed: &&ObjectRef| !self.plan.footprint.applied().any(|applied| applied.refers_to(listed));
         let alike = self.inventory.entries.keys().filter(|listed| listed.resource.is(&object.resource));
         let rivals: Vec<_> = alike.filter(is_dropped).take(3).collect();
@@ -314,10 +326,10 @@ impl Applier<'_> {
     }
 }
 
-/// When an apply is sent.
+/// Whether an apply is sent even if a dry run shows no change.
 #[derive(Clone, Copy, PartialEq)]
-enum Need {
+enum SendApply {
     IfItDiffers,
-    /// Fields have just changed hands, and only an apply makes the plan an owner of those that had none.
+    /// Field ownership has just changed, and only an apply makes the plan an owner of the fields that have none.
     Always,
 }

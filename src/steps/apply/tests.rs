@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     adoption, decision,
     helm_record::Rendering,
-    inventory::{Entry, HelmClaim},
+    inventory::{HelmClaim, InventoryEntry},
     owner,
     owner::{Evidence, Grounds, Intent, Owner},
     sharing::{Retain, Sharing, entry_hash},
@@ -92,13 +92,13 @@ fn applying(manifest: &Value) -> Intent<'_> {
     Intent::Apply { manifest, is_inject_target: false }
 }
 
-const LISTED: Entry = Entry { stage: 0, uid: None, helm: None };
+const LISTED: InventoryEntry = InventoryEntry { stage: 0, uid: None, helm: None };
 
 /// Calls `judge` with what the plan `shop/app` would know, and with its verdict.
 fn with_verdict<T>(
     live: &Object,
     intent: Intent,
-    entry: &Entry,
+    entry: &InventoryEntry,
     record: &Rendering,
     judge: impl FnOnce(&Evidence, Owner) -> T,
 ) -> T {
@@ -175,7 +175,7 @@ fn the_owner_of_any_other_object_follows_from_its_marks_and_the_manifest() {
 
 #[test]
 fn the_inventory_entry_decides_what_the_object_itself_cannot_show() {
-    let entry = |uid: &str, helm| Entry { stage: 0, uid: Some(uid.into()), helm };
+    let entry = |uid: &str, helm| InventoryEntry { stage: 0, uid: Some(uid.into()), helm };
     let manifest = json!({});
     for (parts, intent, entry, expected) in [
         (&[made_by("app")][..], Intent::Prune, entry("another", None), "Other"),
@@ -225,7 +225,7 @@ fn an_object_is_deleted_only_while_all_of_its_content_is_known_to_be_the_release
 fn keys_after_claim(resource: Resource, live: &Object, owner: &Owner, managers: [&str; 2]) -> [String; 2] {
     let (manifest, mut after) = (json!({"data": {"ours": "1"}}), live.clone());
     with_verdict(live, applying(&manifest), &LISTED, &Rendering::Dropped, |evidence, _| {
-        let claim = adoption::claim(&ObjectRef { resource, ..config_map() }, &manifest, evidence, owner);
+        let claim = adoption::ownership_transfer(&ObjectRef { resource, ..config_map() }, &manifest, evidence, owner);
         if let Some(Action::Merge(patch)) = claim.map(|claim| claim.write.action) {
             json_patch::merge(&mut after.0, &patch);
         }
@@ -256,7 +256,7 @@ fn a_claim_takes_the_installers_fields_and_moves_what_earlier_releases_shared() 
     let copy = restored(&[made_by("app"), key("admin", "theirs")], Some("velero"));
     assert_eq!(keys(&copy, &Owner::Plan), [".data.ours", ""]);
 
-    let keeps = crate::k8s::ownership::missing_keeps(None);
+    let keeps = crate::k8s::ownership::missing_keep_annotations(None);
     let generated = object(&[(stages, json!({"data": {"password": "x"}, "metadata": {"annotations": keeps}}))]);
     let requested = Owner::Adoptable(Grounds::Requested);
     assert_eq!(keys_after_claim(kinds::SECRET, &generated, &requested, [stages, secrets]), ["", ".data.password"]);

@@ -1,4 +1,4 @@
-//! kube-webhook-certgen's `create` and `patch`, as one-certificate plans.
+//! The commands `create` and `patch` of kube-webhook-certgen, implemented as plans with one certificate.
 
 use super::{reconcile::as_certgen, stored::CENTURY};
 use crate::{
@@ -7,13 +7,13 @@ use crate::{
     failure::{Class, Failure, Result},
     k8s::{DataKey, Name, Namespace, ObjectRef, Subdomain, WebhookClient, kinds},
     pki::{AltName, Encoding, Profile},
-    plan::certificate::{Certificate, DEFAULT_GRACE, Injection, Managed, Role, SecretKeys, Signer},
+    plan::certificate::{Certificate, CertificateRole, DEFAULT_GRACE, Injection, Managed, SecretKeys, Signer},
     run::{Attempt, Run},
 };
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_field_names, reason = "the fields are certgen's flags")]
-pub struct Secret {
+pub struct SecretArgs {
     /// The Secret that holds the certificate
     #[arg(long)]
     secret_name: Subdomain,
@@ -26,12 +26,12 @@ pub struct Secret {
 }
 
 #[derive(clap::Args)]
-pub struct Create {
+pub struct CreateArgs {
     /// Host names and IP addresses, separated by commas
     #[arg(long)]
     host: String,
     #[command(flatten)]
-    secret: Secret,
+    secret: SecretArgs,
     /// The Secret's key for the certificate
     #[arg(long, default_value = "cert")]
     cert_name: DataKey,
@@ -42,9 +42,9 @@ pub struct Create {
 
 #[derive(clap::Args)]
 #[expect(clippy::struct_field_names, reason = "the fields are certgen's flags")]
-pub struct Patch {
+pub struct PatchArgs {
     #[command(flatten)]
-    secret: Secret,
+    secret: SecretArgs,
     /// The name of the validating and the mutating webhook configuration
     #[arg(long, default_value = "", hide_default_value = true)]
     webhook_name: String,
@@ -81,8 +81,8 @@ enum PatchMode {
     Patch,
 }
 
-pub async fn create(run: &Run, arguments: Create, namespace: &Namespace) -> Result<()> {
-    let Create { host, secret, cert_name, key_name } = arguments;
+pub async fn create(run: &Run, arguments: CreateArgs, namespace: &Namespace) -> Result<()> {
+    let CreateArgs { host, secret, cert_name, key_name } = arguments;
     let bad_host = |cause: String| Failure::usage("--host", cause, "list names and addresses, separated by commas");
     let hosts = host.split(',').map(str::trim).filter(|host| !host.is_empty());
     let names = hosts.map(str::parse::<AltName>).collect::<Result<_, _>>().map_err(bad_host)?;
@@ -97,11 +97,14 @@ pub async fn create(run: &Run, arguments: Create, namespace: &Namespace) -> Resu
     let object = ObjectRef::new(kinds::SECRET, namespace, secret.secret_name);
     let exists = run.cluster.get(&object, Extent::Metadata).await?.is_some();
     profile.encoding = (!exists).then_some(Encoding::Pkcs1);
-    let role =
-        Role::Managed(Managed { signer: Signer::Throwaway, secret_type: secret.secret_type, ..Managed::default() });
+    let role = CertificateRole::Managed(Managed {
+        signer: Signer::Throwaway,
+        secret_type: secret.secret_type,
+        ..Managed::default()
+    });
     let certificate = Certificate { secret: object, keys, profile, role, inject: Vec::new(), grace: DEFAULT_GRACE };
     match as_certgen(run, &certificate, true).await {
-        // certgen never looks inside a Secret that exists, so an install that passed with it must pass here.
+        // certgen never inspects an existing Secret, so a Secret that certgen accepted must not fail an install here.
         Err(failure @ Failure { class: Class::Refused, .. }) if exists => {
             tracing::warn!("the Secret needs mending, and is left as it is: {failure}, or delete the Secret");
             Ok(())
@@ -110,7 +113,7 @@ pub async fn create(run: &Run, arguments: Create, namespace: &Namespace) -> Resu
     }
 }
 
-pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result<()> {
+pub async fn patch(run: &Run, arguments: PatchArgs, namespace: &Namespace) -> Result<()> {
     let named = [
         (kinds::VALIDATING_WEBHOOKS, &arguments.webhook_name, arguments.patch_validating),
         (kinds::MUTATING_WEBHOOKS, &arguments.webhook_name, arguments.patch_mutating),
@@ -126,7 +129,7 @@ pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result
         return Err(Failure::usage("patch", "there is nothing to patch", remedy));
     }
     let secret = ObjectRef::new(kinds::SECRET, namespace, arguments.secret.secret_name);
-    // The newest fork falls back on the key that older ones wrote.
+    // The newest certgen fork falls back to the Secret key that older versions wrote, so this does the same.
     let (mut ca, first_name) = (arguments.secret.ca_name, DataKey::fixed("ca"));
     if ca != first_name
         && let Some(live) = run.cluster.get(&secret, Extent::Whole).await?
@@ -135,14 +138,14 @@ pub async fn patch(run: &Run, arguments: Patch, namespace: &Namespace) -> Result
     {
         ca = first_name;
     }
-    // `patch` is not told the leaf's keys, and needs only the CA.
+    // `patch` gets no flags for the leaf's key names, and needs only the CA.
     let certificate = Certificate {
         secret,
         keys: SecretKeys { ca, cert: DataKey::fixed("unused.crt"), key: DataKey::fixed("unused.key") },
         profile: Profile::default(),
-        role: Role::External { issuer: None },
+        role: CertificateRole::External { issuer: None },
         inject,
-        // The bundle becomes exactly the Secret's CA, as with certgen.
+        // There is no grace period, so the bundle becomes exactly the Secret's CA, as with certgen.
         grace: GoDuration::seconds(0),
     };
     let avoids_patch = arguments.patch_mode == PatchMode::Update;

@@ -1,4 +1,4 @@
-//! Turns a decision into a write. This is where keys are generated.
+//! Turns a decision about a certificate into a write. This is where private keys are generated.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    observed::{Observed, Pass},
+    observed::{AllowedChanges, Observed},
     stored,
-    stored::{NEXT_CERT, NEXT_KEY, STATE, State, Stored},
+    stored::{NEXT_CERT, NEXT_KEY, RotationState, STATE, StoredSecret},
 };
 use crate::{
     cluster::{Action, Precondition, Write},
@@ -31,38 +31,38 @@ pub enum Change {
 pub struct SecretChange {
     pub index: usize,
     pub material: Material,
-    /// For the CA key. A CA that this change makes is added.
+    /// The CAs to store under the Secret's `ca.crt` key. A CA that this change generates is added to these.
     pub trust: Bundle,
-    pub state: State,
+    pub state: RotationState,
     pub why: String,
 }
 
-/// What happens to the certificate and key themselves.
+/// What the change does to the certificate and its private key.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Material {
-    /// Not even the CA bundle changes.
+    /// Only the Secret's metadata changes, and its CA bundle stays as it is.
     MetadataOnly,
     Keep,
-    /// The same pair, as it is, under the plan's keys.
+    /// Copy the existing certificate and private key to the Secret keys that the plan names.
     Copy,
-    /// The same key in another encoding.
+    /// Store the same private key in another encoding.
     Recode,
     Issue,
-    /// As `Issue`, but like the old one in all else, and with its names and usages too.
+    /// Like `Issue`, but the new certificate also keeps the old one's names, usages and other properties.
     Widen,
-    /// Store the next CA beside the present one.
+    /// Store the next CA beside the current CA.
     Stage,
-    /// Make the next CA the present one.
+    /// Replace the current CA with the next CA.
     Promote,
 }
 
-/// The pod template annotation that stands for "has been restarted for this certificate".
+/// The pod template annotation that records that a workload has been restarted for this certificate.
 pub fn restart_mark(secret: &ObjectRef, cert: &Cert) -> (String, String) {
     (format!("hookwright/restart-{:.8}", fingerprint(secret.to_string())), cert.fingerprint.clone())
 }
 
 impl Change {
-    /// `None` if the workload has the mark already, so that no certificate restarts it twice.
+    /// The write that restarts a workload. Returns `None` if the workload was already restarted for this certificate.
     pub fn restart(object: &ObjectRef, live: &Object, (key, value): &(String, String)) -> Option<Self> {
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {key: value}}}}});
         let write = Write::new(Action::Merge(patch), Precondition::of(Some(live)));
@@ -70,7 +70,7 @@ impl Change {
             .then(|| Self::Restart { object: object.clone(), write })
     }
 
-    /// The object, the write, and the reason to give for it.
+    /// Returns the object to write to, the write itself, and the reason to report for it.
     pub fn prepare(self, seen: &Observed, now: Timestamp) -> Result<(ObjectRef, Write, String)> {
         match self {
             Self::Target { object, write, why } => Ok((object, write, why)),
@@ -92,13 +92,14 @@ impl Change {
     }
 }
 
-/// The last line of defence, whatever the plan's `keys` say. The only CA keys that may go are those that are being replaced.
-fn refuse_to_lose_a_key(object: &ObjectRef, stored: &Stored, patch: &Value) -> Result<()> {
+/// A final safety check, whatever the plan's `keys` say: a write may remove only a CA key that is being replaced.
+fn refuse_to_lose_a_key(object: &ObjectRef, stored: &StoredSecret, patch: &Value) -> Result<()> {
     let Some(before) = &stored.object else { return Ok(()) };
     let mut after = before.0.clone();
     json_patch::merge(&mut after, patch);
-    let is_replaced =
-        |ca: &Cert| [&stored.pair, &stored.next].iter().any(|it| it.as_ref().is_ok_and(|pair| pair.cert == *ca));
+    let is_replaced = |ca: &Cert| {
+        [&stored.pair, &stored.next].iter().any(|stored_pair| stored_pair.as_ref().is_ok_and(|pair| pair.cert == *ca))
+    };
     let is_kept = |ca: &Cert| stored::private_keys(&after).any(|key| ca.matches(&key));
     if stored::cas_with_keys(before).iter().all(|ca| is_kept(ca) || is_replaced(ca)) {
         return Ok(());
@@ -110,7 +111,7 @@ fn refuse_to_lose_a_key(object: &ObjectRef, stored: &Stored, patch: &Value) -> R
     ))
 }
 
-/// The merge patch that brings a Secret's metadata into line with `secretTemplate`, and the keys that are then ours.
+/// The merge patch that makes a Secret's metadata match `secretTemplate`, and the keys that the template has set.
 pub fn template_patch(seen: &Observed, index: usize) -> Option<(Value, BTreeMap<String, BTreeSet<String>>)> {
     let (template, stored) = (&seen.plan[index].managed()?.template, &seen.secrets[index]);
     let live = stored.object.as_ref().map_or(&Value::Null, |secret| &secret["metadata"]);
@@ -119,7 +120,7 @@ pub fn template_patch(seen: &Observed, index: usize) -> Option<(Value, BTreeMap<
         let earlier = stored.state.template.get(field).into_iter().flatten();
         for key in wanted.iter().filter(|(_, value)| value.is_some()).map(|(key, _)| key).chain(earlier) {
             let value = wanted.get(key).cloned().flatten();
-            if value.is_some() || seen.pass.only_adds() || seen.pass == Pass::Certgen {
+            if value.is_some() || seen.pass.only_adds() || seen.pass == AllowedChanges::Certgen {
                 ours.entry(field.into()).or_default().insert(key.clone());
                 if value.is_none() {
                     continue;
@@ -134,7 +135,7 @@ pub fn template_patch(seen: &Observed, index: usize) -> Option<(Value, BTreeMap<
 }
 
 impl SecretChange {
-    /// Only our own keys, so that the Secret's others stay.
+    /// Builds the Secret's new content. It has only the certificate's own keys, so the Secret's other keys stay.
     fn content(&self, seen: &Observed, now: Timestamp) -> Result<Value, Box<dyn Error>> {
         let (wanted, stored) = (&seen.plan[self.index], &seen.secrets[self.index]);
         let (mut content, mut state) = (json!({}), self.state.clone());
@@ -143,7 +144,7 @@ impl SecretChange {
         }
         if let Some(managed) = wanted.managed().filter(|_| stored.object.is_none()) {
             content["type"] = managed.secret_type.as_str().into();
-            *content.at(&["metadata", "annotations"]) = ownership::missing_keeps(None);
+            *content.at(&["metadata", "annotations"]) = ownership::missing_keep_annotations(None);
         }
         if let Some((patch, ours)) = template_patch(seen, self.index) {
             for (field, values) in patch.entries() {
@@ -157,10 +158,10 @@ impl SecretChange {
         Ok(content)
     }
 
-    fn data(&self, seen: &Observed, now: Timestamp, state: &mut State) -> Result<Value, Box<dyn Error>> {
+    fn data(&self, seen: &Observed, now: Timestamp, state: &mut RotationState) -> Result<Value, Box<dyn Error>> {
         let (wanted, stored) = (&seen.plan[self.index], &seen.secrets[self.index]);
         let (old, mut trust, mut data) = (stored.pair.as_ref().ok(), self.trust.clone(), json!({}));
-        // What the plan leaves open stays as it was, since a server may read only that kind of key.
+        // Key properties that the plan does not specify stay as they were, since a server may support only that type.
         let asked = wanted.profile.encoding.filter(|_| !matches!(self.material, Material::Widen | Material::Copy));
         let encoding = asked.or(old.map(|pair| pair.key.encoding)).unwrap_or_default();
         let mut put = |pair: &Pair, cert_key: &str, key_key: &str| -> Result<(), Box<dyn Error>> {
@@ -170,8 +171,8 @@ impl SecretChange {
         };
         let mut generate = || -> Result<Pair, Box<dyn Error>> {
             let (pair, new_ca) = self.generate(seen, now)?;
-            trust = trust.and(new_ca.as_slice());
-            // Nothing that the API server would reject is ever stored.
+            trust = trust.union(new_ca.as_slice());
+            // Verify the new chain first, so that a certificate that the API server would reject is never stored.
             pki::verify(&pair.chain(), &trust, &[], &wanted.profile.extended_usages(), now)?;
             Ok(pair)
         };
@@ -189,16 +190,16 @@ impl SecretChange {
         if let Some(pair) = new.as_ref().or(rewritten) {
             put(pair, &wanted.keys.cert, &wanted.keys.key)?;
         }
-        let [certs, keys] = stored.places();
+        let [certs, keys] = stored.key_locations();
         if stored.is_misplaced {
             let now_named = [&wanted.keys.cert, &wanted.keys.key].map(ToString::to_string);
             state
                 .copies
-                .extend(certs.iter().chain(&keys).filter(|it| **it != *wanted.keys.ca).cloned().chain(now_named));
+                .extend(certs.iter().chain(&keys).filter(|name| **name != *wanted.keys.ca).cloned().chain(now_named));
         }
         if let Some(pair) = &new {
             for (places, current) in [(certs, &wanted.keys.cert), (keys, &wanted.keys.key)] {
-                for copy in places.iter().filter(|it| state.copies.contains(*it)) {
+                for copy in places.iter().filter(|place| state.copies.contains(*place)) {
                     data[copy] = data[&**current].clone();
                 }
             }
@@ -214,11 +215,11 @@ impl SecretChange {
         Ok(data)
     }
 
-    /// The new pair, and the root above it if that is new too.
+    /// Generates the new certificate and key. Also returns the root CA, if that had to be generated too.
     fn generate(&self, seen: &Observed, now: Timestamp) -> Result<(Pair, Option<Cert>), Box<dyn Error>> {
         let (wanted, name) = (&seen.plan[self.index], &seen.plan[self.index].secret.name);
         let profile = match &seen.secrets[self.index].pair {
-            Ok(old) if self.material == Material::Widen => widened(&wanted.profile, old),
+            Ok(old) if self.material == Material::Widen => widened_profile(&wanted.profile, old),
             Ok(old) => Profile { key_type: wanted.profile.key_type.or(Some(old.key.kind)), ..wanted.profile.clone() },
             Err(_) => wanted.profile.clone(),
         };
@@ -239,11 +240,11 @@ impl SecretChange {
     }
 }
 
-/// What the plan asks for, and all that the old release may rely on.
-fn widened(profile: &Profile, old: &Pair) -> Profile {
+/// The plan's profile, extended with the old certificate's names and usages, which the old release may rely on.
+fn widened_profile(profile: &Profile, old: &Pair) -> Profile {
     let had = [Usage::ServerAuth, Usage::ClientAuth, Usage::KeyEncipherment]
         .into_iter()
-        .filter(|it| old.cert.usages.contains(it));
+        .filter(|usage| old.cert.usages.contains(usage));
     Profile {
         names: &profile.names | &old.cert.names,
         usages: profile.usages.iter().copied().chain(profile.extended_usages()).chain(had).collect(),

@@ -1,4 +1,4 @@
-//! Which plan needs which of a target's CAs, so that two plans that inject one bundle do not evict each other.
+//! Records which plan needs which CAs in a target's bundle, so that one plan does not remove another plan's CA.
 
 use std::collections::BTreeSet;
 
@@ -17,22 +17,22 @@ use crate::{
 #[serde(transparent)]
 pub struct Claims(Vec<Claim>);
 
-/// What one certificate of one plan needs.
+/// The CAs that one certificate of one plan needs in the bundle.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Claim {
-    /// See [`identity`].
+    /// The names that identify the certificate. See [`identity`].
     pub by: BTreeSet<String>,
-    /// Fingerprints.
+    /// The fingerprints of the CAs.
     pub cas: BTreeSet<String>,
-    /// What someone else had written into the bundle, and `pre` left for `post` to remove.
+    /// The fingerprints of CAs that someone else added to the bundle, which `pre` kept and `post` will remove.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub drift: BTreeSet<String>,
 }
 
-/// The names by which a later run knows a claim as its own: any one of them is enough.
+/// The names by which a later run recognizes its own claim. A match on any one name is enough.
 ///
-/// They are the Secret's and the plan's. A plan with no name is known by the names that its certificate serves.
+/// The names are the Secret's and the plan's. A plan without a name uses the certificate's DNS names instead.
 pub fn identity(certificate: &Certificate, inventory: Option<&ObjectRef>) -> BTreeSet<String> {
     let path = |object: &ObjectRef| format!("{}/{}", object.namespace.as_deref().unwrap_or_default(), object.name);
     let mut names = BTreeSet::from([format!("secret {}", path(&certificate.secret))]);
@@ -46,7 +46,7 @@ pub fn identity(certificate: &Certificate, inventory: Option<&ObjectRef>) -> BTr
 }
 
 impl Claims {
-    /// `None` if the annotation cannot be parsed. Any CA in the bundle may then be another plan's.
+    /// Returns `None` if the annotation cannot be parsed. Any CA in the bundle may then belong to another plan.
     pub fn read(target: Option<&Object>) -> Option<Self> {
         match target.and_then(|target| target.annotation(ownership::INJECTED)) {
             Some(text) => serde_json::from_str(text).ok(),
@@ -54,7 +54,7 @@ impl Claims {
         }
     }
 
-    /// The claims that bear one of these names, and the others.
+    /// Splits the claims into those that have one of the names in `own`, and the others.
     pub fn split(self, own: &BTreeSet<String>) -> (Self, Self) {
         let (ours, others) = self.0.into_iter().partition(|claim| !claim.by.is_disjoint(own));
         (Self(ours), Self(others))
@@ -76,7 +76,7 @@ impl Claims {
         self.0.iter().flat_map(|claim| &claim.drift).collect()
     }
 
-    pub fn and(mut self, more: Self) -> Self {
+    pub fn merged_with(mut self, more: Self) -> Self {
         self.0.extend(more.0);
         self
     }

@@ -1,11 +1,11 @@
-//! How a certificate stands, for `status`. It only reads, and asks nothing of a server but the API server.
+//! Checks each certificate and its targets for `status`. This only reads, and contacts only the API server.
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    stored::{self, Stored},
-    target::Target,
+    stored::{self, StoredSecret},
+    target::InjectionTarget,
 };
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault},
@@ -22,16 +22,16 @@ use crate::{
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Health {
+pub struct CertificateHealth {
     pub namespace: Option<Namespace>,
     pub secret: Name,
     #[serde(rename = "isCA")]
     pub is_ca: bool,
     pub names: Vec<String>,
     pub not_before: Option<Timestamp>,
-    /// When the first certificate of its chain expires.
+    /// The earliest expiry of any certificate in the chain.
     pub not_after: Option<Timestamp>,
-    pub rotation: Rotation,
+    pub rotation: RotationProgress,
     pub targets: Vec<TargetHealth>,
     /// Empty if nothing needs attention.
     pub problems: Vec<String>,
@@ -40,7 +40,7 @@ pub struct Health {
 /// The steps of a rotation, as `rotateUntil` names them.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Rotation {
+pub enum RotationProgress {
     Steady,
     Staged,
     Published,
@@ -51,16 +51,16 @@ pub enum Rotation {
 pub struct TargetHealth {
     pub target: String,
     pub trusts: bool,
-    /// Why not.
+    /// Why the target does not trust the certificate.
     pub cause: Option<String>,
 }
 
-/// `within` is how near its end a certificate needs attention. By default, that is once it is due for renewal.
+/// A certificate is reported if it expires `within` that time. By default, it is reported once renewal is due.
 pub async fn health(
     cluster: &Cluster,
     certificates: &[Certificate],
     within: Option<GoDuration>,
-) -> Result<Vec<Health>> {
+) -> Result<Vec<CertificateHealth>> {
     let read = async |object: &ObjectRef| match cluster.get(object, Extent::Whole).await {
         Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
             Ok(Err(format!("it cannot be read: {}", error.cause)))
@@ -73,30 +73,34 @@ pub async fn health(
         for at in &wanted.inject {
             targets.push((at, read(&at.object).await?));
         }
-        Ok(Seen::new(wanted, cluster.get(&wanted.secret, Extent::Whole).await?, targets))
+        Ok(SeenCertificate::new(wanted, cluster.get(&wanted.secret, Extent::Whole).await?, targets))
     };
     let all = each(0..certificates.len(), AT_ONCE, one).await?;
-    Ok(all.iter().filter(|seen| !seen.is_unneeded(&all)).map(|seen| judge(seen, &all, within, cluster.now())).collect())
+    Ok(all
+        .iter()
+        .filter(|seen| !seen.is_unneeded(&all))
+        .map(|seen| assess_certificate(seen, &all, within, cluster.now()))
+        .collect())
 }
 
-/// Each target, as it is or with why it cannot be read.
+/// Each injection target, with its live object or with the reason why that cannot be read.
 type Targets<'a> = Vec<(&'a Injection, Result<Option<Object>, String>)>;
 
 /// One certificate, as it was read.
-struct Seen<'a> {
+struct SeenCertificate<'a> {
     wanted: &'a Certificate,
-    stored: Stored,
-    /// Leaf first. Empty if the Secret has nothing usable.
+    stored: StoredSecret,
+    /// The chain, leaf first. It is empty if the Secret has no usable certificate.
     chain: Vec<Cert>,
     targets: Targets<'a>,
 }
 
-impl<'a> Seen<'a> {
+impl<'a> SeenCertificate<'a> {
     fn new(wanted: &'a Certificate, secret: Option<Object>, targets: Targets<'a>) -> Self {
-        // That is so for one that was found by its marks, and for a Secret that holds only a CA to trust.
+        // The names are unknown if the Secret was found without a plan, or if it holds only a CA certificate.
         let is_vague = wanted.managed().is_none() && wanted.profile.names.is_empty();
         let keys = secret.as_ref().filter(|_| is_vague).and_then(|secret| stored::keys_of_pair(secret, &wanted.keys));
-        let mut stored = Stored::read(secret, keys.as_ref().unwrap_or(&wanted.keys));
+        let mut stored = StoredSecret::read(secret, keys.as_ref().unwrap_or(&wanted.keys));
         if stored.is_misplaced {
             stored.pair = Err(Defect::Damaged(format!("it is not under {} and {}", wanted.keys.cert, wanted.keys.key)));
         }
@@ -108,7 +112,7 @@ impl<'a> Seen<'a> {
         Self { wanted, stored, chain, targets }
     }
 
-    /// An implied CA is made only when its leaf is first issued, which an adopted leaf may never be.
+    /// An implied CA is created only when its leaf is first issued, so it is not missed while the leaf is adopted.
     fn is_unneeded(&self, all: &[Self]) -> bool {
         let secret = &self.wanted.secret;
         let was_issued = |leaf: &Self| {
@@ -117,33 +121,40 @@ impl<'a> Seen<'a> {
                 && leaf.stored.is_issued_by_a_plan(&leaf.wanted.profile)
         };
         self.stored.object.is_none()
-            && self.wanted.managed().is_some_and(|it| it.creation == Creation::OnDemand)
+            && self.wanted.managed().is_some_and(|managed| managed.creation == Creation::OnDemand)
             && !all.iter().any(was_issued)
     }
 
-    /// Whether it is the certificate for this host, among those that are injected into the target.
-    fn answers_for(&self, target: &ObjectRef, host: &AltName) -> bool {
-        self.wanted.inject.iter().any(|it| it.object == *target)
+    /// Whether this is the certificate that serves `host`, among the certificates that are injected into the target.
+    fn serves_host(&self, target: &ObjectRef, host: &AltName) -> bool {
+        self.wanted.inject.iter().any(|injection| injection.object == *target)
             && self.chain.first().is_some_and(|cert| cert.is_only_a_ca || cert.covers(host))
     }
 }
 
-fn judge(seen: &Seen, all: &[Seen], within: Option<GoDuration>, now: Timestamp) -> Health {
-    let Seen { wanted, stored, chain, targets } = seen;
+fn assess_certificate(
+    seen: &SeenCertificate,
+    all: &[SeenCertificate],
+    within: Option<GoDuration>,
+    now: Timestamp,
+) -> CertificateHealth {
+    let SeenCertificate { wanted, stored, chain, targets } = seen;
     let end = chain.iter().map(|cert| cert.not_after).min();
     let mut problems = match chain.first().zip(end) {
         Some((cert, end)) => own_problems(&wanted.profile, cert, end, within, now),
         None => vec![stored.pair.as_ref().err().unwrap_or(&Defect::Empty).to_string()],
     };
     problems.extend(stored.state_defect.clone());
-    problems.extend(stored.state.restart_pending.then(|| "its workloads have yet to be restarted".into()));
+    if stored.state.restart_pending {
+        problems.push("its workloads have yet to be restarted".into());
+    }
 
     let (mut is_published, mut verdicts) = (true, Vec::new());
     for (at, live) in targets {
-        let mut target = Target::new((*at).clone());
+        let mut target = InjectionTarget::new((*at).clone());
         let cause = live.clone().and_then(|live| {
-            target.absorb(live);
-            trust(&target, seen, all, now)
+            target.set_live(live);
+            check_target_trusts(&target, seen, all, now)
         });
         let has_next = |bundle: &Bundle| stored.next.as_ref().is_ok_and(|next| bundle.contains(&next.cert));
         is_published &= target.slots.iter().all(|slot| has_next(&slot.bundle));
@@ -152,11 +163,11 @@ fn judge(seen: &Seen, all: &[Seen], within: Option<GoDuration>, now: Timestamp) 
                 .as_ref()
                 .err()
                 .filter(|_| !chain.is_empty())
-                .map(|it| format!("{} does not trust it: {it}", at.object)),
+                .map(|rejection| format!("{} does not trust it: {rejection}", at.object)),
         );
         verdicts.push(TargetHealth { target: at.object.to_string(), trusts: cause.is_ok(), cause: cause.err() });
     }
-    Health {
+    CertificateHealth {
         namespace: wanted.secret.namespace.clone(),
         secret: wanted.secret.name.clone(),
         is_ca: chain.first().map_or(wanted.profile.is_ca, |cert| cert.is_ca),
@@ -164,10 +175,10 @@ fn judge(seen: &Seen, all: &[Seen], within: Option<GoDuration>, now: Timestamp) 
         not_before: chain.first().map(|cert| cert.not_before),
         not_after: end,
         rotation: match (&stored.next, &stored.state.switch) {
-            (Ok(_), _) if is_published => Rotation::Published,
-            (Ok(_), _) => Rotation::Staged,
-            (_, Some(_)) => Rotation::Switched,
-            _ => Rotation::Steady,
+            (Ok(_), _) if is_published => RotationProgress::Published,
+            (Ok(_), _) => RotationProgress::Staged,
+            (_, Some(_)) => RotationProgress::Switched,
+            _ => RotationProgress::Steady,
         },
         targets: verdicts,
         problems,
@@ -181,7 +192,7 @@ fn own_problems(
     within: Option<GoDuration>,
     now: Timestamp,
 ) -> Vec<String> {
-    let margin = within.map_or(profile.renewal_margin(cert.not_before, end), |it| it.0);
+    let margin = within.map_or(profile.renewal_margin(cert.not_before, end), |limit| limit.0);
     let mut problems = Vec::new();
     match within {
         _ if end < now => problems.push("it has expired".into()),
@@ -194,16 +205,21 @@ fn own_problems(
     problems
 }
 
-/// By the API server's rules. Entries that dial another server are some other certificate's business.
-fn trust(target: &Target, seen: &Seen, all: &[Seen], now: Timestamp) -> Result<(), String> {
+/// Checks that the target trusts the certificate, as the API server would. Webhooks of other servers are ignored.
+fn check_target_trusts(
+    target: &InjectionTarget,
+    seen: &SeenCertificate,
+    all: &[SeenCertificate],
+    now: Timestamp,
+) -> Result<(), String> {
     seen.chain.first().ok_or("there is no certificate")?;
     target.live.as_ref().ok_or("it does not exist")?;
     for slot in &target.slots {
         match &slot.host {
-            Some(host) if !all.iter().any(|it| it.answers_for(&target.at.object, host)) => {
-                return Err(format!("it dials {host}, which the certificate lacks"));
+            Some(host) if !all.iter().any(|other| other.serves_host(&target.at.object, host)) => {
+                return Err(format!("it calls {host}, which the certificate lacks"));
             }
-            Some(host) if !seen.answers_for(&target.at.object, host) => continue,
+            Some(host) if !seen.serves_host(&target.at.object, host) => continue,
             _ if slot.bundle.is_empty() => return Err("it has no CA bundle".into()),
             _ => {}
         }

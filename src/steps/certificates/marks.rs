@@ -1,4 +1,4 @@
-//! Finds certificates by what runs have left on their Secrets and targets. No I/O.
+//! Finds certificates without a plan, from the annotations that runs have left on Secrets and targets. No I/O.
 
 use std::collections::BTreeMap;
 
@@ -8,23 +8,23 @@ use crate::{
     pki::{Bundle, Profile},
     plan::{
         Certificate,
-        certificate::{DEFAULT_GRACE, Injection, Role, SecretKeys},
+        certificate::{CertificateRole, DEFAULT_GRACE, Injection, SecretKeys},
     },
 };
 
-/// Whether this is the metadata of a Secret that hookwright has issued into.
+/// Whether hookwright has issued a certificate into this Secret. Only the Secret's metadata is needed.
 pub fn is_issued(secret: &Object) -> bool {
     secret.annotation(STATE).is_some()
 }
 
-/// The certificates that runs have left their marks of, for when their plans are not known.
+/// Reconstructs certificates from hookwright's annotations, for when their plans are not available.
 ///
-/// `injected` are whole objects. A target that has lost its marks with its bundle cannot be found this way.
+/// `injected` must be whole objects. A target that has lost its annotation along with its bundle cannot be found.
 pub fn certificates(issued: Vec<ObjectRef>, injected: &[(ObjectRef, Object)]) -> Vec<Certificate> {
     let mut targets: BTreeMap<_, Vec<_>> = issued.into_iter().map(|secret| (secret, Vec::new())).collect();
     for (object, live) in injected {
         for (secret, cas) in Claims::read(Some(live)).into_iter().flat_map(Claims::secrets) {
-            let holds = |pem: &str| Bundle::from_pem(pem.as_bytes()).iter().any(|it| cas.contains(&it.fingerprint));
+            let holds = |pem: &str| Bundle::from_pem(pem.as_bytes()).iter().any(|cert| cas.contains(&cert.fingerprint));
             let key = live["data"]
                 .entries()
                 .find(|(_, value)| holds(value.text()))
@@ -38,7 +38,7 @@ pub fn certificates(issued: Vec<ObjectRef>, injected: &[(ObjectRef, Object)]) ->
         inject,
         keys: SecretKeys::default(),
         profile: Profile::default(),
-        role: Role::External { issuer: None },
+        role: CertificateRole::External { issuer: None },
         grace: DEFAULT_GRACE,
     };
     targets.into_iter().map(certificate).collect()

@@ -1,7 +1,7 @@
 //! Certificates and CA injection.
 //!
-//! `reconcile` does the I/O. `observed` is what it has read. From that, `status` says where each certificate
-//! stands, `rotation` what its next step is, and `trust` what each target should hold. `change` makes the writes.
+//! `reconcile` does the I/O, and `observed` holds what it has read. `status` decides whether a certificate needs a
+//! reissue, `rotation` picks the next step, and `trust` decides each target's bundle. `change` builds the writes.
 //! `health` and `marks` serve the `status` command.
 
 pub mod certgen;
@@ -18,7 +18,7 @@ mod stored;
 mod target;
 mod trust;
 
-pub use observed::Due;
+pub use observed::DueTargets;
 pub use reconcile::{inject_during, prepare, reconcile, repair_bundles};
 
 #[cfg(test)]

@@ -4,48 +4,48 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::{stored::Stored, target::Target};
+use super::{stored::StoredSecret, target::InjectionTarget};
 use crate::{
     k8s::{FIELD_MANAGER, Injector, Object, ObjectRef, readiness, readiness::Pods},
     pki::{Bundle, Cert, later},
     plan::{Certificate, certificate::RotateUntil},
 };
 
-/// How much a run may do.
+/// Which changes the current phase is allowed to make.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pass {
-    /// Only gives the targets that exist the CAs that exist.
+pub enum AllowedChanges {
+    /// Only inject existing CAs into existing targets.
     Repair,
-    /// The servers and webhooks are still those of the plan before, which this run cannot see. So unless a
-    /// certificate is already broken, it only adds names and CAs.
+    /// The old release's servers are still running, and this run does not know their plan. So it only adds names and
+    /// CAs, unless a certificate is already broken.
     Pre,
     Post,
-    /// `create` and `patch`, which do as kube-webhook-certgen does.
+    /// The commands `create` and `patch`, which behave like kube-webhook-certgen.
     Certgen,
 }
 
-impl Pass {
+impl AllowedChanges {
     pub fn only_adds(self) -> bool {
         matches!(self, Self::Repair | Self::Pre)
     }
 }
 
-/// The times that a decision is made at.
+/// The start of the run and the current time, which decisions take as arguments.
 #[derive(Clone, Copy, Debug)]
 pub struct Times {
-    /// Renewal and grace go by this, so that a run never renews or retires what it has just issued.
+    /// Renewal and grace periods use this time, so that a run never renews or retires what it has just issued.
     pub started: Timestamp,
     pub now: Timestamp,
 }
 
-/// The deferred targets that must exist by now.
+/// Which of the deferred injection targets must exist at this point in the run.
 #[derive(Clone, Copy)]
-pub enum Due<'a> {
+pub enum DueTargets<'a> {
     Only(&'a [&'a ObjectRef]),
     All,
 }
 
-impl Due<'_> {
+impl DueTargets<'_> {
     pub const NONE: Self = Self::Only(&[]);
 
     fn includes(self, target: &ObjectRef) -> bool {
@@ -59,26 +59,30 @@ impl Due<'_> {
 #[derive(Clone)]
 pub struct Observed<'a> {
     pub plan: &'a [Certificate],
-    /// The plan's inventory, which tells a named plan from others.
+    /// The plan's inventory, whose name identifies this plan in a target's claims.
     pub inventory: Option<&'a ObjectRef>,
-    pub pass: Pass,
-    /// One for each of the plan's certificates.
-    pub secrets: Vec<Stored>,
-    pub targets: Vec<Target>,
+    pub pass: AllowedChanges,
+    /// The Secret of each of the plan's certificates, in the plan's order.
+    pub secrets: Vec<StoredSecret>,
+    pub targets: Vec<InjectionTarget>,
     pub workloads: BTreeMap<ObjectRef, Option<Object>>,
-    /// Since when this run has seen each object hold each CA, by fingerprint.
+    /// When this run first saw each CA, by fingerprint, in each object.
     ///
-    /// This is not stored. A run that takes over waits again, which is always safe, and no two
-    /// machines' clocks are ever compared for it.
+    /// This is not stored. A later run waits again, which is always safe and never compares two machines' clocks.
     sightings: BTreeMap<ObjectRef, BTreeMap<String, Timestamp>>,
 }
 
 impl<'a> Observed<'a> {
-    pub fn new(plan: &'a [Certificate], inventory: Option<&'a ObjectRef>, pass: Pass, due: Due) -> Self {
+    pub fn new(
+        plan: &'a [Certificate],
+        inventory: Option<&'a ObjectRef>,
+        pass: AllowedChanges,
+        due: DueTargets,
+    ) -> Self {
         let mut targets = BTreeMap::new();
         for (index, certificate) in plan.iter().enumerate() {
             for at in &certificate.inject {
-                let target = targets.entry((&at.object, &at.key)).or_insert_with(|| Target::new(at.clone()));
+                let target = targets.entry((&at.object, &at.key)).or_insert_with(|| InjectionTarget::new(at.clone()));
                 target.owners.push(index);
                 target.may_be_missing &= at.is_deferred && !due.includes(&at.object);
             }
@@ -88,18 +92,17 @@ impl<'a> Observed<'a> {
             plan,
             inventory,
             pass,
-            secrets: plan.iter().map(|certificate| Stored::read(None, &certificate.keys)).collect(),
+            secrets: plan.iter().map(|certificate| StoredSecret::read(None, &certificate.keys)).collect(),
             targets: targets.into_values().collect(),
             workloads: workloads.map(|workload| (workload.clone(), None)).collect(),
             sightings: BTreeMap::new(),
         }
     }
 
-    /// What to read, in groups that must be read one after another.
+    /// The objects to read, in groups that must be read one after another.
     ///
-    /// A CA travels from its own Secret through the leaves' to the targets, so they are read the
-    /// other way. Whatever CA a target is seen to hold, the later read of its Secret has it too, and
-    /// a stale run cannot take a new CA out.
+    /// A new CA goes from its own Secret to the leaves' Secrets and then to the targets, so reads go in the reverse
+    /// order. Any CA that is seen in a target is then also seen in its Secret, and a slow run cannot remove a new CA.
     pub fn read_order(&self) -> Vec<BTreeSet<ObjectRef>> {
         let targets = self.targets.iter().map(|target| &target.at.object).chain(self.workloads.keys());
         let mut by_depth: BTreeMap<usize, BTreeSet<ObjectRef>> = BTreeMap::new();
@@ -109,16 +112,18 @@ impl<'a> Observed<'a> {
         [targets.cloned().collect()].into_iter().chain(by_depth.into_values().rev()).collect()
     }
 
-    /// Takes in an object as it was just read, or just written.
-    pub fn absorb(&mut self, object: &ObjectRef, live: Option<&Object>, now: Timestamp) {
+    /// Records an object's state after a read or a write.
+    pub fn record_object(&mut self, object: &ObjectRef, live: Option<&Object>, now: Timestamp) {
         let mut held = BTreeSet::new();
-        for (certificate, stored) in self.plan.iter().zip(&mut self.secrets).filter(|(it, _)| it.secret == *object) {
-            *stored = Stored::read(live.cloned(), &certificate.keys);
+        for (certificate, stored) in
+            self.plan.iter().zip(&mut self.secrets).filter(|(certificate, _)| certificate.secret == *object)
+        {
+            *stored = StoredSecret::read(live.cloned(), &certificate.keys);
             held.extend(stored.trust.iter().map(|cert| cert.fingerprint.clone()));
         }
         let mut slots = Vec::new();
         for target in self.targets.iter_mut().filter(|target| target.at.object == *object) {
-            target.absorb(live.cloned());
+            target.set_live(live.cloned());
             slots.extend(target.slots.iter().map(|slot| slot.bundle.clone()).filter(|bundle| !bundle.is_empty()));
         }
         held.extend(slots.iter().flat_map(|bundle| bundle.iter()).map(|cert| cert.fingerprint.clone()));
@@ -134,12 +139,12 @@ impl<'a> Observed<'a> {
         self.sightings.insert(object.clone(), held.into_iter().map(since).collect());
     }
 
-    /// A write may have given one webhook entry a CA that another had, so a target's wait starts anew.
-    pub fn absorb_own_write(&mut self, object: &ObjectRef, stored: Option<&Object>, now: Timestamp) {
+    /// Also restarts a target's settle time, because the write may have added a CA to only some of its webhooks.
+    pub fn record_own_write(&mut self, object: &ObjectRef, stored: Option<&Object>, now: Timestamp) {
         if self.targets.iter().any(|target| target.at.object == *object) {
             self.sightings.remove(object);
         }
-        self.absorb(object, stored, now);
+        self.record_object(object, stored, now);
     }
 
     pub fn live(&self, object: &ObjectRef) -> Option<&Object> {
@@ -153,13 +158,13 @@ impl<'a> Observed<'a> {
         self.secrets[index].pair.as_ref().ok().map(|pair| pair.cert.clone())
     }
 
-    /// The CAs that the certificate is under, was under until lately, or is about to be under.
-    pub fn wanted(&self, index: usize) -> Bundle {
+    /// The CAs that clients of this certificate must trust: its current CA, a recently replaced one, and the next one.
+    pub fn required_cas(&self, index: usize) -> Bundle {
         self.lineage(index).flat_map(|above| self.secrets[above].trust.to_vec()).collect()
     }
 
-    pub fn wanted_by(&self, target: &Target) -> Bundle {
-        target.owners.iter().flat_map(|owner| self.wanted(*owner).to_vec()).collect()
+    pub fn cas_required_by(&self, target: &InjectionTarget) -> Bundle {
+        target.owners.iter().flat_map(|owner| self.required_cas(*owner).to_vec()).collect()
     }
 
     pub fn held_since(&self, object: &ObjectRef, cert: &Cert) -> Option<Timestamp> {
@@ -167,18 +172,18 @@ impl<'a> Observed<'a> {
     }
 
     /// How far a rotation may take this certificate in this run.
-    pub fn limit(&self, index: usize) -> RotateUntil {
+    pub fn rotation_limit(&self, index: usize) -> RotateUntil {
         let asked =
             self.lineage(index).filter_map(|above| self.plan[above].managed()).map(|managed| managed.rotate_until);
         if self.pass.only_adds() { RotateUntil::Published } else { asked.min().unwrap_or_default() }
     }
 
-    /// Who else fills this target's bundle. `patch` pays no heed to that, as certgen pays none.
-    pub fn injector_of(&self, target: &Target) -> Option<Injector> {
-        if self.pass == Pass::Certgen { None } else { target.injector() }
+    /// The other program that injects this target's bundle, if any. The `patch` command ignores it, as certgen does.
+    pub fn injector_of(&self, target: &InjectionTarget) -> Option<Injector> {
+        if self.pass == AllowedChanges::Certgen { None } else { target.injector() }
     }
 
-    /// The workloads to restart that exist.
+    /// The workloads under the certificate's `restart` that currently exist.
     pub fn workloads(&self, index: usize) -> impl Iterator<Item = (&ObjectRef, &Object)> {
         let named = self.plan[index].managed().into_iter().flat_map(|managed| &managed.restart);
         named.filter_map(|object| Some((object, self.workloads.get(object)?.as_ref()?)))
@@ -199,18 +204,18 @@ impl<'a> Observed<'a> {
         time.is_some_and(|time| later(time, self.plan[index].grace.0) >= times.started)
     }
 
-    /// The certificate, then its issuer, and so on up.
+    /// The index of the certificate, then of its issuer, and so on up to the root.
     pub fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(index), |index| self.plan[*index].issuer())
     }
 
-    /// The certificate and all that descend from it.
+    /// The indexes of the certificate and of all the certificates below it.
     pub fn subtree(&self, index: usize) -> impl Iterator<Item = usize> {
         (index..self.plan.len()).filter(move |other| self.lineage(*other).any(|above| above == index))
     }
 
     /// The targets that must trust the certificate: its own, its issuers' and its descendants'.
-    pub fn readers(&self, index: usize) -> impl Iterator<Item = &Target> {
+    pub fn trusting_targets(&self, index: usize) -> impl Iterator<Item = &InjectionTarget> {
         let related: BTreeSet<_> = self.lineage(index).chain(self.subtree(index)).collect();
         self.targets.iter().filter(move |target| target.owners.iter().any(|owner| related.contains(owner)))
     }

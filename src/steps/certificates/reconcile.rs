@@ -1,4 +1,4 @@
-//! Reads, decides a round of writes, makes them, and again until none is left.
+//! The reconcile loop for certificates: read, decide on a round of writes, make them, and repeat until none is left.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::{
     change::Change,
-    observed::{Due, Observed, Pass, Times},
+    observed::{AllowedChanges, DueTargets, Observed, Times},
     rotation,
-    target::Target,
+    target::InjectionTarget,
 };
 use crate::{
     cluster::{Action, ApiError, Awaited, Extent, Fault, Precondition, RetryPolicy, Write},
@@ -22,49 +22,50 @@ use crate::{
     run::{Attempt, Run},
 };
 
-/// Far more rounds than any rotation has. Past it, something undoes our writes as we make them.
+/// No rotation needs nearly this many rounds. If the limit is reached, something else is undoing our writes.
 const MAX_ROUNDS: usize = 100;
 const REINJECT_EVERY: Duration = Duration::from_secs(1);
 
 /// The CA bundle, in PEM, for each CRD that a certificate is injected into.
-type Bundles = BTreeMap<ObjectRef, Vec<u8>>;
+type CrdBundles = BTreeMap<ObjectRef, Vec<u8>>;
 
-/// Gives the webhooks that exist the CAs that exist, and writes nothing else.
+/// Injects existing CAs into existing webhooks, and writes nothing else.
 pub async fn repair_bundles(run: &Run, plan: &Plan) -> Result<()> {
-    // Without these, nothing is read through a webhook before `prepare` repairs them anyway.
-    let has_reads = !plan.crds.is_empty() || plan.stages.iter().any(|it| !it.apply.is_empty() || !it.refuse.is_empty());
+    // Only CRD checks and refusals read through a conversion webhook before `prepare`, which repairs bundles anyway.
+    let has_reads =
+        !plan.crds.is_empty() || plan.stages.iter().any(|stage| !stage.apply.is_empty() || !stage.refuse.is_empty());
     if has_reads && plan.targets().any(|target| target.key.is_none()) {
         run.progress().enter("certificates");
-        Reconciler::new(run, plan, Pass::Repair, Due::NONE).converge().await?;
+        Reconciler::new(run, plan, AllowedChanges::Repair, DueTargets::NONE).converge().await?;
     }
     Ok(())
 }
 
-/// The part of the work that leaves the old release working. Returns the bundles for the CRDs among the targets.
-pub async fn prepare(run: &Run, plan: &Plan) -> Result<Bundles> {
+/// Makes only the changes that keep the old release working. Returns the CA bundle for each CRD that is a target.
+pub async fn prepare(run: &Run, plan: &Plan) -> Result<CrdBundles> {
     run.progress().enter("certificates");
-    let mut reconciler = Reconciler::new(run, plan, Pass::Pre, Due::NONE);
+    let mut reconciler = Reconciler::new(run, plan, AllowedChanges::Pre, DueTargets::NONE);
     reconciler.converge().await?;
     Ok(reconciler.crd_bundles())
 }
 
-/// All of the work. It waits for each external Secret, and for each target that is not deferred or is `due`.
-pub async fn reconcile(run: &Run, plan: &Plan, due: Due<'_>) -> Result<()> {
+/// Makes every change. It waits for each external Secret, and for each target that is not deferred or is `due`.
+pub async fn reconcile(run: &Run, plan: &Plan, due: DueTargets<'_>) -> Result<()> {
     run.progress().enter("certificates");
-    Reconciler::new(run, plan, Pass::Post, due).converge().await
+    Reconciler::new(run, plan, AllowedChanges::Post, due).converge().await
 }
 
-/// For `create` and `patch`. `avoids_patch` writes with POST and PUT, for the RBAC that charts give certgen.
+/// Runs `create` or `patch`. `avoids_patch` writes with POST and PUT, which is all that certgen's usual RBAC allows.
 pub async fn as_certgen(run: &Run, certificate: &Certificate, avoids_patch: bool) -> Result<()> {
     run.progress().enter("certificates");
-    let seen = Observed::new(std::slice::from_ref(certificate), None, Pass::Certgen, Due::All);
+    let seen = Observed::new(std::slice::from_ref(certificate), None, AllowedChanges::Certgen, DueTargets::All);
     Reconciler { run, seen, avoids_patch }.converge().await
 }
 
-/// Injects the deferred targets that are `due`, once they exist, and then runs `wait`.
+/// Injects the deferred targets that are `due` as soon as they exist, and then runs `wait`.
 ///
-/// The controller that makes such a target may add an entry to it, or make it anew, while `wait`
-/// is waiting for every entry to have a CA. So they are injected again whenever they change.
+/// A controller may add a webhook to such a target, or recreate it, while `wait` needs every webhook to have a CA. So
+/// the targets are injected again whenever they change.
 pub async fn inject_during(
     run: &Run,
     plan: &Plan,
@@ -74,7 +75,7 @@ pub async fn inject_during(
     if due.is_empty() {
         return wait.await;
     }
-    let mut reconciler = Reconciler::new(run, plan, Pass::Post, Due::Only(due));
+    let mut reconciler = Reconciler::new(run, plan, AllowedChanges::Post, DueTargets::Only(due));
     reconciler.converge().await?;
     let mut wait = std::pin::pin!(wait);
     loop {
@@ -94,7 +95,7 @@ struct Reconciler<'a> {
 }
 
 impl<'a> Reconciler<'a> {
-    fn new(run: &'a Run, plan: &'a Plan, pass: Pass, due: Due) -> Self {
+    fn new(run: &'a Run, plan: &'a Plan, pass: AllowedChanges, due: DueTargets) -> Self {
         Self { run, seen: Observed::new(&plan.certificates, plan.inventory.as_ref(), pass, due), avoids_patch: false }
     }
 
@@ -113,7 +114,7 @@ impl<'a> Reconciler<'a> {
                 self.settle(&round.settling).await?;
             } else if round.notes.awaited.is_empty()
                 || self.seen.pass.only_adds()
-                || !self.await_any(round.notes.awaited).await?
+                || !self.wait_for_any_change(round.notes.awaited).await?
             {
                 return Ok(());
             }
@@ -131,7 +132,7 @@ impl<'a> Reconciler<'a> {
                 if live.is_some() {
                     self.run.report.record(object, Outcome::Unchanged);
                 }
-                self.seen.absorb(object, live.as_ref(), self.now());
+                self.seen.record_object(object, live.as_ref(), self.now());
             }
         }
         Ok(())
@@ -155,8 +156,8 @@ impl<'a> Reconciler<'a> {
             match attempt {
                 Attempt::Done(stored) => {
                     let before = self.seen.certificate_in(&object);
-                    self.seen.absorb_own_write(&object, stored.as_ref(), self.now());
-                    if let Some(new) = self.seen.certificate_in(&object).filter(|it| Some(it) != before.as_ref()) {
+                    self.seen.record_own_write(&object, stored.as_ref(), self.now());
+                    if let Some(new) = self.seen.certificate_in(&object).filter(|cert| Some(cert) != before.as_ref()) {
                         self.run.report.explain(&object, format_args!("the new certificate is {new}"));
                     }
                 }
@@ -168,15 +169,16 @@ impl<'a> Reconciler<'a> {
 
     async fn send(&self, object: &ObjectRef, mut write: Write, why: &str) -> Result<Attempt> {
         let live = self.seen.live(object);
-        // certgen turns this off. The server allows no bundle beside it.
+        // certgen clears `insecureSkipTLSVerify`, because the API server rejects an APIService with both that and a
+        // bundle.
         if let Action::Patch(operations) = &mut write.action
-            && self.seen.pass == Pass::Certgen
+            && self.seen.pass == AllowedChanges::Certgen
             && object.resource.is(&kinds::API_SERVICE)
         {
             operations.push(json!({"op": "add", "path": "/spec/insecureSkipTLSVerify", "value": false}));
         }
         let write = if self.avoids_patch { write.without_patch(object, live) } else { write };
-        // Those charts give no right to change a Secret, so there is no point in waiting for one.
+        // certgen's usual RBAC does not allow changing a Secret, so a 403 here is final and is not retried.
         let is_mending = self.avoids_patch && live.is_some() && object.resource.is(&kinds::SECRET);
         let retry = if is_mending { RetryPolicy::Optional } else { RetryPolicy::UntilDeadline };
         self.run.write_with(retry, object, write).await.map_err(|mut error: ApiError| {
@@ -200,15 +202,17 @@ impl<'a> Reconciler<'a> {
         self.read().await
     }
 
-    /// Waits for any of the awaited objects to change, and returns whether one did. If so, reads everything again.
-    async fn await_any(&mut self, awaited: Vec<(ObjectRef, String)>) -> Result<bool> {
-        let mut remedy = "see that the chart, or whatever else should make it, does so; or correct its name".to_owned();
-        if self.seen.pass == Pass::Certgen {
+    /// Waits for one of the awaited objects to change, and returns whether one did. If so, reads everything again.
+    async fn wait_for_any_change(&mut self, awaited: Vec<(ObjectRef, String)>) -> Result<bool> {
+        let mut remedy = "check that the chart or another program creates it, or correct its name".to_owned();
+        if self.seen.pass == AllowedChanges::Certgen {
             let findings = awaited.iter().map(|(object, why)| Finding::new(object, why));
             return Err(Failure::new(Class::Refused, findings.collect(), remedy));
         }
-        let could_be_deferred = |target: &Target| {
-            target.live.is_none() && !target.at.is_deferred && awaited.iter().any(|(it, _)| *it == target.at.object)
+        let could_be_deferred = |target: &InjectionTarget| {
+            target.live.is_none()
+                && !target.at.is_deferred
+                && awaited.iter().any(|(object, _)| *object == target.at.object)
         };
         if self.seen.targets.iter().any(could_be_deferred) {
             remedy += ". If it appears only after a stage has run, give its `inject` entry `deferred: true`";
@@ -233,9 +237,9 @@ impl<'a> Reconciler<'a> {
         Ok(false)
     }
 
-    fn crd_bundles(&self) -> Bundles {
+    fn crd_bundles(&self) -> CrdBundles {
         let crds = self.seen.targets.iter().filter(|target| target.at.object.resource.is(&kinds::CRD));
-        let bundle = |target: &Target| (target.at.object.clone(), self.seen.wanted_by(target).to_pem());
+        let bundle = |target: &InjectionTarget| (target.at.object.clone(), self.seen.cas_required_by(target).to_pem());
         crds.filter(|target| target.injector().is_none()).map(bundle).filter(|(_, pem)| !pem.is_empty()).collect()
     }
 }

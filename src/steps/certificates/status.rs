@@ -1,6 +1,6 @@
-//! Where each certificate stands: whose it is, and whether it must be issued again. No I/O.
+//! Decides for each certificate whether hookwright may write it, and whether it needs a reissue. No I/O.
 //!
-//! Whatever would stop a reissue halfway is refused here, before the first write.
+//! Anything that would stop a reissue halfway is refused here, before the first write.
 
 use std::fmt::Display;
 
@@ -10,8 +10,8 @@ use zeroize::Zeroizing;
 use super::{
     observed::{Observed, Times},
     reissue,
-    reissue::{Case, Reissue},
-    stored::{STATE, State, Stored},
+    reissue::{Reissue, ReissueCase},
+    stored::{RotationState, STATE, StoredSecret},
 };
 use crate::{
     failure::{Failure, Result},
@@ -20,17 +20,17 @@ use crate::{
     pki::{Bundle, Cert, Defect, Pair, PrivateKey},
     plan::{
         Certificate,
-        certificate::{Creation, Managed, Role, Signer},
+        certificate::{CertificateRole, Creation, Managed, Signer},
     },
 };
 
 #[derive(Debug)]
 pub enum CertStatus {
-    /// Ours to write.
+    /// hookwright may write this certificate.
     Managed { reissue: Option<Reissue>, is_in_place: bool },
-    /// Someone else writes it, or has yet to.
+    /// Another program writes this certificate, or has yet to write it.
     ReadOnly { is_in_place: bool },
-    /// An implied CA that is not there, and that no leaf needs yet.
+    /// An implied CA that does not exist, and that no leaf needs yet.
     Unneeded,
 }
 
@@ -39,8 +39,8 @@ impl CertStatus {
         matches!(self, Self::Managed { .. })
     }
 
-    /// Whether it is under the CA that it is meant to be under, so that no other CA is needed for it.
-    pub fn is_in_place(&self) -> bool {
+    /// Whether the certificate already chains to the CA that the plan wants, so that its old CA is no longer needed.
+    pub fn chains_to_current_ca(&self) -> bool {
         match self {
             Self::Managed { is_in_place, .. } | Self::ReadOnly { is_in_place } => *is_in_place,
             Self::Unneeded => true,
@@ -55,19 +55,19 @@ impl CertStatus {
     }
 }
 
-/// What a decision has to tell, beside its writes.
+/// The warnings and the waits that a decision produces in addition to its writes.
 #[derive(Default)]
 pub struct Notes {
-    /// What someone else has yet to make or mend.
+    /// The objects that someone else has to create or fix, each with the reason.
     pub awaited: Vec<(ObjectRef, String)>,
     pub warnings: Vec<(ObjectRef, String)>,
 }
 
 /// The status of each of the plan's certificates.
-pub fn of_all(seen: &Observed, times: Times, notes: &mut Notes) -> Result<Vec<CertStatus>> {
+pub fn statuses(seen: &Observed, times: Times, notes: &mut Notes) -> Result<Vec<CertStatus>> {
     let mut statuses = Vec::new();
     for index in 0..seen.plan.len() {
-        statuses.push(Assessment::new(seen, index, times).status(notes)?);
+        statuses.push(StatusCheck::new(seen, index, times).status(notes)?);
     }
     for index in (0..seen.plan.len()).filter(|index| statuses[*index].reissue().is_some()) {
         refuse_immutable(seen, &statuses, index)?;
@@ -76,22 +76,22 @@ pub fn of_all(seen: &Observed, times: Times, notes: &mut Notes) -> Result<Vec<Ce
     Ok(statuses)
 }
 
-/// One of the plan's certificates.
-struct Assessment<'a> {
+/// The inputs for deciding the status of one certificate.
+struct StatusCheck<'a> {
     seen: &'a Observed<'a>,
     index: usize,
     wanted: &'a Certificate,
-    stored: &'a Stored,
+    stored: &'a StoredSecret,
     times: Times,
 }
 
-impl<'a> Assessment<'a> {
+impl<'a> StatusCheck<'a> {
     fn new(seen: &'a Observed<'a>, index: usize, times: Times) -> Self {
         Self { seen, index, wanted: &seen.plan[index], stored: &seen.secrets[index], times }
     }
 
-    fn case(&self, issuer_end: Option<Timestamp>) -> Result<Case<'a>, &'a Defect> {
-        Ok(Case {
+    fn reissue_case(&self, issuer_end: Option<Timestamp>) -> Result<ReissueCase<'a>, &'a Defect> {
+        Ok(ReissueCase {
             wanted: self.wanted,
             stored: self.stored,
             pair: self.stored.pair.as_ref()?,
@@ -101,39 +101,40 @@ impl<'a> Assessment<'a> {
     }
 
     fn reason(&self, issuer_end: Option<Timestamp>, is_ours: bool) -> Option<Reissue> {
-        self.case(issuer_end)
+        self.reissue_case(issuer_end)
             .map_or_else(|defect| Some(Reissue::Unreadable(defect.clone())), |case| case.reason(is_ours))
     }
 
     fn status(&self, notes: &mut Notes) -> Result<CertStatus> {
         let secret = &self.wanted.secret;
         match &self.wanted.role {
-            Role::Managed(managed) if let Some(defect) = &self.stored.state_defect => {
+            CertificateRole::Managed(managed) if let Some(defect) = &self.stored.state_defect => {
                 let remedy = self.how_to_restore_state(managed);
                 let warning =
                     format!("{defect}, so the Secret is only read, and is neither renewed nor rotated. {remedy}");
                 notes.warnings.push((secret.clone(), warning));
                 Ok(self.read_only(notes))
             }
-            Role::Managed(managed) => match self.why_not_ours(managed) {
+            CertificateRole::Managed(managed) => match self.why_not_ours(managed) {
                 None => self.managed(managed, notes),
                 Some(why) => {
                     notes.warnings.push((secret.clone(), why.into()));
                     Ok(self.read_only(notes))
                 }
             },
-            Role::Borrowed if self.stored.object.is_none() => {
-                let remedy = "correct `issuer`, make that Secret, or list it under `certificates` with `isCA: true`";
+            CertificateRole::Borrowed if self.stored.object.is_none() => {
+                let remedy = "correct `issuer`, create that Secret, or list it under `certificates` with `isCA: true`";
                 Err(Failure::refused(secret, "this issuer does not exist", remedy))
             }
-            Role::Borrowed | Role::External { .. } => Ok(self.read_only(notes)),
+            CertificateRole::Borrowed | CertificateRole::External { .. } => Ok(self.read_only(notes)),
         }
     }
 
-    /// Without its state, the plan's `rotation` value would seem new, and a CA's key would be replaced.
+    /// Advice for a damaged state annotation. Ignoring it would make `rotation` look new, and replace a CA's key.
     fn how_to_restore_state(&self, managed: &Managed) -> String {
         let issued = self.stored.pair.as_ref().ok().map(|pair| pair.cert.fingerprint.clone());
-        let state = State { issued, rotations: managed.rotation.iter().cloned().collect(), ..State::default() };
+        let state =
+            RotationState { issued, rotations: managed.rotation.iter().cloned().collect(), ..RotationState::default() };
         format!(
             "Correct the annotation, or if hookwright issued this certificate, run `kubectl annotate --overwrite {} '{STATE}={}'`",
             self.wanted.secret,
@@ -148,12 +149,12 @@ impl<'a> Assessment<'a> {
     fn why_not_ours(&self, managed: &Managed) -> Option<&'static str> {
         let is_intermediate =
             || self.stored.pair.as_ref().is_ok_and(|pair| pair.cert.is_ca && !pair.cert.is_self_signed());
-        if self.stored.object.as_ref().is_some_and(ownership::is_cert_managers) {
+        if self.stored.object.as_ref().is_some_and(ownership::is_managed_by_cert_manager) {
             Some(
                 "cert-manager owns this Secret, so it is only read; to take it over, remove its annotation cert-manager.io/certificate-name",
             )
         } else if self.is_foreign_ca() && managed.creation == Creation::OnDemand {
-            Some("this CA is used as it is and never rotated, since the plan neither made it nor lists it")
+            Some("this CA is used as it is and never rotated, since the plan neither created it nor lists it")
         } else if self.is_foreign_ca() && managed.signer == Signer::Itself && is_intermediate() {
             Some("this CA is used as it is and never rotated, since an issuer outside the plan signed it")
         } else {
@@ -164,10 +165,10 @@ impl<'a> Assessment<'a> {
     fn read_only(&self, notes: &mut Notes) -> CertStatus {
         let Self { wanted, stored, .. } = *self;
         let mut warn = |warning: String| notes.warnings.push((wanted.secret.clone(), warning));
-        let obstacle = match self.case(None) {
+        let obstacle = match self.reissue_case(None) {
             Err(Defect::Missing) => Some("it does not exist".into()),
             _ if stored.trust.is_empty() => Some(format!("it has no CA certificate under {}", wanted.keys.ca)),
-            // It holds only a CA to trust.
+            // The Secret holds only a CA certificate to trust, so it needs no leaf.
             Err(Defect::Empty) if wanted.profile.names.is_empty() => None,
             Err(Defect::Damaged(_)) if wanted.profile.is_ca => None,
             Err(defect) => Some(defect.to_string()),
@@ -176,18 +177,20 @@ impl<'a> Assessment<'a> {
             }
             Ok(case) => {
                 if let Some(due) = reissue::is_due(&case)
-                    .filter(|_| wanted.profile.is_ca && !matches!(wanted.role, Role::External { .. }))
+                    .filter(|_| wanted.profile.is_ca && !matches!(wanted.role, CertificateRole::External { .. }))
                 {
                     warn(format!("{due}, and is not the plan's to renew"));
                 }
-                if stored.is_ours && matches!(wanted.role, Role::External { .. }) {
+                if stored.is_ours && matches!(wanted.role, CertificateRole::External { .. }) {
                     warn("it still holds a certificate that hookwright issued; run again once its new writer has replaced that".into());
                 }
-                case.unfitness().map(|it| it.to_string())
+                case.defect_for_any_issuer().map(|reason| reason.to_string())
             }
         };
         let has_moved = match wanted.role {
-            Role::External { issuer: Some(issuer) } => follows(stored, &self.seen.secrets[issuer]),
+            CertificateRole::External { issuer: Some(issuer) } => {
+                is_signed_by_current_issuer(stored, &self.seen.secrets[issuer])
+            }
             _ => true,
         };
         if obstacle.is_none() && !has_moved {
@@ -223,7 +226,7 @@ impl<'a> Assessment<'a> {
             }
             Signer::Issuer(issuer) if !Self::new(seen, issuer, self.times).is_unneeded() => {
                 let signer = &seen.secrets[issuer];
-                let follows = follows(stored, signer);
+                let follows = is_signed_by_current_issuer(stored, signer);
                 let other = || Reissue::OtherIssuer(format!("the CA in {}", seen.plan[issuer].secret.name));
                 (
                     self.reason(signer.pair.as_ref().ok().map(Pair::end), stored.is_ours)
@@ -231,15 +234,16 @@ impl<'a> Assessment<'a> {
                     follows,
                 )
             }
-            Signer::Issuer(_) | Signer::Throwaway => (self.reason_alone(), stored.anchor().is_some()),
+            Signer::Issuer(_) | Signer::Throwaway => (self.reissue_reason_without_issuer(), stored.anchor().is_some()),
         };
 
-        // Its key may be the only copy, and others may trust it in ways that the plan knows nothing of.
-        let is_asked_for =
-            || resumed.is_some() || self.case(None).is_ok_and(|case| reissue::has_new_rotation(&case).is_some());
+        // Replace a foreign CA only on request. Its key may be the only copy, and unknown clients may trust it.
+        let is_asked_for = || {
+            resumed.is_some() || self.reissue_case(None).is_ok_and(|case| reissue::has_new_rotation(&case).is_some())
+        };
         if let Some(reason) = reissue.as_ref().filter(|_| self.is_foreign_ca() && !is_asked_for()) {
             let warning = format!(
-                "{reason}, but hookwright did not make this CA, and replaces it only when `rotation` gets a new value"
+                "{reason}, but hookwright did not create this CA, and replaces it only when `rotation` gets a new value"
             );
             notes.warnings.push((wanted.secret.clone(), warning));
             return Ok(CertStatus::Managed { reissue: None, is_in_place });
@@ -247,8 +251,8 @@ impl<'a> Assessment<'a> {
         Ok(CertStatus::Managed { reissue, is_in_place })
     }
 
-    /// Judges a leaf against the CA in its own Secret, whose key nobody has.
-    fn reason_alone(&self) -> Option<Reissue> {
+    /// Checks a leaf against the CA certificate in its own Secret, for when that CA's private key is not available.
+    fn reissue_reason_without_issuer(&self) -> Option<Reissue> {
         let unanchored =
             || self.stored.anchor().is_none().then(|| Reissue::OtherIssuer(format!("its {}", self.wanted.keys.ca)));
         self.reason(None, self.stored.is_issued_by_a_plan(&self.wanted.profile)).or_else(unanchored)
@@ -257,15 +261,15 @@ impl<'a> Assessment<'a> {
     fn is_unneeded(&self) -> bool {
         let can_do_without = |leaf: Self| {
             let is_adopted = !leaf.stored.is_issued_by_a_plan(&leaf.wanted.profile);
-            leaf.stored.object.as_ref().is_some_and(ownership::is_cert_managers)
-                || is_adopted && leaf.reason_alone().is_none()
+            leaf.stored.object.as_ref().is_some_and(ownership::is_managed_by_cert_manager)
+                || is_adopted && leaf.reissue_reason_without_issuer().is_none()
         };
         self.wanted.managed().is_some_and(|managed| managed.creation == Creation::OnDemand)
             && self.stored.object.is_none()
             && self.seen.subtree(self.index).skip(1).all(|leaf| can_do_without(Self::new(self.seen, leaf, self.times)))
     }
 
-    /// CA material that the plan does not describe rightly may be the only copy.
+    /// Refuses to overwrite a CA that the plan describes wrongly, because the Secret may hold the only copy of its key.
     fn refuse_to_destroy_a_ca(&self) -> Result<()> {
         let Self { wanted, stored, .. } = *self;
         let (keys, is_ca) = (&wanted.keys, wanted.profile.is_ca);
@@ -273,11 +277,11 @@ impl<'a> Assessment<'a> {
             stored
                 .object
                 .as_ref()
-                .is_some_and(|it| PrivateKey::from_pem(&Zeroizing::new(it.secret_value(&keys.key))).is_ok())
+                .is_some_and(|secret| PrivateKey::from_pem(&Zeroizing::new(secret.secret_value(&keys.key))).is_ok())
         };
-        // A server's certificate is often marked as a CA by accident, but it has the server's name.
+        // Server certificates are often marked as CAs by accident. One that has the server's name is treated as a leaf.
         let is_a_servers = |cert: &Cert| {
-            !stored.is_ours && !cert.is_only_a_ca && wanted.profile.names.iter().any(|it| cert.covers(it))
+            !stored.is_ours && !cert.is_only_a_ca && wanted.profile.names.iter().any(|name| cert.covers(name))
         };
         let cause = match &stored.pair {
             Ok(pair) if !is_ca && pair.cert.is_ca && !is_a_servers(&pair.cert) => {
@@ -292,25 +296,28 @@ impl<'a> Assessment<'a> {
             Ok(pair) if is_ca && !pair.cert.is_ca => format!("{} is not a CA certificate", keys.cert),
             _ => return Ok(()),
         };
-        let remedy = "mend it, correct `keys` or `isCA`, or delete the Secret to have a new one made";
+        let remedy = "fix it, correct `keys` or `isCA`, or delete the Secret to have a new one generated";
         Err(Failure::refused(&wanted.secret, format!("{cause}, so it is not overwritten"), remedy))
     }
 }
 
-/// Whether the issuer's present certificate signed it, and its chain leads to that issuer's root.
-fn follows(stored: &Stored, issuer: &Stored) -> bool {
+/// Whether the issuer's current certificate signed this one, and this one's chain leads to the issuer's root.
+fn is_signed_by_current_issuer(stored: &StoredSecret, issuer: &StoredSecret) -> bool {
     let (Ok(pair), Ok(signer)) = (&stored.pair, &issuer.pair) else { return false };
     let root = issuer.anchor().cloned().into_iter().collect::<Bundle>();
     pair.cert.is_issued_by(&signer.cert) && root.anchor_of(&pair.chain()).is_some()
 }
 
-/// A reissue writes the certificate's Secret and all below it, and a new root also every ConfigMap that publishes it.
+/// Refuses a reissue that must write an immutable object: this Secret, one below it, or a ConfigMap with the root.
 fn refuse_immutable(seen: &Observed, statuses: &[CertStatus], index: usize) -> Result<()> {
-    let secrets = seen.subtree(index).filter(|it| statuses[*it].is_writable() && seen.secrets[*it].is_immutable());
-    let changes_root = seen.plan[index].issuer().is_none() || !statuses[index].is_in_place();
-    let targets = seen.readers(index).filter(|it| changes_root && it.live.as_ref().is_some_and(Object::is_immutable));
+    let secrets =
+        seen.subtree(index).filter(|below| statuses[*below].is_writable() && seen.secrets[*below].is_immutable());
+    let changes_root = seen.plan[index].issuer().is_none() || !statuses[index].chains_to_current_ca();
+    let targets = seen
+        .trusting_targets(index)
+        .filter(|target| changes_root && target.live.as_ref().is_some_and(Object::is_immutable));
     match (
-        secrets.map(|it| &seen.plan[it].secret).chain(targets.map(|it| &it.at.object)).next(),
+        secrets.map(|below| &seen.plan[below].secret).chain(targets.map(|target| &target.at.object)).next(),
         statuses[index].reissue(),
     ) {
         (Some(object), Some(reason)) => {
@@ -318,13 +325,13 @@ fn refuse_immutable(seen: &Observed, statuses: &[CertStatus], index: usize) -> R
                 "it is immutable, and would have to change for a new {}: {reason}",
                 seen.plan[index].secret.name
             );
-            Err(Failure::refused(object, cause, "make it anew without `immutable`, with the same data, and run again"))
+            Err(Failure::refused(object, cause, "recreate it without `immutable`, with the same data, and run again"))
         }
         _ => Ok(()),
     }
 }
 
-/// Fails if an issuer that is going to stay cannot sign this certificate and those below it, so that they verify.
+/// Fails if an issuer that is not being replaced cannot sign valid certificates for this one and those below it.
 fn refuse_unusable_issuer(seen: &Observed, statuses: &[CertStatus], index: usize, times: Times) -> Result<()> {
     let Some(issuer) = seen.plan[index].issuer() else { return Ok(()) };
     if statuses[issuer].reissue().is_some() || matches!(statuses[issuer], CertStatus::Unneeded) {
@@ -334,20 +341,20 @@ fn refuse_unusable_issuer(seen: &Observed, statuses: &[CertStatus], index: usize
         let cause = format!("it cannot issue {}: {cause}", seen.plan[below].secret.name);
         Err(Failure::refused(&seen.plan[issuer].secret, cause, remedy))
     };
-    let mend = "mend or renew that Secret, or name another `issuer`";
+    let remedy = "fix or renew that Secret, or name another `issuer`";
     let pair = match &seen.secrets[issuer].pair {
-        // It is merely not there yet.
+        // The issuer's Secret does not exist yet, which another check handles.
         Err(Defect::Missing) => return Ok(()),
-        Err(Defect::Empty) if matches!(seen.plan[issuer].role, Role::External { .. }) => return Ok(()),
-        Err(defect) => return refuse(index, defect, mend),
-        Ok(pair) if !pair.cert.is_ca => return refuse(index, &"it is not a CA", mend),
+        Err(Defect::Empty) if matches!(seen.plan[issuer].role, CertificateRole::External { .. }) => return Ok(()),
+        Err(defect) => return refuse(index, defect, remedy),
+        Ok(pair) if !pair.cert.is_ca => return refuse(index, &"it is not a CA", remedy),
         Ok(pair) => pair,
     };
     let issuers = pair.chain_to(&seen.secrets[issuer].trust);
-    if let Some(end) = issuers.iter().map(|it| it.not_after).min().filter(|end| *end <= times.now) {
-        return refuse(index, &format_args!("it expired at {end}"), mend);
+    if let Some(end) = issuers.iter().map(|issuer| issuer.not_after).min().filter(|end| *end <= times.now) {
+        return refuse(index, &format_args!("it expired at {end}"), remedy);
     }
-    for below in seen.subtree(index).filter(|it| statuses[*it].is_writable()) {
+    for below in seen.subtree(index).filter(|below| statuses[*below].is_writable()) {
         let between = seen.lineage(below).take_while(|above| *above != index).count();
         if let Err(rejection) = pki::check_issuer(&seen.plan[below].profile, between, &issuers) {
             let remedy = "ask only for names and usages that it allows (`service` adds short names; `dnsNames` does not), or name another `issuer`";

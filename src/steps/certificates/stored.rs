@@ -1,4 +1,4 @@
-//! A certificate's Secret as read, and the rotation state that it carries.
+//! Parses a certificate's Secret, including the rotation state in its annotation.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,7 @@ use crate::{
     plan::certificate::SecretKeys,
 };
 
-/// These three names and the form of [`State`] are stored in clusters. Later releases must go on reading them.
+/// These three names and the form of [`RotationState`] are stored in clusters. Later releases must go on reading them.
 pub const STATE: &str = "hookwright/state";
 pub const NEXT_CERT: &str = "hookwright-next.crt";
 pub const NEXT_KEY: &str = "hookwright-next.key";
@@ -22,62 +22,62 @@ pub const NEXT_KEY: &str = "hookwright-next.key";
 /// The lifetime of a certificate from the `create` command, which is the same as with kube-webhook-certgen.
 pub const CENTURY: GoDuration = GoDuration::seconds(36_500 * 86_400);
 
-/// An unknown key may be a mistyped one, and the state would then seem to lack what that key holds.
+/// Unknown keys are refused, because a mistyped key would make part of the state look absent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct State {
-    /// The fingerprint of the certificate that we put here. Any other one is adopted.
+pub struct RotationState {
+    /// The fingerprint of the certificate that hookwright stored. Any other certificate in the Secret is adopted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issued: Option<String>,
-    /// The latest `rotation` values, so that a rollback to an earlier one is not a new one.
+    /// The most recent `rotation` values, so that a rollback to an earlier value does not trigger a reissue.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rotations: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub switch: Option<Switch>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub restart_pending: bool,
-    /// The `rotation` value for which the next CA was stored under `rotateUntil: published`. A plan with another
-    /// value, as after a rollback, does not take that rotation further.
+    /// The `rotation` value that stored the next CA under `rotateUntil: published`. A plan with another value, as after
+    /// a rollback, does not continue that rotation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_for: Option<String>,
-    /// The Secret's keys that a change of `keys` left a copy under. They are kept current, for a rollback to find.
+    /// The Secret keys that were in use before `keys` changed. They are kept up to date, so that a rollback works.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub copies: BTreeSet<String>,
-    /// What `secretTemplate` has set, by `labels` and `annotations`, so that what it drops can be removed.
+    /// The label and annotation keys that `secretTemplate` has set, so that they can be removed when it drops them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub template: BTreeMap<String, BTreeSet<String>>,
 }
 
-/// A change of CA whose old side is still trusted.
+/// A change of CA that is in progress, during which the old CA is still trusted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Switch {
     pub at: Timestamp,
-    /// Fingerprints, not certificates: a target keeps those of them that it has, and gains none.
+    /// The fingerprints of the old CAs. A target keeps an old CA that it already has, and never gains one.
     pub retiring: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Stored {
+pub struct StoredSecret {
     pub object: Option<Object>,
-    pub state: State,
-    /// Why the Secret's state is not known. `state` is then empty, and nothing may be written to the Secret.
+    pub state: RotationState,
+    /// Why the state annotation is missing or unreadable. `state` is then empty, and the Secret must not be written.
     pub state_defect: Option<String>,
     pub pair: Result<Pair, Defect>,
-    /// Whether `pair` was found under other keys than the plan's, as after a change of `keys`.
+    /// Whether `pair` was found under other Secret keys than the plan names, as after a change of `keys`.
     pub is_misplaced: bool,
     /// The CA that a rotation has stored and not yet switched to.
     pub next: Result<Pair, Defect>,
-    /// What is under the CA key.
+    /// The certificates under the Secret's `ca.crt` key.
     pub listed: Bundle,
     pub is_listed_unreadable: bool,
-    /// What a client must trust: `listed`, the next CA, and the top of the chain if that is a root or a CA's.
+    /// The CAs that a client must trust: `listed`, the next CA, and the top of the chain if that is a root or a CA.
     pub trust: Bundle,
-    /// Whether we put this certificate here.
+    /// Whether hookwright issued this certificate, as opposed to adopting it.
     pub is_ours: bool,
 }
 
-impl Stored {
+impl StoredSecret {
     pub fn read(object: Option<Object>, keys: &SecretKeys) -> Self {
         let field = |key: &str| object.as_ref().map(|secret| secret.secret_value(key)).unwrap_or_default();
         let pair = |cert, key| match object {
@@ -85,17 +85,17 @@ impl Stored {
             None => Err(Defect::Missing),
         };
         let (state, state_defect) =
-            match object.as_ref().map_or(Ok(State::default()), |secret| read_state(secret, keys)) {
+            match object.as_ref().map_or(Ok(RotationState::default()), |secret| read_state(secret, keys)) {
                 Ok(state) => (state, None),
-                Err(defect) => (State::default(), Some(defect)),
+                Err(defect) => (RotationState::default(), Some(defect)),
             };
 
         let in_place = pair(&keys.cert, &keys.key);
         let misplaced =
-            object.as_ref().filter(|_| in_place.is_err()).and_then(|it| find_pair(it, state.issued.as_ref()?));
+            object.as_ref().filter(|_| in_place.is_err()).and_then(|secret| find_pair(secret, state.issued.as_ref()?));
         let chain = misplaced
             .as_ref()
-            .map_or_else(|| Bundle::from_pem(&field(&keys.cert)), |it| it.chain().into_iter().collect());
+            .map_or_else(|| Bundle::from_pem(&field(&keys.cert)), |pair| pair.chain().into_iter().collect());
         let listed = Bundle::from_pem(&field(&keys.ca));
         let is_anchor = |top: &&Cert| top.is_self_signed() || chain.first().is_some_and(|cert| cert.is_ca);
         let top = chain.last().filter(|_| listed.anchor_of(&chain).is_none()).filter(is_anchor);
@@ -105,9 +105,9 @@ impl Stored {
             is_ours: state
                 .issued
                 .as_ref()
-                .is_some_and(|issued| chain.first().is_none_or(|it| it.fingerprint == *issued)),
+                .is_some_and(|issued| chain.first().is_none_or(|cert| cert.fingerprint == *issued)),
             is_listed_unreadable: listed.is_empty() && !field(&keys.ca).trim_ascii().is_empty(),
-            trust: listed.and(&implied),
+            trust: listed.union(&implied),
             is_misplaced: misplaced.is_some(),
             pair: misplaced.map_or(in_place, Ok),
             next,
@@ -118,13 +118,13 @@ impl Stored {
         }
     }
 
-    /// The trusted certificate that its own chain ends in.
+    /// The trusted CA that this certificate's chain leads to.
     pub fn anchor(&self) -> Option<&Cert> {
         self.trust.anchor_of(&self.pair.as_ref().ok()?.chain())
     }
 
     /// The Secret's keys that hold its certificate, and those that hold its private key.
-    pub fn places(&self) -> [Vec<String>; 2] {
+    pub fn key_locations(&self) -> [Vec<String>; 2] {
         let (Some(secret), Ok(pair)) = (&self.object, &self.pair) else { return Default::default() };
         let holding = |is_it: &dyn Fn(&[u8]) -> bool| {
             let entries = secret["data"].entries().filter(|(_, value)| is_it(&Zeroizing::new(decode_bytes(value))));
@@ -147,15 +147,19 @@ impl Stored {
     }
 }
 
-fn read_state(secret: &Object, keys: &SecretKeys) -> Result<State, String> {
+fn read_state(secret: &Object, keys: &SecretKeys) -> Result<RotationState, String> {
     let Some(text) = secret.annotation(STATE) else {
-        // A write that creates a certificate's Secret has the key, the keep annotations and the state.
+        // If hookwright created the Secret, one write set the key, the keep annotations and the state together.
         let entries = secret.managed_fields();
         let is_issued =
             entries.apply_by(FIELD_MANAGER).is_some_and(|entry| entry.owns_annotation(ownership::HELM_KEEP))
                 && entries.owners_of_key(&keys.key).iter().any(|entry| entry.manager == FIELD_MANAGER)
                 && [ownership::INVENTORY, ownership::DERIVED].iter().all(|key| secret.annotation(key).is_none());
-        return if is_issued { Err(format!("its annotation {STATE} has been removed")) } else { Ok(State::default()) };
+        return if is_issued {
+            Err(format!("its annotation {STATE} has been removed"))
+        } else {
+            Ok(RotationState::default())
+        };
     };
     serde_json::from_str(text)
         .map_err(|error| format!("its annotation {STATE} cannot be parsed at column {}", error.column()))
@@ -166,13 +170,13 @@ fn find_pair(secret: &Object, fingerprint: &str) -> Option<Pair> {
     let (cert, intermediates) = bundles(secret).find_map(|bundle| {
         let cert = bundle.iter().find(|cert| cert.fingerprint == fingerprint)?.clone();
         let is_its_chain = bundle.first() == Some(&cert) && !cert.is_self_signed();
-        Some((cert.clone(), bundle.only(|other| is_its_chain && *other != cert)))
+        Some((cert.clone(), bundle.filtered(|other| is_its_chain && *other != cert)))
     })?;
     let key = private_keys(secret).find(|key| cert.matches(key))?;
     Some(Pair { cert, intermediates, key })
 }
 
-/// The keys under which a Secret has a certificate and its private key, if `expected` has nothing.
+/// Searches a Secret for a certificate and its private key, if they are not under the `expected` keys.
 pub fn keys_of_pair(secret: &Object, expected: &SecretKeys) -> Option<SecretKeys> {
     if !secret["data"][&*expected.cert].is_null() {
         return None;
@@ -185,11 +189,11 @@ pub fn keys_of_pair(secret: &Object, expected: &SecretKeys) -> Option<SecretKeys
     })
 }
 
-/// The CAs in a Secret whose keys it also holds, under any of its keys.
+/// The CA certificates in a Secret for which the same Secret also holds the private key.
 pub fn cas_with_keys(secret: &Value) -> Bundle {
     let keys: Vec<_> = private_keys(secret).collect();
     bundles(secret)
-        .flat_map(|it| it.to_vec())
+        .flat_map(|bundle| bundle.to_vec())
         .filter(|cert| cert.is_ca && keys.iter().any(|key| cert.matches(key)))
         .collect()
 }
@@ -209,7 +213,7 @@ mod tests {
     #[test]
     fn the_first_state_format_opens_whole() {
         let text = r#"{"issued":"ab","rotations":["2027-01"],"switch":{"at":"2027-01-02T03:04:05Z","retiring":["cd"]},"restartPending":true}"#;
-        let state: State = serde_json::from_str(text).unwrap();
+        let state: RotationState = serde_json::from_str(text).unwrap();
         assert_eq!(state.switch.as_ref().unwrap().retiring, BTreeSet::from(["cd".into()]));
         assert_eq!(serde_json::to_string(&state).unwrap(), text);
     }

@@ -23,22 +23,22 @@ pub struct BundleSlot {
 }
 
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct InjectionTarget {
     pub at: Injection,
     /// The certificates that are injected here, by index.
     pub owners: Vec<usize>,
-    /// Deferred, and not yet due: this run neither waits for it nor makes it.
+    /// The target is deferred and is not due yet, so this run neither waits for it nor creates it.
     pub may_be_missing: bool,
     pub live: Option<Object>,
     pub slots: Vec<BundleSlot>,
 }
 
-impl Target {
+impl InjectionTarget {
     pub fn new(at: Injection) -> Self {
         Self { at, owners: Vec::new(), may_be_missing: true, live: None, slots: Vec::new() }
     }
 
-    pub fn absorb(&mut self, live: Option<Object>) {
+    pub fn set_live(&mut self, live: Option<Object>) {
         self.slots = if let Some(key) = &self.at.key {
             let pem = live.as_ref().map_or("", |config_map| config_map["data"][&**key].text());
             vec![BundleSlot { client: None, bundle: Bundle::from_pem(pem.as_bytes()), host: None }]
@@ -68,19 +68,20 @@ impl Target {
             .any(|entry| entry.manager != FIELD_MANAGER)
     }
 
-    /// Every certificate that any of its slots holds.
-    pub fn held(&self) -> Bundle {
+    /// Every certificate that any of the target's bundles holds.
+    pub fn all_cas(&self) -> Bundle {
         self.slots.iter().flat_map(|slot| slot.bundle.iter().cloned()).collect()
     }
 
-    /// Sets each slot to its bundle, and the annotation that says whose the CAs are.
+    /// Builds the write that sets each slot's bundle, and the annotation that records which plan needs which CA.
     pub fn write(&self, bundles: &[Bundle], claims: Option<String>) -> Write {
         if let Some(key) = &self.at.key {
             let pem: String = bundles.iter().flat_map(Bundle::to_pem).map(char::from).collect();
             let content = json!({"metadata": {"annotations": {ownership::INJECTED: claims}}, "data": {&**key: pem}});
             return Write::upsert(content, self.live.as_ref());
         }
-        // Not an apply. That would make us an owner of each webhook entry, and Helm 4 could then not drop one.
+        // A JSON patch is used because an apply would make us an owner of each webhook, which Helm 4 could then not
+        // remove.
         let mut operations = Vec::new();
         for (slot, bundle) in self.slots.iter().zip(bundles).filter(|(slot, bundle)| !slot.bundle.is_same(bundle)) {
             operations.extend(slot.client.iter().flat_map(|client| client.bundle_patch(&bundle.to_pem())));

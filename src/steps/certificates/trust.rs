@@ -1,4 +1,4 @@
-//! What each target's bundle should hold: the CAs that its certificates need, and older ones for a reason. No I/O.
+//! Decides each target's bundle: the CAs that its certificates need, and any old CAs that must stay. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,9 +8,9 @@ use super::{
     change::Change,
     claims,
     claims::{Claim, Claims},
-    observed::{Observed, Pass, Times},
+    observed::{AllowedChanges, Observed, Times},
     status::{CertStatus, Notes},
-    target::Target,
+    target::InjectionTarget,
 };
 use crate::{
     failure::{Failure, Result, joined},
@@ -33,25 +33,25 @@ enum KeepCa {
     Retiring,
     #[error("an earlier plan injected it, and a server may still use it")]
     Inherited,
-    #[error("someone else has lately replaced the certificate")]
+    #[error("someone else has recently replaced the certificate")]
     Replaced,
     #[error("only `post` drops a CA")]
     BeforeRelease,
 }
 
-pub struct Trust<'a> {
+pub struct BundlePlanner<'a> {
     pub seen: &'a Observed<'a>,
     pub statuses: &'a [CertStatus],
     pub times: Times,
 }
 
-impl Trust<'_> {
-    pub fn change(&self, target: &Target, notes: &mut Notes) -> Result<Option<Change>> {
+impl BundlePlanner<'_> {
+    pub fn bundle_change(&self, target: &InjectionTarget, notes: &mut Notes) -> Result<Option<Change>> {
         let object = &target.at.object;
         let mut warn = |warning: String| notes.warnings.push((object.clone(), warning));
         match (&target.live, self.seen.injector_of(target)) {
-            (None, _) if target.may_be_missing || self.seen.pass == Pass::Repair => return Ok(None),
-            (Some(live), _) if spire::is_its_webhook(live) => {
+            (None, _) if target.may_be_missing || self.seen.pass == AllowedChanges::Repair => return Ok(None),
+            (Some(live), _) if spire::is_spire_webhook(live) => {
                 return Err(Failure::refused(
                     object,
                     spire::OWNS_ITS_BUNDLE,
@@ -71,9 +71,9 @@ impl Trust<'_> {
                 "its annotation {INJECTED} cannot be parsed, so no CA is dropped from its bundle. Correct the annotation, or remove it and then run each plan that injects here"
             ));
         }
-        let change = self.update(target);
+        let change = self.bundle_update(target);
         if change.is_some() {
-            for host in self.unnamed_services(target) {
+            for host in self.services_without_certificate(target) {
                 let warning = format!(
                     "it calls {host}, which no certificate that is injected here names. Is the namespace right?"
                 );
@@ -83,14 +83,18 @@ impl Trust<'_> {
         Ok(change)
     }
 
-    fn update(&self, target: &Target) -> Option<Change> {
-        let (seen, wanted, held) = (self.seen, self.seen.wanted_by(target), target.held());
-        let own = seen.plan.iter().flat_map(|it| claims::identity(it, seen.inventory)).collect();
-        let all = if seen.pass == Pass::Certgen { Some(Claims::default()) } else { Claims::read(target.live.as_ref()) };
+    fn bundle_update(&self, target: &InjectionTarget) -> Option<Change> {
+        let (seen, wanted, held) = (self.seen, self.seen.cas_required_by(target), target.all_cas());
+        let own = seen.plan.iter().flat_map(|certificate| claims::identity(certificate, seen.inventory)).collect();
+        let all = if seen.pass == AllowedChanges::Certgen {
+            Some(Claims::default())
+        } else {
+            Claims::read(target.live.as_ref())
+        };
         let are_claims_known = all.is_some();
         let (ours, others) = all.unwrap_or_default().split(&own);
         let has_joined = target.slots.iter().all(|slot| slot.bundle.covers(&wanted));
-        let old = held.only(|cert| !wanted.contains(cert));
+        let old = held.filtered(|cert| !wanted.contains(cert));
         let reason = |cert: &Cert| {
             if !are_claims_known {
                 return Some(KeepCa::UnreadableClaims);
@@ -100,7 +104,7 @@ impl Trust<'_> {
             }
             let is_drift = target.is_edited() || ours.drift().contains(&cert.fingerprint);
             let mut below = target.owners.iter().flat_map(|owner| seen.subtree(*owner));
-            let needed = below.find_map(|index| self.need(index, cert, target, has_joined, is_drift));
+            let needed = below.find_map(|index| self.reason_to_keep_ca(index, cert, target, has_joined, is_drift));
             needed.or(seen.pass.only_adds().then_some(KeepCa::BeforeRelease))
         };
         let kept: BTreeMap<_, _> =
@@ -108,32 +112,32 @@ impl Trust<'_> {
         let bundles: Vec<_> = target
             .slots
             .iter()
-            .map(|slot| wanted.and(&slot.bundle.only(|it| kept.contains_key(&it.fingerprint))))
+            .map(|slot| wanted.union(&slot.bundle.filtered(|ca| kept.contains_key(&ca.fingerprint))))
             .collect();
         let is_changed =
             target.slots.iter().zip(&bundles).any(|(slot, bundle)| !slot.bundle.is_same(bundle) && !bundle.is_empty());
 
-        let claims = self.claims(target, &kept);
-        // Alone in a bundle, a plan needs no claim. Some controllers would only remove the annotation again.
+        let claims = self.claims_for_target(target, &kept);
+        // A plan that is the only user of a bundle records no claim, since some controllers would keep removing it.
         let is_claim_due =
             (!old.is_empty() || !ours.cas().is_empty() || !others.cas().is_empty()) && claims.cas() != ours.cas();
-        let claims = (seen.pass != Pass::Certgen && are_claims_known).then(|| others.and(claims));
+        let claims = (seen.pass != AllowedChanges::Certgen && are_claims_known).then(|| others.merged_with(claims));
         if !(is_changed || is_claim_due && claims.is_some() && !wanted.is_empty()) {
             return None;
         }
         let reasons: BTreeSet<_> = kept.values().map(|reason| format!("; another CA stays, since {reason}")).collect();
         let lead = if is_changed { "injecting the CA bundle" } else { "recording which CAs this plan needs" };
-        let write = target.write(&bundles, claims.map(|it| json!(it).to_string()));
+        let write = target.write(&bundles, claims.map(|claims| json!(claims).to_string()));
         Some(Change::Target { object: target.at.object.clone(), write, why: lead.to_owned() + &joined(reasons, "") })
     }
 
-    fn claims(&self, target: &Target, kept: &BTreeMap<String, KeepCa>) -> Claims {
+    fn claims_for_target(&self, target: &InjectionTarget, kept: &BTreeMap<String, KeepCa>) -> Claims {
         let kept_for = |is_it: fn(KeepCa) -> bool| {
             kept.iter().filter(move |(_, reason)| is_it(**reason)).map(|(ca, _)| ca.clone())
         };
         let claim = |owner: &usize| Claim {
             by: claims::identity(&self.seen.plan[*owner], self.seen.inventory),
-            cas: (self.seen.wanted(*owner).iter().map(|it| it.fingerprint.clone()))
+            cas: (self.seen.required_cas(*owner).iter().map(|ca| ca.fingerprint.clone()))
                 .chain(kept_for(|reason| !matches!(reason, KeepCa::OtherPlan | KeepCa::BeforeRelease)))
                 .collect(),
             drift: kept_for(|reason| reason == KeepCa::BeforeRelease).collect(),
@@ -141,17 +145,24 @@ impl Trust<'_> {
         target.owners.iter().map(claim).collect()
     }
 
-    /// Why a server of this certificate may still depend on a CA that only the target holds.
-    fn need(&self, index: usize, cert: &Cert, target: &Target, has_joined: bool, is_drift: bool) -> Option<KeepCa> {
+    /// Returns why a server of this certificate may still depend on `cert`, a CA that only the target still holds.
+    fn reason_to_keep_ca(
+        &self,
+        index: usize,
+        cert: &Cert,
+        target: &InjectionTarget,
+        has_joined: bool,
+        is_drift: bool,
+    ) -> Option<KeepCa> {
         let (seen, stored, status) = (self.seen, &self.seen.secrets[index], &self.statuses[index]);
-        if !status.is_in_place() {
+        if !status.chains_to_current_ca() {
             return Some(KeepCa::NotMoved);
         }
         let joined = target.live.as_ref().and_then(|live| live.managed_fields().last_write(|by| by == FIELD_MANAGER));
         let is_joining = !has_joined || seen.is_in_grace(index, joined, self.times);
-        let may_drop = seen.limit(index) == RotateUntil::Done;
+        let may_drop = seen.rotation_limit(index) == RotateUntil::Done;
         if !(stored.is_ours && status.is_writable()) {
-            // Someone else put this certificate here, and recorded nothing. The API server's own times stand in.
+            // Another program replaced the certificate and recorded no time, so use the timestamps in `managedFields`.
             let is_recent = is_joining || seen.is_in_grace(index, seen.replaced_at(index), self.times) || !may_drop;
             return (stored.object.is_some() && !seen.plan[index].grace.0.is_zero() && is_recent)
                 .then_some(KeepCa::Replaced);
@@ -159,18 +170,19 @@ impl Trust<'_> {
         if stored.state.switch.iter().any(|switch| switch.retiring.contains(&cert.fingerprint)) {
             Some(KeepCa::Retiring)
         } else {
-            // The target has since moved to this certificate, as in a rollback.
+            // The target used another certificate until recently, as before a rollback, so its old CA may still be in
+            // use.
             (!is_drift && (is_joining || !may_drop || !seen.has_restarted(index))).then_some(KeepCa::Inherited)
         }
     }
 
-    /// The Services that the target calls and that none of the leaves under its CAs is valid for.
-    fn unnamed_services(&self, target: &Target) -> BTreeSet<AltName> {
+    /// The Services that the target calls, and for which none of the plan's leaf certificates is valid.
+    fn services_without_certificate(&self, target: &InjectionTarget) -> BTreeSet<AltName> {
         let below = target
             .owners
             .iter()
             .flat_map(|owner| self.seen.subtree(*owner))
-            .filter(|it| !self.seen.plan[*it].profile.is_ca);
+            .filter(|below| !self.seen.plan[*below].profile.is_ca);
         let stored = |index: usize| self.seen.secrets[index].pair.iter().flat_map(|pair| &pair.cert.names);
         let names: Vec<_> =
             below.flat_map(|index| self.seen.plan[index].profile.names.iter().chain(stored(index))).collect();

@@ -1,4 +1,4 @@
-//! Whether every object fits the schema that a migration is about to store it under.
+//! Checks that every object fits the schema of the version at which a migration is about to store it.
 
 use serde_json::Value;
 
@@ -15,11 +15,11 @@ use crate::{
 pub struct Findings {
     /// The fields that would be erased.
     pub lost: Survey,
-    /// Those that a webhook may or may not have carried over.
+    /// The fields that the conversion webhook may or may not have preserved.
     pub doubtful: Survey,
 }
 
-/// Reading every object at the version `to` is also what proves a conversion webhook.
+/// Reads every object at the version `to`, which also proves that the conversion webhook works.
 pub async fn survey(run: &Run, definition: &Definition, live: Crd<'_>, to: &str) -> Result<Findings> {
     let (cluster, resource, has_webhook) = (&run.cluster, &definition.defines.resource, live.has_webhook());
     let mut findings = Findings::default();
@@ -41,7 +41,7 @@ pub async fn survey(run: &Run, definition: &Definition, live: Crd<'_>, to: &str)
         if has_webhook {
             let mut objects = cluster.list_for_conversion(&resource.at(from));
             while let Some([object, converted]) = objects.next_converted(to).await? {
-                match conversion(&object, &converted, new) {
+                match classify_conversion(&object, &converted, new) {
                     Conversion::Carried => {}
                     Conversion::Unclear => tally(&mut findings.doubtful, &object),
                     Conversion::Erased => tally(&mut findings.lost, &object),
@@ -57,19 +57,19 @@ pub async fn survey(run: &Run, definition: &Definition, live: Crd<'_>, to: &str)
     Ok(findings)
 }
 
-/// What a webhook did with the fields that the new schema has no place for.
+/// What a conversion webhook did with the fields that the new schema does not have.
 #[derive(Debug, PartialEq)]
 enum Conversion {
     Carried,
-    /// Some values are gone and others are new, as when seconds become a duration.
+    /// Some values disappeared and new values appeared, as when a number of seconds becomes a duration string.
     Unclear,
-    /// Values are gone, and nothing came in their place.
+    /// Values disappeared, and no new value appeared in their place.
     Erased,
 }
 
-/// The server prunes a converted object before anyone sees it, so this goes by the values in each.
-fn conversion(original: &Object, converted: &Object, schema: &Value) -> Conversion {
-    let mut after = values(converted, schema);
+/// Compares the values of the two objects, because the API server prunes the webhook's output before we see it.
+fn classify_conversion(original: &Object, converted: &Object, schema: &Value) -> Conversion {
+    let mut after = scalar_values(converted, schema);
     // A webhook may keep fields in a label or an annotation, often as JSON.
     for map in ["labels", "annotations"] {
         for (key, text) in converted["metadata"][map].entries() {
@@ -78,7 +78,7 @@ fn conversion(original: &Object, converted: &Object, schema: &Value) -> Conversi
             }
         }
     }
-    let (mut gone, mut has_gained) = (values(original, &Value::Null), false);
+    let (mut gone, mut has_gained) = (scalar_values(original, &Value::Null), false);
     for (value, is_default) in after {
         match gone.iter().position(|(old, _)| *old == value) {
             Some(index) => drop(gone.swap_remove(index)),
@@ -94,8 +94,8 @@ fn conversion(original: &Object, converted: &Object, schema: &Value) -> Conversi
     }
 }
 
-/// Each scalar outside the metadata, and whether it is its field's default.
-fn values(object: &Object, schema: &Value) -> Vec<(String, bool)> {
+/// Each scalar value outside the metadata, with whether that value is its field's default.
+fn scalar_values(object: &Object, schema: &Value) -> Vec<(String, bool)> {
     let mut found = Vec::new();
     for (key, value) in object.entries().filter(|(key, _)| !["apiVersion", "kind", "metadata"].contains(&key.as_str()))
     {
@@ -107,8 +107,10 @@ fn values(object: &Object, schema: &Value) -> Vec<(String, bool)> {
 fn collect_scalars(value: &Value, schema: &Value, into: &mut Vec<(String, bool)>) {
     match value {
         Value::Null => {}
-        Value::Object(map) => map.iter().for_each(|(key, it)| collect_scalars(it, &schema["properties"][key], into)),
-        Value::Array(items) => items.iter().for_each(|it| collect_scalars(it, &schema["items"], into)),
+        Value::Object(map) => {
+            map.iter().for_each(|(key, child)| collect_scalars(child, &schema["properties"][key], into))
+        }
+        Value::Array(items) => items.iter().for_each(|item| collect_scalars(item, &schema["items"], into)),
         _ => into.push((value.as_str().map_or_else(|| value.to_string(), Into::into), schema["default"] == *value)),
     }
 }
@@ -126,7 +128,7 @@ mod tests {
         };
         let original = object(json!({"replicas": 1, "size": 1, "seconds": 90}), Value::Null);
         let schema = json!({"properties": {"spec": {"properties": {"mode": {"default": "auto"}}}}});
-        let outcome = |spec, note| conversion(&original, &object(spec, note), &schema);
+        let outcome = |spec, note| classify_conversion(&original, &object(spec, note), &schema);
 
         assert_eq!(outcome(json!({"count": 1, "size": 1, "wait": "90"}), Value::Null), Conversion::Carried);
         let kept = json!({"kept": r#"{"replicas": 1}"#});

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::safety::Verdict;
+use super::safety::SafetyVerdict;
 use crate::{
     cluster::{Action, Precondition, Write},
     failure::{Class, Failure, Finding},
@@ -11,13 +11,13 @@ use crate::{
     plan::{Compact, Definition, OnUnsafe},
 };
 
-pub enum Decision {
+pub enum CrdDecision {
     Unchanged,
     /// The live CRD stays, although the plan's differs.
     Keep,
     Refuse(Vec<String>),
     Create,
-    /// Held as text, since every CRD is decided before any is written.
+    /// The new CRD is held as compact text to save memory, because every CRD is decided before any is written.
     Update {
         precondition: Precondition,
         /// A merge patch that first removes what an earlier installer left in the spec.
@@ -26,19 +26,19 @@ pub enum Decision {
     },
 }
 
-/// `None` if the whole CRD must be read to tell.
-pub fn from_metadata(definition: &Definition, metadata: Option<&Object>) -> Option<Decision> {
-    let Some(live) = metadata else { return Some(Decision::Create) };
+/// Decides from the live CRD's metadata alone. Returns `None` if the whole CRD must be read.
+pub fn from_metadata(definition: &Definition, metadata: Option<&Object>) -> Option<CrdDecision> {
+    let Some(live) = metadata else { return Some(CrdDecision::Create) };
     let mut wanted = definition.metadata.clone();
     ownership::keep_argo_cd_options(&mut wanted, metadata);
     let is_as_stamped = Stamp::current(live).is_some_and(|stamp| stamp.hash == definition.hash)
         && ["labels", "annotations"].iter().all(|key| contains(&live["metadata"][key], &wanted[key]))
-        && ownership::missing_keeps(metadata).entries().next().is_none()
+        && ownership::missing_keep_annotations(metadata).entries().next().is_none()
         && !live.is_terminating();
-    is_as_stamped.then_some(Decision::Unchanged)
+    is_as_stamped.then_some(CrdDecision::Unchanged)
 }
 
-/// What becomes of a change that would lose data. The text introduces each warning.
+/// What to do with a CRD change that would lose data. The text in a variant is the start of each warning.
 #[derive(Debug, PartialEq)]
 pub enum Unsafe {
     Refused,
@@ -46,8 +46,8 @@ pub enum Unsafe {
     Applied(&'static str),
 }
 
-/// `is_covered`: the live CRD already has all that the new one has, as in a rollback.
-pub fn if_unsafe(verdict: &Verdict, policy: OnUnsafe, is_covered: bool) -> Unsafe {
+/// `is_covered` is true if the live CRD already has every version and field of the new one, as in a rollback.
+pub fn handle_unsafe_change(verdict: &SafetyVerdict, policy: OnUnsafe, is_covered: bool) -> Unsafe {
     match policy {
         OnUnsafe::Apply if verdict.is_impossible => Unsafe::Refused,
         OnUnsafe::Apply => Unsafe::Applied("unsafe, but applied as asked"),
@@ -66,15 +66,15 @@ pub fn refusal(findings: Vec<Finding>) -> Failure {
     Failure::new(Class::Refused, findings, remedy)
 }
 
-/// The body that creates a CRD. `bundle` is the CA for its conversion webhook.
+/// The manifest that creates a CRD. `bundle` is the CA bundle for the CRD's conversion webhook.
 pub fn new_crd(definition: &Definition, bundle: Option<&[u8]>) -> Value {
-    stamped(
+    with_stamp(
         crd_update::with_preserved_fields(definition.body.value(), None, bundle),
         &Stamp { hash: definition.hash.clone(), generation: 1 },
     )
 }
 
-/// A safe change to a live CRD, which may yet turn out to change nothing.
+/// A change to a live CRD that is known to be safe. A dry run may still show that it changes nothing.
 pub struct Candidate<'a> {
     live: &'a Object,
     hash: String,
@@ -89,7 +89,7 @@ impl<'a> Candidate<'a> {
         if let Some(stamp) = live.annotation(stamp::KEY) {
             *body.at(&["metadata", "annotations", stamp::KEY]) = stamp.into();
         }
-        // The stamp goes with the leftovers, so that the apply is still due if it does not follow at once.
+        // This patch also removes the stamp, so that the next run still applies the CRD if this run is killed first.
         let unstamped = json!({"annotations": {stamp::KEY: null}});
         let leftovers = crd_update::spec_without_leftovers(live, &body)
             .map(|spec| json!({"metadata": unstamped, "spec": merge_patch(&live["spec"], &spec)}));
@@ -105,24 +105,24 @@ impl<'a> Candidate<'a> {
         Write::new(action, Precondition::of(Some(self.live)))
     }
 
-    /// `predicted` is the result of that dry run.
-    pub fn decide(self, predicted: &Object) -> Decision {
+    /// Decides whether to write the CRD. `predicted` is the result of a dry run of [`Self::first_write`].
+    pub fn decide(self, predicted: &Object) -> CrdDecision {
         let Self { live, hash, body, leftovers } = self;
-        // A stamp that is merely behind, after another party wrote the `caBundle`, is not worth a write.
+        // A stamp whose generation is old only because someone wrote the `caBundle` does not justify a write.
         let is_stamped = Stamp::of(live).is_some_and(|stamp| stamp.hash == hash);
         if is_stamped && leftovers.is_none() && predicted.content() == live.content() {
-            return Decision::Unchanged;
+            return CrdDecision::Unchanged;
         }
         let generation = live.generation() + i64::from(predicted["spec"] != live["spec"]);
-        Decision::Update {
+        CrdDecision::Update {
             precondition: Precondition::of(Some(live)),
             leftovers: leftovers.as_ref().map(Compact::new),
-            body: Compact::new(&stamped(body, &Stamp { hash, generation })),
+            body: Compact::new(&with_stamp(body, &Stamp { hash, generation })),
         }
     }
 }
 
-fn stamped(mut crd: Value, stamp: &Stamp) -> Value {
+fn with_stamp(mut crd: Value, stamp: &Stamp) -> Value {
     *crd.at(&["metadata", "annotations", stamp::KEY]) = stamp.text().into();
     crd
 }
@@ -154,11 +154,11 @@ mod tests {
         ] {
             let (definition, live) = installed(&json!({"metadata": changes}));
             assert_eq!(
-                matches!(from_metadata(&definition, Some(&live)), Some(Decision::Unchanged)),
+                matches!(from_metadata(&definition, Some(&live)), Some(CrdDecision::Unchanged)),
                 is_proven,
                 "{changes}"
             );
-            assert!(matches!(from_metadata(&definition, None), Some(Decision::Create)));
+            assert!(matches!(from_metadata(&definition, None), Some(CrdDecision::Create)));
         }
     }
 
@@ -171,7 +171,8 @@ mod tests {
             (OnUnsafe::Apply, false, true, "Applied"),
             (OnUnsafe::Apply, true, true, "Refused"),
         ] {
-            let outcome = if_unsafe(&Verdict { is_impossible, ..Verdict::default() }, policy, is_covered);
+            let outcome =
+                handle_unsafe_change(&SafetyVerdict { is_impossible, ..SafetyVerdict::default() }, policy, is_covered);
             assert!(format!("{outcome:?}").starts_with(expected), "{policy:?} {is_impossible} {is_covered}");
         }
     }
@@ -189,8 +190,8 @@ mod tests {
             let mut predicted = live.clone();
             json_patch::merge(&mut predicted.0, &prediction);
             match (Candidate::new(&live, definition.body.value(), None).decide(&predicted), expected) {
-                (Decision::Unchanged, None) => {}
-                (Decision::Update { leftovers, body, .. }, Some((generation, has_leftovers))) => {
+                (CrdDecision::Unchanged, None) => {}
+                (CrdDecision::Update { leftovers, body, .. }, Some((generation, has_leftovers))) => {
                     assert!(
                         body.value()["metadata"]["annotations"][stamp::KEY].text().ends_with(generation),
                         "{changes}"

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{
     decision,
-    decision::{Candidate, Decision, Unsafe},
+    decision::{Candidate, CrdDecision, Unsafe},
     safety, served,
 };
 use crate::{
@@ -17,55 +17,55 @@ use crate::{
     run::{Attempt, Run},
 };
 
-/// A CRD can be a megabyte, and costs the API server far more than it costs us.
+/// Fewer CRDs than other objects are sent at once, because a large CRD is expensive for the API server.
 const AT_ONCE: usize = 4;
 
-/// What has already been read of some CRDs' metadata.
-type Metadata = BTreeMap<ObjectRef, Option<Object>>;
+/// The metadata of the CRDs that an earlier step has already read.
+type CrdMetadata = BTreeMap<ObjectRef, Option<Object>>;
 /// The CA bundle, in PEM, for each CRD that a certificate is injected into.
 type Bundles = BTreeMap<ObjectRef, Vec<u8>>;
 
 /// Fails if the change to any CRD is unsafe. Writes nothing.
-pub async fn check<'a>(run: &'a Run, plan: &'a Plan, metadata: &Metadata) -> Result<Checked<'a>> {
+pub async fn check<'a>(run: &'a Run, plan: &'a Plan, metadata: &CrdMetadata) -> Result<CheckedCrds<'a>> {
     run.progress().enter("crds");
     run.report.reserve(plan.crds.iter().map(|definition| &definition.object));
     let installer = Installer { run, on_unsafe: plan.on_unsafe, defers_to_migration: plan.migrate };
     let decisions = installer.decide_all(plan.crds.iter().collect(), metadata, &Bundles::new()).await?;
-    Ok(Checked { installer, decisions })
+    Ok(CheckedCrds { installer, decisions })
 }
 
 /// The plan's CRDs, with a safe decision for each.
-pub struct Checked<'a> {
+pub struct CheckedCrds<'a> {
     installer: Installer<'a>,
-    decisions: Vec<(&'a Definition, Decision)>,
+    decisions: Vec<(&'a Definition, CrdDecision)>,
 }
 
-impl Checked<'_> {
-    /// Returns whether any CRD was written.
-    pub async fn install(self, bundles: &Bundles) -> Result<bool> {
+impl CheckedCrds<'_> {
+    /// Returns `Configured` if any CRD was written, and otherwise `Unchanged`.
+    pub async fn install(self, bundles: &Bundles) -> Result<Outcome> {
         self.installer.run.progress().enter("crds");
-        // These were decided before their CA was known.
-        let lacks_bundle = |(definition, decision): &(&Definition, Decision)| {
-            matches!(decision, Decision::Update { .. }) && bundles.contains_key(&definition.object)
+        // These CRDs were decided before their CA was issued, so they must be decided again with the CA bundle.
+        let lacks_bundle = |(definition, decision): &(&Definition, CrdDecision)| {
+            matches!(decision, CrdDecision::Update { .. }) && bundles.contains_key(&definition.object)
         };
         let (outdated, mut decisions): (Vec<_>, Vec<_>) = self.decisions.into_iter().partition(lacks_bundle);
         let outdated = outdated.into_iter().map(|(definition, _)| definition).collect();
-        decisions.extend(self.installer.decide_all(outdated, &Metadata::new(), bundles).await?);
-        self.installer.carry_out_all(decisions, bundles).await
+        decisions.extend(self.installer.decide_all(outdated, &CrdMetadata::new(), bundles).await?);
+        self.installer.write_all(decisions, bundles).await
     }
 }
 
-/// Checks and installs in one go, with no step left to a migration.
+/// Checks and installs the CRDs in one call, without leaving any part of a change to a later migration.
 pub async fn install_now(run: &Run, on_unsafe: OnUnsafe, definitions: Vec<&Definition>) -> Result<()> {
     let (installer, bundles) = (Installer { run, on_unsafe, defers_to_migration: false }, Bundles::new());
-    let decisions = installer.decide_all(definitions, &Metadata::new(), &bundles).await?;
-    installer.carry_out_all(decisions, &bundles).await.map(drop)
+    let decisions = installer.decide_all(definitions, &CrdMetadata::new(), &bundles).await?;
+    installer.write_all(decisions, &bundles).await.map(drop)
 }
 
 struct Installer<'a> {
     run: &'a Run,
     on_unsafe: OnUnsafe,
-    /// Leaves a change of storage, and the dropping of old versions, to `post`.
+    /// If this is true, changing the storage version and dropping old versions are left to the migration in `post`.
     defers_to_migration: bool,
 }
 
@@ -73,9 +73,9 @@ impl Installer<'_> {
     async fn decide_all<'d>(
         &self,
         definitions: Vec<&'d Definition>,
-        metadata: &Metadata,
+        metadata: &CrdMetadata,
         bundles: &Bundles,
-    ) -> Result<Vec<(&'d Definition, Decision)>> {
+    ) -> Result<Vec<(&'d Definition, CrdDecision)>> {
         let decide = async |definition: &'d Definition| {
             let bundle = bundles.get(&definition.object).map(Vec::as_slice);
             Ok((definition, self.decide(definition, metadata.get(&definition.object), bundle).await?))
@@ -83,8 +83,9 @@ impl Installer<'_> {
         let decisions = each(definitions, AT_ONCE, decide).await?;
         let mut findings = Vec::new();
         for (definition, decision) in &decisions {
-            if let Decision::Refuse(dangers) = decision {
-                findings.extend(dangers.iter().map(|it| Finding::new(&definition.object, format!("unsafe: {it}"))));
+            if let CrdDecision::Refuse(dangers) = decision {
+                findings
+                    .extend(dangers.iter().map(|danger| Finding::new(&definition.object, format!("unsafe: {danger}"))));
             }
         }
         if findings.is_empty() { Ok(decisions) } else { Err(decision::refusal(findings)) }
@@ -95,7 +96,7 @@ impl Installer<'_> {
         definition: &Definition,
         metadata: Option<&Option<Object>>,
         bundle: Option<&[u8]>,
-    ) -> Result<Decision> {
+    ) -> Result<CrdDecision> {
         let (cluster, object) = (&self.run.cluster, &definition.object);
         let metadata = match metadata {
             Some(metadata) => metadata.clone(),
@@ -105,7 +106,7 @@ impl Installer<'_> {
             return Ok(decision);
         }
         loop {
-            let Some(live) = cluster.get(object, Extent::Whole).await? else { return Ok(Decision::Create) };
+            let Some(live) = cluster.get(object, Extent::Whole).await? else { return Ok(CrdDecision::Create) };
             if live.is_terminating() {
                 let remedy = "wait until it is gone, then run again. Finalizers on its objects may be holding it";
                 return Err(Failure::refused(object, "it is being deleted, with all its objects", remedy));
@@ -122,7 +123,7 @@ impl Installer<'_> {
         definition: &Definition,
         live: &Object,
         bundle: Option<&[u8]>,
-    ) -> Result<Decision, ApiError> {
+    ) -> Result<CrdDecision, ApiError> {
         let (Run { cluster, report }, object) = (self.run, &definition.object);
         let mut wanted = definition.body.value();
         if self.defers_to_migration && crd_update::can_migrate(Crd(live), Crd(&wanted)) {
@@ -130,20 +131,25 @@ impl Installer<'_> {
         }
         let verdict = safety::assess(cluster, &definition.defines.resource, Crd(live), Crd(&wanted)).await?;
         if !verdict.dangers.is_empty() {
-            let warn = |lead| verdict.dangers.iter().for_each(|it| report.warn(object, format_args!("{lead}: {it}")));
-            match decision::if_unsafe(&verdict, self.on_unsafe, safety::is_covered(Crd(live), Crd(&wanted))) {
-                Unsafe::Refused => return Ok(Decision::Refuse(verdict.dangers)),
+            let warn =
+                |lead| verdict.dangers.iter().for_each(|danger| report.warn(object, format_args!("{lead}: {danger}")));
+            match decision::handle_unsafe_change(
+                &verdict,
+                self.on_unsafe,
+                safety::live_includes_new(Crd(live), Crd(&wanted)),
+            ) {
+                Unsafe::Refused => return Ok(CrdDecision::Refuse(verdict.dangers)),
                 Unsafe::Applied(lead) => warn(lead),
                 Unsafe::Kept(lead) => {
                     warn(lead);
-                    return Ok(Decision::Keep);
+                    return Ok(CrdDecision::Keep);
                 }
             }
         }
         let candidate = Candidate::new(live, wanted, bundle);
         let predicted = cluster.predict(object, Some(live), candidate.first_write()).await?;
         let decision = candidate.decide(&predicted);
-        if let Decision::Update { .. } = decision {
+        if let CrdDecision::Update { .. } = decision {
             verdict.warnings.iter().for_each(|warning| report.warn(object, warning));
             let others = crd_update::other_installers(live);
             if !others.is_empty() {
@@ -153,60 +159,64 @@ impl Installer<'_> {
         Ok(decision)
     }
 
-    /// Returns whether any CRD was written.
-    async fn carry_out_all(&self, mut decisions: Vec<(&Definition, Decision)>, bundles: &Bundles) -> Result<bool> {
+    /// Returns `Configured` if any CRD was written, and otherwise `Unchanged`.
+    async fn write_all(&self, mut decisions: Vec<(&Definition, CrdDecision)>, bundles: &Bundles) -> Result<Outcome> {
         let (mut to_serve, mut has_written) = (Vec::new(), false);
         while !decisions.is_empty() {
-            let carry_out = async |(definition, decision): &(&Definition, Decision)| {
-                self.carry_out(definition, decision, bundles.get(&definition.object).map(Vec::as_slice)).await
+            let carry_out = async |(definition, decision): &(&Definition, CrdDecision)| {
+                self.write_crd(definition, decision, bundles.get(&definition.object).map(Vec::as_slice)).await
             };
             let results = each(&decisions, AT_ONCE, carry_out).await?;
             let mut stale = Vec::new();
-            for ((definition, decision), is_done) in decisions.into_iter().zip(results) {
-                has_written |= matches!(decision, Decision::Create | Decision::Update { .. });
+            for ((definition, decision), attempt) in decisions.into_iter().zip(results) {
+                has_written |= matches!(decision, CrdDecision::Create | CrdDecision::Update { .. });
                 match decision {
-                    _ if !is_done => stale.push(definition),
-                    Decision::Keep => {}
+                    _ if matches!(attempt, Attempt::Stale) => stale.push(definition),
+                    CrdDecision::Keep => {}
                     _ => to_serve.push(definition),
                 }
             }
-            decisions = self.decide_all(stale, &Metadata::new(), bundles).await?;
+            decisions = self.decide_all(stale, &CrdMetadata::new(), bundles).await?;
         }
         served::wait(self.run, &to_serve, has_written).await?;
-        Ok(has_written)
+        Ok(if has_written { Outcome::Configured } else { Outcome::Unchanged })
     }
 
-    /// Returns false if the CRD changed after the decision.
-    async fn carry_out(&self, definition: &Definition, decision: &Decision, bundle: Option<&[u8]>) -> Result<bool> {
+    async fn write_crd(
+        &self,
+        definition: &Definition,
+        decision: &CrdDecision,
+        bundle: Option<&[u8]>,
+    ) -> Result<Attempt> {
         let (run, object) = (self.run, &definition.object);
         let write = async |action, precondition| {
-            run.write(object, Write::new(action, precondition).replying(Extent::Metadata)).await
+            run.write(object, Write::new(action, precondition).with_reply(Extent::Metadata)).await
         };
         let attempt = match decision {
-            Decision::Unchanged => {
+            CrdDecision::Unchanged => {
                 run.report.record(object, Outcome::Unchanged);
-                return Ok(true);
+                return Ok(Attempt::Done(None));
             }
-            Decision::Keep | Decision::Refuse(_) => {
+            CrdDecision::Keep | CrdDecision::Refuse(_) => {
                 run.report.record(object, Outcome::Kept);
-                return Ok(true);
+                return Ok(Attempt::Done(None));
             }
-            Decision::Create => {
+            CrdDecision::Create => {
                 write(Action::Apply(decision::new_crd(definition, bundle)), Precondition::Absent).await?
             }
-            Decision::Update { precondition, leftovers: None, body } => {
+            CrdDecision::Update { precondition, leftovers: None, body } => {
                 write(Action::Apply(body.value()), precondition.clone()).await?
             }
-            Decision::Update { precondition, leftovers: Some(patch), body } => {
+            CrdDecision::Update { precondition, leftovers: Some(patch), body } => {
                 match write(Action::Merge(patch.value()), precondition.clone()).await? {
                     Attempt::Done(live) => write(Action::Apply(body.value()), Precondition::of(live.as_ref())).await?,
                     Attempt::Stale => Attempt::Stale,
                 }
             }
         };
-        let Attempt::Done(written) = attempt else { return Ok(false) };
+        let Attempt::Done(written) = attempt else { return Ok(Attempt::Stale) };
         // The apply may have removed a keep annotation that an earlier manifest set to its own value.
         run.protect(object, written, Protection::Always).await?;
-        Ok(true)
+        Ok(Attempt::Done(None))
     }
 }

@@ -18,35 +18,36 @@ pub async fn migrate(run: &Run, plan: &Plan) -> Result<()> {
     for definition in plan.crds.iter().filter(|_| plan.migrate) {
         run.progress().enter("migration");
         let wanted = definition.body.value();
-        Migration { run, definition, wanted: Crd(&wanted), on_unsafe: plan.on_unsafe }.carry_out().await?;
+        Migration { run, definition, wanted: Crd(&wanted), on_unsafe: plan.on_unsafe }.run_to_completion().await?;
     }
     Ok(())
 }
 
 #[derive(Debug, PartialEq)]
-enum Step {
+enum MigrationStep {
     Done,
     SwitchStorage,
     Rewrite,
-    /// A client that still writes the old version would put it back into `managedFields`.
+    /// Stop serving the old version, because a client that writes at that version would add it to `managedFields`
+    /// again.
     StopServing,
     Drop,
 }
 
-fn next_step(live: Crd, wanted: Crd) -> Step {
+fn next_step(live: Crd, wanted: Crd) -> MigrationStep {
     let (target, retiring) = (wanted.storage_version(), crd_update::retiring_versions(live, wanted));
     if !live.is_served(target) || !crd_update::can_migrate(live, wanted) {
-        Step::Done
+        MigrationStep::Done
     } else if live.storage_version() != target {
-        Step::SwitchStorage
+        MigrationStep::SwitchStorage
     } else if live.stored_versions().len() > 1 {
-        Step::Rewrite
+        MigrationStep::Rewrite
     } else if retiring.iter().any(|name| live.is_served(name)) {
-        Step::StopServing
+        MigrationStep::StopServing
     } else if retiring.is_empty() {
-        Step::Done
+        MigrationStep::Done
     } else {
-        Step::Drop
+        MigrationStep::Drop
     }
 }
 
@@ -59,7 +60,7 @@ struct Migration<'a> {
 }
 
 impl Migration<'_> {
-    async fn carry_out(&self) -> Result<()> {
+    async fn run_to_completion(&self) -> Result<()> {
         let (Self { run, wanted, .. }, object) = (*self, &self.definition.object);
         let target = wanted.storage_version();
         let resource = self.definition.defines.resource.at(target);
@@ -68,25 +69,28 @@ impl Migration<'_> {
             let crd = Crd(&live);
             let retiring = crd_update::retiring_versions(crd, wanted);
             let versions = match next_step(crd, wanted) {
-                // With no version to drop it still needs its stamp, or the next `pre` would write that.
-                Step::Done if has_begun => return self.finish().await,
-                Step::Done => break,
-                Step::SwitchStorage if !self.objects_fit(crd, "storage is not switched").await? => break,
-                Step::SwitchStorage => {
+                // Even with no version to drop, the CRD needs its final stamp. Otherwise the next `pre` would write to
+                // it.
+                MigrationStep::Done if has_begun => return self.apply_final_crd().await,
+                MigrationStep::Done => break,
+                MigrationStep::SwitchStorage if !self.objects_fit(crd, "storage is not switched").await? => break,
+                MigrationStep::SwitchStorage => {
                     has_begun = true;
                     run.report
                         .explain(object, format_args!("switching storage from {} to {target}", crd.storage_version()));
                     crd_update::versions_with(crd, "storage", |name| name == target)
                 }
-                Step::Rewrite => {
+                MigrationStep::Rewrite => {
                     run.cluster.until_stored_at(&resource).await?;
-                    // Another tool may have switched storage with no check, or a client may have set a field since ours.
+                    // Check again. Another tool may have switched the storage version, or a client may have set a field
+                    // since then.
                     if !self.objects_fit(crd, "no object is rewritten").await? {
                         break;
                     }
                     run.report.explain(object, format_args!("rewriting every object at {target}"));
                     run.cluster.rewrite_all(&resource, crd, &retiring, RewriteGoal::Storage).await?;
-                    // Only a change of spec can have put objects at another version meanwhile.
+                    // Objects can only have been stored at another version during the rewrite if the CRD's spec has
+                    // changed.
                     let now = run.cluster.get(object, Extent::Metadata).await?;
                     if let Some(now) =
                         now.filter(|now| (now.uid(), now.generation()) == (live.uid(), live.generation()))
@@ -97,41 +101,42 @@ impl Migration<'_> {
                     has_begun = true;
                     continue;
                 }
-                Step::StopServing => {
-                    // Which field became which can be seen only while the old version is served.
+                MigrationStep::StopServing => {
+                    // The mapping from old field names to new ones can be observed only while the old version is
+                    // served.
                     if crd.has_webhook() {
                         run.cluster.rewrite_all(&resource, crd, &retiring, RewriteGoal::Labels).await?;
                     }
                     crd_update::versions_with(crd, "served", |name| crd.is_served(name) && !retiring.contains(&name))
                 }
-                Step::Drop => {
+                MigrationStep::Drop => {
                     run.cluster.until_unserved(&resource, &retiring).await?;
                     run.cluster.rewrite_all(&resource, crd, &retiring, RewriteGoal::Labels).await?;
                     run.report.explain(object, format_args!("dropping version {}", retiring.join(", ")));
-                    return self.finish().await;
+                    return self.apply_final_crd().await;
                 }
             };
             let action = Action::Merge(json!({"spec": {"versions": versions}}));
-            run.write(object, Write::new(action, Precondition::of(Some(&live))).replying(Extent::Metadata)).await?;
+            run.write(object, Write::new(action, Precondition::of(Some(&live))).with_reply(Extent::Metadata)).await?;
         }
         Ok(())
     }
 
-    /// Applies the CRD as the plan has it, with every check that any other change gets.
-    async fn finish(&self) -> Result<()> {
+    /// Applies the plan's final CRD, with the same safety checks as any other CRD change.
+    async fn apply_final_crd(&self) -> Result<()> {
         install_now(self.run, self.on_unsafe, vec![self.definition]).await
     }
 
-    /// Proves conversion, and that the new storage schema has room for every object. False means: keep.
+    /// Checks that conversion works and that no object would lose data. Returns false if the CRD must stay as it is.
     ///
-    /// `or_else` is what a warning or a refusal says is left undone.
+    /// `or_else` tells the user, in the warning or the refusal, which step is skipped.
     async fn objects_fit(&self, live: Crd<'_>, or_else: &str) -> Result<bool> {
         let (report, object) = (&self.run.report, &self.definition.object);
         let conversion_check::Findings { lost, doubtful } =
             conversion_check::survey(self.run, self.definition, live, self.wanted.storage_version()).await?;
-        doubtful.described("; see that the webhook carries it over").for_each(|it| report.warn(object, it));
+        doubtful.sentences("; see that the webhook carries it over").for_each(|warning| report.warn(object, warning));
         let way_on = "; add the field to the new version, convert it in a webhook, or remove it from those objects";
-        let dangers: Vec<_> = lost.described(way_on).collect();
+        let dangers: Vec<_> = lost.sentences(way_on).collect();
         if dangers.is_empty() {
             return Ok(true);
         }

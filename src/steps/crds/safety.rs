@@ -2,48 +2,53 @@
 
 use serde_json::json;
 
-use super::survey::{Survey, some_of};
+use super::survey::{Survey, list_first_few};
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
     k8s::{Crd, Object, Resource, crd_update, schema},
 };
 
 #[derive(Debug, Default)]
-pub struct Verdict {
-    /// Any of these makes the change unsafe. Each ends with the way on.
+pub struct SafetyVerdict {
+    /// The reasons why the change is unsafe. Each message ends with advice on how to proceed.
     pub dangers: Vec<String>,
     /// Set if the API server itself would reject the change.
     pub is_impossible: bool,
     pub warnings: Vec<String>,
 }
 
-/// Objects that are read at version `from` will be held to the schema `to`.
-struct Passage<'a> {
+/// Objects that are read at version `from` will be pruned and validated by the schema `to`.
+struct VersionPair<'a> {
     from: &'a str,
     to: &'a str,
-    /// Otherwise the version is only a view through the conversion webhook, and no data rests in it.
+    /// If this is false, the version is only served through the conversion webhook, and no object is stored at it.
     holds_data: bool,
 }
 
-fn passages<'a>(live: Crd<'a>, new: Crd<'a>) -> Vec<Passage<'a>> {
+fn version_pairs<'a>(live: Crd<'a>, new: Crd<'a>) -> Vec<VersionPair<'a>> {
     let stored = live.stored_versions();
     let kept = live.versions().filter(|name| new.has_version(name));
     let same =
-        kept.map(|name| Passage { from: name, to: name, holds_data: stored.contains(name) || !live.has_webhook() });
-    // With no webhook an object is only relabelled, and then pruned by the version that it has become.
+        kept.map(|name| VersionPair { from: name, to: name, holds_data: stored.contains(name) || !live.has_webhook() });
+    // Without a webhook, conversion only changes `apiVersion`, and the new version's schema then prunes the object.
     let is_newly_relabelled = |to: &&str| {
         !new.has_webhook() && (live.has_webhook() || *to == new.storage_version() && *to != live.storage_version())
     };
     let pairs = new.versions().filter(is_newly_relabelled).flat_map(|to| stored.iter().map(move |from| (*from, to)));
-    let moved = pairs.filter(|(from, to)| from != to).map(|(from, to)| Passage { from, to, holds_data: true });
+    let moved = pairs.filter(|(from, to)| from != to).map(|(from, to)| VersionPair { from, to, holds_data: true });
     same.chain(moved).collect()
 }
 
-/// An error means that there was no time to tell, or no API server to ask.
-pub async fn assess(cluster: &Cluster, resource: &Resource, live: Crd<'_>, new: Crd<'_>) -> Result<Verdict, ApiError> {
-    let mut assessment = Assessment { cluster, resource, live, new, verdict: Verdict::default() };
+/// Checks the change against the existing objects. An error means that the API server could not be read in time.
+pub async fn assess(
+    cluster: &Cluster,
+    resource: &Resource,
+    live: Crd<'_>,
+    new: Crd<'_>,
+) -> Result<SafetyVerdict, ApiError> {
+    let mut assessment = SafetyCheck { cluster, resource, live, new, verdict: SafetyVerdict::default() };
     assessment.check_dropped_versions().await?;
-    for passage in passages(live, new) {
+    for passage in version_pairs(live, new) {
         assessment.check_schema(&passage).await?;
     }
     if live.served_versions().next().is_some() && new.served_versions().next().is_none() {
@@ -53,15 +58,15 @@ pub async fn assess(cluster: &Cluster, resource: &Resource, live: Crd<'_>, new: 
     Ok(assessment.verdict)
 }
 
-struct Assessment<'a> {
+struct SafetyCheck<'a> {
     cluster: &'a Cluster,
     resource: &'a Resource,
     live: Crd<'a>,
     new: Crd<'a>,
-    verdict: Verdict,
+    verdict: SafetyVerdict,
 }
 
-impl<'a> Assessment<'a> {
+impl<'a> SafetyCheck<'a> {
     async fn check_dropped_versions(&mut self) -> Result<(), ApiError> {
         let (live, new, stored) = (self.live, self.new, self.live.stored_versions());
         let dropped: Vec<_> = live.versions().filter(|name| !new.has_version(name)).collect();
@@ -79,40 +84,49 @@ impl<'a> Assessment<'a> {
         }
         let mut named = Survey::default();
         let examine = |object: &Object| {
-            for name in dropped.iter().filter(|name| object.managed_fields().iter().any(|it| it.is_at_version(name))) {
+            for name in
+                dropped.iter().filter(|name| object.managed_fields().iter().any(|entry| entry.is_at_version(name)))
+            {
                 named.add(format!("drops version {name}"), object);
             }
         };
-        if let Some(cause) = self.read_all(self.best_view(live.storage_version()), Extent::Metadata, examine).await? {
+        if let Some(cause) =
+            self.read_all(self.version_to_read_at(live.storage_version()), Extent::Metadata, examine).await?
+        {
             self.verdict.dangers.push(unreadable(&format!("drops version {}", dropped.join(", ")), &cause));
         }
         let harm = format!(" in managedFields, so that applying them would fail; {way_on}");
-        self.verdict.dangers.extend(named.described(&harm));
+        self.verdict.dangers.extend(named.sentences(&harm));
         Ok(())
     }
 
-    async fn check_schema(&mut self, &Passage { from, to, holds_data }: &Passage<'a>) -> Result<(), ApiError> {
+    async fn check_schema(&mut self, &VersionPair { from, to, holds_data }: &VersionPair<'a>) -> Result<(), ApiError> {
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
         let old = if self.live.keeps_unknown_fields() { &anything } else { self.live.schema(from) };
         let new = self.new.schema(to);
         let comparison = schema::compare(old, new);
         let label = if from == to { from.into() } else { format!("storing {from} objects as {to}") };
         if from == to && !comparison.tightened.is_empty() {
-            self.verdict.warnings.push(format!("{from} validates more strictly: {}", some_of(&comparison.tightened)));
+            self.verdict
+                .warnings
+                .push(format!("{from} validates more strictly: {}", list_first_few(&comparison.tightened)));
         }
         let may_lose = !comparison.losses.is_empty();
         let possible = if may_lose { &comparison.losses } else { &comparison.changed_defaults };
         if possible.is_empty() {
             return Ok(());
         }
-        let change = format!("{} ({label})", some_of(possible));
+        let change = format!("{} ({label})", list_first_few(possible));
         if !holds_data {
             self.verdict.warnings.push(format!("it {change}; nothing is stored at that version"));
             return Ok(());
         }
 
-        let view =
-            self.best_view(if self.live.stored_versions().contains(from) { from } else { self.live.storage_version() });
+        let view = self.version_to_read_at(if self.live.stored_versions().contains(from) {
+            from
+        } else {
+            self.live.storage_version()
+        });
         let (mut lost, mut redefaulted, mut has_objects) = (Survey::default(), Survey::default(), false);
         let examine = |object: &Object| {
             has_objects = true;
@@ -121,24 +135,25 @@ impl<'a> Assessment<'a> {
             }
         };
         let unread = self.read_all(view, Extent::Whole, examine).await?;
-        let is_hidden = has_objects && view.is_some_and(|view| self.hides(view, from, &comparison));
-        let Verdict { dangers, warnings, .. } = &mut self.verdict;
+        let is_hidden = has_objects && view.is_some_and(|view| self.hides_affected_field(view, from, &comparison));
+        let SafetyVerdict { dangers, warnings, .. } = &mut self.verdict;
         match unread {
             Some(cause) => if may_lose { dangers } else { warnings }.push(unreadable(&change, &cause)),
-            // Without a webhook, no client can read that field, and any write already erases it.
+            // Without a webhook, no client can read the hidden field and any write erases it, so this is only a
+            // warning.
             None if is_hidden => if self.live.has_webhook() { dangers } else { warnings }.push(format!(
                 "it {change}, which no served version shows; serve {from} again to have its objects checked"
             )),
             None if may_lose && lost.is_empty() => warnings.push(format!("it {change}, which no object uses")),
             None => {}
         }
-        self.verdict.dangers.extend(lost.described("; keep the field, or first remove it from those objects"));
-        self.verdict.warnings.extend(redefaulted.described("; set the field in those that rely on the old one"));
+        self.verdict.dangers.extend(lost.sentences("; keep the field, or first remove it from those objects"));
+        self.verdict.warnings.extend(redefaulted.sentences("; set the field in those that rely on the old one"));
         Ok(())
     }
 
-    /// The version to read objects at: `name` if it is served, and else the one that hides the least of it.
-    fn best_view(&self, name: &'a str) -> Option<&'a str> {
+    /// The version at which to read objects: `name` if that is served, or else the served version that hides least.
+    fn version_to_read_at(&self, name: &'a str) -> Option<&'a str> {
         if self.live.is_served(name) {
             return Some(name);
         }
@@ -146,14 +161,14 @@ impl<'a> Assessment<'a> {
         self.live.served_versions().min_by_key(hidden)
     }
 
-    /// Whether objects that are stored at `from`, and read at `view`, lack a field that the change could lose.
-    fn hides(&self, view: &str, from: &str, change: &schema::Comparison) -> bool {
+    /// Whether reading at `view` hides a field of the objects stored at `from` that the change could erase.
+    fn hides_affected_field(&self, view: &str, from: &str, change: &schema::Comparison) -> bool {
         let hidden = schema::compare(self.live.schema(from), self.live.schema(view)).losses;
-        let is_hidden = |loss: &schema::Effect| hidden.iter().any(|it| it.overlaps(loss));
+        let is_hidden = |loss: &schema::Effect| hidden.iter().any(|effect| effect.overlaps(loss));
         self.live.stored_versions().contains(from) && change.losses.iter().any(is_hidden)
     }
 
-    /// Returns why the objects cannot be read, if no amount of waiting would help.
+    /// Checks every object. Returns a reason if the objects cannot be read and retrying would not help.
     async fn read_all(
         &self,
         version: Option<&str>,
@@ -179,7 +194,7 @@ fn unreadable(change: &str, cause: &str) -> String {
 }
 
 /// Whether the live CRD already has every version and field of the new one, as after a rollback.
-pub fn is_covered(live: Crd<'_>, new: Crd<'_>) -> bool {
+pub fn live_includes_new(live: Crd<'_>, new: Crd<'_>) -> bool {
     new.versions()
         .all(|name| live.has_version(name) && schema::compare(new.schema(name), live.schema(name)).losses.is_empty())
 }

@@ -1,4 +1,4 @@
-//! Waits until CRDs are served, by discovery: one small request covers a whole API group.
+//! Waits until CRDs are served. This uses discovery, where one small request covers a whole API group.
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
@@ -12,7 +12,7 @@ use crate::{
     run::Run,
 };
 
-/// Before this, a CRD's conditions may still be about its last spec, and a whole read would only slow the server down.
+/// The CRD's conditions are read only after this time. Earlier, they may be stale and the large read is wasted.
 const CONDITIONS_AFTER: Duration = Duration::from_secs(2);
 
 struct Group<'a> {
@@ -27,7 +27,7 @@ impl fmt::Display for Group<'_> {
     }
 }
 
-/// `is_new`: some were just written, so not every API server may know of them yet.
+/// `is_new` is true if some CRDs were just written, so that some API servers may not serve them yet.
 pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Result<()> {
     let mut groups: BTreeMap<(&str, &str), Vec<_>> = BTreeMap::new();
     for crd in definitions {
@@ -40,7 +40,8 @@ pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Resul
     let (cluster, started) = (run.cluster.with(RetryPolicy::Polling), Instant::now());
     let answers = if is_new { ANSWERS_IN_A_ROW } else { 1 };
     let is_served = async |group: &Group| {
-        let lacking = |served: &[_]| group.crds.iter().find(|crd| !served.iter().any(|it| has_names(it, &crd.defines)));
+        let lacking =
+            |served: &[_]| group.crds.iter().find(|crd| !served.iter().any(|names| has_names(names, &crd.defines)));
         let Some(crd) = cluster.discovery().check_repeatedly((group.name, group.version), answers, lacking).await?
         else {
             return Ok(WaitStatus::Ready);
@@ -50,14 +51,16 @@ pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Resul
             && let Some(live) = cluster.get(&crd.object, Extent::Whole).await?
         {
             readiness::check_names_accepted(&crd.object, &live)?;
-            cause = readiness::unmet(&live, "Established").map(|unmet| format!(": {unmet}")).unwrap_or_default();
+            cause = readiness::why_condition_unmet(&live, "Established")
+                .map(|unmet| format!(": {unmet}"))
+                .unwrap_or_default();
         }
         Ok(WaitStatus::pending(format_args!("{} is not served yet{cause}", crd.object)))
     };
     cluster.until_ready(&groups, is_served, "look at the CRD's conditions with `kubectl describe`").await
 }
 
-/// Discovery lists only the names that were accepted, so a clash over a short name shows here too.
+/// Discovery lists only the names that the API server accepted, so this also detects a conflict over a short name.
 fn has_names(served: &ResourceNames, wanted: &ResourceNames) -> bool {
     served.resource.is(&wanted.resource)
         && served.resource.kind == wanted.resource.kind

@@ -1,10 +1,10 @@
-//! Counts the objects that a change affects, and names a few of each.
+//! Counts the objects that each effect of a CRD change applies to, and names a few of them.
 
 use std::{collections::BTreeMap, fmt::Display};
 
 use crate::{failure::joined, k8s::Object};
 
-/// By what the change does, such as `drops .spec.size (v1)`.
+/// The affected objects, keyed by the effect, such as `drops .spec.size (v1)`.
 #[derive(Default)]
 pub struct Survey(BTreeMap<String, Affected>);
 
@@ -28,18 +28,18 @@ impl Survey {
     }
 
     /// A sentence for each effect, with `ending` after it.
-    pub fn described(self, ending: &str) -> impl Iterator<Item = String> {
+    pub fn sentences(self, ending: &str) -> impl Iterator<Item = String> {
         self.0.into_iter().map(move |(effect, Affected { count, examples })| {
-            format!("it {effect}, used by {}{}{ending}", examples.join(", "), more(count - examples.len()))
+            format!("it {effect}, used by {}{}{ending}", examples.join(", "), and_more_suffix(count - examples.len()))
         })
     }
 }
 
-pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
+pub fn list_first_few(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
-    joined(items.by_ref().take(5), ", ") + &more(items.count())
+    joined(items.by_ref().take(5), ", ") + &and_more_suffix(items.count())
 }
 
-fn more(count: usize) -> String {
+fn and_more_suffix(count: usize) -> String {
     if count == 0 { String::new() } else { format!(" and {count} more") }
 }

@@ -6,33 +6,33 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use zeroize::Zeroizing;
 
-use super::{values, values::Bytes};
+use super::{values, values::SecretBytes};
 use crate::{
     failure::{Failure, Result, joined},
     k8s::{DataKey, FIELD_MANAGER, Fields, Name, Object, decode_bytes, encode_bytes, ownership, ownership::DERIVED},
     pki::KeyError,
-    plan::{KeyFormat, Part, Recipe, Secret, Source},
+    plan::{KeyFormat, Recipe, Secret, TextSegment, ValueSource},
 };
 
 const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct SecretUpdate {
-    /// To merge into the Secret. `None` if it has all that it should.
+    /// The patch to merge into the Secret. This is `None` if the Secret needs no change.
     pub content: Option<Value>,
     pub keys: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-/// What becomes of a text that refers to something that is not there.
+/// What to do with a `text` that refers to a Secret or a key that does not exist.
 #[derive(Clone, Copy, PartialEq)]
 pub enum IfUnready {
     Fail,
-    /// It may be from a certificate that only `post` fills, which then makes the text too.
+    /// Skip the text, because it may refer to a certificate that `post` issues. `post` then writes the text.
     LeaveForPost,
 }
 
-/// `sources` has those of the other Secrets that exist.
+/// `sources` has the other Secrets that this Secret's texts refer to, except for those that do not exist.
 pub fn decide(
     secret: &Secret,
     live: Option<&Object>,
@@ -40,7 +40,7 @@ pub fn decide(
     unready: IfUnready,
 ) -> Result<SecretUpdate> {
     let stored = live.map_or(&Value::Null, |live| &live["data"]);
-    let mut maker = Maker { secret, sources, data: stored.clone() };
+    let mut maker = KeyGenerator { secret, sources, data: stored.clone() };
     let listed = live.and_then(|live| live.annotation(DERIVED)).unwrap_or_default();
     let (mut derived, mut change): (Vec<_>, _) = (listed.split_terminator(',').collect(), SecretUpdate::default());
     for (key, recipe) in &secret.keys {
@@ -49,20 +49,23 @@ pub fn decide(
         match stored.get(&**key) {
             Some(_) if is_derived && is_ours => {}
             Some(value) if *value == "" => {
-                change.warnings.push(format!("the key {key} is empty, and stays so. Remove it to have it made"));
+                change.warnings.push(format!("the key {key} is empty, and stays so. Remove it to have it generated"));
                 continue;
             }
             Some(value) => {
-                // A text that a chart wrote is expected to differ, until something that it is made from changes.
+                // An adopted text may differ from the plan's, so it is reported only when a value that it includes
+                // changes.
                 let should_follow = matches!(recipe, Recipe::PublicKey(_))
                     || derived.contains(&&**key)
-                    || recipe.sources().any(|it| it.secret.is_none() && change.keys.contains(&it.key.to_string()));
+                    || recipe
+                        .sources()
+                        .any(|source| source.secret.is_none() && change.keys.contains(&source.key.to_string()));
                 if is_derived
                     && should_follow
-                    && maker.make(key, recipe).is_ok_and(|made| !is_alike(&made, &decode_bytes(value)))
+                    && maker.make(key, recipe).is_ok_and(|made| !matches_stored(&made, &decode_bytes(value)))
                 {
                     change.warnings.push(format!(
-                        "the key {key} does not fit what it is made from, and stays so, since someone else wrote it. Remove it to have it made"
+                        "the key {key} does not match the values that it is derived from, and stays so, since someone else wrote it. Remove it to have it generated"
                     ));
                 }
                 continue;
@@ -75,8 +78,10 @@ pub fn decide(
         };
         if stored[&**key] != value {
             *maker.data.at(&[key]) = value;
-            derived.retain(|it| *it != &**key);
-            derived.extend(is_derived.then_some(&**key));
+            derived.retain(|name| *name != &**key);
+            if is_derived {
+                derived.push(&**key);
+            }
             change.keys.push(key.to_string());
         }
     }
@@ -90,7 +95,7 @@ pub fn decide(
     let data: Value = change.keys.iter().map(|key| (key, maker.data[key].take())).collect();
     let mut content = json!({"data": data});
     if live.is_none() {
-        content["metadata"] = json!({"annotations": ownership::missing_keeps(None)});
+        content["metadata"] = json!({"annotations": ownership::missing_keep_annotations(None)});
         content["type"] = secret.new_type.as_deref().unwrap_or("Opaque").into();
     }
     if derived.join(",") != listed {
@@ -99,12 +104,12 @@ pub fn decide(
     Ok(SecretUpdate { content: Some(content), ..change })
 }
 
-/// A line for `authorized_keys` may end in a comment.
-fn is_alike(made: &[u8], stored: &[u8]) -> bool {
+/// Compares a derived value with the stored one. A stored `authorized_keys` line may have an extra comment.
+fn matches_stored(made: &[u8], stored: &[u8]) -> bool {
     stored.starts_with(made.trim_ascii_end())
 }
 
-/// Whoever edits a value becomes its owner. Earlier releases wrote these keys under the general field manager.
+/// Whether only hookwright owns this key, so nobody has edited it. Earlier releases used another field manager.
 fn is_only_ours(live: &Object, key: &str) -> bool {
     let entries = live.managed_fields();
     let owners = entries.owners_of_key(key);
@@ -113,27 +118,27 @@ fn is_only_ours(live: &Object, key: &str) -> bool {
 }
 
 fn check_writable(secret: &Secret, live: &Object, keys: &[String]) -> Result<()> {
-    let (obstacle, remedy) = if ownership::is_cert_managers(live) {
+    let (obstacle, remedy) = if ownership::is_managed_by_cert_manager(live) {
         ("cert-manager owns it", "put these keys in another Secret")
     } else if live.is_immutable() {
-        ("it is immutable", "make it anew without `immutable`, with the same data")
+        ("it is immutable", "recreate it without `immutable`, with the same data")
     } else {
         return Ok(());
     };
     Err(Failure::refused(&secret.object, format!("{obstacle}, so {} cannot be written", joined(keys, ", ")), remedy))
 }
 
-struct Maker<'a> {
+struct KeyGenerator<'a> {
     secret: &'a Secret,
     sources: &'a BTreeMap<Name, Object>,
-    /// The Secret's data, with what has been made so far.
+    /// The Secret's data, including the values that have been generated so far.
     data: Value,
 }
 
-impl Maker<'_> {
-    fn make(&self, key: &DataKey, recipe: &Recipe) -> Result<Bytes> {
+impl KeyGenerator<'_> {
+    fn make(&self, key: &DataKey, recipe: &Recipe) -> Result<SecretBytes> {
         let failed = |cause: String, remedy| Failure::refused(&self.secret.object, cause, remedy);
-        let unmade = |error: KeyError| failed(format!("the key {key} cannot be made: {error}"), "run again");
+        let unmade = |error: KeyError| failed(format!("the key {key} cannot be generated: {error}"), "run again");
         match recipe {
             Recipe::Random(length, alphabet) => values::random(*length, *alphabet).map_err(unmade),
             Recipe::PrivateKey(kind, format) => values::private_key(*kind, *format).map_err(unmade),
@@ -142,23 +147,23 @@ impl Maker<'_> {
                     key == private && matches!(recipe, Recipe::PrivateKey(_, KeyFormat::OpenSsh))
                 };
                 values::public_key(
-                    &Bytes::new(decode_bytes(&self.data[&**private])),
+                    &SecretBytes::new(decode_bytes(&self.data[&**private])),
                     self.secret.keys.iter().any(is_for_ssh),
                 )
                 .map_err(|_| {
                     let cause = format!(
-                        "the key {private} holds no private key that can be read, so {key} cannot be made from it"
+                        "the key {private} holds no private key that can be read, so {key} cannot be derived from it"
                     );
-                    failed(cause, "mend it, or remove it to have a new pair made")
+                    failed(cause, "fix it, or remove it to have a new pair generated")
                 })
             }
             Recipe::Text(parts) => {
-                let mut text = Bytes::default();
+                let mut text = SecretBytes::default();
                 for part in parts {
                     match part {
-                        Part::Literal(literal) => text.extend(literal.bytes()),
-                        Part::Value { source, is_base64: false } => text.extend(self.value(key, source)?.iter()),
-                        Part::Value { source, is_base64: true } => {
+                        TextSegment::Literal(literal) => text.extend(literal.bytes()),
+                        TextSegment::Value { source, is_base64: false } => text.extend(self.value(key, source)?.iter()),
+                        TextSegment::Value { source, is_base64: true } => {
                             text.extend(Zeroizing::new(BASE64_STANDARD.encode(&*self.value(key, source)?)).bytes());
                         }
                     }
@@ -171,16 +176,17 @@ impl Maker<'_> {
         }
     }
 
-    fn value(&self, of: &DataKey, Source { secret, key }: &Source) -> Result<Bytes> {
+    fn value(&self, of: &DataKey, ValueSource { secret, key }: &ValueSource) -> Result<SecretBytes> {
         let name = secret.clone().map_or(self.secret.object.name.clone(), Name::from);
         let data = if name == self.secret.object.name {
             Some(&self.data)
         } else {
-            self.sources.get(&name).map(|it| &it["data"])
+            self.sources.get(&name).map(|secret| &secret["data"])
         };
         data.and_then(|data| data.get(&**key)).map(|value| decode_bytes(value).into()).ok_or_else(|| {
             let lack = if data.is_some() { "has no such key" } else { "does not exist" };
-            let remedy = "correct the name, or make that first. `secrets` comes before the chart's own objects";
+            let remedy =
+                "correct the name, or create that Secret first. `secrets` comes before the chart's own objects";
             Failure::refused(
                 &self.secret.object,
                 format!("the text of {of} refers to {name}/{key}, and that Secret {lack}"),

@@ -1,4 +1,4 @@
-//! `secrets`: random values and key pairs, which are made once, and what is derived from them.
+//! The step for `secrets`. Random values and private keys are generated once, and other keys are derived from them.
 
 mod decision;
 mod values;
@@ -16,27 +16,27 @@ use crate::{
     run::{Attempt, Run},
 };
 
-pub async fn make(run: &Run, plan: &Plan) -> Result<()> {
+pub async fn generate_secrets(run: &Run, plan: &Plan) -> Result<()> {
     for secret in &plan.secrets {
         ensure(run, secret, if secret.follows_certificate { IfUnready::LeaveForPost } else { IfUnready::Fail }).await?;
     }
     Ok(())
 }
 
-/// Brings up to date the texts that have part of a certificate, after that may have been reissued.
-pub async fn follow_certificates(run: &Run, plan: &Plan) -> Result<()> {
+/// Updates the `text` keys that include a certificate, because that certificate may just have been reissued.
+pub async fn update_certificate_texts(run: &Run, plan: &Plan) -> Result<()> {
     for secret in plan.secrets.iter().filter(|secret| secret.follows_certificate) {
         ensure(run, secret, IfUnready::Fail).await?;
     }
     Ok(())
 }
 
-/// Of several runs at once, one write wins. The others read its values, and throw their own away.
+/// If several runs generate values at once, only one write succeeds. The others discard theirs and read again.
 async fn ensure(run: &Run, secret: &Secret, unready: IfUnready) -> Result<()> {
     run.progress().enter("secrets");
     let object = &secret.object;
     loop {
-        let live = run.cluster.get_past_deletion(object).await?;
+        let live = run.cluster.get_unless_terminating(object).await?;
         let mut sources = BTreeMap::new();
         for source in secret.sources() {
             sources.extend(run.cluster.get(&source, Extent::Whole).await?.map(|live| (source.name, live)));
@@ -49,7 +49,9 @@ async fn ensure(run: &Run, secret: &Secret, unready: IfUnready) -> Result<()> {
             }
             return Ok(());
         };
-        if let Attempt::Done(_) = run.write(object, Write::upsert(content, live.as_ref()).by(SECRETS_MANAGER)).await? {
+        if let Attempt::Done(_) =
+            run.write(object, Write::upsert(content, live.as_ref()).with_manager(SECRETS_MANAGER)).await?
+        {
             run.report.explain(object, format_args!("writing the keys {}", change.keys.join(", ")));
             return Ok(());
         }

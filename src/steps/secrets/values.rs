@@ -1,4 +1,4 @@
-//! Makes the values themselves.
+//! Generates random values and private keys, and derives public keys.
 
 use std::fmt::Write as _;
 
@@ -10,12 +10,12 @@ use crate::{
     plan::{Alphabet, KeyFormat},
 };
 
-pub type Bytes = Zeroizing<Vec<u8>>;
+pub type SecretBytes = Zeroizing<Vec<u8>>;
 
 /// `length` counts characters for `Alnum`, and random bytes for the others.
-pub fn random(length: usize, alphabet: Alphabet) -> Result<Bytes, KeyError> {
+pub fn random(length: usize, alphabet: Alphabet) -> Result<SecretBytes, KeyError> {
     let draw = || {
-        let mut bytes = Bytes::new(vec![0; length]);
+        let mut bytes = SecretBytes::new(vec![0; length]);
         aws_lc_rs::rand::fill(&mut bytes).map_err(|_| KeyError).map(|()| bytes)
     };
     Ok(match alphabet {
@@ -26,9 +26,9 @@ pub fn random(length: usize, alphabet: Alphabet) -> Result<Bytes, KeyError> {
             draw()?.iter().try_for_each(|byte| write!(text, "{byte:02x}")).map_err(|_| KeyError)?;
             text.into_bytes().into()
         }
-        // Other bytes are thrown away. Folding them onto the alphabet would make some characters likelier.
+        // Bytes outside the alphabet are discarded, because mapping them with a modulo would bias the result.
         Alphabet::Alnum => {
-            let mut text = Bytes::new(Vec::with_capacity(2 * length));
+            let mut text = SecretBytes::new(Vec::with_capacity(2 * length));
             while text.len() < length {
                 text.extend(draw()?.iter().filter(|byte| byte.is_ascii_alphanumeric()));
             }
@@ -38,7 +38,7 @@ pub fn random(length: usize, alphabet: Alphabet) -> Result<Bytes, KeyError> {
     })
 }
 
-pub fn private_key(kind: KeyType, format: KeyFormat) -> Result<Bytes, KeyError> {
+pub fn private_key(kind: KeyType, format: KeyFormat) -> Result<SecretBytes, KeyError> {
     let key = PrivateKey::generate_any(kind)?;
     let pem = match format {
         KeyFormat::Pem(encoding) => key.to_pem(encoding)?,
@@ -47,9 +47,9 @@ pub fn private_key(kind: KeyType, format: KeyFormat) -> Result<Bytes, KeyError> 
     Ok(pem.as_bytes().to_vec().into())
 }
 
-/// For `authorized_keys` if the private key is OpenSSH's or the plan asks for that, and otherwise in PEM.
-pub fn public_key(private: &[u8], is_for_ssh: bool) -> Result<Bytes, KeyError> {
-    let text = if is_for_ssh || openssh::is_its_format(private) {
+/// Returns an `authorized_keys` line if the private key is OpenSSH's or `is_for_ssh` is set, and otherwise PEM.
+pub fn public_key(private: &[u8], is_for_ssh: bool) -> Result<SecretBytes, KeyError> {
+    let text = if is_for_ssh || openssh::is_openssh_format(private) {
         openssh::public_line(private)?
     } else {
         PrivateKey::from_pem(private)?.public_pem()

@@ -16,20 +16,20 @@ use crate::{
     web,
 };
 
-/// Returns once all the targets have been ready at the same time. A webhook that was proven while its new
-/// pod was still starting was proven by the old one.
-pub async fn all(run: &Run, waits: &[&Wait]) -> Result<()> {
+/// Returns once all targets are ready at the same time. Otherwise a webhook might be proven by an old pod that its
+/// Deployment is about to replace.
+pub async fn until_all_ready(run: &Run, waits: &[&Wait]) -> Result<()> {
     let cluster = run.cluster.with(RetryPolicy::Polling);
     let observer = object::Observer::new(&cluster);
     loop {
         let (prover, has_waited) = (webhook::Prover::new(&cluster), Cell::new(false));
         let look = async |wait: &Wait| match wait {
             Wait::Object { reference, readiness } => match cluster.discovery().resolve(reference).await? {
-                Some(object) => observer.look(&object, readiness).await,
+                Some(object) => observer.check(&object, readiness).await,
                 None => Ok(WaitStatus::pending(UNSERVED)),
             },
             Wait::Webhook { configuration, probe, .. } => prover.prove(configuration, probe).await,
-            Wait::Selected { target, goal } => selected::look(&cluster, &observer, target, goal).await,
+            Wait::Selected { target, goal } => selected::check_selection(&cluster, &observer, target, goal).await,
             Wait::Url { url, server } => self::url(&cluster, url, server).await,
             Wait::Tcp(address) => {
                 cluster.progress().count_request();
@@ -41,9 +41,9 @@ pub async fn all(run: &Run, waits: &[&Wait]) -> Result<()> {
             has_waited.update(|before| before || !matches!(status, Ok(WaitStatus::Ready)));
             status
         };
-        let remedy = "mend what is named here, and run again; its events and logs may say more";
+        let remedy = "fix the objects that are listed here, and run again; its events and logs may say more";
         cluster.until_ready(waits, check, remedy).await.map_err(|mut failure| {
-            if failure.class == Class::Deadline && observer.is_moving(&failure.findings) {
+            if failure.class == Class::Deadline && observer.is_making_progress(&failure.findings) {
                 failure.remedy = "pods are still starting or at work, so raise --timeout, and run again".into();
             }
             failure
@@ -57,16 +57,17 @@ pub async fn all(run: &Run, waits: &[&Wait]) -> Result<()> {
 async fn url(cluster: &Cluster, url: &reqwest::Url, server: &Server) -> Result<WaitStatus> {
     let pending = |cause: &dyn fmt::Display| Ok(WaitStatus::pending(cause));
     let trust = match server {
-        Server::TrustedBySystem => web::Trust::System,
-        Server::Unverified => web::Trust::Any,
+        Server::TrustedBySystem => web::TlsRoots::System,
+        Server::Unverified => web::TlsRoots::Any,
         Server::TrustedBy(secret) => {
             let live = cluster.get(secret, Extent::Whole).await?;
-            // certgen's key is `ca`, and a CA's own Secret may have only its `tls.crt`.
+            // certgen stores the CA under `ca`, and a CA's own Secret may have only `tls.crt`, so those keys are tried
+            // too.
             let key = |live: Object| {
                 ["ca.crt", "ca", "tls.crt"].iter().find_map(|key| live["data"].get(key).map(decode_bytes))
             };
             let Some(pem) = live.and_then(key) else { return pending(&format_args!("{secret} has no ca.crt")) };
-            web::Trust::Bundle(pem)
+            web::TlsRoots::Bundle(pem)
         }
     };
     cluster.progress().count_request();

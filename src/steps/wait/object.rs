@@ -23,23 +23,23 @@ use crate::{
     },
 };
 
-/// Pods are listed no more often than this, or than ten times as long as that takes.
+/// The shortest gap between two lists of pods. The gap is also at least ten times as long as the last list took.
 const DIAGNOSE_EVERY: Duration = Duration::from_secs(1);
-/// A workload that gained a ready pod this lately is still moving.
+/// A workload that has gained a ready pod within this time counts as making progress.
 const LATELY: Duration = Duration::from_mins(1);
 
 pub struct Observer<'a> {
     cluster: &'a Cluster,
     workloads: RefCell<BTreeMap<ObjectRef, Workload>>,
-    /// A Job's success stands, whatever becomes of the Job.
+    /// The Jobs that were seen to succeed. A Job stays successful even if it is deleted afterwards.
     succeeded: RefCell<BTreeSet<ObjectRef>>,
 }
 
-/// What was last seen of something that has pods.
+/// The last observed state of a workload or a Job.
 struct Workload {
     /// How many pods are available or have succeeded.
     available: i32,
-    /// When `available` last rose.
+    /// When `available` last increased.
     advanced: Option<Instant>,
     diagnosis: Option<Diagnosis>,
     next_diagnosis: Instant,
@@ -50,11 +50,13 @@ impl<'a> Observer<'a> {
         Self { cluster, workloads: RefCell::default(), succeeded: RefCell::default() }
     }
 
-    /// Whether more time is all that the stragglers seem to need. Those without pods may be waiting on those with.
-    pub fn is_moving(&self, stragglers: &[Finding]) -> bool {
+    /// Whether the unready targets seem to need only more time. Targets without pods may depend on those with pods.
+    pub fn is_making_progress(&self, stragglers: &[Finding]) -> bool {
         let workloads = self.workloads.borrow();
-        let late = workloads.iter().filter(|(object, _)| stragglers.iter().any(|it| it.object == object.to_string()));
-        let outlooks = late.map(|(_, workload)| match workload.diagnosis.as_ref().map(|it| it.outlook) {
+        let late = workloads
+            .iter()
+            .filter(|(object, _)| stragglers.iter().any(|finding| finding.object == object.to_string()));
+        let outlooks = late.map(|(_, workload)| match workload.diagnosis.as_ref().map(|diagnosis| diagnosis.outlook) {
             Some(Outlook::Unready) | None if workload.advanced.is_some_and(|at| at.elapsed() < LATELY) => {
                 Outlook::Moving
             }
@@ -63,7 +65,7 @@ impl<'a> Observer<'a> {
         outlooks.max() == Some(Outlook::Moving)
     }
 
-    pub async fn look(&self, object: &ObjectRef, readiness: &Readiness) -> Result<WaitStatus> {
+    pub async fn check(&self, object: &ObjectRef, readiness: &Readiness) -> Result<WaitStatus> {
         if *readiness == Readiness::HasEndpoint {
             return self.endpoints(object).await;
         }
@@ -73,10 +75,14 @@ impl<'a> Observer<'a> {
         }
         let extent = if *readiness == Readiness::Exists { Extent::Metadata } else { Extent::Whole };
         let status = if let Some(live) = self.cluster.get(object, extent).await? {
-            self.judge(object, &live, readiness).await?
+            self.readiness_status(object, &live, readiness).await?
         } else {
             self.workloads.borrow_mut().remove(object);
-            if is_job { self.recall(object, readiness).await? } else { WaitStatus::pending("it does not exist") }
+            if is_job {
+                self.check_deleted_job(object, readiness).await?
+            } else {
+                WaitStatus::pending("it does not exist")
+            }
         };
         if status == WaitStatus::Ready && *readiness == Readiness::Complete {
             self.succeeded.borrow_mut().insert(object.clone());
@@ -84,13 +90,18 @@ impl<'a> Observer<'a> {
         Ok(status)
     }
 
-    pub async fn judge(&self, object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<WaitStatus> {
+    pub async fn readiness_status(
+        &self,
+        object: &ObjectRef,
+        live: &Object,
+        readiness: &Readiness,
+    ) -> Result<WaitStatus> {
         let has_pods = object.resource.is(&kinds::POD) || kinds::HAVE_PODS.iter().any(|kind| object.resource.is(kind));
-        match readiness::obstacle(object, live, readiness) {
+        match readiness::why_not_ready(object, live, readiness) {
             Ok(None) if *readiness == Readiness::Served => self.in_discovery(Crd(live)).await,
             Ok(None) => Ok(WaitStatus::Ready),
             Ok(Some(obstacle)) if has_pods && paused_state(live).is_none() => {
-                Ok(WaitStatus::Pending(self.explained(object, live, obstacle).await))
+                Ok(WaitStatus::Pending(self.with_diagnosis(object, live, obstacle).await))
             }
             Ok(Some(obstacle)) => {
                 self.workloads.borrow_mut().remove(object);
@@ -98,16 +109,19 @@ impl<'a> Observer<'a> {
             }
             Err(mut failure) => {
                 if has_pods && let Some(diagnosis) = pods::diagnose(self.cluster, object, live).await {
-                    failure.findings.iter_mut().for_each(|it| it.cause = format!("{}; {}", it.cause, diagnosis.cause));
+                    failure
+                        .findings
+                        .iter_mut()
+                        .for_each(|finding| finding.cause = format!("{}; {}", finding.cause, diagnosis.cause));
                 }
                 Err(failure)
             }
         }
     }
 
-    async fn explained(&self, object: &ObjectRef, live: &Object, obstacle: String) -> String {
+    async fn with_diagnosis(&self, object: &ObjectRef, live: &Object, obstacle: String) -> String {
         let now = Instant::now();
-        let is_due = self.workloads.borrow().get(object).is_none_or(|it| now >= it.next_diagnosis);
+        let is_due = self.workloads.borrow().get(object).is_none_or(|workload| now >= workload.next_diagnosis);
         let fresh = if is_due { Some(pods::diagnose(self.cluster, object, live).await) } else { None };
 
         let available = Rollout::of(&object.resource, live).available + job_status(live).succeeded.unwrap_or(0);
@@ -118,7 +132,7 @@ impl<'a> Observer<'a> {
             workload.advanced = Some(now);
         }
         workload.available = available;
-        // One that the deadline cut short knows less than the one before it.
+        // If the deadline interrupted this diagnosis, keep the previous one, which is more complete.
         if let Some(diagnosis) = fresh.filter(|_| !self.cluster.deadline().remaining().is_zero()) {
             (workload.diagnosis, workload.next_diagnosis) = (diagnosis, now + DIAGNOSE_EVERY.max(now.elapsed() * 10));
         }
@@ -128,7 +142,7 @@ impl<'a> Observer<'a> {
         }
     }
 
-    async fn recall(&self, job: &ObjectRef, readiness: &Readiness) -> Result<WaitStatus> {
+    async fn check_deleted_job(&self, job: &ObjectRef, readiness: &Readiness) -> Result<WaitStatus> {
         let mut last = match self.cluster.deleted_job(job).await {
             Ok(Some(last)) => last,
             Ok(None) => return Ok(WaitStatus::pending("it does not exist")),
@@ -137,7 +151,7 @@ impl<'a> Observer<'a> {
             }
         };
         last.0.unset(&["metadata", "deletionTimestamp"]);
-        let obstacle = readiness::obstacle(job, &last, readiness)?;
+        let obstacle = readiness::why_not_ready(job, &last, readiness)?;
         Ok(obstacle.map_or(WaitStatus::Ready, |_| WaitStatus::pending("it was deleted before it finished")))
     }
 
@@ -148,9 +162,9 @@ impl<'a> Observer<'a> {
         } else if !slices.is_empty() {
             return Ok(WaitStatus::pending("it has no ready endpoint"));
         }
-        // Roles from before this read was needed lack the right to it.
+        // Reading the Service is optional, because roles that earlier releases printed do not allow it.
         Ok(match self.cluster.with(RetryPolicy::Never).get(service, Extent::Whole).await {
-            // It is only a name in DNS, and never has endpoints.
+            // An `ExternalName` Service is only a DNS alias, and never has endpoints.
             Ok(Some(live)) if service::external_name(&live).is_some() => WaitStatus::Ready,
             Ok(Some(_)) => WaitStatus::pending("it has no EndpointSlice"),
             Ok(None) => WaitStatus::pending("it does not exist"),
@@ -158,7 +172,7 @@ impl<'a> Observer<'a> {
         })
     }
 
-    /// Established is not yet served: clients find a kind through discovery, which follows a moment later.
+    /// Checks that discovery lists the CRD's kind. Clients need that, and it follows the `Established` condition late.
     async fn in_discovery(&self, crd: Crd<'_>) -> Result<WaitStatus> {
         let Some(ResourceNames { resource, .. }) = crd.defined_kind() else { return Ok(WaitStatus::Ready) };
         for version in crd.served_versions() {

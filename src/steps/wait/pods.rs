@@ -1,4 +1,4 @@
-//! Finds the pod that holds a workload up. The rights for this are optional, so an error is only a lack of news.
+//! Finds the pod that keeps a workload from being ready. The permissions for this are optional, so errors are ignored.
 
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
@@ -17,13 +17,13 @@ pub async fn diagnose(cluster: &Cluster, object: &ObjectRef, live: &Object) -> O
         match newest_unready(&cluster, object, live).await {
             Ok(found) => found,
             Err(ApiError { fault: Fault::Forbidden(_), .. }) => {
-                let cause = "with the right to list pods, this would say which one and why".into();
+                let cause = "with permission to list pods, this would say which one and why".into();
                 return Some(Diagnosis { outlook: Outlook::Unready, cause });
             }
             Err(_) => return None,
         }
     };
-    // A volume that cannot be mounted, and a pod that cannot be made at all, show only in events.
+    // Only Events show that a volume cannot be mounted, or that a pod cannot be created at all.
     match found {
         Some((uid, diagnosis)) if diagnosis.outlook == Outlook::Moving => {
             Some(match last_failure(&cluster, object, &uid).await {
@@ -41,7 +41,7 @@ pub async fn diagnose(cluster: &Cluster, object: &ObjectRef, live: &Object) -> O
     }
 }
 
-/// With its UID. The newest is of the revision that is being rolled out.
+/// The newest unready pod, with its UID. The newest pod belongs to the revision that is being rolled out.
 async fn newest_unready(
     cluster: &Cluster,
     object: &ObjectRef,
@@ -62,14 +62,14 @@ async fn newest_unready(
     Ok(newest.map(|(_, found)| found))
 }
 
-/// Of the events whose reason starts with `Failed`. Others, such as a probe's, quote a program's output.
+/// The latest Event whose reason starts with `Failed`. Other Events, such as a probe's, may quote secret output.
 async fn last_failure(cluster: &Cluster, object: &ObjectRef, uid: &str) -> Option<String> {
     let events = cluster.list(&kinds::EVENT, Extent::Whole).within(object.namespace.as_ref());
     let (mut events, mut last) = (events.with_fields(format!("involvedObject.uid={uid},type=Warning")), None);
     while let Some(event) = events.next().await.ok()? {
         let event = status::event(&event);
         let (reason, message) = (event.reason.unwrap_or_default(), event.message.unwrap_or_default());
-        // Scheduling shows in the pod's own status for as long as it fails.
+        // `FailedScheduling` is skipped, because the pod's own status reports that for as long as it lasts.
         if reason.starts_with("Failed") && reason != "FailedScheduling" {
             last = last.max(Some((event.last_timestamp, format!("{reason}: {message}"))));
         }

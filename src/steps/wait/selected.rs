@@ -8,8 +8,13 @@ use crate::{
     plan::{Goal, Target},
 };
 
-/// It stops at the first object that decides the matter.
-pub async fn look(cluster: &Cluster, observer: &Observer<'_>, target: &Target, goal: &Goal) -> Result<WaitStatus> {
+/// Checks the selected objects, and stops at the first object that determines the result.
+pub async fn check_selection(
+    cluster: &Cluster,
+    observer: &Observer<'_>,
+    target: &Target,
+    goal: &Goal,
+) -> Result<WaitStatus> {
     let is_in_metadata = target.needs_only_metadata() && !matches!(goal, Goal::Each(it) if *it != Readiness::Exists);
     let mut objects =
         cluster.select(&target.selection, if is_in_metadata { Extent::Metadata } else { Extent::Whole }).await?;
@@ -26,12 +31,12 @@ pub async fn look(cluster: &Cluster, observer: &Observer<'_>, target: &Target, g
         status = match (goal, failed_test(target, &object, &live)) {
             (Goal::Absent, None) => return Ok(pending(&object, why_still_there(&live))),
             (Goal::Absent, Some(_)) => continue,
-            // What is on its way out, such as an old pod, is no longer of the set.
+            // A terminating object, such as an old pod, no longer counts as part of the set.
             _ if live.is_terminating() => continue,
             (Goal::Exists, None) => return Ok(WaitStatus::Ready),
             (Goal::Exists, Some(cause)) => pending(&object, cause),
             (Goal::Each(_), Some(cause)) => return Ok(pending(&object, cause)),
-            (Goal::Each(readiness), None) => match observer.judge(&object, &live, readiness).await? {
+            (Goal::Each(readiness), None) => match observer.readiness_status(&object, &live, readiness).await? {
                 WaitStatus::Pending(cause) => return Ok(pending(&object, cause)),
                 ready => ready,
             },
@@ -44,6 +49,6 @@ fn failed_test(target: &Target, object: &ObjectRef, live: &Object) -> Option<Str
     target
         .tests
         .iter()
-        .find(|test| !test.holds(live))
+        .find(|test| !test.passes(live))
         .map(|test| test.explain(live, object.resource.is_called_secret()))
 }

@@ -12,10 +12,10 @@ use crate::{
     k8s::{Object, ObjectRef, WebhookClient, service_host, view::service},
     plan::Probe,
     spire, web,
-    web::{Route, Trust},
+    web::{Route, TlsRoots},
 };
 
-/// A configuration or Service is read again only this often, which leaves the request budget to the proof.
+/// The webhook configuration and its Service are cached for this long, to leave the request budget to the probes.
 const FRESH_FOR: Duration = Duration::from_millis(600);
 
 pub struct Prover<'a> {
@@ -41,12 +41,12 @@ impl<'a> Prover<'a> {
                 Some(object) => (object, manifest.body.value()),
                 None => return Ok(WaitStatus::pending(format_args!("its probe cannot be sent: {UNSERVED}"))),
             },
-            Probe::Automatic if !spire::is_its_webhook(&live) => return self.call_each(entries).await,
+            Probe::Automatic if !spire::is_spire_webhook(&live) => return self.call_each(entries).await,
             Probe::Automatic | Probe::Spire => spire::probe(),
         };
         let write = Write::new(Action::Apply(body), Precondition::None);
         let status = probe_status(entries, self.cluster.dry_run(&object, write.clone()).await.err())?;
-        // An API server that has yet to learn of the webhook would let the stage's objects past it.
+        // Probe several times, because an API server that has not seen the webhook yet would let objects bypass it.
         for _ in 1..ANSWERS_IN_A_ROW {
             if status == WaitStatus::Ready && self.cluster.dry_run(&object, write.clone()).await.is_ok() {
                 return Ok(WaitStatus::pending(
@@ -69,7 +69,7 @@ impl<'a> Prover<'a> {
     async fn call_each(&self, entries: &[WebhookClient]) -> Result<WaitStatus> {
         let mut called = Vec::new();
         for entry in entries {
-            // Entries mostly share one server, and differ only by path.
+            // Webhooks usually share one server and differ only by path, so each distinct server is called once.
             let server =
                 (entry.service_ref(), entry.service.as_ref().map(|own| own.port), &entry.url, &entry.ca_bundle);
             if !called.contains(&server) {
@@ -82,9 +82,9 @@ impl<'a> Prover<'a> {
         Ok(WaitStatus::Ready)
     }
 
-    /// Why the entry's server is not proven. Any HTTP answer will do: the proof is the handshake.
+    /// Calls one webhook's server, and returns the problem if there is one. Any HTTP response proves that TLS works.
     async fn call(&self, entry: &WebhookClient) -> Result<Option<String>> {
-        let trust = Trust::Bundle(entry.bundle_pem());
+        let trust = TlsRoots::Bundle(entry.bundle_pem());
         if let Some(url) = entry.url.as_ref().and_then(|url| url.parse().ok()) {
             return Ok(web::request(Method::GET, url, &trust, Route::Environment).await.err());
         }
@@ -106,7 +106,7 @@ impl<'a> Prover<'a> {
                 Ok(addresses) => addresses.collect(),
                 Err(error) => return Ok(Some(format!("{service} is an ExternalName for {host}: {error}"))),
             };
-            // They are one server's, and the API server takes the first that answers.
+            // These addresses all belong to one server, so one answer is enough, as it is for the API server.
             let answers = join_all(addresses.iter().map(&call)).await;
             let failure = answers.into_iter().reduce(Result::or).and_then(Result::err);
             return Ok(failure.map(|cause| format!("{cause} (an ExternalName for {host})")));
@@ -123,7 +123,7 @@ impl<'a> Prover<'a> {
     }
 }
 
-/// Only a denial by one of these very webhooks is proof.
+/// The probe succeeds only if one of these webhooks denied it. Any other rejection proves nothing.
 fn probe_status(entries: &[WebhookClient], rejection: Option<ApiError>) -> Result<WaitStatus> {
     let names = || entries.iter().map(WebhookClient::name);
     let Some(error) = rejection else {

@@ -7,7 +7,7 @@ use crate::{
     k8s::Object,
     pki::{issue, later},
     plan::{Certificate, tests::parse},
-    steps::certificates::{observed::Times, reissue::Case, stored::Stored},
+    steps::certificates::{observed::Times, reissue::ReissueCase, stored::StoredSecret},
 };
 
 const DAY: u64 = 86_400;
@@ -30,9 +30,9 @@ proptest! {
     ) {
         let (issuer, wanted) = (ca("ca"), leaf(&wants, days));
         let pair = issue(&leaf(&has, days).profile, "a", Some(&issuer), EPOCH).unwrap();
-        let stored = Stored::read(Some(Object(secret(&pair, &issuer))), &wanted.keys);
+        let stored = StoredSecret::read(Some(Object(secret(&pair, &issuer))), &wanted.keys);
         let now = later(EPOCH, Duration::from_secs(days * DAY * percent / 100));
-        let case = Case { wanted: &wanted, stored: &stored, pair: &pair, issuer_end: Some(issuer.end()), times: Times { started: now, now } };
+        let case = ReissueCase { wanted: &wanted, stored: &stored, pair: &pair, issuer_end: Some(issuer.end()), times: Times { started: now, now } };
         let reason = case.reason(false).map(|it| it.to_string()).unwrap_or_default();
 
         let expected = match percent {
@@ -66,8 +66,8 @@ fn each_change_of_plan_has_its_reason_and_only_our_own_certificate_loses_what_is
         ("dnsNames", "rotation: a, dnsNames", "Rotation", "Rotation"),
     ] {
         let wanted = wanted(&as_issued.replacen(from, to, 1));
-        let stored = Stored::read(Some(Object(secret(&pair, &issuer))), &wanted.keys);
-        let case = Case {
+        let stored = StoredSecret::read(Some(Object(secret(&pair, &issuer))), &wanted.keys);
+        let case = ReissueCase {
             wanted: &wanted,
             stored: &stored,
             pair: &pair,

@@ -19,9 +19,9 @@ use crate::{
     pki::{AltName, Bundle, Cert, Profile, Usage, issue, later, verify},
     plan::{Certificate, tests::parse},
     steps::certificates::{
-        observed::{Due, Observed, Pass, Times},
+        observed::{AllowedChanges, DueTargets, Observed, Times},
         rotation::decide,
-        stored::{Stored, cas_with_keys},
+        stored::{StoredSecret, cas_with_keys},
     },
 };
 
@@ -185,15 +185,15 @@ impl World {
     fn run(
         &mut self,
         plan: &[Certificate],
-        pass: Pass,
+        pass: AllowedChanges,
         rotation: u8,
         mut writes: usize,
     ) -> Result<Result<bool>, TestCaseError> {
         let inventory = self.inventory.clone();
-        let (mut seen, started) = (Observed::new(plan, inventory.as_ref(), pass, Due::All), self.now);
+        let (mut seen, started) = (Observed::new(plan, inventory.as_ref(), pass, DueTargets::All), self.now);
         for _ in 0..100 {
             for object in seen.read_order().into_iter().flatten() {
-                seen.absorb(&object, self.objects.get(&object), self.now);
+                seen.record_object(&object, self.objects.get(&object), self.now);
             }
             let round = match decide(&seen, Times { started, now: self.now }) {
                 Ok(round) if round.changes.is_empty() && round.settling.is_empty() => return Ok(Ok(true)),
@@ -210,7 +210,7 @@ impl World {
                 let written = write.estimate(&at, self.objects.get(&at)).unwrap();
                 self.check_keys(&at, &written, rotation)?;
                 self.store(&at, written, &write.manager)?;
-                seen.absorb_own_write(&at, self.objects.get(&at), self.now);
+                seen.record_own_write(&at, self.objects.get(&at), self.now);
             }
         }
         Err(TestCaseError::fail("a run does not end"))
@@ -260,7 +260,7 @@ impl World {
 
     fn is_under_its_issuer(&self) -> bool {
         let issuer = &self.plan[self.leaf().issuer().unwrap()];
-        let signer = Stored::read(self.objects.get(&issuer.secret).cloned(), &issuer.keys).pair.unwrap();
+        let signer = StoredSecret::read(self.objects.get(&issuer.secret).cloned(), &issuer.keys).pair.unwrap();
         self.leaves.last().unwrap().1[0].is_issued_by(&signer.cert)
     }
 
@@ -268,7 +268,7 @@ impl World {
         let leaf = self.leaf().clone();
         if self.server == Server::External {
             let issuer = &self.plan[leaf.issuer().unwrap()];
-            let issuer = Stored::read(self.objects.get(&issuer.secret).cloned(), &issuer.keys);
+            let issuer = StoredSecret::read(self.objects.get(&issuer.secret).cloned(), &issuer.keys);
             let signer = issuer.pair.as_ref().unwrap();
             let made = secret(&issue(&leaf.profile, "tls", Some(signer), self.now).unwrap(), signer);
             let root = Bundle::from_iter(issuer.anchor().cloned()).to_pem();
@@ -288,11 +288,11 @@ impl World {
 
     fn release(&mut self, values: Values, is_applied: bool, writes: usize) -> TestCaseResult {
         let plan = values.plan(self.server, self.without);
-        let pre = if self.without == Without::PreOnlyAdding { Pass::Post } else { Pass::Pre };
-        self.run(&plan, Pass::Repair, values.rotation, writes)?.unwrap();
+        let pre = if self.without == Without::PreOnlyAdding { AllowedChanges::Post } else { AllowedChanges::Pre };
+        self.run(&plan, AllowedChanges::Repair, values.rotation, writes)?.unwrap();
         if self.run(&plan, pre, values.rotation, writes)?.unwrap() && is_applied {
             self.apply(values)?;
-            self.run(&plan, Pass::Post, values.rotation, writes)?.unwrap();
+            self.run(&plan, AllowedChanges::Post, values.rotation, writes)?.unwrap();
         }
         Ok(())
     }
@@ -345,7 +345,9 @@ fn simulate(server: Server, is_foreign: bool, events: &[Event], without: Without
                     "certificates: [{{secret: {}, namespace: n{}, service: x}}]",
                     ca.name, world.values.namespace
                 );
-                prop_assert!(world.run(&parse(&plan).unwrap().certificates, Pass::Post, 0, usize::MAX)?.is_err());
+                prop_assert!(
+                    world.run(&parse(&plan).unwrap().certificates, AllowedChanges::Post, 0, usize::MAX)?.is_err()
+                );
             }
             Event::Pass { seconds } => world.pass(Duration::from_secs(*seconds))?,
             Event::CatchUp => world.catch_up()?,

@@ -18,7 +18,7 @@ use crate::{
     pki::{Bundle, Cert, issue, later},
     plan::{Certificate, tests::parse},
     steps::certificates::{
-        observed::{Due, Observed, Pass, Times},
+        observed::{AllowedChanges, DueTargets, Observed, Times},
         rotation::decide,
     },
 };
@@ -161,7 +161,7 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn start(plan: &'a [Certificate], now: Timestamp) -> Self {
-        let seen = Observed::new(plan, None, Pass::Post, Due::All);
+        let seen = Observed::new(plan, None, AllowedChanges::Post, DueTargets::All);
         Self { seen, started: now, reads: VecDeque::new(), writes: Vec::new(), is_stale: true, is_done: false }
     }
 
@@ -170,13 +170,13 @@ impl<'a> Run<'a> {
         let now = cluster.now;
         if let Some((object, write)) = self.writes.pop() {
             match cluster.write(&object, &write) {
-                Some(stored) => self.seen.absorb_own_write(&object, Some(&stored), now),
+                Some(stored) => self.seen.record_own_write(&object, Some(&stored), now),
                 None => self.is_stale = true,
             }
         } else if std::mem::take(&mut self.is_stale) {
             self.reads = self.seen.read_order().into_iter().flatten().collect();
         } else if let Some(object) = self.reads.pop_front() {
-            self.seen.absorb(&object, cluster.objects.get(&object), now);
+            self.seen.record_object(&object, cluster.objects.get(&object), now);
         } else {
             let round = decide(&self.seen, Times { started: self.started, now }).unwrap();
             self.is_stale = round.changes.is_empty();
