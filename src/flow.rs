@@ -36,7 +36,7 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
     // The next three steps read objects, perhaps through a conversion webhook whose CA bundle is wrong.
     certificates::repair_bundles(run, plan).await?;
     refuse::check_refusals(run, plan, Phase::Pre, &BTreeSet::new()).await?;
-    let metadata = protect::protect_objects(run, plan).await?;
+    let metadata = protect::add_keep_annotations(run, plan).await?;
     let crds = crds::check(run, plan, &metadata).await?;
 
     namespaces::create(run, plan).await?;
@@ -130,7 +130,7 @@ async fn run_stages(run: &Run, plan: &Plan, phase: Phase) -> Result<Completion> 
 
 async fn run_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Result<()> {
     let enter = |part: &str| run.progress().enter(format_args!("stage {}, {part}", index + 1));
-    // Every field is named, so that a new verb does not compile until it is run. `refuse` is checked for the whole phase.
+    // Every field is named, so that a new verb does not compile until it is run. `refuse` runs once for the phase.
     let Stage { wait, apply, patch, delete, refuse: _, phase, give_up_after: _, position: _ } = stage;
     enter("wait");
     // A rollback skips patches and deletes, so it must not wait for their effects.

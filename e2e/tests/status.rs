@@ -88,6 +88,19 @@ fn a_certificate_needs_attention_when_it_is_due_or_within_the_given_time() {
 
 #[test]
 #[ignore = "needs the test cluster"]
+fn a_deleted_ca_is_reported_however_long_its_leaf_lasts() {
+    for (name, duration) in [("ten-years", "3650d"), ("century", "36500d"), ("longer", "40000d")] {
+        let world = World::new(&format!("lost-ca-{name}"));
+        let plan = format!("certificates: [{{secret: tls, service: a, duration: {duration}}}]");
+        world.hookwright("run", &plan).ok();
+        world.hookwright("status", &plan).ok();
+        world.delete("secrets/tls-ca");
+        world.hookwright("status", &plan).exits(1).says("tls-ca");
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
 fn an_adopted_certificate_is_found_by_the_target_that_trusts_it() {
     let world = World::new("status-adopted");
     Foreign::new(&world, "ec", &world.fill("DNS:server.$NS.svc")).store(&world, "tls", CERTGEN_KEYS);

@@ -69,8 +69,8 @@ pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Res
         }
         let patch = patches[body["metadata"]["name"].text()].as_object();
         let definition = Definition::new(body, patch, place)?;
-        loader.count(&definition.body, place)?;
-        loader.claim(&definition.object, place)?;
+        loader.add_to_total_size(&definition.body, place)?;
+        loader.check_not_defined_twice(&definition.object, place)?;
         Ok(definition)
     })?;
     let definitions: Vec<_> = definitions.into_iter().flatten().collect();

@@ -71,7 +71,7 @@ pub struct Plan {
     pub migrate: bool,
     /// Each issuer comes before the certificates that it signs.
     pub certificates: Vec<Certificate>,
-    /// Each Secret comes after the Secrets that its texts refer to.
+    /// Each Secret comes after the Secrets that its `text` keys refer to.
     pub secrets: Vec<Secret>,
     pub stages: Vec<Stage>,
     pub operation: Operation,
@@ -178,7 +178,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
     let certificates = issuers::resolve(file.certificates, &scope, place.key("certificates"))?;
     for (certificate, place) in &certificates {
         if certificate.managed().is_some() {
-            loader.claim(&certificate.secret, place)?;
+            loader.check_not_defined_twice(&certificate.secret, place)?;
         }
     }
     let secrets = secrets::check(&loader, file.secrets, &document, &scope, &place.key("secrets"))?;
@@ -265,8 +265,8 @@ fn only_document(source: &Source) -> Result<Option<(Value, Place<'_>)>> {
     Ok(found)
 }
 
-/// Refuses a deadlock. `post` waits for external Secrets and for targets that are not deferred before its first stage,
-/// so no stage may be what creates one of those.
+/// Refuses a plan in which a stage creates an external Secret, or an `inject` target without `deferred: true`.
+/// That would be a deadlock, because `post` waits for both before it runs any stage.
 fn check_order(certificate: &Certificate, stages: &[Stage], place: &Place) -> Result<()> {
     for manifest in stages.iter().flat_map(|stage| &stage.apply) {
         let Some(object) = manifest.reference.known() else { continue };

@@ -52,7 +52,7 @@ impl<'a> Loader<'a> {
         self.is_partial.load(Ordering::Relaxed)
     }
 
-    pub fn claim(&self, object: impl Display, place: &Place) -> Result<()> {
+    pub fn check_not_defined_twice(&self, object: impl Display, place: &Place) -> Result<()> {
         let mut names = self.names.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         if names.len() == MAX_OBJECTS {
             return Err(place.fail(format!("the plan is past the limit of {MAX_OBJECTS} objects"), "split the plan"));
@@ -63,7 +63,7 @@ impl<'a> Loader<'a> {
         Err(place.fail(format!("{object} is in the plan twice"), "remove or rename one of the two"))
     }
 
-    pub fn count(&self, body: &Compact, place: &Place) -> Result<()> {
+    pub fn add_to_total_size(&self, body: &Compact, place: &Place) -> Result<()> {
         let length = body.text().len();
         if self.bytes.fetch_add(length, Ordering::Relaxed) + length <= MAX_TOTAL_MIB << 20 {
             return Ok(());

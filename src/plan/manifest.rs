@@ -32,7 +32,7 @@ impl Manifest {
             expression.warn("this looks like an unrendered Helm expression; it is applied as written");
         }
         let has_crd_group = kind.group.as_ref().is_some_and(|group| group.contains('.'));
-        let reference = scope.select(kind, namespace, name);
+        let reference = scope.reference_to(kind, namespace, name);
         if !has_crd_group || reference.known().is_some_and(|object| !object.resource.may_be_custom()) {
             drop_nulls(&mut body);
         }

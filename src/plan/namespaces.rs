@@ -43,7 +43,7 @@ pub fn check(
     let present = |map: BTreeMap<_, Option<_>>| map.into_iter().filter_map(|(k, v)| Some((k, v?))).collect();
     let namespace = |(Shorthand(entry), place): (Shorthand<NamespaceEntry>, Place)| {
         let object = ObjectRef::cluster_wide(kinds::NAMESPACE, entry.name);
-        loader.claim(&object, &place)?;
+        loader.check_not_defined_twice(&object, &place)?;
         Ok(NewNamespace { object, labels: present(entry.labels), annotations: present(entry.annotations) })
     };
     entries.placed(place).map(namespace).collect()

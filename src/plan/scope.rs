@@ -13,7 +13,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn select(&self, kind: KindQuery, namespace: Option<Namespace>, name: Name) -> Reference {
+    pub fn reference_to(&self, kind: KindQuery, namespace: Option<Namespace>, name: Name) -> Reference {
         Reference::new(self.kind(kind), namespace.unwrap_or_else(|| self.namespace.clone()), name)
     }
 

@@ -113,7 +113,7 @@ pub enum KeyFormat {
 }
 
 impl Secret {
-    /// The other Secrets that this Secret's texts refer to.
+    /// The other Secrets that this Secret's `text` keys refer to.
     pub fn sources(&self) -> BTreeSet<ObjectRef> {
         let names =
             self.keys.iter().flat_map(|(_, recipe)| recipe.sources()).filter_map(|source| source.secret.clone());
@@ -161,7 +161,7 @@ pub fn check(
     let mut secrets = Vec::new();
     for (entry, place) in entries.placed(list.clone()) {
         let object = ObjectRef::new(kinds::SECRET, entry.namespace.as_ref().unwrap_or(&scope.namespace), entry.secret);
-        loader.claim(&object, &place)?;
+        loader.check_not_defined_twice(&object, &place)?;
         let keys = keys(entry.keys, &object, &place.key("keys"))?;
         let secret = Secret { object, new_type: entry.secret_type, keys, follows_certificate: false };
         secrets.push((secret.object.clone(), secret));

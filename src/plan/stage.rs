@@ -128,21 +128,21 @@ impl Stage {
         refused.chain(self.changes().map(|(_, target)| target)).map(|target| &target.selection)
     }
 
-    /// Refuses to patch or delete the plan's own objects outside an uninstall. The next run would undo it or lose a
-    /// key.
+    /// Outside an uninstall, refuses to delete the plan's own objects, and warns about a patch of one.
     pub(super) fn check_own_objects_untouched(&self, footprint: &Footprint, list: &Place) -> Result<()> {
-        if self.phase.is_uninstall() {
+        let Self { patch, delete, position, phase, refuse: _, wait: _, apply: _, give_up_after: _ } = self;
+        if phase.is_uninstall() {
             return Ok(());
         }
-        let place = list.index(self.position);
-        for target in self.patch.iter().filter_map(|patch| patch.target.selection.single()) {
+        let place = list.index(*position);
+        for target in patch.iter().filter_map(|patch| patch.target.selection.single()) {
             if footprint.applied().any(|applied| applied.is_same_as(&target)) {
                 place
                     .key("patch")
                     .warn(format!("a stage also applies {target}. If both set one field, every run writes it twice"));
             }
         }
-        for target in self.delete.iter().filter_map(|deletion| deletion.target.selection.single()) {
+        for target in delete.iter().filter_map(|deletion| deletion.target.selection.single()) {
             let is_inside = |own: &Reference| {
                 target.is(&kinds::NAMESPACE) && own.namespace().is_some_and(|namespace| **namespace == **target.name())
             };
@@ -183,10 +183,10 @@ fn manifests(
         let checked = (body["apiVersion"].text().starts_with(kinds::SPIRE)).then(|| body.clone());
         let manifest = Manifest::new(body, scope, place)?;
         checked.map_or(Ok(()), |body| spire::check(&body, place))?;
-        loader.count(&manifest.body, place)?;
+        loader.add_to_total_size(&manifest.body, place)?;
         match manifest.reference.known() {
-            Some(object) => loader.claim(object, place)?,
-            None => loader.claim(format!("{} -n {namespace}", manifest.reference), place)?,
+            Some(object) => loader.check_not_defined_twice(object, place)?,
+            None => loader.check_not_defined_twice(format!("{} -n {namespace}", manifest.reference), place)?,
         }
         Ok(manifest)
     };

@@ -16,8 +16,8 @@ use crate::{
     run::Run,
 };
 
-/// Also returns each CRD's metadata for later steps, because even the metadata of a large CRD is slow to fetch.
-pub async fn protect_objects(run: &Run, plan: &Plan) -> Result<BTreeMap<ObjectRef, Option<Object>>> {
+/// Adds the keep annotations to the plan's objects. Returns each CRD's metadata, so that no later step refetches it.
+pub async fn add_keep_annotations(run: &Run, plan: &Plan) -> Result<BTreeMap<ObjectRef, Option<Object>>> {
     run.progress().enter("protect");
     let mut objects = Vec::new();
     let mut kinds = BTreeMap::new();

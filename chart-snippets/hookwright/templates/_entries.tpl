@@ -100,7 +100,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- include "hookwright.qualifyTargets" . }}
 {{- end }}
 
-{{/* Takes a list: the state, and its entries. Adds the Secrets that texts refer to, and sets .certificateFollowers. */}}
+{{/* Adds an entry for each Secret that a `text` key refers to, and sets .certificateFollowers to the `secrets` that include a certificate. Takes a list: the state (see _state.tpl), and its entries. */}}
 {{- define "hookwright.readSecretSources" }}
 {{- $state := first . }}{{ $entries := last . }}{{ $changing := dict }}{{ $followers := list }}
 {{- range $entries.certificates }}{{ $_ := set (set $changing (toString .entry.secret) true) (print .entry.secret "-ca") true }}{{ end }}

@@ -15,7 +15,7 @@ use crate::{
     plan::{body::Compact, definition::Definition, manifest::Manifest, scope::Scope, secrets::Secret},
 };
 
-/// The checked parts of a plan, from which its footprint is computed.
+/// The checked parts of a plan, from which the set of objects that the plan touches is computed.
 pub struct Sources<'a> {
     /// The plan document, with its empty values dropped.
     pub document: &'a Value,

@@ -159,18 +159,27 @@ const PATCH: Each = Each::Item { path: "stages.patch", main_key: "target" };
 const DELETE: Each = Each::Item { path: "stages.delete", main_key: "target" };
 
 pub fn rows() -> Vec<Row<Purpose>> {
-    [crds(), certificates(), secrets(), namespaces(), waits(), changes(), manifests(), inventory()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        crd_rows(),
+        certificate_rows(),
+        secret_rows(),
+        namespace_rows(),
+        wait_rows(),
+        change_rows(),
+        manifest_rows(),
+        inventory_rows(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
-fn namespaces() -> Vec<Row<Purpose>> {
+fn namespace_rows() -> Vec<Row<Purpose>> {
     vec![row(NAMESPACE, [], named(kinds::NAMESPACE, "entry.name"), Purpose::CreateNamespace, &[Pre])]
 }
 
 #[rustfmt::skip]
-fn crds() -> Vec<Row<Purpose>> {
+fn crd_rows() -> Vec<Row<Purpose>> {
     let migrates = || [Set("plan.crds.migrate")];
     let status = Resource { plural: format!("{}/status", kinds::CRD.plural).into(), ..kinds::CRD };
     vec![
@@ -183,7 +192,7 @@ fn crds() -> Vec<Row<Purpose>> {
 }
 
 #[rustfmt::skip]
-fn certificates() -> Vec<Row<Purpose>> {
+fn certificate_rows() -> Vec<Row<Purpose>> {
     const ALWAYS: &[Phase] = &[Pre, Post, Renew];
     let secret = |name| Select::Named { resource: kinds::SECRET, name };
     let (own, issuer) = (field("entry.secret"), field("entry.issuer"));
@@ -207,7 +216,7 @@ fn certificates() -> Vec<Row<Purpose>> {
 }
 
 #[rustfmt::skip]
-fn secrets() -> Vec<Row<Purpose>> {
+fn secret_rows() -> Vec<Row<Purpose>> {
     let (own, source, follows) = (|| named(kinds::SECRET, "entry.secret"), || named(kinds::SECRET, "entry.source"), || [Set("entry.followsCertificate")]);
     vec![
         row(SECRET, [], own(), Purpose::MakeSecret, &[Pre]),
@@ -218,7 +227,7 @@ fn secrets() -> Vec<Row<Purpose>> {
 }
 
 #[rustfmt::skip]
-fn waits() -> Vec<Row<Purpose>> {
+fn wait_rows() -> Vec<Row<Purpose>> {
     let ready = |kinds: &[Resource], more: &[Test]| {
         [&[Kind(kinds.to_vec()), not(Set("entry.for")), not(Set("entry.where"))], more].concat()
     };
@@ -247,7 +256,7 @@ fn waits() -> Vec<Row<Purpose>> {
 }
 
 #[rustfmt::skip]
-fn changes() -> Vec<Row<Purpose>> {
+fn change_rows() -> Vec<Row<Purpose>> {
     vec![
         stage_row(REFUSE, [Single(true)], Target, Purpose::ReadToRefuse),
         stage_row(REFUSE, [Single(false)], Target, Purpose::SelectToRefuse),
@@ -262,7 +271,7 @@ fn changes() -> Vec<Row<Purpose>> {
 }
 
 #[rustfmt::skip]
-fn manifests() -> Vec<Row<Purpose>> {
+fn manifest_rows() -> Vec<Row<Purpose>> {
     let holds_data = || Kind(kinds::HOLD_DATA.to_vec());
     let binds = |binding, role: &str| [Kind(vec![binding]), Set("entry.roleRef.name"), Equals("entry.roleRef.kind", role.into())];
     let role = |resource| named(resource, "entry.roleRef.name");
@@ -284,7 +293,7 @@ fn manifests() -> Vec<Row<Purpose>> {
 /// Cleanup prunes too, because a `post` that failed may have left objects unpruned.
 pub const PRUNING: &[Phase] = &[Post, Cleanup];
 
-fn inventory() -> Vec<Row<Purpose>> {
+fn inventory_rows() -> Vec<Row<Purpose>> {
     let name = Naming { suffix: INVENTORY_SUFFIX, ..field("plan.name") };
     let inventory = || Select::Named { resource: kinds::CONFIG_MAP, name };
     vec![

@@ -46,7 +46,7 @@ impl UseSubject {
         Self::Every { kind, namespace: if is_cluster_wide { None } else { namespace }, name: None }
     }
 
-    fn select(select: &Select, entry: &PlanEntry, home: &Namespace) -> Option<Self> {
+    fn subjects_of(select: &Select, entry: &PlanEntry, home: &Namespace) -> Option<Self> {
         Some(match select {
             Select::Nothing => return None,
             Select::Target => match (entry.kind.clone()?, entry.namespace.clone(), entry.target_name.clone()) {
@@ -76,7 +76,7 @@ impl Footprint {
         for Row { each, when, subject, purpose, phases } in table::rows() {
             for entry in &*entries.entry(each).or_insert_with(|| sources.entries(each)) {
                 if when.iter().all(|test| entry.passes(test, &listed))
-                    && let Some(subject) = UseSubject::select(&subject, entry, &sources.scope.namespace)
+                    && let Some(subject) = UseSubject::subjects_of(&subject, entry, &sources.scope.namespace)
                 {
                     let next = Use { subject, purpose, phases: phases.unwrap_or(entry.phase.as_slice()) };
                     // Skip a repeated use, since a thousand manifests of one kind would otherwise add it a thousand

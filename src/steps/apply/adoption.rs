@@ -66,7 +66,7 @@ pub fn ownership_transfer(
         signature.ids().for_each(|id| annotate(&id.sharing_annotation(), Value::Null));
         owners_entries(object, manifest, evidence, is_adoption, is_installers)
     } else {
-        // Releases 1e27c09 and 69eef30 shared objects under the owner's field manager, and with the owner's mark.
+        // hookwright 1e27c09 and 69eef30 shared objects under the owner's field manager, and with the owner's mark.
         let has_legacy_fields = match signature::owning_plan(live) {
             Some(id) => signature.is_own(&id),
             None => !signature.has_inventory(),
@@ -106,7 +106,7 @@ fn owners_entries(
     let is_ours = |entry: &ManagerEntry| entry.is_apply_by(FIELD_MANAGER);
     let mut spared = None;
     if is_adoption && object.resource.is(&kinds::SECRET) {
-        // Earlier releases generated keys under the stages' field manager, whose next apply would remove them.
+        // Earlier versions generated keys under the stages' field manager, whose next apply would remove them.
         spared = managed::transfer_fields(&live, ownership::SECRETS_MANAGER, Vec::new(), |entry, fields| {
             let is_generated = managers::is_generator_write(entry);
             fields.split_off(|_| is_generated)

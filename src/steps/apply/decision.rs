@@ -93,7 +93,8 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
         Owner::Chart => {
             let blocks_helm =
                 live.annotation(ownership::HELM_KEEP).is_some() && ownership::foreign_keep_annotation(live).is_none();
-            if blocks_helm && !chart_keeps_it && matches!(intent, Intent::Prune) && evidence.needs_helms_record() {
+            if blocks_helm && !chart_keeps_it && matches!(intent, Intent::Prune) && evidence.needs_helm_release_record()
+            {
                 return Remove::Watch;
             }
             return Remove::Forget(RENDERED_AGAIN.into());

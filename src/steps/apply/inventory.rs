@@ -86,7 +86,7 @@ fn refusal_of_other_release(live: &Object, plan: &Plan, at: &ObjectRef) -> Optio
 
 /// Returns a refusal if the plan's inventory belongs to another release.
 ///
-/// Roles that earlier releases printed allow this read only in `post` and `cleanup`, so it is optional.
+/// Roles that earlier versions printed allow this read only in `post` and `cleanup`, so it is optional.
 pub async fn refusal_if_not_owner(run: &Run, plan: &Plan) -> Result<Option<Failure>> {
     let Some(at) = plan.inventory.as_ref().filter(|_| plan.release.release.is_some()) else { return Ok(None) };
     match run.cluster.with(RetryPolicy::Optional).get(at, Extent::Metadata).await {
@@ -120,7 +120,7 @@ pub struct Applied {
     pub helm: Option<HelmClaim>,
 }
 
-/// The inventory's stored format. Later releases must be able to read it.
+/// The inventory's stored format. Later versions must be able to read it.
 #[derive(Serialize, Deserialize)]
 struct StoredInventory {
     version: u32,

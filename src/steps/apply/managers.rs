@@ -5,7 +5,7 @@ use crate::k8s::{FIELD_MANAGER, FieldPath, ManagerEntry, Object, ownership, rele
 
 /// This annotation marks an object that a plan has adopted.
 pub const ADOPTED: &str = "hookwright/adopted";
-/// Release 69eef30 put this annotation on an object that a named plan only added fields to.
+/// hookwright 69eef30 put this annotation on an object that a plan with a `name` only added fields to.
 pub const LEGACY_SHARED: &str = "hookwright/shared";
 
 const GITOPS_MANAGERS: [&str; 3] = ["kustomize-controller", "argocd-controller", "argocd-application-controller"];

@@ -77,7 +77,7 @@ pub struct Evidence<'a> {
     pub entry: Option<&'a InventoryEntry>,
 }
 
-/// Decides who owns the object. `rendering` is Helm's answer, which is needed if [`Evidence::needs_helms_record`].
+/// Decides who owns the object. `rendering` is Helm's answer, which is needed if [`Evidence::needs_helm_release_record`].
 pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
     let (Evidence { live, intent, identity, .. }, origin) = (evidence, evidence.origin());
     let is_removal = !matches!(intent, Intent::Apply { .. });
@@ -99,9 +99,9 @@ pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
     } else if request.is_some() && !origin.is_own() {
         Owner::Other(format!("its annotation {ADOPT} rules adoption out"))
     } else if let Some(rendering) = rendering {
-        by_helms_record(evidence, &origin, rendering, request.is_some())
+        owner_by_release_record(evidence, &origin, rendering, request.is_some())
     } else if identity.has_marked(live) || origin.is_own() && identity.is_helm_release_of(live) {
-        by_marks_alone(evidence, &origin, request.is_some())
+        owner_by_annotations(evidence, &origin, request.is_some())
     } else if let Some(tool) = ownership::claimed_by(live).filter(|_| evidence.do_marks_count()) {
         Owner::Other(format!("it is marked as {tool}'s, for another release"))
     } else if !origin.is_own() {
@@ -114,7 +114,12 @@ pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
 }
 
 /// Decides the owner of an object that has this Helm release's marks, using Helm's record of the release.
-fn by_helms_record(evidence: &Evidence, origin: &Origin, rendering: &Rendering, declines_adoption: bool) -> Owner {
+fn owner_by_release_record(
+    evidence: &Evidence,
+    origin: &Origin,
+    rendering: &Rendering,
+    declines_adoption: bool,
+) -> Owner {
     let is_apply = matches!(evidence.intent, Intent::Apply { .. });
     match rendering {
         Rendering::Renders(_) => Owner::Chart,
@@ -133,7 +138,7 @@ fn by_helms_record(evidence: &Evidence, origin: &Origin, rendering: &Rendering, 
 ///
 /// Argo CD and Flux's kustomize-controller keep no record that a Job could read. But adoption removes their marks, and
 /// they put the marks back on any object that they still render.
-fn by_marks_alone(evidence: &Evidence, origin: &Origin, declines_adoption: bool) -> Owner {
+fn owner_by_annotations(evidence: &Evidence, origin: &Origin, declines_adoption: bool) -> Owner {
     let Evidence { live, entry, signature, .. } = evidence;
     match evidence.intent {
         Intent::Prune => Owner::Chart,
@@ -163,7 +168,7 @@ fn has_helm_written(live: &Object) -> bool {
 }
 
 impl Evidence<'_> {
-    pub fn needs_helms_record(&self) -> bool {
+    pub fn needs_helm_release_record(&self) -> bool {
         // An operator may copy the release's marks from its own resource to the objects that it controls.
         let counts = self.identity.has_marked(self.live) || self.origin().is_own();
         counts && self.identity.is_helm_release_of(self.live) && !matches!(self.intent, Intent::Uninstall)

@@ -232,7 +232,7 @@ impl<'a> Remover<'a> {
         let evidence =
             Evidence { live: &live, intent, signature: &self.signature, identity: &self.identity, entry: Some(entry) };
         let mut rendering = None;
-        if evidence.needs_helms_record() {
+        if evidence.needs_helm_release_record() {
             rendering = Some(self.helms_record.rendering(&cluster, object).await);
         }
         let chart_keeps_it = match &rendering {

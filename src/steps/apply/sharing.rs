@@ -60,7 +60,7 @@ impl Sharing<'_> {
         let hashes = |list: &[Value]| list.iter().map(entry_hash).collect::<BTreeSet<_>>();
         let mut ours = match self.signature.own_contents(self.live) {
             Some(contents) => contents.entries,
-            // Earlier releases recorded no entries, and replaced the list whole.
+            // Earlier versions recorded no entries, and replaced the list whole.
             None if self.owns_alone(&path) => hashes(live),
             None => BTreeSet::new(),
         };

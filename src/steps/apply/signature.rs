@@ -1,6 +1,6 @@
 //! How a plan signs what its stages apply, so that its own fields can be told from another plan's. No I/O.
 //!
-//! The names and the form of [`Contents`] are stored in clusters. Later releases must go on reading them.
+//! The names and the form of [`Contents`] are stored in clusters. Later versions must go on reading them.
 
 use std::collections::BTreeSet;
 

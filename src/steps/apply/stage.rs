@@ -176,7 +176,7 @@ impl Applier<'_> {
             entry: self.inventory.entries.get(object),
         };
         let mut rendering = None;
-        if evidence.needs_helms_record() {
+        if evidence.needs_helm_release_record() {
             rendering = Some(self.helms_record.rendering(&run.cluster, object).await);
         }
         let verdict = OwnershipVerdict {

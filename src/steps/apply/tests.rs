@@ -104,7 +104,7 @@ fn with_verdict<T>(
 ) -> T {
     let identity = Identity { release: "shop/app".parse().ok(), application: None };
     let evidence = Evidence { live, intent, signature: &signature("app"), identity: &identity, entry: Some(entry) };
-    let owner = owner::decide(&evidence, evidence.needs_helms_record().then_some(record));
+    let owner = owner::decide(&evidence, evidence.needs_helm_release_record().then_some(record));
     judge(&evidence, owner)
 }
 

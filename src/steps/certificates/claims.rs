@@ -12,7 +12,7 @@ use crate::{
     plan::{Certificate, footprint::INVENTORY_SUFFIX},
 };
 
-/// The content of [`ownership::INJECTED`]. It is stored in clusters: later releases must go on reading it.
+/// The content of [`ownership::INJECTED`]. It is stored in clusters: later versions must go on reading it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Claims(Vec<Claim>);

@@ -308,7 +308,8 @@ fn is_signed_by_current_issuer(stored: &StoredSecret, issuer: &StoredSecret) -> 
     pair.cert.is_issued_by(&signer.cert) && root.anchor_of(&pair.chain()).is_some()
 }
 
-/// Refuses a reissue that must write an immutable object: this Secret, one below it, or a ConfigMap with the root.
+/// Refuses a reissue that must change an immutable object. A reissue changes the certificate's Secret, the Secrets
+/// of the certificates that it signs, and for a root CA, each ConfigMap that the CA is injected into.
 fn refuse_immutable(seen: &Observed, statuses: &[CertStatus], index: usize) -> Result<()> {
     let secrets =
         seen.subtree(index).filter(|below| statuses[*below].is_writable() && seen.secrets[*below].is_immutable());

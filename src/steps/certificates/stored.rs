@@ -14,7 +14,7 @@ use crate::{
     plan::certificate::SecretKeys,
 };
 
-/// These three names and the form of [`RotationState`] are stored in clusters. Later releases must go on reading them.
+/// These three names and the form of [`RotationState`] are stored in clusters. Later versions must go on reading them.
 pub const STATE: &str = "hookwright/state";
 pub const NEXT_CERT: &str = "hookwright-next.crt";
 pub const NEXT_KEY: &str = "hookwright-next.key";

@@ -32,7 +32,7 @@ pub enum IfUnready {
     LeaveForPost,
 }
 
-/// `sources` has the other Secrets that this Secret's texts refer to, except for those that do not exist.
+/// `sources` has the other Secrets that this Secret's `text` keys refer to, except for those that do not exist.
 pub fn decide(
     secret: &Secret,
     live: Option<&Object>,
@@ -109,7 +109,7 @@ fn matches_stored(made: &[u8], stored: &[u8]) -> bool {
     stored.starts_with(made.trim_ascii_end())
 }
 
-/// Whether only hookwright owns this key, so nobody has edited it. Earlier releases used another field manager.
+/// Whether only hookwright owns this key, so nobody has edited it. Earlier versions used another field manager.
 fn is_only_ours(live: &Object, key: &str) -> bool {
     let entries = live.managed_fields();
     let owners = entries.owners_of_key(key);

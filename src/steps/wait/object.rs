@@ -162,7 +162,7 @@ impl<'a> Observer<'a> {
         } else if !slices.is_empty() {
             return Ok(WaitStatus::pending("it has no ready endpoint"));
         }
-        // Reading the Service is optional, because roles that earlier releases printed do not allow it.
+        // Reading the Service is optional, because roles that earlier versions printed do not allow it.
         Ok(match self.cluster.with(RetryPolicy::Never).get(service, Extent::Whole).await {
             // An `ExternalName` Service is only a DNS alias, and never has endpoints.
             Ok(Some(live)) if service::external_name(&live).is_some() => WaitStatus::Ready,
