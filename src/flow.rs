@@ -64,7 +64,7 @@ async fn post(run: &Run, plan: &Plan) -> Result<()> {
     if applies == Completion::Finished {
         apply::prune(run, plan).await?;
     } else if plan.prune {
-        tracing::warn!("nothing is pruned, since a stage that was given up may hold what is to replace it");
+        tracing::warn!("nothing is pruned, because a stage was given up and may not have applied the replacements");
     }
     Ok(())
 }
@@ -90,7 +90,7 @@ async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     match removal.await {
         // A retry would fail in the same way, and only a `refuse` entry is allowed to block an uninstall.
         Err(failure) if failure.class == Class::Refused && plan.is_helm_uninstall() => {
-            tracing::warn!("the uninstall goes on, and the rest of cleanup is left undone: {failure}");
+            tracing::warn!("the uninstall continues, and the rest of cleanup is skipped: {failure}");
             Ok(())
         }
         result => result,

@@ -237,7 +237,7 @@ fn a_rollback_warns_of_refusals_and_neither_patches_nor_deletes() {
     world.hookwright("run --rollback", &format!("stages: [{absent}, {{phase: pre, delete: [cm/b]}}]")).ok();
     let uninstall_first = format!("stages: [{{phase: cleanup, delete: [cm/b]}}, {absent}]");
     world.hookwright("run --rollback --timeout 2s", &uninstall_first).exits(4);
-    world.converge_with("--rollback", &plan).says("a rollback goes on");
+    world.converge_with("--rollback", &plan).says("a rollback continues");
     assert_eq!(left(&world), ["a", "b"]);
     assert!(world.has("configmaps/applied") && world.get("configmaps/a")["metadata"]["labels"]["seen"].is_null());
 }

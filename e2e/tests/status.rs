@@ -158,6 +158,6 @@ fn a_release_is_found_by_its_plan_even_when_a_target_has_lost_its_marks() {
     world
         .hookwright("status", "")
         .exits(1)
-        .says("looked at only where an installed plan names them")
+        .says("checked only if an installed plan names them")
         .says("it cannot be read");
 }

@@ -73,7 +73,7 @@ impl Chart {
             }
         }
         if found.is_empty() {
-            let remedy = "pipe the output of `helm template` in, and see that Helm itself did not fail";
+            let remedy = "pipe the output of `helm template` in, and check that Helm itself did not fail";
             return Err(Failure::usage(source.name(), "it holds no manifests", remedy));
         }
         let bodies = || found.iter().map(|(body, _)| body);

@@ -85,10 +85,10 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
     let result = match limits.unless_stopped(Box::pin(session.execute(command))).await {
         Ok(result) => result,
         Err(Stopped::By(signal)) => {
-            interrupted(Class::Terminated, &format!("it got {signal}"), "run again; it goes on from where it was")
+            interrupted(Class::Terminated, &format!("it got {signal}"), "run again; it continues where it stopped")
         }
         Err(Stopped::Late) => {
-            interrupted(Class::Deadline, "it was still at work, or still reading its input", "raise --timeout")
+            interrupted(Class::Deadline, "it was still working, or still reading its input", "raise --timeout")
         }
     };
     let step = progress.step();
@@ -96,12 +96,16 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
     let _ = tokio::time::timeout(LAST_WORDS, STDERR.flush()).await;
     let has_findings = session.print_results(result.as_ref().err().map(|failure| (failure, step.as_str())));
     let unwritten = |class, cause: &dyn Display| {
-        Failure::new(class, vec![Finding::new("standard output", cause)], "see to whatever takes it, and run again")
+        Failure::new(
+            class,
+            vec![Finding::new("standard output", cause)],
+            "check the program that reads this output, and run again",
+        )
     };
     let printed = match limits.unless_stopped(STDOUT.flush()).await {
         Ok(written) => written.map_err(|error| unwritten(Class::Refused, &error)),
-        Err(Stopped::By(_)) => Err(unwritten(Class::Terminated, &"its reader had not taken all of it")),
-        Err(Stopped::Late) => Err(unwritten(Class::Deadline, &"its reader had not taken all of it")),
+        Err(Stopped::By(_)) => Err(unwritten(Class::Terminated, &"the reading program had not read all of it")),
+        Err(Stopped::Late) => Err(unwritten(Class::Deadline, &"the reading program had not read all of it")),
     };
     for sidecar in &common.shutdown_sidecar {
         sidecar::shut_down(*sidecar).await;

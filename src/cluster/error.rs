@@ -140,7 +140,7 @@ impl From<ApiError> for Failure {
             Fault::Transient | Fault::ConversionFailed => {
                 "fix whatever did not answer or was not ready, and run again".into()
             }
-            Fault::OutOfTime => "raise --timeout, and run again; it goes on from where it was".into(),
+            Fault::OutOfTime => "raise --timeout, and run again; it continues where it stopped".into(),
             Fault::Lagging => "create the missing object or grant the missing permission, before this object".into(),
             Fault::Unserved => "install its CRD, or serve that version".into(),
             Fault::Conflict | Fault::NotFound | Fault::Expired(_) | Fault::TooLong => {

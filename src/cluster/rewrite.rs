@@ -46,7 +46,8 @@ impl Cluster {
                 WaitStatus::pending("every API server must store the new version")
             })
         };
-        let remedy = "run again, with a few more seconds in --timeout; if it lasts, look at each API server's log";
+        let remedy =
+            "run again, with a few more seconds in --timeout; if the error persists, look at each API server's log";
         self.until_ready(&[ObjectRef::definition_of(resource)], check, remedy).await
     }
 

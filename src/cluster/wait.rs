@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub const UNSERVED: &str = "the API server does not serve this kind; check its spelling, and that its CRD is installed";
-const FINALIZER_REMEDY: &str = "see that the controller behind each finalizer is running; \
+const FINALIZER_REMEDY: &str = "check that the controller behind each finalizer is running; \
                                 hookwright removes only a finalizer that an uninstall stage names";
 /// A long sleep is split into parts of this length, so that the log shows that the run is alive.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);

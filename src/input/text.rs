@@ -12,7 +12,7 @@ const MAX_MIB: usize = 64;
 
 pub fn read(name: &str, mut reader: impl Read) -> Result<String> {
     let unreadable =
-        |error: io::Error| Failure::usage(name, format!("cannot be read: {error}"), "check that the file is whole");
+        |error: io::Error| Failure::usage(name, format!("cannot be read: {error}"), "check that the file is complete");
     let mut head = Vec::new();
     reader.by_ref().take(4).read_to_end(&mut head).map_err(unreadable)?;
     let whole = head.as_slice().chain(reader);

@@ -53,7 +53,7 @@ impl FieldTest {
             Some(Some(text)) if !is_secret => format!("{:?}", text.chars().take(100).collect::<String>()),
             Some(_) => "set".into(),
         };
-        format!("{} is {found}, and is to be {wanted}", self.field.text)
+        format!("{} is {found}, but should be {wanted}", self.field.text)
     }
 }
 

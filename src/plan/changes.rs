@@ -68,7 +68,7 @@ impl Patch {
         let mut finalizers = Vec::new();
         for (name, place) in entry.remove_finalizers.placed(place.key("removeFinalizers")) {
             if !phase.is_uninstall() {
-                let cause = "finalizers are removed only at uninstall, when their controller is going too";
+                let cause = "finalizers are removed only at uninstall, when their controller is removed too";
                 return Err(place.fail(cause, "move this to a stage of phase cleanup or postCleanup"));
             } else if is_kubernetes_own(&name) {
                 let cause = format!("{name} is Kubernetes's own finalizer, which guards data or cleans it up");

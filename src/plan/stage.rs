@@ -206,7 +206,8 @@ fn manifests(
                 if let Some((file, _)) = files.iter().zip(&read).find(|(_, objects)| objects.is_empty())
                     && (prunes || read.iter().all(Vec::is_empty))
                 {
-                    let remedy = "see that it was written whole; if it is meant to be empty, take it out of the stage";
+                    let remedy =
+                        "check that it was written completely; if it is meant to be empty, take it out of the stage";
                     return Err(place.fail(format!("{file} holds no objects to apply"), remedy));
                 }
                 apply.extend(read.into_iter().flatten());

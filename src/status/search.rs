@@ -37,11 +37,7 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
     for resource in kinds::HAVE_CA_BUNDLE {
         match find(&cluster.with(RetryPolicy::Optional), &resource, None, is_injected).await {
             Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
-                tracing::warn!(
-                    "{} are looked at only where an installed plan names them: {}",
-                    resource.plural,
-                    error.cause
-                );
+                tracing::warn!("{} are checked only if an installed plan names them: {}", resource.plural, error.cause);
             }
             found => {
                 for object in found? {

@@ -91,7 +91,7 @@ fn decide(deletion: &Deletion, object: &ObjectRef, live: &Object, is_own: bool) 
     } else if is_own {
         DeleteDecision::Keep("the plan itself creates it".into())
     } else if object.resource.holds_data() && !deletion.with_data {
-        DeleteDecision::Keep("it holds data, and the plan does not say `withData: true`".into())
+        DeleteDecision::Keep("it holds data, and the plan does not set `withData: true`".into())
     } else if let Some(annotation) = ownership::foreign_keep_annotation(live) {
         DeleteDecision::Keep(format!("it has the annotation {annotation}"))
     } else {

@@ -43,7 +43,7 @@ pub async fn check_refusals(run: &Run, plan: &Plan, phase: Phase, about_to_go: &
     }
     let failure = Failure::new(Class::Refused, findings, joined(messages, " "));
     if plan.is_rollback() {
-        tracing::warn!("a rollback goes on, though an upgrade would be refused: {failure}");
+        tracing::warn!("a rollback continues, although an upgrade would be refused: {failure}");
         return Ok(());
     }
     Err(failure)
@@ -62,7 +62,10 @@ async fn warn_on_read_failure(
         Err(_) => run.progress().pending_waits(),
     };
     let causes: String = findings.iter().flat_map(|finding| ["; ", &finding.cause]).collect();
-    tracing::warn!("a rollback goes on, though the refusal of {} cannot be checked{causes}", refusal.target.selection);
+    tracing::warn!(
+        "a rollback continues, although the refusal of {} cannot be checked{causes}",
+        refusal.target.selection
+    );
     Vec::new()
 }
 

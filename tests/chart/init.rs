@@ -81,7 +81,7 @@ fn cert_manager_is_replaced_only_where_the_chart_brings_the_issuer() {
     workspace.file("app/templates/request.yaml", &request.replace("server auth, client auth]", "any], duration: 24h"));
     let found = proposal(&workspace, &[annotated, ("", ingress)]);
     assert_eq!(found["remove"], json!(["templates/request.yaml"]));
-    assert_has(&found["guesses"], "can do without its Certificate's duration, usages");
+    assert_has(&found["guesses"], "does not need its Certificate's duration, usages");
     workspace
         .file("app/templates/request.yaml", &request.replace("usages", "keystores: {jks: {create: true}}, usages"));
     assert_has(&proposal(&workspace, &[annotated])["leftAlone"], "has keystores");

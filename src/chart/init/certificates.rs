@@ -69,7 +69,7 @@ fn secrets_behind_clients(
     } else if let Some(patch) = jobs.patches.iter().find(|patch| item.is_object(&patch.target)) {
         return Ok(clients.iter().map(|client| (client.service_ref(), patch.secret.clone())).collect());
     } else if clients.iter().any(|client| client.skips_verification) {
-        return Err("it has insecureSkipTLSVerify, and so takes no CA".into());
+        return Err("it has insecureSkipTLSVerify, so a CA cannot be injected into it".into());
     }
     let (mut found, mut guesses) = (Vec::new(), Vec::new());
     for client in clients {
@@ -97,7 +97,7 @@ fn secrets_behind_clients(
 /// Checks that the plan can replace this cert-manager Certificate. The error says why it cannot.
 fn check_can_replace(chart: &Chart, request: &Item) -> Result<(), String> {
     let issuer = servers::self_contained_issuer(chart, request)
-        .ok_or("cert-manager has its certificate from an issuer outside the chart")?;
+        .ok_or("cert-manager gets its certificate from an issuer outside the chart")?;
     let is_sibling = |other: &&Item| {
         other.object != request.object && other.body["spec"]["issuerRef"]["name"] == *issuer.object.name
     };
@@ -217,11 +217,11 @@ fn from_cert_manager<'a>(
         .map(|(key, _)| key)
         .collect();
     if !dropped.is_empty() {
-        draft.note_guess(format_args!("{} can do without its Certificate's {}", into.secret, joined(dropped, ", ")));
+        draft.note_guess(format_args!("{} does not need its Certificate's {}", into.secret, joined(dropped, ", ")));
     }
     draft.replace(request);
     draft.note_guess(format_args!(
-        "the plan is to take the place of cert-manager for {}. In a release that is already installed, \
+        "the plan should replace cert-manager for {}. In a release that is already installed, \
          the Secret must then lose its annotation cert-manager.io/certificate-name",
         into.secret
     ));

@@ -69,9 +69,7 @@ pub fn propose(draft: &mut ProposalBuilder) {
         && !crds.iter().any(|crd| Crd(&crd.body).defined_kind().is_some_and(|kind| kind.resource.group == kinds::SPIRE))
     {
         draft.plan.crds.embedded = true;
-        draft.note_guess(
-            "the plan is to install SPIRE's CRDs. If a chart of their own is to go on doing that, drop `embedded`",
-        );
+        draft.note_guess("the plan should install SPIRE's CRDs. If a separate chart installs them, drop `embedded`");
     } else if !chart.items.iter().any(Item::is_in_crd_folder) {
         draft.note_guess("the chart has no crds/ folder. If it has, render it with --include-crds");
     }

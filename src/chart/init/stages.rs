@@ -85,7 +85,7 @@ fn why_it_cannot_move(item: &Item) -> Option<&'static str> {
         Some("it holds a private key, which must not go into a plan. Move the key to a Secret, and run `init` again")
     } else if item.hook().is_some_and(|events| !events.contains("post-upgrade")) {
         Some(
-            "it is a hook, and a stage would apply it at every upgrade. See that it runs after its CRD and webhook are ready",
+            "it is a hook, and a stage would apply it at every upgrade. Check that it runs after its CRD and webhook are ready",
         )
     } else {
         None

@@ -26,7 +26,7 @@ pub fn text(proposal: &Proposal, written: &[String]) -> String {
         }
         Some(moved) if moved.are_in_subchart() => {
             first.push(format!(
-                "add {{name: {}, version: 0.0.0}} there too, and see that Git does not ignore it",
+                "add {{name: {}, version: 0.0.0}} there too, and check that Git does not ignore it",
                 crds::SUBCHART
             ));
         }

@@ -5,8 +5,8 @@
 mod certificates;
 mod order;
 mod owners;
+mod permissions;
 mod release;
-mod rights;
 mod size;
 mod targets;
 mod uninstall;
@@ -27,7 +27,7 @@ pub fn check(chart: &Chart, plans: &[RenderedPlan]) -> Vec<Problem> {
             certificates::check,
             webhooks::check,
             order::check,
-            rights::check,
+            permissions::check,
             uninstall::check,
         ] {
             check(release, &mut problems);

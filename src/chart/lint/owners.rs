@@ -82,7 +82,7 @@ fn check_applied_twice(release: LintContext, problems: &mut Vec<Problem>) {
             )),
             None if staged.body.annotation("hookwright/adopt") == Some("false") => {}
             None => {
-                let remedy = "remove its template. If the plan is only to add to it, annotate its manifest with hookwright/adopt: \"false\"";
+                let remedy = "remove its template. If the plan should only add fields to it, annotate its manifest with hookwright/adopt: \"false\"";
                 problems.push(Severity::Warning.at(item, cause, remedy));
             }
         }

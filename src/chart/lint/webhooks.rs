@@ -42,7 +42,10 @@ fn rendered_bundle(item: &Item, clients: &[WebhookClient]) -> Option<Problem> {
             "remove `caBundle` from the template, even if it is empty",
         )
     } else if clients.iter().any(|client| client.skips_verification) {
-        ("it has insecureSkipTLSVerify, beside which the API server takes no caBundle", "remove that from the template")
+        (
+            "it has insecureSkipTLSVerify, and the API server rejects a caBundle together with that",
+            "remove that from the template",
+        )
     } else {
         return None;
     };

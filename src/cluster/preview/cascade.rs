@@ -14,7 +14,9 @@ impl Preview {
     pub(super) async fn describe_cascade(&self, api: &Api, object: &ObjectRef, live: &Object) -> Option<String> {
         let (resources, namespace) = if let Some(defined) = Crd(live).defined_kind() {
             match Discovery(api).find(&KindQuery { version: None, ..defined.resource.query() }).await {
-                Ok(None) => return Some("its objects go with it, and cannot be counted: it serves no version".into()),
+                Ok(None) => {
+                    return Some("its objects are deleted with it, and cannot be counted: it serves no version".into());
+                }
                 found => (found.map(Vec::from_iter), None),
             }
         } else if object.resource.is(&kinds::NAMESPACE) {
@@ -24,7 +26,7 @@ impl Preview {
         };
         let resources = match resources {
             Ok(resources) => resources,
-            Err(error) => return Some(format!("its objects go with it, and cannot be counted: {error}")),
+            Err(error) => return Some(format!("its objects are deleted with it, and cannot be counted: {error}")),
         };
         let (mut counts, mut unread) = (BTreeMap::new(), 0);
         for resource in resources {

@@ -197,7 +197,7 @@ impl Applier<'_> {
             return Ok((Attempt::Stale, None));
         };
         if claim.is_adoption {
-            run.report.explain(object, "adopting it: what its installer set and the manifest lacks goes");
+            run.report.explain(object, "adopting it: fields that its installer set and the manifest lacks are removed");
         }
         Ok((self.update(object, body, claimed, &verdict, SendApply::Always).await?, helm))
     }
@@ -293,7 +293,7 @@ impl Applier<'_> {
             Owner::Unknown(cause) => report.warn(
                 object,
                 format_args!(
-                    "the chart may render it, and Helm's record cannot be read to tell: {cause}. So the plan only adds to it, and the next run decides again. {how_to_adopt}, or with \"false\" to share it for good"
+                    "the chart may render it, and Helm's record cannot be read to tell: {cause}. So the plan only adds to it, and the next run decides again. {how_to_adopt}, or with \"false\" to share it permanently"
                 ),
             ),
             Owner::Plan | Owner::Adoptable(_) => {}

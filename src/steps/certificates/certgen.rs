@@ -106,7 +106,7 @@ pub async fn create(run: &Run, arguments: CreateArgs, namespace: &Namespace) -> 
     match as_certgen(run, &certificate, true).await {
         // certgen never inspects an existing Secret, so a Secret that certgen accepted must not fail an install here.
         Err(failure @ Failure { class: Class::Refused, .. }) if exists => {
-            tracing::warn!("the Secret needs mending, and is left as it is: {failure}, or delete the Secret");
+            tracing::warn!("the Secret needs to be fixed, and is left as it is: {failure}, or delete the Secret");
             Ok(())
         }
         result => result,

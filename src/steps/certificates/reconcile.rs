@@ -143,7 +143,11 @@ impl<'a> Reconciler<'a> {
             let (object, write, why) = change.prepare(&self.seen, self.now())?;
             if round > MAX_ROUNDS {
                 let cause = format!("it keeps changing back ({why})");
-                return Err(Failure::refused(object, cause, "find what else writes it, and let only one of the two"));
+                return Err(Failure::refused(
+                    object,
+                    cause,
+                    "find out which other program writes it, and let only one of the two write it",
+                ));
             }
             let attempt = self.send(&object, write, &why).await?;
             if let Attempt::Done(_) = attempt {

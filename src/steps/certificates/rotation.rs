@@ -234,7 +234,7 @@ impl<'a> RotationPlanner<'a> {
                 return Some(self.replace(index, Material::Issue, anchor, format!("issuing a certificate: {reason}")));
             }
             RotationStep::Widen(reason) => {
-                let why = format!("issuing a certificate that also keeps all that the old one has: {reason}");
+                let why = format!("issuing a certificate that also keeps the old one's names and usages: {reason}");
                 return Some(self.replace(index, Material::Widen, stored.anchor(), why));
             }
             RotationStep::DropOldCa(switch) => {
@@ -333,7 +333,7 @@ impl<'a> RotationPlanner<'a> {
         }
         notes.warnings.push((
             self.seen.plan[change.index].secret.clone(),
-            format!("it is immutable, so this is left undone: {}", change.why),
+            format!("it is immutable, so this change is skipped: {}", change.why),
         ));
         None
     }

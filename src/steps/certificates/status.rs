@@ -195,7 +195,7 @@ impl<'a> StatusCheck<'a> {
         };
         if obstacle.is_none() && !has_moved {
             warn(
-                "it is not under its issuer's present CA, so the old one stays trusted until its writer has renewed it"
+                "it is not signed by its issuer's current CA, so the old one stays trusted until its writer has renewed it"
                     .into(),
             );
         }

@@ -75,7 +75,7 @@ impl BundlePlanner<'_> {
         if change.is_some() {
             for host in self.services_without_certificate(target) {
                 let warning = format!(
-                    "it calls {host}, which no certificate that is injected here names. Is the namespace right?"
+                    "it calls {host}, which is not a name of any certificate that is injected here. Is the namespace right?"
                 );
                 notes.warnings.push((object.clone(), warning));
             }

@@ -134,7 +134,7 @@ impl Migration<'_> {
         let (report, object) = (&self.run.report, &self.definition.object);
         let conversion_check::Findings { lost, doubtful } =
             conversion_check::survey(self.run, self.definition, live, self.wanted.storage_version()).await?;
-        doubtful.sentences("; see that the webhook carries it over").for_each(|warning| report.warn(object, warning));
+        doubtful.sentences("; check that the webhook preserves it").for_each(|warning| report.warn(object, warning));
         let way_on = "; add the field to the new version, convert it in a webhook, or remove it from those objects";
         let dangers: Vec<_> = lost.sentences(way_on).collect();
         if dangers.is_empty() {

@@ -148,7 +148,9 @@ impl<'a> SafetyCheck<'a> {
             None => {}
         }
         self.verdict.dangers.extend(lost.sentences("; keep the field, or first remove it from those objects"));
-        self.verdict.warnings.extend(redefaulted.sentences("; set the field in those that rely on the old one"));
+        self.verdict
+            .warnings
+            .extend(redefaulted.sentences("; set the field in the objects that rely on the old default"));
         Ok(())
     }
 

@@ -49,7 +49,9 @@ pub fn decide(
         match stored.get(&**key) {
             Some(_) if is_derived && is_ours => {}
             Some(value) if *value == "" => {
-                change.warnings.push(format!("the key {key} is empty, and stays so. Remove it to have it generated"));
+                change
+                    .warnings
+                    .push(format!("the key {key} is empty, and is left empty. Remove it to have it generated"));
                 continue;
             }
             Some(value) => {
@@ -65,7 +67,7 @@ pub fn decide(
                     && maker.make(key, recipe).is_ok_and(|made| !matches_stored(&made, &decode_bytes(value)))
                 {
                     change.warnings.push(format!(
-                        "the key {key} does not match the values that it is derived from, and stays so, since someone else wrote it. Remove it to have it generated"
+                        "the key {key} does not match the values that it is derived from, and is left unchanged, since someone else wrote it. Remove it to have it generated"
                     ));
                 }
                 continue;

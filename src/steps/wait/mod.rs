@@ -41,10 +41,10 @@ pub async fn until_all_ready(run: &Run, waits: &[&Wait]) -> Result<()> {
             has_waited.update(|before| before || !matches!(status, Ok(WaitStatus::Ready)));
             status
         };
-        let remedy = "fix the objects that are listed here, and run again; its events and logs may say more";
+        let remedy = "fix the objects that are listed here, and run again; their events and logs may say more";
         cluster.until_ready(waits, check, remedy).await.map_err(|mut failure| {
             if failure.class == Class::Deadline && observer.is_making_progress(&failure.findings) {
-                failure.remedy = "pods are still starting or at work, so raise --timeout, and run again".into();
+                failure.remedy = "pods are still starting or working, so raise --timeout, and run again".into();
             }
             failure
         })?;

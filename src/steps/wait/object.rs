@@ -147,7 +147,7 @@ impl<'a> Observer<'a> {
             Ok(Some(last)) => last,
             Ok(None) => return Ok(WaitStatus::pending("it does not exist")),
             Err(error) => {
-                return Ok(WaitStatus::pending(format_args!("it is gone, and how it ended is not known: {error}")));
+                return Ok(WaitStatus::pending(format_args!("it was deleted, and its result is unknown: {error}")));
             }
         };
         last.0.unset(&["metadata", "deletionTimestamp"]);
