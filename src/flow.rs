@@ -33,7 +33,7 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
     if plan.manifests().next().is_some() && !plan.is_rollback() {
         apply::refusal_if_not_owner(run, plan).await?.map_or(Ok(()), Err)?;
     }
-    // The next three steps read objects, perhaps through a conversion webhook whose CA bundle is wrong.
+    // The three steps after this repair read objects, perhaps through a conversion webhook whose CA bundle is wrong.
     certificates::repair_bundles(run, plan).await?;
     refuse::check_refusals(run, plan, Phase::Pre, &BTreeSet::new()).await?;
     let metadata = protect::add_keep_annotations(run, plan).await?;

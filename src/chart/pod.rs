@@ -68,7 +68,8 @@ impl<'a> Pod<'a> {
         self.template.csi_drivers.iter().any(|driver| driver == "csi.spiffe.io")
     }
 
-    /// A container's command and arguments, with each `$(NAME)` replaced as the kubelet would, where the value is known.
+    /// A container's command and arguments, with each `$(NAME)` replaced as the kubelet would, where the value is
+    /// known.
     pub fn arguments(self, container: &Container) -> Vec<String> {
         let mut arguments = container.arguments.clone();
         for variable in container.env.iter().rev() {

@@ -115,7 +115,7 @@ impl<'a> Session<'a> {
 
     /// Returns whether `diff` found a difference, or `status` a problem.
     pub fn print_results(&self, failure: Option<(&Failure, &str)>) -> bool {
-        // A pod's log merges stdout and stderr in any order, so in a pod the results go to stderr, before the failure.
+        // A pod's log merges stdout and stderr in any order, so there a failed run's results go to stderr first.
         let lines = if failure.is_some() && self.common.termination_log.exists() { &STDERR } else { &STDOUT };
         let format = self.common.output;
         let differs = match self.run.get() {

@@ -20,7 +20,7 @@ use crate::{
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
     Persist,
-    /// Writes go to a copy in memory, which later reads see. This is the only difference between `diff` and `run`.
+    /// Writes go to a copy in memory, which later reads see. Waits and pauses are skipped.
     Preview,
 }
 
@@ -75,7 +75,8 @@ impl Cluster {
         if self.preview.as_ref().is_some_and(|preview| preview.has_rewritten(resource)) { list.emptied() } else { list }
     }
 
-    /// A list for [`List::next_converted`]. In a preview it is empty, because the conversion webhook may not be there yet.
+    /// A list for [`List::next_converted`]. In a preview it is empty, because the conversion webhook may not be there
+    /// yet.
     pub fn list_for_conversion(&self, resource: &Resource) -> List {
         let list = List::new(&self.api, resource, Extent::Whole);
         let Some(preview) = &self.preview else { return list };
@@ -106,7 +107,8 @@ impl Cluster {
         }
     }
 
-    /// Returns what `write` would make of `live`, by a dry run. A preview estimates the result if no dry run is possible.
+    /// Returns what `write` would make of `live`, by a dry run. A preview estimates the result if no dry run is
+    /// possible.
     pub async fn predict(&self, object: &ObjectRef, live: Option<&Object>, write: Write) -> Result<Object, ApiError> {
         match &self.preview {
             Some(preview) => preview.predict(&self.api, object, live, write).await,

@@ -44,7 +44,7 @@ impl Discovery<'_> {
         }
     }
 
-    /// The API groups that have a kind of this name. kubectl would silently take the first of them.
+    /// The API groups that an unqualified kind name could mean, if it is not a core kind. kubectl takes the first.
     pub async fn groups_with(self, kind: &KindQuery) -> Result<BTreeSet<String>, ApiError> {
         if kind.group.is_some() || self.find_in_group(kind, "").await?.is_some() {
             return Ok(BTreeSet::new());

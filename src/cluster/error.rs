@@ -133,7 +133,7 @@ impl fmt::Display for ApiError {
 
 impl From<ApiError> for Failure {
     fn from(error: ApiError) -> Self {
-        // A transient fault reaches this point only after its retries have used up the deadline.
+        // A transient fault reaches this point when its retries are over, or at once in a poll.
         let is_late = matches!(error.fault, Fault::Transient | Fault::ConversionFailed | Fault::OutOfTime);
         let class = if is_late { Class::Deadline } else { Class::Refused };
         let remedy = match error.fault {

@@ -141,7 +141,7 @@ pub fn immutable_causes(status: &Status) -> impl Iterator<Item = &StatusCause> {
     })
 }
 
-/// Recognizes an apply that may patch but may not create, for which Kubernetes 1.29 gives no reason code.
+/// Recognizes an apply that may patch but may not create, for which Kubernetes 1.29 gives no reason in its message.
 pub fn lacks_create(message: &str) -> bool {
     message.ends_with(" is forbidden: ")
 }

@@ -154,7 +154,7 @@ impl RewritePass<'_> {
         }
     }
 
-    /// Reads the object at each retiring version. If it changes in between, the later write's precondition fails.
+    /// Reads the object at each renamed version. If it changes in between, the later write's precondition fails.
     async fn renamings(&self, object: &ObjectRef, live: &Object) -> Result<Vec<Renaming>, ApiError> {
         let read = async |version: &str| {
             let object = ObjectRef { resource: self.resource.at(version), ..object.clone() };

@@ -160,7 +160,7 @@ fn first_step(text: &str) -> Option<(ValueStep, &str)> {
     let end = text.match_indices(['.', '[']).map(|(at, _)| at).find(|at| !is_escaped(at)).unwrap_or(text.len());
     let (key, rest) = text.split_at(end);
     let key = key.replace("\\.", ".");
-    // A key with a slash needs brackets. It is a prefixed label key, whose dots would be read as path separators.
+    // A key with a slash is a prefixed label key, so its dots must be escaped or the key must be in brackets.
     let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c) || c == '/' && key.contains('.');
     (!key.is_empty() && key.chars().all(is_plain)).then(|| (ValueStep::Key(key.clone()), rest))
 }

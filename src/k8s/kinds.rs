@@ -1,4 +1,4 @@
-//! Kubernetes kinds, and the table of built-in kinds that need no discovery request.
+//! Kubernetes kinds, and the table of well-known kinds that need no discovery request.
 
 use std::{borrow::Cow, fmt};
 
@@ -52,7 +52,7 @@ impl Resource {
         KindQuery::of(manifest).matching(self).is_some()
     }
 
-    /// Whether the kind could come from a CRD. This is false only for API groups that are certainly built in.
+    /// Whether the kind could come from a CRD. This is false only for the built-in kinds in `WELL_KNOWN`.
     pub fn may_be_custom(&self) -> bool {
         !(self.may_be_built_in() && WELL_KNOWN.iter().any(|(known, _)| known.is(self)))
     }
@@ -217,7 +217,8 @@ pub const HAVE_PODS: [Resource; 4] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB]
 /// Deleting one of these deletes data that no manifest can bring back.
 pub const HOLD_DATA: [Resource; 4] = [CRD, NAMESPACE, VOLUME_CLAIM, VOLUME];
 
-/// The built-in kinds, each with its short names. The chart's table of kinds is generated from this list.
+/// Common kinds of Kubernetes, SPIRE and cert-manager, each with its short names. The chart's table of kinds is
+/// generated from this list.
 #[rustfmt::skip]
 pub static WELL_KNOWN: [(Resource, &[&str]); 43] = [
     (SECRET, &[]),

@@ -92,7 +92,7 @@ pub fn keep_argo_cd_options(metadata: &mut Value, live: Option<&Object>) {
     }
 }
 
-/// Appends our Argo CD options to the user's. Returns `None` if the user already sets one, as with `Prune=confirm`.
+/// Appends our Argo CD options to the user's. Returns `None` if the user sets our first one, as with `Prune=confirm`.
 fn with_options(theirs: &str, ours: &str) -> Option<String> {
     fn name(options: &str) -> Option<&str> {
         options.trim().split(['=', ',']).next()

@@ -6,7 +6,7 @@ use kube::core::{Expression, Selector, SelectorExt};
 
 use super::{Object, Subdomain};
 
-/// A label selector. It is never empty, so it never selects every object.
+/// A label selector. It is never empty, because an empty one would select every object.
 #[derive(Clone, Debug)]
 pub struct LabelSelector(Selector);
 

@@ -83,7 +83,7 @@ fn with_names(draft: &[u8], issuer: &[u8], subject: &[u8], key: &PrivateKey) -> 
     };
     let sequence = |fields: &[&[u8]]| {
         yasna::construct_der(|writer| {
-            writer.write_sequence(|sequence| fields.iter().for_each(|field| sequence.next().write_der(field)))
+            writer.write_sequence(|sequence| fields.iter().for_each(|field| sequence.next().write_der(field)));
         })
     };
     let [content, algorithm, _] = &fields(draft)?[..] else { return Err(MALFORMED.into()) };

@@ -1,4 +1,5 @@
-//! Table tests of the rules for names, pairs and chains. `e2e/tests/chains.rs` checks the same rules against the API server.
+//! Table tests of the rules for names, pairs and chains. `e2e/tests/chains.rs` checks the same rules against the API
+//! server.
 
 use std::time::Duration;
 

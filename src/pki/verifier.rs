@@ -17,7 +17,7 @@ use super::{
     x509::Cert,
 };
 
-/// The prefix of each [`rustls::Error::General`] that this verifier returns.
+/// The prefix of each [`rustls::Error::General`] with which this verifier rejects a chain.
 pub const REJECTED: &str = "invalid peer certificate: ";
 
 #[derive(Debug)]

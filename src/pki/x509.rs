@@ -40,7 +40,7 @@ pub struct Facts {
     pub subject: Subject,
     /// An X.509 version 1 certificate has no extensions, so it cannot state that it is a CA.
     pub is_version_1: bool,
-    /// Whether the certificate's usages include signing certificates, and do not include serving TLS.
+    /// Whether the certificate's extensions say that it signs certificates, and do not say that it serves TLS.
     pub is_only_a_ca: bool,
     pub is_weakly_signed: bool,
     /// A critical extension that Go does not know, or cannot fully apply.

@@ -235,7 +235,7 @@ pub fn embedded_only(namespace: Namespace) -> Result<Plan> {
     load(&Source::read("the default plan", &b"crds: {embedded: true}"[..])?, &Folder::current(), namespace)
 }
 
-/// Builds a plan from the arguments of `wait`. An argument that starts with `{` is a map, as in a plan file.
+/// Parses the arguments of `wait`. An argument that starts with `{` is a map, as in a plan file.
 pub fn wait_targets(arguments: &[String], namespace: Namespace) -> Result<Vec<Wait>> {
     let scope = Scope { namespace, kinds: Vec::new() };
     let parse = |(index, argument): (usize, &String)| {
@@ -265,7 +265,7 @@ fn only_document(source: &Source) -> Result<Option<(Value, Place<'_>)>> {
     Ok(found)
 }
 
-/// Refuses a plan in which a stage creates an external Secret, or an `inject` target without `deferred: true`.
+/// Refuses a stage that applies an `inject` target without `deferred: true`, and warns if one requests a Secret.
 /// That would be a deadlock, because `post` waits for both before it runs any stage.
 fn check_order(certificate: &Certificate, stages: &[Stage], place: &Place) -> Result<()> {
     for manifest in stages.iter().flat_map(|stage| &stage.apply) {

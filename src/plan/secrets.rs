@@ -268,7 +268,7 @@ fn private_key(entry: KeyPairEntry, place: &Place) -> Result<Recipe> {
     Ok(Recipe::PrivateKey(kind, format))
 }
 
-/// Sorts the items so that each follows those that it needs. The error has the names that form a cycle.
+/// Sorts the items so that each follows those that it needs. The error has the names that a cycle blocks.
 fn sort_by_dependencies<K: Ord + Clone, T>(
     mut items: Vec<(K, T)>,
     needs: impl Fn(&T) -> Vec<K>,

@@ -99,7 +99,7 @@ impl Stage {
             Ok(Self {
                 refuse: each(refuse, place.key("refuse"), |entry, place| Refusal::new(entry, scope, place))?,
                 wait: each(wait, place.key("wait"), |entry, place| Wait::new(entry, scope, place))?,
-                apply: manifests(apply, loader, scope, prunes, &place)?,
+                apply: load_manifests(apply, loader, scope, prunes, &place)?,
                 patch: each(patch, place.key("patch"), |entry, place| Patch::new(entry, phase, scope, place))?,
                 delete: each(delete, place.key("delete"), |entry, place| Deletion::new(&entry, phase, scope, place))?,
                 position,
@@ -171,7 +171,7 @@ fn each<E, T>(
     entries.placed(list).map(|(entry, place)| check(entry.0, &place)).collect()
 }
 
-fn manifests(
+fn load_manifests(
     items: SparseList<Value>,
     loader: &Loader,
     scope: &Scope,

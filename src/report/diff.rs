@@ -117,7 +117,7 @@ fn mask(field: &mut Value, original: &Value, is_plain: fn(&str) -> bool) {
     };
     match field.as_object_mut() {
         Some(map) => {
-            map.iter_mut().filter(|(key, _)| !is_plain(key)).for_each(|(key, value)| hide(value, &original[key]))
+            map.iter_mut().filter(|(key, _)| !is_plain(key)).for_each(|(key, value)| hide(value, &original[key]));
         }
         None => hide(field, original),
     }

@@ -50,7 +50,7 @@ impl Report {
         Self { is_preview: mode == Mode::Preview, ..Self::default() }
     }
 
-    /// Adds entries in advance, so that the report's order does not depend on which concurrent request ends first.
+    /// Reserves positions, so that the report's order does not depend on which concurrent request ends first.
     pub fn reserve<'a>(&self, objects: impl IntoIterator<Item = &'a ObjectRef>) {
         let mut order = self.order.borrow_mut();
         for object in objects {

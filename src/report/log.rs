@@ -29,7 +29,7 @@ pub enum Format {
     Json,
 }
 
-/// Only this crate's events are logged at any level, because dependencies may log request and response bodies.
+/// Whatever the level, only this crate's events are logged, because dependencies may log request and response bodies.
 pub fn install(level: LevelFilter, format: Format) {
     let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
     let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(format).with(filter));

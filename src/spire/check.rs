@@ -90,7 +90,7 @@ fn check_static_entry(spec: &Value, place: &Place) -> Result<()> {
 fn check_templates(spec: &Value, place: &Place) -> Result<()> {
     for (text, place) in strings(spec, "dnsNameTemplates", place) {
         if let Some(pieces) = pieces(text, &place)? {
-            // A template value may be a whole DNS label or only part of one, so both cases are tried.
+            // The sample "x" is valid both as a whole DNS label and as part of one.
             check_dns_name(&example(&pieces, "x"), &place)?;
         }
     }

@@ -18,7 +18,7 @@ use crate::{
 pub struct Subjects {
     certificates: Vec<Certificate>,
     pub(super) inventories: BTreeSet<ObjectRef>,
-    /// An error for each plan or list that could not be read, so that some subjects may be missing.
+    /// An error for each installed plan that could not be read, so that some subjects may be missing.
     pub(super) problems: Vec<String>,
 }
 

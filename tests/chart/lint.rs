@@ -312,6 +312,11 @@ fn an_uninstall_job_that_loses_its_namespace() {
     for (phase, target) in [("postCleanup", "target: namespace/$NS"), ("cleanup", "target: namespaces, all: true")] {
         lint.error(&[jobs, (WAIT, &stage(phase, target))], &format!("a stage of {phase} deletes the release's own"));
     }
+    let named = |glob: &str| {
+        stage("cleanup", &format!("target: namespaces, all: true, where: {{field: .metadata.name, matches: '{glob}'}}"))
+    };
+    lint.clean(&[jobs, (WAIT, &format!("{WAIT}\n      - {}", named("scratch-*"))), ("", &kept)]);
+    lint.error(&[jobs, (WAIT, &named("*")), ("", &kept)], "a stage of cleanup deletes the release's own");
 }
 
 #[test]

@@ -32,7 +32,7 @@ struct CertificateUsers<'a> {
     targets: Vec<&'a Item>,
 }
 
-pub fn propose(draft: &mut ProposalBuilder, jobs: &CertgenCalls) {
+pub fn add_to_proposal(draft: &mut ProposalBuilder, jobs: &CertgenCalls) {
     let chart = draft.chart;
     let mut needs: BTreeMap<_, CertificateUsers> =
         jobs.creates.iter().map(|create| (create.secret.clone(), CertificateUsers::default())).collect();

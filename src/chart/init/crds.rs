@@ -19,7 +19,7 @@ pub const SUBCHART: &str = "hookwright-crds";
 pub const LARGEST_FILE: usize = 450_000;
 const LARGEST_SET: usize = 900_000;
 
-pub fn propose(draft: &mut ProposalBuilder) {
+pub fn add_to_proposal(draft: &mut ProposalBuilder) {
     let chart = draft.chart;
     let mut crds: Vec<_> = chart.items_of_kind(&kinds::CRD).filter(|item| !item.is_test()).collect();
     // Some charts also render a `crds/` file as a template, to upgrade it. Users then have the template's version.

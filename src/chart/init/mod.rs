@@ -32,9 +32,9 @@ pub fn propose(chart: &Chart) -> Result<Proposal> {
             .note_guess(format_args!("the release's namespace is {}. If it is not, pass --namespace", chart.namespace));
     }
     let jobs = certgen::CertgenCalls::read(&mut draft);
-    certificates::propose(&mut draft, &jobs);
-    crds::propose(&mut draft);
-    stages::propose(&mut draft, &jobs);
+    certificates::add_to_proposal(&mut draft, &jobs);
+    crds::add_to_proposal(&mut draft);
+    stages::add_to_proposal(&mut draft, &jobs);
     leftovers::list(&mut draft);
     Ok(draft.finish())
 }

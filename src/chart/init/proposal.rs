@@ -92,7 +92,7 @@ pub struct ProposedCertificate {
     pub ip_addresses: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub keys: BTreeMap<KeyRole, String>,
-    /// Keys that are copied unchanged from a cert-manager Certificate, because a plan uses the same names.
+    /// Further keys, which a plan spells as cert-manager does. They are copied from a Certificate, or inferred.
     #[serde(flatten)]
     pub more: BTreeMap<&'static str, Value>,
     #[serde(skip_serializing_if = "is_default")]

@@ -16,7 +16,7 @@ use crate::{
     spire,
 };
 
-pub fn propose(draft: &mut ProposalBuilder, jobs: &CertgenCalls) {
+pub fn add_to_proposal(draft: &mut ProposalBuilder, jobs: &CertgenCalls) {
     let (chart, mut stage) = (draft.chart, ProposedStage::default());
     let defined: Vec<_> = chart.items.iter().filter_map(|item| Crd(&item.body).defined_kind()).collect();
     // A webhook that fails open blocks nothing, so resources need not wait for it, just as they did not under Helm.

@@ -1,4 +1,4 @@
-//! Finds CRDs in compressed files. The chart cannot read their names, so it cannot grant permissions for them.
+//! Checks that the pre Job may write each of the plan's CRDs. The chart cannot read the names in a compressed file.
 
 use super::release::{LintContext, Problem, Severity};
 use crate::{

@@ -48,7 +48,7 @@ pub fn named_targets(release: LintContext) -> Vec<NamedTarget> {
     for (index, stage) in release.plan().stages.iter().enumerate() {
         let named = |object, verb, blocks| NamedTarget { object, verb, phase: stage.phase, stage: Some(index), blocks };
         all.extend(awaited(release, stage).map(|object| named(object, "wait", stage.give_up_after.is_none())));
-        // `delete` is skipped, because its targets usually come from an older version of the chart.
+        // Outside an uninstall `delete` is skipped, because its targets usually come from an older chart.
         for (verb, target) in stage.changes().filter(|(verb, _)| *verb != "delete" || stage.phase.is_uninstall()) {
             all.extend(
                 target.selection.single().map(|reference| named(release.chart.resolve(&reference), verb, false)),
@@ -85,7 +85,7 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let (named, objects) = (named_targets(release), release.objects());
     for target in named.iter().filter(|target| !objects.contains(&target.object)) {
         let NamedTarget { object, verb, .. } = target;
-        // An object that the plan already names correctly is not suggested as the correction of another name.
+        // An object that the plan already names correctly is the last to be suggested for another name.
         let is_taken = |other: &ObjectRef| named.iter().any(|target| target.verb == *verb && target.object == *other);
         let of_its_kind = objects.iter().filter(|other| other.resource.is(&object.resource));
         let nearest = of_its_kind.min_by_key(|other| {

@@ -4,7 +4,7 @@ use super::release::{LintContext, Problem, Severity};
 use crate::{
     chart::item::short_name,
     k8s::{ObjectRef, Selection, Which, kinds, ownership},
-    plan::footprint::Phase,
+    plan::{Target, footprint::Phase},
 };
 
 pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
@@ -29,8 +29,15 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
                 Which::All => true,
             }
     };
+    // The chart does not show whether a namespace that it does not render would pass a `where`.
+    let passes_where =
+        |target: &Target| target.tests.is_empty() || rendered.is_some_and(|item| target.passes(&item.body));
     for stage in release.plan().stages.iter().filter(|stage| stage.phase.is_uninstall() && has_job(stage.phase)) {
-        if stage.delete.iter().any(|deletion| includes_home(&deletion.target.selection)) {
+        if stage
+            .delete
+            .iter()
+            .any(|deletion| includes_home(&deletion.target.selection) && passes_where(&deletion.target))
+        {
             problems.push(Severity::Error.at(
                 short_name(&home),
                 format!(

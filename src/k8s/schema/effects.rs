@@ -92,7 +92,7 @@ impl FieldCursor<'_> {
             self.field(key).walk(child, found);
         }
         for item in value.items() {
-            let (ownership, path) = (self.ownership.item(item), format!("{path}[]"));
+            let (ownership, path) = (self.ownership.of_list_item(item), format!("{path}[]"));
             FieldCursor { old: old.item(), new: new.item(), ownership, path, is_item: true }.walk(item, found);
         }
         // The new schema may add a default, which gives a value to a field that the user left out on purpose.
@@ -144,7 +144,7 @@ impl Ownership<'_> {
         self.child_ownership(|step| matches!(step, FieldStep::Key(own) if own == key))
     }
 
-    fn item(&self, item: &Value) -> Self {
+    fn of_list_item(&self, item: &Value) -> Self {
         self.child_ownership(|step| step.names(item))
     }
 

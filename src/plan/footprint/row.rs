@@ -73,7 +73,8 @@ pub struct Needs {
     pub is_incidental: bool,
 }
 
-/// What a rollback does with a use. Unless every use in `post` is the same, the chart gives a rollback a Job of its own.
+/// What a rollback does with a use. Unless every use in `post` is the same, the chart gives a rollback a Job of its
+/// own.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnRollback {

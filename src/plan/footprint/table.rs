@@ -54,7 +54,7 @@ pub enum Purpose {
     ReadToChange,
     SelectToChange,
     Patch,
-    /// Like `Escalate`, but for a patch of a role or a binding.
+    /// Like `Escalate`, but for a patch of a Role or a ClusterRole.
     PatchRole,
     Delete,
     Await,

@@ -15,7 +15,7 @@ use crate::{
     plan::Plan,
 };
 
-/// Adds to `body` the fields that the apply must not remove. Returns whether any of them was copied from `live`.
+/// Adds to `body` the fields that the apply must not remove. Returns whether the body's data depends on `live`.
 pub fn add_preserved_fields(
     plan: &Plan,
     body: &mut Value,

@@ -58,7 +58,7 @@ impl Nulls {
             let trial = Write::new(Action::Apply(trial), Precondition::None);
             let is_taken = match cluster.predict(object, live, trial).await {
                 Ok(_) => true,
-                // An error that is not about the null is ignored here, because the real apply will report it.
+                // These count as a rejected null. If the cause is something else, the real apply reports it.
                 Err(ApiError {
                     fault: Fault::Invalid | Fault::UnknownField | Fault::Denied(_) | Fault::Immutable { .. },
                     ..

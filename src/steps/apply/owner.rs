@@ -33,7 +33,7 @@ pub enum Owner {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Grounds {
-    /// The manifest has the annotation [`ADOPT`].
+    /// The manifest sets the annotation [`ADOPT`] to "true".
     Requested,
     /// The object has left the chart of this same release.
     LeftTheChart,
@@ -77,7 +77,8 @@ pub struct Evidence<'a> {
     pub entry: Option<&'a InventoryEntry>,
 }
 
-/// Decides who owns the object. `rendering` is Helm's answer, which is needed if [`Evidence::needs_helm_release_record`].
+/// Decides who owns the object. `rendering` is Helm's answer, which is needed if
+/// [`Evidence::needs_helm_release_record`].
 pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
     let (Evidence { live, intent, identity, .. }, origin) = (evidence, evidence.origin());
     let is_removal = !matches!(intent, Intent::Apply { .. });
@@ -144,7 +145,7 @@ fn owner_by_annotations(evidence: &Evidence, origin: &Origin, declines_adoption:
         Intent::Prune => Owner::Chart,
         Intent::Uninstall => {
             let is_rendered = entry.is_some_and(|entry| entry.helm == Some(HelmClaim::Rendered));
-            // Inventory format 1 did not record adoption, and marked every object that the plan applied.
+            // Earlier versions did not record adoption, and marked every object that the plan applied.
             let has_our_mark = signature::owning_plan(live).is_some_and(|id| signature.is_own(&id));
             let is_ours = origin.is_own() || has_our_mark && live.annotation(LEGACY_SHARED).is_none();
             if is_ours && !is_rendered { Owner::Plan } else { Owner::Chart }
@@ -178,7 +179,7 @@ impl Evidence<'_> {
         let (live, entries) = (self.live, self.live.managed_fields());
         let own = match live.annotation(ADOPTED) {
             Some(_) => Origin::Adopted,
-            None if live.annotation(LEGACY_SHARED).is_some() || was_found_by_format_1(live) => return Origin::Found,
+            None if live.annotation(LEGACY_SHARED).is_some() || predates_the_plan(live) => return Origin::Found,
             None => Origin::Made,
         };
         if let Some(id) = signature::owning_plan(live) {
@@ -203,14 +204,14 @@ impl Evidence<'_> {
         }
     }
 
-    /// Marks that the plan's own manifest sets are ignored in an apply. In a prune or a cleanup, every mark counts.
+    /// Marks that the plan's own manifest sets are ignored, except in a prune, where every mark counts.
     fn do_marks_count(&self) -> bool {
         matches!(self.intent, Intent::Prune) || self.live.managed_fields().iter().any(managers::owns_an_installers_mark)
     }
 }
 
-/// With inventory format 1, only objects that existed before the plan applied them got the keep annotations.
-fn was_found_by_format_1(live: &Object) -> bool {
+/// In earlier versions, only objects that existed before the plan applied them got the keep annotations.
+fn predates_the_plan(live: &Object) -> bool {
     let entries = live.managed_fields();
     live.annotation(signature::CONTENTS).is_none()
         && entries.iter().any(|entry| entry.manager == ownership::KEEP_MANAGER)

@@ -12,7 +12,6 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[expect(clippy::struct_field_names, reason = "the fields are certgen's flags")]
 pub struct SecretArgs {
     /// The Secret that holds the certificate
     #[arg(long)]
@@ -41,7 +40,6 @@ pub struct CreateArgs {
 }
 
 #[derive(clap::Args)]
-#[expect(clippy::struct_field_names, reason = "the fields are certgen's flags")]
 pub struct PatchArgs {
     #[command(flatten)]
     secret: SecretArgs,

@@ -101,7 +101,7 @@ fn is_out_of_date(ReissueCase { pair, times, .. }: &ReissueCase) -> Option<Reiss
 /// Verifies the chain against the CAs in its own Secret. A chain that leads to none is left to the issuer check.
 fn is_rejected(ReissueCase { wanted, stored, pair, times, .. }: &ReissueCase) -> Option<Reissue> {
     let profile = &wanted.profile;
-    // A usage that the leaf itself lacks is not checked, and a leaf without names may be a client certificate.
+    // A listed usage that the leaf lacks is not checked, and a leaf without names may be a client certificate.
     let is_needed = |usage: &Usage| {
         let is_called = !profile.names.is_empty() || wanted.inject.iter().any(|target| target.key.is_none());
         if profile.usages.is_empty() { is_called } else { pair.cert.usages.contains(usage) }

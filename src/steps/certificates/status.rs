@@ -309,7 +309,7 @@ fn is_signed_by_current_issuer(stored: &StoredSecret, issuer: &StoredSecret) -> 
 }
 
 /// Refuses a reissue that must change an immutable object. A reissue changes the certificate's Secret, the Secrets
-/// of the certificates that it signs, and for a root CA, each ConfigMap that the CA is injected into.
+/// of the certificates that it signs, and if the root changes, each ConfigMap that must trust it.
 fn refuse_immutable(seen: &Observed, statuses: &[CertStatus], index: usize) -> Result<()> {
     let secrets =
         seen.subtree(index).filter(|below| statuses[*below].is_writable() && seen.secrets[*below].is_immutable());

@@ -71,7 +71,8 @@ pub struct StoredSecret {
     /// The certificates under the Secret's `ca.crt` key.
     pub listed: Bundle,
     pub is_listed_unreadable: bool,
-    /// The CAs that a client must trust: `listed`, the next CA, and the top of the chain if that is a root or a CA.
+    /// The CAs that a client must trust: `listed`, the next CA, and the top of the chain if it is a root or this is a
+    /// CA.
     pub trust: Bundle,
     /// Whether hookwright issued this certificate, as opposed to adopting it.
     pub is_ours: bool,
@@ -136,7 +137,8 @@ impl StoredSecret {
         ]
     }
 
-    /// Whether a plan issued this certificate. One from the `create` command does not count, and is known by its lifetime.
+    /// Whether a plan issued this certificate. One from the `create` command does not count, and is known by its
+    /// lifetime.
     pub fn is_issued_by_a_plan(&self, wanted: &Profile) -> bool {
         let lasts_a_century = |pair: &Pair| later(pair.cert.not_before, CENTURY.0 + BACKDATE) == pair.cert.not_after;
         self.is_ours && (wanted.duration == Some(CENTURY) || !self.pair.as_ref().is_ok_and(lasts_a_century))

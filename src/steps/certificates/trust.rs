@@ -118,7 +118,7 @@ impl BundlePlanner<'_> {
             target.slots.iter().zip(&bundles).any(|(slot, bundle)| !slot.bundle.is_same(bundle) && !bundle.is_empty());
 
         let claims = self.claims_for_target(target, &kept);
-        // A plan that is the only user of a bundle records no claim, since some controllers would keep removing it.
+        // A bundle's only user makes no write just for its claim, since some controllers would keep removing that.
         let is_claim_due =
             (!old.is_empty() || !ours.cas().is_empty() || !others.cas().is_empty()) && claims.cas() != ours.cas();
         let claims = (seen.pass != AllowedChanges::Certgen && are_claims_known).then(|| others.merged_with(claims));

@@ -19,7 +19,7 @@ pub struct Findings {
     pub doubtful: Survey,
 }
 
-/// Reads every object at the version `to`, which also proves that the conversion webhook works.
+/// Finds what objects would lose at version `to`. A webhook must convert each one, which proves that it works.
 pub async fn survey(run: &Run, definition: &Definition, live: Crd<'_>, to: &str) -> Result<Findings> {
     let (cluster, resource, has_webhook) = (&run.cluster, &definition.defines.resource, live.has_webhook());
     let mut findings = Findings::default();
@@ -108,7 +108,7 @@ fn collect_scalars(value: &Value, schema: &Value, into: &mut Vec<(String, bool)>
     match value {
         Value::Null => {}
         Value::Object(map) => {
-            map.iter().for_each(|(key, child)| collect_scalars(child, &schema["properties"][key], into))
+            map.iter().for_each(|(key, child)| collect_scalars(child, &schema["properties"][key], into));
         }
         Value::Array(items) => items.iter().for_each(|item| collect_scalars(item, &schema["items"], into)),
         _ => into.push((value.as_str().map_or_else(|| value.to_string(), Into::into), schema["default"] == *value)),
