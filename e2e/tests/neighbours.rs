@@ -136,7 +136,7 @@ fn a_webhook_whose_service_the_certificate_does_not_name_is_warned_of() {
     let world = World::new("elsewhere");
     world.apply(&configuration("Validating", "service: {name: hook, namespace: other}", "Fail"));
     let plan = format!("certificates: [{{secret: tls, service: hook, {INJECT}}}]");
-    world.hookwright("diff", &plan).exits(1).says("it calls hook.other.svc, which no certificate");
+    world.hookwright("diff", &plan).exits(1).says("it calls hook.other.svc, which is not a name of any certificate");
 }
 
 #[test]
