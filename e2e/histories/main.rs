@@ -81,5 +81,7 @@ fn no_history_of_a_release_loses_data_or_gets_stuck() {
             failures.len()
         );
     }
-    assert!(tally.contains_key("hookwright deleted an object"), "the histories never reached a delete");
+    // One history that is repeated by its seed need not contain a delete.
+    let has_deleted = tally.contains_key("hookwright deleted an object");
+    assert!(has_deleted || setting("E2E_HISTORIES") == Some(1), "the histories never reached a delete");
 }

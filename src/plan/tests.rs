@@ -172,7 +172,7 @@ fn each_mistake_in_a_secret_names_its_cause() {
         ("a: {publicKey: b}, b: {random: 8}", "not a privateKey"),
         ("a: {privateKey: {algorithm: Ed25519, encoding: PKCS1}}", "Ed25519"),
         ("a: {text: '${b}'}", "not among these keys"),
-        ("a: {text: '${b}'}, b: {text: '${a}'}", "made from itself"),
+        ("a: {text: '${b}'}, b: {text: '${a}'}", "refers to itself"),
         ("a: {text: 'hunter2 ${b'}", "${"),
         ("a: {text: '${b|hex}'}, b: {random: 8}", "base64"),
     ] {
