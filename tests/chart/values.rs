@@ -294,19 +294,19 @@ fn a_plan_with_only_uninstall_stages_is_checked_at_install_by_a_job_without_perm
 fn a_mistake_in_an_uninstall_stage_fails_either_the_rendering_or_the_validate_job() {
     let workspace = Workspace::new("chart-late-mistakes");
     let test = |test: &str| format!("delete: [{{target: pod, all: true, where: {{{test}}}}}]");
-    for stage in [
-        test("field: .metadata.labels.app.kubernetes.io/name, equals: a"),
-        test("field: '.spec.containers[*].name', equals: a"),
-        test("field: .a, below: latest"),
-        test("field: .a, below: 20GB"),
-        test("field: .a, matches: a, below: null"),
-        test("field: .a, not: ''"),
-        test("field: .a, equals: [a]"),
-        "delete: [{target: clusterrole, all: true, namespace: a}]".into(),
-        "patch: [{target: cm/a, removeFinalizers: ['a.example/*']}]".into(),
-        "patch: [{target: cm/a, merge: {metadata: {labels: null}}}]".into(),
-        "wait: [{target: service, all: true}]".into(),
-        "wait: ['tcp://db']".into(),
+    for (stage, cause) in [
+        (test("field: .metadata.labels.app.kubernetes.io/name, equals: a"), "write a path"),
+        (test("field: '.spec.containers[*].name', equals: a"), "write a path"),
+        (test("field: .a, below: latest"), "not a version"),
+        (test("field: .a, below: 20GB"), "not a version"),
+        (test("field: .a, matches: a, below: null"), "is empty"),
+        (test("field: .a, not: ''"), "is empty"),
+        (test("field: .a, equals: [a]"), "takes text"),
+        ("delete: [{target: clusterrole, all: true, namespace: a}]".into(), "would not narrow"),
+        ("patch: [{target: cm/a, removeFinalizers: ['a.example/*']}]".into(), "not a finalizer's name"),
+        ("patch: [{target: cm/a, merge: {metadata: {labels: null}}}]".into(), "would remove all"),
+        ("wait: [{target: service, all: true}]".into(), "one at a time"),
+        ("wait: ['tcp://db']".into(), "tcp://HOST:PORT"),
     ] {
         let plan = format!("stages: [{{phase: cleanup, {stage}}}]");
         let template = format!(
@@ -317,7 +317,7 @@ fn a_mistake_in_an_uninstall_stage_fails_either_the_rendering_or_the_validate_jo
         if rendered.code == Some(0) {
             let manifests = Helm::V4.template(&workspace, "app app");
             let job = helm::Job::all(&manifests).into_iter().find(|job| job.phase() == "validate").unwrap();
-            workspace.hookwright("validate", &job.mount(&workspace)).exits(2).says("plan.yaml:");
+            workspace.hookwright("validate", &job.mount(&workspace)).exits(2).says(cause);
         } else {
             rendered.says("hookwright: plan.stages[0]");
         }
