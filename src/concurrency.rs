@@ -14,9 +14,8 @@ pub async fn each<I: IntoIterator, T>(
     work: impl AsyncFn(I::Item) -> Result<T>,
 ) -> Result<Vec<T>> {
     let work = &work;
-    let numbered = stream::iter(items)
-        .enumerate()
-        .map(|(index, item)| async move { work(item).await.map(|result| (index, result)) });
+    let numbered = stream::iter(items).enumerate();
+    let numbered = numbered.map(|(index, item)| async move { work(item).await.map(|result| (index, result)) });
     let mut results: Vec<(usize, T)> = numbered.buffer_unordered(at_once).try_collect().await?;
     results.sort_by_key(|(index, _)| *index);
     Ok(results.into_iter().map(|(_, result)| result).collect())

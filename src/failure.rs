@@ -1,35 +1,31 @@
 //! The error of a failed run: the objects concerned, the last state seen of each, and what the user should do.
 
-use std::{fmt, fmt::Display};
+use std::fmt::Display;
 
 use serde::Serialize;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
-/// The kinds of failure that a caller can tell apart by exit code.
+/// The kinds of failure, each with its exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Class {
     /// Bad usage or a bad plan. Nothing was written.
-    Usage,
+    Usage = 2,
     /// A request was denied, forbidden, invalid or unsafe, so running again would fail in the same way.
-    Refused,
-    Deadline,
-    Terminated,
+    Refused = 3,
+    Deadline = 4,
+    Terminated = 128 + 15,
 }
 
 impl Class {
     pub fn exit_code(self) -> u8 {
-        match self {
-            Self::Usage => 2,
-            Self::Refused => 3,
-            Self::Deadline => 4,
-            Self::Terminated => 128 + 15,
-        }
+        self as u8
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, derive_more::Display)]
+#[display("{object}: {cause}")]
 pub struct Finding {
     /// A Kubernetes object, a URL, or a file and line.
     pub object: String,
@@ -42,14 +38,9 @@ impl Finding {
     }
 }
 
-impl Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.object, self.cause)
-    }
-}
-
 /// Every constructor takes a remedy, so that no error reaches a user without advice.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, derive_more::Display)]
+#[display("{}. What to do: {remedy}", joined(findings, "; "))]
 pub struct Failure {
     pub class: Class,
     pub findings: Vec<Finding>,
@@ -67,12 +58,6 @@ impl Failure {
 
     pub fn refused(object: impl Display, cause: impl Display, remedy: impl Display) -> Self {
         Self::new(Class::Refused, vec![Finding::new(object, cause)], remedy)
-    }
-}
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}. What to do: {}", joined(&self.findings, "; "), self.remedy)
     }
 }
 

@@ -54,11 +54,8 @@ impl Progress {
     pub fn waiting(&self, object: impl Display, cause: impl Display) {
         let (object, cause) = (object.to_string(), cause.to_string());
         let mut waits = self.waits.borrow_mut();
-        let wait = waits.entry(object.clone()).or_insert(Waiting {
-            cause: String::new(),
-            since: Instant::now(),
-            logged: None,
-        });
+        let new = Waiting { cause: String::new(), since: Instant::now(), logged: None };
+        let wait = waits.entry(object.clone()).or_insert(new);
         let is_due = |(said, at): &(String, Instant)| at.elapsed() >= if *said == cause { REMINDER } else { QUIET };
         if wait.since.elapsed() >= UNREMARKABLE && wait.logged.as_ref().is_none_or(is_due) {
             tracing::info!("waiting for {object}: {cause}");

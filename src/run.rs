@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::{
-    cluster::{Action, ApiError, Cluster, Extent, Fault, Matches, Mode, Precondition, RetryPolicy, Write},
+    cluster::{ApiError, Cluster, Extent, Fault, Matches, Mode, RetryPolicy, Write},
     deadline::Completion,
     duration::GoDuration,
     failure::Result,
@@ -68,10 +68,8 @@ impl Run {
                     Some(_) if written.created => Outcome::Created,
                     Some(_) => Outcome::Configured,
                 };
-                tracing::debug!(
-                    "{object} {outcome}{}",
-                    if self.cluster.mode() == Mode::Preview { " (dry run)" } else { "" }
-                );
+                let note = if self.cluster.mode() == Mode::Preview { " (dry run)" } else { "" };
+                tracing::debug!("{object} {outcome}{note}");
                 self.report.record(object, outcome);
                 Ok(Attempt::Done(written.object))
             }
@@ -88,15 +86,6 @@ impl Run {
     /// Adds the annotations that stop Helm, Argo CD and Flux from deleting the object. Returns the updated metadata.
     pub async fn protect(
         &self,
-        object: &ObjectRef,
-        live: Option<Object>,
-        protection: Protection,
-    ) -> Result<Option<Object>, ApiError> {
-        self.protect_with(RetryPolicy::UntilDeadline, object, live, protection).await
-    }
-
-    pub async fn protect_with(
-        &self,
         retry: RetryPolicy,
         object: &ObjectRef,
         mut live: Option<Object>,
@@ -108,10 +97,8 @@ impl Run {
         };
         while let Some(read) = live.as_ref().filter(is_due) {
             let patch = json!({"metadata": {"annotations": ownership::missing_keep_annotations(Some(read))}});
-            let write = Write::new(Action::Merge(patch), Precondition::of(Some(read))).with_reply(Extent::Metadata);
-            if let Attempt::Done(written) =
-                self.write_with(retry, object, write.with_manager(ownership::KEEP_MANAGER)).await?
-            {
+            let write = Write::merge(patch, read).with_reply(Extent::Metadata).with_manager(ownership::KEEP_MANAGER);
+            if let Attempt::Done(written) = self.write_with(retry, object, write).await? {
                 return Ok(written);
             }
             live = self.cluster.get(object, Extent::Metadata).await?;

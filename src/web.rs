@@ -36,7 +36,7 @@ pub enum Route {
 /// Returns the HTTP status of the response, or the reason why no response came.
 pub async fn request(method: Method, url: Url, trust: &TlsRoots, route: Route) -> Result<StatusCode, String> {
     let verifier = match trust {
-        TlsRoots::Any => Verifier::trusting_any(),
+        TlsRoots::Any => Verifier::trusting(None),
         TlsRoots::Bundle(pem) => {
             roots(&url, CertificateDer::pem_slice_iter(pem).flatten().collect(), "its CA bundle holds no certificate")?
         }
@@ -74,7 +74,7 @@ fn roots(url: &Url, certificates: Vec<CertificateDer<'static>>, if_none: &str) -
     if url.scheme() == "https" && certificates.is_empty() {
         Err(if_none.into())
     } else {
-        Ok(Verifier::trusting(certificates))
+        Ok(Verifier::trusting(Some(certificates)))
     }
 }
 

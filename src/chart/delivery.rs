@@ -11,8 +11,7 @@ use crate::{
     failure::{Failure, Result},
     input::{Files, Folder, Source},
     k8s::{Fields, Object, ObjectRef, Selection, decode_bytes, kinds},
-    plan,
-    plan::{Plan, ReleaseArgs, footprint::Phase},
+    plan::{self, Manifest, Plan, ReleaseArgs, footprint::Phase},
 };
 
 pub const PLAN_KEY: &str = "plan.yaml";
@@ -33,9 +32,8 @@ impl RenderedPlan {
         let plan = &self.plan;
         let mut named: Vec<_> = plan.targets().map(|target| &target.object).collect();
         for certificate in &plan.certificates {
-            named.extend(
-                certificate.managed().into_iter().flat_map(|managed| &managed.restart).chain([&certificate.secret]),
-            );
+            named.push(&certificate.secret);
+            named.extend(certificate.managed().into_iter().flat_map(|managed| &managed.restart));
         }
         let selections: Vec<_> = plan.stages_in(Phase::Post).flat_map(|(_, stage)| stage.selections()).collect();
         chart.items.iter().filter(|item| item.precedes_post()).filter_map(move |item| {
@@ -79,11 +77,8 @@ pub fn plans(chart: &mut Chart) -> Result<Vec<RenderedPlan>> {
 fn load(chart: &Chart, holder: &Item) -> Result<RenderedPlan> {
     let set = holder.object.name.strip_suffix("-plan").unwrap_or_default();
     let is_of_set = |pod: &Pod| {
-        pod.template
-            .labels
-            .get("hookwright/set")
-            .and_then(|label| label.strip_prefix(set))
-            .is_some_and(|suffix| ["", "-pre", "-cleanup", "-post-cleanup"].contains(&suffix))
+        let suffix = pod.template.labels.get("hookwright/set").and_then(|label| label.strip_prefix(set));
+        suffix.is_some_and(|suffix| ["", "-pre", "-cleanup", "-post-cleanup"].contains(&suffix))
     };
     let mut jobs = Vec::new();
     for pod in chart.items_of_kind(&kinds::JOB).filter_map(Pod::of).filter(is_of_set) {
@@ -107,14 +102,12 @@ fn load(chart: &Chart, holder: &Item) -> Result<RenderedPlan> {
 
     let has_job = |phase| jobs.iter().any(|(of, ..)| *of == phase);
     let has_work = |phase| {
-        plan.footprint.uses().iter().any(|used| used.phases.contains(&phase) && !used.purpose.needs().is_incidental)
+        plan.footprint.uses.iter().any(|used| used.phases.contains(&phase) && !used.purpose.needs().is_incidental)
     };
     if let Some(phase) = [Phase::Pre, Phase::Post].into_iter().find(|phase| has_work(*phase) && !has_job(*phase)) {
         return Err(Failure::usage(holder, format!("the plan's {phase} Job is not rendered with it"), WHOLE_CHART));
     }
-    if let Some(arguments) =
-        jobs.iter().map(|(.., arguments)| arguments).find(|arguments| flag(arguments, "release").is_some())
-    {
+    if let Some((.., arguments)) = jobs.iter().find(|(.., arguments)| flag(arguments, "release").is_some()) {
         let ordinary = chart.items.iter().filter(|item| item.is_release_object());
         plan.release = ReleaseArgs {
             release: flag(arguments, "release").and_then(|value| value.parse().ok()),
@@ -166,10 +159,9 @@ fn mounted_files(chart: &Chart, pod: Pod) -> Files {
 fn applied_items(chart: &Chart, plan: &Plan) -> Vec<Item> {
     let crds = plan.crds.iter().map(|crd| (crd.object.clone(), crd.body.value(), ItemOrigin::PlanCrds));
     let staged = plan.stages.iter().enumerate().flat_map(|(index, stage)| {
-        stage
-            .apply
-            .iter()
-            .map(move |staged| (chart.resolve(&staged.reference), staged.body.value(), ItemOrigin::Stage(index)))
+        let item =
+            move |staged: &Manifest| (chart.resolve(&staged.reference), staged.body.value(), ItemOrigin::Stage(index));
+        stage.apply.iter().map(item)
     });
     crds.chain(staged).map(|(object, body, origin)| Item::new(object, Object(body), origin)).collect()
 }

@@ -1,11 +1,11 @@
 //! One object of a release, and where it comes from.
 
-use std::fmt;
-
 use serde_json::Value;
 
 use crate::k8s::{Fields, Name, Object, ObjectRef, Resource, WebhookClient, kinds, view::pod::PodTemplate};
 
+#[derive(derive_more::Display)]
+#[display("{} ({origin})", short_name(object))]
 pub struct Item {
     pub object: ObjectRef,
     pub body: Object,
@@ -15,15 +15,18 @@ pub struct Item {
     pub clients: Vec<WebhookClient>,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, derive_more::Display)]
 pub enum ItemOrigin {
     /// The path of a template, relative to the chart's folder. Without Helm's `# Source:` comment, an input line.
     Template(String),
     /// A file under `crds/`, which Helm installs before anything else and never upgrades.
+    #[display("{}{}", _0.prefix(), _0.path)]
     CrdFolder(ChartFile),
     /// The object is one of a plan's `crds`.
+    #[display("the plan's crds")]
     PlanCrds,
     /// The object is applied by the plan's stage with this index.
+    #[display("the plan's stage {}", _0 + 1)]
     Stage(usize),
 }
 
@@ -129,13 +132,10 @@ impl Item {
     pub fn mentions(&self, word: &str) -> bool {
         fn contains_word(value: &Value, word: &str) -> bool {
             let is_boundary = |c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c);
+            let in_volume = |(key, child): (&String, &Value)| key != "name" && contains_word(child, word);
             let in_field = |(key, value): (&String, &Value)| match key.as_str() {
                 "metadata" | "volumeMounts" => false,
-                "volumes" => value
-                    .items()
-                    .iter()
-                    .flat_map(Fields::entries)
-                    .any(|(key, child)| key != "name" && contains_word(child, word)),
+                "volumes" => value.items().iter().flat_map(Fields::entries).any(in_volume),
                 _ => contains_word(value, word),
             };
             value.text().split(is_boundary).any(|token| token == word)
@@ -153,21 +153,4 @@ impl Item {
 /// Formats an object as `kind/name`. Messages leave out the API group, to stay short.
 pub fn short_name(object: &ObjectRef) -> String {
     format!("{}/{}", object.resource.kind.to_ascii_lowercase(), object.name)
-}
-
-impl fmt::Display for Item {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ({})", short_name(&self.object), self.origin)
-    }
-}
-
-impl fmt::Display for ItemOrigin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Template(path) => f.write_str(path),
-            Self::CrdFolder(file) => write!(f, "{}{}", file.prefix(), file.path),
-            Self::PlanCrds => f.write_str("the plan's crds"),
-            Self::Stage(index) => write!(f, "the plan's stage {}", index + 1),
-        }
-    }
 }

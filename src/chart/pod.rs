@@ -68,8 +68,7 @@ impl<'a> Pod<'a> {
         self.template.csi_drivers.iter().any(|driver| driver == "csi.spiffe.io")
     }
 
-    /// A container's command and arguments, with each `$(NAME)` replaced as the kubelet would, where the value is
-    /// known.
+    /// A container's command and arguments, with each `$(NAME)` whose value is known replaced as the kubelet would.
     pub fn arguments(self, container: &Container) -> Vec<String> {
         let mut arguments = container.arguments.clone();
         for variable in container.env.iter().rev() {

@@ -47,9 +47,8 @@ impl Chart {
         for part in source.parts() {
             let (text, documents) = (part.text, part.parse_as_helm()?);
             let mut comments = text.lines().take_while(|line| line.trim().is_empty() || line.starts_with(['#', '-']));
-            if let Some((chart, path)) =
-                comments.find_map(|comment| comment.strip_prefix("# Source: ")?.trim().split_once('/'))
-            {
+            let source = comments.find_map(|comment| comment.strip_prefix("# Source: ")?.trim().split_once('/'));
+            if let Some((chart, path)) = source {
                 name.get_or_insert_with(|| chart.to_owned());
                 origin = Some(ItemOrigin::of(path));
             } else if !matches!(origin, Some(ItemOrigin::CrdFolder(_))) {
@@ -74,22 +73,15 @@ impl Chart {
         }
         if found.is_empty() {
             let remedy = "pipe the output of `helm template` in, and check that Helm itself did not fail";
-            return Err(Failure::usage(source.name(), "it holds no manifests", remedy));
+            return Err(Failure::usage(&source.name, "it holds no manifests", remedy));
         }
         let bodies = || found.iter().map(|(body, _)| body);
         let of_plan = bodies().find(|body| body.annotation(CHECKSUM).is_some()).and_then(stated_namespace);
         let is_namespace_guessed = of_plan.is_none() && namespace.is_none();
         let namespace = of_plan.or(namespace).or_else(|| commonest_namespace(bodies())).unwrap_or_default();
         let kinds = bodies().filter_map(|body| Crd(body).defined_kind()).collect();
-        let mut chart = Self {
-            input: source.name().into(),
-            name,
-            namespace,
-            is_namespace_guessed,
-            items: Vec::new(),
-            recorded,
-            kinds,
-        };
+        let (input, items) = (source.name.clone(), Vec::new());
+        let mut chart = Self { input, name, namespace, is_namespace_guessed, items, recorded, kinds };
         for (body, origin) in found {
             chart.add(body, origin);
         }
@@ -152,10 +144,8 @@ impl Chart {
             rbac::covers(rule.api_groups.as_ref(), &object.resource.group)
                 && rbac::covers(rule.resources.as_ref(), &object.resource.plural)
                 && ["update", "patch"].iter().any(|verb| rbac::covers(Some(&rule.verbs), verb))
-                && rule
-                    .resource_names
-                    .as_ref()
-                    .is_none_or(|names| names.is_empty() || rbac::covers(Some(names), &object.name))
+                && (rule.resource_names.iter().all(Vec::is_empty)
+                    || rbac::covers(rule.resource_names.as_ref(), &object.name))
         };
         let roles = self.items_of_kind(&kinds::CLUSTER_ROLE).filter(|role| !role.is_from_hookwright_chart());
         roles.filter(move |role| rbac::rules(&role.body).iter().any(allows))

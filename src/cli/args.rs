@@ -236,9 +236,8 @@ pub struct Common {
 pub const TERMINATION_LOG: &str = "/dev/termination-log";
 
 fn timeout(text: &str) -> Result<GoDuration, Box<dyn std::error::Error + Send + Sync>> {
-    Ok(Some(text.parse::<GoDuration>()?)
-        .filter(|span| !span.0.is_zero())
-        .ok_or("the deadline must be later than now")?)
+    let span: GoDuration = text.parse()?;
+    if span.0.is_zero() { Err("the deadline must be later than now".into()) } else { Ok(span) }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -254,13 +253,7 @@ pub enum LogLevel {
 
 impl From<LogLevel> for LevelFilter {
     fn from(level: LogLevel) -> Self {
-        match level {
-            LogLevel::Error => Self::ERROR,
-            LogLevel::Warn => Self::WARN,
-            LogLevel::Info => Self::INFO,
-            LogLevel::Debug => Self::DEBUG,
-            LogLevel::Trace => Self::TRACE,
-        }
+        [Self::ERROR, Self::WARN, Self::INFO, Self::DEBUG, Self::TRACE][level as usize]
     }
 }
 

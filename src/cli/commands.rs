@@ -24,11 +24,9 @@ use crate::{
     failure::{Class, Failure, Result, joined},
     flow,
     k8s::{KindQuery, Namespace, Resource},
-    plan,
-    plan::{Operation, Plan, ReleaseArgs, Wait, footprint::Phase},
+    plan::{self, Operation, Plan, ReleaseArgs, Wait, footprint::Phase},
     progress::Progress,
-    rbac,
-    rbac::Roles,
+    rbac::{self, Roles},
     report::{
         Report,
         colour::Palette,
@@ -38,8 +36,7 @@ use crate::{
         text,
     },
     run::Run,
-    status,
-    status::{Status, Subjects},
+    status::{self, Status, Subjects},
     steps::{certificates::certgen, wait},
 };
 
@@ -58,59 +55,54 @@ impl<'a> Session<'a> {
     }
 
     pub async fn execute(&self, command: Command) -> Result<()> {
+        let namespace = self.common.namespace.clone();
         match command {
-            Command::Run(arguments) => self.run(arguments, Mode::Persist).await,
-            Command::Diff(arguments) => self.run(arguments, Mode::Preview).await,
+            Command::Run(arguments) => self.run(arguments, Mode::Persist).await?,
+            Command::Diff(arguments) => self.run(arguments, Mode::Preview).await?,
             Command::Renew(arguments) => {
                 let (given, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
-                run_input(run, &given, &[Phase::Renew]).await
+                run_input(run, &given, &[Phase::Renew]).await?;
             }
-            Command::Cleanup(arguments) => self.cleanup(arguments).await,
-            Command::Wait { targets } => self.wait(&targets).await,
+            Command::Cleanup(arguments) => self.cleanup(arguments).await?,
+            Command::Wait { targets } => self.wait(&targets).await?,
             Command::Create(arguments) => {
                 let (run, namespace) = self.connect_for_certgen().await?;
-                certgen::create(run, arguments, &namespace).await
+                certgen::create(run, arguments, &namespace).await?;
             }
             Command::Patch(arguments) => {
                 let (run, namespace) = self.connect_for_certgen().await?;
-                certgen::patch(run, arguments, &namespace).await
+                certgen::patch(run, arguments, &namespace).await?;
             }
-            Command::Rbac(arguments) => self.rbac(arguments).await,
+            Command::Rbac(arguments) => self.rbac(arguments).await?,
             Command::Validate(arguments) => {
-                let namespace = self.common.namespace.clone().unwrap_or_default();
-                let given = self.load(arguments, WithoutPlan::Fail, Accepts::PlanOrChart, namespace).await?;
-                run_blocking(move || offline::validate(&given))
-                    .await
-                    .map(|Answer { text, json }| self.print(&text, &json))
+                let given =
+                    self.load(arguments, WithoutPlan::Fail, Accepts::PlanOrChart, namespace.unwrap_or_default());
+                let given = given.await?;
+                self.answer(move || offline::validate(&given)).await?;
             }
             Command::Init(arguments) => {
                 self.progress.enter("init");
-                let namespace = self.common.namespace.clone();
-                let answer = run_blocking(move || offline::init(&arguments, namespace)).await;
-                answer.map(|Answer { text, json }| self.print(&text, &json))
+                self.answer(move || offline::init(&arguments, namespace)).await?;
             }
-            Command::Status(arguments) => self.status(arguments).await,
+            Command::Status(arguments) => self.status(arguments).await?,
             Command::Crds(arguments) => {
                 let mut given =
                     self.load(arguments, WithoutPlan::EmbeddedCrds, Accepts::PlanOrChart, Namespace::default()).await?;
                 let crds = given.plans().into_iter().flat_map(|plan| plan.definitions());
                 self.print_manifests(crds.map(|crd| crd.body.value()));
-                Ok(())
             }
-            Command::Completion { shell } => {
-                output::print(&offline::completion(shell));
-                Ok(())
-            }
+            Command::Completion { shell } => output::print(&offline::completion(shell)),
             Command::Version => {
                 let version = env!("CARGO_PKG_VERSION");
                 self.print(&format!("hookwright {version}\n"), &json!({"version": version}));
-                Ok(())
             }
-            Command::Schema => {
-                output::print_json(&plan::json_schema());
-                Ok(())
-            }
+            Command::Schema => output::print_json(&plan::json_schema()),
         }
+        Ok(())
+    }
+
+    async fn answer(&self, work: impl FnOnce() -> Result<Answer> + Send + 'static) -> Result<()> {
+        run_blocking(work).await.map(|Answer { text, json }| self.print(&text, &json))
     }
 
     /// Returns whether `diff` found a difference, or `status` a problem.
@@ -199,8 +191,7 @@ impl<'a> Session<'a> {
                     }
                     return Ok(Some((given, run)));
                 }
-                // An invalid plan must not block an uninstall. Helm runs the latest revision's hooks even if that one
-                // failed.
+                // Helm runs the hooks of a failed revision too, so an invalid plan must not block an uninstall.
                 Err(failure) if evidence.is_some() && failure.class == Class::Usage => failure.to_string(),
                 Err(failure) => return Err(failure),
             },
@@ -226,11 +217,8 @@ impl<'a> Session<'a> {
         let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.namespace.clone());
         let mut given = self.load(plan, WithoutPlan::EmbeddedCrds, Accepts::PlanOrChart, namespace).await?;
         let [plan] = &mut given.plans()[..] else {
-            return Err(Failure::usage(
-                "the chart",
-                "it has several plans, and roles are for one",
-                "give that plan alone",
-            ));
+            let cause = "it has several plans, and roles are for one";
+            return Err(Failure::usage("the chart", cause, "give that plan alone"));
         };
         for retired in retired_kind {
             plan.footprint.add_retired_kind(retired, &plan.scope);
@@ -274,7 +262,7 @@ impl<'a> Session<'a> {
         let mut given = self.load(arguments, without, takes, self.namespace(config.as_ref().ok())).await?;
         let plans = given.plans();
         // A plan that only waits for URLs needs no cluster credentials.
-        let config = plans.iter().any(|plan| !plan.footprint.uses().is_empty()).then_some(config).transpose()?;
+        let config = plans.iter().any(|plan| !plan.footprint.uses.is_empty()).then_some(config).transpose()?;
         let home = plans.first().map(|plan| plan.scope.namespace.clone()).unwrap_or_default();
         Ok((given, self.connect(config, home, mode).await?))
     }
@@ -303,10 +291,8 @@ impl<'a> Session<'a> {
     async fn open(&self, config: Option<Config>, mode: Mode) -> Result<Run> {
         self.progress.enter("connect");
         let transport = run_blocking(|| config.map(Transport::new).transpose()).await?;
-        Ok(Run {
-            cluster: Cluster::new(transport, self.deadline, self.progress.clone(), mode),
-            report: Report::new(mode),
-        })
+        let cluster = Cluster::new(transport, self.deadline, self.progress.clone(), mode);
+        Ok(Run { cluster, report: Report::new(mode) })
     }
 
     async fn connect_for_certgen(&self) -> Result<(&Run, Namespace)> {
@@ -343,7 +329,7 @@ async fn run_input(run: &Run, given: &Input, phases: &[Phase]) -> Result<()> {
             for (object, manifest) in delivered.objects_read_in_post(chart).filter(|_| *phase == Phase::Post) {
                 run.cluster.assume_applied_by_helm(&object, manifest).await?;
             }
-            flow::run_phases(run, &delivered.plan, phase.as_slice()).await?;
+            flow::run_phases(run, &delivered.plan, &[*phase]).await?;
         }
         if phase.is_uninstall() && plans.iter().all(|rendered| rendered.job(chart, *phase).is_none()) {
             tracing::warn!("the chart renders no Job for {phase}, so that phase does nothing");

@@ -3,13 +3,11 @@
 use std::{env, io, path::Path};
 
 use crate::{
-    chart,
-    chart::{Chart, RenderedPlan},
+    chart::{self, Chart, RenderedPlan},
     failure::{Failure, Result},
     input::{Folder, Location, Source},
     k8s::Namespace,
-    plan,
-    plan::Plan,
+    plan::{self, Plan},
 };
 
 const PLAN_VARIABLE: &str = "HOOKWRIGHT_PLAN";
@@ -46,11 +44,8 @@ impl Input {
                 return plan::embedded_only(namespace).map(|plan| Self::Plan(plan.into()));
             }
             (None, None) => {
-                return Err(Failure::usage(
-                    "the plan",
-                    "none was given",
-                    format!("pass -f PLAN, or set {PLAN_VARIABLE}"),
-                ));
+                let remedy = format!("pass -f PLAN, or set {PLAN_VARIABLE}");
+                return Err(Failure::usage("the plan", "none was given", remedy));
             }
         };
         let folder = file.and_then(Path::parent).map_or(Folder::current(), |folder| Folder::Disk(folder.into()));

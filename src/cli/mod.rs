@@ -37,10 +37,8 @@ pub fn main() -> ExitCode {
         Err(error) => return bad_arguments(&error),
     };
     let is_certgen = matches!(cli.command, Command::Create(_) | Command::Patch(_));
-    log::install(
-        cli.common.log_level.into(),
-        cli.common.log_format.unwrap_or(if is_certgen { Format::Json } else { Format::Text }),
-    );
+    let format = cli.common.log_format.unwrap_or(if is_certgen { Format::Json } else { Format::Text });
+    log::install(cli.common.log_level.into(), format);
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
 
     match tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(crate::PARSER_STACK).build() {
@@ -95,13 +93,9 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
     // Flush the log first, so that a terminal shows the log, then the results, and then any failure.
     let _ = tokio::time::timeout(LAST_WORDS, STDERR.flush()).await;
     let has_findings = session.print_results(result.as_ref().err().map(|failure| (failure, step.as_str())));
-    let unwritten = |class, cause: &dyn Display| {
-        Failure::new(
-            class,
-            vec![Finding::new("standard output", cause)],
-            "check the program that reads this output, and run again",
-        )
-    };
+    let remedy = "check the program that reads this output, and run again";
+    let unwritten =
+        |class, cause: &dyn Display| Failure::new(class, vec![Finding::new("standard output", cause)], remedy);
     let printed = match limits.unless_stopped(STDOUT.flush()).await {
         Ok(written) => written.map_err(|error| unwritten(Class::Refused, &error)),
         Err(Stopped::By(_)) => Err(unwritten(Class::Terminated, &"the reading program had not read all of it")),

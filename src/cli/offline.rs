@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     chart::{
-        Chart, init, lint,
-        lint::{Problem, Severity},
+        Chart, init,
+        lint::{self, Problem, Severity},
     },
     failure::{Class, Failure, Finding, Result},
     k8s::Namespace,
@@ -30,9 +30,8 @@ pub fn validate(given: &Input) -> Result<Answer> {
     let (chart, plans) = match given {
         Input::Chart(chart, plans) => (chart, plans),
         Input::Plan(plan) => {
-            for phase in
-                [Phase::Cleanup, Phase::PostCleanup].into_iter().filter(|phase| plan.stages_in(*phase).next().is_some())
-            {
+            let has_stages = |phase: &Phase| plan.stages_in(*phase).next().is_some();
+            for phase in [Phase::Cleanup, Phase::PostCleanup].into_iter().filter(has_stages) {
                 tracing::warn!(
                     "the stages of phase {phase} run only if the chart has jobs.{phase}.enabled, which is off by default"
                 );

@@ -5,10 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use reqwest::Method;
 
 use super::args::Sidecar;
-use crate::{
-    web,
-    web::{Route, TlsRoots},
-};
+use crate::web::{self, Route, TlsRoots};
 
 const LIMIT: Duration = Duration::from_secs(2);
 

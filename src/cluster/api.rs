@@ -91,9 +91,7 @@ impl Api {
     }
 
     fn remember_job_version(&self, object: &ObjectRef, live: Option<&Object>) {
-        if let Some(live) = live
-            && object.resource.is(&kinds::JOB)
-        {
+        if let (Some(live), true) = (live, object.resource.is(&kinds::JOB)) {
             self.job_versions.borrow_mut().insert(object.clone(), live.resource_version().into());
         }
     }

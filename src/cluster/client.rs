@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use futures_util::TryStreamExt;
+
 use super::{
     ApiError, Extent, Previewed, RetryPolicy, Transport, Write,
     api::{Api, Written},
@@ -75,8 +77,7 @@ impl Cluster {
         if self.preview.as_ref().is_some_and(|preview| preview.has_rewritten(resource)) { list.emptied() } else { list }
     }
 
-    /// A list for [`List::next_converted`]. In a preview it is empty, because the conversion webhook may not be there
-    /// yet.
+    /// A list for [`List::next_converted`]. A preview leaves it empty, since the webhook may not be there yet.
     pub fn list_for_conversion(&self, resource: &Resource) -> List {
         let list = List::new(&self.api, resource, Extent::Whole);
         let Some(preview) = &self.preview else { return list };
@@ -87,12 +88,7 @@ impl Cluster {
 
     pub async fn endpoint_slices(&self, service: &ObjectRef) -> Result<Vec<Object>, ApiError> {
         let list = self.list(&kinds::ENDPOINT_SLICE, Extent::Whole).within(service.namespace.as_ref());
-        let (mut list, mut slices) =
-            (list.with_labels(format!("kubernetes.io/service-name={}", service.name)), Vec::new());
-        while let Some(slice) = list.next().await? {
-            slices.push(slice);
-        }
-        Ok(slices)
+        list.with_labels(format!("kubernetes.io/service-name={}", service.name)).into_stream().try_collect().await
     }
 
     /// See [`Api::deleted_job`].
@@ -107,8 +103,7 @@ impl Cluster {
         }
     }
 
-    /// Returns what `write` would make of `live`, by a dry run. A preview estimates the result if no dry run is
-    /// possible.
+    /// Returns what `write` would make of `live`, by a dry run. Where none is possible, a preview estimates it.
     pub async fn predict(&self, object: &ObjectRef, live: Option<&Object>, write: Write) -> Result<Object, ApiError> {
         match &self.preview {
             Some(preview) => preview.predict(&self.api, object, live, write).await,

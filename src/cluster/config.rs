@@ -52,8 +52,7 @@ fn as_kubectl_reads(mut kubeconfig: Kubeconfig) -> Kubeconfig {
             user.client_key_data.as_ref().and_then(|key| unwrapped(key.expose_secret())).map(Into::into);
         user.token.take_if(|token| token.expose_secret().is_empty());
         [&mut user.client_certificate, &mut user.client_key, &mut user.token_file].into_iter().for_each(clear_path);
-        // kubectl prefers a token file and trims it. kube cannot trim, so it rereads only a file that needs no
-        // trimming.
+        // kubectl prefers a token file and trims it. kube rereads the file, but only if it needs no trimming.
         if let Some(text) = user.token_file.as_ref().and_then(|path| fs::read_to_string(path).ok()).map(Zeroizing::new)
         {
             user.token = (text.trim() != *text).then(|| text.trim().into());

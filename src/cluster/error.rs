@@ -49,7 +49,7 @@ impl ApiError {
                 && let Some(webhook) = fault::denying_webhook(message) =>
             {
                 format!(
-                    "admission webhook \"{webhook}\" denied the request; its message may quote the Secret and is withheld"
+                    "admission webhook {webhook:?} denied the request; its message may quote the Secret and is withheld"
                 )
             }
             _ if request.subject.is_secret => without_values(code, &status),
@@ -63,7 +63,7 @@ impl ApiError {
 /// Parses a response. serde's error message is dropped, because it would quote the body.
 pub fn decode<T: DeserializeOwned>(request: &Request, body: &[u8]) -> Result<T, ApiError> {
     serde_json::from_slice(body).map_err(|error| {
-        let cause = format!("the reply is not the JSON that an API server sends (at byte {})", error.column());
+        let cause = format!("the reply is not the JSON that an API server sends (at column {})", error.column());
         ApiError::new(request, Fault::Untrusted, cause)
     })
 }
@@ -108,11 +108,7 @@ impl<'a> Missing<'a> {
     fn rule(&self) -> String {
         let Self { verb, resource, group, .. } = self;
         let names = self.subject.name.as_ref().map(|name| format!(", resourceNames: [{name:?}]")).unwrap_or_default();
-        let role = self
-            .subject
-            .namespace
-            .as_ref()
-            .map_or("a ClusterRole".into(), |namespace| format!("a Role in {namespace}"));
+        let role = self.subject.namespace.as_ref().map_or("a ClusterRole".into(), |name| format!("a Role in {name}"));
         format!("{{apiGroups: [{group:?}], resources: [{resource}]{names}, verbs: [{verb}]}} in {role}")
     }
 }

@@ -42,6 +42,13 @@ pub enum Fault {
     Untrusted,
 }
 
+impl Fault {
+    /// Whether the API server or a webhook has objected to the content of the object.
+    pub fn is_rejection(&self) -> bool {
+        matches!(self, Self::Invalid | Self::UnknownField | Self::Denied(_) | Self::Immutable { .. })
+    }
+}
+
 /// Messages of admission plugins whose cache or controller has not caught up yet. These errors always clear.
 const STARTING: [&str; 5] = [
     "not yet ready to handle request",
@@ -100,8 +107,7 @@ pub fn classify(request: &Request, code: StatusCode, status: &Status, missing_ru
         404 if details.is_some_and(|own| own.kind == "namespaces") && request.subject.namespace.is_some() => {
             Fault::NoNamespace
         }
-        // An apply creates a missing object, so this 404 is about an object that it refers to, such as a binding's
-        // role.
+        // An apply creates a missing object, so this 404 is about another one, such as a binding's role.
         404 if request.content_type == Request::APPLY => Fault::Lagging,
         404 | 409 => Fault::Conflict,
         415 => Fault::UnsupportedPatch,

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use futures_util::{Stream, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -45,17 +46,9 @@ struct Page {
 
 impl List {
     pub(super) fn new(api: &Api, resource: &Resource, extent: Extent) -> Self {
-        Self {
-            api: api.clone(),
-            resource: resource.clone(),
-            extent,
-            namespace: None,
-            selectors: Vec::new(),
-            position: Position::Start,
-            limit: FIRST_PAGE_OBJECTS,
-            unread: VecDeque::new(),
-            converted: VecDeque::new(),
-        }
+        let (api, resource, position) = (api.clone(), resource.clone(), Position::Start);
+        let (namespace, selectors, unread, converted) = Default::default();
+        Self { api, resource, extent, namespace, selectors, position, limit: FIRST_PAGE_OBJECTS, unread, converted }
     }
 
     pub(super) fn emptied(self) -> Self {
@@ -78,10 +71,8 @@ impl List {
 
     /// Narrows the list to one name. RBAC's `resourceNames` can then allow the request.
     pub fn with_name(self, name: &str) -> Self {
-        self.with_fields(format!(
-            "metadata.name={}",
-            name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=")
-        ))
+        let escaped = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+        self.with_fields(format!("metadata.name={escaped}"))
     }
 
     pub async fn next(&mut self) -> Result<Option<Object>, ApiError> {
@@ -92,6 +83,10 @@ impl List {
             }
         }
         self.unread.pop_front().map(|item| self.parse(&item)).transpose()
+    }
+
+    pub fn into_stream(self) -> impl Stream<Item = Result<Object, ApiError>> {
+        stream::try_unfold(self, async |mut list| Ok(list.next().await?.map(|object| (object, list))))
     }
 
     /// The next object, and the same revision of it as the CRD's webhook converts it to `version`.
@@ -107,9 +102,8 @@ impl List {
                 Err(error) => self.recover(error)?,
             }
         }
-        let Some(original) = self.unread.pop_front().map(|item| self.parse(&item)).transpose()? else {
-            return Ok(None);
-        };
+        let Some(original) = self.unread.pop_front() else { return Ok(None) };
+        let original = self.parse(&original)?;
         match self.converted.pop_front().map(|item| self.parse(&item)).transpose()? {
             Some(converted) if converted.resource_version() == original.resource_version() => {
                 Ok(Some([original, converted]))

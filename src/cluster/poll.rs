@@ -57,8 +57,7 @@ pub async fn until_ready<T: Display>(
             result => result?,
         };
         if let WaitStatus::Pending(cause) = &status {
-            // If the deadline interrupted this check, the previous check's result is more informative, so keep that
-            // one.
+            // If the deadline interrupted this check, keep the previous check's result, which says more.
             if !deadline.remaining().is_zero() {
                 progress.waiting(target, cause);
             }
@@ -129,13 +128,8 @@ struct Pace<'a> {
 
 impl<'a> Pace<'a> {
     fn new(progress: &'a Progress) -> Self {
-        Self {
-            progress,
-            first: FIRST_PAUSES_MS.iter(),
-            requests: progress.requests(),
-            interval: PER_REQUEST,
-            last: Instant::now(),
-        }
+        let (first, requests) = (FIRST_PAUSES_MS.iter(), progress.requests());
+        Self { progress, first, requests, interval: PER_REQUEST, last: Instant::now() }
     }
 
     async fn pause(&mut self) {

@@ -98,16 +98,8 @@ impl Request {
 
     fn path(uri: String) -> Self {
         let subject = RequestSubject { label: uri.clone(), verb: "get", ..RequestSubject::default() };
-        Self {
-            subject,
-            method: Method::GET,
-            uri,
-            content_type: JSON,
-            body: Bytes::new(),
-            is_known_served: false,
-            longest_reply: usize::MAX,
-            accept: JSON,
-        }
+        let (method, body, longest_reply) = (Method::GET, Bytes::new(), usize::MAX);
+        Self { subject, method, uri, content_type: JSON, body, is_known_served: false, longest_reply, accept: JSON }
     }
 
     pub fn write(object: &ObjectRef, write: Write, dry_run: bool) -> Self {
@@ -153,12 +145,8 @@ impl Request {
             Action::Put(body) => (Method::PUT, "update", JSON, guarded(body)),
             Action::Delete { uid, cascade } => {
                 let preconditions = json!({"uid": uid, "resourceVersion": version});
-                (
-                    Method::DELETE,
-                    "delete",
-                    JSON,
-                    json!({"preconditions": preconditions, "propagationPolicy": format!("{cascade:?}")}),
-                )
+                let options = json!({"preconditions": preconditions, "propagationPolicy": format!("{cascade:?}")});
+                (Method::DELETE, "delete", JSON, options)
             }
         };
         if method != Method::DELETE {
@@ -183,11 +171,8 @@ impl Request {
     }
 
     pub fn to_http(&self) -> http::Result<http::Request<Bytes>> {
-        let builder = http::Request::builder().method(&self.method).uri(&self.uri);
-        builder
-            .header(header::ACCEPT, self.accept)
-            .header(header::CONTENT_TYPE, self.content_type)
-            .body(self.body.clone())
+        let builder = http::Request::builder().method(&self.method).uri(&self.uri).header(header::ACCEPT, self.accept);
+        builder.header(header::CONTENT_TYPE, self.content_type).body(self.body.clone())
     }
 }
 
@@ -199,15 +184,8 @@ fn encode(body: &Value) -> Bytes {
     if text.is_ascii() && !text.contains('\u{7f}') {
         return text.into();
     }
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_special(character) {
-            let _ = write!(escaped, "\\u{:04x}", u32::from(character));
-        } else {
-            escaped.push(character);
-        }
-    }
-    escaped.into()
+    let escape = |c: char| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    text.chars().map(escape).collect::<String>().into()
 }
 
 /// Percent-encodes a name as one path segment, so that no name can change the request's path.

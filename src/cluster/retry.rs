@@ -74,13 +74,12 @@ impl Connection {
         let mut delays = backoff.with_max_delay(Duration::from_millis(500)).without_max_times().build();
         let (first_try, mut limit) = (Instant::now(), FIRST_ATTEMPT_LIMIT);
         let mut last: Option<ApiError> = None;
+        let out_of_time = || ApiError::new(request, Fault::OutOfTime, "the deadline passed first");
         loop {
             let hold = self.hold_until.get().saturating_duration_since(Instant::now());
             let delay = last.as_ref().and_then(|_| delays.next()).unwrap_or_default().max(hold);
             if deadline.remaining().is_zero() || !delay.is_zero() && !deadline.pause(delay).await {
-                return Err(
-                    last.unwrap_or_else(|| ApiError::new(request, Fault::OutOfTime, "the deadline passed first"))
-                );
+                return Err(last.unwrap_or_else(out_of_time));
             }
             let allowed = limit.min(deadline.remaining());
             let error = match timeout(allowed, self.send_once(request)).await {
@@ -91,12 +90,9 @@ impl Connection {
                     return Ok(response);
                 }
                 Ok(Err(error)) => error,
-                // The deadline interrupted this attempt, so report the previous attempt's error, which is more
-                // informative.
+                // The deadline interrupted this attempt, so report the previous attempt's error, which says more.
                 Err(_) if allowed < limit && last.is_some() => continue,
-                Err(_) if allowed < limit && allowed < QUICK => {
-                    return Err(ApiError::new(request, Fault::OutOfTime, "the deadline passed first"));
-                }
+                Err(_) if allowed < limit && allowed < QUICK => return Err(out_of_time()),
                 Err(_) => {
                     limit *= 2;
                     let waited = GoDuration::seconds(allowed.as_secs());

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, pin::pin, time::Duration};
 
-use futures_util::{TryStreamExt, stream};
+use futures_util::TryStreamExt;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -39,12 +39,8 @@ impl Cluster {
                 agreed_since.set(Instant::now());
                 return Ok(WaitStatus::pending("an API server still stores the old version"));
             }
-            let is_settled = agreed_since.get().elapsed() >= SCHEMA_LAG;
-            Ok(if is_settled {
-                WaitStatus::Ready
-            } else {
-                WaitStatus::pending("every API server must store the new version")
-            })
+            let lagging = WaitStatus::pending("every API server must store the new version");
+            Ok(if agreed_since.get().elapsed() >= SCHEMA_LAG { WaitStatus::Ready } else { lagging })
         };
         let remedy =
             "run again, with a few more seconds in --timeout; if the error persists, look at each API server's log";
@@ -59,10 +55,8 @@ impl Cluster {
             served.iter().any(|listing| listing.resource.is(resource)).then_some(cause)
         };
         let check = async |version: &&str| {
-            let cause = cluster
-                .discovery()
-                .check_repeatedly((&resource.group, version), ANSWERS_IN_A_ROW, still_served)
-                .await?;
+            let group = (&*resource.group, *version);
+            let cause = cluster.discovery().check_repeatedly(group, ANSWERS_IN_A_ROW, still_served).await?;
             Ok(cause.map_or(WaitStatus::Ready, WaitStatus::Pending))
         };
         self.until_ready(versions, check, "look at each API server's log").await
@@ -102,10 +96,9 @@ struct RewritePass<'a> {
 impl RewritePass<'_> {
     async fn rewrite_objects(&self) -> Result<()> {
         let Resource { plural, group, .. } = self.resource;
-        let objects = stream::try_unfold(self.cluster.list(self.resource, Extent::Metadata), async |mut list| {
-            Ok::<_, ApiError>(list.next().await?.map(|object| (object, list)))
-        });
-        let results = objects.map_ok(async |object| Ok(self.rewrite(object).await)).try_buffer_unordered(AT_ONCE);
+        let objects = self.cluster.list(self.resource, Extent::Metadata).into_stream();
+        let results =
+            objects.map_ok(async |object| Ok::<_, ApiError>(self.rewrite(object).await)).try_buffer_unordered(AT_ONCE);
         let (mut results, mut refusals) = (pin!(results), Vec::new());
         let (mut seen, mut told) = (0_usize, Instant::now());
         while refusals.len() < MOST_REFUSALS
@@ -114,7 +107,9 @@ impl RewritePass<'_> {
             seen += 1;
             match result {
                 Ok(()) => {}
-                Err(error) if is_about_the_object(&error.fault) => {
+                Err(error)
+                    if error.fault.is_rejection() || matches!(error.fault, Fault::NoNamespace | Fault::Lagging) =>
+                {
                     refusals.push(Finding::new(error.object, error.cause));
                 }
                 Err(error) => return Err(error.into()),
@@ -134,16 +129,11 @@ impl RewritePass<'_> {
     async fn rewrite(&self, mut live: Object) -> Result<(), ApiError> {
         let Some(object) = live.reference(self.resource) else { return Ok(()) };
         loop {
-            let renamings = self.renamings(&object, &live).await?;
-            let write = match managed::move_entries_to_version(
-                &live,
-                self.retiring,
-                &self.resource.api_version(),
-                &renamings,
-            ) {
+            let (renamings, version) = (self.renamings(&object, &live).await?, self.resource.api_version());
+            let write = match managed::move_entries_to_version(&live, self.retiring, &version, &renamings) {
                 None if self.goal == RewriteGoal::Labels => return Ok(()),
                 None => Write::new(Action::Merge(json!({})), Precondition::None),
-                Some(entries) => Write::managed_fields(&live, &entries),
+                Some(entries) => Write::merge(entries.to_patch(), &live),
             };
             match self.cluster.write(&object, write.with_reply(Extent::Metadata)).await {
                 Err(ApiError { fault: Fault::Conflict, .. }) => {}
@@ -160,18 +150,12 @@ impl RewritePass<'_> {
             let object = ObjectRef { resource: self.resource.at(version), ..object.clone() };
             self.cluster.get_served(&object, Extent::Whole).await
         };
-        let (mut renamings, to) = (Vec::new(), &*self.resource.version);
-        for from in
-            self.renamed.iter().filter(|from| live.managed_fields().iter().any(|entry| entry.is_at_version(from)))
-        {
+        let (mut renamings, to, entries) = (Vec::new(), &*self.resource.version, live.managed_fields());
+        for from in self.renamed.iter().filter(|from| entries.iter().any(|entry| entry.is_at_version(from))) {
             if let (Some(old), Some(new)) = (read(from).await?, read(to).await?) {
                 renamings.push(Renaming::between((&old, self.crd.schema(from)), (&new, self.crd.schema(to))));
             }
         }
         Ok(renamings)
     }
-}
-
-fn is_about_the_object(fault: &Fault) -> bool {
-    matches!(fault, Fault::Denied(_) | Fault::Invalid | Fault::Immutable { .. } | Fault::NoNamespace | Fault::Lagging)
 }

@@ -23,8 +23,7 @@ impl Cluster {
     pub async fn select<'a>(&self, selection: &'a Selection, extent: Extent) -> Result<Matches<'a>, ApiError> {
         let served = match selection.kind.known().filter(|resource| !resource.may_be_custom()) {
             Some(resource) if selection.single().is_some() => Some(resource.clone()),
-            // The requested version may only arrive with the plan's own CRD, while objects already exist at another
-            // version.
+            // Objects may exist at another version, while the requested one only arrives with the plan's CRD.
             _ => self.discovery().find_at_any_version(&selection.kind.query()).await?,
         };
         let mut matches =

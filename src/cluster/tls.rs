@@ -38,7 +38,7 @@ pub fn client_config(config: &Config) -> Result<ClientConfig, String> {
     let mut tls = rest.rustls_client_config().map_err(|error| root_cause(&error))?;
 
     if !config.accept_invalid_certs {
-        tls.dangerous().set_certificate_verifier(Verifier::trusting(roots));
+        tls.dangerous().set_certificate_verifier(Verifier::trusting(Some(roots)));
     }
     if let Some(identity) = identity {
         tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(identity));

@@ -1,6 +1,6 @@
 //! The waits that steps use. A preview never waits, because the release would usually install what is awaited.
 
-use std::{cell::Cell, collections::BTreeSet, fmt, fmt::Display, time::Duration};
+use std::{cell::Cell, collections::BTreeSet, fmt::Display, time::Duration};
 
 use jiff::Timestamp;
 
@@ -17,29 +17,21 @@ const FINALIZER_REMEDY: &str = "check that the controller behind each finalizer 
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
 /// An object whose deletion has been requested.
+#[derive(derive_more::Display)]
+#[display("{object}")]
 pub struct Deleting {
     pub object: ObjectRef,
     pub uid: String,
 }
 
-impl fmt::Display for Deleting {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.object.fmt(f)
-    }
-}
-
 /// An object that someone else has to create or fix before the run can continue.
+#[derive(derive_more::Display)]
+#[display("{object}")]
 pub struct Awaited {
     pub object: ObjectRef,
     /// The object's version when it was last read.
     pub read: Precondition,
     pub cause: String,
-}
-
-impl fmt::Display for Awaited {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.object.fmt(f)
-    }
 }
 
 impl Cluster {
@@ -77,10 +69,8 @@ impl Cluster {
     pub async fn until_gone(&self, objects: &[Deleting]) -> Result<()> {
         let cluster = self.with(RetryPolicy::Polling);
         let is_gone = async |deleting: &Deleting| {
-            let live = cluster.get(&deleting.object, Extent::Metadata).await?;
-            Ok(live
-                .filter(|live| live.uid() == deleting.uid)
-                .map_or(WaitStatus::Ready, |live| WaitStatus::Pending(why_still_there(&live))))
+            let live = cluster.get(&deleting.object, Extent::Metadata).await?.filter(|live| live.uid() == deleting.uid);
+            Ok(live.map_or(WaitStatus::Ready, |live| WaitStatus::Pending(why_still_there(&live))))
         };
         self.until_ready(objects, is_gone, FINALIZER_REMEDY).await
     }

@@ -4,9 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::k8s::{
-    Cascade, FIELD_MANAGER, FieldSet, FieldStep, Fields, ManagedFields, Object, ObjectRef, contains, kinds,
-};
+use crate::k8s::{Cascade, FIELD_MANAGER, FieldSet, FieldStep, Fields, Object, ObjectRef, contains, kinds};
 
 /// Whether to request a whole object or only its metadata, which for a large CRD is under 1% of its size.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,6 +59,11 @@ impl Write {
         Self { action, precondition, manager: FIELD_MANAGER.into(), reply: Extent::Whole }
     }
 
+    /// A merge patch that fails with a conflict if the object has changed since it was read.
+    pub fn merge(patch: Value, read: &Object) -> Self {
+        Self::new(Action::Merge(patch), Precondition::of(Some(read)))
+    }
+
     /// Merges `content` into the object that was read, or creates the object if it was absent.
     pub fn upsert(content: Value, read: Option<&Object>) -> Self {
         Self::new(if read.is_some() { Action::Merge(content) } else { Action::Apply(content) }, Precondition::of(read))
@@ -70,11 +73,6 @@ impl Write {
     pub fn without_patch(self, object: &ObjectRef, read: Option<&Object>) -> Self {
         let whole = self.estimate(object, read).map(|result| result.0).unwrap_or_default();
         Self { action: if read.is_some() { Action::Put(whole) } else { Action::Post(whole) }, ..self }
-    }
-
-    /// Replaces the `managedFields` of the object that was read, and changes none of its content.
-    pub fn managed_fields(read: &Object, entries: &ManagedFields) -> Self {
-        Self::new(Action::Merge(entries.to_patch()), Precondition::of(Some(read)))
     }
 
     /// Deletes the object only if it still has the UID and the `resourceVersion` that were read.
@@ -162,9 +160,9 @@ pub fn merge_keeping_defaults(live: &mut Value, sent: &Value) {
         return;
     }
     if live.is_object() && sent.is_object() {
-        sent.entries()
-            .filter(|(_, value)| !value.is_null())
-            .for_each(|(key, value)| merge_keeping_defaults(live.at(&[key]), value));
+        for (key, value) in sent.entries().filter(|(_, value)| !value.is_null()) {
+            merge_keeping_defaults(live.at(&[key]), value);
+        }
     } else {
         *live = sent.clone();
     }

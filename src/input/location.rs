@@ -1,16 +1,20 @@
 //! Where an input file is, before it is read.
 
-use std::{fmt, fs::File, path::PathBuf, sync::Arc};
+use std::{fs::File, path::PathBuf, sync::Arc};
 
 use super::Source;
 use crate::failure::{Failure, Result};
 
 const EMBEDDED_CRDS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded_crds.rs"));
 
+#[derive(derive_more::Display)]
 pub enum Location {
+    #[display("{}", _0.display())]
     File(PathBuf),
+    #[display("embedded {_0}")]
     Embedded(&'static str, &'static [u8]),
     /// A file that a rendered chart mounts into a Job, with its content.
+    #[display("{}", _0.display())]
     Mounted(PathBuf, Arc<[u8]>),
 }
 
@@ -29,15 +33,6 @@ impl Location {
                     .map_err(|error| Failure::usage(&name, format!("cannot be read: {error}"), "correct the path"))?;
                 Source::read(&name, file)
             }
-        }
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File(path) | Self::Mounted(path, _) => path.display().fmt(f),
-            Self::Embedded(name, _) => write!(f, "embedded {name}"),
         }
     }
 }

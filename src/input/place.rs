@@ -1,6 +1,6 @@
 //! Points at a value in a file, so that a message can name its line.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde_json::Value;
 
@@ -11,7 +11,8 @@ use super::{
 };
 use crate::failure::Failure;
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("{}:{}", source.name, source.offset + self.line())]
 pub struct Place<'a> {
     source: &'a Source,
     /// The line on which the document starts.
@@ -67,11 +68,5 @@ impl<'a> Place<'a> {
             return self.document;
         }
         self.source.outline.get_or_init(|| Outline::of(&self.source.text)).line(self.document, &self.path)
-    }
-}
-
-impl Display for Place<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.source.name, self.source.offset + self.line())
     }
 }

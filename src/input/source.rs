@@ -6,7 +6,7 @@ use super::{helm_expression::has_helm_expression, outline::Outline, text, yaml};
 use crate::failure::{Failure, Result};
 
 pub struct Source {
-    pub(super) name: String,
+    pub name: String,
     pub(super) text: String,
     /// How many lines of the file come before this text, if the text is only one piece of the file.
     pub(super) offset: u64,
@@ -17,10 +17,6 @@ pub struct Source {
 impl Source {
     pub fn read(name: &str, reader: impl Read) -> Result<Self> {
         Ok(Self { name: name.into(), text: text::read(name, reader)?, offset: 0, outline: OnceLock::new() })
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
     }
 
     /// Cuts the text into pieces of whole documents, so that each piece can be freed once it has been parsed.
@@ -49,18 +45,12 @@ impl Source {
         let place = format!("{}:{}", self.name, self.offset + line);
         let text = usize::try_from(line).ok().and_then(|line| self.text.lines().nth(line.checked_sub(1)?));
         if text.is_some_and(has_helm_expression) {
-            return Failure::usage(
-                place,
-                format!("this line has an unrendered Helm expression ({cause})"),
-                "render it first. The chart never passes `plan` through tpl: build it in the parent chart and call the `hookwright.render` template",
-            );
+            let remedy = "render it first. The chart never passes `plan` through tpl: build it in the parent chart and call the `hookwright.render` template";
+            return Failure::usage(place, format!("this line has an unrendered Helm expression ({cause})"), remedy);
         }
         if self.text.lines().zip(1..=line).any(|(text, _)| text.contains(":\u{a0}") || text.starts_with('\u{a0}')) {
-            return Failure::usage(
-                place,
-                cause,
-                "replace the no-break spaces on or above this line, which YAML reads as text",
-            );
+            let remedy = "replace the no-break spaces on or above this line, which YAML reads as text";
+            return Failure::usage(place, cause, remedy);
         }
         Failure::usage(place, cause, remedy)
     }

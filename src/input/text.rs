@@ -31,11 +31,8 @@ pub fn read(name: &str, mut reader: impl Read) -> Result<String> {
     let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
     if has_errors || text.contains('\0') {
         let line = text.split(['\0', char::REPLACEMENT_CHARACTER]).next().unwrap_or_default().split('\n').count();
-        return Err(Failure::usage(
-            format!("{name}:{line}"),
-            "is neither UTF-8 nor UTF-16 text",
-            "save the file as UTF-8",
-        ));
+        let place = format!("{name}:{line}");
+        return Err(Failure::usage(place, "is neither UTF-8 nor UTF-16 text", "save the file as UTF-8"));
     }
     // Files that were joined with `cat` keep a byte order mark at the start of each.
     Ok(text.replace("\n\u{feff}", "\n"))

@@ -80,8 +80,7 @@ pub fn with_preserved_fields(mut crd: Value, live: Option<&Object>, injected: Op
     crd
 }
 
-/// If the live CRD's spec has fields that `crd` lacks, returns the spec that it should have, with the server's
-/// defaults.
+/// If the live CRD's spec has fields that `crd` lacks, returns the spec that it should have, with its defaults.
 ///
 /// An apply removes only the fields that hookwright alone owns, so an earlier installer's would stay. An apply also
 /// cannot turn a conversion webhook off while another field manager owns the `caBundle`.

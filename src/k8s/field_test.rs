@@ -135,11 +135,9 @@ impl FromStr for ValuePath {
     fn from_str(text: &str) -> Result<Self, String> {
         let (mut steps, mut rest) = (Vec::new(), text);
         while steps.is_empty() || !rest.is_empty() {
-            let (step, after) = first_step(rest).ok_or_else(|| {
-                format!(
-                    "`{text}` is not a field, such as .status.phase, .spec.ports[0].name or .metadata.labels['a.b/c']"
-                )
-            })?;
+            let examples = ".status.phase, .spec.ports[0].name or .metadata.labels['a.b/c']";
+            let (step, after) =
+                first_step(rest).ok_or_else(|| format!("`{text}` is not a field, such as {examples}"))?;
             steps.push(step);
             rest = after;
         }
@@ -150,10 +148,8 @@ impl FromStr for ValuePath {
 fn first_step(text: &str) -> Option<(ValueStep, &str)> {
     if let Some((inside, rest)) = text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
         let quoted = ['\'', '"'].into_iter().find_map(|quote| inside.strip_prefix(quote)?.strip_suffix(quote));
-        return Some((
-            quoted.map(|key| ValueStep::Key(key.into())).or(inside.parse().ok().map(ValueStep::Index))?,
-            rest,
-        ));
+        let key = quoted.map(|key| ValueStep::Key(key.into()));
+        return Some((key.or(inside.parse().ok().map(ValueStep::Index))?, rest));
     }
     let text = text.strip_prefix('.')?;
     let is_escaped = |at: &usize| text.split_at(*at).0.ends_with('\\');

@@ -1,6 +1,6 @@
 //! Kubernetes kinds, and the table of well-known kinds that need no discovery request.
 
-use std::{borrow::Cow, fmt};
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,13 +19,8 @@ pub struct Resource {
 
 impl Resource {
     const fn new(group: &'static str, version: &'static str, kind: &'static str, plural: &'static str) -> Self {
-        Self {
-            group: Cow::Borrowed(group),
-            version: Cow::Borrowed(version),
-            kind: Cow::Borrowed(kind),
-            plural: Cow::Borrowed(plural),
-            namespaced: true,
-        }
+        use Cow::Borrowed as Text;
+        Self { group: Text(group), version: Text(version), kind: Text(kind), plural: Text(plural), namespaced: true }
     }
 
     pub fn named(group: &str, version: &str, kind: &str, plural: &str, namespaced: bool) -> Self {
@@ -45,6 +40,10 @@ impl Resource {
     /// Whether both resources are the same kind. The API version is ignored.
     pub fn is(&self, other: &Self) -> bool {
         self.group == other.group && self.plural == other.plural
+    }
+
+    pub fn is_any(&self, others: &[Self]) -> bool {
+        others.iter().any(|other| self.is(other))
     }
 
     /// Whether the manifest is of this kind. The API version is ignored.
@@ -68,7 +67,7 @@ impl Resource {
     }
 
     pub fn holds_data(&self) -> bool {
-        HOLD_DATA.iter().any(|kind| self.is(kind))
+        self.is_any(&HOLD_DATA)
     }
 
     pub fn query(&self) -> KindQuery {
@@ -98,6 +97,11 @@ impl Kind {
         self.known().is_some_and(|known| known.is(resource))
     }
 
+    /// Returns the resource. `lookup` is called only if the kind is not resolved yet.
+    pub fn resolve(&self, lookup: impl FnOnce(&KindQuery) -> Option<Resource>) -> Option<Resource> {
+        self.known().cloned().or_else(|| lookup(&self.query()))
+    }
+
     pub fn query(&self) -> KindQuery {
         match self {
             Self::Known(resource) => resource.query(),
@@ -114,7 +118,8 @@ pub struct ResourceNames {
 }
 
 /// A kind as a user or a manifest spells it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{}", format!("{name}.{}", group.as_deref().unwrap_or_default()).trim_end_matches('.'))]
 pub struct KindQuery {
     /// The kind, its plural or a short name.
     pub name: String,
@@ -161,15 +166,6 @@ impl KindQuery {
             || aliases.iter().any(|alias| alias.as_ref() == self.name);
         (named && self.group.as_ref().is_none_or(|group| *group == resource.group))
             .then(|| resource.at(self.version.as_deref().unwrap_or(&resource.version)))
-    }
-}
-
-impl fmt::Display for KindQuery {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.group.as_deref() {
-            None | Some("") => f.write_str(&self.name),
-            Some(group) => write!(f, "{}.{group}", self.name),
-        }
     }
 }
 

@@ -7,8 +7,7 @@ use serde_json::Value;
 use super::{FIELD_MANAGER, FieldPath, FieldSet, FieldStep, Fields, ManagedFields, ManagerEntry, Object};
 
 /// Whether applying `sent` is certain to change nothing: the object has each of its values, and hookwright owns no
-/// field that `sent` lacks. If this is false, only a dry run can tell, because the server may fill in or rewrite a
-/// value.
+/// field that `sent` lacks. Otherwise only a dry run can tell, because the server may fill in or rewrite a value.
 pub fn is_applied(live: &Object, sent: &Value) -> bool {
     fn has_sent_values(live: &Value, sent: &Value, owned: Option<&FieldSet>) -> bool {
         // A field that is owned as a whole is replaced as a whole, so it must be equal.
@@ -26,8 +25,7 @@ pub fn is_applied(live: &Object, sent: &Value) -> bool {
     sent["apiVersion"] == ours.api_version && has_sent_values(live, sent, Some(&ours.fields))
 }
 
-/// Returns the entries after some fields have passed to `manager`, whose next apply removes those that it does not
-/// send.
+/// Returns the entries after some fields have passed to `manager`, whose next apply removes those it does not send.
 ///
 /// `take` removes from an entry's fields those that change hands, and returns them. The fields in `gained` pass to
 /// `manager` too, whether or not anyone owned them. The result is `None` if no field changes hands.

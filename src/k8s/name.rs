@@ -1,6 +1,6 @@
 //! Names that are safe to put in a request path.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,8 @@ macro_rules! checked_string {
     ($(#[$doc:meta])* $name:ident, $what:literal, $rule:literal, $most:literal, $pattern:literal, $valid:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+        #[derive(derive_more::Deref, derive_more::Display)]
+        #[deref(forward)]
         #[serde(try_from = "String")]
         // The JSON schema's pattern allows the empty string, which a plan treats as an absent value.
         #[schemars(extend("pattern" = $pattern, "maxLength" = $most, "x-rule" = $rule))]
@@ -29,7 +31,15 @@ macro_rules! checked_string {
             }
         }
 
-        impl FromStr for $name {
+        impl $name {
+            /// Skips validation, so use this only for a constant in this crate's source.
+            #[allow(dead_code, reason = "not every type of name has constants")]
+            pub fn fixed(text: &'static str) -> Self {
+                Self(text.into())
+            }
+        }
+
+impl FromStr for $name {
             type Err = BadName;
 
             fn from_str(text: &str) -> Result<Self, BadName> {
@@ -37,24 +47,14 @@ macro_rules! checked_string {
             }
         }
 
-        impl std::ops::Deref for $name {
-            type Target = str;
 
-            fn deref(&self) -> &str {
-                &self.0
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&self.0)
-            }
-        }
     };
 }
 
 checked_string!(
     /// The name of an object of any kind. The API server applies each kind's own, stricter rule.
+    #[derive(derive_more::From)]
+    #[from(Subdomain, Namespace)]
     Name,
     "name",
     "use 1 to 253 characters, with no `/`, `%` or control character",
@@ -66,6 +66,7 @@ checked_string!(
 
 checked_string!(
     /// A DNS subdomain: the rule for Secrets, ConfigMaps, CRDs, API groups and most other names.
+    #[derive(derive_more::Into)]
     Subdomain,
     "name",
     "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end",
@@ -76,6 +77,7 @@ checked_string!(
 
 checked_string!(
     /// The name of a namespace.
+    #[derive(derive_more::Into)]
     Namespace,
     "namespace",
     "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end",
@@ -103,34 +105,8 @@ pub fn is_label(text: &str) -> bool {
         && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
 }
 
-impl Name {
-    /// Skips validation, so use this only for a constant in this crate's source.
-    pub fn fixed(text: &'static str) -> Self {
-        Self(text.into())
-    }
-}
-
-impl DataKey {
-    /// Skips validation, so use this only for a constant in this crate's source.
-    pub fn fixed(text: &'static str) -> Self {
-        Self(text.into())
-    }
-}
-
 impl Default for Namespace {
     fn default() -> Self {
         Self("default".into())
-    }
-}
-
-impl From<Subdomain> for Name {
-    fn from(name: Subdomain) -> Self {
-        Self(name.0)
-    }
-}
-
-impl From<Namespace> for Name {
-    fn from(name: Namespace) -> Self {
-        Self(name.0)
     }
 }

@@ -41,17 +41,13 @@ pub fn why_not_ready(object: &ObjectRef, live: &Object, readiness: &Readiness) -
             let filled =
                 || live["data"].entries().chain(live["binaryData"].entries()).filter(|(_, value)| *value != "");
             let lacking = keys.iter().find(|key| !filled().any(|(name, _)| *name == ***key));
-            lacking
-                .map(|key| format!("it has no data under {key}"))
-                .or(filled().next().is_none().then(|| "it has no data".into()))
+            let if_empty = filled().next().is_none().then(|| "it has no data".into());
+            lacking.map(|key| format!("it has no data under {key}")).or(if_empty)
         }
     };
     let Some(obstacle) = obstacle else { return Ok(None) };
     check_not_failed(object, live)?;
-    Ok(Some(match paused_state(live) {
-        Some(state) => format!("it is {state}; {obstacle}"),
-        None => obstacle,
-    }))
+    Ok(Some(paused_state(live).map(|state| format!("it is {state}; ")).unwrap_or_default() + &obstacle))
 }
 
 /// Fails if the object's controller has given up on its current generation.
@@ -115,10 +111,8 @@ pub fn rollout(object: &ObjectRef, live: &Object, pods: Pods) -> Option<String> 
         format!("{updated} of {wanted} pods are updated")
     } else if total > wanted && available < total {
         // Old pods remain until the new ones are available, so the message is about the new pods.
-        format!(
-            "{} of {updated} new pods are available",
-            available.saturating_sub(total.saturating_sub(updated)).max(0)
-        )
+        let new = available.saturating_sub(total.saturating_sub(updated)).max(0);
+        format!("{new} of {updated} new pods are available")
     } else if total > wanted {
         format!("{} old pods are still there", total.saturating_sub(wanted))
     } else if available < wanted {

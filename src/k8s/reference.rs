@@ -1,11 +1,12 @@
 //! References to one object, with a kind that is either resolved or not yet resolved.
 
-use std::{cmp::Ordering, fmt};
+use std::cmp::Ordering;
 
 use super::{Kind, KindQuery, Name, Namespace, Resource, kinds};
 
-/// An object's kind, namespace and name. Equality ignores the API version.
-#[derive(Clone, Debug)]
+/// An object's kind, namespace and name, which display as the arguments of `kubectl get`. Equality ignores the version.
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{}{}", self.kind_and_name(), namespace.as_ref().map(|name| format!(" -n {name}")).unwrap_or_default())]
 pub struct ObjectRef {
     pub resource: Resource,
     pub namespace: Option<Namespace>,
@@ -39,14 +40,6 @@ impl ObjectRef {
     }
 }
 
-/// The output is valid as the arguments of `kubectl get`.
-impl fmt::Display for ObjectRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.kind_and_name())?;
-        self.namespace.as_ref().map_or(Ok(()), |namespace| write!(f, " -n {namespace}"))
-    }
-}
-
 impl PartialEq for ObjectRef {
     fn eq(&self, other: &Self) -> bool {
         self.identity() == other.identity()
@@ -68,10 +61,15 @@ impl Ord for ObjectRef {
 }
 
 /// An object that a plan names, whose kind only the cluster may be able to resolve.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Reference {
     Known(ObjectRef),
-    Unresolved { kind: KindQuery, namespace: Namespace, name: Name },
+    #[display("{}/{name}", kind.to_string().to_ascii_lowercase())]
+    Unresolved {
+        kind: KindQuery,
+        namespace: Namespace,
+        name: Name,
+    },
 }
 
 impl Reference {
@@ -90,10 +88,7 @@ impl Reference {
     }
 
     pub fn known(&self) -> Option<&ObjectRef> {
-        match self {
-            Self::Known(object) => Some(object),
-            Self::Unresolved { .. } => None,
-        }
+        if let Self::Known(object) = self { Some(object) } else { None }
     }
 
     pub fn name(&self) -> &Name {
@@ -137,15 +132,6 @@ impl Reference {
         match self {
             Self::Known(object) => Some(object.clone()),
             Self::Unresolved { kind, namespace, name } => Some(ObjectRef::new(lookup(kind)?, namespace, name.clone())),
-        }
-    }
-}
-
-impl fmt::Display for Reference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Known(object) => object.fmt(f),
-            Self::Unresolved { kind, name, .. } => write!(f, "{}/{name}", kind.to_string().to_ascii_lowercase()),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Which release or application has marked an object as its own.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use super::{FieldPath, Namespace, Object, Subdomain, name::BadName};
 
@@ -15,16 +15,13 @@ pub const ARGO_CD_LABEL: &str = "argocd.argoproj.io/instance";
 /// Whether the path is that of a field that Helm checks before it takes an existing object into a release, or of a
 /// map that holds such a field.
 pub fn leads_to_helm_mark(path: &FieldPath) -> bool {
-    let marks = [
-        ["metadata", "annotations", HELM_NAME],
-        ["metadata", "annotations", HELM_NAMESPACE],
-        ["metadata", "labels", HELM_LABEL],
-    ];
-    marks.iter().any(|mark| FieldPath::of(mark).starts_with(path))
+    let marks = [("annotations", HELM_NAME), ("annotations", HELM_NAMESPACE), ("labels", HELM_LABEL)];
+    marks.iter().any(|(map, key)| FieldPath::of(&["metadata", map, key]).starts_with(path))
 }
 
 /// A name of the form `NAMESPACE/NAME`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("{namespace}/{name}")]
 pub struct NamespacedName {
     pub namespace: Namespace,
     pub name: Subdomain,
@@ -37,12 +34,6 @@ impl FromStr for NamespacedName {
         let (namespace, name) = text.split_once('/').ok_or("write NAMESPACE/NAME")?;
         let explain = |error: BadName| error.to_string();
         Ok(Self { namespace: namespace.parse().map_err(explain)?, name: name.parse().map_err(explain)? })
-    }
-}
-
-impl fmt::Display for NamespacedName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
     }
 }
 
@@ -66,16 +57,11 @@ impl Identity {
 
     /// Unless `--application` names it, an application with the same name in another namespace is a different one.
     fn is_application(&self, (namespace, name): (Option<&str>, &str)) -> bool {
+        let is_in = |wanted: &str| namespace.is_none_or(|namespace| namespace == wanted);
         match (&self.application, &self.release) {
-            (Some(stated), _) => match stated.split_once('/') {
-                Some((stated_namespace, stated)) => {
-                    stated == name && namespace.is_none_or(|namespace| namespace == stated_namespace)
-                }
-                None => stated == name,
-            },
-            (None, Some(release)) => {
-                *release.name == *name && namespace.is_none_or(|namespace| *namespace == *release.namespace)
-            }
+            (Some(stated), _) if let Some((home, stated)) = stated.split_once('/') => stated == name && is_in(home),
+            (Some(stated), _) => stated == name,
+            (None, Some(release)) => *release.name == *name && is_in(&release.namespace),
             (None, None) => false,
         }
     }

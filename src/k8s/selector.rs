@@ -1,13 +1,13 @@
 //! Label selectors as kubectl spells them. They are parsed here so that a bad one fails before any write.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use kube::core::{Expression, Selector, SelectorExt};
 
 use super::{Object, Subdomain};
 
 /// A label selector. It is never empty, because an empty one would select every object.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
 pub struct LabelSelector(Selector);
 
 impl LabelSelector {
@@ -67,12 +67,6 @@ fn value(text: &str) -> Option<String> {
         && text.ends_with(is_plain)
         && text.chars().all(|c| is_plain(c) || "-_.".contains(c));
     (is_valid && text.len() <= 63).then(|| text.into())
-}
-
-impl fmt::Display for LabelSelector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::{key::pem_encode, x509::Cert};
 const MAX_PATHS: usize = 100;
 
 /// An ordered list of certificates without duplicates.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, derive_more::Deref)]
 pub struct Bundle(Vec<Cert>);
 
 impl Bundle {
@@ -81,13 +81,5 @@ impl FromIterator<Cert> for Bundle {
             }
         }
         Self(bundle)
-    }
-}
-
-impl std::ops::Deref for Bundle {
-    type Target = [Cert];
-
-    fn deref(&self) -> &[Cert] {
-        &self.0
     }
 }

@@ -36,13 +36,9 @@ impl Constraints {
 
     /// Go does not apply a constraint on directory names, and so rejects a CA that makes one critical.
     pub fn are_all_known(extension: &NameConstraints) -> bool {
+        use GeneralName::{DNSName, IPAddress, RFC822Name, URI};
         let mut subtrees = extension.permitted_subtrees.iter().chain(&extension.excluded_subtrees).flatten();
-        subtrees.all(|subtree| {
-            matches!(
-                subtree.base,
-                GeneralName::DNSName(_) | GeneralName::URI(_) | GeneralName::IPAddress(_) | GeneralName::RFC822Name(_)
-            )
-        })
+        subtrees.all(|subtree| matches!(subtree.base, DNSName(_) | URI(_) | IPAddress(_) | RFC822Name(_)))
     }
 
     /// Whether the constraints allow the name. Only constraints of the name's own type apply to it.

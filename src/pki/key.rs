@@ -1,11 +1,11 @@
 //! Private keys, in each encoding that other tools write and servers read.
 
-use std::{fmt, rc::Rc};
+use std::rc::Rc;
 
 use aws_lc_rs::{
     encoding::{AsDer, EcPrivateKeyRfc5915Der, Pkcs8V1Der},
-    rsa, signature,
-    signature::{EcdsaKeyPair, Ed25519KeyPair},
+    rsa,
+    signature::{self, EcdsaKeyPair, Ed25519KeyPair},
 };
 use rcgen::{KeyPair, PublicKeyData, RsaKeySize};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
@@ -19,7 +19,8 @@ use super::profile::{Encoding, KeyType};
 #[error("the cryptographic library rejected the key")]
 pub struct KeyError;
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("PrivateKey")]
 pub struct PrivateKey {
     pair: Rc<Zeroizing<KeyPair>>,
     pub kind: KeyType,
@@ -107,12 +108,6 @@ impl PrivateKey {
                 Ok(pem_encode("EC PRIVATE KEY", der.as_ref()))
             }
         }
-    }
-}
-
-impl fmt::Debug for PrivateKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("PrivateKey")
     }
 }
 

@@ -1,6 +1,6 @@
 //! The properties that a plan requests for a certificate and its key.
 
-use std::{collections::BTreeSet, fmt, net::IpAddr, str::FromStr, time::Duration};
+use std::{collections::BTreeSet, net::IpAddr, str::FromStr, time::Duration};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -48,7 +48,7 @@ impl Profile {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum AltName {
     /// A DNS name, in lower case and without a final dot.
     Dns(String),
@@ -92,15 +92,6 @@ impl FromStr for AltName {
 
     fn from_str(text: &str) -> Result<Self, String> {
         text.parse().map(Self::Ip).or_else(|_| Self::dns(text))
-    }
-}
-
-impl fmt::Display for AltName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Dns(name) | Self::Uri(name) => name.fmt(f),
-            Self::Ip(address) => address.fmt(f),
-        }
     }
 }
 

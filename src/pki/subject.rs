@@ -22,16 +22,12 @@ const COMMON_NAME: u64 = 3;
 
 impl Attribute {
     /// The attributes, in the order in which they appear in a subject.
-    const ALL: [Self; 8] = [
-        Self::Country,
-        Self::Province,
-        Self::Locality,
-        Self::StreetAddress,
-        Self::PostalCode,
-        Self::Organization,
-        Self::OrganizationalUnit,
-        Self::SerialNumber,
-    ];
+    const ALL: [Self; 8] = {
+        use Attribute::{
+            Country, Locality, Organization, OrganizationalUnit, PostalCode, Province, SerialNumber, StreetAddress,
+        };
+        [Country, Province, Locality, StreetAddress, PostalCode, Organization, OrganizationalUnit, SerialNumber]
+    };
 
     /// Whether X.509 restricts this attribute to the characters of a `PrintableString`.
     fn is_printable(self) -> bool {

@@ -28,15 +28,7 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    pub fn trusting(roots: Vec<CertificateDer<'static>>) -> Arc<Self> {
-        Self::new(Some(roots))
-    }
-
-    pub fn trusting_any() -> Arc<Self> {
-        Self::new(None)
-    }
-
-    fn new(roots: Option<Vec<CertificateDer<'static>>>) -> Arc<Self> {
+    pub fn trusting(roots: Option<Vec<CertificateDer<'static>>>) -> Arc<Self> {
         Arc::new(Self { roots, algorithms: crypto::aws_lc_rs::default_provider().signature_verification_algorithms })
     }
 }
@@ -54,7 +46,8 @@ impl ServerCertVerifier for Verifier {
         let chain: Option<Vec<_>> = [served].into_iter().chain(intermediates).map(|der| Cert::from_der(der)).collect();
         let chain = chain.ok_or(rustls::CertificateError::BadEncoding)?;
         let roots = roots.iter().filter_map(|der| Cert::from_der(der)).collect();
-        let name = name.to_str().parse::<AltName>().map_err(rustls::Error::General)?;
+        let name =
+            name.to_str().parse::<AltName>().map_err(|cause| rustls::Error::General(format!("{REJECTED}{cause}")))?;
         verify(&chain, &roots, &[name], &[Usage::ServerAuth], Timestamp::now())
             .map_err(|rejection| rustls::Error::General(format!("{REJECTED}{rejection}")))?;
         Ok(ServerCertVerified::assertion())
@@ -75,16 +68,11 @@ impl ServerCertVerifier for Verifier {
         served: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        // Only the public key is passed on. Given the whole certificate, rustls would reject extensions that Go
-        // accepts.
+        // Only the public key is passed on, because rustls would reject extensions that Go accepts.
         let (_, parsed) =
             x509_parser::parse_x509_certificate(served).map_err(|_| rustls::CertificateError::BadEncoding)?;
-        crypto::verify_tls13_signature_with_raw_key(
-            message,
-            &parsed.public_key().raw.into(),
-            signature,
-            &self.algorithms,
-        )
+        let key = parsed.public_key().raw.into();
+        crypto::verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -21,7 +21,9 @@ use super::{
 /// The OIDs of RSA with MD5, and of RSA and ECDSA with SHA-1, which Go rejects.
 const WEAK_SIGNATURES: [&str; 3] = ["1.2.840.113549.1.1.4", "1.2.840.113549.1.1.5", "1.2.840.10045.4.1"];
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug, derive_more::Deref)]
+#[debug("Cert({:.8})", _0.fingerprint)]
+#[deref(forward)]
 pub struct Cert(Rc<Facts>);
 
 #[allow(clippy::struct_excessive_bools, reason = "each is a separate fact")]
@@ -59,6 +61,10 @@ impl Cert {
         let (_, x509) = parse_x509_certificate(der).ok()?;
         let usages = usages(&x509);
         let common_name = x509.subject().iter_common_name().next().and_then(|name| name.as_str().ok());
+        let signs = x509.key_usage().ok().flatten().is_some_and(|usage| usage.value.key_cert_sign());
+        let serves = x509.extended_key_usage().ok().flatten().is_some_and(|usage| usage.value.server_auth);
+        let unknown = x509.extensions().iter().find(|extension| extension.critical && !is_known_to_go(extension));
+        let constraints = x509.name_constraints().ok().flatten();
         Some(Self(Rc::new(Facts {
             der: der.into(),
             fingerprint: fingerprint(der),
@@ -71,23 +77,10 @@ impl Cert {
             usages,
             subject: Subject::read(x509.subject()),
             is_version_1: x509.version() == X509Version::V1,
-            is_only_a_ca: x509.is_ca()
-                && x509.key_usage().is_ok_and(|extension| extension.is_some_and(|usage| usage.value.key_cert_sign()))
-                && !x509
-                    .extended_key_usage()
-                    .is_ok_and(|extension| extension.is_some_and(|usage| usage.value.server_auth)),
+            is_only_a_ca: x509.is_ca() && signs && !serves,
             is_weakly_signed: WEAK_SIGNATURES.contains(&&*x509.signature_algorithm.algorithm.to_id_string()),
-            unknown_critical: x509
-                .extensions()
-                .iter()
-                .find(|extension| extension.critical && !is_known_to_go(extension))
-                .map(|extension| extension.oid.to_id_string()),
-            constraints: x509
-                .name_constraints()
-                .ok()
-                .flatten()
-                .map(|extension| Constraints::read(extension.value))
-                .unwrap_or_default(),
+            unknown_critical: unknown.map(|extension| extension.oid.to_id_string()),
+            constraints: constraints.map(|extension| Constraints::read(extension.value)).unwrap_or_default(),
             key_id: x509.extensions().iter().find_map(|extension| match extension.parsed_extension() {
                 ParsedExtension::SubjectKeyIdentifier(id) => Some(id.0.to_vec()),
                 _ => None,
@@ -129,14 +122,6 @@ impl Cert {
     }
 }
 
-impl std::ops::Deref for Cert {
-    type Target = Facts;
-
-    fn deref(&self) -> &Facts {
-        &self.0
-    }
-}
-
 impl PartialEq for Cert {
     fn eq(&self, other: &Self) -> bool {
         self.der == other.der
@@ -147,18 +132,12 @@ impl PartialEq for Cert {
 impl fmt::Display for Cert {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let common_name = self.common_name.as_deref().unwrap_or_default();
-        match self.names.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ") {
+        match crate::failure::joined(&self.names, ", ") {
             _ if self.is_ca => write!(f, "the CA {common_name:?}"),
             names if names.is_empty() => write!(f, "for {common_name:?}"),
             names => write!(f, "for {names}"),
         }?;
         write!(f, ", valid from {} until {}", self.not_before, self.not_after)
-    }
-}
-
-impl fmt::Debug for Cert {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Cert({:.8})", self.fingerprint)
     }
 }
 

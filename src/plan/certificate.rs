@@ -26,11 +26,19 @@ pub struct Certificate {
 }
 
 impl Certificate {
+    /// A certificate with every default, and no injection target.
+    pub fn new(secret: ObjectRef, role: CertificateRole) -> Self {
+        let (keys, profile, inject) = Default::default();
+        Self { secret, keys, profile, role, inject, grace: DEFAULT_GRACE }
+    }
+
     pub fn managed(&self) -> Option<&Managed> {
-        match &self.role {
-            CertificateRole::Managed(managed) => Some(managed),
-            CertificateRole::External { .. } | CertificateRole::Borrowed => None,
-        }
+        if let CertificateRole::Managed(managed) = &self.role { Some(managed) } else { None }
+    }
+
+    /// Whether the chart renders the Secret, so that hookwright never creates it.
+    pub fn is_only_filled(&self) -> bool {
+        self.managed().is_some_and(|managed| managed.creation == Creation::Never)
     }
 
     /// The index of this certificate's issuer among the plan's certificates.

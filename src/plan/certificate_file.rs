@@ -133,6 +133,7 @@ impl MainKey for TargetEntry {
 }
 
 /// A certificate whose issuer is known only by name, and has not been resolved yet.
+#[derive(Clone)]
 pub struct UnresolvedCertificate<'a> {
     pub certificate: Certificate,
     pub issuer: Option<Subdomain>,
@@ -171,11 +172,9 @@ impl<'a> UnresolvedCertificate<'a> {
             CertificateRole::External { issuer: None }
         } else {
             if let Some(key) = entry.secret_template.annotations.keys().find(|key| key.starts_with("hookwright/")) {
-                return Err(place
-                    .key("secretTemplate")
-                    .fail(format!("the annotation {key} is hookwright's own"), "remove it"));
+                let cause = format!("the annotation {key} is hookwright's own");
+                return Err(place.key("secretTemplate").fail(cause, "remove it"));
             }
-            let restart = entry.restart.placed(place.key("restart"));
             CertificateRole::Managed(Managed {
                 signer: Signer::Itself,
                 creation: if entry.create == Some(false) { Creation::Never } else { Creation::Always },
@@ -184,13 +183,14 @@ impl<'a> UnresolvedCertificate<'a> {
                 settle: entry.settle.map(|text| text.0),
                 rotate_until: entry.rotate_until,
                 template: entry.secret_template,
-                restart: restart.map(|(entry, place)| workload(entry.0, &scope, &place)).collect::<Result<_>>()?,
+                restart: entry
+                    .restart
+                    .check_each(place.key("restart"), |entry, place| workload(entry, &scope, place))?,
             })
         };
-        let inject = entry.inject.placed(place.key("inject")).map(|(entry, place)| injection(entry.0, &scope, &place));
         let certificate = Certificate {
             secret: ObjectRef::new(kinds::SECRET, &scope.namespace, name),
-            inject: inject.collect::<Result<_>>()?,
+            inject: entry.inject.check_each(place.key("inject"), |entry, place| injection(entry, &scope, place))?,
             grace: entry.grace.map_or(DEFAULT_GRACE, |text| text.0),
             keys,
             profile,
@@ -219,6 +219,7 @@ fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -
         }
         names.insert(AltName::Uri(uri));
     }
+    let typed_key = entry.private_key.as_ref().filter(|key| key.algorithm.is_some() || key.size.is_some());
     let profile = Profile {
         is_ca: entry.is_ca,
         common_name: entry.common_name.take(),
@@ -228,12 +229,7 @@ fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -
         usages: std::mem::take(&mut entry.usages).values().collect(),
         duration: entry.duration.take().map(|text| text.0),
         renew_before: entry.renew_before.take().map(|text| text.0),
-        key_type: entry
-            .private_key
-            .as_ref()
-            .filter(|key| key.algorithm.is_some() || key.size.is_some())
-            .map(|key| key_type(key.algorithm, key.size, &place.key("privateKey")))
-            .transpose()?,
+        key_type: typed_key.map(|key| key_type(key.algorithm, key.size, &place.key("privateKey"))).transpose()?,
         encoding: entry.private_key.as_ref().and_then(|key| key.encoding),
     };
 
@@ -292,23 +288,22 @@ pub fn key_type(algorithm: Option<Algorithm>, size: Option<usize>, place: &Place
 
 fn injection(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Injection> {
     let reference = scope.target(&entry.target, entry.namespace, place)?;
+    let is_deferred = entry.deferred;
     match reference.known().cloned() {
-        Some(object) if object.resource.is(&kinds::CONFIG_MAP) => Ok(Injection {
-            object,
-            key: Some(entry.key.unwrap_or(SecretKeys::default().ca)),
-            is_deferred: entry.deferred,
-        }),
+        Some(object) if object.resource.is(&kinds::CONFIG_MAP) => {
+            Ok(Injection { object, key: entry.key.or(Some(SecretKeys::default().ca)), is_deferred })
+        }
         Some(_) if entry.key.is_some() => Err(place.key("key").fail("only a ConfigMap has a `key`", "remove it")),
         Some(object) if object.name.ends_with(spire::CONFIGURATION_SUFFIX) => {
-            Err(place.fail(spire::OWNS_ITS_BUNDLE, "move it from `inject` to a stage's `wait`"))
+            Err(place.fail(spire::OWNS_ITS_BUNDLE, spire::WAIT_INSTEAD))
         }
-        Some(object) if kinds::HAVE_CA_BUNDLE.iter().any(|resource| object.resource.is(resource)) => {
-            Ok(Injection { object, key: None, is_deferred: entry.deferred })
+        Some(object) if object.resource.is_any(&kinds::HAVE_CA_BUNDLE) => {
+            Ok(Injection { object, key: None, is_deferred })
         }
-        _ => Err(place.fail(
-            format!("a CA cannot be injected into {reference}"),
-            "name a webhook configuration, crd, apiservice or configmap",
-        )),
+        _ => {
+            let remedy = "name a webhook configuration, crd, apiservice or configmap";
+            Err(place.fail(format!("a CA cannot be injected into {reference}"), remedy))
+        }
     }
 }
 

@@ -127,10 +127,8 @@ impl Deletion {
             place.warn("a `*` in a name is no wildcard. Use `all: true`, with a `where` that `matches` .metadata.name");
         }
         if target.tests.is_empty() && !phase.is_uninstall() {
-            place.warn(format!(
-                "this delete has no `where`, so it deletes {} at every upgrade and sync",
-                target.selection
-            ));
+            let selection = &target.selection;
+            place.warn(format!("this delete has no `where`, so it deletes {selection} at every upgrade and sync"));
         }
         Ok(Self { target, cascade: entry.cascade, with_data: entry.with_data })
     }

@@ -13,6 +13,9 @@ use crate::{
     pki::fingerprint,
 };
 
+/// The CA bundle, in PEM, for each CRD that a certificate is injected into.
+pub type CrdBundles = std::collections::BTreeMap<ObjectRef, Vec<u8>>;
+
 pub struct Definition {
     pub object: ObjectRef,
     /// The kind that the CRD defines, at the storage version if that version is served.

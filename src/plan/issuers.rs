@@ -16,12 +16,10 @@ use crate::{
     pki::Profile,
 };
 
+type Placed<'a> = Vec<(Certificate, Place<'a>)>;
+
 /// Returns the certificates and their implied issuers, sorted so that each certificate follows its issuer.
-pub fn resolve<'a>(
-    entries: SparseList<CertificateEntry>,
-    scope: &Scope,
-    place: Place<'a>,
-) -> Result<Vec<(Certificate, Place<'a>)>> {
+pub fn resolve<'a>(entries: SparseList<CertificateEntry>, scope: &Scope, place: Place<'a>) -> Result<Placed<'a>> {
     let mut drafts = UnresolvedCertificates { all: Vec::new(), by_name: BTreeMap::new() };
     for (entry, place) in entries.placed(place) {
         let draft = UnresolvedCertificate::new(entry, scope, place)?;
@@ -57,7 +55,7 @@ impl<'a> UnresolvedCertificates<'a> {
 }
 
 struct Ordered<'a> {
-    all: Vec<(Certificate, Place<'a>)>,
+    all: Placed<'a>,
     indexes: BTreeMap<ObjectRef, usize>,
 }
 
@@ -90,10 +88,8 @@ fn add<'a>(
             if drafts.find(&found.certificate.secret).is_some() {
                 *issuer = Some(add(&found, drafts, below, ordered)?);
             } else {
-                draft
-                    .place
-                    .key("issuer")
-                    .warn("on an external Secret, `issuer` has no effect unless the plan lists that CA");
+                let concern = "on an external Secret, `issuer` has no effect unless the plan lists that CA";
+                draft.place.key("issuer").warn(concern);
             }
         }
         _ => {}
@@ -107,9 +103,8 @@ fn add<'a>(
 fn check_usages(profile: &Profile, issuer: usize, ordered: &[(Certificate, Place)], place: &Place) -> Result<()> {
     for (ca, _) in std::iter::successors(ordered.get(issuer), |(child, _)| ordered.get(child.issuer()?)) {
         let allowed = if ca.profile.is_ca { ca.profile.extended_usages() } else { Vec::new() };
-        if let Some(usage) =
-            profile.extended_usages().iter().find(|usage| !allowed.is_empty() && !allowed.contains(usage))
-        {
+        let is_refused = |usage: &_| !allowed.is_empty() && !allowed.contains(usage);
+        if let Some(usage) = profile.extended_usages().into_iter().find(is_refused) {
             let cause =
                 format!("the `usages` of {} do not allow {usage:?} below it, so this would not verify", ca.secret.name);
             return Err(place.fail(cause, "add the usage to that CA, or give the CA no `usages`"));
@@ -134,8 +129,7 @@ impl<'a> UnresolvedCertificate<'a> {
         match listed[..] {
             [] => {}
             [issuer] if issuer.certificate.profile.is_ca || issuer.certificate.managed().is_none() => {
-                let Self { certificate, issuer, place } = issuer;
-                return Ok(Self { certificate: certificate.clone(), issuer: issuer.clone(), place: place.clone() });
+                return Ok(issuer.clone());
             }
             [_] => return Err(place.fail(format!("the issuer {} is not a CA", beside.name), "give it `isCA: true`")),
             _ => return Err(place.fail(format!("several namespaces have a {}", beside.name), "rename one of them")),
@@ -147,9 +141,10 @@ impl<'a> UnresolvedCertificate<'a> {
             draft.issuer.is_none() && !draft.certificate.profile.is_ca && draft.certificate.managed().is_some()
         };
         let role = if namesake.is_some_and(needs_a_ca) {
+            let secret_type = SecretKeys::default().secret_type().into();
             CertificateRole::Managed(Managed {
                 creation: Creation::OnDemand,
-                secret_type: SecretKeys::default().secret_type().into(),
+                secret_type,
                 settle,
                 ..Managed::default()
             })
@@ -164,8 +159,7 @@ impl<'a> UnresolvedCertificate<'a> {
             key_type: leaf.key_type.filter(|_| self.issuer.is_none()),
             ..Profile::default()
         };
-        let (keys, grace) = (SecretKeys::default(), self.certificate.grace);
-        let certificate = Certificate { secret: beside, keys, profile, role, inject: Vec::new(), grace };
+        let certificate = Certificate { profile, grace: self.certificate.grace, ..Certificate::new(beside, role) };
         Ok(Self { certificate, issuer: None, place })
     }
 }

@@ -11,22 +11,18 @@ use serde_json::Value;
 use super::{
     certificate::{Certificate, Injection},
     certificate_file::CertificateEntry,
-    crds,
-    crds::{CrdSettings, OnUnsafe},
+    crds::{self, CrdSettings, OnUnsafe},
     definition::Definition,
     footprint::{Footprint, INVENTORY_SUFFIX, Phase, Sources},
     issuers,
     loader::Loader,
     manifest::Manifest,
-    namespaces,
-    namespaces::{NamespaceEntry, NewNamespace},
+    namespaces::{self, NamespaceEntry, NewNamespace},
     release::ReleaseArgs,
     scope::Scope,
-    secrets,
-    secrets::{Secret, SecretEntry},
+    secrets::{self, Secret, SecretEntry},
     stage::{Stage, StageEntry},
-    syntax,
-    syntax::{Shorthand, SparseList},
+    syntax::{self, Shorthand, SparseList},
     wait::{Wait, WaitEntry},
 };
 use crate::{
@@ -142,13 +138,8 @@ fn is_known_key(key: &str) -> bool {
 
 /// Relative paths start from `folder`. `namespace` is used where the plan names none.
 pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Plan> {
-    let empty = || {
-        Failure::usage(
-            source.name(),
-            "the plan is empty",
-            "add crds, certificates, secrets or stages; or if it was piped in, see why that command failed",
-        )
-    };
+    let remedy = "add crds, certificates, secrets or stages; or if it was piped in, see why that command failed";
+    let empty = || Failure::usage(&source.name, "the plan is empty", remedy);
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
     secrets::normalise_keys(&mut document, &place, is_known_key)?;
     syntax::normalise(&mut document, &place, is_known_key)?;
@@ -186,28 +177,16 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
     for (certificate, place) in &certificates {
         check_order(certificate, &stages, place)?;
     }
-    if namespaces.is_empty()
-        && crds.is_empty()
-        && certificates.is_empty()
-        && secrets.is_empty()
-        && stages.is_empty()
-        && !file.prune
-        && !loader.is_partial()
-    {
+    let entries = namespaces.len() + crds.len() + certificates.len() + secrets.len() + stages.len();
+    if entries == 0 && !file.prune && !loader.is_partial() {
         return Err(empty());
     }
-    let sources = Sources {
-        document: &document,
-        scope: &scope,
-        crds: &crds,
-        manifests: stages.iter().flat_map(|stage| &stage.apply).collect(),
-        probes: stages
-            .iter()
-            .flat_map(|stage| stage.wait.iter().filter_map(|wait| Some((wait.probe()?, stage.phase))))
-            .collect(),
-        secrets: &secrets,
-    };
-    let footprint = Footprint::of(&sources);
+    let manifests = stages.iter().flat_map(|stage| &stage.apply).collect();
+    let probes =
+        stages.iter().flat_map(|stage| stage.wait.iter().filter_map(|wait| Some((wait.probe()?, stage.phase))));
+    let (document, probes) = (&document, probes.collect());
+    let footprint =
+        Footprint::of(&Sources { document, scope: &scope, crds: &crds, manifests, probes, secrets: &secrets });
     for stage in &stages {
         stage.check_own_objects_untouched(&footprint, &place.key("stages"))?;
     }
@@ -241,7 +220,7 @@ pub fn wait_targets(arguments: &[String], namespace: Namespace) -> Result<Vec<Wa
     let parse = |(index, argument): (usize, &String)| {
         let yaml = if argument.starts_with('{') { argument.clone() } else { Value::from(&**argument).to_string() };
         let source = Source::read(&format!("target {}", index + 1), yaml.as_bytes())?;
-        let empty = || Failure::usage(source.name(), "it is empty", "write kind/name");
+        let empty = || Failure::usage(&source.name, "it is empty", "write kind/name");
         let (mut document, place) = only_document(&source)?.ok_or_else(empty)?;
         syntax::normalise(&mut document, &place, is_known_key)?;
         let entry = syntax::typed::<Option<Shorthand<WaitEntry>>>(&document, &place)?.ok_or_else(empty)?;
@@ -270,11 +249,8 @@ fn only_document(source: &Source) -> Result<Option<(Value, Place<'_>)>> {
 fn check_order(certificate: &Certificate, stages: &[Stage], place: &Place) -> Result<()> {
     for manifest in stages.iter().flat_map(|stage| &stage.apply) {
         let Some(object) = manifest.reference.known() else { continue };
-        if certificate
-            .inject
-            .iter()
-            .any(|target| target.key.is_none() && !target.is_deferred && target.object == *object)
-        {
+        let is_awaited = |target: &Injection| target.key.is_none() && !target.is_deferred && target.object == *object;
+        if certificate.inject.iter().any(is_awaited) {
             let cause = format!("{object} is awaited before the stage that applies it");
             let remedy = "give the target `deferred: true`, or let the chart render it; a CRD goes under `crds`";
             return Err(place.key("inject").fail(cause, remedy));

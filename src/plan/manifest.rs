@@ -39,8 +39,7 @@ impl Manifest {
         if reference.is(&kinds::SECRET) {
             encode_string_data(&mut body);
         } else if reference.is(&kinds::CLUSTER_ROLE) && body["aggregationRule"].is_object() {
-            // A controller fills in an aggregated ClusterRole's rules, and applying `rules` would empty them on every
-            // run.
+            // A controller fills in an aggregated ClusterRole's rules, so applying `rules` would empty them each time.
             body.unset(&["rules"]);
         }
         let definition = reference.is(&kinds::CRD).then(|| Definition::new(body.clone(), None, place)).transpose()?;

@@ -25,7 +25,7 @@ pub use body::Compact;
 pub use certificate::Certificate;
 pub use changes::{Deletion, Patch, Refusal};
 pub use crds::OnUnsafe;
-pub use definition::Definition;
+pub use definition::{CrdBundles, Definition};
 pub use load::{Operation, Plan, embedded_only, json_schema, load, wait_targets};
 pub use manifest::Manifest;
 pub use namespaces::NewNamespace;

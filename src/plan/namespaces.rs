@@ -35,16 +35,11 @@ pub struct NewNamespace {
     pub annotations: BTreeMap<String, String>,
 }
 
-pub fn check(
-    loader: &Loader,
-    entries: SparseList<Shorthand<NamespaceEntry>>,
-    place: Place,
-) -> Result<Vec<NewNamespace>> {
+pub fn check(loader: &Loader, list: SparseList<Shorthand<NamespaceEntry>>, place: Place) -> Result<Vec<NewNamespace>> {
     let present = |map: BTreeMap<_, Option<_>>| map.into_iter().filter_map(|(k, v)| Some((k, v?))).collect();
-    let namespace = |(Shorthand(entry), place): (Shorthand<NamespaceEntry>, Place)| {
+    list.check_each(place, |entry, place| {
         let object = ObjectRef::cluster_wide(kinds::NAMESPACE, entry.name);
-        loader.check_not_defined_twice(&object, &place)?;
+        loader.check_not_defined_twice(&object, place)?;
         Ok(NewNamespace { object, labels: present(entry.labels), annotations: present(entry.annotations) })
-    };
-    entries.placed(place).map(namespace).collect()
+    })
 }

@@ -10,10 +10,8 @@ use super::{
     certificate_file::{Algorithm, key_type},
     loader::Loader,
     scope::Scope,
-    secret_text,
-    secret_text::{TextSegment, ValueSource},
-    syntax,
-    syntax::SparseList,
+    secret_text::{self, TextSegment, ValueSource},
+    syntax::{self, SparseList},
 };
 use crate::{
     failure::{Failure, Result, joined},
@@ -167,10 +165,8 @@ pub fn check(
         secrets.push((secret.object.clone(), secret));
     }
     let secrets = sort_by_dependencies(secrets, |secret| secret.sources().into_iter().collect()).map_err(|cycle| {
-        list.fail(
-            format!("the texts of {} refer to each other", joined(cycle, " and ")),
-            "let only one refer to the other",
-        )
+        let cause = format!("the texts of {} refer to each other", joined(cycle, " and "));
+        list.fail(cause, "let only one refer to the other")
     })?;
     let follow = |(_, mut secret): (_, Secret)| {
         secret.follows_certificate = secret.sources().iter().any(|source| changing.contains(&*source.name));
@@ -198,9 +194,8 @@ fn keys(entries: BTreeMap<DataKey, KeyEntry>, secret: &ObjectRef, map: &Place) -
         if let Some(source) = recipe.sources().find(|source| source.secret.is_none() && find(&source.key).is_none()) {
             let remedy =
                 format!("correct it. For a key that something else puts there, write ${{{}/KEY}}", secret.name);
-            return Err(map
-                .key(key)
-                .fail(format!("the text refers to `{}`, which is not among these keys", source.key), remedy));
+            let cause = format!("the text refers to `{}`, which is not among these keys", source.key);
+            return Err(map.key(key).fail(cause, remedy));
         }
     }
     let needs = |recipe: &Recipe| {
@@ -220,9 +215,8 @@ fn recipe(entry: KeyEntry, place: &Place) -> Result<Recipe> {
     match entry {
         KeyEntry { random: Some(length), alphabet, private_key: None, public_key: None, text: None } => {
             if !(1..=MOST_RANDOM).contains(&length) {
-                return Err(place
-                    .key("random")
-                    .fail(format!("{length} is not a length"), format!("use 1 to {MOST_RANDOM}")));
+                let remedy = format!("use 1 to {MOST_RANDOM}");
+                return Err(place.key("random").fail(format!("{length} is not a length"), remedy));
             }
             Ok(Recipe::Random(length, alphabet.unwrap_or_default()))
         }
@@ -242,10 +236,8 @@ fn recipe(entry: KeyEntry, place: &Place) -> Result<Recipe> {
 }
 
 fn no_single_recipe(place: &Place) -> Failure {
-    place.fail(
-        "a key has exactly one of random, privateKey, publicKey and text, and `as` goes only with random",
-        "write, for example, {random: 32} or {privateKey: {algorithm: ECDSA}}",
-    )
+    let cause = "a key has exactly one of random, privateKey, publicKey and text, and `as` goes only with random";
+    place.fail(cause, "write, for example, {random: 32} or {privateKey: {algorithm: ECDSA}}")
 }
 
 fn private_key(entry: KeyPairEntry, place: &Place) -> Result<Recipe> {

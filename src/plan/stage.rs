@@ -92,16 +92,16 @@ impl Stage {
             }
             let give_up_after = give_up_after.map(|text| text.0);
             if give_up_after.is_some_and(|limit| limit.0.is_zero()) {
-                return Err(place
-                    .key("giveUpAfter")
-                    .fail("the stage would be given up before it began", "allow it some time"));
+                let cause = "the stage would be given up before it began";
+                return Err(place.key("giveUpAfter").fail(cause, "allow it some time"));
             }
             Ok(Self {
-                refuse: each(refuse, place.key("refuse"), |entry, place| Refusal::new(entry, scope, place))?,
-                wait: each(wait, place.key("wait"), |entry, place| Wait::new(entry, scope, place))?,
+                refuse: refuse.check_each(place.key("refuse"), |entry, place| Refusal::new(entry, scope, place))?,
+                wait: wait.check_each(place.key("wait"), |entry, place| Wait::new(entry, scope, place))?,
                 apply: load_manifests(apply, loader, scope, prunes, &place)?,
-                patch: each(patch, place.key("patch"), |entry, place| Patch::new(entry, phase, scope, place))?,
-                delete: each(delete, place.key("delete"), |entry, place| Deletion::new(&entry, phase, scope, place))?,
+                patch: patch.check_each(place.key("patch"), |entry, place| Patch::new(entry, phase, scope, place))?,
+                delete: delete
+                    .check_each(place.key("delete"), |entry, place| Deletion::new(&entry, phase, scope, place))?,
                 position,
                 phase,
                 give_up_after,
@@ -137,9 +137,9 @@ impl Stage {
         let place = list.index(*position);
         for target in patch.iter().filter_map(|patch| patch.target.selection.single()) {
             if footprint.applied().any(|applied| applied.is_same_as(&target)) {
-                place
-                    .key("patch")
-                    .warn(format!("a stage also applies {target}. If both set one field, every run writes it twice"));
+                let concern =
+                    format!("a stage also applies {target}. If both set one field, every run writes it twice");
+                place.key("patch").warn(concern);
             }
         }
         for target in delete.iter().filter_map(|deletion| deletion.target.selection.single()) {
@@ -154,21 +154,11 @@ impl Stage {
                 } else {
                     continue;
                 };
-            return Err(place.key("delete").fail(
-                format!("{cause}, so only an uninstall stage may delete it"),
-                "take it out of the plan instead, or give this stage the phase cleanup",
-            ));
+            let remedy = "take it out of the plan instead, or give this stage the phase cleanup";
+            return Err(place.key("delete").fail(format!("{cause}, so only an uninstall stage may delete it"), remedy));
         }
         Ok(())
     }
-}
-
-fn each<E, T>(
-    entries: SparseList<Shorthand<E>>,
-    list: Place,
-    check: impl Fn(E, &Place) -> Result<T>,
-) -> Result<Vec<T>> {
-    entries.placed(list).map(|(entry, place)| check(entry.0, &place)).collect()
 }
 
 fn load_manifests(
@@ -201,8 +191,7 @@ fn load_manifests(
             Value::String(path) => {
                 let files = loader.files(path.as_ref(), &mut seen, &place)?;
                 let read = Loader::read(&files, manifest)?;
-                // A failed render leaves an empty file, and prune would then delete every object that the file used to
-                // have.
+                // A failed render leaves an empty file, and prune would then delete the objects that the file once had.
                 if let Some((file, _)) = files.iter().zip(&read).find(|(_, objects)| objects.is_empty())
                     && (prunes || read.iter().all(Vec::is_empty))
                 {

@@ -40,10 +40,9 @@ pub fn normalise(value: &mut Value, place: &Place, is_known_key: fn(&str) -> boo
             map.is_empty()
         }
         Value::Array(items) => {
-            items
-                .iter_mut()
-                .enumerate()
-                .try_for_each(|(index, item)| normalise(item, &place.index(index), is_known_key))?;
+            for (index, item) in items.iter_mut().enumerate() {
+                normalise(item, &place.index(index), is_known_key)?;
+            }
             items.iter().all(Value::is_null)
         }
         _ if place.helm_expression_in(value).is_some() => return Err(unrendered(place)),
@@ -123,6 +122,12 @@ impl<T> SparseList<T> {
     }
 }
 
+impl<E> SparseList<Shorthand<E>> {
+    pub fn check_each<T>(self, list: Place, check: impl Fn(E, &Place) -> Result<T>) -> Result<Vec<T>> {
+        self.placed(list).map(|(entry, place)| check(entry.0, &place)).collect()
+    }
+}
+
 /// A map with one main key, which may also be written as just that key's value.
 pub struct Shorthand<T>(pub T);
 
@@ -165,7 +170,9 @@ impl<T: JsonSchema + MainKey> JsonSchema for Shorthand<T> {
 }
 
 /// A value that is parsed from a string. A number is accepted as its digits, as in `rotation: 2027` or `grace: 0`.
-pub struct Text<T>(pub T);
+#[derive(JsonSchema)]
+#[schemars(inline, bound = "", rename = "Text", description = "", extend("type" = ["string", "number"]))]
+pub struct Text<T>(#[schemars(with = "Value")] pub T);
 
 impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Text<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -174,19 +181,5 @@ impl<'de, T: FromStr<Err: fmt::Display>> Deserialize<'de> for Text<T> {
             other => String::deserialize(other).map_err(de::Error::custom)?,
         };
         text.parse().map(Self).map_err(de::Error::custom)
-    }
-}
-
-impl<T> JsonSchema for Text<T> {
-    fn schema_name() -> Cow<'static, str> {
-        "Text".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": ["string", "number"]})
     }
 }

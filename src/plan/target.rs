@@ -119,11 +119,8 @@ pub fn selection(
         let cause = format!("a {} is in no namespace, so this would not narrow the target", resource.kind);
         return Err(place.key("namespace").fail(cause, "remove it, and narrow the target with `selector`"));
     }
-    Ok(Selection {
-        kind,
-        namespace: namespace.map_or(Some(scope.namespace.clone()), |namespace| namespace.0.clone()),
-        which,
-    })
+    let namespace = namespace.map_or(Some(scope.namespace.clone()), |namespace| namespace.0.clone());
+    Ok(Selection { kind, namespace, which })
 }
 
 /// One test or a list of tests. It is kept as raw JSON until the form is known, so that an error names its line.
@@ -170,9 +167,8 @@ impl Tests {
             _ => Vec::new(),
         };
         if tests.is_empty() {
-            return Err(
-                place.fail("`where` has no test, and would let everything pass", "add a test, or remove the key")
-            );
+            let cause = "`where` has no test, and would let everything pass";
+            return Err(place.fail(cause, "add a test, or remove the key"));
         }
         Ok(tests.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
@@ -182,9 +178,8 @@ fn tests_of(value: &Value, place: &Place) -> Result<Vec<FieldTest>> {
     let entry: TestEntry = syntax::typed(value, place)?;
     if let Some((key, _)) = value.entries().find(|(key, operand)| operand.is_null() || *key == "not" && *operand == "")
     {
-        return Err(place
-            .key(key)
-            .fail(format!("`{key}` is empty, which would widen the target"), "fill it in, or remove it"));
+        let cause = format!("`{key}` is empty, which would widen the target");
+        return Err(place.key(key).fail(cause, "fill it in, or remove it"));
     }
     let field = entry.field.parse().map_err(|cause| place.key("field").fail(cause, "correct it"))?;
     let text = |key, value: Value| match value {

@@ -93,10 +93,7 @@ pub enum Probe {
 
 impl Wait {
     pub fn probe(&self) -> Option<&Manifest> {
-        match self {
-            Self::Webhook { probe: Probe::Object(manifest), .. } => Some(manifest),
-            _ => None,
-        }
+        if let Self::Webhook { probe: Probe::Object(manifest), .. } = self { Some(manifest) } else { None }
     }
 
     pub fn is_on(&self, object: &ObjectRef) -> bool {
@@ -146,10 +143,8 @@ impl Wait {
         let url = url(&entry.target).map_err(|cause| invalid(&cause))?;
         let (server, option) = match (url.scheme(), entry.ca_secret) {
             ("tcp", _) => {
-                let address = url
-                    .host_str()
-                    .zip(url.port().filter(|port| *port > 0))
-                    .map(|(host, port)| format!("{host}:{port}"));
+                let parts = url.host_str().zip(url.port().filter(|port| *port > 0));
+                let address = parts.map(|(host, port)| format!("{host}:{port}"));
                 let address =
                     address.filter(|address| url.as_str().trim_end_matches('/') == format!("tcp://{address}"));
                 return Ok((Self::Tcp(address.ok_or_else(|| invalid("write tcp://HOST:PORT"))?), ""));
@@ -190,9 +185,8 @@ impl Wait {
             }
             _ if single.is_none() && (is_webhook || kind.is(&kinds::SERVICE)) => {
                 let cause = "a Service or a webhook is proven only one at a time";
-                return Err(
-                    place.fail(cause, "name it and its namespace, or say what to wait for with `for` or `where`")
-                );
+                let remedy = "name it and its namespace, or say what to wait for with `for` or `where`";
+                return Err(place.fail(cause, remedy));
             }
             _ if is_any(&[kinds::SECRET, kinds::CONFIG_MAP]) => {
                 (Readiness::HasData(entry.keys.values().collect()), "keys")

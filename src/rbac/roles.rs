@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     failure::joined,
-    k8s::{Fields, Kind, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds, release::NamespacedName},
+    k8s::{Kind, KindQuery, Name, Namespace, Resource, kinds, release::NamespacedName},
     plan::footprint::{Footprint, Phase, UseSubject, Verb, row::Needs},
 };
 
@@ -17,21 +17,17 @@ const FUTURE: &str = "a namespace that the plan creates cannot hold a Role befor
 
 /// The kinds that these phases use and that neither this binary nor the plan's `crds` define.
 pub fn unresolved_kinds(footprint: &Footprint, phases: &[Phase]) -> BTreeSet<KindQuery> {
-    let kinds = needed(footprint, phases).filter_map(|(subject, ..)| match subject {
-        UseSubject::Object(Reference::Unresolved { kind, .. })
-        | UseSubject::Every { kind: Kind::Unresolved(kind), .. } => Some(kind.clone()),
-        _ => None,
-    });
-    kinds.collect()
+    let kinds = needed(footprint, phases).map(|(subject, ..)| subject.kind.clone());
+    kinds.filter_map(|kind| if let Kind::Unresolved(query) = kind { Some(query) } else { None }).collect()
 }
 
 fn needed<'a>(
     footprint: &'a Footprint,
     phases: &[Phase],
 ) -> impl Iterator<Item = (&'a UseSubject, Needs, BTreeSet<Verb>)> {
-    footprint.uses().iter().filter_map(|usage| {
+    footprint.uses.iter().filter_map(|usage| {
         let needs = usage.purpose.needs();
-        let verbs: BTreeSet<_> = phases.iter().flat_map(|phase| needs.verbs_in(*phase, usage.phases)).collect();
+        let verbs: BTreeSet<_> = phases.iter().flat_map(|phase| needs.verbs_in(*phase, &usage.phases)).collect();
         (!verbs.is_empty()).then_some((&usage.subject, needs, verbs))
     })
 }
@@ -57,7 +53,8 @@ impl Roles {
     pub fn new(footprint: &Footprint, phases: &[Phase], resolved: &BTreeMap<KindQuery, Resource>) -> Self {
         let (future, mut roles) = (footprint.future_namespaces(phases), BTreeMap::<_, Role>::new());
         for (subject, needs, verbs) in needed(footprint, phases) {
-            let Some((resource, namespace, name)) = address(subject, resolved) else { continue };
+            let Some(resource) = subject.kind.resolve(|kind| resolved.get(kind).cloned()) else { continue };
+            let namespace = if resource.namespaced { subject.namespace.clone() } else { None };
             let is_future = namespace.as_deref().is_some_and(|namespace| future.contains(namespace));
             if is_future && needs.is_never_cluster_wide {
                 continue;
@@ -65,18 +62,14 @@ impl Roles {
             let role = roles.entry(if is_future { None } else { namespace }).or_default();
             let what = KindQuery { version: None, ..resource.query() };
             if is_future {
-                let named = name.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
+                let named = subject.name.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
                 role.broad.insert(format!("{what}{named}, in every namespace: {FUTURE}"));
             }
             let grants = role.grants.entry((resource.group.to_string(), resource.plural.to_string())).or_default();
-            if let Some(name) = name {
+            if let Some(name) = subject.name.clone() {
                 grants.by_name.entry(name).or_default().extend(verbs);
             } else {
-                role.broad.insert(format!(
-                    "{} on all {what}: {}",
-                    joined(verbs.iter().map(|verb| verb_name(*verb)), ", "),
-                    needs.why_broad
-                ));
+                role.broad.insert(format!("{} on all {what}: {}", joined(&verbs, ", "), needs.why_broad));
                 grants.on_every.extend(verbs);
             }
         }
@@ -105,30 +98,6 @@ impl Roles {
     }
 }
 
-/// The resource, namespace and name that a rule must cover. Without a name, the rule covers every object.
-fn address(
-    subject: &UseSubject,
-    resolved: &BTreeMap<KindQuery, Resource>,
-) -> Option<(Resource, Option<Namespace>, Option<Name>)> {
-    match subject {
-        UseSubject::Object(reference) => {
-            let ObjectRef { resource, namespace, name } = reference.resolve(|kind| resolved.get(kind).cloned())?;
-            Some((resource, namespace, Some(name)))
-        }
-        UseSubject::Every { kind, namespace, name } => {
-            let resource = match kind {
-                Kind::Known(resource) => resource,
-                Kind::Unresolved(kind) => resolved.get(kind)?,
-            };
-            Some((resource.clone(), if resource.namespaced { namespace.clone() } else { None }, name.clone()))
-        }
-    }
-}
-
-fn verb_name(verb: Verb) -> String {
-    json!(verb).text().into()
-}
-
 impl Role {
     /// For each resource, builds one rule for all its objects, and one for each set of extra verbs on named objects.
     fn rules(&self) -> Vec<PolicyRule> {
@@ -144,7 +113,7 @@ impl Role {
                     rules.push(PolicyRule {
                         api_groups: Some(vec![group.clone()]),
                         resources: Some(vec![resource.clone()]),
-                        verbs: verbs.into_iter().map(verb_name).collect(),
+                        verbs: verbs.iter().map(Verb::to_string).collect(),
                         resource_names,
                         non_resource_urls: None,
                     });

@@ -7,7 +7,8 @@ use serde::Serialize;
 use crate::{cluster::Mode, k8s::ObjectRef};
 
 /// The variants are in order of significance. If two steps touch one object, the later variant is reported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Unchanged,
@@ -15,18 +16,6 @@ pub enum Outcome {
     Kept,
     Created,
     Deleted,
-}
-
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Unchanged => "unchanged",
-            Self::Configured => "configured",
-            Self::Kept => "kept",
-            Self::Created => "created",
-            Self::Deleted => "deleted",
-        })
-    }
 }
 
 #[derive(Clone)]

@@ -25,14 +25,8 @@ pub fn print(text: &str) {
 
 pub fn print_json(value: &Value) {
     // Escaping control characters is safe, because in JSON text they can only occur inside strings.
-    let escaped = |c: char| {
-        if c == '\n' || printable(&c.to_string()).len() == c.len_utf8() {
-            c.to_string()
-        } else {
-            format!("\\u{:04x}", u32::from(c))
-        }
-    };
-    print(&(format!("{value:#}").chars().map(escaped).collect::<String>() + "\n"));
+    let escape = |c: char| if c == '\n' { c.into() } else { format!("\\u{:04x}", u32::from(c)) };
+    print(&super::text::escape_unsafe(&format!("{value:#}\n"), escape));
 }
 
 /// Prints a run's results or a preview's diffs. Text goes to `lines`. Returns whether a preview found a difference.

@@ -4,17 +4,16 @@ use serde::Serialize;
 
 /// Escapes control characters, so that the text cannot forge a log line or send commands to a terminal.
 pub fn printable(text: &str) -> String {
+    escape_unsafe(text, |character| character.escape_default().to_string())
+}
+
+/// Replaces each control character, and each character that changes the direction of text, with its `escape`.
+pub fn escape_unsafe(text: &str, escape: impl Fn(char) -> String) -> String {
     let is_unsafe = |c: char| {
         c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_unsafe(character) {
-            safe.extend(character.escape_default());
-        } else {
-            safe.push(character);
-        }
-    }
+    text.chars().for_each(|c| if is_unsafe(c) { safe += &escape(c) } else { safe.push(c) });
     safe
 }
 

@@ -34,9 +34,8 @@ pub fn check(manifest: &Value, place: &Place) -> Result<()> {
         check_ttl(&spec[key], &place.key(key))?;
     }
     if spec["hint"].text().len() > MAX_HINT_BYTES {
-        return Err(place
-            .key("hint")
-            .fail(format!("SPIRE takes at most {MAX_HINT_BYTES} bytes of hint"), "shorten it"));
+        let cause = format!("SPIRE takes at most {MAX_HINT_BYTES} bytes of hint");
+        return Err(place.key("hint").fail(cause, "shorten it"));
     }
     match manifest["kind"].text() {
         "ClusterSPIFFEID" => check_templates(spec, &place),

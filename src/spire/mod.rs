@@ -13,6 +13,7 @@ use crate::k8s::{Name, Object, ObjectRef, WebhookClient, kinds};
 pub const PROBE_NAME: &str = "hookwright-probe";
 pub const CONFIGURATION_SUFFIX: &str = "spire-controller-manager-webhook";
 pub const OWNS_ITS_BUNDLE: &str = "SPIRE's controller writes this webhook's caBundle itself, and overwrites any other";
+pub const WAIT_INSTEAD: &str = "move it from `inject` to a stage's `wait`";
 
 pub fn is_spire_webhook(configuration: &Object) -> bool {
     WebhookClient::all(configuration).iter().any(|client| client.name() == "vclusterspiffeid.kb.io")

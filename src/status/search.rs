@@ -47,9 +47,7 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
         }
     }
     let mut marked = marks::certificates(issued, &injected);
-    marked.retain(|certificate| {
-        namespace.is_none_or(|namespace| certificate.secret.namespace.as_ref() == Some(namespace))
-    });
+    marked.retain(|found| namespace.is_none_or(|namespace| found.secret.namespace.as_ref() == Some(namespace)));
     subjects.add(marked);
     Ok(subjects)
 }

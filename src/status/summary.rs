@@ -67,11 +67,8 @@ impl Status {
     }
 
     pub fn needs_attention(&self) -> bool {
-        let problems = self
-            .certificates
-            .iter()
-            .map(|health| &health.problems)
-            .chain(self.inventories.iter().map(|health| &health.problems));
-        problems.flatten().chain(&self.problems).next().is_some()
+        self.certificates.iter().any(|health| !health.problems.is_empty())
+            || self.inventories.iter().any(|health| !health.problems.is_empty())
+            || !self.problems.is_empty()
     }
 }

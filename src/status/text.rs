@@ -38,10 +38,8 @@ pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
         };
         let (namespace, release) =
             (inventory.namespace.as_deref().unwrap_or_default(), inventory.release.as_deref().unwrap_or("-"));
-        inventories.push(TableRow {
-            cells: [namespace.into(), inventory.plan.clone(), release.into(), objects, verdict],
-            colour,
-        });
+        let cells = [namespace.into(), inventory.plan.clone(), release.into(), objects, verdict];
+        inventories.push(TableRow { cells, colour });
     }
     let tables = [
         table(["NAMESPACE", "CERTIFICATE", "KIND", "EXPIRES", "IN", "ROTATION", "STATUS"], &certificates, palette),

@@ -17,7 +17,7 @@ pub async fn delete_targets(run: &Run, plan: &Plan, phase: Phase, deletions: &[D
     let mut own = BTreeSet::new();
     if !phase.is_uninstall() && !deletions.is_empty() {
         for reference in plan.footprint.written_objects() {
-            own.extend(run.cluster.discovery().resolve(reference).await?);
+            own.extend(run.cluster.discovery().resolve(&reference).await?);
         }
     }
     for deletion in deletions {

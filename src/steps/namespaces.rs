@@ -32,9 +32,8 @@ async fn ensure(run: &Run, namespace: &NewNamespace) -> Result<()> {
             run.report.record(object, Outcome::Unchanged);
             return Ok(());
         }
-        if let Attempt::Done(_) =
-            run.write(object, Write::upsert(wanted.clone(), live.as_ref()).with_manager(MANAGER)).await?
-        {
+        let write = Write::upsert(wanted.clone(), live.as_ref()).with_manager(MANAGER);
+        if let Attempt::Done(_) = run.write(object, write).await? {
             return Ok(());
         }
     }

@@ -2,13 +2,13 @@
 //!
 //! `pre` must do this, because Helm deletes the objects that have left a release before `post` runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map::Entry};
 
 use crate::{
     cluster::{ApiError, Extent, Fault, RetryPolicy},
     concurrency::{AT_ONCE, each},
     failure::Result,
-    k8s::{KindQuery, Object, ObjectRef, Reference, Resource, kinds},
+    k8s::{Object, ObjectRef, kinds},
     plan::{
         Plan,
         footprint::{Verb, row::Needs},
@@ -19,10 +19,19 @@ use crate::{
 /// Adds the keep annotations to the plan's objects. Returns each CRD's metadata, so that no later step refetches it.
 pub async fn add_keep_annotations(run: &Run, plan: &Plan) -> Result<BTreeMap<ObjectRef, Option<Object>>> {
     run.progress().enter("protect");
-    let mut objects = Vec::new();
-    let mut kinds = BTreeMap::new();
+    let (mut objects, mut kinds) = (Vec::new(), BTreeMap::new());
     for (reference, needs) in plan.footprint.protected() {
-        objects.extend(resolve_served(run, reference, &mut kinds).await?.map(|object| (object, needs)));
+        let kind = reference.kind();
+        // The manifest's version may only come with the new CRD, so the object is read at one that is served now.
+        let served = match (kind.known(), kinds.entry(kind.query())) {
+            (Some(built_in), _) if !built_in.may_be_custom() => Some(built_in.clone()),
+            (_, Entry::Occupied(found)) => Option::clone(found.get()),
+            (_, Entry::Vacant(new)) => {
+                new.insert(run.cluster.discovery().find_at_any_version(&kind.query()).await?).clone()
+            }
+        };
+        let namespace = reference.namespace().cloned().unwrap_or_default();
+        objects.extend(served.map(|resource| (ObjectRef::new(resource, &namespace, reference.name().clone()), needs)));
     }
     let seen = each(objects, AT_ONCE, async |(object, needs)| {
         let live = run.cluster.get(&object, Extent::Metadata).await?;
@@ -36,7 +45,7 @@ async fn protect_object(run: &Run, object: &ObjectRef, live: Option<Object>, nee
     let Some(protection) = needs.protection else { return Ok(live) };
     // If the role only allows reading the object, a 403 here is a warning, so that older roles keep working.
     let retry = if needs.verbs.contains(&Verb::Patch) { RetryPolicy::UntilDeadline } else { RetryPolicy::Optional };
-    match run.protect_with(retry, object, live.clone(), protection).await {
+    match run.protect(retry, object, live.clone(), protection).await {
         Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) if retry == RetryPolicy::Optional => {
             run.report
                 .warn(object, format_args!("its release would delete it if the chart stopped rendering it: {error}"));
@@ -44,21 +53,4 @@ async fn protect_object(run: &Run, object: &ObjectRef, live: Option<Object>, nee
         }
         result => Ok(result?),
     }
-}
-
-/// Resolves the object at a version that is served now. The manifest's version may only come with the new CRD.
-async fn resolve_served(
-    run: &Run,
-    reference: &Reference,
-    kinds: &mut BTreeMap<KindQuery, Option<Resource>>,
-) -> Result<Option<ObjectRef>> {
-    let (kind, namespace, name) = match reference.clone() {
-        Reference::Known(object) if !object.resource.may_be_custom() => return Ok(Some(object)),
-        Reference::Known(object) => (object.resource.query(), object.namespace.unwrap_or_default(), object.name),
-        Reference::Unresolved { kind, namespace, name } => (kind, namespace, name),
-    };
-    if !kinds.contains_key(&kind) {
-        kinds.insert(kind.clone(), run.cluster.discovery().find_at_any_version(&kind).await?);
-    }
-    Ok(kinds.get(&kind).cloned().flatten().map(|resource| ObjectRef::new(resource, &namespace, name)))
 }

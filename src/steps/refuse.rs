@@ -62,10 +62,8 @@ async fn warn_on_read_failure(
         Err(_) => run.progress().pending_waits(),
     };
     let causes: String = findings.iter().flat_map(|finding| ["; ", &finding.cause]).collect();
-    tracing::warn!(
-        "a rollback continues, although the refusal of {} cannot be checked{causes}",
-        refusal.target.selection
-    );
+    let selection = &refusal.target.selection;
+    tracing::warn!("a rollback continues, although the refusal of {selection} cannot be checked{causes}");
     Vec::new()
 }
 

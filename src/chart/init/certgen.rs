@@ -32,14 +32,12 @@ impl CertgenCalls {
     pub fn read(draft: &mut ProposalBuilder) -> Self {
         let (mut all, chart) = (Self::default(), draft.chart);
         let jobs = || chart.pods().filter(|pod| pod.owner.is(&kinds::JOB));
-        let made: Vec<_> = jobs()
-            .flat_map(|pod| pod.template.containers.iter().filter_map(move |container| create(pod, container)))
-            .collect();
+        let containers = jobs().flat_map(|pod| pod.template.containers.iter().map(move |container| (pod, container)));
+        let made: Vec<_> = containers.filter_map(|(pod, container)| create(pod, container)).collect();
         for pod in jobs() {
             let mut own = Self::default();
             let is_understood = pod.template.containers.iter().all(|container| {
-                // If no `create` makes the Secret that a `patch` reads, the Secret's source is unknown, so the Job
-                // stays.
+                // The Job stays if no `create` makes the Secret that its `patch` reads, since its source is unknown.
                 let patches =
                     patch(pod, container).filter(|patch| made.iter().any(|made| made.secret == patch[0].secret));
                 let create = create(pod, container);
@@ -93,11 +91,8 @@ fn patch(pod: Pod, container: &Container) -> Option<Vec<PatchCall>> {
     let mut patches = Vec::new();
     for (resource, key, _) in named.into_iter().filter(|(.., is_on)| *is_on) {
         if let Some(name) = flag(&arguments, key).and_then(|value| value.parse::<Name>().ok()) {
-            patches.push(PatchCall {
-                secret: secret.clone(),
-                target: ObjectRef::cluster_wide(resource, name),
-                fails_closed,
-            });
+            let target = ObjectRef::cluster_wide(resource, name);
+            patches.push(PatchCall { secret: secret.clone(), target, fails_closed });
         }
     }
     (!patches.is_empty()).then_some(patches)

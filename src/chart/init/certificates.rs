@@ -82,10 +82,9 @@ fn secrets_behind_clients(
             }
             _ => {}
         }
-        guesses.extend(
-            guessed_from
-                .map(|workload| format!("{workload} serves {} with the Secret {}", short_name(&service), secret.name)),
-        );
+        if let Some(workload) = guessed_from {
+            guesses.push(format!("{workload} serves {} with the Secret {}", short_name(&service), secret.name));
+        }
         found.push((Some(service), secret));
     }
     for guess in guesses {
@@ -101,13 +100,10 @@ fn check_can_replace(chart: &Chart, request: &Item) -> Result<(), String> {
     let is_sibling = |other: &&Item| {
         other.object != request.object && other.body["spec"]["issuerRef"]["name"] == *issuer.object.name
     };
-    if let Some(sibling) =
-        chart.items_of_kind(&kinds::CERTIFICATE).find(is_sibling).filter(|_| issuer.body["spec"]["ca"].is_object())
-    {
-        return Err(format!(
-            "its certificate shares a CA with {}, and the two may verify each other",
-            short_name(&sibling.object)
-        ));
+    let has_ca = issuer.body["spec"]["ca"].is_object();
+    if has_ca && let Some(sibling) = chart.items_of_kind(&kinds::CERTIFICATE).find(is_sibling) {
+        let sibling = short_name(&sibling.object);
+        return Err(format!("its certificate shares a CA with {sibling}, and the two may verify each other"));
     }
     match ["keystores", "additionalOutputFormats"].into_iter().find(|key| !request.body["spec"][key].is_null()) {
         Some(key) => Err(format!("its Certificate has {key}, which a plan cannot write")),
@@ -143,19 +139,13 @@ fn certificate(
     let chart = draft.chart;
     let mounts = |pod: &Pod| pod.owner.is_release_object() && pod.mounts_of(secret).next().is_some();
     let readers: Vec<_> = chart.pods().filter(mounts).collect();
+    let other_namespace = secret.namespace.as_ref().filter(|namespace| **namespace != chart.namespace);
+    let workloads = readers.iter().map(|pod| &pod.owner.object).filter(|object| object.resource.group == "apps");
     let mut certificate = ProposedCertificate {
         secret: secret.name.to_string(),
-        namespace: secret
-            .namespace
-            .as_ref()
-            .filter(|namespace| **namespace != chart.namespace)
-            .map(ToString::to_string),
+        namespace: other_namespace.map(ToString::to_string),
         inject: need.targets.iter().map(|item| target(&item.object).into()).collect(),
-        restart: readers
-            .iter()
-            .filter(|pod| pod.owner.object.resource.group == "apps")
-            .map(|pod| target(&pod.owner.object))
-            .collect(),
+        restart: workloads.map(target).collect(),
         ..ProposedCertificate::default()
     };
     if !certificate.restart.is_empty() {
@@ -187,18 +177,12 @@ fn from_cert_manager<'a>(
     names: &mut BTreeSet<AltName>,
 ) {
     let spec = &request.body["spec"];
-    names.extend(
-        spec["dnsNames"]
-            .items()
-            .iter()
-            .chain(spec["ipAddresses"].items())
-            .filter_map(|value| value.text().parse().ok()),
-    );
+    let hosts = spec["dnsNames"].items().iter().chain(spec["ipAddresses"].items());
+    names.extend(hosts.filter_map(|value| value.text().parse().ok()));
     let mut taken = vec!["secretName", "issuerRef", "dnsNames", "ipAddresses", "revisionHistoryLimit"];
     let has_known_usages = Vec::<Usage>::deserialize(&spec["usages"]).is_ok();
-    for key in
-        ["commonName", "subject", "uris", "secretTemplate"].into_iter().chain(has_known_usages.then_some("usages"))
-    {
+    let copied = ["commonName", "subject", "uris", "secretTemplate"];
+    for key in copied.into_iter().chain(has_known_usages.then_some("usages")) {
         into.more.extend(spec.get(key).filter(|value| !value.is_null()).map(|value| (key, value.clone())));
         taken.push(key);
     }
@@ -211,11 +195,8 @@ fn from_cert_manager<'a>(
         into.more.insert("privateKey", key);
         taken.push("privateKey");
     }
-    let dropped: Vec<_> = spec
-        .entries()
-        .filter(|(key, value)| !value.is_null() && !taken.contains(&key.as_str()))
-        .map(|(key, _)| key)
-        .collect();
+    let stated = spec.entries().filter(|(_, value)| !value.is_null()).map(|(key, _)| key.as_str());
+    let dropped: Vec<_> = stated.filter(|key| !taken.contains(key)).collect();
     if !dropped.is_empty() {
         draft.note_guess(format_args!("{} does not need its Certificate's {}", into.secret, joined(dropped, ", ")));
     }
@@ -255,12 +236,9 @@ fn infer_from_mounts(
     if let Some(item) = rendered {
         // A CA's private key is not worth keeping, because the plan replaces that CA.
         let is_other = |name: &&str| !found.values().any(|taken| taken == name) && !keys::is_ca_key_name(name);
-        match keys::names(&item.body).filter(is_other).collect::<Vec<_>>() {
+        match joined(keys::names(&item.body).filter(is_other), ", ") {
             others if others.is_empty() => draft.replace(item),
-            others => draft.suggest_edit(
-                item,
-                format_args!("move {} to another Secret, and then take this one out", joined(others, ", ")),
-            ),
+            others => draft.suggest_edit(item, format!("move {others} to another Secret, and then take this one out")),
         }
     }
     into.keys = keys::without_defaults(found);
@@ -272,11 +250,8 @@ fn warn_of_own_injector(draft: &mut ProposalBuilder, secret: &ObjectRef, need: &
     if chart.find(secret).is_some_and(|item| keys::rendered_pair(&item.body).is_some()) {
         return;
     }
-    let role = need
-        .targets
-        .iter()
-        .find_map(|target| chart.roles_that_write(&target.object).find(|role| role.is_release_object()));
-    draft.note_guess(match role {
+    let mut roles = need.targets.iter().flat_map(|target| chart.roles_that_write(&target.object));
+    draft.note_guess(match roles.find(|role| role.is_release_object()) {
         Some(role) => format!(
             "a program of the chart creates {} today, since {} lets it write the caBundle. Turn that off, or the two will undo each other's work",
             secret.name,

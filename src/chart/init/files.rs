@@ -56,10 +56,8 @@ fn files(proposal: &Proposal) -> Result<BTreeMap<String, String>> {
     }
     // Manifests go into files, where Helm does not evaluate their own `{{ }}` expressions.
     if let Some(stage) = plan.stages.iter_mut().find(|stage| !stage.apply.is_empty()) {
-        files.insert(
-            RESOURCES.into(),
-            stage.apply.iter().flat_map(|manifest| ["---\n".into(), yaml(manifest)]).collect(),
-        );
+        let documents = stage.apply.iter().flat_map(|manifest| ["---\n".into(), yaml(manifest)]);
+        files.insert(RESOURCES.into(), documents.collect());
         stage.apply = vec![RESOURCES.into()];
     }
     files.insert(TEMPLATE.into(), template(proposal, plan, files.keys().any(|path| path.starts_with("hookwright/"))));
@@ -111,16 +109,10 @@ impl NameTemplater<'_> {
             }
         }
         for certificate in &mut plan.certificates {
-            [&mut certificate.secret]
-                .into_iter()
-                .chain(&mut certificate.service)
-                .chain(&mut certificate.restart)
-                .for_each(|name| self.text(name));
-            certificate
-                .inject
-                .iter_mut()
-                .chain(certificate.more.get_mut("commonName"))
-                .for_each(|value| self.value(value));
+            let names = certificate.service.iter_mut().chain(&mut certificate.restart);
+            names.chain([&mut certificate.secret]).for_each(|name| self.text(name));
+            let values = certificate.inject.iter_mut().chain(certificate.more.get_mut("commonName"));
+            values.for_each(|value| self.value(value));
             certificate.dns_names = certificate.dns_names.iter().map(|name| self.name(name)).collect();
         }
         for stage in &mut plan.stages {

@@ -144,14 +144,8 @@ impl<'a> ProposalBuilder<'a> {
             namespace: chart.namespace.clone(),
             ..Proposal::default()
         };
-        Self {
-            chart,
-            plan: ProposedPlan::default(),
-            proposal,
-            injected: Vec::new(),
-            replaced: Vec::new(),
-            edits: Vec::new(),
-        }
+        let (plan, injected, replaced, edits) = Default::default();
+        Self { chart, plan, proposal, injected, replaced, edits }
     }
 
     /// Records that the plan replaces this object, so the chart must stop rendering it.

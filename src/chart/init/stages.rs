@@ -20,26 +20,18 @@ pub fn add_to_proposal(draft: &mut ProposalBuilder, jobs: &CertgenCalls) {
     let (chart, mut stage) = (draft.chart, ProposedStage::default());
     let defined: Vec<_> = chart.items.iter().filter_map(|item| Crd(&item.body).defined_kind()).collect();
     // A webhook that fails open blocks nothing, so resources need not wait for it, just as they did not under Helm.
-    let gates: Vec<_> = chart
-        .items
-        .iter()
-        .filter(|item| item.is_release_object())
-        .flat_map(|item| {
-            let is_spires = spire::is_spire_webhook(&item.body);
-            item.clients
-                .iter()
-                .filter(move |client| is_spires || client.fails_closed())
-                .map(move |client| (item, client))
-        })
-        .collect();
+    let mut gates = Vec::new();
+    for item in chart.items.iter().filter(|item| item.is_release_object()) {
+        let is_spires = spire::is_spire_webhook(&item.body);
+        gates.extend(
+            item.clients.iter().filter(|client| is_spires || client.fails_closed()).map(|client| (item, client)),
+        );
+    }
 
     for item in chart.items.iter().filter(|item| !item.is_test()) {
         let resource = &item.object.resource;
-        if !resource.may_be_custom()
-            || !resource.group.contains('.')
-            || resource.is_called_secret()
-            || draft.is_replaced(item)
-        {
+        let is_custom = resource.may_be_custom() && resource.group.contains('.');
+        if !is_custom || resource.is_called_secret() || draft.is_replaced(item) {
             continue;
         }
         let has_crd = defined.iter().any(|known| known.resource.is(resource)) || resource.group == kinds::SPIRE;
@@ -98,12 +90,9 @@ const PRIVATE_IN_BASE64: [&str; 3] = ["UFJJVkFURSBLRV", "BSSVZBVEUgS0VZ", "QUklW
 fn await_webhook(draft: &ProposalBuilder, configuration: &Item, client: &WebhookClient, waits: &mut Vec<Value>) {
     let (chart, service) = (draft.chart, client.service_ref());
     let servers = service.iter().flat_map(|service| chart.pods_behind(service)).map(|pod| &pod.owner.object);
+    let namespace = service.as_ref().and_then(|service| service.namespace.as_ref());
     for object in servers.chain([&configuration.object]) {
-        let wait = match service
-            .as_ref()
-            .and_then(|service| service.namespace.as_ref())
-            .filter(|namespace| **namespace != chart.namespace)
-        {
+        let wait = match namespace.filter(|namespace| **namespace != chart.namespace) {
             Some(namespace) => json!({"target": target(object), "namespace": namespace}),
             None => target(object).into(),
         };
@@ -140,9 +129,8 @@ fn declare_kind(draft: &mut ProposalBuilder, item: &Item) {
 /// Proposes the equivalent of certgen's `--patch-failure-policy=Fail`.
 fn make_webhooks_fail_closed(draft: &mut ProposalBuilder, jobs: &CertgenCalls) {
     let mut stage = ProposedStage::default();
-    for item in
-        jobs.patches.iter().filter(|patch| patch.fails_closed).filter_map(|patch| draft.chart.find(&patch.target))
-    {
+    let closing = jobs.patches.iter().filter(|patch| patch.fails_closed);
+    for item in closing.filter_map(|patch| draft.chart.find(&patch.target)) {
         let open = item.clients.iter().filter(|client| client.admission.is_some() && !client.fails_closed());
         let entries: Vec<_> = open.map(|client| json!({"name": client.name(), "failurePolicy": "Fail"})).collect();
         if !entries.is_empty() {

@@ -11,10 +11,8 @@ pub fn text(proposal: &Proposal, written: &[String]) -> String {
     let Proposal { chart, release, namespace, .. } = proposal;
     let release = release.as_ref().map(|name| format!("as release {name} ")).unwrap_or_default();
     let verdict = if proposal.plan.is_some() { "A plan for" } else { "There is nothing for a plan to do in" };
-    let mut lines = vec![format!(
-        "{verdict} {}, rendered {release}in the namespace {namespace}.",
-        chart.as_deref().unwrap_or("this chart")
-    )];
+    let chart = chart.as_deref().unwrap_or("this chart");
+    let mut lines = vec![format!("{verdict} {chart}, rendered {release}in the namespace {namespace}.")];
     let edits =
         proposal.edit.iter().flat_map(|(path, changes)| changes.iter().map(move |change| format!("{path}: {change}")));
     section(&mut lines, "These files were written", written);
@@ -25,10 +23,9 @@ pub fn text(proposal: &Proposal, written: &[String]) -> String {
             first.push(format!("save the CRDs under {}, as `init --write CHART` does", moved.folder));
         }
         Some(moved) if moved.are_in_subchart() => {
-            first.push(format!(
-                "add {{name: {}, version: 0.0.0}} there too, and check that Git does not ignore it",
-                crds::SUBCHART
-            ));
+            let name = crds::SUBCHART;
+            first
+                .push(format!("add {{name: {name}, version: 0.0.0}} there too, and check that Git does not ignore it"));
         }
         _ => {}
     }
@@ -39,11 +36,8 @@ pub fn text(proposal: &Proposal, written: &[String]) -> String {
         lines.extend([String::new(), "Add to the chart's values:".into()]);
         lines.extend(yaml(&json!({"hookwright": proposal.values})).lines().map(|line| format!("  {line}")));
     }
-    section(
-        &mut lines,
-        "These Jobs were not understood, and stay. docs/recipes.md may have a plan for each",
-        &proposal.jobs_not_understood,
-    );
+    let heading = "These Jobs were not understood, and stay. docs/recipes.md may have a plan for each";
+    section(&mut lines, heading, &proposal.jobs_not_understood);
     section(&mut lines, "These are left alone", &proposal.left_alone);
     section(&mut lines, "It was guessed that", &proposal.guesses);
     let comments = lines.iter().map(|line| format!("# {}", printable(line)).trim_end().to_owned() + "\n");

@@ -21,10 +21,8 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     }
     for certificate in release.plan().certificates.iter().filter(|certificate| certificate.managed().is_some()) {
         check_key_names(release, certificate, problems);
-        let is_injected = certificate
-            .inject
-            .iter()
-            .any(|injection| injection.key.is_none() && release.find(&injection.object).is_some());
+        let mut targets = certificate.inject.iter().filter(|injection| injection.key.is_none());
+        let is_injected = targets.any(|injection| release.find(&injection.object).is_some());
         if !certificate.profile.is_ca && !is_injected && !is_used(release, certificate) {
             problems.push(Severity::Warning.at(short_name(&certificate.secret), UNMOUNTED, MOUNT_IT));
         }
@@ -43,11 +41,8 @@ fn check_service_certificate(release: LintContext, target: &Item, service: &Obje
         // The plan does not know the names of an external certificate, or of those that others issue from its CA.
         let is_known = |leaf: &Certificate| leaf.managed().is_some() && !leaf.profile.is_ca;
         if let Some(leaf) = leaves.iter().find(|leaf| leaf.managed().is_some()) {
-            let cause = format!(
-                "{} calls {host}, but this certificate has only the names {}",
-                short_name(&target.object),
-                joined(&leaf.profile.names, ", ")
-            );
+            let (caller, names) = (short_name(&target.object), joined(&leaf.profile.names, ", "));
+            let cause = format!("{caller} calls {host}, but this certificate has only the names {names}");
             let remedy = format!("add {host} to its `dnsNames`, or set `service: {}`", service.name);
             let is_certain = release.injected_into(&target.object).all(is_known);
             problems.push(Severity::error_if(is_certain).at(short_name(&leaf.secret), cause, remedy));
@@ -62,28 +57,15 @@ fn check_service_certificate(release: LintContext, target: &Item, service: &Obje
     let objects = release.objects();
     let is_unmade = |need: &ObjectRef| need.resource.is(&kinds::SECRET) && !objects.contains(need);
     let other = servers.iter().flat_map(|pod| pod.mounts()).map(|(object, _)| object).find(is_unmade);
+    let lead = format!("no pod behind {} mounts this certificate", short_name(service));
     let cause = match (servers.first(), &other) {
-        (Some(server), Some(other)) => {
-            format!(
-                "no pod behind {} mounts this certificate: {} mounts {}, which nothing creates",
-                short_name(service),
-                server.owner,
-                other.name
-            )
-        }
-        (Some(server), None) => {
-            format!(
-                "no pod behind {} mounts this certificate, so {} may serve another",
-                short_name(service),
-                server.owner
-            )
-        }
+        (Some(server), Some(other)) => format!("{lead}: {} mounts {}, which nothing creates", server.owner, other.name),
+        (Some(server), None) => format!("{lead}, so {} may serve another", server.owner),
         (None, _) if fitting.iter().any(|leaf| is_used(release, leaf)) => return,
         (None, _) => UNMOUNTED.into(),
     };
-    problems.extend(
-        fitting.first().map(|leaf| Severity::error_if(other.is_some()).at(short_name(&leaf.secret), cause, MOUNT_IT)),
-    );
+    let severity = Severity::error_if(other.is_some());
+    problems.extend(fitting.first().map(|leaf| severity.at(short_name(&leaf.secret), cause, MOUNT_IT)));
 }
 
 /// The leaf certificates that will verify against the object's bundle: the injected ones and their descendants.
@@ -94,11 +76,7 @@ fn trusted_leaves<'a>(release: LintContext<'a>, target: &ObjectRef) -> Vec<&'a C
             |leaf| std::iter::successors(Some(leaf), |child: &&'a Certificate| certificates.get(child.issuer()?));
         let is_injected =
             |certificate: &Certificate| certificate.inject.iter().any(|injection| injection.object == *target);
-        leaves.extend(
-            certificates
-                .iter()
-                .filter(|certificate| !certificate.profile.is_ca && lineage(certificate).any(is_injected)),
-        );
+        leaves.extend(certificates.iter().filter(|leaf| !leaf.profile.is_ca && lineage(leaf).any(is_injected)));
     }
     leaves
 }
@@ -121,9 +99,8 @@ fn check_key_names(release: LintContext, certificate: &Certificate, problems: &m
         // The keys that pods read, each with whether a pod fails to start without that key.
         let mut read = Vec::new();
         for mount in pod.mounts_of(secret) {
-            read.extend(
-                pod.keys_read(mount).into_iter().map(|key| (key, !mount.items.is_empty() && !mount.is_optional)),
-            );
+            let is_needed = !mount.items.is_empty() && !mount.is_optional;
+            read.extend(pod.keys_read(mount).into_iter().map(|key| (key, is_needed)));
         }
         for source in pod.template.containers.iter().flat_map(|container| &container.env_sources) {
             let is_beside = pod.owner.object.namespace == secret.namespace;
@@ -131,18 +108,12 @@ fn check_key_names(release: LintContext, certificate: &Certificate, problems: &m
                 read.extend(source.key.as_deref().map(|key| (key, !source.is_optional)));
             }
         }
-        if let Some((key, is_needed)) =
-            read.into_iter().filter(|(key, _)| !has(key)).max_by_key(|(_, is_needed)| *is_needed)
-        {
-            let cause = format!(
-                "it reads the key {key} of {}, which will have {}, {} and {}",
-                secret.name, keys.cert, keys.key, keys.ca
-            );
-            problems.push(Severity::error_if(is_needed).at(
-                pod.owner,
-                cause,
-                "give the certificate those names under `keys`, or keep that value elsewhere",
-            ));
+        read.retain(|(key, _)| !has(key));
+        if let Some((key, is_needed)) = read.into_iter().max_by_key(|(_, is_needed)| *is_needed) {
+            let written = format!("{}, {} and {}", keys.cert, keys.key, keys.ca);
+            let cause = format!("it reads the key {key} of {}, which will have {written}", secret.name);
+            let remedy = "give the certificate those names under `keys`, or keep that value elsewhere";
+            problems.push(Severity::error_if(is_needed).at(pod.owner, cause, remedy));
         }
     }
 }

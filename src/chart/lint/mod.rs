@@ -13,6 +13,8 @@ mod uninstall;
 mod webhooks;
 
 use release::LintContext;
+use std::collections::BTreeSet;
+
 pub use release::{Problem, Severity};
 
 use super::{delivery::RenderedPlan, rendered::Chart};
@@ -21,24 +23,16 @@ pub fn check(chart: &Chart, plans: &[RenderedPlan]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for own in plans {
         let release = LintContext { chart, own, plans };
-        for check in [
-            targets::check,
-            owners::check,
-            certificates::check,
-            webhooks::check,
-            order::check,
-            permissions::check,
-            uninstall::check,
-        ] {
-            check(release, &mut problems);
-        }
+        targets::check(release, &mut problems);
+        owners::check(release, &mut problems);
+        certificates::check(release, &mut problems);
+        webhooks::check(release, &mut problems);
+        order::check(release, &mut problems);
+        permissions::check(release, &mut problems);
+        uninstall::check(release, &mut problems);
     }
     size::check(chart, plans, &mut problems);
-    let mut distinct = Vec::new();
-    for problem in problems {
-        if !distinct.contains(&problem) {
-            distinct.push(problem);
-        }
-    }
-    distinct
+    let mut seen = BTreeSet::new();
+    problems.retain(|problem| seen.insert(problem.to_string()));
+    problems
 }

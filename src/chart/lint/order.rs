@@ -11,7 +11,7 @@ use crate::{
         pod::Pod,
     },
     k8s::{ObjectRef, kinds},
-    plan::{certificate::Creation, footprint::Phase},
+    plan::footprint::Phase,
 };
 
 /// Something that a pod needs, and that only the post Job provides.
@@ -25,28 +25,23 @@ struct LateDependency {
 
 pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let named: Vec<_> = targets::named_targets(release).into_iter().filter(|target| target.blocks).collect();
-    if let Some(job) = release.own.job(release.chart, Phase::Pre).filter(|job| job.hook().is_some()) {
+    if let Some(job) = release.job(Phase::Pre).filter(|job| job.hook().is_some()) {
         check_pre_dependencies(release, job, &named, problems);
     }
-    let Some(job) = release.own.job(release.chart, Phase::Post) else { return };
+    let Some(job) = release.job(Phase::Post) else { return };
     for target in named.iter().filter(|target| target.phase == Phase::Post) {
         problems.extend(runs_after_post_job(release, job, target));
     }
-    for pod in
-        release.chart.pods().filter(|pod| pod.owner.is_release_object() && pod.owner.object.resource.kind != "CronJob")
-    {
-        problems.extend(
-            late_dependencies(release, pod).iter().find_map(|late| workload_deadlock(job, pod.owner, late, &named)),
-        );
+    let workloads = release.chart.pods().filter(|pod| pod.owner.is_release_object());
+    for pod in workloads.filter(|pod| pod.owner.object.resource.kind != "CronJob") {
+        let late = late_dependencies(release, pod);
+        problems.extend(late.iter().find_map(|late| workload_deadlock(job, pod.owner, late, &named)));
     }
 }
 
 fn check_pre_dependencies(release: LintContext, job: &Item, named: &[NamedTarget], problems: &mut Vec<Problem>) {
-    for item in named
-        .iter()
-        .filter(|target| target.phase == Phase::Pre)
-        .filter_map(|target| release.release_object(&target.object))
-    {
+    let awaited = named.iter().filter(|target| target.phase == Phase::Pre);
+    for item in awaited.filter_map(|target| release.release_object(&target.object)) {
         let cause = "a deadlock at the first install: a stage of pre waits for it, and Helm creates it only after pre";
         problems.push(Severity::Error.at(item, cause, "move the wait to post, or give its stage a `giveUpAfter`"));
     }
@@ -57,7 +52,7 @@ fn check_pre_dependencies(release: LintContext, job: &Item, named: &[NamedTarget
             problems.push(Severity::Error.at(item, cause, "move it into `secrets` too"));
         }
     }
-    let made: Vec<_> = release.plan().footprint.created().map(|reference| release.chart.resolve(reference)).collect();
+    let made: Vec<_> = release.plan().footprint.created().map(|reference| release.chart.resolve(&reference)).collect();
     for pod in release.chart.pods().filter(|pod| pod.owner.runs_at("pre-install") && pod.owner.runs_before(job)) {
         if let Some(need) = pod.required_objects().iter().find(|need| made.contains(need)) {
             let cause =
@@ -70,31 +65,22 @@ fn check_pre_dependencies(release: LintContext, job: &Item, named: &[NamedTarget
 
 fn runs_after_post_job(release: LintContext, job: &Item, target: &NamedTarget) -> Option<Problem> {
     let item = release.find(&target.object)?;
-    let (cause, remedy) = match item.origin {
-        ItemOrigin::Stage(applied)
-            if target.stage.is_some_and(|awaited| awaited <= applied)
-                && release.release_object(&item.object).is_none() =>
-        {
-            (
-                "a deadlock: the plan waits for it before it applies it".to_owned(),
-                "wait for it in a later stage".to_owned(),
-            )
-        }
-        _ if item.is_release_object() && is_sync_hook(job) && item.wave() > job.wave() => (
-            format!(
-                "a deadlock between sync waves: it is in wave {}, and the post Job waits for it in wave {}",
-                item.wave(),
-                job.wave()
-            ),
-            format!("set argocd.argoproj.io/sync-wave to {} under jobs.post.annotations", item.wave()),
-        ),
-        _ if item.runs_at("post-install") && job.runs_at("post-install") && !item.runs_before(job) => (
-            "a deadlock: the post Job waits for it, and Helm runs this hook only after that Job".into(),
-            format!("give it a helm.sh/hook-weight below {}", job.weight()),
-        ),
-        _ => return None,
-    };
-    Some(Severity::Error.at(item, cause, remedy))
+    let deadlock = |cause: &str, remedy: &str| Some(Severity::Error.at(item, cause, remedy));
+    if let ItemOrigin::Stage(applied) = item.origin
+        && target.stage.is_some_and(|awaited| awaited <= applied)
+        && release.release_object(&item.object).is_none()
+    {
+        deadlock("a deadlock: the plan waits for it before it applies it", "wait for it in a later stage")
+    } else if item.is_release_object() && is_sync_hook(job) && item.wave() > job.wave() {
+        let (wave, waves) = (item.wave(), format!("the post Job waits for it in wave {}", job.wave()));
+        let remedy = format!("set argocd.argoproj.io/sync-wave to {wave} under jobs.post.annotations");
+        deadlock(&format!("a deadlock between sync waves: it is in wave {wave}, and {waves}"), &remedy)
+    } else if item.runs_at("post-install") && job.runs_at("post-install") && !item.runs_before(job) {
+        let remedy = format!("give it a helm.sh/hook-weight below {}", job.weight());
+        deadlock("a deadlock: the post Job waits for it, and Helm runs this hook only after that Job", &remedy)
+    } else {
+        None
+    }
 }
 
 fn late_dependencies(release: LintContext, pod: Pod) -> Vec<LateDependency> {
@@ -109,18 +95,12 @@ fn late_dependencies(release: LintContext, pod: Pod) -> Vec<LateDependency> {
         }
     }
     for certificate in &release.plan().certificates {
-        let is_filled = certificate.managed().is_some_and(|managed| managed.creation == Creation::Never);
-        if is_filled && needs.contains(&certificate.secret) {
+        if certificate.is_only_filled() && needs.contains(&certificate.secret) {
             late.push(LateDependency { object: certificate.secret.clone(), stage: None, is_certain: false });
         }
-        for target in
-            certificate.inject.iter().filter(|injection| injection.is_deferred && needs.contains(&injection.object))
-        {
-            late.push(LateDependency {
-                object: target.object.clone(),
-                stage: None,
-                is_certain: release.chart.find(&target.object).is_none(),
-            });
+        for target in certificate.inject.iter().filter(|target| target.is_deferred && needs.contains(&target.object)) {
+            let is_certain = release.chart.find(&target.object).is_none();
+            late.push(LateDependency { object: target.object.clone(), stage: None, is_certain });
         }
     }
     late.sort_by_key(|late| !late.is_certain);
@@ -128,39 +108,27 @@ fn late_dependencies(release: LintContext, pod: Pod) -> Vec<LateDependency> {
 }
 
 fn workload_deadlock(job: &Item, workload: &Item, late: &LateDependency, named: &[NamedTarget]) -> Option<Problem> {
-    let need = format!(
-        "it {} {}",
-        if late.is_certain { "cannot start without" } else { "may not be ready without" },
-        short_name(&late.object)
-    );
+    let verb = if late.is_certain { "cannot start without" } else { "may not be ready without" };
+    let need = format!("it {verb} {}", short_name(&late.object));
     let is_too_soon = |target: &&NamedTarget| {
         target.phase == Phase::Post && workload.is_object(&target.object) && target.stage <= late.stage
     };
-    let (cause, remedy) = if let Some(stage) = named.iter().find(is_too_soon).and_then(|target| target.stage) {
-        (
-            format!("a deadlock: {need}, which is applied only after stage {} has waited for it", stage + 1),
-            "apply that in an earlier stage".to_owned(),
-        )
+    let deadlock = |cause: String, remedy: &str| Some(Severity::error_if(late.is_certain).at(workload, cause, remedy));
+    let (wave, jobs_wave) = (workload.wave(), job.wave());
+    if let Some(stage) = named.iter().find(is_too_soon).and_then(|target| target.stage) {
+        let cause = format!("a deadlock: {need}, which is applied only after stage {} has waited for it", stage + 1);
+        deadlock(cause, "apply that in an earlier stage")
     } else if !is_sync_hook(job) {
-        (
-            format!(
-                "a deadlock under --wait, Flux and Argo CD: {need}, which the post hook provides only once every pod is ready"
-            ),
-            "set jobs.post.mode to job, or under Argo CD to argocd".into(),
-        )
-    } else if workload.wave() < job.wave() {
-        (
-            format!(
-                "a deadlock between sync waves: it is in wave {}, and {need}, which the post Job provides in wave {}",
-                workload.wave(),
-                job.wave()
-            ),
-            format!("give it argocd.argoproj.io/sync-wave {} or later", job.wave()),
-        )
+        let late = "which the post hook provides only once every pod is ready";
+        let remedy = "set jobs.post.mode to job, or under Argo CD to argocd";
+        deadlock(format!("a deadlock under --wait, Flux and Argo CD: {need}, {late}"), remedy)
+    } else if wave < jobs_wave {
+        let late = format!("which the post Job provides in wave {jobs_wave}");
+        let remedy = format!("give it argocd.argoproj.io/sync-wave {jobs_wave} or later");
+        deadlock(format!("a deadlock between sync waves: it is in wave {wave}, and {need}, {late}"), &remedy)
     } else {
-        return None;
-    };
-    Some(Severity::error_if(late.is_certain).at(workload, cause, remedy))
+        None
+    }
 }
 
 /// Whether the post Job runs at the same time as the release's workloads. The chart then makes it a Sync hook.

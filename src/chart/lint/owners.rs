@@ -6,7 +6,7 @@ use super::release::{LintContext, Problem, Severity};
 use crate::{
     chart::item::{Item, ItemOrigin},
     k8s::{Crd, Fields},
-    plan::{certificate::Creation, footprint::Phase},
+    plan::footprint::Phase,
 };
 
 pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
@@ -15,7 +15,7 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     check_rendered_keys(release, problems);
     check_kinds_defined_by_plan(release, problems);
     for phase in [Phase::Cleanup, Phase::PostCleanup] {
-        if release.plan().stages_in(phase).next().is_some() && release.own.job(release.chart, phase).is_none() {
+        if release.plan().stages_in(phase).next().is_some() && release.job(phase).is_none() {
             let cause = "they will not run at uninstall, since their Job is not rendered";
             let remedy = format!("set jobs.{phase}.enabled, and a jobs.post.mode other than argocd");
             problems.push(Severity::Warning.at(format!("the stages of phase {phase}"), cause, remedy));
@@ -28,7 +28,7 @@ fn check_created_twice(release: LintContext, problems: &mut Vec<Problem>) {
     let plan = release.plan();
     let mut made = Vec::new();
     for certificate in &plan.certificates {
-        if certificate.managed().is_some_and(|managed| managed.creation != Creation::Never) {
+        if certificate.managed().is_some() && !certificate.is_only_filled() {
             made.push((&certificate.secret, "remove its template, or give the certificate `create: false`"));
             let mut requests =
                 release.items().filter(|request| request.requested_secret().as_ref() == Some(&certificate.secret));
@@ -38,20 +38,15 @@ fn check_created_twice(release: LintContext, problems: &mut Vec<Problem>) {
                 Severity::Warning.at(request, cause, "remove it, or give the plan's certificate `external: true`")
             }));
         }
-        for target in certificate.inject.iter().filter(|injection| injection.key.is_some() && !injection.is_deferred) {
-            made.extend(
-                certificate
-                    .managed()
-                    .map(|_| (&target.object, "remove its template, or give the `inject` entry `deferred: true`")),
-            );
+        let published = certificate.inject.iter().filter(|target| target.key.is_some() && !target.is_deferred);
+        if certificate.managed().is_some() {
+            let remedy = "remove its template, or give the `inject` entry `deferred: true`";
+            made.extend(published.map(|target| (&target.object, remedy)));
         }
     }
     made.extend(plan.secrets.iter().map(|secret| (&secret.object, "remove its template; the Secret keeps its values")));
-    made.extend(
-        plan.namespaces
-            .iter()
-            .map(|namespace| (&namespace.object, "remove its template, or take it out of `createNamespaces`")),
-    );
+    let remedy = "remove its template, or take it out of `createNamespaces`";
+    made.extend(plan.namespaces.iter().map(|namespace| (&namespace.object, remedy)));
     made.extend(plan.crds.iter().map(|crd| (&crd.object, "remove its template; the CRD and its objects stay")));
     for (object, remedy) in made {
         if let Some(item) = release.chart.find(object).filter(|item| matches!(item.origin, ItemOrigin::Template(_))) {
@@ -73,13 +68,11 @@ fn check_applied_twice(release: LintContext, problems: &mut Vec<Problem>) {
     }
     for staged in release.own.items.iter().filter(|item| matches!(item.origin, ItemOrigin::Stage(_))) {
         let Some(item) = release.release_object(&staged.object) else { continue };
-        let cause = format!("both the chart and {} create it", staged.origin);
+        let (cause, remedy) = (format!("both the chart and {} create it", staged.origin), "remove one of the two");
         match conflicting_field(&staged.body, &item.body).filter(|field| field != ".apiVersion") {
-            Some(field) => problems.push(Severity::Error.at(
-                item,
-                format!("{cause}, and they differ in {field}"),
-                "remove one of the two",
-            )),
+            Some(field) => {
+                problems.push(Severity::Error.at(item, format!("{cause}, and they differ in {field}"), remedy));
+            }
             None if staged.body.annotation("hookwright/adopt") == Some("false") => {}
             None => {
                 let remedy = "remove its template. If the plan should only add fields to it, annotate its manifest with hookwright/adopt: \"false\"";
@@ -93,19 +86,14 @@ fn check_applied_twice(release: LintContext, problems: &mut Vec<Problem>) {
 fn check_rendered_keys(release: LintContext, problems: &mut Vec<Problem>) {
     for certificate in &release.plan().certificates {
         let keys = &certificate.keys;
-        let is_filled = certificate.managed().is_some_and(|managed| managed.creation == Creation::Never);
+        let is_filled = certificate.is_only_filled();
         let own =
             [&keys.cert, &keys.key, &keys.ca].into_iter().filter(|_| is_filled).map(|key| (&certificate.secret, key));
-        if let Some(item) = release
-            .release_object(&certificate.secret)
-            .filter(|item| is_filled && item.body["type"] == "kubernetes.io/tls")
-        {
+        let rendered = release.release_object(&certificate.secret);
+        if is_filled && let Some(item) = rendered.filter(|item| item.body["type"] == "kubernetes.io/tls") {
             let cause = "its type makes the chart render tls.crt and tls.key, which the plan writes";
-            problems.push(Severity::Error.at(
-                item,
-                cause,
-                "remove its template, and the certificate's `create: false`",
-            ));
+            let remedy = "remove its template, and the certificate's `create: false`";
+            problems.push(Severity::Error.at(item, cause, remedy));
             continue;
         }
         let published =
@@ -114,11 +102,8 @@ fn check_rendered_keys(release: LintContext, problems: &mut Vec<Problem>) {
             let has_key = |item: &&Item| ["data", "stringData"].iter().any(|map| !item.body[map][&**key].is_null());
             if let Some(item) = release.release_object(object).filter(has_key) {
                 let cause = format!("the chart renders its key {key}, which the plan writes");
-                problems.push(Severity::Error.at(
-                    item,
-                    cause,
-                    "remove that key from the template, even if it is empty",
-                ));
+                let remedy = "remove that key from the template, even if it is empty";
+                problems.push(Severity::Error.at(item, cause, remedy));
             }
         }
     }
@@ -132,28 +117,20 @@ fn check_kinds_defined_by_plan(release: LintContext, problems: &mut Vec<Problem>
         }
         let phase = if crd.origin == ItemOrigin::PlanCrds { Phase::Pre } else { Phase::Post };
         let is_early_hook = |item: &Item| {
-            let is_first = |event| {
-                item.runs_at(event)
-                    && release
-                        .own
-                        .job(release.chart, phase)
-                        .is_some_and(|job| !job.runs_at(event) || item.runs_before(job))
-            };
+            let job = release.job(phase);
+            let is_first =
+                |event| item.runs_at(event) && job.is_some_and(|job| !job.runs_at(event) || item.runs_before(job));
             is_first("pre-install") || phase == Phase::Post && is_first("post-install")
         };
         for item in release.chart.items_of_kind(&defined.resource).filter(|item| is_early_hook(item)) {
             let cause = format!("this hook runs before the plan has installed its CRD, {}", crd.object.name);
-            problems.push(Severity::Error.at(
-                item,
-                cause,
-                "make it a post-install hook, with a higher weight than the plan's Jobs",
-            ));
+            let remedy = "make it a post-install hook, with a higher weight than the plan's Jobs";
+            problems.push(Severity::Error.at(item, cause, remedy));
         }
         for item in release.chart.items_of_kind(&defined.resource).filter(|item| item.is_release_object()) {
-            let cause = format!(
-                "its CRD, {}, comes from the plan, and Helm resolves every kind before any hook runs",
-                crd.object.name
-            );
+            let name = &crd.object.name;
+            let cause =
+                format!("its CRD, {name}, comes from the plan, and Helm resolves every kind before any hook runs");
             let remedy = "move it to a stage's `apply`. If the CRD is also under crds/, render with --include-crds";
             problems.push(Severity::Error.at(item, cause, remedy));
         }

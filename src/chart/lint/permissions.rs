@@ -2,14 +2,14 @@
 
 use super::release::{LintContext, Problem, Severity};
 use crate::{
-    chart::pod::Pod,
+    chart::{item::Item, pod::Pod},
     failure::joined,
     k8s::{kinds, view::rbac},
     plan::footprint::Phase,
 };
 
 pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
-    let Some(account) = release.own.job(release.chart, Phase::Pre).and_then(Pod::of).and_then(Pod::account) else {
+    let Some(account) = release.job(Phase::Pre).and_then(Pod::of).and_then(Pod::account) else {
         return;
     };
     let bindings =
@@ -17,18 +17,13 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let ours =
         bindings.filter(|binding| rbac::subjects(&binding.body).iter().any(|subject| subject.name == *account.name));
     let role_names: Vec<_> = ours.map(|binding| rbac::role_ref(&binding.body).name).collect();
-    let bound = release
-        .chart
-        .items_of_kind(&kinds::CLUSTER_ROLE)
-        .filter(|role| role_names.iter().any(|name| *name == *role.object.name));
-    let rules: Vec<_> = bound
-        .flat_map(|role| rbac::rules(&role.body))
-        .filter(|rule| {
-            rule.resources.iter().flatten().any(|plural| *plural == kinds::CRD.plural)
-                && rule.verbs.contains(&"create".into())
-        })
-        .map(|rule| rule.resource_names.unwrap_or_default())
-        .collect();
+    let is_bound = |role: &&Item| role_names.iter().any(|name| *name == *role.object.name);
+    let bound = release.chart.items_of_kind(&kinds::CLUSTER_ROLE).filter(is_bound);
+    let mut rules: Vec<_> = bound.flat_map(|role| rbac::rules(&role.body)).collect();
+    rules.retain(|rule| {
+        rbac::covers(rule.resources.as_ref(), &kinds::CRD.plural) && rule.verbs.contains(&"create".into())
+    });
+    let rules: Vec<_> = rules.into_iter().map(|rule| rule.resource_names.unwrap_or_default()).collect();
     let names = || release.plan().crds.iter().map(|crd| &*crd.object.name);
     let remedy = format!("set rbac.crdNames to [{}]", joined(names(), ", "));
     if names().next().is_none() || rules.is_empty() {
@@ -37,10 +32,7 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
         let cause = "it may write any CRD, and cannot check a change against the objects of these";
         problems.push(Severity::Warning.at("the pre Job", cause, remedy));
     } else if let Some(name) = names().find(|name| !rules.iter().flatten().any(|granted| granted == name)) {
-        problems.push(Severity::Error.at(
-            "the pre Job",
-            format!("it has no permission to write the CRD {name}"),
-            remedy,
-        ));
+        let cause = format!("it has no permission to write the CRD {name}");
+        problems.push(Severity::Error.at("the pre Job", cause, remedy));
     }
 }

@@ -1,13 +1,13 @@
 //! The input of each lint check, and the problems that a check reports.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde::Serialize;
 
 use crate::{
     chart::{delivery::RenderedPlan, item::Item, rendered::Chart},
     k8s::{ObjectRef, kinds},
-    plan::{Certificate, Plan},
+    plan::{Certificate, Plan, footprint::Phase},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -16,7 +16,8 @@ pub enum Severity {
     Error,
 }
 
-#[derive(PartialEq, Serialize)]
+#[derive(PartialEq, Serialize, derive_more::Display)]
+#[display("{object}: {cause}. What to do: {remedy}")]
 pub struct Problem {
     #[serde(skip)]
     pub severity: Severity,
@@ -35,12 +36,6 @@ impl Severity {
     }
 }
 
-impl Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}. What to do: {}", self.object, self.cause, self.remedy)
-    }
-}
-
 /// One plan, together with the chart and the other plans that are released with it.
 #[derive(Clone, Copy)]
 pub struct LintContext<'a> {
@@ -53,6 +48,11 @@ pub struct LintContext<'a> {
 impl<'a> LintContext<'a> {
     pub fn plan(self) -> &'a Plan {
         &self.own.plan
+    }
+
+    /// The Job that runs this phase of the plan.
+    pub fn job(self, phase: Phase) -> Option<&'a Item> {
+        self.own.job(self.chart, phase)
     }
 
     /// The objects that the chart renders or the plans apply, except for hookwright's own objects and Helm's tests.
@@ -77,7 +77,7 @@ impl<'a> LintContext<'a> {
             objects.extend(item.requested_secret().into_iter().chain([item.object.clone()]));
         }
         for RenderedPlan { plan, .. } in self.plans {
-            objects.extend(plan.footprint.created().map(|reference| self.chart.resolve(reference)));
+            objects.extend(plan.footprint.created().map(|reference| self.chart.resolve(&reference)));
             objects.extend(plan.deferred_targets().cloned());
         }
         objects

@@ -25,10 +25,8 @@ pub fn check(chart: &Chart, plans: &[RenderedPlan], problems: &mut Vec<Problem>)
         }
     }
     let manifests = stored_size(&serde_json::Value::from(&*chart.recorded).to_string());
-    let own = plans
-        .iter()
-        .flat_map(|rendered| &rendered.files)
-        .filter(|(path, _)| !path.iter().any(|component| component == "charts"));
+    let mounted = plans.iter().flat_map(|rendered| &rendered.files);
+    let own = mounted.filter(|(path, _)| !path.iter().any(|component| component == "charts"));
     let files: usize = own.map(|(_, bytes)| stored_size(&BASE64_STANDARD.encode(bytes))).sum();
     if manifests + files > NEAR {
         let share = |bytes| bytes * 100 / LIMIT;

@@ -50,9 +50,8 @@ pub fn named_targets(release: LintContext) -> Vec<NamedTarget> {
         all.extend(awaited(release, stage).map(|object| named(object, "wait", stage.give_up_after.is_none())));
         // Outside an uninstall `delete` is skipped, because its targets usually come from an older chart.
         for (verb, target) in stage.changes().filter(|(verb, _)| *verb != "delete" || stage.phase.is_uninstall()) {
-            all.extend(
-                target.selection.single().map(|reference| named(release.chart.resolve(&reference), verb, false)),
-            );
+            let object = target.selection.single().map(|reference| release.chart.resolve(&reference));
+            all.extend(object.map(|object| named(object, verb, false)));
         }
     }
     all
@@ -88,13 +87,9 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
         // An object that the plan already names correctly is the last to be suggested for another name.
         let is_taken = |other: &ObjectRef| named.iter().any(|target| target.verb == *verb && target.object == *other);
         let of_its_kind = objects.iter().filter(|other| other.resource.is(&object.resource));
-        let nearest = of_its_kind.min_by_key(|other| {
-            (
-                is_taken(other),
-                !is_similar_name(&other.name, &object.name),
-                strsim::damerau_levenshtein(&other.name, &object.name),
-            )
-        });
+        let distance = |other: &ObjectRef| strsim::damerau_levenshtein(&other.name, &object.name);
+        let nearest = of_its_kind
+            .min_by_key(|other| (is_taken(other), !is_similar_name(&other.name, &object.name), distance(other)));
         let is_a_slip = nearest.is_some_and(|other| !is_taken(other) && is_similar_name(&other.name, &object.name));
         let is_expected = target.phase == Phase::Post && (target.blocks || *verb == "restart") && *verb != "external";
         if !is_a_slip && !is_expected {
@@ -111,11 +106,8 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
         } else {
             "correct the name, unless something outside the chart creates it"
         };
-        problems.push(Severity::error_if(is_a_slip && is_expected && is_beside).at(
-            short_name(object),
-            format!("the plan names it under `{verb}`, but the chart does not render it{hint}"),
-            remedy,
-        ));
+        let cause = format!("the plan names it under `{verb}`, but the chart does not render it{hint}");
+        problems.push(Severity::error_if(is_a_slip && is_expected && is_beside).at(short_name(object), cause, remedy));
     }
 }
 

@@ -9,7 +9,7 @@ use crate::{
 
 pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let home = ObjectRef::cluster_wide(kinds::NAMESPACE, release.chart.namespace.clone());
-    let has_job = |phase| release.own.job(release.chart, phase).is_some();
+    let has_job = |phase| release.job(phase).is_some();
 
     let rendered = release.release_object(&home);
     if has_job(Phase::PostCleanup) && rendered.is_some_and(|item| item.body.annotation(ownership::HELM_KEEP).is_none())
@@ -33,17 +33,15 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let passes_where =
         |target: &Target| target.tests.is_empty() || rendered.is_some_and(|item| target.passes(&item.body));
     for stage in release.plan().stages.iter().filter(|stage| stage.phase.is_uninstall() && has_job(stage.phase)) {
-        if stage
-            .delete
-            .iter()
-            .any(|deletion| includes_home(&deletion.target.selection) && passes_where(&deletion.target))
-        {
+        let mut targets = stage.delete.iter().map(|deletion| &deletion.target);
+        if targets.any(|target| includes_home(&target.selection) && passes_where(target)) {
+            let phase = stage.phase;
+            let cause = format!(
+                "a stage of {phase} deletes the release's own namespace, and with it the Job that runs the stage"
+            );
             problems.push(Severity::Error.at(
                 short_name(&home),
-                format!(
-                    "a stage of {} deletes the release's own namespace, and with it the Job that runs the stage",
-                    stage.phase
-                ),
+                cause,
                 "delete the namespace after `helm uninstall` has finished",
             ));
         }

@@ -36,20 +36,15 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
 }
 
 fn rendered_bundle(item: &Item, clients: &[WebhookClient]) -> Option<Problem> {
-    let (cause, remedy) = if clients.iter().any(|client| !client.ca_bundle.is_null()) {
-        (
-            "the chart renders a caBundle, which the plan injects too. Helm 4 would conflict on it, and Argo CD would see drift",
-            "remove `caBundle` from the template, even if it is empty",
-        )
+    if clients.iter().any(|client| !client.ca_bundle.is_null()) {
+        let cause = "the chart renders a caBundle, which the plan injects too. Helm 4 would conflict on it, and Argo CD would see drift";
+        Some(Severity::Error.at(item, cause, "remove `caBundle` from the template, even if it is empty"))
     } else if clients.iter().any(|client| client.skips_verification) {
-        (
-            "it has insecureSkipTLSVerify, and the API server rejects a caBundle together with that",
-            "remove that from the template",
-        )
+        let cause = "it has insecureSkipTLSVerify, and the API server rejects a caBundle together with that";
+        Some(Severity::Error.at(item, cause, "remove that from the template"))
     } else {
-        return None;
-    };
-    Some(Severity::Error.at(item, cause, remedy))
+        None
+    }
 }
 
 fn check_missing_injection(release: LintContext, item: &Item, clients: &[WebhookClient]) -> Option<Problem> {
@@ -61,12 +56,8 @@ fn check_missing_injection(release: LintContext, item: &Item, clients: &[Webhook
     }
     let writer = release.chart.roles_that_write(&item.object).next();
     // If the plan waits for this webhook, its author expects another program to inject the bundle.
-    let is_awaited = release
-        .plans
-        .iter()
-        .flat_map(|rendered| &rendered.plan.stages)
-        .flat_map(|stage| &stage.wait)
-        .any(|wait| wait.is_on(&item.object));
+    let stages = release.plans.iter().flat_map(|rendered| &rendered.plan.stages);
+    let is_awaited = stages.flat_map(|stage| &stage.wait).any(|wait| wait.is_on(&item.object));
     let unless = match writer {
         Some(_) if is_awaited => return None,
         Some(role) => format!(", unless the program that has {} does", short_name(&role.object)),
@@ -80,16 +71,13 @@ fn check_missing_injection(release: LintContext, item: &Item, clients: &[Webhook
 
 /// The post Job injects the bundle, so a webhook that must first admit that Job's pod would never get a bundle.
 fn blocks_the_job(release: LintContext, item: &Item, client: &WebhookClient) -> Option<Problem> {
-    let job = release.own.job(release.chart, Phase::Post)?;
+    let job = release.job(Phase::Post)?;
     let pod = (would_intercept(release, client, &kinds::POD, &job.object, &job.pod.as_ref()?.labels), "pod");
     let own = release.chart.items.iter().filter(|other| {
         other.is_object(&job.object) || other.is_from_hookwright_chart() && other.runs_at("post-install")
     });
-    let others = own.map(|other| {
-        (
-            would_intercept(release, client, &other.object.resource, &other.object, &other.body.labels()),
-            &*other.object.resource.kind,
-        )
+    let others = own.map(|Item { object, body, .. }| {
+        (would_intercept(release, client, &object.resource, object, &body.labels()), &*object.resource.kind)
     });
     let (reach, part) =
         others.chain([pod]).max_by_key(|(reach, _)| *reach).filter(|(reach, _)| *reach != Intercepts::No)?;

@@ -59,9 +59,8 @@ impl Preview {
 
 async fn namespaced_kinds(discovery: Discovery<'_>) -> Result<Vec<Resource>, ApiError> {
     let mut resources: Vec<Resource> = Vec::new();
-    for ResourceNames { resource, .. } in
-        discovery.served("", "v1").await?.into_iter().chain(discovery.all_groups().await?)
-    {
+    let (core, others) = (discovery.served("", "v1").await?, discovery.all_groups().await?);
+    for ResourceNames { resource, .. } in core.into_iter().chain(others) {
         let is_new = !resources.iter().any(|other| other.is(&resource));
         if resource.namespaced && resource.plural != kinds::EVENT.plural && is_new {
             resources.push(resource);

@@ -6,11 +6,9 @@ use std::{
     time::Duration,
 };
 
-use serde_json::Value;
-
 use crate::{
     cluster::write::{merge_keeping_defaults, with_identity},
-    k8s::{Fields, Object, ObjectRef, Resource, kinds},
+    k8s::{Object, ObjectRef, Resource, kinds, view::webhook},
 };
 
 #[derive(Default)]
@@ -82,16 +80,11 @@ impl Preview {
 fn applied_by_helm(manifest: &Object, object: &ObjectRef, live: Option<&Object>) -> Object {
     let (mut result, mut sent) = (live.map(|live| live.0.clone()).unwrap_or_default(), manifest.0.clone());
     // The entries of a webhook configuration are merged by name, so they keep their bundles.
-    let entries = |object: &mut Value| object.unset(&["webhooks"]).map(|list| list.items().to_vec());
-    if let Some(mut new) = entries(&mut sent) {
-        let old = entries(&mut result).unwrap_or_default();
-        for entry in &mut new {
-            if let Some(mut kept) = old.iter().find(|other| other["name"] == entry["name"]).cloned() {
-                merge_keeping_defaults(&mut kept, entry);
-                *entry = kept;
-            }
+    for entry in webhook::entries_mut(&mut sent) {
+        if let Some(kept) = webhook::entries_mut(&mut result).find(|other| other["name"] == entry["name"]) {
+            merge_keeping_defaults(kept, entry);
+            entry.clone_from(kept);
         }
-        *result.at(&["webhooks"]) = new.into();
     }
     merge_keeping_defaults(&mut result, &with_identity(sent, object));
     Object(result)

@@ -30,10 +30,8 @@ impl Preview {
             }
             if !live.finalizers().is_empty() {
                 let finalizers = joined(live.finalizers(), ", ");
-                self.add_note(
-                    object.clone(),
-                    format!("a run would wait for finalizer {finalizers}; the diff assumes that it finishes"),
-                );
+                let note = format!("a run would wait for finalizer {finalizers}; the diff assumes that it finishes");
+                self.add_note(object.clone(), note);
             }
         }
         let created = live.is_none();

@@ -1,6 +1,6 @@
 //! Works out what a change of a CRD's schema does to one object.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
@@ -8,12 +8,15 @@ use super::slot::{JsonType, Slot};
 use crate::k8s::{FieldSet, FieldStep, Fields, Object, contains};
 
 /// What a schema change does to one field. Each variant holds the field's path.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Effect {
     /// The value can no longer be read, and the next write erases it.
+    #[display("drops {_0}")]
     Dropped(String),
     /// The value stays, and is no longer valid.
+    #[display("retypes {_0}")]
     Retyped(String),
+    #[display("changes the default of {_0}")]
     DefaultChanged(String),
 }
 
@@ -25,9 +28,8 @@ impl Effect {
     /// Whether both effects are about the same field, or one field is inside the other.
     pub fn overlaps(&self, other: &Self) -> bool {
         let is_inside = |inner: &str, outer: &str| {
-            inner
-                .strip_prefix(outer.trim_end_matches(".*"))
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            let rest = inner.strip_prefix(outer.trim_end_matches(".*"));
+            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
         is_inside(self.path(), other.path()) || is_inside(other.path(), self.path())
     }
@@ -35,16 +37,6 @@ impl Effect {
     fn path(&self) -> &str {
         let (Self::Dropped(path) | Self::Retyped(path) | Self::DefaultChanged(path)) = self;
         path
-    }
-}
-
-impl fmt::Display for Effect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Dropped(path) => write!(f, "drops {path}"),
-            Self::Retyped(path) => write!(f, "retypes {path}"),
-            Self::DefaultChanged(path) => write!(f, "changes the default of {path}"),
-        }
     }
 }
 
@@ -96,10 +88,8 @@ impl FieldCursor<'_> {
             FieldCursor { old: old.item(), new: new.item(), ownership, path, is_item: true }.walk(item, found);
         }
         // The new schema may add a default, which gives a value to a field that the user left out on purpose.
-        for (key, _) in
-            old.schema()["properties"].entries().filter(|(key, _)| value.is_object() && value.get(key).is_none())
-        {
-            if new.field(Some(key)).default().is_some() {
+        for (key, _) in old.schema()["properties"].entries() {
+            if value.is_object() && value.get(key).is_none() && new.field(Some(key)).default().is_some() {
                 found.insert(Effect::DefaultChanged(format!("{path}.{key}")));
             }
         }

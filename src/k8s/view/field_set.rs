@@ -1,6 +1,6 @@
 //! The fields that one field manager owns, which the API server stores as `fieldsV1`.
 
-use std::{collections::BTreeMap, fmt, ops::Deref};
+use std::{collections::BTreeMap, fmt};
 
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ impl FieldStep {
 }
 
 /// The path from the root of an object to one of its fields.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, derive_more::Deref)]
 pub struct FieldPath(pub Vec<FieldStep>);
 
 impl FieldPath {
@@ -75,14 +75,6 @@ impl FieldPath {
             target = &mut target[index];
         }
         *target = value.clone();
-    }
-}
-
-impl Deref for FieldPath {
-    type Target = [FieldStep];
-
-    fn deref(&self) -> &[FieldStep] {
-        &self.0
     }
 }
 

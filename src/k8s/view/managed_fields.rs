@@ -1,7 +1,5 @@
 //! An object's `managedFields`, which say who owns each field and so decide what a server-side apply removes.
 
-use std::ops::Deref;
-
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry, Time};
 use serde_json::{Value, json};
@@ -41,7 +39,7 @@ impl ManagerEntry {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, derive_more::Deref)]
 pub struct ManagedFields(pub Vec<ManagerEntry>);
 
 impl ManagedFields {
@@ -92,13 +90,5 @@ impl ManagedFields {
     /// When one of the field managers that pass the test last changed the object.
     pub fn last_write(&self, is_wanted: impl Fn(&str) -> bool) -> Option<Timestamp> {
         self.iter().filter(|entry| is_wanted(&entry.manager)).filter_map(|entry| entry.time).max()
-    }
-}
-
-impl Deref for ManagedFields {
-    type Target = [ManagerEntry];
-
-    fn deref(&self) -> &[ManagerEntry] {
-        &self.0
     }
 }

@@ -1,6 +1,6 @@
 //! Any Kubernetes object, and the parts of it that all kinds have in common.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -11,7 +11,8 @@ use crate::k8s::{Fields, ObjectRef, Resource, decode_bytes};
 pub type Labels = BTreeMap<String, String>;
 
 /// An object as raw JSON. `Debug` shows only its name, because the object may be a Secret.
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize, derive_more::Debug, derive_more::Deref)]
+#[debug("Object({})", self.name())]
 #[serde(transparent)]
 pub struct Object(pub Value);
 
@@ -91,32 +92,15 @@ impl Object {
     /// Whether sending `sent` would change nothing, where `predicted` is what a dry run of it gave.
     pub fn is_unchanged_by(&self, sent: &Value, predicted: &Self) -> bool {
         let (before, mut after) = (self.content(), predicted.content());
-        // A mutating webhook that adds a timestamp to every write also adds it to the dry run. That is not a real
-        // change.
+        // A mutating webhook that stamps every write with the time also stamps the dry run, which is no real change.
         for map in ["labels", "annotations"] {
-            for (key, value) in
-                before["metadata"][map].entries().filter(|(key, _)| sent["metadata"][map][key].is_null())
-            {
-                if !after["metadata"][map][key].is_null() {
+            for (key, value) in before["metadata"][map].entries() {
+                if sent["metadata"][map][key].is_null() && !after["metadata"][map][key].is_null() {
                     after["metadata"][map][key] = value.clone();
                 }
             }
         }
         after == before
-    }
-}
-
-impl std::ops::Deref for Object {
-    type Target = Value;
-
-    fn deref(&self) -> &Value {
-        &self.0
-    }
-}
-
-impl fmt::Debug for Object {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Object({})", self.name())
     }
 }
 

@@ -1,7 +1,6 @@
 //! Turns part of an object into one of k8s-openapi's types.
 //!
-//! Whatever the API server sends fits those types. A rendered chart may not, but the API server would reject that
-//! chart.
+//! Whatever the API server sends fits those types. If a rendered chart does not, the API server would reject it.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;

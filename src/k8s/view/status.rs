@@ -21,8 +21,7 @@ pub struct Condition<'a> {
 }
 
 impl<'a> Condition<'a> {
-    /// As in kstatus, a condition is current unless another generation is named. Some controllers write the number as
-    /// text.
+    /// As in kstatus, a condition is current unless another generation is named, whether as a number or as text:
     /// <https://github.com/kubernetes-sigs/cli-utils/tree/master/pkg/kstatus>
     pub fn of(live: &'a Object, kind: &str) -> Option<Self> {
         let status = &live["status"];

@@ -121,3 +121,8 @@ impl WebhookClient {
 pub fn service_host(service: &ObjectRef) -> AltName {
     AltName::Dns(format!("{}.{}.svc", service.name, service.namespace.as_deref().unwrap_or_default()))
 }
+
+/// The entries of a webhook configuration. Any other kind has none.
+pub fn entries_mut(configuration: &mut Value) -> impl Iterator<Item = &mut Value> {
+    configuration.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten()
+}

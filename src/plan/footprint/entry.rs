@@ -68,6 +68,7 @@ impl<'a> Sources<'a> {
             let written = json!({"secret": secret.object.name, "source": source.name, "followsCertificate": secret.follows_certificate});
             entry(Content::Written(Cow::Owned(written)), Some(Reference::Known(source)))
         };
+        let sources = |secret: &'a Secret| secret.sources().into_iter().map(move |other| source(secret, other));
         match each {
             Each::Plan => vec![entry(Content::Written(Cow::Borrowed(plan)), None)],
             Each::Item { path, main_key } => self.items(path, main_key),
@@ -76,11 +77,7 @@ impl<'a> Sources<'a> {
             Each::Probe => {
                 self.probes.iter().map(|(probe, phase)| PlanEntry { phase: *phase, ..manifest(probe) }).collect()
             }
-            Each::SecretSource => self
-                .secrets
-                .iter()
-                .flat_map(|secret| secret.sources().into_iter().map(|other| source(secret, other)))
-                .collect(),
+            Each::SecretSource => self.secrets.iter().flat_map(sources).collect(),
         }
     }
 
@@ -97,15 +94,8 @@ impl<'a> Sources<'a> {
             let namespace = (value["namespace"] != "*").then(|| given.unwrap_or_else(|| self.scope.namespace.clone()));
             let (kind, target_name) = self.scope.split(value["target"].text()).ok().unzip();
             let phase = Phase::deserialize(&parent["phase"]).unwrap_or(Phase::Post);
-            PlanEntry {
-                value: Content::Written(value),
-                parent,
-                plan,
-                namespace,
-                kind,
-                target_name: target_name.flatten(),
-                phase,
-            }
+            let (value, target_name) = (Content::Written(value), target_name.flatten());
+            PlanEntry { value, parent, plan, namespace, kind, target_name, phase }
         };
         found.into_iter().map(entry).collect()
     }

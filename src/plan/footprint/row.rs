@@ -10,7 +10,20 @@ use serde_json::Value;
 
 use crate::k8s::{Resource, ownership::Protection};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, serde::Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    serde::Deserialize,
+    clap::ValueEnum,
+    derive_more::Display,
+)]
+#[display(rename_all = "camelCase")]
 #[serde(rename_all = "camelCase")]
 pub enum Phase {
     Pre,
@@ -20,30 +33,14 @@ pub enum Phase {
     PostCleanup,
 }
 
-/// Prints the phase as it is written in a plan.
-impl std::fmt::Display for Phase {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
-    }
-}
-
 impl Phase {
     pub fn is_uninstall(self) -> bool {
         matches!(self, Self::Cleanup | Self::PostCleanup)
     }
-
-    pub fn as_slice(self) -> &'static [Self] {
-        match self {
-            Self::Pre => &[Self::Pre],
-            Self::Post => &[Self::Post],
-            Self::Renew => &[Self::Renew],
-            Self::Cleanup => &[Self::Cleanup],
-            Self::PostCleanup => &[Self::PostCleanup],
-        }
-    }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Verb {
     Get,
@@ -57,7 +54,7 @@ pub enum Verb {
 }
 
 /// The permissions and the protection that one [`super::Purpose`] needs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Needs {
     pub verbs: &'static [Verb],
     /// In which cases `pre` gives the object the keep annotations.
@@ -73,11 +70,11 @@ pub struct Needs {
     pub is_incidental: bool,
 }
 
-/// What a rollback does with a use. Unless every use in `post` is the same, the chart gives a rollback a Job of its
-/// own.
-#[derive(Clone, Copy, PartialEq, Serialize)]
+/// What a rollback does with a use. The chart gives a rollback its own Job unless every use in `post` is the same.
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OnRollback {
+    #[default]
     Same,
     /// A rollback only warns where an upgrade would be refused.
     Lenient,

@@ -5,14 +5,12 @@
 use serde_json::Value;
 
 use super::row::{
-    Each,
-    Each::{Crd, Manifest, Plan, Probe, SecretSource},
-    Field, Naming, Needs, OnRollback, Phase,
-    Phase::{Cleanup, Post, PostCleanup, Pre, Renew},
-    Row, Select,
-    Select::{DefinedKind, Every, Nothing, Target, TargetsKind},
-    Test,
-    Test::{Equals, Kind, Listed, NameContains, NameEndsWith, Set, Single, Url},
+    Each::{self, Crd, Manifest, Plan, Probe, SecretSource},
+    Field, Naming, Needs, OnRollback,
+    Phase::{self, Cleanup, Post, PostCleanup, Pre, Renew},
+    Row,
+    Select::{self, DefinedKind, Every, Nothing, Target, TargetsKind},
+    Test::{self, Equals, Kind, Listed, NameContains, NameEndsWith, Set, Single, Url},
     Verb::{Bind, Create, Delete, Escalate, Get, List, Patch, Watch},
 };
 use crate::{
@@ -24,6 +22,7 @@ use crate::{
 };
 
 pub const INVENTORY_SUFFIX: &str = "-hookwright-inventory";
+type Phases = &'static [Phase];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(test, derive(serde::Serialize))]
@@ -88,15 +87,7 @@ impl Purpose {
     }
 
     pub fn needs(self) -> Needs {
-        let verbs = |verbs| Needs {
-            verbs,
-            protection: None,
-            is_spared: false,
-            why_broad: "",
-            is_never_cluster_wide: false,
-            on_rollback: OnRollback::Same,
-            is_incidental: false,
-        };
+        let verbs = |verbs| Needs { verbs, ..Needs::default() };
         let spared = |needs| Needs { is_spared: true, ..needs };
         let kept = |protection| Needs { protection: Some(protection), ..verbs(&[Get, Create, Patch]) };
         let broad = |why_broad, needs| Needs { why_broad, ..needs };
@@ -159,19 +150,8 @@ const PATCH: Each = Each::Item { path: "stages.patch", main_key: "target" };
 const DELETE: Each = Each::Item { path: "stages.delete", main_key: "target" };
 
 pub fn rows() -> Vec<Row<Purpose>> {
-    [
-        crd_rows(),
-        certificate_rows(),
-        secret_rows(),
-        namespace_rows(),
-        wait_rows(),
-        change_rows(),
-        manifest_rows(),
-        inventory_rows(),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let parts = [crd_rows, certificate_rows, secret_rows, namespace_rows, wait_rows, change_rows, manifest_rows];
+    parts.into_iter().flat_map(|rows| rows()).chain(inventory_rows()).collect()
 }
 
 fn namespace_rows() -> Vec<Row<Purpose>> {
@@ -304,13 +284,7 @@ fn inventory_rows() -> Vec<Row<Purpose>> {
     ]
 }
 
-fn row(
-    each: Each,
-    when: impl Into<Vec<Test>>,
-    subject: Select,
-    purpose: Purpose,
-    phases: &'static [Phase],
-) -> Row<Purpose> {
+fn row(each: Each, when: impl Into<Vec<Test>>, subject: Select, purpose: Purpose, phases: Phases) -> Row<Purpose> {
     Row { each, when: when.into(), subject, purpose, phases: Some(phases) }
 }
 

@@ -2,16 +2,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     str::FromStr,
 };
 
 use super::{
-    entry,
-    entry::{PlanEntry, Sources},
+    entry::{self, PlanEntry, Sources},
     row::{Needs, OnRollback, Phase, Row, Select},
-    table,
-    table::Purpose,
+    table::{self, Purpose},
 };
 use crate::{
     k8s::{Kind, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds},
@@ -19,54 +16,42 @@ use crate::{
 };
 
 pub struct Footprint {
-    uses: Vec<Use>,
+    pub uses: Vec<Use>,
 }
 
 #[derive(PartialEq)]
 pub struct Use {
     pub subject: UseSubject,
     pub purpose: Purpose,
-    pub phases: &'static [Phase],
+    pub phases: Vec<Phase>,
 }
 
+/// The objects of one kind that a use is about. Without a namespace or a name, it covers every namespace or name.
 #[derive(PartialEq)]
-pub enum UseSubject {
-    Object(Reference),
-    /// Every object of a kind, or only those with one name. Without a namespace, this covers all namespaces.
-    Every {
-        kind: Kind,
-        namespace: Option<Namespace>,
-        name: Option<Name>,
-    },
+pub struct UseSubject {
+    pub kind: Kind,
+    pub namespace: Option<Namespace>,
+    pub name: Option<Name>,
 }
 
 impl UseSubject {
-    fn every(kind: Kind, namespace: Option<Namespace>) -> Self {
-        let is_cluster_wide = kind.known().is_some_and(|resource| !resource.namespaced);
-        Self::Every { kind, namespace: if is_cluster_wide { None } else { namespace }, name: None }
-    }
-
-    fn subjects_of(select: &Select, entry: &PlanEntry, home: &Namespace) -> Option<Self> {
-        Some(match select {
+    fn of(select: &Select, entry: &PlanEntry, home: &Namespace) -> Option<Self> {
+        let (kind, namespace, name) = match select {
             Select::Nothing => return None,
-            Select::Target => match (entry.kind.clone()?, entry.namespace.clone(), entry.target_name.clone()) {
-                (kind, Some(namespace), Some(name)) => Self::Object(Reference::new(kind, namespace, name)),
-                (kind, namespace, name) => Self::Every { kind, namespace, name },
-            },
+            Select::Target => (entry.kind.clone()?, entry.namespace.clone(), entry.target_name.clone()),
             Select::Named { resource, name } => {
                 let is_the_plans = name.field.is_some_and(|field| field.starts_with("plan."));
-                let namespace = entry.namespace.as_ref().filter(|_| !is_the_plans).unwrap_or(home);
-                Self::Object(Reference::Known(ObjectRef::new(resource.clone(), namespace, entry.name(*name)?)))
+                let namespace = if is_the_plans { home } else { entry.namespace.as_ref().unwrap_or(home) };
+                (Kind::Known(resource.clone()), Some(namespace.clone()), Some(entry.name(*name)?))
             }
-            Select::Every(resource) => Self::every(Kind::Known(resource.clone()), entry.namespace.clone()),
-            Select::TargetsKind => Self::every(entry.kind.clone()?, entry.namespace.clone()),
+            Select::Every(resource) => (Kind::Known(resource.clone()), entry.namespace.clone(), None),
+            Select::TargetsKind => (entry.kind.clone()?, entry.namespace.clone(), None),
             Select::DefinedKind => {
                 let (plural, group) = entry.target_name.as_ref()?.split_once('.')?;
-                let resource =
-                    Resource { group: group.to_owned().into(), plural: plural.to_owned().into(), ..kinds::CRD };
-                Self::every(Kind::Known(resource), None)
+                (Kind::Known(Resource::named(group, "", "", plural, false)), None, None)
             }
-        })
+        };
+        Some(Self { kind, namespace, name })
     }
 }
 
@@ -76,11 +61,10 @@ impl Footprint {
         for Row { each, when, subject, purpose, phases } in table::rows() {
             for entry in &*entries.entry(each).or_insert_with(|| sources.entries(each)) {
                 if when.iter().all(|test| entry.passes(test, &listed))
-                    && let Some(subject) = UseSubject::subjects_of(&subject, entry, &sources.scope.namespace)
+                    && let Some(subject) = UseSubject::of(&subject, entry, &sources.scope.namespace)
                 {
-                    let next = Use { subject, purpose, phases: phases.unwrap_or(entry.phase.as_slice()) };
-                    // Skip a repeated use, since a thousand manifests of one kind would otherwise add it a thousand
-                    // times.
+                    let next = Use { subject, purpose, phases: phases.unwrap_or(&[entry.phase]).to_vec() };
+                    // A thousand manifests of one kind would otherwise add the same use a thousand times.
                     if uses.last() != Some(&next) {
                         uses.push(next);
                     }
@@ -94,8 +78,9 @@ impl Footprint {
     pub fn add_retired_kind(&mut self, retired: RetiredKind, scope: &Scope) {
         let kind = scope.kind(retired.kind);
         if !kind.known().is_some_and(Resource::holds_data) {
-            let subject = UseSubject::every(kind, Some(retired.namespace.unwrap_or_else(|| scope.namespace.clone())));
-            self.uses.push(Use { subject, purpose: Purpose::Prune, phases: table::PRUNING });
+            let subject =
+                UseSubject { kind, namespace: retired.namespace.or(Some(scope.namespace.clone())), name: None };
+            self.uses.push(Use { subject, purpose: Purpose::Prune, phases: table::PRUNING.to_vec() });
         }
     }
 
@@ -104,62 +89,59 @@ impl Footprint {
         self.uses.retain(|usage| usage.purpose.needs().on_rollback != OnRollback::Skipped);
     }
 
-    pub fn uses(&self) -> &[Use] {
-        &self.uses
-    }
-
     /// The objects that `pre` protects from deletion by Helm, Argo CD and Flux.
-    pub fn protected(&self) -> impl Iterator<Item = (&Reference, Needs)> {
-        self.objects()
-            .map(|(reference, purpose)| (reference, purpose.needs()))
-            .filter(|(_, needs)| needs.protection.is_some())
+    pub fn protected(&self) -> impl Iterator<Item = (Reference, Needs)> {
+        let with_needs = self.objects().map(|(reference, purpose)| (reference, purpose.needs()));
+        with_needs.filter(|(_, needs)| needs.protection.is_some())
     }
 
     /// The objects that the stages apply. Prune never deletes these.
-    pub fn applied(&self) -> impl Iterator<Item = &Reference> {
-        self.objects().filter(|(_, purpose)| *purpose == Purpose::Apply).map(|(reference, _)| reference)
+    pub fn applied(&self) -> impl Iterator<Item = Reference> {
+        self.objects_for(|purpose| purpose == Purpose::Apply)
     }
 
     /// The objects that the plan creates, or writes keys into.
-    pub fn written_objects(&self) -> impl Iterator<Item = &Reference> {
-        self.objects().filter(|(_, purpose)| purpose.makes()).map(|(reference, _)| reference)
+    pub fn written_objects(&self) -> impl Iterator<Item = Reference> {
+        self.objects_for(Purpose::makes)
     }
 
     /// The Secrets that `text` keys refer to.
-    pub fn text_sources(&self) -> impl Iterator<Item = &Reference> {
-        self.objects().filter(|(_, purpose)| *purpose == Purpose::Compose).map(|(reference, _)| reference)
+    pub fn text_sources(&self) -> impl Iterator<Item = Reference> {
+        self.objects_for(|purpose| purpose == Purpose::Compose)
     }
 
     /// The objects that the plan creates if they are absent.
-    pub fn created(&self) -> impl Iterator<Item = &Reference> {
-        let creates = |purpose: Purpose| purpose.makes() && purpose != Purpose::Fill;
-        self.objects().filter(move |(_, purpose)| creates(*purpose)).map(|(reference, _)| reference)
+    pub fn created(&self) -> impl Iterator<Item = Reference> {
+        self.objects_for(|purpose| purpose.makes() && purpose != Purpose::Fill)
     }
 
     /// The objects that the plan needs outside its stages. Prune and cleanup keep these even if a stage applied them.
-    pub fn spared(&self) -> impl Iterator<Item = &ObjectRef> {
-        self.objects().filter(|(_, purpose)| purpose.needs().is_spared).filter_map(|(reference, _)| reference.known())
+    pub fn spared(&self) -> impl Iterator<Item = ObjectRef> {
+        self.objects_for(|purpose| purpose.needs().is_spared).filter_map(|reference| reference.known().cloned())
     }
 
     /// The namespaces that may not exist yet when the roles for these phases are created, and so cannot hold a Role.
-    pub fn future_namespaces(&self, phases: &[Phase]) -> BTreeSet<&str> {
+    pub fn future_namespaces(&self, phases: &[Phase]) -> BTreeSet<String> {
         let is_future =
             |purpose| purpose == Purpose::Apply || purpose == Purpose::CreateNamespace && phases.contains(&Phase::Pre);
-        let namespaces =
-            self.objects().filter(|(reference, purpose)| reference.is(&kinds::NAMESPACE) && is_future(*purpose));
-        namespaces.map(|(reference, _)| &**reference.name()).collect()
+        let namespaces = self.objects_for(is_future).filter(|reference| reference.is(&kinds::NAMESPACE));
+        namespaces.map(|reference| reference.name().to_string()).collect()
     }
 
-    fn objects(&self) -> impl Iterator<Item = (&Reference, Purpose)> {
-        self.uses.iter().filter_map(|usage| match &usage.subject {
-            UseSubject::Object(reference) => Some((reference, usage.purpose)),
-            UseSubject::Every { .. } => None,
+    fn objects_for(&self, is_wanted: impl Fn(Purpose) -> bool) -> impl Iterator<Item = Reference> {
+        self.objects().filter(move |(_, purpose)| is_wanted(*purpose)).map(|(reference, _)| reference)
+    }
+
+    fn objects(&self) -> impl Iterator<Item = (Reference, Purpose)> {
+        self.uses.iter().filter_map(|Use { subject, purpose, .. }| {
+            Some((Reference::new(subject.kind.clone(), subject.namespace.clone()?, subject.name.clone()?), *purpose))
         })
     }
 }
 
 /// The value of `--retired-kind`: `KIND`, or `NAMESPACE/KIND` for another namespace than the plan's.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Display)]
+#[display("{}{kind}", namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default())]
 pub struct RetiredKind {
     namespace: Option<Namespace>,
     kind: KindQuery,
@@ -180,14 +162,5 @@ impl FromStr for RetiredKind {
             None => (None, text),
         };
         Ok(Self { namespace, kind: kind_query(kind).ok_or_else(|| format!("`{kind}` is not a kind"))? })
-    }
-}
-
-impl fmt::Display for RetiredKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.namespace {
-            Some(namespace) => write!(f, "{namespace}/{}", self.kind),
-            None => self.kind.fmt(f),
-        }
     }
 }

@@ -6,13 +6,12 @@
 use serde_json::{Value, json};
 
 use super::{
-    managers,
-    managers::{ADOPTED, LEGACY_SHARED},
+    managers::{self, ADOPTED, LEGACY_SHARED},
     owner::{Evidence, Grounds, Origin, Owner},
     signature,
 };
 use crate::{
-    cluster::{Action, Precondition, Write},
+    cluster::Write,
     k8s::{
         FIELD_MANAGER, FieldPath, FieldStep, Fields, ManagedFields, ManagerEntry, Object, ObjectRef, kinds, managed,
         ownership, release,
@@ -59,8 +58,7 @@ pub fn ownership_transfer(
         is_adoption = !origin.is_own() || installers.iter().any(has_installer);
         if is_adoption {
             annotate(ADOPTED, "true".into());
-            // Record the plan now, so that the next run knows who adopted the object if this run is killed before its
-            // apply.
+            // Record the plan now, so that a run that is killed before its apply still shows who adopted the object.
             annotate(ownership::INVENTORY, signature.inventory_mark().into());
         }
         signature.ids().for_each(|id| annotate(&id.sharing_annotation(), Value::Null));
@@ -69,7 +67,7 @@ pub fn ownership_transfer(
         // hookwright 1e27c09 and 69eef30 shared objects under the owner's field manager, and with the owner's mark.
         let has_legacy_fields = match signature::owning_plan(live) {
             Some(id) => signature.is_own(&id),
-            None => !signature.has_inventory(),
+            None => !signature.has_inventory,
         };
         if has_legacy_fields {
             annotate(ownership::INVENTORY, Value::Null);
@@ -88,10 +86,7 @@ pub fn ownership_transfer(
     if let Some(entries) = entries {
         json_patch::merge(&mut patch, &entries.to_patch());
     }
-    (patch != json!({})).then(|| OwnershipTransfer {
-        write: Write::new(Action::Merge(patch), Precondition::of(Some(live))),
-        is_adoption,
-    })
+    (patch != json!({})).then(|| OwnershipTransfer { write: Write::merge(patch, live), is_adoption })
 }
 
 /// The `managedFields` with which the owner's apply removes the right fields, or `None` if no change is needed.
@@ -128,7 +123,7 @@ fn owners_entries(
         seized.extend(paths.filter(|path| path.value_in(&live).is_some() && is_unattributed(path)));
         gained.extend(seized.clone());
         // With no entry at all, the next apply would give every field to the manager `before-first-apply`.
-        if entries.is_empty() && signature.has_inventory() {
+        if entries.is_empty() && signature.has_inventory {
             gained.push(FieldPath::of(&["metadata", "annotations", ownership::INVENTORY]));
         }
     }
@@ -182,15 +177,13 @@ fn installers(live: &Object, manifest: &Value, grounds: Grounds, origin: &Origin
             || grounds == Grounds::Requested && managers::is_kubectl_apply(entry)
             || is_first_request && is_likely
     };
-    let known: Vec<_> = candidates().filter(is_installer).cloned().collect();
-    if known.is_empty() && is_first_request {
+    let mut found: Vec<_> = candidates().filter(is_installer).cloned().collect();
+    if found.is_empty() && is_first_request {
         // An unknown installer is recognized by owning a field that the manifest sets.
-        return candidates()
-            .filter(|entry| entry.fields.paths().iter().any(|path| sets_field(manifest, path)))
-            .cloned()
-            .collect();
+        let overlaps = |entry: &&ManagerEntry| entry.fields.paths().iter().any(|path| sets_field(manifest, path));
+        found.extend(candidates().filter(overlaps).cloned());
     }
-    known
+    found
 }
 
 /// The API server defaults `rollingUpdate`, so nobody owns that field, and then rejects any other strategy with it.

@@ -16,15 +16,8 @@ use crate::{
 };
 
 /// Adds to `body` the fields that the apply must not remove. Returns whether the body's data depends on `live`.
-pub fn add_preserved_fields(
-    plan: &Plan,
-    body: &mut Value,
-    object: &ObjectRef,
-    live: Option<&Object>,
-    manager: &str,
-) -> bool {
-    ownership::keep_argo_cd_options(body.at(&["metadata"]), live);
-    let Some(live) = live else { return false };
+pub fn add_preserved_fields(plan: &Plan, body: &mut Value, object: &ObjectRef, live: &Object, manager: &str) -> bool {
+    ownership::keep_argo_cd_options(body.at(&["metadata"]), Some(live));
     let mut depends_on_live = false;
     // A CA bundle that is injected into this ConfigMap is sent unchanged, so that the apply does not replace it.
     for key in plan.targets().filter(|target| target.object == *object).filter_map(|target| target.key.as_deref()) {
@@ -63,11 +56,8 @@ pub fn contents(resource: &Resource, body: &Value, merged_entries: Option<BTreeS
     let all_entries = || {
         sharing::mergeable_list(resource).iter().flat_map(|list| body[list].items()).map(sharing::entry_hash).collect()
     };
-    Contents {
-        keys: keys_of(resource, body).cloned().collect(),
-        entries: merged_entries.unwrap_or_else(all_entries),
-        ..Contents::default()
-    }
+    let keys = keys_of(resource, body).cloned().collect();
+    Contents { keys, entries: merged_entries.unwrap_or_else(all_entries), ..Contents::default() }
 }
 
 #[derive(Debug, PartialEq)]
@@ -104,22 +94,18 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
         }
         Owner::Other(evidence) => return Remove::Forget(evidence),
         Owner::Unknown(cause) => {
-            return Remove::Keep(format!(
-                "the chart may render it, and Helm's record cannot be read to tell: {cause}. If the chart does not, delete it by hand"
-            ));
+            return Remove::Keep(format!("{MAY_BE_RENDERED}: {cause}. If the chart does not, delete it by hand"));
         }
     };
     let entries = live.managed_fields();
+    let foreign_key = |key: &String| why_not_ours(evidence, &entries, key, has_left_the_chart);
     if object.resource.is(&kinds::SECRET) && ownership::is_managed_by_cert_manager(live) {
         Remove::Forget("cert-manager owns it now".into())
-    } else if let Some(other) = signature.others_contents(live).first() {
+    } else if let Some(Contents { plan, .. }) = signature.others_contents(live).first() {
         Remove::Keep(format!(
-            "another plan, {:?}, has added to it. If that plan no longer needs it, delete it by hand",
-            other.plan
+            "another plan, {plan:?}, has added to it. If that plan no longer needs it, delete it by hand"
         ))
-    } else if let Some(reason) =
-        keys_of(&object.resource, live).find_map(|key| why_not_ours(evidence, &entries, key, has_left_the_chart))
-    {
+    } else if let Some(reason) = keys_of(&object.resource, live).find_map(foreign_key) {
         Remove::Keep(reason)
     } else if let Some(annotation) = ownership::foreign_keep_annotation(live) {
         Remove::Keep(format!("it has the annotation {annotation}"))
@@ -129,14 +115,11 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
 }
 
 pub const RENDERED_AGAIN: &str = "the chart renders it again";
+pub const MAY_BE_RENDERED: &str = "the chart may render it, and Helm's record cannot be read to tell";
 
 /// Explains why one key of a ConfigMap or a Secret is not known to belong to this release, or returns `None`.
-fn why_not_ours(
-    Evidence { live, signature, .. }: &Evidence,
-    entries: &ManagedFields,
-    key: &str,
-    has_left_the_chart: bool,
-) -> Option<String> {
+fn why_not_ours(evidence: &Evidence, entries: &ManagedFields, key: &str, has_left_the_chart: bool) -> Option<String> {
+    let Evidence { live, signature, .. } = evidence;
     let mut writers = entries.owners_of_key(key);
     writers.retain(|entry| !adoption::is_of_unknown_writer(entry));
     let is_ours = |entry: &ManagerEntry| {

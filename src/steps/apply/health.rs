@@ -49,9 +49,8 @@ pub async fn health(run: &Run, at: &ObjectRef) -> Result<InventoryHealth> {
         };
         let state = match live {
             Err(ApiError { fault: Fault::Forbidden(_), .. }) => ObjectState::Unknown,
-            live => live?.map_or(ObjectState::Missing, |live| {
-                if live.is_terminating() { ObjectState::Terminating } else { ObjectState::Present }
-            }),
+            Ok(Some(live)) if live.is_terminating() => ObjectState::Terminating,
+            live => live?.map_or(ObjectState::Missing, |_| ObjectState::Present),
         };
         Ok(ListedObject { object: object.to_string(), state })
     };

@@ -44,9 +44,8 @@ struct Info {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum ReleaseStatus {
-    PendingInstall,
-    PendingUpgrade,
-    PendingRollback,
+    #[serde(rename = "pending-install", alias = "pending-upgrade", alias = "pending-rollback")]
+    Pending,
     Deployed,
     /// The revision is superseded, failed or uninstalled.
     #[serde(other)]
@@ -75,17 +74,16 @@ impl<'a> HelmRecord<'a> {
         Self { arguments, release, record: OnceCell::new() }
     }
 
-    pub async fn rendering(&self, cluster: &Cluster, object: &ObjectRef) -> Rendering {
-        if let Some(rendered) = &self.arguments.rendered {
-            return rendered
-                .iter()
-                .find(|manifest| is_manifest_of(manifest, object))
-                .map_or(Rendering::Dropped, renders);
+    /// Returns `None`, and reads nothing, unless the answer `is_needed`.
+    pub async fn rendering(&self, cluster: &Cluster, object: &ObjectRef, is_needed: bool) -> Option<Rendering> {
+        if !is_needed {
+            return None;
+        } else if let Some(rendered) = &self.arguments.rendered {
+            let manifest = rendered.iter().find(|manifest| is_manifest_of(manifest, object));
+            return Some(manifest.map_or(Rendering::Dropped, renders));
         }
-        match self.record.get_or_init(|| self.read(cluster)).await {
-            Ok(record) => record.rendering(object),
-            Err(answer) => answer.clone(),
-        }
+        let record = self.record.get_or_init(|| self.read(cluster)).await;
+        Some(record.as_ref().map_or_else(Clone::clone, |record| record.rendering(object)))
     }
 
     async fn read(&self, cluster: &Cluster) -> Result<Record, Rendering> {
@@ -104,27 +102,21 @@ impl<'a> HelmRecord<'a> {
         let compressed = BASE64_STANDARD.decode(live.secret_value("release")).map_err(|_| damaged())?;
         let reader = std::io::BufReader::new(GzDecoder::new(compressed.as_slice()));
         let record: Record = serde_json::from_reader(reader).map_err(|_| damaged())?;
+        let doubt = "may be of another revision than this run, as after a reinstall or in a rollback";
         if is_current(record.info.status, successor) {
             Ok(record)
         } else {
-            Err(unreadable(format_args!(
-                "{secret} may be of another revision than this run, as after a reinstall or in a rollback"
-            )))
+            Err(unreadable(format!("{secret} {doubt}")))
         }
     }
 }
 
 /// Whether the record describes what is being deployed now. A Job that is not a hook may run after Helm has finished.
 fn is_current(status: ReleaseStatus, successor: Successor) -> bool {
-    match (status, successor) {
-        (ReleaseStatus::Past, _) | (_, Successor::Exists) | (ReleaseStatus::Deployed, Successor::Unknown) => false,
-        (
-            ReleaseStatus::PendingInstall
-            | ReleaseStatus::PendingUpgrade
-            | ReleaseStatus::PendingRollback
-            | ReleaseStatus::Deployed,
-            _,
-        ) => true,
+    match status {
+        ReleaseStatus::Past => false,
+        ReleaseStatus::Deployed => successor == Successor::Irrelevant,
+        ReleaseStatus::Pending => successor != Successor::Exists,
     }
 }
 

@@ -33,10 +33,9 @@ const RELEASE: &str = "hookwright/release";
 /// The annotation that has the inventory's own UID. If that differs, the inventory has been restored from a backup.
 const OWN_UID: &str = "hookwright/uid";
 
-pub const LEFT_BEHIND: &str = "that inventory is left behind, and nothing will prune what only it lists: \
-                               run `hookwright cleanup` on a plan with the old name and namespace";
-
 pub type Entries = BTreeMap<ObjectRef, InventoryEntry>;
+/// An object to list, with the result of its apply once that is known.
+pub type Listing = (ObjectRef, Option<Applied>);
 
 #[derive(Default)]
 pub struct Inventory {
@@ -72,16 +71,11 @@ impl Inventory {
 /// Two releases that shared an inventory would each prune the other's objects.
 fn refusal_of_other_release(live: &Object, plan: &Plan, at: &ObjectRef) -> Option<Failure> {
     let (theirs, ours) = (live.annotation(RELEASE)?, plan.release.release.as_ref()?);
-    if theirs == ours.to_string() {
-        return None;
-    }
-    Some(Failure::refused(
-        at,
-        format!("this inventory belongs to release {theirs}, whose plan has the same name"),
-        format!(
-            "give this plan a name of its own. If this release succeeds that one, run `kubectl annotate {at} {RELEASE}-`"
-        ),
-    ))
+    let cause = format!("this inventory belongs to release {theirs}, whose plan has the same name");
+    let remedy = format!(
+        "give this plan a name of its own. If this release succeeds that one, run `kubectl annotate {at} {RELEASE}-`"
+    );
+    (theirs != ours.to_string()).then(|| Failure::refused(at, cause, remedy))
 }
 
 /// Returns a refusal if the plan's inventory belongs to another release.
@@ -162,12 +156,7 @@ pub async fn read(run: &Run, at: &ObjectRef) -> Result<Inventory> {
 }
 
 /// Lists `objects` under `stage`. An object that has not been applied yet keeps the UID that it was listed with.
-pub async fn record(
-    run: &Run,
-    plan: &Plan,
-    stage: usize,
-    objects: &[(ObjectRef, Option<Applied>)],
-) -> Result<Inventory> {
+pub async fn record(run: &Run, plan: &Plan, stage: usize, objects: &[Listing]) -> Result<Inventory> {
     if objects.is_empty() {
         return Ok(Inventory::default());
     }
@@ -201,8 +190,7 @@ pub async fn update(run: &Run, plan: &Plan, edit: impl Fn(&mut Entries)) -> Resu
         if let (Some(release), None) = (&plan.release.release, inventory.release()) {
             annotations.insert(RELEASE, release.to_string());
         }
-        if let Some(live) =
-            inventory.live.as_ref().filter(|live| live.annotation(OWN_UID).unwrap_or_default() != live.uid())
+        if let Some(live) = inventory.live.as_ref().filter(|live| live.annotation(OWN_UID).unwrap_or("") != live.uid())
         {
             annotations.insert(OWN_UID, live.uid().into());
         }
@@ -251,13 +239,11 @@ fn decode(text: &str) -> Result<Entries, String> {
     if stored["version"] != VERSION {
         return Err(format!("its format version is {}, and this build knows {VERSION}", stored["version"]));
     }
-    let mut inventory = Entries::new();
-    for StoredKind { resource, objects } in
-        StoredInventory::deserialize(stored).map_err(|error| error.to_string())?.kinds
-    {
+    let (mut inventory, stored) = (Entries::new(), StoredInventory::deserialize(stored));
+    for StoredKind { resource, objects } in stored.map_err(|error| error.to_string())?.kinds {
         for StoredObject { namespace, name, stage, uid, helm } in objects {
-            inventory
-                .insert(ObjectRef { resource: resource.clone(), namespace, name }, InventoryEntry { stage, uid, helm });
+            let object = ObjectRef { resource: resource.clone(), namespace, name };
+            inventory.insert(object, InventoryEntry { stage, uid, helm });
         }
     }
     Ok(inventory)

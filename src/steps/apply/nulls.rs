@@ -12,7 +12,7 @@ use std::{
 use serde_json::Value;
 
 use crate::{
-    cluster::{Action, ApiError, Cluster, Fault, Precondition, Write},
+    cluster::{Action, ApiError, Cluster, Precondition, Write},
     k8s::{Object, ObjectRef},
     plan::Manifest,
 };
@@ -57,13 +57,9 @@ impl Nulls {
             let trial = keeping(&mut |place| group.binary_search(&place).is_ok());
             let trial = Write::new(Action::Apply(trial), Precondition::None);
             let is_taken = match cluster.predict(object, live, trial).await {
-                Ok(_) => true,
-                // These count as a rejected null. If the cause is something else, the real apply reports it.
-                Err(ApiError {
-                    fault: Fault::Invalid | Fault::UnknownField | Fault::Denied(_) | Fault::Immutable { .. },
-                    ..
-                }) => false,
-                Err(error) => return Err(error),
+                // A rejection counts as one of the null. If the cause is something else, the real apply reports it.
+                Err(error) if error.fault.is_rejection() => false,
+                result => result.map(|_| true)?,
             };
             if is_taken || group.len() == 1 {
                 self.0.borrow_mut().extend(group.iter().map(|place| (*place, is_taken)));

@@ -8,10 +8,8 @@ use serde_json::Value;
 use super::{
     helm_record::Rendering,
     inventory::{HelmClaim, InventoryEntry},
-    managers,
-    managers::{ADOPTED, LEGACY_SHARED},
-    signature,
-    signature::Signature,
+    managers::{self, ADOPTED, LEGACY_SHARED},
+    signature::{self, Signature},
 };
 use crate::k8s::{FIELD_MANAGER, Fields, Object, ownership, release, release::Identity};
 
@@ -77,8 +75,7 @@ pub struct Evidence<'a> {
     pub entry: Option<&'a InventoryEntry>,
 }
 
-/// Decides who owns the object. `rendering` is Helm's answer, which is needed if
-/// [`Evidence::needs_helm_release_record`].
+/// Decides who owns the object. `rendering` is Helm's answer, given if [`Evidence::needs_helm_release_record`].
 pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
     let (Evidence { live, intent, identity, .. }, origin) = (evidence, evidence.origin());
     let is_removal = !matches!(intent, Intent::Apply { .. });
@@ -100,7 +97,7 @@ pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
     } else if request.is_some() && !origin.is_own() {
         Owner::Other(format!("its annotation {ADOPT} rules adoption out"))
     } else if let Some(rendering) = rendering {
-        owner_by_release_record(evidence, &origin, rendering, request.is_some())
+        owner_by_record(evidence, &origin, rendering, request.is_some())
     } else if identity.has_marked(live) || origin.is_own() && identity.is_helm_release_of(live) {
         owner_by_annotations(evidence, &origin, request.is_some())
     } else if let Some(tool) = ownership::claimed_by(live).filter(|_| evidence.do_marks_count()) {
@@ -115,19 +112,13 @@ pub fn decide(evidence: &Evidence, rendering: Option<&Rendering>) -> Owner {
 }
 
 /// Decides the owner of an object that has this Helm release's marks, using Helm's record of the release.
-fn owner_by_release_record(
-    evidence: &Evidence,
-    origin: &Origin,
-    rendering: &Rendering,
-    declines_adoption: bool,
-) -> Owner {
+fn owner_by_record(evidence: &Evidence, origin: &Origin, rendering: &Rendering, declines_adoption: bool) -> Owner {
     let is_apply = matches!(evidence.intent, Intent::Apply { .. });
     match rendering {
         Rendering::Renders(_) => Owner::Chart,
         Rendering::Dropped if declines_adoption => Owner::Plan,
         Rendering::Dropped => Owner::Adoptable(Grounds::LeftTheChart),
-        // Older roles do not allow reading the record. An earlier run adopted the object, and Helm has not written
-        // since.
+        // Older roles cannot read the record. An earlier run adopted the object, and Helm has not written since.
         Rendering::NoAccess(_) if is_apply && *origin == Origin::Adopted && !has_helm_written(evidence.live) => {
             Owner::Plan
         }
@@ -197,11 +188,7 @@ impl Evidence<'_> {
         }
         let loses_nothing =
             applied.fields.paths().iter().all(|path| path.is_under(&["metadata"]) || path.value_in(manifest).is_some());
-        if loses_nothing || !self.signature.has_inventory() {
-            own
-        } else {
-            Origin::OtherPlan("one with no name".into())
-        }
+        if loses_nothing || !self.signature.has_inventory { own } else { Origin::OtherPlan("one with no name".into()) }
     }
 
     /// Marks that the plan's own manifest sets are ignored, except in a prune, where every mark counts.

@@ -3,20 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::{
-    decision,
-    decision::Remove,
+    decision::{self, Remove},
     helm_record::{HelmRecord, Rendering},
-    inventory,
-    inventory::{Entries, HelmClaim, Inventory, InventoryEntry},
-    owner,
-    owner::{Evidence, Intent},
+    inventory::{self, Entries, HelmClaim, Inventory, InventoryEntry},
+    owner::{self, Evidence, Intent},
     signature::Signature,
 };
 use crate::{
     cluster::{ApiError, Deleting, Extent, Fault, RetryPolicy, Write},
     concurrency::{AT_ONCE, each},
     failure::{Failure, Result},
-    k8s::{Cascade, Object, ObjectRef, Resource, ownership, release::Identity},
+    k8s::{Cascade, Object, ObjectRef, ownership, release::Identity},
     plan::{
         Plan,
         footprint::{Phase, RetiredKind},
@@ -29,8 +26,8 @@ use crate::{
 pub async fn prune(run: &Run, plan: &Plan) -> Result<()> {
     if let Some(former) = &plan.release.former_plan {
         tracing::warn!(
-            "this release's plan was {former} before, and had an inventory of its own; {}",
-            inventory::LEFT_BEHIND
+            "this release's plan was {former} before, and had an inventory of its own; that inventory is left behind, \
+             and nothing will prune what only it lists: run `hookwright cleanup` on a plan with the old name and namespace"
         );
     }
     let Some(at) = plan.inventory.as_ref().filter(|_| plan.prune) else { return Ok(()) };
@@ -80,7 +77,7 @@ pub async fn cleanup_would_delete(run: &Run, plan: &Plan) -> BTreeSet<String> {
     let Ok(remover) = Remover::new(run, plan, &inventory).await else { return BTreeSet::new() };
     let doomed = async |(listed, entry): (&ObjectRef, &InventoryEntry)| {
         let Ok(object) = remover.locate(listed).await else { return Ok(None) };
-        match remover.decide_removal(&object, entry).await {
+        match remover.decide(&object, entry).await {
             Ok((Remove::Delete, Some(live))) => Ok(Some(live.uid().to_owned())),
             _ => Ok(None),
         }
@@ -136,19 +133,20 @@ impl<'a> Remover<'a> {
     async fn new(run: &'a Run, plan: &'a Plan, inventory: &Inventory) -> Result<Self> {
         let mut applied = BTreeSet::new();
         for reference in plan.footprint.applied() {
-            applied.insert(run.cluster.discovery().resolve(reference).await?.unwrap_or_else(|| reference.guess()));
+            applied.insert(run.cluster.discovery().resolve(&reference).await?.unwrap_or_else(|| reference.guess()));
         }
-        let otherwise_named = plan.footprint.spared().filter(|object| !applied.contains(object)).cloned().collect();
-        let identity = inventory.identity(plan);
+        let otherwise_named = plan.footprint.spared().filter(|object| !applied.contains(object)).collect();
+        let (signature, identity) = (Signature::of(plan), inventory.identity(plan));
+        let helms_record = HelmRecord::new(&plan.release, identity.release.clone());
         Ok(Self {
             run,
             plan,
-            signature: Signature::of(plan),
-            helms_record: HelmRecord::new(&plan.release, identity.release.clone()),
+            signature,
             identity,
             applied,
             uids_in_use: BTreeSet::new(),
             otherwise_named,
+            helms_record,
         })
     }
 
@@ -199,7 +197,7 @@ impl<'a> Remover<'a> {
             Err(decision) => return Ok((decision, None)),
         };
         loop {
-            let (decision, live) = self.decide_removal(&object, entry).await?;
+            let (decision, live) = self.decide(&object, entry).await?;
             let (Remove::Delete, Some(live)) = (&decision, live) else { return Ok((decision, None)) };
             let delete = Write::delete(&live, Cascade::Background);
             if let Attempt::Done(_) = self.run.write_with(RetryPolicy::Optional, &object, delete).await? {
@@ -209,11 +207,7 @@ impl<'a> Remover<'a> {
     }
 
     /// Reads the object, and decides whether to delete it.
-    async fn decide_removal(
-        &self,
-        object: &ObjectRef,
-        entry: &InventoryEntry,
-    ) -> Result<(Remove, Option<Object>), ApiError> {
+    async fn decide(&self, object: &ObjectRef, entry: &InventoryEntry) -> Result<(Remove, Option<Object>), ApiError> {
         let cluster = self.run.cluster.with(RetryPolicy::Optional);
         if object.resource.holds_data() {
             // Reading these kinds is an optional permission, so an object that cannot be read is assumed to exist.
@@ -231,10 +225,7 @@ impl<'a> Remover<'a> {
         let intent = if is_uninstall { Intent::Uninstall } else { Intent::Prune };
         let evidence =
             Evidence { live: &live, intent, signature: &self.signature, identity: &self.identity, entry: Some(entry) };
-        let mut rendering = None;
-        if evidence.needs_helm_release_record() {
-            rendering = Some(self.helms_record.rendering(&cluster, object).await);
-        }
+        let rendering = self.helms_record.rendering(&cluster, object, evidence.needs_helm_release_record()).await;
         let chart_keeps_it = match &rendering {
             Some(Rendering::Renders(manifest)) => !manifest["metadata"]["annotations"][ownership::HELM_KEEP].is_null(),
             _ => false,
@@ -249,13 +240,9 @@ impl<'a> Remover<'a> {
         if self.otherwise_named.contains(listed) || self.plan.release.spares(listed) {
             return Err(Remove::Forget("the plan names it outside its stages".into()));
         }
-        Ok(ObjectRef { resource: self.served_resource(listed).await?, ..listed.clone() })
-    }
-
-    async fn served_resource(&self, listed: &ObjectRef) -> Result<Resource, Remove> {
         let cluster = &self.run.cluster;
         match cluster.with(RetryPolicy::Brief).discovery().find_at_any_version(&listed.resource.query()).await {
-            Ok(Some(resource)) => return Ok(resource),
+            Ok(Some(resource)) => return Ok(ObjectRef { resource, ..listed.clone() }),
             Ok(None) => {}
             Err(error) => return Err(keep_unchecked(&error.cause)),
         }

@@ -86,8 +86,7 @@ impl Sharing<'_> {
                 merged.push(entry.clone());
             }
         }
-        // Applying a list makes us its owner, and Helm 4 would then conflict when it changes the list. So avoid sending
-        // it.
+        // The list is sent only if needed, because Helm 4 conflicts when it changes a list that we have applied.
         let owns_list = self.entries.owners(&path).iter().any(|entry| entry.is_apply_by(self.manager));
         if merged != live || owns_list && !merged.is_empty() {
             *body.at(&[field]) = merged.into();
@@ -132,13 +131,8 @@ impl Sharing<'_> {
             let is_atomic = self.entries.iter().all(|entry| entry.fields.get(path).is_none_or(FieldSet::is_empty));
             loses_entries && is_atomic && !self.owns_alone(path)
         };
-        predicted
-            .managed_fields()
-            .apply_by(self.manager)
-            .into_iter()
-            .flat_map(|ours| ours.fields.leaves())
-            .filter(is_replaced)
-            .collect()
+        let applied = predicted.managed_fields().apply_by(self.manager).cloned().unwrap_or_default();
+        applied.fields.leaves().filter(is_replaced).collect()
     }
 
     fn owns_alone(&self, path: &FieldPath) -> bool {

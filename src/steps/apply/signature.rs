@@ -66,7 +66,7 @@ impl PlanId {
 
 pub struct Signature {
     pub id: PlanId,
-    has_inventory: bool,
+    pub has_inventory: bool,
     /// The IDs that this plan may have had in earlier runs: with its former name, and without a name.
     earlier_ids: Vec<PlanId>,
 }
@@ -84,10 +84,6 @@ impl Signature {
         let mut ids = [name, release].into_iter().flatten().map(PlanId);
         let id = ids.next().unwrap_or_else(|| PlanId(ANONYMOUS.into()));
         Self { id, has_inventory, earlier_ids: ids.chain(former_name.map(PlanId)).collect() }
-    }
-
-    pub fn has_inventory(&self) -> bool {
-        self.has_inventory
     }
 
     pub fn is_anonymous(&self) -> bool {

@@ -5,17 +5,14 @@ use serde_json::Value;
 use super::{
     adoption, decision,
     helm_record::{HelmRecord, Rendering},
-    inventory,
-    inventory::{Applied, HelmClaim, Inventory},
+    inventory::{self, Applied, HelmClaim, Inventory},
     nulls::Nulls,
-    owner,
-    owner::{Evidence, Intent, Origin, Owner},
-    sharing,
-    sharing::{Retain, Sharing},
+    owner::{self, Evidence, Intent, Origin, Owner},
+    sharing::{self, Retain, Sharing},
     signature::Signature,
 };
 use crate::{
-    cluster::{Action, ApiError, Fault, Precondition, Write},
+    cluster::{Action, ApiError, Fault, Precondition, RetryPolicy, Write},
     concurrency::{AT_ONCE, each},
     failure::{Failure, Result, joined},
     k8s::{
@@ -46,15 +43,8 @@ pub async fn stage<'a>(
         let intents = resolved.iter().map(|(_, object)| (object.clone(), None));
         let inventory = inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
         let identity = inventory.identity(plan);
-        let applier = Applier {
-            run,
-            plan,
-            signature: Signature::of(plan),
-            helms_record: HelmRecord::new(&plan.release, identity.release.clone()),
-            identity,
-            inventory,
-            nulls: Nulls::default(),
-        };
+        let (signature, helms_record) = (Signature::of(plan), HelmRecord::new(&plan.release, identity.release.clone()));
+        let applier = Applier { run, plan, inventory, identity, signature, nulls: Nulls::default(), helms_record };
 
         let mut stored = Vec::new();
         for batch in resolved.chunk_by(|(_, a), (_, b)| a.resource == b.resource) {
@@ -95,8 +85,7 @@ impl OwnershipVerdict {
         match (&self.owner, &self.rendering) {
             (Owner::Adoptable(_), _) => Retain::Nothing,
             (_, Some(Rendering::Renders(manifest))) => Retain::Rendered(manifest),
-            // If the role cannot read Helm's record, retaining every field would mean that the plan could never drop
-            // one.
+            // Under a role that cannot read Helm's record, retaining every field would keep the plan from dropping any.
             (Owner::Unknown(_), Some(Rendering::NoAccess(_))) if !self.origin.is_own() => Retain::Nothing,
             (Owner::Unknown(_), _) => Retain::Everything,
             _ => Retain::Nothing,
@@ -104,16 +93,13 @@ impl OwnershipVerdict {
     }
 }
 
+type ApplyResult = Result<(Attempt, Option<HelmClaim>), ApplyError>;
+
 /// Why one attempt to apply an object did not succeed.
+#[derive(derive_more::From)]
 enum ApplyError {
     Api(ApiError),
     Refused(Failure),
-}
-
-impl From<ApiError> for ApplyError {
-    fn from(error: ApiError) -> Self {
-        Self::Api(error)
-    }
 }
 
 impl Applier<'_> {
@@ -127,8 +113,7 @@ impl Applier<'_> {
                 return Ok(None);
             }
             let is_new = live.is_none();
-            // The inventory has the UID of a deleted object. Clear that first, or the new object would look like
-            // someone else's.
+            // The inventory has the UID of a deleted object, which would make the new object look like someone else's.
             if is_new && self.inventory.entries.get(object).is_some_and(|entry| entry.uid.is_some()) {
                 inventory::clear_uid(run, self.plan, object).await?;
             }
@@ -143,47 +128,30 @@ impl Applier<'_> {
             }
         };
         // Add the keep annotations now, so that the next run's `pre` has nothing to write.
-        run.protect(object, stored.clone(), Protection::IfClaimed).await?;
+        run.protect(RetryPolicy::UntilDeadline, object, stored.clone(), Protection::IfClaimed).await?;
         let Some(stored) = stored.filter(|stored| !stored.uid().is_empty()) else { return Ok(None) };
         // Adoption may just have removed Helm's marks from the object.
         let helm = if self.identity.is_helm_release_of(&stored) { helm } else { None };
         Ok(Some(Applied { uid: stored.uid().into(), helm }))
     }
 
-    async fn try_apply(
-        &self,
-        manifest: &Manifest,
-        object: &ObjectRef,
-        live: Option<Object>,
-    ) -> Result<(Attempt, Option<HelmClaim>), ApplyError> {
+    async fn try_apply(&self, manifest: &Manifest, object: &ObjectRef, live: Option<Object>) -> ApplyResult {
         let Self { run, plan, signature, .. } = self;
         let mut body = self.nulls.body(&run.cluster, manifest, object, live.as_ref()).await?;
         let Some(live) = live else {
             let contents = decision::contents(&object.resource, &body, None);
             signature.sign_as_owner(&mut body, contents);
-            // The precondition keeps an object that someone else creates at this moment from being recorded as the
-            // plan's.
+            // The precondition keeps an object that someone else has just created from being recorded as the plan's.
             return Ok((run.write(object, Write::new(Action::Apply(body), Precondition::Absent)).await?, None));
         };
 
         let intent =
             Intent::Apply { manifest: &body, is_inject_target: plan.targets().any(|target| target.object == *object) };
-        let evidence = Evidence {
-            live: &live,
-            intent,
-            signature,
-            identity: &self.identity,
-            entry: self.inventory.entries.get(object),
-        };
-        let mut rendering = None;
-        if evidence.needs_helm_release_record() {
-            rendering = Some(self.helms_record.rendering(&run.cluster, object).await);
-        }
-        let verdict = OwnershipVerdict {
-            owner: owner::decide(&evidence, rendering.as_ref()),
-            origin: evidence.origin(),
-            rendering,
-        };
+        let entry = self.inventory.entries.get(object);
+        let evidence = Evidence { live: &live, intent, signature, identity: &self.identity, entry };
+        let rendering = self.helms_record.rendering(&run.cluster, object, evidence.needs_helm_release_record()).await;
+        let owner = owner::decide(&evidence, rendering.as_ref());
+        let verdict = OwnershipVerdict { owner, origin: evidence.origin(), rendering };
         self.report_sharing(object, &live, &verdict);
         let helm = match (&verdict.owner, &verdict.rendering) {
             (Owner::Chart, _) => Some(HelmClaim::Rendered),
@@ -216,21 +184,15 @@ impl Applier<'_> {
         let manager = if as_owner { FIELD_MANAGER.to_owned() } else { signature.id.sharing_manager() };
         let is_ours_alone =
             matches!(verdict.owner, Owner::Plan | Owner::Adoptable(_)) && signature.others_contents(&live).is_empty();
-        let sharing = Sharing {
-            live: &live,
-            entries: live.managed_fields(),
-            manager: &manager,
-            signature,
-            retain: verdict.retain(),
-        };
+        let (entries, retain) = (live.managed_fields(), verdict.retain());
+        let sharing = Sharing { live: &live, entries, manager: &manager, signature, retain };
 
         let list = if is_ours_alone { None } else { sharing::mergeable_list(&object.resource) };
         let merged_entries = list.map(|list| sharing.merge_list(list, &mut body));
         let has_retained = sharing.retain_dropped_fields(&mut body, list);
         let contents = decision::contents(&object.resource, &body, merged_entries);
-        let depends_on_live = decision::add_preserved_fields(plan, &mut body, object, Some(&live), &manager)
-            || has_retained
-            || list.is_some();
+        let depends_on_live =
+            decision::add_preserved_fields(plan, &mut body, object, &live, &manager) || has_retained || list.is_some();
         if as_owner {
             signature.sign_as_owner(&mut body, contents);
         } else {
@@ -281,27 +243,22 @@ impl Applier<'_> {
     }
 
     /// Reports why the plan only shares this object. A verdict that will not change is reported only in the first run.
-    fn report_sharing(
-        &self,
-        object: &ObjectRef,
-        live: &Object,
-        OwnershipVerdict { owner, origin, .. }: &OwnershipVerdict,
-    ) {
-        let report = &self.run.report;
+    fn report_sharing(&self, object: &ObjectRef, live: &Object, verdict: &OwnershipVerdict) {
+        let (OwnershipVerdict { owner, origin, .. }, report) = (verdict, &self.run.report);
         let how_to_adopt = format!("To adopt it, annotate its manifest with {}: \"true\"", owner::ADOPT);
         match owner {
-            Owner::Unknown(cause) => report.warn(
-                object,
-                format_args!(
-                    "the chart may render it, and Helm's record cannot be read to tell: {cause}. So the plan only adds to it, and the next run decides again. {how_to_adopt}, or with \"false\" to share it permanently"
-                ),
-            ),
+            Owner::Unknown(cause) => {
+                let effect = "So the plan only adds to it, and the next run decides again";
+                let remedy = format!("{how_to_adopt}, or with \"false\" to share it permanently");
+                report.warn(object, format_args!("{}: {cause}. {effect}. {remedy}", decision::MAY_BE_RENDERED));
+            }
             Owner::Plan | Owner::Adoptable(_) => {}
             _ if origin.is_own() || self.signature.has_shared(live) => {}
             Owner::Chart => report.explain(object, "the release has it too, so the plan only adds to it"),
             Owner::Other(evidence) => {
                 let note = format!("{evidence}, so the plan only adds to it, and will never delete it. {how_to_adopt}");
-                if *origin != Origin::Found || ownership::claimed_by(live).is_some() && !self.identity.has_marked(live) {
+                if *origin != Origin::Found || ownership::claimed_by(live).is_some() && !self.identity.has_marked(live)
+                {
                     report.warn(object, note);
                 } else {
                     report.explain(object, note);

@@ -6,8 +6,7 @@ use super::{
     adoption, decision,
     helm_record::Rendering,
     inventory::{HelmClaim, InventoryEntry},
-    owner,
-    owner::{Evidence, Grounds, Intent, Owner},
+    owner::{self, Evidence, Grounds, Intent, Owner},
     sharing::{Retain, Sharing, entry_hash},
     signature::{Contents, Signature},
 };

@@ -7,7 +7,7 @@ use crate::{
     failure::{Class, Failure, Result},
     k8s::{DataKey, Name, Namespace, ObjectRef, Subdomain, WebhookClient, kinds},
     pki::{AltName, Encoding, Profile},
-    plan::certificate::{Certificate, CertificateRole, DEFAULT_GRACE, Injection, Managed, SecretKeys, Signer},
+    plan::certificate::{Certificate, CertificateRole, Injection, Managed, SecretKeys, Signer},
     run::{Attempt, Run},
 };
 
@@ -95,12 +95,8 @@ pub async fn create(run: &Run, arguments: CreateArgs, namespace: &Namespace) -> 
     let object = ObjectRef::new(kinds::SECRET, namespace, secret.secret_name);
     let exists = run.cluster.get(&object, Extent::Metadata).await?.is_some();
     profile.encoding = (!exists).then_some(Encoding::Pkcs1);
-    let role = CertificateRole::Managed(Managed {
-        signer: Signer::Throwaway,
-        secret_type: secret.secret_type,
-        ..Managed::default()
-    });
-    let certificate = Certificate { secret: object, keys, profile, role, inject: Vec::new(), grace: DEFAULT_GRACE };
+    let managed = Managed { signer: Signer::Throwaway, secret_type: secret.secret_type, ..Managed::default() };
+    let certificate = Certificate { keys, profile, ..Certificate::new(object, CertificateRole::Managed(managed)) };
     match as_certgen(run, &certificate, true).await {
         // certgen never inspects an existing Secret, so a Secret that certgen accepted must not fail an install here.
         Err(failure @ Failure { class: Class::Refused, .. }) if exists => {
@@ -137,15 +133,10 @@ pub async fn patch(run: &Run, arguments: PatchArgs, namespace: &Namespace) -> Re
         ca = first_name;
     }
     // `patch` gets no flags for the leaf's key names, and needs only the CA.
-    let certificate = Certificate {
-        secret,
-        keys: SecretKeys { ca, cert: DataKey::fixed("unused.crt"), key: DataKey::fixed("unused.key") },
-        profile: Profile::default(),
-        role: CertificateRole::External { issuer: None },
-        inject,
-        // There is no grace period, so the bundle becomes exactly the Secret's CA, as with certgen.
-        grace: GoDuration::seconds(0),
-    };
+    let keys = SecretKeys { ca, cert: DataKey::fixed("unused.crt"), key: DataKey::fixed("unused.key") };
+    // There is no grace period, so the bundle becomes exactly the Secret's CA, as with certgen.
+    let (grace, role) = (GoDuration::seconds(0), CertificateRole::External { issuer: None });
+    let certificate = Certificate { keys, inject, grace, ..Certificate::new(secret, role) };
     let avoids_patch = arguments.patch_mode == PatchMode::Update;
     as_certgen(run, &certificate, avoids_patch).await?;
     for target in certificate.inject.iter().filter(|_| arguments.patch_failure_policy == FailurePolicy::Fail) {

@@ -10,22 +10,24 @@ use serde_json::{Value, json};
 
 use super::{
     observed::{AllowedChanges, Observed},
-    stored,
-    stored::{NEXT_CERT, NEXT_KEY, RotationState, STATE, StoredSecret},
+    stored::{self, NEXT_CERT, NEXT_KEY, RotationState, STATE, StoredSecret},
 };
 use crate::{
-    cluster::{Action, Precondition, Write},
+    cluster::Write,
     failure::{Failure, Result},
     k8s::{Fields, Object, ObjectRef, encode_bytes, ownership},
-    pki,
-    pki::{Bundle, Cert, Pair, Profile, Usage, fingerprint, issue},
+    pki::{self, Bundle, Cert, Pair, Profile, Usage, fingerprint, issue},
     plan::certificate::Signer,
 };
 
 pub enum Change {
     Secret(SecretChange),
-    Target { object: ObjectRef, write: Write, why: String },
-    Restart { object: ObjectRef, write: Write },
+    /// A write to an injection target, or the restart of a workload.
+    Target {
+        object: ObjectRef,
+        write: Write,
+        why: String,
+    },
 }
 
 pub struct SecretChange {
@@ -65,24 +67,23 @@ impl Change {
     /// The write that restarts a workload. Returns `None` if the workload was already restarted for this certificate.
     pub fn restart(object: &ObjectRef, live: &Object, (key, value): &(String, String)) -> Option<Self> {
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {key: value}}}}});
-        let write = Write::new(Action::Merge(patch), Precondition::of(Some(live)));
-        (live["spec"]["template"]["metadata"]["annotations"][key] != *value)
-            .then(|| Self::Restart { object: object.clone(), write })
+        let write = Write::merge(patch, live);
+        (live["spec"]["template"]["metadata"]["annotations"][key] != *value).then(|| Self::Target {
+            object: object.clone(),
+            write,
+            why: "restarting it for its new certificate".into(),
+        })
     }
 
     /// Returns the object to write to, the write itself, and the reason to report for it.
     pub fn prepare(self, seen: &Observed, now: Timestamp) -> Result<(ObjectRef, Write, String)> {
         match self {
             Self::Target { object, write, why } => Ok((object, write, why)),
-            Self::Restart { object, write } => Ok((object, write, "restarting it for its new certificate".into())),
             Self::Secret(change) => {
                 let object = seen.plan[change.index].secret.clone();
                 let content = change.content(seen, now).map_err(|error| {
-                    Failure::refused(
-                        &object,
-                        format!("cannot issue its certificate: {error}"),
-                        "use another issuer or key type",
-                    )
+                    let cause = format!("cannot issue its certificate: {error}");
+                    Failure::refused(&object, cause, "use another issuer or key type")
                 })?;
                 let stored = &seen.secrets[change.index];
                 refuse_to_lose_a_key(&object, stored, &content)?;
@@ -104,11 +105,8 @@ fn refuse_to_lose_a_key(object: &ObjectRef, stored: &StoredSecret, patch: &Value
     if stored::cas_with_keys(before).iter().all(|ca| is_kept(ca) || is_replaced(ca)) {
         return Ok(());
     }
-    Err(Failure::refused(
-        object,
-        "it holds a CA's key under one of the plan's `keys`, so it is not overwritten",
-        "correct `keys`",
-    ))
+    let cause = "it holds a CA's key under one of the plan's `keys`, so it is not overwritten";
+    Err(Failure::refused(object, cause, "correct `keys`"))
 }
 
 /// The merge patch that makes a Secret's metadata match `secretTemplate`, and the keys that the template has set.
@@ -193,9 +191,8 @@ impl SecretChange {
         let [certs, keys] = stored.key_locations();
         if stored.is_misplaced {
             let now_named = [&wanted.keys.cert, &wanted.keys.key].map(ToString::to_string);
-            state
-                .copies
-                .extend(certs.iter().chain(&keys).filter(|name| **name != *wanted.keys.ca).cloned().chain(now_named));
+            let earlier = certs.iter().chain(&keys).filter(|name| **name != *wanted.keys.ca);
+            state.copies.extend(earlier.cloned().chain(now_named));
         }
         if let Some(pair) = &new {
             for (places, current) in [(certs, &wanted.keys.cert), (keys, &wanted.keys.key)] {
@@ -242,9 +239,7 @@ impl SecretChange {
 
 /// The plan's profile, extended with the old certificate's names and usages, which the old release may rely on.
 fn widened_profile(profile: &Profile, old: &Pair) -> Profile {
-    let had = [Usage::ServerAuth, Usage::ClientAuth, Usage::KeyEncipherment]
-        .into_iter()
-        .filter(|usage| old.cert.usages.contains(usage));
+    let had = &old.cert.usages & &[Usage::ServerAuth, Usage::ClientAuth, Usage::KeyEncipherment].into();
     Profile {
         names: &profile.names | &old.cert.names,
         usages: profile.usages.iter().copied().chain(profile.extended_usages()).chain(had).collect(),

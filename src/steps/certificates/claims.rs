@@ -15,7 +15,7 @@ use crate::{
 /// The content of [`ownership::INJECTED`]. It is stored in clusters: later versions must go on reading it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Claims(Vec<Claim>);
+pub struct Claims(pub Vec<Claim>);
 
 /// The CAs that one certificate of one plan needs in the bundle.
 #[derive(Clone, Serialize, Deserialize)]
@@ -74,16 +74,5 @@ impl Claims {
 
     pub fn drift(&self) -> BTreeSet<&String> {
         self.0.iter().flat_map(|claim| &claim.drift).collect()
-    }
-
-    pub fn merged_with(mut self, more: Self) -> Self {
-        self.0.extend(more.0);
-        self
-    }
-}
-
-impl FromIterator<Claim> for Claims {
-    fn from_iter<I: IntoIterator<Item = Claim>>(claims: I) -> Self {
-        Self(claims.into_iter().collect())
     }
 }

@@ -76,11 +76,9 @@ pub async fn health(
         Ok(SeenCertificate::new(wanted, cluster.get(&wanted.secret, Extent::Whole).await?, targets))
     };
     let all = each(0..certificates.len(), AT_ONCE, one).await?;
-    Ok(all
-        .iter()
-        .filter(|seen| !seen.is_unneeded(&all))
-        .map(|seen| assess_certificate(seen, &all, within, cluster.now()))
-        .collect())
+    let (needed, assessor) =
+        (all.iter().filter(|seen| !seen.is_unneeded(&all)), Assessor { all: &all, within, now: cluster.now() });
+    Ok(needed.map(|seen| assessor.assess(seen)).collect())
 }
 
 /// Each injection target, with its live object or with the reason why that cannot be read.
@@ -132,99 +130,88 @@ impl<'a> SeenCertificate<'a> {
     }
 }
 
-fn assess_certificate(
-    seen: &SeenCertificate,
-    all: &[SeenCertificate],
+struct Assessor<'a> {
+    all: &'a [SeenCertificate<'a>],
     within: Option<GoDuration>,
     now: Timestamp,
-) -> CertificateHealth {
-    let SeenCertificate { wanted, stored, chain, targets } = seen;
-    let end = chain.iter().map(|cert| cert.not_after).min();
-    let mut problems = match chain.first().zip(end) {
-        Some((cert, end)) => own_problems(&wanted.profile, cert, end, within, now),
-        None => vec![stored.pair.as_ref().err().unwrap_or(&Defect::Empty).to_string()],
-    };
-    problems.extend(stored.state_defect.clone());
-    if stored.state.restart_pending {
-        problems.push("its workloads have yet to be restarted".into());
-    }
-
-    let (mut is_published, mut verdicts) = (true, Vec::new());
-    for (at, live) in targets {
-        let mut target = InjectionTarget::new((*at).clone());
-        let cause = live.clone().and_then(|live| {
-            target.set_live(live);
-            check_target_trusts(&target, seen, all, now)
-        });
-        let has_next = |bundle: &Bundle| stored.next.as_ref().is_ok_and(|next| bundle.contains(&next.cert));
-        is_published &= target.slots.iter().all(|slot| has_next(&slot.bundle));
-        problems.extend(
-            cause
-                .as_ref()
-                .err()
-                .filter(|_| !chain.is_empty())
-                .map(|rejection| format!("{} does not trust it: {rejection}", at.object)),
-        );
-        verdicts.push(TargetHealth { target: at.object.to_string(), trusts: cause.is_ok(), cause: cause.err() });
-    }
-    CertificateHealth {
-        namespace: wanted.secret.namespace.clone(),
-        secret: wanted.secret.name.clone(),
-        is_ca: chain.first().map_or(wanted.profile.is_ca, |cert| cert.is_ca),
-        names: chain.iter().take(1).flat_map(|cert| &cert.names).map(ToString::to_string).collect(),
-        not_before: chain.first().map(|cert| cert.not_before),
-        not_after: end,
-        rotation: match (&stored.next, &stored.state.switch) {
-            (Ok(_), _) if is_published => RotationProgress::Published,
-            (Ok(_), _) => RotationProgress::Staged,
-            (_, Some(_)) => RotationProgress::Switched,
-            _ => RotationProgress::Steady,
-        },
-        targets: verdicts,
-        problems,
-    }
 }
 
-fn own_problems(
-    profile: &Profile,
-    cert: &Cert,
-    end: Timestamp,
-    within: Option<GoDuration>,
-    now: Timestamp,
-) -> Vec<String> {
-    let margin = within.map_or(profile.renewal_margin(cert.not_before, end), |limit| limit.0);
-    let mut problems = Vec::new();
-    match within {
-        _ if end < now => problems.push("it has expired".into()),
-        _ if end > later(now, margin) => {}
-        Some(within) => problems.push(format!("it expires within {within}")),
-        None => problems.push("it is due for renewal".into()),
-    }
-    let lacking = (&profile.names - &profile.spare_names).into_iter().filter(|name| !cert.covers(name));
-    problems.extend(lacking.map(|name| format!("it lacks the name {name}")));
-    problems
-}
-
-/// Checks that the target trusts the certificate, as the API server would. Webhooks of other servers are ignored.
-fn check_target_trusts(
-    target: &InjectionTarget,
-    seen: &SeenCertificate,
-    all: &[SeenCertificate],
-    now: Timestamp,
-) -> Result<(), String> {
-    seen.chain.first().ok_or("there is no certificate")?;
-    target.live.as_ref().ok_or("it does not exist")?;
-    for slot in &target.slots {
-        match &slot.host {
-            Some(host) if !all.iter().any(|other| other.serves_host(&target.at.object, host)) => {
-                return Err(format!("it calls {host}, which the certificate lacks"));
-            }
-            Some(host) if !seen.serves_host(&target.at.object, host) => continue,
-            _ if slot.bundle.is_empty() => return Err("it has no CA bundle".into()),
-            _ => {}
+impl Assessor<'_> {
+    fn assess(&self, seen: &SeenCertificate) -> CertificateHealth {
+        let SeenCertificate { wanted, stored, chain, targets } = seen;
+        let end = chain.iter().map(|cert| cert.not_after).min();
+        let mut problems = match chain.first().zip(end) {
+            Some((cert, end)) => self.own_problems(&wanted.profile, cert, end),
+            None => vec![stored.pair.as_ref().err().unwrap_or(&Defect::Empty).to_string()],
+        };
+        problems.extend(stored.state_defect.clone());
+        if stored.state.restart_pending {
+            problems.push("its workloads have yet to be restarted".into());
         }
-        let usages = if slot.host.is_some() { &[Usage::ServerAuth][..] } else { &[] };
-        pki::verify(&seen.chain, &slot.bundle, &[], usages, now).map_err(|rejection| rejection.to_string())?;
+
+        let (mut is_published, mut verdicts) = (true, Vec::new());
+        for (at, live) in targets {
+            let mut target = InjectionTarget::new((*at).clone());
+            let cause = live.clone().and_then(|live| {
+                target.set_live(live);
+                self.check_target_trusts(&target, seen)
+            });
+            let has_next = |bundle: &Bundle| stored.next.as_ref().is_ok_and(|next| bundle.contains(&next.cert));
+            is_published &= target.slots.iter().all(|slot| has_next(&slot.bundle));
+            if let (Err(rejection), false) = (&cause, chain.is_empty()) {
+                problems.push(format!("{} does not trust it: {rejection}", at.object));
+            }
+            verdicts.push(TargetHealth { target: at.object.to_string(), trusts: cause.is_ok(), cause: cause.err() });
+        }
+        CertificateHealth {
+            namespace: wanted.secret.namespace.clone(),
+            secret: wanted.secret.name.clone(),
+            is_ca: chain.first().map_or(wanted.profile.is_ca, |cert| cert.is_ca),
+            names: chain.iter().take(1).flat_map(|cert| &cert.names).map(ToString::to_string).collect(),
+            not_before: chain.first().map(|cert| cert.not_before),
+            not_after: end,
+            rotation: match (&stored.next, &stored.state.switch) {
+                (Ok(_), _) if is_published => RotationProgress::Published,
+                (Ok(_), _) => RotationProgress::Staged,
+                (_, Some(_)) => RotationProgress::Switched,
+                _ => RotationProgress::Steady,
+            },
+            targets: verdicts,
+            problems,
+        }
     }
-    Ok(())
+
+    fn own_problems(&self, profile: &Profile, cert: &Cert, end: Timestamp) -> Vec<String> {
+        let Self { within, now, .. } = *self;
+        let margin = within.map_or(profile.renewal_margin(cert.not_before, end), |limit| limit.0);
+        let mut problems = Vec::new();
+        match within {
+            _ if end < now => problems.push("it has expired".into()),
+            _ if end > later(now, margin) => {}
+            Some(within) => problems.push(format!("it expires within {within}")),
+            None => problems.push("it is due for renewal".into()),
+        }
+        let lacking = (&profile.names - &profile.spare_names).into_iter().filter(|name| !cert.covers(name));
+        problems.extend(lacking.map(|name| format!("it lacks the name {name}")));
+        problems
+    }
+
+    /// Checks that the target trusts the certificate, as the API server would. Webhooks of other servers are ignored.
+    fn check_target_trusts(&self, target: &InjectionTarget, seen: &SeenCertificate) -> Result<(), String> {
+        seen.chain.first().ok_or("there is no certificate")?;
+        target.live.as_ref().ok_or("it does not exist")?;
+        for slot in &target.slots {
+            match &slot.host {
+                Some(host) if !self.all.iter().any(|other| other.serves_host(&target.at.object, host)) => {
+                    return Err(format!("it calls {host}, which the certificate lacks"));
+                }
+                Some(host) if !seen.serves_host(&target.at.object, host) => continue,
+                _ if slot.bundle.is_empty() => return Err("it has no CA bundle".into()),
+                _ => {}
+            }
+            let usages = if slot.host.is_some() { &[Usage::ServerAuth][..] } else { &[] };
+            pki::verify(&seen.chain, &slot.bundle, &[], usages, self.now).map_err(|rejection| rejection.to_string())?;
+        }
+        Ok(())
+    }
 }

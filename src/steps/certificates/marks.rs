@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use super::{claims::Claims, stored::STATE};
 use crate::{
     k8s::{DataKey, Fields, Object, ObjectRef, kinds},
-    pki::{Bundle, Profile},
+    pki::Bundle,
     plan::{
         Certificate,
-        certificate::{CertificateRole, DEFAULT_GRACE, Injection, SecretKeys},
+        certificate::{CertificateRole, Injection, SecretKeys},
     },
 };
 
@@ -25,21 +25,13 @@ pub fn certificates(issued: Vec<ObjectRef>, injected: &[(ObjectRef, Object)]) ->
     for (object, live) in injected {
         for (secret, cas) in Claims::read(Some(live)).into_iter().flat_map(Claims::secrets) {
             let holds = |pem: &str| Bundle::from_pem(pem.as_bytes()).iter().any(|cert| cas.contains(&cert.fingerprint));
-            let key = live["data"]
-                .entries()
-                .find(|(_, value)| holds(value.text()))
-                .and_then(|(key, _)| key.parse::<DataKey>().ok());
+            let holder = live["data"].entries().find(|(_, value)| holds(value.text()));
+            let key = holder.and_then(|(key, _)| key.parse::<DataKey>().ok());
             let key = object.resource.is(&kinds::CONFIG_MAP).then(|| key.unwrap_or(SecretKeys::default().ca));
             targets.entry(secret).or_default().push(Injection { object: object.clone(), key, is_deferred: false });
         }
     }
-    let certificate = |(secret, inject)| Certificate {
-        secret,
-        inject,
-        keys: SecretKeys::default(),
-        profile: Profile::default(),
-        role: CertificateRole::External { issuer: None },
-        grace: DEFAULT_GRACE,
-    };
+    let role = || CertificateRole::External { issuer: None };
+    let certificate = |(secret, inject)| Certificate { inject, ..Certificate::new(secret, role()) };
     targets.into_iter().map(certificate).collect()
 }

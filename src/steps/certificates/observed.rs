@@ -49,10 +49,7 @@ impl DueTargets<'_> {
     pub const NONE: Self = Self::Only(&[]);
 
     fn includes(self, target: &ObjectRef) -> bool {
-        match self {
-            Self::Only(targets) => targets.contains(&target),
-            Self::All => true,
-        }
+        if let Self::Only(targets) = self { targets.contains(&target) } else { true }
     }
 }
 
@@ -115,28 +112,22 @@ impl<'a> Observed<'a> {
     /// Records an object's state after a read or a write.
     pub fn record_object(&mut self, object: &ObjectRef, live: Option<&Object>, now: Timestamp) {
         let mut held = BTreeSet::new();
-        for (certificate, stored) in
-            self.plan.iter().zip(&mut self.secrets).filter(|(certificate, _)| certificate.secret == *object)
-        {
+        let secrets = self.plan.iter().zip(&mut self.secrets);
+        for (certificate, stored) in secrets.filter(|(certificate, _)| certificate.secret == *object) {
             *stored = StoredSecret::read(live.cloned(), &certificate.keys);
             held.extend(stored.trust.iter().map(|cert| cert.fingerprint.clone()));
         }
-        let mut slots = Vec::new();
         for target in self.targets.iter_mut().filter(|target| target.at.object == *object) {
             target.set_live(live.cloned());
-            slots.extend(target.slots.iter().map(|slot| slot.bundle.clone()).filter(|bundle| !bundle.is_empty()));
+            held.extend(target.all_cas().iter().map(|cert| cert.fingerprint.clone()));
         }
-        held.extend(slots.iter().flat_map(|bundle| bundle.iter()).map(|cert| cert.fingerprint.clone()));
         if let Some(workload) = self.workloads.get_mut(object) {
             *workload = live.cloned();
         }
 
         let earlier = self.sightings.remove(object).unwrap_or_default();
-        let since = |fingerprint: String| {
-            let since = earlier.get(&fingerprint).copied().unwrap_or(now);
-            (fingerprint, since)
-        };
-        self.sightings.insert(object.clone(), held.into_iter().map(since).collect());
+        let since = |ca: &String| (ca.clone(), earlier.get(ca).copied().unwrap_or(now));
+        self.sightings.insert(object.clone(), held.iter().map(since).collect());
     }
 
     /// Also restarts a target's settle time, because the write may have added a CA to only some of its webhooks.

@@ -1,6 +1,6 @@
 //! The reconcile loop for certificates: read, decide on a round of writes, make them, and repeat until none is left.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -17,7 +17,7 @@ use crate::{
     duration::GoDuration,
     failure::{Class, Failure, Finding, Result},
     k8s::{ObjectRef, kinds},
-    plan::{Certificate, Plan},
+    plan::{Certificate, CrdBundles, Plan},
     report::Outcome,
     run::{Attempt, Run},
 };
@@ -25,9 +25,6 @@ use crate::{
 /// No rotation needs nearly this many rounds. If the limit is reached, something else is undoing our writes.
 const MAX_ROUNDS: usize = 100;
 const REINJECT_EVERY: Duration = Duration::from_secs(1);
-
-/// The CA bundle, in PEM, for each CRD that a certificate is injected into.
-type CrdBundles = BTreeMap<ObjectRef, Vec<u8>>;
 
 /// Injects existing CAs into existing webhooks, and writes nothing else.
 pub async fn repair_bundles(run: &Run, plan: &Plan) -> Result<()> {
@@ -143,11 +140,8 @@ impl<'a> Reconciler<'a> {
             let (object, write, why) = change.prepare(&self.seen, self.now())?;
             if round > MAX_ROUNDS {
                 let cause = format!("it keeps changing back ({why})");
-                return Err(Failure::refused(
-                    object,
-                    cause,
-                    "find out which other program writes it, and let only one of the two write it",
-                ));
+                let remedy = "find out which other program writes it, and let only one of the two write it";
+                return Err(Failure::refused(object, cause, remedy));
             }
             let attempt = self.send(&object, write, &why).await?;
             if let Attempt::Done(_) = attempt {
@@ -173,8 +167,7 @@ impl<'a> Reconciler<'a> {
 
     async fn send(&self, object: &ObjectRef, mut write: Write, why: &str) -> Result<Attempt> {
         let live = self.seen.live(object);
-        // certgen clears `insecureSkipTLSVerify`, because the API server rejects an APIService with both that and a
-        // bundle.
+        // Like certgen, clear `insecureSkipTLSVerify`. The API server rejects an APIService with that and a bundle.
         if let Action::Patch(operations) = &mut write.action
             && self.seen.pass == AllowedChanges::Certgen
             && object.resource.is(&kinds::API_SERVICE)

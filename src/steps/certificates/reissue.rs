@@ -5,49 +5,47 @@ use jiff::Timestamp;
 use super::{observed::Times, stored::StoredSecret};
 use crate::{
     failure::joined,
-    pki,
-    pki::{AltName, BACKDATE, Defect, KeyType, Pair, Rejection, Usage, end_of, later},
+    pki::{self, AltName, BACKDATE, Defect, KeyType, Pair, Rejection, Usage, end_of, later},
     plan::Certificate,
 };
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
 pub enum Reissue {
-    #[error("{0}")]
     Unreadable(Defect),
-    #[error("it expired at {0}")]
+    #[display("it expired at {_0}")]
     Expired(Timestamp),
-    #[error("it is not valid before {0}")]
+    #[display("it is not valid before {_0}")]
     NotYetValid(Timestamp),
-    #[error("the API server would reject it: {0}")]
+    #[display("the API server would reject it: {_0}")]
     Rejected(Rejection),
-    #[error("it lacks the name {}", joined(.0, ", "))]
+    #[display("it lacks the name {}", joined(_0, ", "))]
     LacksNames(Vec<AltName>),
-    #[error("it lacks the usage {0:?}")]
+    #[display("it lacks the usage {_0:?}")]
     LacksUsage(Usage),
-    #[error("it is not a CA")]
+    #[display("it is not a CA")]
     NotACa,
-    #[error("its common name is not {0}")]
+    #[display("its common name is not {_0}")]
     OtherCommonName(String),
-    #[error("its subject is not what `subject` asks for")]
+    #[display("its subject is not what `subject` asks for")]
     OtherSubject,
-    #[error("its key is {0:?}, which is not what `privateKey` asks for")]
+    #[display("its key is {_0:?}, which is not what `privateKey` asks for")]
     OtherKeyType(KeyType),
-    #[error("it has the name {0}, which the plan no longer lists")]
+    #[display("it has the name {_0}, which the plan no longer lists")]
     WithdrawnName(AltName),
-    #[error("it has the usage {0:?}, which the plan no longer lists")]
+    #[display("it has the usage {_0:?}, which the plan no longer lists")]
     WithdrawnUsage(Usage),
-    #[error("it lasts longer than `duration` now allows")]
+    #[display("it lasts longer than `duration` now allows")]
     TooLong,
-    #[error("`rotation` has the new value {0}")]
+    #[display("`rotation` has the new value {_0}")]
     Rotation(String),
-    #[error("it is due for renewal, and expires at {0}")]
+    #[display("it is due for renewal, and expires at {_0}")]
     Due(Timestamp),
-    #[error("a rotation is under way")]
+    #[display("a rotation is under way")]
     Resumed,
-    #[error("it no longer has an `issuer`")]
+    #[display("it no longer has an `issuer`")]
     NoLongerIssued,
     /// The certificate has the wrong issuer. This names the CA that it should chain to.
-    #[error("it does not chain to {0}")]
+    #[display("it does not chain to {_0}")]
     OtherIssuer(String),
 }
 
@@ -78,8 +76,7 @@ const WITHDRAWN: [Policy; 4] = [has_withdrawn_name, has_withdrawn_usage, has_wit
 const OTHERWISE: [Policy; 3] = [has_other_key_type, has_new_rotation, is_due];
 
 impl ReissueCase<'_> {
-    /// The first reason to reissue, if any. `is_ours` means that a plan issued the certificate, so it may have no
-    /// extras.
+    /// The first reason to reissue, if any. `is_ours` means that a plan issued the certificate, which rules out extras.
     pub fn reason(&self, is_ours: bool) -> Option<Reissue> {
         let withdrawn = if is_ours { &WITHDRAWN[..] } else { &[] };
         UNFIT.iter().chain(withdrawn).chain(&OTHERWISE).find_map(|policy| policy(self))
@@ -147,10 +144,8 @@ fn has_withdrawn_name(ReissueCase { wanted, pair, .. }: &ReissueCase) -> Option<
 fn has_withdrawn_usage(ReissueCase { wanted, pair, .. }: &ReissueCase) -> Option<Reissue> {
     // A certificate that lists no extended key usages allows all of them.
     let listed = Some(wanted.profile.extended_usages()).filter(|listed| !listed.is_empty() && !wanted.profile.is_ca)?;
-    Usage::EXTENDED
-        .into_iter()
-        .find(|usage| pair.cert.usages.contains(usage) && !listed.contains(usage))
-        .map(Reissue::WithdrawnUsage)
+    let is_withdrawn = |usage: &Usage| pair.cert.usages.contains(usage) && !listed.contains(usage);
+    Usage::EXTENDED.into_iter().find(is_withdrawn).map(Reissue::WithdrawnUsage)
 }
 
 fn has_withdrawn_subject(ReissueCase { wanted, pair, .. }: &ReissueCase) -> Option<Reissue> {

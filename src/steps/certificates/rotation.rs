@@ -15,12 +15,10 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 
 use super::{
-    change,
-    change::{Change, Material, SecretChange},
+    change::{self, Change, Material, SecretChange},
     observed::{AllowedChanges, Observed, Times},
     reissue::Reissue,
-    status,
-    status::{CertStatus, Notes},
+    status::{self, CertStatus, Notes},
     stored::{RotationState, Switch},
     target::InjectionTarget,
     trust::BundlePlanner,
@@ -110,7 +108,7 @@ impl<'a> RotationPlanner<'a> {
             };
         };
         match (managed.signer, &stored.next) {
-            (Signer::Issuer(issuer), _) => self.step_under_issuer(issuer, index, managed, reason),
+            (Signer::Issuer(issuer), _) => self.step_under(issuer, index, managed, reason),
             (Signer::Throwaway, _) => RotationStep::Issue(reason, None),
             (Signer::Itself, Ok(next)) if next.end() > self.times.now => {
                 if reason.is_broken() {
@@ -126,21 +124,14 @@ impl<'a> RotationPlanner<'a> {
         }
     }
 
-    fn step_under_issuer(
-        &self,
-        issuer: usize,
-        index: usize,
-        managed: &Managed,
-        reason: &'a Reissue,
-    ) -> RotationStep<'a> {
+    fn step_under(&self, issuer: usize, index: usize, managed: &Managed, reason: &'a Reissue) -> RotationStep<'a> {
         let (seen, stored, signer) = (self.seen, &self.seen.secrets[index], &self.seen.secrets[issuer]);
         let can_sign = signer.pair.as_ref().is_ok_and(|pair| pair.cert.is_ca && pair.end() > self.times.now);
         let is_mended_first = self.statuses[issuer].reissue().is_some_and(Reissue::is_broken);
         let Some(anchor) = signer.anchor().filter(|_| can_sign && !is_mended_first) else { return RotationStep::Hold };
         let (issue, is_a_move) = (RotationStep::Issue(reason, Some(anchor)), stored.anchor() != Some(anchor));
         if reason.is_broken() {
-            // Even if its Secret was deleted, a server may still serve the old certificate, and will load the new one
-            // at once.
+            // A server may still serve the certificate of a deleted Secret, and will load the new one at once.
             let must_settle = is_a_move && stored.pair.is_err();
             return if must_settle { self.step_before_moving(index, managed, anchor).unwrap_or(issue) } else { issue };
         }
@@ -180,8 +171,7 @@ impl<'a> RotationPlanner<'a> {
         }
         for below in self.seen.subtree(index).filter(|below| self.statuses[*below].is_writable()) {
             let stored = &self.seen.secrets[below];
-            // A client verifies its server with the CA in the client's own mounted Secret, so that Secret must settle
-            // too.
+            // A client verifies its server with the CA in its own mounted Secret, so that Secret must settle too.
             let is_client = self.seen.plan[below].profile.usages.contains(&Usage::ClientAuth);
             let settle = settle(if is_client { MOUNTED_SETTLE } else { Duration::ZERO });
             if stored.pair.is_ok() {
@@ -218,14 +208,10 @@ impl<'a> RotationPlanner<'a> {
         let (seen, stored) = (self.seen, &self.seen.secrets[index]);
         match step {
             RotationStep::Stage(reason) => {
-                let mut change =
-                    self.change_without_reissue(index, Material::Stage, format!("rotating the CA: {reason}"));
                 let held = seen.plan[index].managed().filter(|managed| managed.rotate_until == RotateUntil::Published);
-                change.state = RotationState {
-                    held_for: held.and_then(|managed| managed.rotation.clone()),
-                    ..self.with_rotation(index)
-                };
-                return Some(change);
+                let held_for = held.and_then(|managed| managed.rotation.clone());
+                let change = self.change_without_reissue(index, Material::Stage, format!("rotating the CA: {reason}"));
+                return Some(SecretChange { state: RotationState { held_for, ..self.with_rotation(index) }, ..change });
             }
             RotationStep::Promote(anchor) => {
                 return Some(self.replace(index, Material::Promote, Some(anchor), "switching to the new CA".into()));
@@ -238,11 +224,8 @@ impl<'a> RotationPlanner<'a> {
                 return Some(self.replace(index, Material::Widen, stored.anchor(), why));
             }
             RotationStep::DropOldCa(switch) => {
-                let mut change = self.change_without_reissue(
-                    index,
-                    Material::Keep,
-                    "the grace period is over, so the old CA is dropped".into(),
-                );
+                let why = "the grace period is over, so the old CA is dropped".into();
+                let mut change = self.change_without_reissue(index, Material::Keep, why);
                 let above = seen.plan[index].issuer().map(|issuer| seen.required_cas(issuer)).unwrap_or_default();
                 let is_needed =
                     |cert: &Cert| !switch.retiring.contains(&cert.fingerprint) || stored.anchor() == Some(cert);
@@ -267,13 +250,10 @@ impl<'a> RotationPlanner<'a> {
         let trust = seen.required_cas(index);
         let mut state = if material == Material::Promote { stored.state.clone() } else { self.with_rotation(index) };
         if anchor.is_none() || anchor != stored.anchor() {
-            // Rule 3: a CA in a target that no Secret lists may be needed by a running server, so it retires gradually
-            // too.
+            // Rule 3: a running server may need a target's CA that no Secret lists, so that CA retires gradually too.
             let is_stranger = |cert: &Cert| !seen.secrets.iter().any(|secret| secret.trust.contains(cert));
-            let strangers: Vec<_> = seen
-                .trusting_targets(index)
-                .flat_map(|target| target.all_cas().filtered(is_stranger).to_vec())
-                .collect();
+            let in_targets = seen.trusting_targets(index).flat_map(|target| target.all_cas().to_vec());
+            let strangers: Vec<_> = in_targets.filter(is_stranger).collect();
             let left = trust.union(&strangers).filtered(|cert| Some(cert) != anchor);
             let retiring: BTreeSet<_> = left.iter().map(|cert| cert.fingerprint.clone()).collect();
             state.switch = (!retiring.is_empty()).then_some(Switch { at: self.times.now, retiring });
@@ -331,10 +311,8 @@ impl<'a> RotationPlanner<'a> {
         if change.material == Material::MetadataOnly || !self.seen.secrets[change.index].is_immutable() {
             return Some(change);
         }
-        notes.warnings.push((
-            self.seen.plan[change.index].secret.clone(),
-            format!("it is immutable, so this change is skipped: {}", change.why),
-        ));
+        let warning = format!("it is immutable, so this change is skipped: {}", change.why);
+        notes.warn(&self.seen.plan[change.index].secret, warning);
         None
     }
 

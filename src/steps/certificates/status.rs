@@ -9,15 +9,14 @@ use zeroize::Zeroizing;
 
 use super::{
     observed::{Observed, Times},
-    reissue,
-    reissue::{Reissue, ReissueCase},
+    reissue::{self, Reissue, ReissueCase},
     stored::{RotationState, STATE, StoredSecret},
+    target::InjectionTarget,
 };
 use crate::{
     failure::{Failure, Result},
     k8s::{Object, ObjectRef, ownership},
-    pki,
-    pki::{Bundle, Cert, Defect, Pair, PrivateKey},
+    pki::{self, Bundle, Cert, Defect, Pair, PrivateKey},
     plan::{
         Certificate,
         certificate::{CertificateRole, Creation, Managed, Signer},
@@ -48,10 +47,7 @@ impl CertStatus {
     }
 
     pub fn reissue(&self) -> Option<&Reissue> {
-        match self {
-            Self::Managed { reissue, .. } => reissue.as_ref(),
-            Self::ReadOnly { .. } | Self::Unneeded => None,
-        }
+        if let Self::Managed { reissue, .. } = self { reissue.as_ref() } else { None }
     }
 }
 
@@ -61,6 +57,12 @@ pub struct Notes {
     /// The objects that someone else has to create or fix, each with the reason.
     pub awaited: Vec<(ObjectRef, String)>,
     pub warnings: Vec<(ObjectRef, String)>,
+}
+
+impl Notes {
+    pub fn warn(&mut self, object: &ObjectRef, warning: impl Display) {
+        self.warnings.push((object.clone(), warning.to_string()));
+    }
 }
 
 /// The status of each of the plan's certificates.
@@ -91,13 +93,8 @@ impl<'a> StatusCheck<'a> {
     }
 
     fn reissue_case(&self, issuer_end: Option<Timestamp>) -> Result<ReissueCase<'a>, &'a Defect> {
-        Ok(ReissueCase {
-            wanted: self.wanted,
-            stored: self.stored,
-            pair: self.stored.pair.as_ref()?,
-            issuer_end,
-            times: self.times,
-        })
+        let Self { wanted, stored, times, .. } = *self;
+        Ok(ReissueCase { wanted, stored, pair: stored.pair.as_ref()?, issuer_end, times })
     }
 
     fn reason(&self, issuer_end: Option<Timestamp>, is_ours: bool) -> Option<Reissue> {
@@ -110,24 +107,20 @@ impl<'a> StatusCheck<'a> {
         match &self.wanted.role {
             CertificateRole::Managed(managed) if let Some(defect) = &self.stored.state_defect => {
                 let remedy = self.how_to_restore_state(managed);
-                let warning =
-                    format!("{defect}, so the Secret is only read, and is neither renewed nor rotated. {remedy}");
-                notes.warnings.push((secret.clone(), warning));
-                Ok(self.read_only(notes))
+                let consequence = "so the Secret is only read, and is neither renewed nor rotated";
+                notes.warn(secret, format!("{defect}, {consequence}. {remedy}"));
             }
             CertificateRole::Managed(managed) => match self.why_not_ours(managed) {
-                None => self.managed(managed, notes),
-                Some(why) => {
-                    notes.warnings.push((secret.clone(), why.into()));
-                    Ok(self.read_only(notes))
-                }
+                None => return self.managed(managed, notes),
+                Some(why) => notes.warn(secret, why),
             },
             CertificateRole::Borrowed if self.stored.object.is_none() => {
                 let remedy = "correct `issuer`, create that Secret, or list it under `certificates` with `isCA: true`";
-                Err(Failure::refused(secret, "this issuer does not exist", remedy))
+                return Err(Failure::refused(secret, "this issuer does not exist", remedy));
             }
-            CertificateRole::Borrowed | CertificateRole::External { .. } => Ok(self.read_only(notes)),
+            CertificateRole::Borrowed | CertificateRole::External { .. } => {}
         }
+        Ok(self.read_only(notes))
     }
 
     /// Advice for a damaged state annotation. Ignoring it would make `rotation` look new, and replace a CA's key.
@@ -164,7 +157,8 @@ impl<'a> StatusCheck<'a> {
 
     fn read_only(&self, notes: &mut Notes) -> CertStatus {
         let Self { wanted, stored, .. } = *self;
-        let mut warn = |warning: String| notes.warnings.push((wanted.secret.clone(), warning));
+        let is_external = matches!(wanted.role, CertificateRole::External { .. });
+        let mut warn = |warning: &str| notes.warn(&wanted.secret, warning);
         let obstacle = match self.reissue_case(None) {
             Err(Defect::Missing) => Some("it does not exist".into()),
             _ if stored.trust.is_empty() => Some(format!("it has no CA certificate under {}", wanted.keys.ca)),
@@ -176,27 +170,21 @@ impl<'a> StatusCheck<'a> {
                 Some(format!("its certificate does not chain to its {}", wanted.keys.ca))
             }
             Ok(case) => {
-                if let Some(due) = reissue::is_due(&case)
-                    .filter(|_| wanted.profile.is_ca && !matches!(wanted.role, CertificateRole::External { .. }))
-                {
-                    warn(format!("{due}, and is not the plan's to renew"));
-                }
-                if stored.is_ours && matches!(wanted.role, CertificateRole::External { .. }) {
-                    warn("it still holds a certificate that hookwright issued; run again once its new writer has replaced that".into());
+                if let (Some(due), true) = (reissue::is_due(&case), wanted.profile.is_ca && !is_external) {
+                    warn(&format!("{due}, and is not the plan's to renew"));
+                } else if stored.is_ours && is_external {
+                    warn(
+                        "it still holds a certificate that hookwright issued; run again once its new writer has replaced that",
+                    );
                 }
                 case.defect_for_any_issuer().map(|reason| reason.to_string())
             }
         };
-        let has_moved = match wanted.role {
-            CertificateRole::External { issuer: Some(issuer) } => {
-                is_signed_by_current_issuer(stored, &self.seen.secrets[issuer])
-            }
-            _ => true,
-        };
+        let issuer = if is_external { wanted.issuer() } else { None };
+        let has_moved = issuer.is_none_or(|issuer| is_signed_by_current_issuer(stored, &self.seen.secrets[issuer]));
         if obstacle.is_none() && !has_moved {
             warn(
-                "it is not signed by its issuer's current CA, so the old one stays trusted until its writer has renewed it"
-                    .into(),
+                "it is not signed by its issuer's current CA, so the old one stays trusted until its writer has renewed it",
             );
         }
         let is_in_place = obstacle.is_none() && has_moved;
@@ -228,11 +216,8 @@ impl<'a> StatusCheck<'a> {
                 let signer = &seen.secrets[issuer];
                 let follows = is_signed_by_current_issuer(stored, signer);
                 let other = || Reissue::OtherIssuer(format!("the CA in {}", seen.plan[issuer].secret.name));
-                (
-                    self.reason(signer.pair.as_ref().ok().map(Pair::end), stored.is_ours)
-                        .or_else(|| (!follows).then(other)),
-                    follows,
-                )
+                let reason = self.reason(signer.pair.as_ref().ok().map(Pair::end), stored.is_ours);
+                (reason.or_else(|| (!follows).then(other)), follows)
             }
             Signer::Issuer(_) | Signer::Throwaway => (self.reissue_reason_without_issuer(), stored.anchor().is_some()),
         };
@@ -242,10 +227,8 @@ impl<'a> StatusCheck<'a> {
             resumed.is_some() || self.reissue_case(None).is_ok_and(|case| reissue::has_new_rotation(&case).is_some())
         };
         if let Some(reason) = reissue.as_ref().filter(|_| self.is_foreign_ca() && !is_asked_for()) {
-            let warning = format!(
-                "{reason}, but hookwright did not create this CA, and replaces it only when `rotation` gets a new value"
-            );
-            notes.warnings.push((wanted.secret.clone(), warning));
+            let rule = "hookwright did not create this CA, and replaces it only when `rotation` gets a new value";
+            notes.warn(&wanted.secret, format!("{reason}, but {rule}"));
             return Ok(CertStatus::Managed { reissue: None, is_in_place });
         }
         Ok(CertStatus::Managed { reissue, is_in_place })
@@ -273,12 +256,8 @@ impl<'a> StatusCheck<'a> {
     fn refuse_to_destroy_a_ca(&self) -> Result<()> {
         let Self { wanted, stored, .. } = *self;
         let (keys, is_ca) = (&wanted.keys, wanted.profile.is_ca);
-        let has_a_key = || {
-            stored
-                .object
-                .as_ref()
-                .is_some_and(|secret| PrivateKey::from_pem(&Zeroizing::new(secret.secret_value(&keys.key))).is_ok())
-        };
+        let key =
+            Zeroizing::new(stored.object.as_ref().map(|secret| secret.secret_value(&keys.key)).unwrap_or_default());
         // Server certificates are often marked as CAs by accident. One that has the server's name is treated as a leaf.
         let is_a_servers = |cert: &Cert| {
             !stored.is_ours && !cert.is_only_a_ca && wanted.profile.names.iter().any(|name| cert.covers(name))
@@ -287,7 +266,9 @@ impl<'a> StatusCheck<'a> {
             Ok(pair) if !is_ca && pair.cert.is_ca && !is_a_servers(&pair.cert) => {
                 "it holds a CA and its key, where the plan has a leaf".into()
             }
-            Err(Defect::Damaged(cause)) if is_ca && (!stored.is_ours || has_a_key()) => cause.clone(),
+            Err(Defect::Damaged(cause)) if is_ca && (!stored.is_ours || PrivateKey::from_pem(&key).is_ok()) => {
+                cause.clone()
+            }
             _ if stored.is_ours => return Ok(()),
             _ if stored.is_listed_unreadable => format!("{} is unreadable: it is not a PEM certificate", keys.ca),
             Err(Defect::Empty) if is_ca && !stored.listed.is_empty() => {
@@ -314,22 +295,13 @@ fn refuse_immutable(seen: &Observed, statuses: &[CertStatus], index: usize) -> R
     let secrets =
         seen.subtree(index).filter(|below| statuses[*below].is_writable() && seen.secrets[*below].is_immutable());
     let changes_root = seen.plan[index].issuer().is_none() || !statuses[index].chains_to_current_ca();
-    let targets = seen
-        .trusting_targets(index)
-        .filter(|target| changes_root && target.live.as_ref().is_some_and(Object::is_immutable));
-    match (
-        secrets.map(|below| &seen.plan[below].secret).chain(targets.map(|target| &target.at.object)).next(),
-        statuses[index].reissue(),
-    ) {
-        (Some(object), Some(reason)) => {
-            let cause = format!(
-                "it is immutable, and would have to change for a new {}: {reason}",
-                seen.plan[index].secret.name
-            );
-            Err(Failure::refused(object, cause, "recreate it without `immutable`, with the same data, and run again"))
-        }
-        _ => Ok(()),
-    }
+    let is_frozen = |target: &&InjectionTarget| changes_root && target.live.as_ref().is_some_and(Object::is_immutable);
+    let targets = seen.trusting_targets(index).filter(is_frozen).map(|target| &target.at.object);
+    let immutable = secrets.map(|below| &seen.plan[below].secret).chain(targets).next();
+    let Some((object, reason)) = immutable.zip(statuses[index].reissue()) else { return Ok(()) };
+    let cause =
+        format!("it is immutable, and would have to change for a new {}: {reason}", seen.plan[index].secret.name);
+    Err(Failure::refused(object, cause, "recreate it without `immutable`, with the same data, and run again"))
 }
 
 /// Fails if an issuer that is not being replaced cannot sign valid certificates for this one and those below it.

@@ -71,8 +71,7 @@ pub struct StoredSecret {
     /// The certificates under the Secret's `ca.crt` key.
     pub listed: Bundle,
     pub is_listed_unreadable: bool,
-    /// The CAs that a client must trust: `listed`, the next CA, and the top of the chain if it is a root or this is a
-    /// CA.
+    /// The CAs that a client must trust: `listed`, the next CA, and the chain's top if that is a root or this is a CA.
     pub trust: Bundle,
     /// Whether hookwright issued this certificate, as opposed to adopting it.
     pub is_ours: bool,
@@ -85,28 +84,21 @@ impl StoredSecret {
             Some(_) => Pair::from_pem((cert, &field(cert)), (key, &Zeroizing::new(field(key)))),
             None => Err(Defect::Missing),
         };
-        let (state, state_defect) =
-            match object.as_ref().map_or(Ok(RotationState::default()), |secret| read_state(secret, keys)) {
-                Ok(state) => (state, None),
-                Err(defect) => (RotationState::default(), Some(defect)),
-            };
+        let state = object.as_ref().map_or(Ok(RotationState::default()), |secret| read_state(secret, keys));
+        let (state_defect, state) = (state.clone().err(), state.unwrap_or_default());
 
         let in_place = pair(&keys.cert, &keys.key);
         let misplaced =
             object.as_ref().filter(|_| in_place.is_err()).and_then(|secret| find_pair(secret, state.issued.as_ref()?));
-        let chain = misplaced
-            .as_ref()
-            .map_or_else(|| Bundle::from_pem(&field(&keys.cert)), |pair| pair.chain().into_iter().collect());
+        let chain = misplaced.as_ref().map_or_else(|| Bundle::from_pem(&field(&keys.cert)).to_vec(), Pair::chain);
         let listed = Bundle::from_pem(&field(&keys.ca));
         let is_anchor = |top: &&Cert| top.is_self_signed() || chain.first().is_some_and(|cert| cert.is_ca);
         let top = chain.last().filter(|_| listed.anchor_of(&chain).is_none()).filter(is_anchor);
         let next = pair(NEXT_CERT, NEXT_KEY);
         let implied: Vec<_> = top.into_iter().chain(next.iter().map(|next| &next.cert)).cloned().collect();
+        let is_stored = |issued: &String| chain.first().is_none_or(|cert| cert.fingerprint == *issued);
         Self {
-            is_ours: state
-                .issued
-                .as_ref()
-                .is_some_and(|issued| chain.first().is_none_or(|cert| cert.fingerprint == *issued)),
+            is_ours: state.issued.as_ref().is_some_and(is_stored),
             is_listed_unreadable: listed.is_empty() && !field(&keys.ca).trim_ascii().is_empty(),
             trust: listed.union(&implied),
             is_misplaced: misplaced.is_some(),
@@ -137,8 +129,7 @@ impl StoredSecret {
         ]
     }
 
-    /// Whether a plan issued this certificate. One from the `create` command does not count, and is known by its
-    /// lifetime.
+    /// Whether a plan issued this certificate. One from the `create` command, known by its lifetime, does not count.
     pub fn is_issued_by_a_plan(&self, wanted: &Profile) -> bool {
         let lasts_a_century = |pair: &Pair| later(pair.cert.not_before, CENTURY.0 + BACKDATE) == pair.cert.not_after;
         self.is_ours && (wanted.duration == Some(CENTURY) || !self.pair.as_ref().is_ok_and(lasts_a_century))
@@ -194,10 +185,8 @@ pub fn keys_of_pair(secret: &Object, expected: &SecretKeys) -> Option<SecretKeys
 /// The CA certificates in a Secret for which the same Secret also holds the private key.
 pub fn cas_with_keys(secret: &Value) -> Bundle {
     let keys: Vec<_> = private_keys(secret).collect();
-    bundles(secret)
-        .flat_map(|bundle| bundle.to_vec())
-        .filter(|cert| cert.is_ca && keys.iter().any(|key| cert.matches(key)))
-        .collect()
+    let certs = bundles(secret).flat_map(|bundle| bundle.to_vec());
+    certs.filter(|cert| cert.is_ca && keys.iter().any(|key| cert.matches(key))).collect()
 }
 
 pub fn private_keys(secret: &Value) -> impl Iterator<Item = PrivateKey> {

@@ -62,10 +62,8 @@ impl InjectionTarget {
         let entries = self.live.as_ref().map(Object::managed_fields).unwrap_or_default();
         let in_config_map = self.at.key.iter().map(|key| FieldPath::of(&["data", key]));
         let in_clients = self.slots.iter().flat_map(|slot| &slot.client).map(WebhookClient::bundle_field);
-        in_config_map
-            .chain(in_clients)
-            .flat_map(|field| entries.owners(&field))
-            .any(|entry| entry.manager != FIELD_MANAGER)
+        let mut owners = in_config_map.chain(in_clients).flat_map(|field| entries.owners(&field));
+        owners.any(|entry| entry.manager != FIELD_MANAGER)
     }
 
     /// Every certificate that any of the target's bundles holds.
@@ -80,8 +78,7 @@ impl InjectionTarget {
             let content = json!({"metadata": {"annotations": {ownership::INJECTED: claims}}, "data": {&**key: pem}});
             return Write::upsert(content, self.live.as_ref());
         }
-        // A JSON patch is used because an apply would make us an owner of each webhook, which Helm 4 could then not
-        // remove.
+        // An apply would make us an owner of each webhook, which Helm 4 could then not remove. A JSON patch does not.
         let mut operations = Vec::new();
         for (slot, bundle) in self.slots.iter().zip(bundles).filter(|(slot, bundle)| !slot.bundle.is_same(bundle)) {
             operations.extend(slot.client.iter().flat_map(|client| client.bundle_patch(&bundle.to_pem())));

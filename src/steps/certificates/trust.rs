@@ -6,8 +6,7 @@ use serde_json::json;
 
 use super::{
     change::Change,
-    claims,
-    claims::{Claim, Claims},
+    claims::{self, Claim, Claims},
     observed::{AllowedChanges, Observed, Times},
     status::{CertStatus, Notes},
     target::InjectionTarget,
@@ -21,21 +20,21 @@ use crate::{
 };
 
 /// Why a target keeps a CA that none of the plan's Secrets lists.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 enum KeepCa {
-    #[error("another plan has injected it")]
+    #[display("another plan has injected it")]
     OtherPlan,
-    #[error("nothing shows that no other plan needs it")]
+    #[display("nothing shows that no other plan needs it")]
     UnreadableClaims,
-    #[error("a certificate has yet to move from it")]
+    #[display("a certificate has yet to move from it")]
     NotMoved,
-    #[error("a certificate has moved from it, and its grace period is not over")]
+    #[display("a certificate has moved from it, and its grace period is not over")]
     Retiring,
-    #[error("an earlier plan injected it, and a server may still use it")]
+    #[display("an earlier plan injected it, and a server may still use it")]
     Inherited,
-    #[error("someone else has recently replaced the certificate")]
+    #[display("someone else has recently replaced the certificate")]
     Replaced,
-    #[error("only `post` drops a CA")]
+    #[display("only `post` drops a CA")]
     BeforeRelease,
 }
 
@@ -52,11 +51,7 @@ impl BundlePlanner<'_> {
         match (&target.live, self.seen.injector_of(target)) {
             (None, _) if target.may_be_missing || self.seen.pass == AllowedChanges::Repair => return Ok(None),
             (Some(live), _) if spire::is_spire_webhook(live) => {
-                return Err(Failure::refused(
-                    object,
-                    spire::OWNS_ITS_BUNDLE,
-                    "move it from `inject` to a stage's `wait`",
-                ));
+                return Err(Failure::refused(object, spire::OWNS_ITS_BUNDLE, spire::WAIT_INSTEAD));
             }
             (_, Some(Injector { name, annotation })) => {
                 warn(format!("left to {name}, whose annotation {annotation} it has"));
@@ -74,10 +69,8 @@ impl BundlePlanner<'_> {
         let change = self.bundle_update(target);
         if change.is_some() {
             for host in self.services_without_certificate(target) {
-                let warning = format!(
-                    "it calls {host}, which is not a name of any certificate that is injected here. Is the namespace right?"
-                );
-                notes.warnings.push((object.clone(), warning));
+                let cause = "which is not a name of any certificate that is injected here. Is the namespace right?";
+                notes.warn(object, format!("it calls {host}, {cause}"));
             }
         }
         Ok(change)
@@ -86,14 +79,9 @@ impl BundlePlanner<'_> {
     fn bundle_update(&self, target: &InjectionTarget) -> Option<Change> {
         let (seen, wanted, held) = (self.seen, self.seen.cas_required_by(target), target.all_cas());
         let own = seen.plan.iter().flat_map(|certificate| claims::identity(certificate, seen.inventory)).collect();
-        let all = if seen.pass == AllowedChanges::Certgen {
-            Some(Claims::default())
-        } else {
-            Claims::read(target.live.as_ref())
-        };
+        let all = Claims::read(if seen.pass == AllowedChanges::Certgen { None } else { target.live.as_ref() });
         let are_claims_known = all.is_some();
         let (ours, others) = all.unwrap_or_default().split(&own);
-        let has_joined = target.slots.iter().all(|slot| slot.bundle.covers(&wanted));
         let old = held.filtered(|cert| !wanted.contains(cert));
         let reason = |cert: &Cert| {
             if !are_claims_known {
@@ -104,16 +92,13 @@ impl BundlePlanner<'_> {
             }
             let is_drift = target.is_edited() || ours.drift().contains(&cert.fingerprint);
             let mut below = target.owners.iter().flat_map(|owner| seen.subtree(*owner));
-            let needed = below.find_map(|index| self.reason_to_keep_ca(index, cert, target, has_joined, is_drift));
+            let needed = below.find_map(|index| self.reason_to_keep(index, cert, target, is_drift));
             needed.or(seen.pass.only_adds().then_some(KeepCa::BeforeRelease))
         };
         let kept: BTreeMap<_, _> =
             old.iter().filter_map(|cert| Some((cert.fingerprint.clone(), reason(cert)?))).collect();
-        let bundles: Vec<_> = target
-            .slots
-            .iter()
-            .map(|slot| wanted.union(&slot.bundle.filtered(|ca| kept.contains_key(&ca.fingerprint))))
-            .collect();
+        let is_kept = |ca: &Cert| kept.contains_key(&ca.fingerprint);
+        let bundles: Vec<_> = target.slots.iter().map(|slot| wanted.union(&slot.bundle.filtered(is_kept))).collect();
         let is_changed =
             target.slots.iter().zip(&bundles).any(|(slot, bundle)| !slot.bundle.is_same(bundle) && !bundle.is_empty());
 
@@ -121,7 +106,7 @@ impl BundlePlanner<'_> {
         // A bundle's only user makes no write just for its claim, since some controllers would keep removing that.
         let is_claim_due =
             (!old.is_empty() || !ours.cas().is_empty() || !others.cas().is_empty()) && claims.cas() != ours.cas();
-        let claims = (seen.pass != AllowedChanges::Certgen && are_claims_known).then(|| others.merged_with(claims));
+        let claims = (seen.pass != AllowedChanges::Certgen && are_claims_known).then(|| [others.0, claims.0].concat());
         if !(is_changed || is_claim_due && claims.is_some() && !wanted.is_empty()) {
             return None;
         }
@@ -142,24 +127,19 @@ impl BundlePlanner<'_> {
                 .collect(),
             drift: kept_for(|reason| reason == KeepCa::BeforeRelease).collect(),
         };
-        target.owners.iter().map(claim).collect()
+        Claims(target.owners.iter().map(claim).collect())
     }
 
     /// Returns why a server of this certificate may still depend on `cert`, a CA that only the target still holds.
-    fn reason_to_keep_ca(
-        &self,
-        index: usize,
-        cert: &Cert,
-        target: &InjectionTarget,
-        has_joined: bool,
-        is_drift: bool,
-    ) -> Option<KeepCa> {
+    fn reason_to_keep(&self, index: usize, cert: &Cert, target: &InjectionTarget, is_drift: bool) -> Option<KeepCa> {
         let (seen, stored, status) = (self.seen, &self.seen.secrets[index], &self.statuses[index]);
         if !status.chains_to_current_ca() {
             return Some(KeepCa::NotMoved);
         }
         let joined = target.live.as_ref().and_then(|live| live.managed_fields().last_write(|by| by == FIELD_MANAGER));
-        let is_joining = !has_joined || seen.is_in_grace(index, joined, self.times);
+        let wanted = seen.cas_required_by(target);
+        let is_joining =
+            !target.slots.iter().all(|slot| slot.bundle.covers(&wanted)) || seen.is_in_grace(index, joined, self.times);
         let may_drop = seen.rotation_limit(index) == RotateUntil::Done;
         if !(stored.is_ours && status.is_writable()) {
             // Another program replaced the certificate and recorded no time, so use the timestamps in `managedFields`.
@@ -170,19 +150,15 @@ impl BundlePlanner<'_> {
         if stored.state.switch.iter().any(|switch| switch.retiring.contains(&cert.fingerprint)) {
             Some(KeepCa::Retiring)
         } else {
-            // The target used another certificate until recently, as before a rollback, so its old CA may still be in
-            // use.
+            // The target recently used another certificate, as before a rollback, so its old CA may still be in use.
             (!is_drift && (is_joining || !may_drop || !seen.has_restarted(index))).then_some(KeepCa::Inherited)
         }
     }
 
     /// The Services that the target calls, and for which none of the plan's leaf certificates is valid.
     fn services_without_certificate(&self, target: &InjectionTarget) -> BTreeSet<AltName> {
-        let below = target
-            .owners
-            .iter()
-            .flat_map(|owner| self.seen.subtree(*owner))
-            .filter(|below| !self.seen.plan[*below].profile.is_ca);
+        let subtrees = target.owners.iter().flat_map(|owner| self.seen.subtree(*owner));
+        let below = subtrees.filter(|below| !self.seen.plan[*below].profile.is_ca);
         let stored = |index: usize| self.seen.secrets[index].pair.iter().flat_map(|pair| &pair.cert.names);
         let names: Vec<_> =
             below.flat_map(|index| self.seen.plan[index].profile.names.iter().chain(stored(index))).collect();

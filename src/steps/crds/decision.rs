@@ -68,10 +68,8 @@ pub fn refusal(findings: Vec<Finding>) -> Failure {
 
 /// The manifest that creates a CRD. `bundle` is the CA bundle for the CRD's conversion webhook.
 pub fn new_crd(definition: &Definition, bundle: Option<&[u8]>) -> Value {
-    with_stamp(
-        crd_update::with_preserved_fields(definition.body.value(), None, bundle),
-        &Stamp { hash: definition.hash.clone(), generation: 1 },
-    )
+    let body = crd_update::with_preserved_fields(definition.body.value(), None, bundle);
+    with_stamp(body, &Stamp { hash: definition.hash.clone(), generation: 1 })
 }
 
 /// A change to a live CRD that is known to be safe. A dry run may still show that it changes nothing.
@@ -98,10 +96,7 @@ impl<'a> Candidate<'a> {
 
     /// The write to try as a dry run.
     pub fn first_write(&self) -> Write {
-        let action = match &self.leftovers {
-            Some(patch) => Action::Merge(patch.clone()),
-            None => Action::Apply(self.body.clone()),
-        };
+        let action = self.leftovers.clone().map_or_else(|| Action::Apply(self.body.clone()), Action::Merge);
         Write::new(action, Precondition::of(Some(self.live)))
     }
 

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::{
-    decision,
-    decision::{Candidate, CrdDecision, Unsafe},
+    decision::{self, Candidate, CrdDecision, Unsafe},
     safety, served,
 };
 use crate::{
-    cluster::{Action, ApiError, Extent, Fault, Precondition, Write},
+    cluster::{Action, ApiError, Extent, Fault, Precondition, RetryPolicy, Write},
     concurrency::each,
     failure::{Failure, Finding, Result, joined},
     k8s::{Crd, Object, ObjectRef, crd_update, ownership::Protection},
-    plan::{Definition, OnUnsafe, Plan},
+    plan::{CrdBundles, Definition, OnUnsafe, Plan},
     report::Outcome,
     run::{Attempt, Run},
 };
@@ -22,44 +21,44 @@ const AT_ONCE: usize = 4;
 
 /// The metadata of the CRDs that an earlier step has already read.
 type CrdMetadata = BTreeMap<ObjectRef, Option<Object>>;
-/// The CA bundle, in PEM, for each CRD that a certificate is injected into.
-type Bundles = BTreeMap<ObjectRef, Vec<u8>>;
+type Decisions<'a> = Vec<(&'a Definition, CrdDecision)>;
 
 /// Fails if the change to any CRD is unsafe. Writes nothing.
 pub async fn check<'a>(run: &'a Run, plan: &'a Plan, metadata: &CrdMetadata) -> Result<CheckedCrds<'a>> {
     run.progress().enter("crds");
     run.report.reserve(plan.crds.iter().map(|definition| &definition.object));
-    let installer = Installer { run, on_unsafe: plan.on_unsafe, defers_to_migration: plan.migrate };
-    let decisions = installer.decide_all(plan.crds.iter().collect(), metadata, &Bundles::new()).await?;
+    let installer =
+        Installer { run, on_unsafe: plan.on_unsafe, defers_to_migration: plan.migrate, bundles: CrdBundles::new() };
+    let decisions = installer.decide_all(plan.crds.iter().collect(), metadata).await?;
     Ok(CheckedCrds { installer, decisions })
 }
 
 /// The plan's CRDs, with a safe decision for each.
 pub struct CheckedCrds<'a> {
     installer: Installer<'a>,
-    decisions: Vec<(&'a Definition, CrdDecision)>,
+    decisions: Decisions<'a>,
 }
 
 impl CheckedCrds<'_> {
     /// Returns `Configured` if any CRD was written, and otherwise `Unchanged`.
-    pub async fn install(self, bundles: &Bundles) -> Result<Outcome> {
-        self.installer.run.progress().enter("crds");
+    pub async fn install(self, bundles: &CrdBundles) -> Result<Outcome> {
+        let installer = Installer { bundles: bundles.clone(), ..self.installer };
+        installer.run.progress().enter("crds");
         // These CRDs were decided before their CA was issued, so they must be decided again with the CA bundle.
         let lacks_bundle = |(definition, decision): &(&Definition, CrdDecision)| {
             matches!(decision, CrdDecision::Update { .. }) && bundles.contains_key(&definition.object)
         };
         let (outdated, mut decisions): (Vec<_>, Vec<_>) = self.decisions.into_iter().partition(lacks_bundle);
         let outdated = outdated.into_iter().map(|(definition, _)| definition).collect();
-        decisions.extend(self.installer.decide_all(outdated, &CrdMetadata::new(), bundles).await?);
-        self.installer.write_all(decisions, bundles).await
+        decisions.extend(installer.decide_all(outdated, &CrdMetadata::new()).await?);
+        installer.write_all(decisions).await
     }
 }
 
 /// Checks and installs the CRDs in one call, without leaving any part of a change to a later migration.
 pub async fn install_now(run: &Run, on_unsafe: OnUnsafe, definitions: Vec<&Definition>) -> Result<()> {
-    let (installer, bundles) = (Installer { run, on_unsafe, defers_to_migration: false }, Bundles::new());
-    let decisions = installer.decide_all(definitions, &CrdMetadata::new(), &bundles).await?;
-    installer.write_all(decisions, &bundles).await.map(drop)
+    let installer = Installer { run, on_unsafe, defers_to_migration: false, bundles: CrdBundles::new() };
+    installer.write_all(installer.decide_all(definitions, &CrdMetadata::new()).await?).await.map(drop)
 }
 
 struct Installer<'a> {
@@ -67,36 +66,28 @@ struct Installer<'a> {
     on_unsafe: OnUnsafe,
     /// If this is true, changing the storage version and dropping old versions are left to the migration in `post`.
     defers_to_migration: bool,
+    bundles: CrdBundles,
 }
 
 impl Installer<'_> {
-    async fn decide_all<'d>(
-        &self,
-        definitions: Vec<&'d Definition>,
-        metadata: &CrdMetadata,
-        bundles: &Bundles,
-    ) -> Result<Vec<(&'d Definition, CrdDecision)>> {
-        let decide = async |definition: &'d Definition| {
-            let bundle = bundles.get(&definition.object).map(Vec::as_slice);
-            Ok((definition, self.decide(definition, metadata.get(&definition.object), bundle).await?))
-        };
+    fn bundle_for(&self, definition: &Definition) -> Option<&[u8]> {
+        self.bundles.get(&definition.object).map(Vec::as_slice)
+    }
+
+    async fn decide_all<'d>(&self, definitions: Vec<&'d Definition>, metadata: &CrdMetadata) -> Result<Decisions<'d>> {
+        let decide = async |crd: &'d Definition| Ok((crd, self.decide(crd, metadata.get(&crd.object)).await?));
         let decisions = each(definitions, AT_ONCE, decide).await?;
         let mut findings = Vec::new();
         for (definition, decision) in &decisions {
             if let CrdDecision::Refuse(dangers) = decision {
-                findings
-                    .extend(dangers.iter().map(|danger| Finding::new(&definition.object, format!("unsafe: {danger}"))));
+                let finding = |danger| Finding::new(&definition.object, format!("unsafe: {danger}"));
+                findings.extend(dangers.iter().map(finding));
             }
         }
         if findings.is_empty() { Ok(decisions) } else { Err(decision::refusal(findings)) }
     }
 
-    async fn decide(
-        &self,
-        definition: &Definition,
-        metadata: Option<&Option<Object>>,
-        bundle: Option<&[u8]>,
-    ) -> Result<CrdDecision> {
+    async fn decide(&self, definition: &Definition, metadata: Option<&Option<Object>>) -> Result<CrdDecision> {
         let (cluster, object) = (&self.run.cluster, &definition.object);
         let metadata = match metadata {
             Some(metadata) => metadata.clone(),
@@ -111,19 +102,14 @@ impl Installer<'_> {
                 let remedy = "wait until it is gone, then run again. Finalizers on its objects may be holding it";
                 return Err(Failure::refused(object, "it is being deleted, with all its objects", remedy));
             }
-            match self.decide_update(definition, &live, bundle).await {
+            match self.decide_update(definition, &live).await {
                 Err(ApiError { fault: Fault::Conflict, .. }) => {}
                 decision => return Ok(decision?),
             }
         }
     }
 
-    async fn decide_update(
-        &self,
-        definition: &Definition,
-        live: &Object,
-        bundle: Option<&[u8]>,
-    ) -> Result<CrdDecision, ApiError> {
+    async fn decide_update(&self, definition: &Definition, live: &Object) -> Result<CrdDecision, ApiError> {
         let (Run { cluster, report }, object) = (self.run, &definition.object);
         let mut wanted = definition.body.value();
         if self.defers_to_migration && crd_update::can_migrate(Crd(live), Crd(&wanted)) {
@@ -132,12 +118,9 @@ impl Installer<'_> {
         let verdict = safety::assess(cluster, &definition.defines.resource, Crd(live), Crd(&wanted)).await?;
         if !verdict.dangers.is_empty() {
             let warn =
-                |lead| verdict.dangers.iter().for_each(|danger| report.warn(object, format_args!("{lead}: {danger}")));
-            match decision::handle_unsafe_change(
-                &verdict,
-                self.on_unsafe,
-                safety::live_includes_new(Crd(live), Crd(&wanted)),
-            ) {
+                |lead| verdict.dangers.iter().for_each(|danger| report.warn(object, format!("{lead}: {danger}")));
+            let is_covered = safety::live_includes_new(Crd(live), Crd(&wanted));
+            match decision::handle_unsafe_change(&verdict, self.on_unsafe, is_covered) {
                 Unsafe::Refused => return Ok(CrdDecision::Refuse(verdict.dangers)),
                 Unsafe::Applied(lead) => warn(lead),
                 Unsafe::Kept(lead) => {
@@ -146,7 +129,7 @@ impl Installer<'_> {
                 }
             }
         }
-        let candidate = Candidate::new(live, wanted, bundle);
+        let candidate = Candidate::new(live, wanted, self.bundle_for(definition));
         let predicted = cluster.predict(object, Some(live), candidate.first_write()).await?;
         let decision = candidate.decide(&predicted);
         if let CrdDecision::Update { .. } = decision {
@@ -160,12 +143,10 @@ impl Installer<'_> {
     }
 
     /// Returns `Configured` if any CRD was written, and otherwise `Unchanged`.
-    async fn write_all(&self, mut decisions: Vec<(&Definition, CrdDecision)>, bundles: &Bundles) -> Result<Outcome> {
+    async fn write_all(&self, mut decisions: Decisions<'_>) -> Result<Outcome> {
         let (mut to_serve, mut has_written) = (Vec::new(), false);
         while !decisions.is_empty() {
-            let carry_out = async |(definition, decision): &(&Definition, CrdDecision)| {
-                self.write_crd(definition, decision, bundles.get(&definition.object).map(Vec::as_slice)).await
-            };
+            let carry_out = async |(crd, decision): &(&Definition, CrdDecision)| self.write(crd, decision).await;
             let results = each(&decisions, AT_ONCE, carry_out).await?;
             let mut stale = Vec::new();
             for ((definition, decision), attempt) in decisions.into_iter().zip(results) {
@@ -176,18 +157,13 @@ impl Installer<'_> {
                     _ => to_serve.push(definition),
                 }
             }
-            decisions = self.decide_all(stale, &CrdMetadata::new(), bundles).await?;
+            decisions = self.decide_all(stale, &CrdMetadata::new()).await?;
         }
         served::wait(self.run, &to_serve, has_written).await?;
         Ok(if has_written { Outcome::Configured } else { Outcome::Unchanged })
     }
 
-    async fn write_crd(
-        &self,
-        definition: &Definition,
-        decision: &CrdDecision,
-        bundle: Option<&[u8]>,
-    ) -> Result<Attempt> {
+    async fn write(&self, definition: &Definition, decision: &CrdDecision) -> Result<Attempt> {
         let (run, object) = (self.run, &definition.object);
         let write = async |action, precondition| {
             run.write(object, Write::new(action, precondition).with_reply(Extent::Metadata)).await
@@ -202,7 +178,8 @@ impl Installer<'_> {
                 return Ok(Attempt::Done(None));
             }
             CrdDecision::Create => {
-                write(Action::Apply(decision::new_crd(definition, bundle)), Precondition::Absent).await?
+                write(Action::Apply(decision::new_crd(definition, self.bundle_for(definition))), Precondition::Absent)
+                    .await?
             }
             CrdDecision::Update { precondition, leftovers: None, body } => {
                 write(Action::Apply(body.value()), precondition.clone()).await?
@@ -216,7 +193,7 @@ impl Installer<'_> {
         };
         let Attempt::Done(written) = attempt else { return Ok(Attempt::Stale) };
         // The apply may have removed a keep annotation that an earlier manifest set to its own value.
-        run.protect(object, written, Protection::Always).await?;
+        run.protect(RetryPolicy::UntilDeadline, object, written, Protection::Always).await?;
         Ok(Attempt::Done(None))
     }
 }

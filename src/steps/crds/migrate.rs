@@ -8,7 +8,7 @@ use super::{conversion_check, decision, install::install_now};
 use crate::{
     cluster::{Action, Extent, Precondition, RewriteGoal, Write},
     failure::{Finding, Result},
-    k8s::{Crd, crd_update},
+    k8s::{Crd, Object, crd_update},
     plan::{Definition, OnUnsafe, Plan},
     report::Outcome,
     run::Run,
@@ -28,8 +28,7 @@ enum MigrationStep {
     Done,
     SwitchStorage,
     Rewrite,
-    /// Stop serving the old version, because a client that writes at that version would add it to `managedFields`
-    /// again.
+    /// Stop serving the old version, because a write at that version would add it to `managedFields` again.
     StopServing,
     Drop,
 }
@@ -69,32 +68,27 @@ impl Migration<'_> {
             let crd = Crd(&live);
             let retiring = crd_update::retiring_versions(crd, wanted);
             let versions = match next_step(crd, wanted) {
-                // Even with no version to drop, the CRD needs its final stamp. Otherwise the next `pre` would write to
-                // it.
+                // Even with no version to drop, the CRD needs its final stamp, or the next `pre` would write to it.
                 MigrationStep::Done if has_begun => return self.apply_final_crd().await,
                 MigrationStep::Done => break,
                 MigrationStep::SwitchStorage if !self.objects_fit(crd, "storage is not switched").await? => break,
                 MigrationStep::SwitchStorage => {
                     has_begun = true;
-                    run.report
-                        .explain(object, format_args!("switching storage from {} to {target}", crd.storage_version()));
+                    run.report.explain(object, format!("switching storage from {} to {target}", crd.storage_version()));
                     crd_update::versions_with(crd, "storage", |name| name == target)
                 }
                 MigrationStep::Rewrite => {
                     run.cluster.until_stored_at(&resource).await?;
-                    // Check again. Another tool may have switched the storage version, or a client may have set a field
-                    // since then.
+                    // Check again, since another tool may have switched storage or a client may have set a field.
                     if !self.objects_fit(crd, "no object is rewritten").await? {
                         break;
                     }
                     run.report.explain(object, format_args!("rewriting every object at {target}"));
                     run.cluster.rewrite_all(&resource, crd, &retiring, RewriteGoal::Storage).await?;
-                    // Objects can only have been stored at another version during the rewrite if the CRD's spec has
-                    // changed.
+                    // During the rewrite, an object can only be stored at another version if the CRD's spec changes.
                     let now = run.cluster.get(object, Extent::Metadata).await?;
-                    if let Some(now) =
-                        now.filter(|now| (now.uid(), now.generation()) == (live.uid(), live.generation()))
-                    {
+                    let is_same = |now: &Object| (now.uid(), now.generation()) == (live.uid(), live.generation());
+                    if let Some(now) = now.filter(is_same) {
                         let trim = Action::MergeStatus(json!({"status": {"storedVersions": [target]}}));
                         run.write(object, Write::new(trim, Precondition::of(Some(&now)))).await?;
                     }
@@ -102,8 +96,7 @@ impl Migration<'_> {
                     continue;
                 }
                 MigrationStep::StopServing => {
-                    // The mapping from old field names to new ones can be observed only while the old version is
-                    // served.
+                    // Which old field became which new one can be observed only while the old version is served.
                     if crd.has_webhook() {
                         run.cluster.rewrite_all(&resource, crd, &retiring, RewriteGoal::Labels).await?;
                     }
@@ -116,8 +109,8 @@ impl Migration<'_> {
                     return self.apply_final_crd().await;
                 }
             };
-            let action = Action::Merge(json!({"spec": {"versions": versions}}));
-            run.write(object, Write::new(action, Precondition::of(Some(&live))).with_reply(Extent::Metadata)).await?;
+            let write = Write::merge(json!({"spec": {"versions": versions}}), &live);
+            run.write(object, write.with_reply(Extent::Metadata)).await?;
         }
         Ok(())
     }

@@ -84,15 +84,13 @@ impl<'a> SafetyCheck<'a> {
         }
         let mut named = Survey::default();
         let examine = |object: &Object| {
-            for name in
-                dropped.iter().filter(|name| object.managed_fields().iter().any(|entry| entry.is_at_version(name)))
-            {
+            let entries = object.managed_fields();
+            for name in dropped.iter().filter(|name| entries.iter().any(|entry| entry.is_at_version(name))) {
                 named.add(format!("drops version {name}"), object);
             }
         };
-        if let Some(cause) =
-            self.read_all(self.version_to_read_at(live.storage_version()), Extent::Metadata, examine).await?
-        {
+        let view = self.version_to_read_at(live.storage_version());
+        if let Some(cause) = self.read_all(view, Extent::Metadata, examine).await? {
             self.verdict.dangers.push(unreadable(&format!("drops version {}", dropped.join(", ")), &cause));
         }
         let harm = format!(" in managedFields, so that applying them would fail; {way_on}");
@@ -107,9 +105,8 @@ impl<'a> SafetyCheck<'a> {
         let comparison = schema::compare(old, new);
         let label = if from == to { from.into() } else { format!("storing {from} objects as {to}") };
         if from == to && !comparison.tightened.is_empty() {
-            self.verdict
-                .warnings
-                .push(format!("{from} validates more strictly: {}", list_first_few(&comparison.tightened)));
+            let rules = list_first_few(&comparison.tightened);
+            self.verdict.warnings.push(format!("{from} validates more strictly: {rules}"));
         }
         let may_lose = !comparison.losses.is_empty();
         let possible = if may_lose { &comparison.losses } else { &comparison.changed_defaults };
@@ -122,11 +119,8 @@ impl<'a> SafetyCheck<'a> {
             return Ok(());
         }
 
-        let view = self.version_to_read_at(if self.live.stored_versions().contains(from) {
-            from
-        } else {
-            self.live.storage_version()
-        });
+        let stored_at = if self.live.stored_versions().contains(from) { from } else { self.live.storage_version() };
+        let view = self.version_to_read_at(stored_at);
         let (mut lost, mut redefaulted, mut has_objects) = (Survey::default(), Survey::default(), false);
         let examine = |object: &Object| {
             has_objects = true;
@@ -138,19 +132,16 @@ impl<'a> SafetyCheck<'a> {
         let is_hidden = has_objects && view.is_some_and(|view| self.hides_affected_field(view, from, &comparison));
         let SafetyVerdict { dangers, warnings, .. } = &mut self.verdict;
         match unread {
-            Some(cause) => if may_lose { dangers } else { warnings }.push(unreadable(&change, &cause)),
-            // Without a webhook, no client can read the hidden field and any write erases it, so this is only a
-            // warning.
-            None if is_hidden => if self.live.has_webhook() { dangers } else { warnings }.push(format!(
+            Some(cause) => if may_lose { &mut *dangers } else { &mut *warnings }.push(unreadable(&change, &cause)),
+            // Without a webhook, no client can read the hidden field and any write erases it, so a warning is enough.
+            None if is_hidden => if self.live.has_webhook() { &mut *dangers } else { &mut *warnings }.push(format!(
                 "it {change}, which no served version shows; serve {from} again to have its objects checked"
             )),
             None if may_lose && lost.is_empty() => warnings.push(format!("it {change}, which no object uses")),
             None => {}
         }
-        self.verdict.dangers.extend(lost.sentences("; keep the field, or first remove it from those objects"));
-        self.verdict
-            .warnings
-            .extend(redefaulted.sentences("; set the field in the objects that rely on the old default"));
+        dangers.extend(lost.sentences("; keep the field, or first remove it from those objects"));
+        warnings.extend(redefaulted.sentences("; set the field in the objects that rely on the old default"));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Waits until CRDs are served. This uses discovery, where one small request covers a whole API group.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::Instant;
 
@@ -15,25 +15,21 @@ use crate::{
 /// The CRD's conditions are read only after this time. Earlier, they may be stale and the large read is wasted.
 const CONDITIONS_AFTER: Duration = Duration::from_secs(2);
 
+#[derive(derive_more::Display)]
+#[display("{name}/{version}")]
 struct Group<'a> {
     name: &'a str,
     version: &'a str,
     crds: Vec<&'a Definition>,
 }
 
-impl fmt::Display for Group<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.name, self.version)
-    }
-}
-
 /// `is_new` is true if some CRDs were just written, so that some API servers may not serve them yet.
 pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Result<()> {
     let mut groups: BTreeMap<(&str, &str), Vec<_>> = BTreeMap::new();
     for crd in definitions {
-        crd.served
-            .iter()
-            .for_each(|version| groups.entry((&crd.defines.resource.group, version)).or_default().push(*crd));
+        for version in &crd.served {
+            groups.entry((&crd.defines.resource.group, version)).or_default().push(*crd);
+        }
     }
     let groups: Vec<_> = groups.into_iter().map(|((name, version), crds)| Group { name, version, crds }).collect();
 
@@ -42,18 +38,14 @@ pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Resul
     let is_served = async |group: &Group| {
         let lacking =
             |served: &[_]| group.crds.iter().find(|crd| !served.iter().any(|names| has_names(names, &crd.defines)));
-        let Some(crd) = cluster.discovery().check_repeatedly((group.name, group.version), answers, lacking).await?
-        else {
-            return Ok(WaitStatus::Ready);
-        };
+        let unserved = cluster.discovery().check_repeatedly((group.name, group.version), answers, lacking).await?;
+        let Some(crd) = unserved else { return Ok(WaitStatus::Ready) };
         let mut cause = String::new();
         if started.elapsed() > CONDITIONS_AFTER
             && let Some(live) = cluster.get(&crd.object, Extent::Whole).await?
         {
             readiness::check_names_accepted(&crd.object, &live)?;
-            cause = readiness::why_condition_unmet(&live, "Established")
-                .map(|unmet| format!(": {unmet}"))
-                .unwrap_or_default();
+            cause.extend(readiness::why_condition_unmet(&live, "Established").map(|unmet| format!(": {unmet}")));
         }
         Ok(WaitStatus::pending(format_args!("{} is not served yet{cause}", crd.object)))
     };

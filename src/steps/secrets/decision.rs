@@ -49,19 +49,16 @@ pub fn decide(
         match stored.get(&**key) {
             Some(_) if is_derived && is_ours => {}
             Some(value) if *value == "" => {
-                change
-                    .warnings
-                    .push(format!("the key {key} is empty, and is left empty. Remove it to have it generated"));
+                let warning = format!("the key {key} is empty, and is left empty. Remove it to have it generated");
+                change.warnings.push(warning);
                 continue;
             }
             Some(value) => {
-                // An adopted text may differ from the plan's, so it is reported only when a value that it includes
-                // changes.
-                let should_follow = matches!(recipe, Recipe::PublicKey(_))
-                    || derived.contains(&&**key)
-                    || recipe
-                        .sources()
-                        .any(|source| source.secret.is_none() && change.keys.contains(&source.key.to_string()));
+                // An adopted text may differ from the plan's, so it is reported only when one of its values changes.
+                let is_new =
+                    |source: &ValueSource| source.secret.is_none() && change.keys.contains(&source.key.to_string());
+                let should_follow =
+                    matches!(recipe, Recipe::PublicKey(_)) || derived.contains(&&**key) || recipe.sources().any(is_new);
                 if is_derived
                     && should_follow
                     && maker.make(key, recipe).is_ok_and(|made| !matches_stored(&made, &decode_bytes(value)))
@@ -148,16 +145,12 @@ impl KeyGenerator<'_> {
                 let is_for_ssh = |(key, recipe): &(DataKey, Recipe)| {
                     key == private && matches!(recipe, Recipe::PrivateKey(_, KeyFormat::OpenSsh))
                 };
-                values::public_key(
-                    &SecretBytes::new(decode_bytes(&self.data[&**private])),
-                    self.secret.keys.iter().any(is_for_ssh),
-                )
-                .map_err(|_| {
-                    let cause = format!(
-                        "the key {private} holds no private key that can be read, so {key} cannot be derived from it"
-                    );
-                    failed(cause, "fix it, or remove it to have a new pair generated")
-                })
+                let cause = format!(
+                    "the key {private} holds no private key that can be read, so {key} cannot be derived from it"
+                );
+                let pem = SecretBytes::new(decode_bytes(&self.data[&**private]));
+                values::public_key(&pem, self.secret.keys.iter().any(is_for_ssh))
+                    .map_err(|_| failed(cause, "fix it, or remove it to have a new pair generated"))
             }
             Recipe::Text(parts) => {
                 let mut text = SecretBytes::default();
@@ -189,11 +182,8 @@ impl KeyGenerator<'_> {
             let lack = if data.is_some() { "has no such key" } else { "does not exist" };
             let remedy =
                 "correct the name, or create that Secret first. `secrets` comes before the chart's own objects";
-            Failure::refused(
-                &self.secret.object,
-                format!("the text of {of} refers to {name}/{key}, and that Secret {lack}"),
-                remedy,
-            )
+            let cause = format!("the text of {of} refers to {name}/{key}, and that Secret {lack}");
+            Failure::refused(&self.secret.object, cause, remedy)
         })
     }
 }

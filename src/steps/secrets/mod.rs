@@ -49,9 +49,8 @@ async fn ensure(run: &Run, secret: &Secret, unready: IfUnready) -> Result<()> {
             }
             return Ok(());
         };
-        if let Attempt::Done(_) =
-            run.write(object, Write::upsert(content, live.as_ref()).with_manager(SECRETS_MANAGER)).await?
-        {
+        let write = Write::upsert(content, live.as_ref()).with_manager(SECRETS_MANAGER);
+        if let Attempt::Done(_) = run.write(object, write).await? {
             run.report.explain(object, format_args!("writing the keys {}", change.keys.join(", ")));
             return Ok(());
         }

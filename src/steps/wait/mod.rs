@@ -61,8 +61,7 @@ async fn url(cluster: &Cluster, url: &reqwest::Url, server: &Server) -> Result<W
         Server::Unverified => web::TlsRoots::Any,
         Server::TrustedBy(secret) => {
             let live = cluster.get(secret, Extent::Whole).await?;
-            // certgen stores the CA under `ca`, and a CA's own Secret may have only `tls.crt`, so those keys are tried
-            // too.
+            // certgen stores the CA under `ca`, and a CA's own Secret may have only `tls.crt`.
             let key = |live: Object| {
                 ["ca.crt", "ca", "tls.crt"].iter().find_map(|key| live["data"].get(key).map(decode_bytes))
             };

@@ -53,9 +53,8 @@ impl<'a> Observer<'a> {
     /// Whether the unready targets seem to need only more time. Targets without pods may depend on those with pods.
     pub fn is_making_progress(&self, stragglers: &[Finding]) -> bool {
         let workloads = self.workloads.borrow();
-        let late = workloads
-            .iter()
-            .filter(|(object, _)| stragglers.iter().any(|finding| finding.object == object.to_string()));
+        let is_late = |object: &ObjectRef| stragglers.iter().any(|finding| finding.object == object.to_string());
+        let late = workloads.iter().filter(|(object, _)| is_late(object));
         let outlooks = late.map(|(_, workload)| match workload.diagnosis.as_ref().map(|diagnosis| diagnosis.outlook) {
             Some(Outlook::Unready) | None if workload.advanced.is_some_and(|at| at.elapsed() < LATELY) => {
                 Outlook::Moving
@@ -75,7 +74,7 @@ impl<'a> Observer<'a> {
         }
         let extent = if *readiness == Readiness::Exists { Extent::Metadata } else { Extent::Whole };
         let status = if let Some(live) = self.cluster.get(object, extent).await? {
-            self.readiness_status(object, &live, readiness).await?
+            self.status_of(object, &live, readiness).await?
         } else {
             self.workloads.borrow_mut().remove(object);
             if is_job {
@@ -90,12 +89,7 @@ impl<'a> Observer<'a> {
         Ok(status)
     }
 
-    pub async fn readiness_status(
-        &self,
-        object: &ObjectRef,
-        live: &Object,
-        readiness: &Readiness,
-    ) -> Result<WaitStatus> {
+    pub async fn status_of(&self, object: &ObjectRef, live: &Object, readiness: &Readiness) -> Result<WaitStatus> {
         let has_pods = object.resource.is(&kinds::POD) || kinds::HAVE_PODS.iter().any(|kind| object.resource.is(kind));
         match readiness::why_not_ready(object, live, readiness) {
             Ok(None) if *readiness == Readiness::Served => self.in_discovery(Crd(live)).await,
@@ -109,10 +103,9 @@ impl<'a> Observer<'a> {
             }
             Err(mut failure) => {
                 if has_pods && let Some(diagnosis) = pods::diagnose(self.cluster, object, live).await {
-                    failure
-                        .findings
-                        .iter_mut()
-                        .for_each(|finding| finding.cause = format!("{}; {}", finding.cause, diagnosis.cause));
+                    for finding in &mut failure.findings {
+                        finding.cause = format!("{}; {}", finding.cause, diagnosis.cause);
+                    }
                 }
                 Err(failure)
             }
@@ -178,13 +171,8 @@ impl<'a> Observer<'a> {
         for version in crd.served_versions() {
             let lacks_kind =
                 |served: &[ResourceNames]| (!served.iter().any(|listing| listing.resource.is(&resource))).then_some(());
-            if self
-                .cluster
-                .discovery()
-                .check_repeatedly((&resource.group, version), ANSWERS_IN_A_ROW, lacks_kind)
-                .await?
-                .is_some()
-            {
+            let group = (&*resource.group, version);
+            if self.cluster.discovery().check_repeatedly(group, ANSWERS_IN_A_ROW, lacks_kind).await?.is_some() {
                 return Ok(WaitStatus::pending(format_args!("version {version} is not served yet")));
             }
         }

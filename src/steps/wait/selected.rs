@@ -36,7 +36,7 @@ pub async fn check_selection(
             (Goal::Exists, None) => return Ok(WaitStatus::Ready),
             (Goal::Exists, Some(cause)) => pending(&object, cause),
             (Goal::Each(_), Some(cause)) => return Ok(pending(&object, cause)),
-            (Goal::Each(readiness), None) => match observer.readiness_status(&object, &live, readiness).await? {
+            (Goal::Each(readiness), None) => match observer.status_of(&object, &live, readiness).await? {
                 WaitStatus::Pending(cause) => return Ok(pending(&object, cause)),
                 ready => ready,
             },
@@ -46,9 +46,6 @@ pub async fn check_selection(
 }
 
 fn failed_test(target: &Target, object: &ObjectRef, live: &Object) -> Option<String> {
-    target
-        .tests
-        .iter()
-        .find(|test| !test.passes(live))
-        .map(|test| test.explain(live, object.resource.is_called_secret()))
+    let failed = target.tests.iter().find(|test| !test.passes(live))?;
+    Some(failed.explain(live, object.resource.is_called_secret()))
 }

@@ -11,8 +11,8 @@ use crate::{
     failure::{Result, joined},
     k8s::{Object, ObjectRef, WebhookClient, service_host, view::service},
     plan::Probe,
-    spire, web,
-    web::{Route, TlsRoots},
+    spire,
+    web::{self, Route, TlsRoots},
 };
 
 /// The webhook configuration and its Service are cached for this long, to leave the request budget to the probes.
@@ -132,10 +132,8 @@ fn probe_status(entries: &[WebhookClient], rejection: Option<ApiError>) -> Resul
         } else {
             "its rules or selectors do not cover the probe, or it admits it"
         };
-        return Ok(WaitStatus::pending(format_args!(
-            "webhook {} did not deny the probe: {cause}",
-            joined(names(), " or ")
-        )));
+        let names = joined(names(), " or ");
+        return Ok(WaitStatus::pending(format_args!("webhook {names} did not deny the probe: {cause}")));
     };
     match &error.fault {
         Fault::Denied(webhook) if names().any(|name| name == webhook) => Ok(WaitStatus::Ready),
