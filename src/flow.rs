@@ -10,7 +10,8 @@ use crate::{
     report::Outcome,
     run::Run,
     steps::{
-        apply, certificates, certificates::DueTargets, crds, delete, namespaces, patch, protect, refuse, secrets, wait,
+        apply, certificates, certificates::DueTargets, crds, delete, namespaces, patch, protect, refuse, secrets,
+        targets, wait,
     },
 };
 
@@ -35,7 +36,7 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
     }
     // The three steps after this repair read objects, perhaps through a conversion webhook whose CA bundle is wrong.
     certificates::repair_bundles(run, plan).await?;
-    refuse::check_refusals(run, plan, Phase::Pre, &BTreeSet::new()).await?;
+    check_targets_and_refusals(run, plan, Phase::Pre).await?;
     let metadata = protect::add_keep_annotations(run, plan).await?;
     let crds = crds::check(run, plan, &metadata).await?;
 
@@ -52,7 +53,7 @@ async fn post(run: &Run, plan: &Plan) -> Result<()> {
     if plan.stages_in(Phase::Post).any(|(_, stage)| !stage.refuse.is_empty()) {
         certificates::repair_bundles(run, plan).await?;
     }
-    refuse::check_refusals(run, plan, Phase::Post, &BTreeSet::new()).await?;
+    check_targets_and_refusals(run, plan, Phase::Post).await?;
     certificates::reconcile(run, plan, DueTargets::NONE).await?;
     secrets::update_certificate_texts(run, plan).await?;
     crds::migrate(run, plan).await?;
@@ -82,8 +83,11 @@ async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     if plan.stages_in(Phase::Cleanup).any(|(_, stage)| !stage.refuse.is_empty()) {
         about_to_go = apply::cleanup_would_delete(run, plan).await;
     }
+    let stages = || plan.stages_in(Phase::Cleanup).map(|(_, stage)| stage);
+    targets::check(run, stages().flat_map(|stage| &stage.refuse).map(|refusal| &refusal.target)).await?;
     refuse::check_refusals(run, plan, Phase::Cleanup, &about_to_go).await?;
     let removal = async {
+        targets::check(run, stages().flat_map(Stage::changes).map(|(_, target)| target)).await?;
         apply::cleanup(run, plan).await?;
         run_stages(run, plan, Phase::Cleanup).await.map(drop)
     };
@@ -101,8 +105,15 @@ async fn post_cleanup(run: &Run, plan: &Plan) -> Result<()> {
     if belongs_to_another_release(run, plan).await? {
         return Ok(());
     }
-    refuse::check_refusals(run, plan, Phase::PostCleanup, &BTreeSet::new()).await?;
+    check_targets_and_refusals(run, plan, Phase::PostCleanup).await?;
     run_stages(run, plan, Phase::PostCleanup).await.map(drop)
+}
+
+async fn check_targets_and_refusals(run: &Run, plan: &Plan, phase: Phase) -> Result<()> {
+    if !plan.is_rollback() {
+        targets::check(run, plan.stages_in(phase).flat_map(|(_, stage)| stage.targets())).await?;
+    }
+    refuse::check_refusals(run, plan, phase, &BTreeSet::new()).await
 }
 
 /// A release whose install was refused because another release uses its plan name must still be able to uninstall.
@@ -150,6 +161,8 @@ async fn run_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Resul
         return Ok(());
     }
     enter("patch");
+    // A kind may have appeared since the phase began.
+    targets::check(run, stage.changes().map(|(_, target)| target)).await?;
     patch::patch_targets(run, patch).await?;
     enter("delete");
     delete::delete_targets(run, plan, *phase, delete).await

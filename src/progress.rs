@@ -4,6 +4,7 @@ use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
     fmt::Display,
+    rc::Rc,
     time::Duration,
 };
 
@@ -23,6 +24,8 @@ pub struct Progress {
     requests: Cell<u32>,
     step: RefCell<String>,
     waits: RefCell<BTreeMap<String, Waiting>>,
+    /// Each request that was refused and is being retried holds a clone of this.
+    refusals: Rc<()>,
 }
 
 struct Waiting {
@@ -74,6 +77,15 @@ impl Progress {
     pub fn stop_waiting(&self, object: impl Display) -> bool {
         let mut waits = self.waits.borrow_mut();
         !waits.is_empty() && waits.remove(&object.to_string()).is_some_and(|wait| wait.logged.is_some())
+    }
+
+    /// Marks a request as refused, for as long as the caller keeps the result and retries in case a cache is stale.
+    pub fn retry_refusal(&self) -> impl Drop + use<> {
+        self.refusals.clone()
+    }
+
+    pub fn is_retrying_a_refusal(&self) -> bool {
+        Rc::strong_count(&self.refusals) > 1
     }
 
     /// The objects that the run is still waiting for, each with the last state that was seen.

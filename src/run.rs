@@ -1,5 +1,7 @@
 //! The context that every step gets: the cluster, and the report of what the run has done.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::{
@@ -7,7 +9,8 @@ use crate::{
     deadline::Completion,
     duration::GoDuration,
     failure::Result,
-    k8s::{Object, ObjectRef, Selection, kinds, ownership, ownership::Protection},
+    k8s::{Cascade, Object, ObjectRef, Selection, kinds, ownership, ownership::Protection},
+    plan::{Target, WhereResult},
     progress::Progress,
     report::{Outcome, Report},
 };
@@ -39,6 +42,18 @@ impl Run {
         Ok(matches)
     }
 
+    /// Whether the object passes the target's `where`. One that cannot be compared does not, and gets a warning.
+    pub fn passes(&self, target: &Target, object: &ObjectRef, live: &Object) -> bool {
+        match target.evaluate(object, live) {
+            WhereResult::Passes => return true,
+            WhereResult::Fails(_) => {}
+            WhereResult::CannotCompare(cause) => {
+                self.report.warn(object, format_args!("`where` is taken not to hold: {cause}"));
+            }
+        }
+        false
+    }
+
     /// Cancels `work` if it exceeds the limit. That is safe, because every step must survive a kill at any point.
     pub async fn give_up_after(
         &self,
@@ -46,8 +61,16 @@ impl Run {
         work: impl Future<Output = Result<()>>,
     ) -> Result<Completion> {
         let Some(limit) = limit else { return work.await.map(|()| Completion::Finished) };
-        if let Ok(result) = tokio::time::timeout(limit.0, work).await {
-            return result.map(|()| Completion::Finished);
+        let (mut work, mut allowed) = (std::pin::pin!(work), limit.0);
+        // A refusal such as a 403 is retried for some seconds. It is no slowness, so its outcome is awaited.
+        loop {
+            if let Ok(result) = tokio::time::timeout(allowed, &mut work).await {
+                return result.map(|()| Completion::Finished);
+            }
+            if !self.progress().is_retrying_a_refusal() {
+                break;
+            }
+            allowed = Duration::from_millis(20);
         }
         let (step, late) = (self.progress().step(), self.progress().pending_waits());
         let causes: String = late.iter().flat_map(|finding| ["; ".into(), finding.to_string()]).collect();
@@ -61,22 +84,39 @@ impl Run {
     }
 
     pub async fn write_with(&self, retry: RetryPolicy, object: &ObjectRef, write: Write) -> Result<Attempt, ApiError> {
-        match self.cluster.with(retry).write(object, write).await {
-            Ok(written) => {
-                let outcome = match written.object {
-                    None => Outcome::Deleted,
-                    Some(_) if written.created => Outcome::Created,
-                    Some(_) => Outcome::Configured,
-                };
+        let written = self.cluster.with(retry).write(object, write).await;
+        let outcome = |created| if created { Outcome::Created } else { Outcome::Configured };
+        self.record(object, written.map(|written| (outcome(written.created), Some(written.object)))).await
+    }
+
+    /// Deletes the object if it is still as it was read, and records that in the report.
+    pub async fn delete(
+        &self,
+        retry: RetryPolicy,
+        object: &ObjectRef,
+        read: &Object,
+        cascade: Cascade,
+    ) -> Result<Attempt, ApiError> {
+        let deleted = self.cluster.with(retry).delete(object, read, cascade).await;
+        self.record(object, deleted.map(|()| (Outcome::Deleted, None))).await
+    }
+
+    async fn record(
+        &self,
+        object: &ObjectRef,
+        result: Result<(Outcome, Option<Object>), ApiError>,
+    ) -> Result<Attempt, ApiError> {
+        match result {
+            Ok((outcome, stored)) => {
                 let note = if self.cluster.mode() == Mode::Preview { " (dry run)" } else { "" };
                 tracing::debug!("{object} {outcome}{note}");
                 self.report.record(object, outcome);
-                Ok(Attempt::Done(written.object))
+                Ok(Attempt::Done(stored))
             }
             Err(ApiError { fault: Fault::Conflict, .. }) => {
                 tracing::debug!("{object} changed since it was read");
                 // A short pause keeps an endless conflict from becoming a busy loop.
-                self.cluster.deadline().pause(std::time::Duration::from_millis(20)).await;
+                self.cluster.deadline().pause(Duration::from_millis(20)).await;
                 Ok(Attempt::Stale)
             }
             Err(error) => Err(error),

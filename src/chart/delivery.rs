@@ -10,7 +10,7 @@ use super::{
 use crate::{
     failure::{Failure, Result},
     input::{Files, Folder, Source},
-    k8s::{Fields, Object, ObjectRef, Selection, decode_bytes, kinds},
+    k8s::{Fields, Object, ObjectRef, decode_bytes, kinds},
     plan::{self, Manifest, Plan, ReleaseArgs, footprint::Phase},
 };
 
@@ -35,14 +35,14 @@ impl RenderedPlan {
             named.push(&certificate.secret);
             named.extend(certificate.managed().into_iter().flat_map(|managed| &managed.restart));
         }
-        let selections: Vec<_> = plan.stages_in(Phase::Post).flat_map(|(_, stage)| stage.selections()).collect();
+        let selections: Vec<_> = plan
+            .stages_in(Phase::Post)
+            .flat_map(|(_, stage)| stage.targets())
+            .map(|target| &target.selection)
+            .collect();
         chart.items.iter().filter(|item| item.precedes_post()).filter_map(move |item| {
-            let selects = |selection: &&Selection| {
-                let is_here =
-                    selection.namespace.as_ref().zip(item.object.namespace.as_ref()).is_none_or(|(a, b)| a == b);
-                is_here && selection.kind.is(&item.object.resource) && selection.includes(&item.body)
-            };
-            let is_met = named.contains(&&item.object) || selections.iter().any(selects);
+            let is_met =
+                named.contains(&&item.object) || selections.iter().any(|selection| chart.selects(selection, item));
             is_met.then(|| (item.object.clone(), &item.body))
         })
     }

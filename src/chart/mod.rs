@@ -8,6 +8,7 @@ mod delivery;
 pub mod init;
 mod item;
 pub mod lint;
+mod origins;
 mod pod;
 mod rendered;
 

@@ -39,7 +39,16 @@ impl<'a> Pod<'a> {
             variables.filter(|source| !source.is_optional).map(|source| (source.resource.clone(), &source.name));
         let named = named.chain(self.template.volume_claims.iter().map(|name| (kinds::VOLUME_CLAIM, name)));
         let named = named.filter_map(|(resource, name)| self.in_own_namespace(resource, name));
-        mounted.chain(named).chain(self.account()).collect()
+        let classes = [
+            (kinds::PRIORITY_CLASS, &self.template.priority_class),
+            (kinds::RUNTIME_CLASS, &self.template.runtime_class),
+        ];
+        let classes = classes.into_iter().filter_map(|(resource, name)| self.in_own_namespace(resource, name));
+        mounted.chain(named).chain(self.account()).chain(classes).collect()
+    }
+
+    pub fn pull_secrets(self) -> impl Iterator<Item = ObjectRef> {
+        self.template.pull_secrets.iter().filter_map(move |name| self.in_own_namespace(kinds::SECRET, name))
     }
 
     /// The keys of a mounted object that the pod names: in the volume, in a `subPath`, or in a path in its arguments.

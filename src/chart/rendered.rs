@@ -7,13 +7,15 @@ use serde_json::Value;
 
 use super::{
     item::{Item, ItemOrigin},
+    origins::Origins,
     pod::Pod,
 };
 use crate::{
     failure::{Failure, Result},
     input::{Source, each_object},
     k8s::{
-        Crd, KindQuery, Name, Namespace, Object, ObjectRef, Reference, Resource, ResourceNames, WebhookClient, kinds,
+        Crd, KindQuery, Name, Namespace, Object, ObjectRef, Reference, Resource, ResourceNames, Selection,
+        WebhookClient, kinds,
         view::{rbac, service},
     },
 };
@@ -43,20 +45,12 @@ impl Chart {
 
     /// `namespace` is used if the rendered chart does not show which namespace it was rendered for.
     pub fn read(source: &Source, namespace: Option<Namespace>) -> Result<Self> {
-        let (mut name, mut recorded, mut found, mut origin) = (None, String::new(), Vec::new(), None);
+        let (mut recorded, mut found) = (String::new(), Vec::new());
+        let mut origins = Origins::default();
         for part in source.parts() {
-            let (text, documents) = (part.text, part.parse_as_helm()?);
-            let mut comments = text.lines().take_while(|line| line.trim().is_empty() || line.starts_with(['#', '-']));
-            let source = comments.find_map(|comment| comment.strip_prefix("# Source: ")?.trim().split_once('/'));
-            if let Some((chart, path)) = source {
-                name.get_or_insert_with(|| chart.to_owned());
-                origin = Some(ItemOrigin::of(path));
-            } else if !matches!(origin, Some(ItemOrigin::CrdFolder(_))) {
-                // Helm writes one `# Source:` comment for each document, except in a file from `crds/`.
-                origin = None;
-            }
+            let (origin, documents) = (origins.next(part.text).cloned(), part.parse_as_helm()?);
             if !matches!(origin, Some(ItemOrigin::CrdFolder(_))) {
-                recorded += text;
+                recorded += part.text;
             }
             for (document, place) in documents.into_iter().filter(|(document, _)| !is_pull_notice(document)) {
                 let origin = origin.clone().unwrap_or_else(|| ItemOrigin::Template(place.to_string()));
@@ -80,7 +74,7 @@ impl Chart {
         let is_namespace_guessed = of_plan.is_none() && namespace.is_none();
         let namespace = of_plan.or(namespace).or_else(|| commonest_namespace(bodies())).unwrap_or_default();
         let kinds = bodies().filter_map(|body| Crd(body).defined_kind()).collect();
-        let (input, items) = (source.name.clone(), Vec::new());
+        let (input, name, items) = (source.name.clone(), origins.chart.map(Into::into), Vec::new());
         let mut chart = Self { input, name, namespace, is_namespace_guessed, items, recorded, kinds };
         for (body, origin) in found {
             chart.add(body, origin);
@@ -109,7 +103,13 @@ impl Chart {
 
     /// Resolves a plan's reference to an object, as far as that is possible without a cluster.
     pub fn resolve(&self, reference: &Reference) -> ObjectRef {
-        reference.resolve(|query| query.find(&self.kinds)).unwrap_or_else(|| reference.guess())
+        reference.resolve(|query| query.find(&self.kinds).or(query.well_known())).unwrap_or_else(|| reference.guess())
+    }
+
+    pub fn selects(&self, selection: &Selection, item: &Item) -> bool {
+        let kind = selection.kind.resolve(|query| query.find(&self.kinds).or(query.well_known()));
+        let is_here = selection.namespace.as_ref().zip(item.object.namespace.as_ref()).is_none_or(|(a, b)| a == b);
+        is_here && kind.is_some_and(|kind| item.is(&kind)) && selection.includes(&item.body)
     }
 
     pub fn find(&self, object: &ObjectRef) -> Option<&Item> {

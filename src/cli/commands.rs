@@ -235,11 +235,11 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Resolves kinds from the CRDs that the stages apply, and asks the cluster only about the remaining kinds.
+    /// Resolves kinds from the stages' CRDs and the built-in table, and asks the cluster only about the remaining kinds.
     async fn resolve_kinds(&self, plan: &Plan, kinds: BTreeSet<KindQuery>) -> Result<BTreeMap<KindQuery, Resource>> {
         let staged = || plan.manifests().filter_map(|manifest| Some(&manifest.definition.as_ref()?.defines));
         let mut resolved: BTreeMap<_, _> =
-            kinds.iter().filter_map(|kind| Some((kind.clone(), kind.find(staged())?))).collect();
+            kinds.iter().filter_map(|kind| Some((kind.clone(), kind.find(staged()).or(kind.well_known())?))).collect();
         let others: Vec<_> = kinds.into_iter().filter(|kind| !resolved.contains_key(kind)).collect();
         if others.is_empty() {
             return Ok(resolved);

@@ -24,11 +24,11 @@ pub struct Answer {
     pub json: Value,
 }
 
-/// Loading has already checked each plan, so this only checks the plans against their chart.
+/// Loading has refused every plan that can never run. This finds what would fail only in some states of a release.
 pub fn validate(given: &Input) -> Result<Answer> {
     let text = "the plan is valid\n".into();
-    let (chart, plans) = match given {
-        Input::Chart(chart, plans) => (chart, plans),
+    let problems = match given {
+        Input::Chart(chart, plans) => lint::check(chart, plans),
         Input::Plan(plan) => {
             let has_stages = |phase: &Phase| plan.stages_in(*phase).next().is_some();
             for phase in [Phase::Cleanup, Phase::PostCleanup].into_iter().filter(has_stages) {
@@ -36,15 +36,18 @@ pub fn validate(given: &Input) -> Result<Answer> {
                     "the stages of phase {phase} run only if the chart has jobs.{phase}.enabled, which is off by default"
                 );
             }
-            return Ok(Answer { text, json: json!({"valid": true}) });
+            lint::late_text_sources(plan).chain(lint::deletes_own_namespace(plan)).collect()
         }
     };
     let (errors, warnings): (Vec<_>, Vec<_>) =
-        lint::check(chart, plans).into_iter().partition(|problem| problem.severity == Severity::Error);
+        problems.into_iter().partition(|problem| problem.severity == Severity::Error);
     for warning in &warnings {
         tracing::warn!("{warning}");
     }
     match &errors[..] {
+        [] if warnings.is_empty() && matches!(given, Input::Plan(_)) => {
+            Ok(Answer { text, json: json!({"valid": true}) })
+        }
         [] => Ok(Answer { text, json: json!({"valid": true, "warnings": warnings}) }),
         [Problem { object, cause, remedy, .. }] => Err(Failure::usage(object, cause, remedy)),
         _ => {

@@ -7,10 +7,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tokio::time::Instant;
 
 use super::{
-    Action, ApiError, Extent, Fault, Precondition, RetryPolicy, Write, error::decode, request::Request,
-    retry::Connection,
+    ApiError, Extent, Fault, Precondition, RetryPolicy, Write, error::decode, request::Request, retry::Connection,
 };
-use crate::k8s::{KindQuery, Object, ObjectRef, Resource, kinds};
+use crate::k8s::{Cascade, KindQuery, Object, ObjectRef, Resource, kinds};
 
 #[derive(Clone)]
 pub struct Api {
@@ -23,8 +22,8 @@ pub struct Api {
 }
 
 pub struct Written {
-    /// The object as it was stored. This is `None` after a delete.
-    pub object: Option<Object>,
+    /// The object as it was stored.
+    pub object: Object,
     pub created: bool,
 }
 
@@ -52,25 +51,26 @@ impl Api {
     }
 
     pub async fn write(&self, object: &ObjectRef, write: Write) -> Result<Written, ApiError> {
-        let is_delete = matches!(write.action, Action::Delete { .. });
         let changes_schema = object.resource.is(&kinds::CRD) && write.precondition != Precondition::Absent;
-        if is_delete && object.resource.is(&kinds::CRD) {
-            self.kinds.borrow_mut().clear();
-        }
         let mut request = Request::write(object, write, false);
-        let response = match self.send_write(&mut request).await {
-            Ok(_) | Err(ApiError { fault: Fault::NotFound, .. }) if is_delete => {
-                return Ok(Written { object: None, created: false });
-            }
-            result => result?,
-        };
+        let response = self.send_write(&mut request).await?;
         if changes_schema {
             self.connection.schema_changed.set(Some(Instant::now()));
         }
         let created = response.status() == http::StatusCode::CREATED;
-        let stored = Some(decode(&request, response.body())?);
-        self.remember_job_version(object, stored.as_ref());
+        let stored = decode(&request, response.body())?;
+        self.remember_job_version(object, Some(&stored));
         Ok(Written { object: stored, created })
+    }
+
+    pub async fn delete(&self, object: &ObjectRef, read: &Object, cascade: Cascade) -> Result<(), ApiError> {
+        if object.resource.is(&kinds::CRD) {
+            self.kinds.borrow_mut().clear();
+        }
+        match self.connection.send(&Request::delete(object, read, cascade), self.retry).await {
+            Ok(_) | Err(ApiError { fault: Fault::NotFound, .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Returns the object as the API server would store it, after admission.

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     deadline::Deadline,
-    k8s::{Object, ObjectRef, Resource, kinds},
+    k8s::{Cascade, Object, ObjectRef, Resource, kinds},
     progress::Progress,
 };
 
@@ -100,6 +100,14 @@ impl Cluster {
         match &self.preview {
             Some(preview) => preview.write(&self.api, object, write).await,
             None => self.api.write(object, write).await,
+        }
+    }
+
+    /// Deletes the object if it is still as it was read.
+    pub async fn delete(&self, object: &ObjectRef, read: &Object, cascade: Cascade) -> Result<(), ApiError> {
+        match &self.preview {
+            Some(preview) => preview.delete(&self.api, object).await,
+            None => self.api.delete(object, read, cascade).await,
         }
     }
 

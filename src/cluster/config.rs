@@ -6,6 +6,7 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
 use zeroize::Zeroizing;
 
+use super::kubeconfig;
 use crate::failure::{Failure, Result, joined, root_cause};
 
 /// Unlike `Config::infer`, this never falls back from a broken kubeconfig to other credentials.
@@ -27,7 +28,7 @@ pub async fn find(named: Option<PathBuf>, context: Option<String>) -> Result<Con
     let fail = |error: KubeconfigError| {
         Failure::usage(&place, explain(&error), "correct it, or name another with --kubeconfig and --context")
     };
-    let merge = |all: Kubeconfig, path| all.merge(as_kubectl_reads(Kubeconfig::read_from(path)?));
+    let merge = |all: Kubeconfig, path: &PathBuf| all.merge(as_kubectl_reads(kubeconfig::read(path)?));
     let kubeconfig = paths.iter().try_fold(Kubeconfig::default(), merge).map_err(fail)?;
     Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions { context, ..Default::default() }).await.map_err(fail)
 }

@@ -8,6 +8,7 @@ pub mod config;
 mod discovery;
 mod error;
 mod fault;
+mod kubeconfig;
 mod list;
 mod poll;
 mod preview;

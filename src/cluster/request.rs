@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::write::{Action, Extent, Precondition, Write, with_identity};
-use crate::k8s::{Fields, Namespace, ObjectRef, Resource};
+use crate::k8s::{Cascade, Fields, Namespace, Object, ObjectRef, Resource};
 
 const JSON: &str = "application/json";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
@@ -143,20 +143,22 @@ impl Request {
                 (Method::POST, "create", JSON, with_identity(body, object))
             }
             Action::Put(body) => (Method::PUT, "update", JSON, guarded(body)),
-            Action::Delete { uid, cascade } => {
-                let preconditions = json!({"uid": uid, "resourceVersion": version});
-                let options = json!({"preconditions": preconditions, "propagationPolicy": format!("{cascade:?}")});
-                (Method::DELETE, "delete", JSON, options)
-            }
         };
-        if method != Method::DELETE {
-            request = request.with("fieldManager", &write.manager);
-        }
+        request = request.with("fieldManager", &write.manager);
         if dry_run {
             request = request.with("dryRun", "All");
         }
         request.subject.verb = verb;
-        Self { method, content_type, body: encode(&body), ..request.of_served_kind() }
+        Self { method, content_type, body: encode(&body, content_type), ..request.of_served_kind() }
+    }
+
+    /// Deletes the object only if it still has the UID and the `resourceVersion` that were read.
+    pub fn delete(object: &ObjectRef, read: &Object, cascade: Cascade) -> Self {
+        let preconditions = json!({"uid": read.uid(), "resourceVersion": read.resource_version()});
+        let options = json!({"preconditions": preconditions, "propagationPolicy": format!("{cascade:?}")});
+        let mut request = Self::get(object, Extent::Whole).of_served_kind();
+        request.subject.verb = "delete";
+        Self { method: Method::DELETE, body: encode(&options, JSON), ..request }
     }
 
     /// Marks the kind as one that is known to be served, so that a server that says otherwise is asked again.
@@ -177,11 +179,15 @@ impl Request {
 }
 
 /// The API server parses an apply's JSON as YAML, which rejects or changes some characters unless they are escaped.
-fn encode(body: &Value) -> Bytes {
-    let is_special =
-        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+///
+/// The `test` of a JSON patch compares strings as they are encoded, so there the characters that Go escapes are too.
+fn encode(body: &Value, content_type: &str) -> Bytes {
+    let is_special = |c: char| {
+        matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+            || matches!(c, '<' | '>' | '&') && content_type == Request::JSON_PATCH
+    };
     let text = serde_json::to_string(body).unwrap_or_default();
-    if text.is_ascii() && !text.contains('\u{7f}') {
+    if !text.contains(is_special) {
         return text.into();
     }
     let escape = |c: char| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };

@@ -74,6 +74,7 @@ impl Connection {
         let mut delays = backoff.with_max_delay(Duration::from_millis(500)).without_max_times().build();
         let (first_try, mut limit) = (Instant::now(), FIRST_ATTEMPT_LIMIT);
         let mut last: Option<ApiError> = None;
+        let mut _refusal = None;
         let out_of_time = || ApiError::new(request, Fault::OutOfTime, "the deadline passed first");
         loop {
             let hold = self.hold_until.get().saturating_duration_since(Instant::now());
@@ -108,6 +109,8 @@ impl Connection {
                 }
                 return Err(error);
             }
+            let is_slowness = matches!(error.fault, Fault::Transient | Fault::ConversionFailed);
+            _refusal = (!is_slowness).then(|| progress.retry_refusal());
             progress.waiting(&error.object, &error.cause);
             last = Some(error);
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use crate::k8s::{Cascade, FIELD_MANAGER, FieldSet, FieldStep, Fields, Object, ObjectRef, contains, kinds};
+use crate::k8s::{FIELD_MANAGER, FieldSet, FieldStep, Fields, Object, ObjectRef, contains, kinds};
 
 /// Whether to request a whole object or only its metadata, which for a large CRD is under 1% of its size.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +28,8 @@ impl Precondition {
     }
 }
 
+/// A delete is not among these, because any of them can be sent as a dry run. The API server ignores the `dryRun`
+/// parameter of a DELETE that has a body, and really deletes.
 #[derive(Clone)]
 pub enum Action {
     /// A forced server-side apply. Unlike a POST, RBAC can limit its `create` by name.
@@ -40,10 +42,6 @@ pub enum Action {
     Patch(Vec<Value>),
     Post(Value),
     Put(Value),
-    Delete {
-        uid: String,
-        cascade: Cascade,
-    },
 }
 
 #[derive(Clone)]
@@ -71,13 +69,8 @@ impl Write {
 
     /// Converts the write into a POST or a PUT of the whole object, for roles that lack the `patch` permission.
     pub fn without_patch(self, object: &ObjectRef, read: Option<&Object>) -> Self {
-        let whole = self.estimate(object, read).map(|result| result.0).unwrap_or_default();
+        let whole = self.estimate(object, read).0;
         Self { action: if read.is_some() { Action::Put(whole) } else { Action::Post(whole) }, ..self }
-    }
-
-    /// Deletes the object only if it still has the UID and the `resourceVersion` that were read.
-    pub fn delete(read: &Object, cascade: Cascade) -> Self {
-        Self::new(Action::Delete { uid: read.uid().into(), cascade }, Precondition::of(Some(read)))
     }
 
     pub fn with_manager(self, manager: impl Into<Cow<'static, str>>) -> Self {
@@ -88,14 +81,13 @@ impl Write {
         Self { reply, ..self }
     }
 
-    /// Works out without a server what this write would make of `live`. The result is `None` for a delete.
+    /// Works out without a server what this write would make of `live`.
     ///
     /// For an apply or a strategic patch, the result lacks the server's defaults, and a changed list is replaced whole
     /// where the server might merge it by key.
-    pub fn estimate(&self, object: &ObjectRef, live: Option<&Object>) -> Option<Object> {
+    pub fn estimate(&self, object: &ObjectRef, live: Option<&Object>) -> Object {
         let mut result = live.map(|live| live.0.clone()).unwrap_or_default();
         match &self.action {
-            Action::Delete { .. } => return None,
             Action::Merge(patch) | Action::MergeStatus(patch) | Action::Strategic(patch) => {
                 json_patch::merge(&mut result, patch);
             }
@@ -118,7 +110,7 @@ impl Write {
                 merge_keeping_defaults(&mut result, &body);
             }
         }
-        Some(Object(result))
+        Object(result)
     }
 }
 

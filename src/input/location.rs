@@ -2,10 +2,11 @@
 
 use std::{fs::File, path::PathBuf, sync::Arc};
 
-use super::Source;
+use super::{Source, text::TextReader, yaml};
 use crate::failure::{Failure, Result};
 
 const EMBEDDED_CRDS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded_crds.rs"));
+const PIECE_BYTES: usize = 2 << 20;
 
 #[derive(derive_more::Display)]
 pub enum Location {
@@ -24,14 +25,39 @@ impl Location {
     }
 
     pub fn read(&self) -> Result<Source> {
+        Ok(Source::new(&self.to_string(), self.open()?.whole()?, 0))
+    }
+
+    /// Visits the file in pieces of whole documents. Each piece is freed before the next is read.
+    pub fn for_each_piece(&self, mut visit: impl FnMut(&Source) -> Result<()>) -> Result<()> {
+        let (name, mut reader) = (self.to_string(), self.open()?);
+        loop {
+            let offset = reader.lines_read;
+            match reader.piece(PIECE_BYTES)? {
+                text if text.is_empty() => return Ok(()),
+                text => visit(&Source::new(&name, text, offset))?,
+            }
+        }
+    }
+
+    /// Reads the file if parsing it is sure to take little memory. Any other file can still be read afterwards.
+    pub fn read_if_small(&self) -> Result<Option<Source>> {
+        if matches!(self, Self::File(path) if !path.is_file()) {
+            return Ok(None);
+        }
+        let text = self.open()?.whole_if_within(PIECE_BYTES)?;
+        Ok(text.filter(|text| yaml::has_few_nodes(text)).map(|text| Source::new(&self.to_string(), text, 0)))
+    }
+
+    fn open(&self) -> Result<TextReader<'_>> {
         let name = self.to_string();
         match self {
-            Self::Embedded(_, bytes) => Source::read(&name, *bytes),
-            Self::Mounted(_, bytes) => Source::read(&name, &**bytes),
+            Self::Embedded(_, bytes) => TextReader::new(&name, *bytes),
+            Self::Mounted(_, bytes) => TextReader::new(&name, &**bytes),
             Self::File(path) => {
                 let file = File::open(path)
                     .map_err(|error| Failure::usage(&name, format!("cannot be read: {error}"), "correct the path"))?;
-                Source::read(&name, file)
+                TextReader::new(&name, file)
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{fmt, io::Read, sync::OnceLock};
 
-use super::{helm_expression::has_helm_expression, outline::Outline, text, yaml};
+use super::{helm_expression::has_helm_expression, outline::Outline, text::TextReader};
 use crate::failure::{Failure, Result};
 
 pub struct Source {
@@ -16,28 +16,11 @@ pub struct Source {
 
 impl Source {
     pub fn read(name: &str, reader: impl Read) -> Result<Self> {
-        Ok(Self { name: name.into(), text: text::read(name, reader)?, offset: 0, outline: OnceLock::new() })
+        Ok(Self::new(name, TextReader::new(name, reader)?.whole()?, 0))
     }
 
-    /// Cuts the text into pieces of whole documents, so that each piece can be freed once it has been parsed.
-    pub fn into_pieces(mut self) -> impl Iterator<Item = Self> {
-        const PIECE_BYTES: usize = 2 << 20;
-        let (mut cuts, mut start, mut length) = (Vec::new(), 0, 0);
-        for (offset, part) in yaml::parts(&self.text) {
-            if length - start >= PIECE_BYTES {
-                cuts.push((length, offset));
-                start = length;
-            }
-            length += part.len();
-        }
-        let mut pieces = Vec::new();
-        for (start, offset) in cuts.into_iter().rev() {
-            let (name, text) = (self.name.clone(), self.text.split_off(start));
-            pieces.push(Self { name, text, offset, outline: OnceLock::new() });
-            self.text.shrink_to_fit();
-        }
-        pieces.push(self);
-        pieces.into_iter().rev()
+    pub(super) fn new(name: &str, text: String, offset: u64) -> Self {
+        Self { name: name.into(), text, offset, outline: OnceLock::new() }
     }
 
     /// A failure at `line`. If that line has an unrendered Helm expression, the failure names that as the cause.

@@ -93,9 +93,13 @@ fn a_mounted_config_map_gives_each_manifest_once_and_nothing_else() {
 #[test]
 fn a_place_in_a_later_piece_of_a_large_file_has_its_line_in_the_file() {
     let text = format!("a: {0}\n---\nb: {0}\n---\nc: 1\nc: 2\n", "x".repeat(3 << 20));
-    let pieces: Vec<_> = Source::read("in.yaml", text.as_bytes()).unwrap().into_pieces().collect();
-    assert_eq!(pieces.iter().map(|piece| piece.text.as_str()).collect::<String>(), text);
-    let failure = pieces[2].for_each_document(|_, _| Ok(())).unwrap_err();
+    let (file, mut pieces) = (Location::Mounted("in.yaml".into(), text.as_bytes().into()), Vec::new());
+    let failure = file.for_each_piece(|piece| {
+        pieces.push(piece.text.clone());
+        piece.for_each_document(|_, _| Ok(()))
+    });
+    let failure = failure.unwrap_err();
+    assert_eq!((pieces.len(), pieces.concat()), (3, text));
     assert!(failure.to_string().starts_with("in.yaml:6: duplicate key"), "{failure}");
 }
 

@@ -29,6 +29,18 @@ pub fn parts(mut rest: &str) -> impl Iterator<Item = (u64, &str)> {
     })
 }
 
+/// Whether the text is sure to parse into a small tree. Every key has a `:` or a `,`, and every item a `- ` or a `,`.
+pub fn has_few_nodes(text: &str) -> bool {
+    let count = |marks: &[u8]| text.bytes().filter(|byte| marks.contains(byte)).count();
+    // An alias can repeat any number of nodes, so a text that has an anchor with an alias to it does not count.
+    let anchors = text.split('&').skip(1).filter_map(|rest| rest.split([' ', '\n', '\r', '\t']).next());
+    let mut anchors = anchors.filter(|name| !name.is_empty());
+    count(b":{?") <= 25_000
+        && count(b",[\n") <= 100_000
+        && count(b"&") <= 100
+        && !anchors.any(|name| text.contains(&format!("*{name}")))
+}
+
 pub fn documents<T: DeserializeOwned>(part: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<Spanned<T>>, Error> {
     let mut budget = Budget::default();
     budget.max_nodes = MAX_NODES;

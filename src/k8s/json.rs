@@ -68,6 +68,20 @@ pub fn merge_patch(from: &Value, to: &Value) -> Value {
     removed.chain(changed.map(|(key, value)| (key.clone(), merge_patch(&from[key], value)))).collect()
 }
 
+/// The JSON pointer to a key of the map at `parent`.
+pub fn pointer_to(parent: &str, key: &str) -> String {
+    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+}
+
+/// Roughly how many bytes of memory each JSON map takes as a tree, however few keys it has.
+pub const BYTES_PER_MAP: usize = 700;
+
+/// Roughly how many bytes of memory the value takes.
+pub fn memory_of(value: &Value) -> usize {
+    let children = value.entries().map(|(_, child)| child).chain(value.items()).map(memory_of).sum::<usize>();
+    children + if value.is_object() { BYTES_PER_MAP } else { 64 + value.text().len() }
+}
+
 /// Decodes a base64 field, such as a Secret's value or a `caBundle`.
 pub fn decode_bytes(field: &Value) -> Vec<u8> {
     BASE64_STANDARD.decode(field.text()).unwrap_or_default()

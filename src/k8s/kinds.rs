@@ -51,9 +51,14 @@ impl Resource {
         KindQuery::of(manifest).matching(self).is_some()
     }
 
-    /// Whether the kind could come from a CRD. This is false only for the built-in kinds in `WELL_KNOWN`.
+    /// Whether the kind could come from a CRD. This is false only for the built-in kinds in [`well_known`].
     pub fn may_be_custom(&self) -> bool {
-        !(self.may_be_built_in() && WELL_KNOWN.iter().any(|(known, _)| known.is(self)))
+        !(self.may_be_built_in() && well_known().any(|(known, _)| known.is(self)))
+    }
+
+    /// Whether the supported versions of Kubernetes serve this built-in kind at different API versions.
+    pub fn has_unsettled_version(&self) -> bool {
+        UNSETTLED.iter().any(|(known, _)| known.is(self))
     }
 
     /// Whether the kind could be built in. This is false only for API groups that certainly come from a CRD.
@@ -95,6 +100,10 @@ impl Kind {
 
     pub fn is(&self, resource: &Resource) -> bool {
         self.known().is_some_and(|known| known.is(resource))
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.query().well_known().is_some_and(|resource| !resource.may_be_custom())
     }
 
     /// Returns the resource. `lookup` is called only if the kind is not resolved yet.
@@ -145,7 +154,7 @@ impl KindQuery {
     }
 
     pub fn well_known(&self) -> Option<Resource> {
-        WELL_KNOWN.iter().find_map(|(resource, aliases)| self.test(resource, aliases))
+        well_known().find_map(|(resource, aliases)| self.test(resource, aliases))
     }
 
     /// Guesses the resource of a kind that no CRD defines yet, using English rules for the plural.
@@ -169,7 +178,8 @@ impl KindQuery {
     }
 }
 
-const ADMISSION: &str = "admissionregistration.k8s.io";
+pub const ADMISSION: &str = "admissionregistration.k8s.io";
+const FLOW_CONTROL: &str = "flowcontrol.apiserver.k8s.io";
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 pub const SPIRE: &str = "spire.spiffe.io";
 
@@ -205,6 +215,10 @@ pub const CLUSTER_ROLE_BINDING: Resource =
 pub const CERTIFICATE: Resource = Resource::new("cert-manager.io", "v1", "Certificate", "certificates");
 pub const ISSUER: Resource = Resource::new("cert-manager.io", "v1", "Issuer", "issuers");
 
+pub const PRIORITY_CLASS: Resource =
+    Resource::new("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses").cluster_wide();
+pub const RUNTIME_CLASS: Resource = Resource::new("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses").cluster_wide();
+
 pub const WEBHOOK_CONFIGURATIONS: [Resource; 2] = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS];
 /// The kinds into which a CA bundle can be injected, apart from ConfigMaps.
 pub const HAVE_CA_BUNDLE: [Resource; 4] = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS, CRD, API_SERVICE];
@@ -213,11 +227,28 @@ pub const HAVE_PODS: [Resource; 4] = [DEPLOYMENT, STATEFUL_SET, DAEMON_SET, JOB]
 /// Deleting one of these deletes data that no manifest can bring back.
 pub const HOLD_DATA: [Resource; 4] = [CRD, NAMESPACE, VOLUME_CLAIM, VOLUME];
 
-/// Common kinds of Kubernetes, SPIRE and cert-manager, each with its short names. The chart's table of kinds is
-/// generated from this list.
+/// Every kind that Kubernetes stores, and the common kinds of SPIRE and cert-manager, each with its short names. The
+/// chart's table of kinds is generated from this list, and a test compares it with the API server's discovery.
+pub fn well_known() -> impl Iterator<Item = &'static (Resource, &'static [&'static str])> {
+    SETTLED.iter().chain(UNSETTLED)
+}
+
 #[rustfmt::skip]
-pub static WELL_KNOWN: [(Resource, &[&str]); 43] = [
+static SETTLED: &[(Resource, &[&str])] = &[
     (SECRET, &[]),
+    (EVENT, &["ev"]),
+    (Resource::new("", "v1", "Endpoints", "endpoints"), &["ep"]),
+    (Resource::new("", "v1", "PodTemplate", "podtemplates"), &[]),
+    (Resource::new("", "v1", "ReplicationController", "replicationcontrollers"), &["rc"]),
+    (Resource::new("apps", "v1", "ControllerRevision", "controllerrevisions"), &[]),
+    (Resource::new("events.k8s.io", "v1", "Event", "events"), &["ev"]),
+    (Resource::new("certificates.k8s.io", "v1", "CertificateSigningRequest", "certificatesigningrequests").cluster_wide(), &["csr"]),
+    (Resource::new(FLOW_CONTROL, "v1", "FlowSchema", "flowschemas").cluster_wide(), &[]),
+    (Resource::new(FLOW_CONTROL, "v1", "PriorityLevelConfiguration", "prioritylevelconfigurations").cluster_wide(), &[]),
+    (RUNTIME_CLASS, &[]),
+    (Resource::new("storage.k8s.io", "v1", "CSINode", "csinodes").cluster_wide(), &[]),
+    (Resource::new("storage.k8s.io", "v1", "CSIStorageCapacity", "csistoragecapacities"), &[]),
+    (Resource::new("storage.k8s.io", "v1", "VolumeAttachment", "volumeattachments").cluster_wide(), &[]),
     (CONFIG_MAP, &["cm"]),
     (SERVICE, &["svc"]),
     (NAMESPACE, &["ns"]),
@@ -241,7 +272,7 @@ pub static WELL_KNOWN: [(Resource, &[&str]); 43] = [
     (Resource::new("networking.k8s.io", "v1", "Ingress", "ingresses"), &["ing"]),
     (Resource::new("networking.k8s.io", "v1", "IngressClass", "ingressclasses").cluster_wide(), &[]),
     (Resource::new("networking.k8s.io", "v1", "NetworkPolicy", "networkpolicies"), &["netpol"]),
-    (Resource::new("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses").cluster_wide(), &["pc"]),
+    (PRIORITY_CLASS, &["pc"]),
     (Resource::new("storage.k8s.io", "v1", "StorageClass", "storageclasses").cluster_wide(), &["sc"]),
     (Resource::new("storage.k8s.io", "v1", "CSIDriver", "csidrivers").cluster_wide(), &[]),
     (ROLE, &[]),
@@ -260,4 +291,20 @@ pub static WELL_KNOWN: [(Resource, &[&str]); 43] = [
     (CERTIFICATE, &["cert", "certs"]),
     (ISSUER, &[]),
     (Resource::new("cert-manager.io", "v1", "ClusterIssuer", "clusterissuers").cluster_wide(), &[]),
+];
+
+/// The version of each of these kinds is only an example, so a target without a version is resolved by discovery.
+#[rustfmt::skip]
+static UNSETTLED: &[(Resource, &[&str])] = &[
+    (Resource::new(ADMISSION, "v1beta1", "MutatingAdmissionPolicy", "mutatingadmissionpolicies").cluster_wide(), &[]),
+    (Resource::new(ADMISSION, "v1beta1", "MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings").cluster_wide(), &[]),
+    (Resource::new("certificates.k8s.io", "v1beta1", "ClusterTrustBundle", "clustertrustbundles").cluster_wide(), &[]),
+    (Resource::new("coordination.k8s.io", "v1beta1", "LeaseCandidate", "leasecandidates"), &[]),
+    (Resource::new("networking.k8s.io", "v1", "IPAddress", "ipaddresses").cluster_wide(), &["ip"]),
+    (Resource::new("networking.k8s.io", "v1", "ServiceCIDR", "servicecidrs").cluster_wide(), &[]),
+    (Resource::new("resource.k8s.io", "v1", "DeviceClass", "deviceclasses").cluster_wide(), &[]),
+    (Resource::new("resource.k8s.io", "v1", "ResourceClaim", "resourceclaims"), &[]),
+    (Resource::new("resource.k8s.io", "v1", "ResourceClaimTemplate", "resourceclaimtemplates"), &[]),
+    (Resource::new("resource.k8s.io", "v1", "ResourceSlice", "resourceslices").cluster_wide(), &[]),
+    (Resource::new("storage.k8s.io", "v1", "VolumeAttributesClass", "volumeattributesclasses").cluster_wide(), &["vac"]),
 ];

@@ -1,5 +1,6 @@
 //! Kubernetes objects: their names, kinds, schemas, readiness and field ownership. No I/O.
 
+mod bound;
 pub mod crd_update;
 mod field_test;
 mod injector;
@@ -17,17 +18,19 @@ pub mod schema;
 mod selection;
 mod selector;
 pub mod stamp;
+mod value_path;
 mod version;
 pub mod view;
 
-pub use field_test::{FieldTest, Operator};
+pub use field_test::{FieldTest, Operand, Operator, Quoting};
 pub use injector::Injector;
-pub use json::{Fields, contains, decode_bytes, encode_bytes, merge_patch};
+pub use json::{BYTES_PER_MAP, Fields, contains, decode_bytes, encode_bytes, memory_of, merge_patch, pointer_to};
 pub use kinds::{Kind, KindQuery, Resource, ResourceNames};
 pub use name::{DataKey, Name, Namespace, Subdomain, is_label};
 pub use reference::{ObjectRef, Reference};
 pub use selection::{Cascade, Selection, Which};
 pub use selector::LabelSelector;
+pub use value_path::ValuePath;
 pub use view::{
     crd::Crd,
     field_set::{FieldPath, FieldSet, FieldStep},

@@ -105,6 +105,21 @@ pub fn is_label(text: &str) -> bool {
         && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
 }
 
+/// Whether the text can be the key of a label: a name, with an optional DNS subdomain and `/` before it.
+pub fn is_label_key(text: &str) -> bool {
+    let (prefix, name) = text.split_once('/').unwrap_or(("a", text));
+    prefix.parse::<Subdomain>().is_ok() && is_label_value(name)
+}
+
+/// Kubernetes also allows an empty value, which this does not.
+pub fn is_label_value(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63
+        && text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || "-_.".contains(c))
+}
+
 impl Default for Namespace {
     fn default() -> Self {
         Self("default".into())

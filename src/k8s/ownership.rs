@@ -10,8 +10,8 @@ use super::{
 };
 
 /// The annotations that stop Helm, Argo CD and Flux from deleting an object that has left its release.
-pub const KEEP: [(&str, &str); 3] =
-    [(HELM_KEEP, "keep"), NO_ARGO_CD_PRUNE, ("kustomize.toolkit.fluxcd.io/prune", "disabled")];
+pub const KEEP: [(&str, &str); 3] = [(HELM_KEEP, "keep"), NO_ARGO_CD_PRUNE, NO_FLUX_PRUNE];
+const NO_FLUX_PRUNE: (&str, &str) = ("kustomize.toolkit.fluxcd.io/prune", "disabled");
 pub const HELM_KEEP: &str = "helm.sh/resource-policy";
 const NO_ARGO_CD_PRUNE: (&str, &str) = ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false");
 /// An object that Argo CD tracks but no longer renders needs both annotations. The first prevents its deletion, and the
@@ -104,6 +104,15 @@ fn with_options(theirs: &str, ours: &str) -> Option<String> {
     } else {
         Some(format!("{theirs},{ours}"))
     }
+}
+
+/// Describes the keep annotation or label that someone other than hookwright has put on the object, if there is one.
+pub fn foreign_keep_mark(live: &Object) -> Option<String> {
+    // Flux also takes its annotation as a label, which hookwright never sets.
+    if live.label(NO_FLUX_PRUNE.0).is_some_and(|value| value.eq_ignore_ascii_case(NO_FLUX_PRUNE.1)) {
+        return Some(format!("the label {}", NO_FLUX_PRUNE.0));
+    }
+    foreign_keep_annotation(live).map(|key| format!("the annotation {key}"))
 }
 
 /// The keep annotation that someone other than hookwright has put on the object, if there is one.

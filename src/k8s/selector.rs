@@ -4,13 +4,26 @@ use std::str::FromStr;
 
 use kube::core::{Expression, Selector, SelectorExt};
 
-use super::{Object, Subdomain};
+use super::{
+    Object,
+    name::{is_label_key, is_label_value},
+};
 
 /// A label selector. It is never empty, because an empty one would select every object.
 #[derive(Clone, Debug, derive_more::Display)]
 pub struct LabelSelector(Selector);
 
 impl LabelSelector {
+    /// Whether the selector tests the label with this key.
+    pub fn tests_label(&self, wanted: &str) -> bool {
+        use Expression::{DoesNotExist, Equal, Exists, In, NotEqual, NotIn};
+        self.0.clone().into_iter().any(
+            |(In(key, _) | NotIn(key, _) | Equal(key, _) | NotEqual(key, _) | Exists(key) | DoesNotExist(key))| {
+                key == wanted
+            },
+        )
+    }
+
     pub fn matches(&self, live: &Object) -> bool {
         self.0.matches(&live.labels())
     }
@@ -56,17 +69,12 @@ fn expression(text: &str) -> Option<Expression> {
 }
 
 fn key(text: &str) -> Option<String> {
-    let (prefix, name) = text.trim().split_once('/').unwrap_or(("a", text));
-    (prefix.parse::<Subdomain>().is_ok() && value(name).is_some()).then(|| text.trim().into())
+    is_label_key(text.trim()).then(|| text.trim().into())
 }
 
 /// Kubernetes allows an empty value, but here it is an unset Helm value, and `app!=` would match nearly everything.
 fn value(text: &str) -> Option<String> {
-    let (text, is_plain) = (text.trim(), |c: char| c.is_ascii_alphanumeric());
-    let is_valid = text.starts_with(is_plain)
-        && text.ends_with(is_plain)
-        && text.chars().all(|c| is_plain(c) || "-_.".contains(c));
-    (is_valid && text.len() <= 63).then(|| text.into())
+    is_label_value(text.trim()).then(|| text.trim().into())
 }
 
 #[cfg(test)]

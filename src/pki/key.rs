@@ -32,7 +32,8 @@ impl PrivateKey {
     pub fn generate(kind: KeyType) -> Result<Self, KeyError> {
         let rsa = |size| KeyPair::generate_rsa_for(&rcgen::PKCS_RSA_SHA256, size);
         let pair = match kind {
-            KeyType::P256 | KeyType::Ed25519 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256),
+            KeyType::Ed25519 => return Self::generate_ed25519(),
+            KeyType::P256 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256),
             KeyType::P384 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P384_SHA384),
             KeyType::P521 => KeyPair::generate_for(&rcgen::PKCS_ECDSA_P521_SHA512),
             KeyType::Rsa(..=2048) => rsa(RsaKeySize::_2048),
@@ -42,11 +43,7 @@ impl PrivateKey {
         Self::new(pair.map_err(|_| KeyError)?, Encoding::Pkcs8)
     }
 
-    /// Unlike [`Self::generate`], this also generates Ed25519 keys, which some TLS clients do not accept.
-    pub fn generate_any(kind: KeyType) -> Result<Self, KeyError> {
-        if kind != KeyType::Ed25519 {
-            return Self::generate(kind);
-        }
+    fn generate_ed25519() -> Result<Self, KeyError> {
         // OpenSSL 3.0 cannot read the second version of PKCS#8, which is the library's default.
         let der = Ed25519KeyPair::generate().and_then(|pair| pair.to_pkcs8v1()).map_err(|_| KeyError)?;
         Self::new(KeyPair::try_from(der.as_ref()).map_err(|_| KeyError)?, Encoding::Pkcs8)

@@ -43,7 +43,14 @@ impl Pair {
         Bundle::from_iter(chain.clone()).union(roots.anchor_of(&chain).cloned().as_slice()).to_vec()
     }
 
-    /// The earliest expiry of any certificate in the chain.
+    /// Like [`Self::end`], but the CA in `roots` counts too. If several CAs fit, the one that lasts longest counts.
+    pub fn end_under(&self, roots: &Bundle) -> Timestamp {
+        let paths = roots.paths(&self.chain());
+        let ends = paths.iter().filter_map(|path| path.iter().map(|cert| cert.not_after).min());
+        self.end().min(ends.max().unwrap_or(Timestamp::MAX))
+    }
+
+    /// The earliest expiry of any certificate that a server sends.
     pub fn end(&self) -> Timestamp {
         self.intermediates.iter().map(|cert| cert.not_after).fold(self.cert.not_after, Timestamp::min)
     }

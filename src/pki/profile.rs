@@ -127,7 +127,7 @@ pub enum KeyType {
     P384,
     P521,
     Rsa(usize),
-    /// Only `secrets` generates this type, because some TLS clients do not accept it.
+    /// A plan cannot ask for this type in a certificate, because some TLS clients reject it. An adopted one keeps it.
     Ed25519,
 }
 

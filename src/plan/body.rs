@@ -27,6 +27,11 @@ impl Compact {
         &self.0
     }
 
+    /// Roughly how many bytes of memory [`Self::value`] takes.
+    pub fn memory(&self) -> usize {
+        self.0.len() * 3 + self.0.matches('{').count() * crate::k8s::BYTES_PER_MAP
+    }
+
     pub fn value(&self) -> Value {
         // Parsing cannot fail, because the text was serialized from a value within the parser's depth limit.
         serde_json::from_str(&self.0).unwrap_or_default()

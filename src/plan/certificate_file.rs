@@ -143,7 +143,7 @@ pub struct UnresolvedCertificate<'a> {
 impl<'a> UnresolvedCertificate<'a> {
     pub fn new(mut entry: CertificateEntry, scope: &Scope, place: Place<'a>) -> Result<Self> {
         let name = entry.secret.take().ok_or_else(|| place.fail("missing key `secret`", "name the Secret"))?;
-        let scope = Scope { namespace: entry.namespace.take().unwrap_or(scope.namespace.clone()), kinds: Vec::new() };
+        let scope = Scope { namespace: entry.namespace.take().unwrap_or(scope.namespace.clone()), ..Scope::default() };
         let defaults = SecretKeys::default();
         let keys = SecretKeys {
             ca: entry.keys.ca.take().unwrap_or(defaults.ca),

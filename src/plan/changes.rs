@@ -4,25 +4,34 @@ use serde_json::{Map, Value};
 
 use super::{
     footprint::Phase,
+    manifest::encode_string_data,
+    merge,
     scope::Scope,
     syntax::SparseList,
+    syntax::Text,
     target::{Target, target_entry},
 };
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{Cascade, Fields, Which},
+    k8s::{Cascade, Operand, Operator, Quoting, ValuePath, Which, kinds},
 };
 
 target_entry!(RefuseEntry {
     /// The message to show when the run is refused.
     message: Option<String>,
+    /// Also refuse if `where` cannot compare an object's field, such as an image's tag that has no version.
+    #[serde(default)]
+    fail_closed: bool,
 });
 
 target_entry!(PatchEntry {
     /// A strategic merge patch, or for a custom resource, a JSON merge patch.
     #[schemars(with = "Option<Value>")]
     merge: Option<Map<String, Value>>,
+    /// The paths of the fields to remove, with all that they hold.
+    #[serde(default)]
+    remove: SparseList<Text<ValuePath>>,
     /// The names of the finalizers to remove. This is allowed only in an uninstall phase.
     #[serde(default)]
     remove_finalizers: SparseList<String>,
@@ -39,11 +48,15 @@ target_entry!(DeleteEntry {
 pub struct Refusal {
     pub target: Target,
     pub message: Option<String>,
+    pub fails_closed: bool,
 }
 
 pub struct Patch {
     pub target: Target,
-    pub merge: Option<Value>,
+    /// The entry's `merge`, as it was written.
+    pub merge: Value,
+    /// The whole patch: `merge`, and a null for each path under `remove`.
+    pub body: Option<Value>,
     pub finalizers: Vec<String>,
 }
 
@@ -55,15 +68,23 @@ pub struct Deletion {
 
 impl Refusal {
     pub(super) fn new(entry: RefuseEntry, scope: &Scope, place: &Place) -> Result<Self> {
-        Ok(Self { target: entry.check_target(scope, place)?, message: entry.message })
+        Ok(Self { target: entry.check_target(scope, place)?, message: entry.message, fails_closed: entry.fail_closed })
     }
 }
 
 impl Patch {
     pub(super) fn new(entry: PatchEntry, phase: Phase, scope: &Scope, place: &Place) -> Result<Self> {
-        let (target, merge) = (entry.check_target(scope, place)?, entry.merge.map(Value::Object));
-        if let Some(merge) = &merge {
-            check_merge(merge, &place.key("merge"))?;
+        let target = narrowly(entry.check_target(scope, place)?, place)?;
+        let mut body = entry.merge.map(Value::Object);
+        if let Some(merge) = &mut body {
+            merge::check(merge, &place.key("merge"))?;
+            if target.selection.kind.is(&kinds::SECRET) {
+                encode_string_data(merge);
+            }
+        }
+        let merge = body.clone().unwrap_or_default();
+        for (Text(path), place) in entry.remove.placed(place.key("remove")) {
+            merge::add_removal(body.get_or_insert_default(), &path, &place)?;
         }
         let mut finalizers = Vec::new();
         for (name, place) in entry.remove_finalizers.placed(place.key("removeFinalizers")) {
@@ -78,34 +99,30 @@ impl Patch {
             }
             finalizers.push(name);
         }
-        if merge.is_none() && finalizers.is_empty() {
-            return Err(place.fail("this patch changes nothing", "add `merge` or `removeFinalizers`"));
+        if body.is_none() && finalizers.is_empty() {
+            return Err(place.fail("this patch changes nothing", "add `merge`, `remove` or `removeFinalizers`"));
         }
-        Ok(Self { target, merge, finalizers })
+        Ok(Self { target, merge, body, finalizers })
     }
 }
 
-/// Within `metadata`, a merge may change only labels, annotations and owner references. So a merge cannot remove
-/// finalizers, or use a patch directive to replace all of the metadata.
-fn check_merge(merge: &Value, place: &Place) -> Result<()> {
-    if let Some(expression) = place.helm_expression_in(merge) {
-        expression.warn("this looks like an unrendered Helm expression; it is applied as written");
+/// Tightens the tests of a patch or a delete, where a value that Helm has emptied or changed must not select anything.
+fn narrowly(mut target: Target, place: &Place) -> Result<Target> {
+    for test in &mut target.tests {
+        let (cause, remedy) = match &mut test.operator {
+            Operator::Equals(operand) if operand.text.is_empty() => ("`equals` is empty", "`empty: true`"),
+            Operator::Matches(glob) if glob.pattern().is_empty() => ("`matches` is empty", "`empty: true`"),
+            Operator::Matches(glob) if glob.pattern() == "*" => ("`matches` fits everything", "`exists: true`"),
+            Operator::Equals(Operand { text, quoting: quoting @ Quoting::Bare }) if text.contains('.') => {
+                *quoting = Quoting::Lossy;
+                continue;
+            }
+            _ => continue,
+        };
+        let cause = format!("{cause}, as an unset Helm value would leave it");
+        return Err(place.key("where").fail(cause, format!("fill it in, or if that is meant, write {remedy}")));
     }
-    let is_fixed = |key: &&String| ["apiVersion", "kind", "status"].contains(&key.as_str()) || key.starts_with('$');
-    if let Some(key) = merge.entries().map(|(key, _)| key).find(is_fixed) {
-        return Err(place.key(key).fail(format!("a patch cannot have `{key}` at its top"), "remove it"));
-    }
-    let Some(metadata) = merge.get("metadata") else { return Ok(()) };
-    let is_allowed = |key: &String| ["labels", "annotations", "ownerReferences"].contains(&key.as_str());
-    if let Some(key) = ["labels", "annotations"].into_iter().find(|key| metadata.get(key).is_some_and(Value::is_null)) {
-        let cause = format!("`{key}` is empty, which would remove all of them");
-        return Err(place.key("metadata").key(key).fail(cause, "name each one, with null to remove it"));
-    }
-    if metadata.is_object() && metadata.entries().all(|(key, _)| is_allowed(key)) {
-        return Ok(());
-    }
-    let cause = "of an object's metadata, a patch may change only labels, annotations and ownerReferences";
-    Err(place.key("metadata").fail(cause, "remove the rest; finalizers go by name, under `removeFinalizers`"))
+    Ok(target)
 }
 
 fn is_kubernetes_own(finalizer: &str) -> bool {
@@ -116,7 +133,7 @@ fn is_kubernetes_own(finalizer: &str) -> bool {
 
 impl Deletion {
     pub(super) fn new(entry: &DeleteEntry, phase: Phase, scope: &Scope, place: &Place) -> Result<Self> {
-        let target = entry.check_target(scope, place)?;
+        let target = narrowly(entry.check_target(scope, place)?, place)?;
         if let Some(resource) = target.selection.kind.known().filter(|kind| kind.holds_data() && !entry.with_data) {
             let cause = format!("deleting a {} deletes the data in it", resource.kind);
             return Err(place.fail(cause, "if that is meant, add `withData: true`"));

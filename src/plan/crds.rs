@@ -9,11 +9,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{definition::Definition, loader::Loader, syntax, syntax::SparseList};
+use super::{definition::Definition, loader::Loader, syntax, syntax::SparseList, syntax::Text};
 use crate::{
     failure::Result,
     input::{Location, Place},
     k8s::Fields,
+    k8s::ValuePath,
 };
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -32,6 +33,8 @@ pub struct CrdSettings {
     pub annotations: BTreeMap<String, Option<String>>,
     /// JSON merge patches, by CRD name.
     pub patches: BTreeMap<String, Option<Map<String, Value>>>,
+    /// The paths of fields to remove, by CRD name. Unlike a null in `patches`, these survive in a chart's values.
+    pub remove: BTreeMap<String, SparseList<Text<ValuePath>>>,
 }
 
 /// What to do about a CRD change that would lose or strand data.
@@ -61,7 +64,14 @@ pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Res
     if let Some(expression) = place.helm_expression_in(&common["metadata"]) {
         return Err(syntax::unrendered(&expression));
     }
+    let removals: BTreeMap<_, Vec<_>> =
+        settings.remove.into_iter().map(|(name, list)| (name, list.values().collect())).collect();
     let definitions = Loader::read(&files, |mut body, place| {
+        for Text(path) in removals.get(body["metadata"]["name"].text()).into_iter().flatten() {
+            if path.remove_from(&mut body).is_none() {
+                place.warn(format!("`crds.remove` names {path}, which this CRD does not have"));
+            }
+        }
         for map in ["labels", "annotations"] {
             for (key, value) in common["metadata"][map].entries().filter(|(_, value)| !value.is_null()) {
                 *body.at(&["metadata", map, key]) = value.clone();
@@ -77,10 +87,12 @@ pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Res
     if definitions.is_empty() && !files.is_empty() {
         return Err(place.key("paths").fail("these files hold no CRD", "correct the paths"));
     }
-    match settings.patches.keys().find(|name| !definitions.iter().any(|crd| *crd.object.name == ***name)) {
-        Some(name) if !loader.is_partial() => {
+    let mut named =
+        settings.patches.keys().map(|name| ("patches", name)).chain(removals.keys().map(|name| ("remove", name)));
+    match named.find(|(_, name)| !definitions.iter().any(|crd| *crd.object.name == ***name)) {
+        Some((key, name)) if !loader.is_partial() => {
             let cause = format!("there is a patch for {name}, but no such CRD in the plan");
-            Err(place.key("patches").key(name).fail(cause, "correct the name, or add the CRD"))
+            Err(place.key(key).key(name).fail(cause, "correct the name, or add the CRD"))
         }
         _ => Ok(definitions),
     }

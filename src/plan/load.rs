@@ -115,6 +115,16 @@ impl Plan {
         self.crds.iter().chain(self.manifests().filter_map(|manifest| manifest.definition.as_ref()))
     }
 
+    /// Each Secret that a `text` refers to and that only a stage provides, which is too late for a first install.
+    pub fn late_text_sources(&self) -> impl Iterator<Item = (&Secret, ObjectRef)> {
+        let provides = |manifest: &Manifest, source: &ObjectRef| {
+            manifest.reference.refers_to(source) || manifest.requested_secret().as_ref() == Some(source)
+        };
+        let sources =
+            self.secrets.iter().flat_map(|secret| secret.sources().into_iter().map(move |source| (secret, source)));
+        sources.filter(move |(_, source)| self.manifests().any(|manifest| provides(manifest, source)))
+    }
+
     pub fn targets(&self) -> impl Iterator<Item = &Injection> {
         self.certificates.iter().flat_map(|certificate| &certificate.inject)
     }
@@ -141,6 +151,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
     let remedy = "add crds, certificates, secrets or stages; or if it was piped in, see why that command failed";
     let empty = || Failure::usage(&source.name, "the plan is empty", remedy);
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
+    super::unset::check(&document, &place)?;
     secrets::normalise_keys(&mut document, &place, is_known_key)?;
     syntax::normalise(&mut document, &place, is_known_key)?;
     let file = syntax::typed::<Option<PlanFile>>(&document, &place)?.ok_or_else(empty)?;
@@ -163,6 +174,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
     let scope = Scope {
         namespace: file.namespace.unwrap_or(namespace),
         kinds: crds.iter().map(|definition| definition.defines.clone()).collect(),
+        staged_kinds: Vec::new(),
     };
     let inventory = file.name.as_ref().map(|name| inventory(name, &scope, &place.key("name"))).transpose()?;
     let namespaces = namespaces::check(&loader, file.create_namespaces, place.key("createNamespaces"))?;
@@ -216,7 +228,7 @@ pub fn embedded_only(namespace: Namespace) -> Result<Plan> {
 
 /// Parses the arguments of `wait`. An argument that starts with `{` is a map, as in a plan file.
 pub fn wait_targets(arguments: &[String], namespace: Namespace) -> Result<Vec<Wait>> {
-    let scope = Scope { namespace, kinds: Vec::new() };
+    let scope = Scope { namespace, ..Scope::default() };
     let parse = |(index, argument): (usize, &String)| {
         let yaml = if argument.starts_with('{') { argument.clone() } else { Value::from(&**argument).to_string() };
         let source = Source::read(&format!("target {}", index + 1), yaml.as_bytes())?;
@@ -255,8 +267,7 @@ fn check_order(certificate: &Certificate, stages: &[Stage], place: &Place) -> Re
             let remedy = "give the target `deferred: true`, or let the chart render it; a CRD goes under `crds`";
             return Err(place.key("inject").fail(cause, remedy));
         }
-        let is_request = object.resource.is(&kinds::CERTIFICATE) && object.namespace == certificate.secret.namespace;
-        if is_request && manifest.body.value()["spec"]["secretName"] == *certificate.secret.name {
+        if manifest.requested_secret().as_ref() == Some(&certificate.secret) {
             place.warn(format!(
                 "this Secret is awaited before the stage that applies {object}, which blocks a first install"
             ));

@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::body::Compact;
 use crate::{
     failure::{Failure, Result},
-    input::{Folder, Location, Place, each_object},
+    input::{Folder, Location, Place, Source, each_object},
 };
 
 /// The limit for all of a plan's files together, as compact JSON. Ten copies of the Prometheus CRDs are 25 MB.
@@ -73,16 +73,24 @@ impl<'a> Loader<'a> {
 
     /// Calls `make` for each object in `files`, and returns the results grouped by file.
     ///
-    /// Parsing YAML dominates a run with no changes, so two threads share it. More threads would raise the peak memory.
+    /// Parsing YAML dominates a run with no changes, so two threads share the small files. The other files are read
+    /// afterwards and one at a time, because each may take much of the Job's memory.
     pub fn read<T: Send>(files: &[Location], make: impl Fn(Value, &Place) -> Result<T> + Sync) -> Result<Vec<Vec<T>>> {
+        let parse = |source: &Source, objects: &mut Vec<T>| {
+            source.for_each_document(|document, place| {
+                each_object(document, &place, &mut |object, place| make(object, place).map(|made| objects.push(made)))
+            })
+        };
         let next = AtomicUsize::new(0);
         let work = || {
             let mut done = Vec::new();
             loop {
                 let index = next.fetch_add(1, Ordering::Relaxed);
                 let Some(file) = files.get(index) else { return done };
-                let result = Self::read_one(file, &make);
-                if result.is_err() {
+                let mut objects = Vec::new();
+                let small = file.read_if_small().transpose();
+                let result = small.map(|source| parse(&source?, &mut objects).map(|()| objects));
+                if let Some(Err(_)) = result {
                     next.store(files.len(), Ordering::Relaxed);
                 }
                 done.push((index, result));
@@ -98,16 +106,10 @@ impl<'a> Loader<'a> {
             Ok::<_, Failure>(results)
         })?;
         results.sort_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
-    }
-
-    fn read_one<T>(file: &Location, make: &impl Fn(Value, &Place) -> Result<T>) -> Result<Vec<T>> {
-        let mut objects = Vec::new();
-        for piece in file.read()?.into_pieces() {
-            piece.for_each_document(|document, place| {
-                each_object(document, &place, &mut |object, place| make(object, place).map(|made| objects.push(made)))
-            })?;
-        }
-        Ok(objects)
+        let read_large = |file: &Location| {
+            let mut objects = Vec::new();
+            file.for_each_piece(|piece| parse(piece, &mut objects)).map(|()| objects)
+        };
+        results.into_iter().map(|(index, small)| small.unwrap_or_else(|| read_large(&files[index]))).collect()
     }
 }

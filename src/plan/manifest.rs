@@ -11,7 +11,7 @@ use super::{
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{Fields, Reference, encode_bytes, kinds},
+    k8s::{Fields, Name, ObjectRef, Reference, encode_bytes, kinds},
 };
 
 pub struct Manifest {
@@ -23,6 +23,13 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    /// If this is one of cert-manager's Certificates, returns the Secret that it asks for.
+    pub fn requested_secret(&self) -> Option<ObjectRef> {
+        let namespace = self.reference.namespace().filter(|_| self.reference.is(&kinds::CERTIFICATE))?;
+        let name = self.body.value()["spec"]["secretName"].text().parse::<Name>().ok()?;
+        Some(ObjectRef::new(kinds::SECRET, namespace, name))
+    }
+
     pub(super) fn new(mut body: Value, scope: &Scope, place: &Place) -> Result<Self> {
         let (kind, namespace, name) = identify(&mut body, place)?;
         if let Some(expression) = place.helm_expression_in(&body) {
@@ -49,7 +56,7 @@ impl Manifest {
 
 /// Moves `stringData` to `data`. The API server does so only after it records field ownership, so a key that left the
 /// manifest would never be removed. A value that is not a string stays, for the API server to reject.
-fn encode_string_data(secret: &mut Value) {
+pub(super) fn encode_string_data(secret: &mut Value) {
     let is_text = secret["stringData"].as_object().is_some_and(|map| map.values().all(Value::is_string));
     if is_text && secret.get("data").is_none_or(Value::is_object) {
         for (key, value) in secret.unset(&["stringData"]).unwrap_or_default().entries() {

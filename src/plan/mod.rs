@@ -11,6 +11,7 @@ mod issuers;
 mod load;
 mod loader;
 mod manifest;
+mod merge;
 mod namespaces;
 mod release;
 mod scope;
@@ -19,6 +20,7 @@ mod secrets;
 mod stage;
 mod syntax;
 mod target;
+mod unset;
 mod wait;
 
 pub use body::Compact;
@@ -28,12 +30,13 @@ pub use crds::OnUnsafe;
 pub use definition::{CrdBundles, Definition};
 pub use load::{Operation, Plan, embedded_only, json_schema, load, wait_targets};
 pub use manifest::Manifest;
+pub use merge::NAME_WHAT_TO_REMOVE;
 pub use namespaces::NewNamespace;
 pub use release::ReleaseArgs;
 pub use secret_text::{TextSegment, ValueSource};
 pub use secrets::{Alphabet, KeyFormat, Recipe, Secret};
 pub use stage::Stage;
-pub use target::Target;
+pub use target::{Target, WhereResult};
 pub use wait::{Goal, Probe, Server, Wait};
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ use crate::{
     duration::GoDuration,
     failure::Result,
     input::{Place, each_object},
-    k8s::{Fields, Reference, Selection, kinds},
+    k8s::{Fields, kinds},
     spire,
 };
 
@@ -78,18 +78,28 @@ impl Stage {
         prunes: bool,
         list: &Place,
     ) -> Result<Vec<Self>> {
-        let stage = |(position, entry): (usize, StageEntry)| {
-            let StageEntry { phase, give_up_after, refuse, wait, apply, patch, delete } = entry;
+        // Every stage's manifests come first, because a CRD in any stage can make the name of a kind ambiguous.
+        let (mut with_manifests, mut scope) = (Vec::new(), scope.clone());
+        for (position, mut entry) in entries.indexed() {
             let place = list.index(position);
+            if !matches!(entry.phase, StagePhase::Post) && !entry.apply.is_empty() {
+                return Err(place.key("apply").fail("`apply` is only for a stage of phase post", "move it to one"));
+            }
+            let apply = load_manifests(std::mem::take(&mut entry.apply), loader, &scope, prunes, &place)?;
+            scope
+                .staged_kinds
+                .extend(apply.iter().filter_map(|manifest| Some(manifest.definition.as_ref()?.defines.clone())));
+            with_manifests.push((position, entry, apply));
+        }
+        let stage = |(position, entry, apply)| {
+            let StageEntry { phase, give_up_after, refuse, wait, apply: _, patch, delete } = entry;
+            let (place, scope) = (list.index(position), &scope);
             let phase = match phase {
                 StagePhase::Pre => Phase::Pre,
                 StagePhase::Post => Phase::Post,
                 StagePhase::Cleanup => Phase::Cleanup,
                 StagePhase::PostCleanup => Phase::PostCleanup,
             };
-            if phase != Phase::Post && !apply.is_empty() {
-                return Err(place.key("apply").fail("`apply` is only for a stage of phase post", "move it to one"));
-            }
             let give_up_after = give_up_after.map(|text| text.0);
             if give_up_after.is_some_and(|limit| limit.0.is_zero()) {
                 let cause = "the stage would be given up before it began";
@@ -98,7 +108,7 @@ impl Stage {
             Ok(Self {
                 refuse: refuse.check_each(place.key("refuse"), |entry, place| Refusal::new(entry, scope, place))?,
                 wait: wait.check_each(place.key("wait"), |entry, place| Wait::new(entry, scope, place))?,
-                apply: load_manifests(apply, loader, scope, prunes, &place)?,
+                apply,
                 patch: patch.check_each(place.key("patch"), |entry, place| Patch::new(entry, phase, scope, place))?,
                 delete: delete
                     .check_each(place.key("delete"), |entry, place| Deletion::new(&entry, phase, scope, place))?,
@@ -107,7 +117,7 @@ impl Stage {
                 give_up_after,
             })
         };
-        entries.indexed().map(stage).collect()
+        with_manifests.into_iter().map(stage).collect()
     }
 
     /// The targets that the stage patches or deletes, each with the plan's key for its verb. A rollback skips these.
@@ -122,10 +132,9 @@ impl Stage {
         self.changes().next().is_some()
     }
 
-    /// The objects that the stage refuses or changes.
-    pub fn selections(&self) -> impl Iterator<Item = &Selection> {
-        let refused = self.refuse.iter().map(|refusal| &refusal.target);
-        refused.chain(self.changes().map(|(_, target)| target)).map(|target| &target.selection)
+    /// The targets that the stage refuses or changes.
+    pub fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.refuse.iter().map(|refusal| &refusal.target).chain(self.changes().map(|(_, target)| target))
     }
 
     /// Outside an uninstall, refuses to delete the plan's own objects, and warns about a patch of one.
@@ -143,17 +152,7 @@ impl Stage {
             }
         }
         for target in delete.iter().filter_map(|deletion| deletion.target.selection.single()) {
-            let is_inside = |own: &Reference| {
-                target.is(&kinds::NAMESPACE) && own.namespace().is_some_and(|namespace| **namespace == **target.name())
-            };
-            let cause =
-                if let Some(own) = footprint.written_objects().find(|own| own.is_same_as(&target) || is_inside(own)) {
-                    format!("the plan itself creates {own}")
-                } else if footprint.text_sources().any(|source| source.is_same_as(&target)) {
-                    format!("a text of the plan refers to {target}")
-                } else {
-                    continue;
-                };
+            let Some((_, cause)) = footprint.indispensable().find(|(own, _)| own.is_same_as(&target)) else { continue };
             let remedy = "take it out of the plan instead, or give this stage the phase cleanup";
             return Err(place.key("delete").fail(format!("{cause}, so only an uninstall stage may delete it"), remedy));
         }

@@ -54,8 +54,8 @@ pub fn normalise(value: &mut Value, place: &Place, is_known_key: fn(&str) -> boo
     Ok(())
 }
 
-fn is_blank(value: &Value) -> bool {
-    *value == "" || *value == json!([]) || *value == json!({})
+pub fn is_blank(value: &Value) -> bool {
+    value.is_null() || *value == "" || *value == json!([]) || *value == json!({})
 }
 
 pub fn unrendered(place: &Place) -> Failure {

@@ -7,11 +7,16 @@ use serde::Deserialize;
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::{scope::Scope, syntax};
+use super::{
+    scope::{Scope, split},
+    syntax,
+};
 use crate::{
-    failure::Result,
+    failure::{Result, joined},
     input::Place,
-    k8s::{FieldTest, Fields, Namespace, Object, Operator, Selection, Which},
+    k8s::{
+        FieldTest, Fields, Kind, KindQuery, Namespace, Object, ObjectRef, Operand, Operator, Quoting, Selection, Which,
+    },
 };
 
 /// Declares the entry type of a stage's verb, with the keys of a target and then the verb's own keys. This is a macro
@@ -44,9 +49,12 @@ macro_rules! target_entry {
         impl $name {
             fn check_target(&self, scope: &super::scope::Scope, place: &Place) -> Result<super::target::Target> {
                 let Self { target, namespace, selector, all, tests, .. } = self;
+                let selection = super::target::selection(target, namespace.as_ref(), selector.as_deref(), *all, scope, place)?;
                 Ok(super::target::Target {
-                    selection: super::target::selection(target, namespace.as_ref(), selector.as_deref(), *all, scope, place)?,
+                    unqualified_kind: super::target::unqualified_kind(target, &selection.kind, scope),
+                    states_namespace: namespace.as_ref().is_some_and(|namespace| namespace.0.is_some()),
                     tests: tests.as_ref().map_or(Ok(Vec::new()), |tests| tests.check(&place.key("where")))?,
+                    selection,
                 })
             }
         }
@@ -58,21 +66,39 @@ pub(super) use target_entry;
 pub const SELECTOR_PATTERN: &str = r"^( *!? *[-./\w]+ *((==?|!=) *[-.\w]+| (in|notin) *\([-., \w]+\))? *,)* *!? *[-./\w]+ *((==?|!=) *[-.\w]+| (in|notin) *\([-., \w]+\))? *$";
 
 /// The chart checks field paths with this pattern. It accepts every valid path, and a few invalid ones.
-const FIELD_PATTERN: &str =
-    r#"^(\.([^.\[\]/*\s\\]+|[^.\[\]*\s\\]*(\\\.[^.\[\]*\s\\]*)+)|\[(\+?\d+|'[^\]]*'|"[^\]]*")\])+$"#;
+pub const FIELD_PATTERN: &str =
+    r#"^(\.([^.\[\]/*\s\\]+|[^.\[\]*\s\\]*(\\\.[^.\[\]*\s\\]*)+)|\[(\+?\d+|'[^\]]+'|"[^\]]+")\])+$"#;
 
 pub struct Target {
     pub selection: Selection,
     pub tests: Vec<FieldTest>,
+    /// The kind as it was written, if it has no API group and neither Kubernetes nor the plan's `crds` define it.
+    pub unqualified_kind: Option<KindQuery>,
+    /// Whether the entry names one namespace, as opposed to taking the plan's.
+    pub states_namespace: bool,
+}
+
+/// What a target's `where` says of one object. The text describes the test that decided.
+#[derive(Debug, PartialEq)]
+pub enum WhereResult {
+    Passes,
+    Fails(String),
+    CannotCompare(String),
 }
 
 impl Target {
-    pub fn passes(&self, live: &Object) -> bool {
-        self.tests.iter().all(|test| test.passes(live))
+    /// A test that fails settles the result, even if another test cannot compare.
+    pub fn evaluate(&self, object: &ObjectRef, live: &Object) -> WhereResult {
+        let explain = |result| {
+            let test = self.tests.iter().find(|test| test.evaluate(live) == result)?;
+            Some(test.explain(live, object.resource.is_called_secret()))
+        };
+        let failure = explain(Some(false)).map(WhereResult::Fails);
+        failure.or_else(|| explain(None).map(WhereResult::CannotCompare)).unwrap_or(WhereResult::Passes)
     }
 
     pub fn needs_only_metadata(&self) -> bool {
-        self.tests.iter().all(|test| test.field.is_in_metadata())
+        self.tests.iter().all(|test| test.field.is_under(&["metadata"]))
     }
 }
 
@@ -100,7 +126,15 @@ pub fn selection(
     place: &Place,
 ) -> Result<Selection> {
     let remedy = "write kind/name as kubectl does, such as deployment/web";
-    let (kind, name) = scope.split(target).map_err(|cause| place.key("target").fail(cause, remedy))?;
+    let (query, name) = split(target).map_err(|cause| place.key("target").fail(cause, remedy))?;
+    let meanings = scope.meanings(&query);
+    if meanings.len() > 1 {
+        let cause = format!("`{query}` could mean {}", joined(&meanings, " or "));
+        let remedy = "write the one that is meant. A core kind ends with a dot, since its API group is empty";
+        return Err(place.key("target").fail(cause, remedy));
+    }
+    let described = scope.kind(query.clone()).resolve(|kind| kind.find(&scope.staged_kinds).or(kind.well_known()));
+    let kind = scope.kind(query);
     let selector =
         selector.map(str::parse).transpose().map_err(|cause| place.key("selector").fail(cause, "correct it"))?;
     let which = match (name, selector, all) {
@@ -113,7 +147,7 @@ pub fn selection(
         }
         _ => return Err(place.fail("a target has exactly one of a name, `selector` and `all: true`", "keep one")),
     };
-    if let Some(resource) = kind.known().filter(|kind| !kind.namespaced && !matches!(which, Which::Named(_)))
+    if let Some(resource) = described.filter(|kind| !kind.namespaced && !matches!(which, Which::Named(_)))
         && namespace.is_some_and(|namespace| namespace.0.is_some())
     {
         let cause = format!("a {} is in no namespace, so this would not narrow the target", resource.kind);
@@ -121,6 +155,11 @@ pub fn selection(
     }
     let namespace = namespace.map_or(Some(scope.namespace.clone()), |namespace| namespace.0.clone());
     Ok(Selection { kind, namespace, which })
+}
+
+pub fn unqualified_kind(target: &str, kind: &Kind, scope: &Scope) -> Option<KindQuery> {
+    let (query, _) = split(target).ok()?;
+    (query.group.is_none() && !kind.is_built_in() && query.find(&scope.kinds).is_none()).then_some(query)
 }
 
 /// One test or a list of tests. It is kept as raw JSON until the form is known, so that an error names its line.
@@ -135,6 +174,8 @@ struct TestEntry {
     #[schemars(extend("pattern" = FIELD_PATTERN, "x-rule" = "write a path, such as .status.phase or .metadata.labels['a.b/c']"))]
     field: String,
     exists: Option<bool>,
+    /// Whether the field is an empty text, map or list.
+    empty: Option<bool>,
     equals: Option<Value>,
     not: Option<Value>,
     /// A glob, with `*` and `?`.
@@ -176,35 +217,49 @@ impl Tests {
 
 fn tests_of(value: &Value, place: &Place) -> Result<Vec<FieldTest>> {
     let entry: TestEntry = syntax::typed(value, place)?;
-    if let Some((key, _)) = value.entries().find(|(key, operand)| operand.is_null() || *key == "not" && *operand == "")
-    {
+    let is_unset = |key: &str, operand: &Value| {
+        operand.is_null()
+            || key == "not" && operand.as_str().is_some_and(|text| ["", "null", "[]", "{}"].contains(&text.trim()))
+    };
+    if let Some((key, _)) = value.entries().find(|(key, operand)| is_unset(key, operand)) {
         let cause = format!("`{key}` is empty, which would widen the target");
         return Err(place.key(key).fail(cause, "fill it in, or remove it"));
     }
     let field = entry.field.parse().map_err(|cause| place.key("field").fail(cause, "correct it"))?;
-    let text = |key, value: Value| match value {
-        Value::String(text) => Ok(text),
-        Value::Number(number) if number.is_f64() => {
-            place.key(key).warn(format!("this is read as the number {number}. Quote a version, or 4.10 becomes 4.1"));
-            Ok(number.to_string())
+    let operand = |key, value: Value| match value {
+        Value::String(text) => Ok(Operand { text, quoting: Quoting::Quoted }),
+        Value::Number(_) | Value::Bool(_) => {
+            if value.is_f64() {
+                place
+                    .key(key)
+                    .warn(format!("this is read as the number {value}. Quote a version, or 4.10 becomes 4.1"));
+            }
+            Ok(Operand { text: value.to_string(), quoting: Quoting::Bare })
         }
-        Value::Number(_) | Value::Bool(_) => Ok(value.to_string()),
         _ => {
             Err(place.key(key).fail(format!("`{key}` takes text, a number, or true or false"), "test one field of it"))
         }
     };
-    let below = |value| text("below", value)?.parse().map_err(|cause| place.key("below").fail(cause, "correct it"));
+    let below = |value| {
+        // YAML reads `1e+06`, which is how Helm prints a million, as `1000000.0`. That must not pass for a version.
+        let text = operand("below", value)?.text;
+        let whole = text.strip_suffix(".0").filter(|whole| !whole.contains('.')).unwrap_or(&text);
+        whole.parse().map_err(|cause| place.key("below").fail(cause, "correct it"))
+    };
     let operators = [
+        entry.empty.map(Operator::Empty),
         entry.exists.map(Operator::Exists),
-        entry.equals.map(|value| text("equals", value)).transpose()?.map(Operator::Equals),
-        entry.not.map(|value| text("not", value)).transpose()?.map(Operator::Not),
+        entry.equals.map(|value| operand("equals", value)).transpose()?.map(Operator::Equals),
+        entry.not.map(|value| operand("not", value)).transpose()?.map(Operator::Not),
         entry.matches.map(|glob| Operator::Matches(WildMatch::new(&glob))),
         entry.below.map(below).transpose()?.map(Operator::Below),
     ];
     let tests: Vec<_> =
         operators.into_iter().flatten().map(|operator| FieldTest { field: Clone::clone(&field), operator }).collect();
     if tests.is_empty() {
-        return Err(place.fail("this says nothing of the field", "add one of exists, equals, not, matches and below"));
+        return Err(
+            place.fail("this says nothing of the field", "add one of exists, empty, equals, not, matches and below")
+        );
     }
     Ok(tests)
 }

@@ -91,7 +91,7 @@ fn target_verbs(plan: &Shape) -> Vec<&str> {
 /// Formats the tables as JSON with one row, kind or key on each line, so that a change is easy to review.
 fn tables(plan: &Shape) -> String {
     let kinds = |is_add_on: bool| {
-        let kinds = kinds::WELL_KNOWN.iter().filter(|(resource, _)| resource.may_be_custom() == is_add_on);
+        let kinds = kinds::well_known().filter(|(resource, _)| resource.may_be_custom() == is_add_on);
         lines(kinds.map(|(resource, short_names)| {
             let mut kind = resource_table(resource);
             json_patch::merge(&mut kind, &json!({"kind": resource.kind, "shortNames": short_names}));
@@ -150,6 +150,7 @@ fn row_table(row: &Row<Purpose>) -> Value {
         Each::Manifest => "manifest",
         Each::Probe => "probe",
         Each::SecretSource => "secretSource",
+        Each::PolicyParameter => "policyParameter",
     };
     let mut table = json!({"each": each, "when": row.when, "subject": row.subject, "purpose": row.purpose, "verbs": verbs, "onRollback": needs.on_rollback});
     let flags = [

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cluster::Previewed,
-    k8s::{Crd, Fields, Object, ObjectRef, decode_bytes, kinds, ownership},
+    k8s::{Crd, Fields, Object, ObjectRef, decode_bytes, kinds, ownership, view::object::LAST_APPLIED},
     pki::fingerprint,
 };
 
@@ -22,6 +22,16 @@ use crate::{
 pub fn unified(object: &ObjectRef, change: &Previewed) -> String {
     let [mut before, mut after] =
         [&change.before, &change.after].map(|side| side.as_ref().map(|state| redacted_copy(object, state)));
+    // Neither side shows this annotation, since it is a copy of the whole object, but a change to it must show.
+    let copies = [&change.before, &change.after].map(|side| side.as_ref().map(|state| state.annotation(LAST_APPLIED)));
+    if let [Some(old), Some(new)] = copies
+        && old != new
+    {
+        let sides = [(&mut before, old, "(hidden)"), (&mut after, new, "(hidden, changed)")];
+        for (side, _, text) in sides.into_iter().filter(|(_, copy, _)| copy.is_some()) {
+            *side.get_or_insert_default().at(&["metadata", "annotations", LAST_APPLIED]) = text.into();
+        }
+    }
     // The content is equal, so the write may only change which field manager owns which field.
     if before == after {
         for (shown, side) in before.iter_mut().chain(&mut after).zip(change.before.iter().chain(&change.after)) {

@@ -11,4 +11,5 @@ pub mod patch;
 pub mod protect;
 pub mod refuse;
 pub mod secrets;
+pub mod targets;
 pub mod wait;

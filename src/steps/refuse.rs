@@ -6,7 +6,7 @@ use crate::{
     cluster::Extent,
     duration::GoDuration,
     failure::{Class, Failure, Finding, Result, joined},
-    plan::{Plan, Refusal, footprint::Phase},
+    plan::{Plan, Refusal, WhereResult, footprint::Phase},
     run::Run,
 };
 
@@ -15,18 +15,10 @@ const MOST_NAMED: usize = 20;
 /// In a rollback a refusal is only a warning, so a read that keeps failing is retried for no longer than this.
 const LIMIT_IN_A_ROLLBACK: GoDuration = GoDuration::seconds(12);
 
-/// Checks every `refuse` entry of the phase, so that one run reports all matches. An ambiguous kind is refused too.
+/// Checks every `refuse` entry of the phase, so that one run reports all matches.
 ///
 /// `about_to_go` has the UIDs of the objects that this run deletes anyway. Those match only an entry with `where`.
 pub async fn check_refusals(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<String>) -> Result<()> {
-    for selection in plan.stages_in(phase).flat_map(|(_, stage)| stage.selections()).filter(|_| !plan.is_rollback()) {
-        let kind = selection.kind.query();
-        let groups = run.cluster.discovery().groups_with(&kind).await?;
-        if groups.len() > 1 {
-            let cause = format!("several API groups have this kind: {}", joined(groups, ", "));
-            return Err(Failure::refused(selection, cause, format!("write {kind}.GROUP")));
-        }
-    }
     let (mut findings, mut messages) = (Vec::new(), Vec::new());
     for refusal in plan.stages_in(phase).flat_map(|(_, stage)| &stage.refuse) {
         run.progress().enter("refuse");
@@ -67,16 +59,27 @@ async fn warn_on_read_failure(
     Vec::new()
 }
 
-async fn matches(run: &Run, Refusal { target, .. }: &Refusal, about_to_go: &BTreeSet<String>) -> Result<Vec<Finding>> {
+async fn matches(run: &Run, refusal: &Refusal, about_to_go: &BTreeSet<String>) -> Result<Vec<Finding>> {
+    let target = &refusal.target;
     let extent = if target.needs_only_metadata() { Extent::Metadata } else { Extent::Whole };
     let (mut objects, mut findings, mut count) = (run.select(&target.selection, extent).await?, Vec::new(), 0);
-    let cause = if target.tests.is_empty() { "it exists" } else { "it matches `where`" };
     while let Some((object, live)) = objects.next().await? {
-        if target.passes(&live) && !(target.tests.is_empty() && about_to_go.contains(live.uid())) {
-            count += 1;
-            findings.extend(
-                (count <= MOST_NAMED).then(|| Finding::new(object, format!("{cause}, which the plan refuses"))),
-            );
+        let cause = match target.evaluate(&object, &live) {
+            WhereResult::Passes if !target.tests.is_empty() => "it matches `where`, which the plan refuses".into(),
+            WhereResult::Passes if !about_to_go.contains(live.uid()) => "it exists, which the plan refuses".into(),
+            WhereResult::Passes | WhereResult::Fails(_) => continue,
+            WhereResult::CannotCompare(cause) if refusal.fails_closed => {
+                format!("{cause}, and the refusal fails closed")
+            }
+            WhereResult::CannotCompare(cause) => {
+                run.report
+                    .warn(&object, format_args!("not refused, since the entry lacks `failClosed: true`: {cause}"));
+                continue;
+            }
+        };
+        count += 1;
+        if count <= MOST_NAMED {
+            findings.push(Finding::new(object, cause));
         }
     }
     if count > MOST_NAMED {

@@ -112,9 +112,9 @@ impl Generator {
             stage["apply"] = self.some(3, Self::manifest);
         }
         stage["refuse"] = self.some(1, Self::selection);
-        for (verb, key, value) in
-            [("patch", "merge", json!({"metadata": {"labels": {"a": "b"}}})), ("delete", "withData", json!(true))]
-        {
+        let label = json!({"metadata": {"labels": {"a": "b"}}});
+        let consent = self.pick(&[("withData", json!(true)), ("cascade", json!("orphan")), ("withData", json!(false))]);
+        for (verb, (key, value)) in [("patch", ("merge", label)), ("delete", consent)] {
             stage[verb] = self.some(1, Self::selection);
             stage[verb].as_array_mut().unwrap().iter_mut().for_each(|entry| entry[key] = value.clone());
         }
@@ -124,7 +124,11 @@ impl Generator {
     fn selection(&mut self) -> Value {
         self.target(&[
             "{target: sts/x#, where: [{field: .spec.replicas, not: 0}]}",
-            "{target: namespace/x#}",
+            "{target: ns/x#}",
+            "{target: namespaces./x#}",
+            "{target: flowschema/x#}",
+            "{target: vac, all: true}",
+            "{target: rl, all: true}",
             "{target: crd/x#.a.b}",
             "{target: pvc, selector: 'app in (a, b),!c'}",
             "{target: clusterspiffeids, all: true}",
@@ -151,6 +155,9 @@ impl Generator {
             "{apiVersion: a.example/v1, kind: Role}",
             "{apiVersion: a.example/v1, kind: Namespace}",
             "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role}",
+            "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, spec: {paramKind: {apiVersion: v1, kind: ConfigMap}}}",
+            "{apiVersion: admissionregistration.k8s.io/v1beta1, kind: MutatingAdmissionPolicy, spec: {paramKind: {apiVersion: a.example/v1, kind: Namespace}}}",
+            "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, spec: {policyName: other, paramRef: {name: p#}}}",
             "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}",
             "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding}",
             "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, roleRef: {kind: Role, name: r#}}",

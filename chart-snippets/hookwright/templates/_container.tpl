@@ -4,16 +4,17 @@ An init container that waits, as one line of JSON:
   initContainers:
     - {{ include "hookwright.waitContainer" (dict "context" .Subcharts.hookwright "targets" (list "tcp://db:5432")) }}
 
-  targets  as under a stage's `wait`. URLs need no token. Anything else needs rights for the pod's own account
-  name     optional: the container's. Default: wait
-  timeout  optional: after this it fails, and the kubelet starts it again
+  targets    as under a stage's `wait`. URLs need no token. Anything else needs rights for the pod's own account
+  name       optional: the container's. Default: wait
+  timeout    optional: after this it fails, and the kubelet starts it again
+  runAsUser  optional: the container's user ID. A pod that sets `runAsUser: 0` needs this
 */}}
 {{- define "hookwright.waitContainer" }}
 {{- if not (and (kindIs "map" .) ((.context).Values).image (kindIs "slice" .targets) (compact .targets)) }}
   {{- fail `call it as: include "hookwright.waitContainer" (dict "context" .Subcharts.hookwright "targets" (list "tcp://db:5432"))` }}
 {{- end }}
-{{- with omit . "context" "targets" "name" "timeout" }}
-  {{- fail (printf "hookwright.waitContainer takes context, targets, name and timeout, but got %q" (keys . | sortAlpha | first)) }}
+{{- with omit . "context" "targets" "name" "timeout" "runAsUser" }}
+  {{- fail (printf "hookwright.waitContainer takes context, targets, name, timeout and runAsUser, but got %q" (keys . | sortAlpha | first)) }}
 {{- end }}
 {{- $values := .context.Values }}
 {{- $arguments := list "wait" (print "--timeout=" (.timeout | default $values.timeout)) (print "--namespace=" .context.Release.Namespace) }}
@@ -27,8 +28,9 @@ An init container that waits, as one line of JSON:
 {{- $_ := set $container "imagePullPolicy" $values.image.pullPolicy }}
 {{- with $values.resources }}{{ $_ := set $container "resources" . }}{{ end }}
 {{- /* This container runs in another chart's pod, so it must carry the pod-level security settings itself. */}}
-{{- $security := pick (include "hookwright.securityContext" $values.podSecurityContext | fromYaml) "runAsNonRoot" "seccompProfile" }}
+{{- $security := pick (include "hookwright.securityContext" $values.podSecurityContext | fromYaml) "runAsNonRoot" "runAsUser" "runAsGroup" "seccompProfile" }}
 {{- include "hookwright.overlay" (list $security (include "hookwright.securityContext" $values.containerSecurityContext | fromYaml)) }}
+{{- with .runAsUser }}{{ $_ := set $security "runAsUser" (int64 .) }}{{ end }}
 {{- with $security }}{{ $_ := set $container "securityContext" . }}{{ end }}
 {{- toJson $container }}
 {{- end }}

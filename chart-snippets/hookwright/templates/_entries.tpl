@@ -27,7 +27,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
   {{- end }}
   {{- $names = append $names .entry.metadata.name }}
 {{- end }}
-{{- $entries := dict "plan" (list (dict "entry" $plan "place" "plan")) "crd" list "probe" list "secretSource" list }}
+{{- $entries := dict "plan" (list (dict "entry" $plan "place" "plan")) "crd" list "probe" list "secretSource" list "policyParameter" list }}
 {{- range $names }}
   {{- $crd := dict "apiVersion" "apiextensions.k8s.io/v1" "kind" "CustomResourceDefinition" "metadata" (dict "name" .) }}
   {{- $_ := set $entries "crd" (append $entries.crd (dict "entry" $crd "place" "plan.crds" "isManifest" true)) }}
@@ -96,6 +96,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- include "hookwright.indexKinds" (dict "state" $state "definitions" $definitions "manifests" $staged.found) }}
 {{- range $entries }}{{ range . }}{{ include "hookwright.readTarget" (set (set . "state" $state) "plan" $plan) }}{{ end }}{{ end }}
 {{- $_ := set . "entries" $entries }}
+{{- include "hookwright.readPolicyParameters" . }}
 {{- include "hookwright.refuseSecretValues" . }}
 {{- include "hookwright.qualifyTargets" . }}
 {{- end }}
@@ -131,6 +132,32 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- $_ := set $state "certificateFollowers" $followers }}
 {{- end }}
 
+{{/* Adds an entry for the parameters of each admission policy that a stage applies, and of each of its bindings. Takes the state. */}}
+{{- define "hookwright.readPolicyParameters" }}
+{{- $state := . }}{{ $found := list }}
+{{- range $policy := .entries.manifest }}
+  {{- $parameters := kindIs "map" .entry.spec | ternary .entry.spec dict | dig "paramKind" "" }}
+  {{- if not (and (kindIs "map" $parameters) (hasSuffix "policy.admissionregistration.k8s.io" (toString .spelling))) }}{{ continue }}{{ end }}
+  {{- $version := toString $parameters.apiVersion }}
+  {{- $spelling := print (lower (toString $parameters.kind)) "." (contains "/" $version | ternary (dir $version) "") }}
+  {{- if and $state.values.rbac.extraRules (not (hasKey $state.kinds $spelling)) }}{{ continue }}{{ end }}
+  {{- /* The API server asks whether the policy's writer may get an object that is literally named `*`. */}}
+  {{- $references := list (dict "name" "*") }}
+  {{- range $state.entries.manifest }}
+    {{- $spec := kindIs "map" .entry.spec | ternary .entry.spec dict }}
+    {{- if and (eq (toString .spelling) (replace "policy." "policybinding." $policy.spelling)) (deepEqual $spec.policyName $policy.name) (kindIs "map" $spec.paramRef) }}
+      {{- $references = append $references $spec.paramRef }}
+    {{- end }}
+  {{- end }}
+  {{- range $references }}
+    {{- $entry := dict "state" $state "place" (print $policy.place ".spec.paramKind") "isItem" true "spelling" $spelling "kind" (get $state.kinds $spelling) }}
+    {{- $_ := set (set (set $entry "entry" (dict "name" .name "all" (not .name))) "name" .name) "namespace" (.namespace | default "*") }}
+    {{- $found = append $found $entry }}
+  {{- end }}
+{{- end }}
+{{- $_ := set .entries "policyParameter" $found }}
+{{- end }}
+
 {{/* Sets .state.kinds to every kind that can be resolved, by each of its spellings. If two kinds share a spelling, the first one wins. */}}
 {{- define "hookwright.indexKinds" }}
 {{- $defined := dict "definitions" list "manifests" list }}
@@ -145,14 +172,16 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
     {{- end }}
   {{- end }}
 {{- end }}
-{{- $kinds := dict }}
-{{- range $kind := concat .state.tables.builtInKinds $defined.definitions .state.tables.addOnKinds $defined.manifests (.state.values.rbac.kinds | default list) | reverse }}
+{{- $kinds := dict }}{{ $meanings := dict }}{{ $listed := .state.values.rbac.kinds | default list }}
+{{- $own := concat $defined.definitions $defined.manifests $listed }}
+{{- range $kind := concat .state.tables.builtInKinds $defined.definitions .state.tables.addOnKinds $defined.manifests $listed | reverse }}
   {{- range concat (list (lower $kind.kind) $kind.resource) ($kind.shortNames | default list) }}
     {{- $_ := set $kinds . $kind }}
     {{- $_ := set $kinds (print . "." $kind.group) $kind }}
+    {{- if has $kind $own }}{{ $_ := set $meanings . (append (get $meanings . | default list) (print $kind.resource "." $kind.group)) }}{{ end }}
   {{- end }}
 {{- end }}
-{{- $_ := set .state "kinds" $kinds }}
+{{- $_ := set (set .state "kinds" $kinds) "ownMeanings" $meanings }}
 {{- end }}
 
 {{/* Sets an entry's .namespace. If it has a target, also sets .name, .spelling, and .kind where that is known. */}}

@@ -69,6 +69,8 @@ explains the tests and subjects in those rows, and this file fails on any that i
   {{- $isOne := false }}{{ $kind := $entry.kind | default dict }}
   {{- range $argument }}{{ $isOne = or $isOne (and (deepEqual .resource $kind.resource) (deepEqual .group $kind.group)) }}{{ end }}
   {{- $isOne }}
+{{- else if eq $word "builtIn" }}
+  {{- has ($entry.kind | default dict) $entry.state.tables.builtInKinds | eq $argument }}
 {{- else if eq $word "url" }}
   {{- contains "://" $entry.entry.target | eq $argument }}
 {{- else if eq $word "single" }}

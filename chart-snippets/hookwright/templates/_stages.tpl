@@ -17,7 +17,8 @@ a stage is left to the binary, which sees the whole plan in the first Job of an 
 
 {{/*
 Writes its API group into each target of a custom kind. A Job that is not given the plan's CRDs would otherwise look
-the name up in the cluster, and might find another group's kind than the one that it has rights for. Takes the state.
+the name up in the cluster, and might find another group's kind than the one that it has rights for. Such a Job could
+not see that a name has two meanings either, nor that a kind from rbac.kinds is in no namespace. Takes the state.
 */}}
 {{- define "hookwright.qualifyTargets" }}
 {{- $state := . }}
@@ -27,6 +28,13 @@ the name up in the cluster, and might find another group's kind than the one tha
     {{- range $entry := get $stage $verb | default list }}
       {{- $parts := splitn "/" 2 (kindIs "map" $entry | ternary $entry (dict "target" $entry) | dig "target" "" | toString) }}
       {{- $kind := get $state.kinds (lower $parts._0) }}
+      {{- $meanings := get $state.ownMeanings (lower $parts._0) | default list }}
+      {{- if $kind }}{{ $meanings = append $meanings (print $kind.resource "." $kind.group) | uniq | sortAlpha }}{{ end }}
+      {{- if gt (len $meanings) 1 }}
+        {{- fail (printf "hookwright: in a stage's %s, %q could mean %s. Write the one that is meant. A core kind ends with a dot, since its API group is empty" $verb $parts._0 (join " or " $meanings)) }}
+      {{- else if and $kind (not $kind.namespaced) (not $parts._1) (kindIs "map" $entry) (not (has $entry.namespace (list nil "" "*"))) }}
+        {{- fail (printf "hookwright: in a stage's %s, a %s is in no namespace, so `namespace` would not narrow the target. Remove it, and narrow the target with `selector`" $verb $kind.kind) }}
+      {{- end }}
       {{- if and $kind (not (contains "." $parts._0)) (contains "." $kind.group) (not (has $kind $state.tables.builtInKinds)) }}
         {{- $target := print $parts._0 "." $kind.group (empty $parts._1 | ternary "" (print "/" $parts._1)) }}
         {{- if kindIs "map" $entry }}{{ $_ := set $entry "target" $target }}{{ else }}{{ $entry = $target }}{{ end }}

@@ -13,6 +13,7 @@ results to that dict. These are its keys, under the template that sets them.
     checked, namespace         the plan without empty values and short forms, and the plan's namespace
     entries                    the plan's entries, grouped by the `each` of the table's rows
     kinds                      every kind that the chart can resolve, by each of its spellings
+    ownMeanings                for each spelling, the kinds of the plan's CRDs and of rbac.kinds that it could mean
     stageFiles, crdFiles       the files that the stages use, and those that `crds` uses
     secretFiles, binaryFiles   the paths of the files that must not go into a ConfigMap, and of those that are not text
     hasUnnamedCrds             whether `crds` has a file that the chart cannot read, and rbac.crdNames is empty

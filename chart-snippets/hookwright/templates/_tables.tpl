@@ -40,15 +40,20 @@
   {"each":"stages.patch","onRollback":"skipped","purpose":"SelectToChange","subject":"target","verbs":{"stage":["list"]},"when":[{"single":false}]},
   {"each":"stages.patch","onRollback":"skipped","purpose":"Patch","subject":"target","verbs":{"stage":["patch"]},"when":[]},
   {"each":"stages.patch","onRollback":"skipped","purpose":"PatchRole","subject":"target","verbs":{"stage":["escalate"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"roles"},{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterroles"}]},{"set":"entry.merge"}]},
+  {"each":"stages.patch","onRollback":"skipped","purpose":"PatchRole","subject":"target","verbs":{"stage":["escalate"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"roles"},{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterroles"}]},{"set":"entry.remove"}]},
   {"each":"stages.delete","onRollback":"skipped","purpose":"ReadToChange","subject":"target","verbs":{"stage":["get"]},"when":[{"single":true}]},
   {"each":"stages.delete","onRollback":"skipped","purpose":"SelectToChange","subject":"target","verbs":{"stage":["list"]},"when":[{"single":false}]},
   {"each":"stages.delete","onRollback":"skipped","purpose":"Delete","subject":"target","verbs":{"stage":["delete"]},"when":[]},
+  {"each":"stages.delete","isNeverClusterWide":true,"onRollback":"skipped","purpose":"FindOwnedVolumes","subject":{"every":{"group":"","namespaced":true,"resource":"persistentvolumeclaims"}},"verbs":{"stage":["list"]},"when":[{"builtIn":false},{"not":{"set":"entry.withData"}},{"not":{"equals":["entry.cascade","orphan"]}}]},
+  {"each":"stages.delete","isNeverClusterWide":true,"onRollback":"skipped","purpose":"FindOwnedVolumes","subject":{"every":{"group":"apps","namespaced":true,"resource":"statefulsets"}},"verbs":{"stage":["list"]},"when":[{"builtIn":false},{"not":{"set":"entry.withData"}},{"not":{"equals":["entry.cascade","orphan"]}}]},
   {"each":"manifest","onRollback":"same","purpose":"Apply","subject":"target","verbs":{"post":["get","create","patch"],"pre":["get","patch"]},"when":[]},
   {"each":"manifest","onRollback":"lenient","purpose":"CheckCrdSafety","subject":"definedKind","verbs":{"post":["list"]},"when":[{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"}]}]},
   {"each":"manifest","onRollback":"same","purpose":"Escalate","subject":"target","verbs":{"post":["escalate"],"pre":["escalate"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"roles"},{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterroles"}]}]},
   {"each":"manifest","onRollback":"same","purpose":"Bind","subject":{"named":{"name":{"field":"entry.roleRef.name","suffix":""},"resource":{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"roles"}}},"verbs":{"post":["bind"],"pre":["bind"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"rolebindings"}]},{"set":"entry.roleRef.name"},{"equals":["entry.roleRef.kind","Role"]}]},
   {"each":"manifest","onRollback":"same","purpose":"Bind","subject":{"named":{"name":{"field":"entry.roleRef.name","suffix":""},"resource":{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"clusterroles"}}},"verbs":{"post":["bind"],"pre":["bind"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"rolebindings"}]},{"set":"entry.roleRef.name"},{"equals":["entry.roleRef.kind","ClusterRole"]}]},
   {"each":"manifest","onRollback":"same","purpose":"Bind","subject":{"named":{"name":{"field":"entry.roleRef.name","suffix":""},"resource":{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterroles"}}},"verbs":{"post":["bind"],"pre":["bind"]},"when":[{"kind":[{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterrolebindings"}]},{"set":"entry.roleRef.name"},{"equals":["entry.roleRef.kind","ClusterRole"]}]},
+  {"each":"policyParameter","onRollback":"same","purpose":"ReadParameter","subject":"target","verbs":{"post":["get"],"pre":["get"]},"when":[{"set":"entry.name"}]},
+  {"each":"policyParameter","onRollback":"same","purpose":"SelectParameters","subject":"target","verbs":{"post":["list"],"pre":["list"]},"when":[{"not":{"set":"entry.name"}}]},
   {"each":"manifest","onRollback":"same","purpose":"Remove","subject":"target","verbs":{"cleanup":["get","delete"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}},{"set":"plan.name"}]},
   {"each":"manifest","onRollback":"same","purpose":"CheckKept","subject":"target","verbs":{"cleanup":["get"]},"when":[{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]},{"set":"plan.name"}]},
   {"each":"manifest","isNeverClusterWide":true,"onRollback":"same","purpose":"Prune","subject":"targetsKind","verbs":{"cleanup":["get","delete"],"post":["get","delete"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}},{"set":"plan.prune"}]},
@@ -64,6 +69,19 @@
 "holdData": [{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}],
 "builtInKinds": [
   {"group":"","kind":"Secret","namespaced":true,"resource":"secrets","shortNames":[]},
+  {"group":"","kind":"Event","namespaced":true,"resource":"events","shortNames":["ev"]},
+  {"group":"","kind":"Endpoints","namespaced":true,"resource":"endpoints","shortNames":["ep"]},
+  {"group":"","kind":"PodTemplate","namespaced":true,"resource":"podtemplates","shortNames":[]},
+  {"group":"","kind":"ReplicationController","namespaced":true,"resource":"replicationcontrollers","shortNames":["rc"]},
+  {"group":"apps","kind":"ControllerRevision","namespaced":true,"resource":"controllerrevisions","shortNames":[]},
+  {"group":"events.k8s.io","kind":"Event","namespaced":true,"resource":"events","shortNames":["ev"]},
+  {"group":"certificates.k8s.io","kind":"CertificateSigningRequest","namespaced":false,"resource":"certificatesigningrequests","shortNames":["csr"]},
+  {"group":"flowcontrol.apiserver.k8s.io","kind":"FlowSchema","namespaced":false,"resource":"flowschemas","shortNames":[]},
+  {"group":"flowcontrol.apiserver.k8s.io","kind":"PriorityLevelConfiguration","namespaced":false,"resource":"prioritylevelconfigurations","shortNames":[]},
+  {"group":"node.k8s.io","kind":"RuntimeClass","namespaced":false,"resource":"runtimeclasses","shortNames":[]},
+  {"group":"storage.k8s.io","kind":"CSINode","namespaced":false,"resource":"csinodes","shortNames":[]},
+  {"group":"storage.k8s.io","kind":"CSIStorageCapacity","namespaced":true,"resource":"csistoragecapacities","shortNames":[]},
+  {"group":"storage.k8s.io","kind":"VolumeAttachment","namespaced":false,"resource":"volumeattachments","shortNames":[]},
   {"group":"","kind":"ConfigMap","namespaced":true,"resource":"configmaps","shortNames":["cm"]},
   {"group":"","kind":"Service","namespaced":true,"resource":"services","shortNames":["svc"]},
   {"group":"","kind":"Namespace","namespaced":false,"resource":"namespaces","shortNames":["ns"]},
@@ -99,7 +117,18 @@
   {"group":"admissionregistration.k8s.io","kind":"ValidatingWebhookConfiguration","namespaced":false,"resource":"validatingwebhookconfigurations","shortNames":[]},
   {"group":"admissionregistration.k8s.io","kind":"MutatingWebhookConfiguration","namespaced":false,"resource":"mutatingwebhookconfigurations","shortNames":[]},
   {"group":"admissionregistration.k8s.io","kind":"ValidatingAdmissionPolicy","namespaced":false,"resource":"validatingadmissionpolicies","shortNames":[]},
-  {"group":"admissionregistration.k8s.io","kind":"ValidatingAdmissionPolicyBinding","namespaced":false,"resource":"validatingadmissionpolicybindings","shortNames":[]}
+  {"group":"admissionregistration.k8s.io","kind":"ValidatingAdmissionPolicyBinding","namespaced":false,"resource":"validatingadmissionpolicybindings","shortNames":[]},
+  {"group":"admissionregistration.k8s.io","kind":"MutatingAdmissionPolicy","namespaced":false,"resource":"mutatingadmissionpolicies","shortNames":[]},
+  {"group":"admissionregistration.k8s.io","kind":"MutatingAdmissionPolicyBinding","namespaced":false,"resource":"mutatingadmissionpolicybindings","shortNames":[]},
+  {"group":"certificates.k8s.io","kind":"ClusterTrustBundle","namespaced":false,"resource":"clustertrustbundles","shortNames":[]},
+  {"group":"coordination.k8s.io","kind":"LeaseCandidate","namespaced":true,"resource":"leasecandidates","shortNames":[]},
+  {"group":"networking.k8s.io","kind":"IPAddress","namespaced":false,"resource":"ipaddresses","shortNames":["ip"]},
+  {"group":"networking.k8s.io","kind":"ServiceCIDR","namespaced":false,"resource":"servicecidrs","shortNames":[]},
+  {"group":"resource.k8s.io","kind":"DeviceClass","namespaced":false,"resource":"deviceclasses","shortNames":[]},
+  {"group":"resource.k8s.io","kind":"ResourceClaim","namespaced":true,"resource":"resourceclaims","shortNames":[]},
+  {"group":"resource.k8s.io","kind":"ResourceClaimTemplate","namespaced":true,"resource":"resourceclaimtemplates","shortNames":[]},
+  {"group":"resource.k8s.io","kind":"ResourceSlice","namespaced":false,"resource":"resourceslices","shortNames":[]},
+  {"group":"storage.k8s.io","kind":"VolumeAttributesClass","namespaced":false,"resource":"volumeattributesclasses","shortNames":["vac"]}
 ],
 "addOnKinds": [
   {"group":"spire.spiffe.io","kind":"ClusterSPIFFEID","namespaced":false,"resource":"clusterspiffeids","shortNames":[]},
@@ -439,6 +468,15 @@
             "types": "string"
           },
           "types": "array"
+        },
+        "remove": {
+          "items": {
+            "items": {
+              "types": "string number"
+            },
+            "types": "array"
+          },
+          "types": "object"
         }
       },
       "types": "object"
@@ -609,12 +647,15 @@
                   "items": {
                     "keys": {
                       "below": {},
+                      "empty": {
+                        "types": "boolean"
+                      },
                       "equals": {},
                       "exists": {
                         "types": "boolean"
                       },
                       "field": {
-                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]*'|\"[^\\]]*\")\\])+$",
+                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]+'|\"[^\\]]+\")\\])+$",
                         "types": "string",
                         "x-rule": "write a path, such as .status.phase or .metadata.labels['a.b/c']"
                       },
@@ -661,6 +702,12 @@
                   "types": "string",
                   "x-rule": "use at most 63 lower-case letters, digits and `-`, or \"*\" for every namespace"
                 },
+                "remove": {
+                  "items": {
+                    "types": "string number"
+                  },
+                  "types": "array"
+                },
                 "removeFinalizers": {
                   "items": {
                     "types": "string"
@@ -680,12 +727,15 @@
                   "items": {
                     "keys": {
                       "below": {},
+                      "empty": {
+                        "types": "boolean"
+                      },
                       "equals": {},
                       "exists": {
                         "types": "boolean"
                       },
                       "field": {
-                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]*'|\"[^\\]]*\")\\])+$",
+                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]+'|\"[^\\]]+\")\\])+$",
                         "types": "string",
                         "x-rule": "write a path, such as .status.phase or .metadata.labels['a.b/c']"
                       },
@@ -727,6 +777,9 @@
                 "all": {
                   "types": "boolean"
                 },
+                "failClosed": {
+                  "types": "boolean"
+                },
                 "message": {
                   "types": "string"
                 },
@@ -749,12 +802,15 @@
                   "items": {
                     "keys": {
                       "below": {},
+                      "empty": {
+                        "types": "boolean"
+                      },
                       "equals": {},
                       "exists": {
                         "types": "boolean"
                       },
                       "field": {
-                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]*'|\"[^\\]]*\")\\])+$",
+                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]+'|\"[^\\]]+\")\\])+$",
                         "types": "string",
                         "x-rule": "write a path, such as .status.phase or .metadata.labels['a.b/c']"
                       },
@@ -835,12 +891,15 @@
                   "items": {
                     "keys": {
                       "below": {},
+                      "empty": {
+                        "types": "boolean"
+                      },
                       "equals": {},
                       "exists": {
                         "types": "boolean"
                       },
                       "field": {
-                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]*'|\"[^\\]]*\")\\])+$",
+                        "pattern": "^(\\.([^.\\[\\]/*\\s\\\\]+|[^.\\[\\]*\\s\\\\]*(\\\\\\.[^.\\[\\]*\\s\\\\]*)+)|\\[(\\+?\\d+|'[^\\]]+'|\"[^\\]]+\")\\])+$",
                         "types": "string",
                         "x-rule": "write a path, such as .status.phase or .metadata.labels['a.b/c']"
                       },

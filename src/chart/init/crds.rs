@@ -97,7 +97,8 @@ fn patch_conversion_service(draft: &mut ProposalBuilder, crd: &Item) {
         *patch.at(&CRD_SERVICE) = address;
     }
     if let Some(injector) = Injector::of(&crd.body).filter(|_| draft.injected.contains(&crd.object)) {
-        *patch.at(&["metadata", "annotations", injector.annotation]) = Value::Null;
+        let field = format!(".metadata.annotations['{}']", injector.annotation);
+        draft.plan.crds.remove.insert(crd.object.name.to_string(), vec![field]);
     }
     if patch != json!({}) {
         draft.plan.crds.patches.insert(crd.object.name.to_string(), patch);

@@ -76,6 +76,8 @@ pub struct Crds {
     pub paths: BTreeSet<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub patches: BTreeMap<String, Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub remove: BTreeMap<String, Vec<String>>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize)]

@@ -3,11 +3,13 @@
 //! A mistake that is certain to fail is an error. One that something outside the chart may fix is a warning.
 
 mod certificates;
+mod drift;
 mod order;
 mod owners;
 mod permissions;
 mod release;
 mod size;
+mod startup;
 mod targets;
 mod uninstall;
 mod webhooks;
@@ -15,7 +17,9 @@ mod webhooks;
 use release::LintContext;
 use std::collections::BTreeSet;
 
+pub use order::late_text_sources;
 pub use release::{Problem, Severity};
+pub use uninstall::deletes_own_namespace;
 
 use super::{delivery::RenderedPlan, rendered::Chart};
 
@@ -30,6 +34,8 @@ pub fn check(chart: &Chart, plans: &[RenderedPlan]) -> Vec<Problem> {
         order::check(release, &mut problems);
         permissions::check(release, &mut problems);
         uninstall::check(release, &mut problems);
+        startup::check(release, &mut problems);
+        drift::check(release, &mut problems);
     }
     size::check(chart, plans, &mut problems);
     let mut seen = BTreeSet::new();

@@ -11,6 +11,7 @@ use crate::{
         pod::Pod,
     },
     k8s::{ObjectRef, kinds},
+    plan::Plan,
     plan::footprint::Phase,
 };
 
@@ -24,6 +25,7 @@ struct LateDependency {
 }
 
 pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
+    problems.extend(late_text_sources(release.plan()));
     let named: Vec<_> = targets::named_targets(release).into_iter().filter(|target| target.blocks).collect();
     if let Some(job) = release.job(Phase::Pre).filter(|job| job.hook().is_some()) {
         check_pre_dependencies(release, job, &named, problems);
@@ -37,6 +39,15 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
         let late = late_dependencies(release, pod);
         problems.extend(late.iter().find_map(|late| workload_deadlock(job, pod.owner, late, &named)));
     }
+}
+
+/// Texts are written before the stages run, so a first install fails on a Secret that only a stage provides.
+pub fn late_text_sources(plan: &Plan) -> impl Iterator<Item = Problem> {
+    plan.late_text_sources().map(|(secret, source)| {
+        let cause =
+            format!("a text of {} refers to it, and a stage of post provides it only after that", secret.object.name);
+        Severity::Error.at(short_name(&source), cause, "move it into `secrets` or `certificates`")
+    })
 }
 
 fn check_pre_dependencies(release: LintContext, job: &Item, named: &[NamedTarget], problems: &mut Vec<Problem>) {

@@ -1,40 +1,42 @@
-//! Checks that the release's namespace outlasts the uninstall Jobs, which run in that namespace.
+//! Checks that the release's namespace outlasts the plan's Jobs, which run in that namespace.
+
+use serde_json::json;
 
 use super::release::{LintContext, Problem, Severity};
 use crate::{
     chart::item::short_name,
-    k8s::{ObjectRef, Selection, Which, kinds, ownership},
-    plan::{Target, footprint::Phase},
+    k8s::{Object, ObjectRef, Which, kinds, ownership},
+    plan::{Plan, Target, WhereResult, footprint::Phase},
 };
 
 pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let home = ObjectRef::cluster_wide(kinds::NAMESPACE, release.chart.namespace.clone());
-    let has_job = |phase| release.job(phase).is_some();
-
     let rendered = release.release_object(&home);
-    if has_job(Phase::PostCleanup) && rendered.is_some_and(|item| item.body.annotation(ownership::HELM_KEEP).is_none())
-    {
-        problems.push(Severity::Error.at(
-            short_name(&home),
-            "Helm deletes the release's own namespace at an uninstall, and then cannot create the post-cleanup Job in it",
-            format!("annotate the namespace with {}: keep, or move the postCleanup stages to cleanup", ownership::HELM_KEEP),
-        ));
+    let is_deleted_by_helm = rendered.is_some_and(|item| item.body.annotation(ownership::HELM_KEEP).is_none());
+    if is_deleted_by_helm && release.job(Phase::PostCleanup).is_some() {
+        let cause = "Helm deletes the release's own namespace at an uninstall, and then cannot create the post-cleanup Job in it";
+        let remedy = format!(
+            "annotate the namespace with {}: keep, or move the postCleanup stages to cleanup",
+            ownership::HELM_KEEP
+        );
+        problems.push(Severity::Error.at(short_name(&home), cause, remedy));
     }
 
-    let includes_home = |selection: &Selection| {
-        selection.kind.is(&kinds::NAMESPACE)
-            && match &selection.which {
-                Which::Named(name) => *name == home.name,
-                Which::Labelled(_) => rendered.is_some_and(|item| selection.includes(&item.body)),
-                Which::All => true,
-            }
+    // The chart does not show whether a namespace that it does not render has a label, or would pass a `where`.
+    let deletes_home = |target: &Target| {
+        let is_selected = match &target.selection.which {
+            Which::Named(name) => *name == home.name,
+            Which::Labelled(_) => rendered.is_some_and(|item| target.selection.includes(&item.body)),
+            Which::All => true,
+        };
+        let by_name = Object(json!({"metadata": {"name": home.name}}));
+        let is_by_name = target.tests.iter().all(|test| test.field.is_under(&["metadata", "name"]));
+        let known = rendered.map(|item| &item.body).or(is_by_name.then_some(&by_name));
+        let passes = known.is_some_and(|namespace| target.evaluate(&home, namespace) == WhereResult::Passes);
+        target.selection.kind.is(&kinds::NAMESPACE) && is_selected && passes
     };
-    // The chart does not show whether a namespace that it does not render would pass a `where`.
-    let passes_where =
-        |target: &Target| target.tests.is_empty() || rendered.is_some_and(|item| target.passes(&item.body));
-    for stage in release.plan().stages.iter().filter(|stage| stage.phase.is_uninstall() && has_job(stage.phase)) {
-        let mut targets = stage.delete.iter().map(|deletion| &deletion.target);
-        if targets.any(|target| includes_home(&target.selection) && passes_where(target)) {
+    for stage in release.plan().stages.iter().filter(|stage| release.job(stage.phase).is_some()) {
+        if stage.delete.iter().any(|deletion| deletes_home(&deletion.target)) {
             let phase = stage.phase;
             let cause = format!(
                 "a stage of {phase} deletes the release's own namespace, and with it the Job that runs the stage"
@@ -46,4 +48,15 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
             ));
         }
     }
+}
+
+/// Without a chart, the plan's namespace is only probably the one that its Jobs run in.
+pub fn deletes_own_namespace(plan: &Plan) -> Option<Problem> {
+    let home = ObjectRef::cluster_wide(kinds::NAMESPACE, plan.scope.namespace.clone());
+    let mut targets =
+        plan.stages.iter().flat_map(|stage| &stage.delete).filter_map(|deletion| deletion.target.selection.single());
+    let cause = "a stage deletes the plan's own namespace, and with it any Job that runs the stage there";
+    let problem =
+        Severity::Warning.at(short_name(&home), cause, "delete the namespace after `helm uninstall` has finished");
+    targets.any(|target| target.refers_to(&home)).then_some(problem)
 }

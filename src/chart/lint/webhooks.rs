@@ -119,7 +119,7 @@ fn would_intercept(
         namespace_labels.extend(made.labels.clone());
     }
     for patch in release.plan().stages_in(Phase::Pre).flat_map(|(_, stage)| &stage.patch) {
-        if let Some(merge) = &patch.merge
+        if let Some(merge) = &patch.body
             && patch.target.selection.single().is_some_and(|target| target.known() == Some(&object))
         {
             namespace_labels.extend(labels_of(merge));

@@ -14,30 +14,39 @@ use crate::{
 
 impl Preview {
     pub async fn write(&self, api: &Api, object: &ObjectRef, write: Write) -> Result<Written, ApiError> {
-        let live = match self.previewed(object) {
-            Some(previewed) => previewed.after,
-            None => api.get(object, Extent::Whole).await?,
-        };
+        let live = self.current(api, object).await?;
         let after = match &write.action {
-            Action::Apply(_) | Action::Strategic(_) => {
-                Some(self.predict(api, object, live.as_ref(), write.with_reply(Extent::Whole)).await?)
-            }
+            Action::Apply(_) => self.predict(api, object, live.as_ref(), write.with_reply(Extent::Whole)).await?,
             _ => write.estimate(object, live.as_ref()),
         };
-        if let (Some(live), None) = (&live, &after) {
-            if let Some(note) = self.describe_cascade(api, object, live).await {
-                self.add_note(object.clone(), note);
-            }
-            if !live.finalizers().is_empty() {
-                let finalizers = joined(live.finalizers(), ", ");
-                let note = format!("a run would wait for finalizer {finalizers}; the diff assumes that it finishes");
-                self.add_note(object.clone(), note);
-            }
-        }
         let created = live.is_none();
-        let mut objects = self.objects.borrow_mut();
-        objects.entry(object.clone()).or_insert(Previewed { before: live, after: None }).after.clone_from(&after);
+        self.store(object, live, Some(after.clone()));
         Ok(Written { object: after, created })
+    }
+
+    pub async fn delete(&self, api: &Api, object: &ObjectRef) -> Result<(), ApiError> {
+        let Some(live) = self.current(api, object).await? else { return Ok(()) };
+        if let Some(note) = self.describe_cascade(api, object, &live).await {
+            self.add_note(object.clone(), note);
+        }
+        if !live.finalizers().is_empty() {
+            let finalizers = joined(live.finalizers(), ", ");
+            let note = format!("a run would wait for finalizer {finalizers}; the diff assumes that it finishes");
+            self.add_note(object.clone(), note);
+        }
+        self.store(object, Some(live), None);
+        Ok(())
+    }
+
+    async fn current(&self, api: &Api, object: &ObjectRef) -> Result<Option<Object>, ApiError> {
+        match self.previewed(object) {
+            Some(previewed) => Ok(previewed.after),
+            None => api.get(object, Extent::Whole).await,
+        }
+    }
+
+    fn store(&self, object: &ObjectRef, before: Option<Object>, after: Option<Object>) {
+        self.objects.borrow_mut().entry(object.clone()).or_insert(Previewed { before, after: None }).after = after;
     }
 
     pub async fn predict(
@@ -47,7 +56,7 @@ impl Preview {
         live: Option<&Object>,
         write: Write,
     ) -> Result<Object, ApiError> {
-        let estimate = write.estimate(object, live).unwrap_or(Object(Value::Null));
+        let estimate = write.estimate(object, live);
         // If the preview has already changed the object, this is the copy that the API server still has.
         let on_server = match self.before_helm.borrow().get(object) {
             Some(None) => return Ok(estimate),

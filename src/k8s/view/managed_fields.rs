@@ -71,6 +71,14 @@ impl ManagedFields {
         json!({"metadata": {"managedFields": entries}})
     }
 
+    /// The JSON patch that removes one entry of this field manager, whatever others write to the object meanwhile.
+    pub fn removal_of(&self, manager: &str) -> Option<Vec<Value>> {
+        let path = format!("/metadata/managedFields/{}", self.iter().position(|entry| entry.manager == manager)?);
+        let mut operations = vec![json!({"op": "test", "path": format!("{path}/manager"), "value": manager})];
+        operations.push(json!({"op": "remove", "path": path}));
+        Some(operations)
+    }
+
     /// The entry of this field manager's last server-side apply.
     pub fn apply_by(&self, manager: &str) -> Option<&ManagerEntry> {
         self.iter().find(|entry| entry.is_apply_by(manager))

@@ -3,10 +3,13 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::managed_fields::ManagedFields;
 use crate::k8s::{Fields, ObjectRef, Resource, decode_bytes};
+
+/// This annotation holds a full copy of the object, including a Secret's values.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -58,6 +61,11 @@ impl Object {
         !self["metadata"]["deletionTimestamp"].is_null()
     }
 
+    /// The kind and the UID of each object whose deletion takes this one along.
+    pub fn owners(&self) -> impl Iterator<Item = (&str, &str)> {
+        self["metadata"]["ownerReferences"].items().iter().map(|owner| (owner["kind"].text(), owner["uid"].text()))
+    }
+
     pub fn has_controller(&self) -> bool {
         self["metadata"]["ownerReferences"].items().iter().any(|owner| owner["controller"] == true)
     }
@@ -91,7 +99,10 @@ impl Object {
 
     /// Whether sending `sent` would change nothing, where `predicted` is what a dry run of it gave.
     pub fn is_unchanged_by(&self, sent: &Value, predicted: &Self) -> bool {
-        let (before, mut after) = (self.content(), predicted.content());
+        // Only the metadata is copied, because the rest may be large.
+        let metadata = |object: &Self| Self(json!({"metadata": object["metadata"]})).content();
+        let (before, mut after) = (metadata(self), metadata(predicted));
+        let is_content = |(key, _): &(&String, &Value)| !["metadata", "status"].contains(&key.as_str());
         // A mutating webhook that stamps every write with the time also stamps the dry run, which is no real change.
         for map in ["labels", "annotations"] {
             for (key, value) in before["metadata"][map].entries() {
@@ -100,7 +111,7 @@ impl Object {
                 }
             }
         }
-        after == before
+        after == before && self.entries().filter(is_content).eq(predicted.entries().filter(is_content))
     }
 }
 
@@ -110,8 +121,7 @@ pub fn strip_server_fields(object: &mut Value) {
     for key in ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"] {
         object.unset(&["metadata", key]);
     }
-    // This annotation holds a full copy of the object, including a Secret's values.
-    object.unset(&["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"]);
+    object.unset(&["metadata", "annotations", LAST_APPLIED]);
     for key in ["annotations", "labels"] {
         let value = &object["metadata"][key];
         if value.is_null() || value.as_object().is_some_and(Map::is_empty) {

@@ -17,6 +17,11 @@ pub fn status(pod: &Object) -> PodStatus {
     typed(&pod["status"])
 }
 
+/// Whether the pod has completed, failed or been evicted. Its controller replaces such a pod, and may never delete it.
+pub fn has_ended(pod: &Object) -> bool {
+    matches!(status(pod).phase.as_deref(), Some("Succeeded" | "Failed"))
+}
+
 /// The selector in one field of an object's `spec`. It is `None` if the field is absent or invalid.
 pub fn selector(object: &Object, field: &str) -> Option<Selector> {
     typed::<Option<LabelSelector>>(&object["spec"][field])?.try_into().ok()
@@ -26,6 +31,9 @@ pub fn selector(object: &Object, field: &str) -> Option<Selector> {
 pub struct PodTemplate {
     pub labels: Labels,
     pub service_account: String,
+    pub priority_class: String,
+    pub runtime_class: String,
+    pub pull_secrets: Vec<String>,
     /// The ordinary containers come first, and then the init containers.
     pub containers: Vec<Container>,
     pub mounts: Vec<Mount>,
@@ -39,6 +47,8 @@ pub struct Container {
     pub arguments: Vec<String>,
     pub env: Vec<EnvVar>,
     pub env_sources: Vec<EnvSource>,
+    /// Whether the kubelet refuses to start the container, because it has both `runAsNonRoot` and the user ID 0.
+    pub is_refused_as_root: bool,
 }
 
 /// A Secret or a ConfigMap from which a container takes environment variables.
@@ -79,7 +89,10 @@ impl PodTemplate {
         Some(Self {
             labels: labels_of(template),
             service_account: spec["serviceAccountName"].text().into(),
-            containers: containers().map(container).collect(),
+            priority_class: spec["priorityClassName"].text().into(),
+            runtime_class: spec["runtimeClassName"].text().into(),
+            pull_secrets: spec["imagePullSecrets"].items().iter().filter_map(|secret| typed(&secret["name"])).collect(),
+            containers: containers().map(|own| container(own, &spec["securityContext"])).collect(),
             mounts: volumes.iter().flat_map(|volume| mounts(volume, &places)).collect(),
             volume_claims: in_volumes("persistentVolumeClaim", "claimName"),
             csi_drivers: in_volumes("csi", "driver"),
@@ -87,7 +100,8 @@ impl PodTemplate {
     }
 }
 
-fn container(spec: &Value) -> Container {
+fn container(spec: &Value, pods_security: &Value) -> Container {
+    let security = |key: &str| spec["securityContext"].get(key).unwrap_or(&pods_security[key]);
     let arguments = spec["command"].items().iter().chain(spec["args"].items());
     let mut env_sources = Vec::new();
     for holder in spec["env"].items().iter().map(|variable| &variable["valueFrom"]).chain(spec["envFrom"].items()) {
@@ -106,6 +120,7 @@ fn container(spec: &Value) -> Container {
         arguments: arguments.map(|argument| argument.text().into()).collect(),
         env: typed_items(&spec["env"]),
         env_sources,
+        is_refused_as_root: *security("runAsNonRoot") == true && *security("runAsUser") == 0,
     }
 }
 

@@ -11,8 +11,14 @@ use serde_json::{Value, json};
 
 use super::row::{Each, Field, Naming, Phase, Test};
 use crate::{
-    k8s::{Fields, Kind, Name, Namespace, ObjectRef, Reference},
-    plan::{body::Compact, definition::Definition, manifest::Manifest, scope::Scope, secrets::Secret},
+    k8s::{Fields, Kind, Name, Namespace, ObjectRef, Reference, kinds, view::policy},
+    plan::{
+        body::Compact,
+        definition::Definition,
+        manifest::Manifest,
+        scope::{self, Scope},
+        secrets::Secret,
+    },
 };
 
 /// The checked parts of a plan, from which the set of objects that the plan touches is computed.
@@ -78,7 +84,36 @@ impl<'a> Sources<'a> {
                 self.probes.iter().map(|(probe, phase)| PlanEntry { phase: *phase, ..manifest(probe) }).collect()
             }
             Each::SecretSource => self.secrets.iter().flat_map(sources).collect(),
+            Each::PolicyParameter => self.policy_parameters(),
         }
+    }
+
+    /// The API server lets a user write a policy only with `get` on an object of the parameters' kind that is literally
+    /// named `*`, and write a binding only with permission to read the parameters that the binding selects.
+    fn policy_parameters(&self) -> Vec<PlanEntry<'a>> {
+        let is_admission = |manifest: &&&Manifest| {
+            manifest.reference.known().is_some_and(|object| object.resource.group == kinds::ADMISSION)
+        };
+        let manifests: Vec<_> =
+            self.manifests.iter().filter(is_admission).map(|manifest| manifest.body.value()).collect();
+        let mut entries = Vec::new();
+        for (policy, kind) in manifests.iter().filter_map(|policy| Some((policy, policy::parameter_kind(policy)?))) {
+            let bound = manifests.iter().filter_map(|binding| policy::bound_parameters(binding, policy));
+            for (namespace, name) in
+                bound.map(|reference| (reference.namespace, reference.name)).chain([(None, Some("*".into()))])
+            {
+                entries.push(PlanEntry {
+                    value: Content::Written(Cow::Owned(json!({"name": name}))),
+                    parent: &Value::Null,
+                    plan: self.document,
+                    namespace: namespace.and_then(|namespace| namespace.parse().ok()),
+                    kind: Some(self.scope.kind(kind.clone())),
+                    target_name: name.and_then(|name| name.parse().ok()),
+                    phase: Phase::Post,
+                });
+            }
+        }
+        entries
     }
 
     fn items(&self, path: &str, main_key: &str) -> Vec<PlanEntry<'a>> {
@@ -92,7 +127,8 @@ impl<'a> Sources<'a> {
             let value = if item.is_string() { Cow::Owned(json!({main_key: item})) } else { Cow::Borrowed(item) };
             let given = [&*value, parent].into_iter().find_map(|entry| entry["namespace"].text().parse().ok());
             let namespace = (value["namespace"] != "*").then(|| given.unwrap_or_else(|| self.scope.namespace.clone()));
-            let (kind, target_name) = self.scope.split(value["target"].text()).ok().unzip();
+            let (kind, target_name) = scope::split(value["target"].text()).ok().unzip();
+            let kind = kind.map(|kind| self.scope.kind(kind));
             let phase = Phase::deserialize(&parent["phase"]).unwrap_or(Phase::Post);
             let (value, target_name) = (Content::Written(value), target_name.flatten());
             PlanEntry { value, parent, plan, namespace, kind, target_name, phase }
@@ -139,6 +175,7 @@ impl PlanEntry<'_> {
             }
             Test::Equals(field, value) => self.field(field) == value,
             Test::Kind(kinds) => self.kind.as_ref().is_some_and(|ours| kinds.iter().any(|kind| ours.is(kind))),
+            Test::BuiltIn(is_built_in) => self.kind.as_ref().is_some_and(Kind::is_built_in) == *is_built_in,
             Test::Single(is_single) => (self.target_name.is_some() && self.namespace.is_some()) == *is_single,
             Test::Url(is_url) => self.field("entry.target").text().contains("://") == *is_url,
             Test::NameContains(part) => name.contains(part),

@@ -120,6 +120,8 @@ pub enum Each {
     Probe,
     /// Each other Secret that a `text` refers to. The entry has the fields `source`, `secret` and `followsCertificate`.
     SecretSource,
+    /// The parameters of an admission policy or binding that a stage applies. The entry's `name` may be absent.
+    PolicyParameter,
 }
 
 /// A path from `entry`, from its `parent` entry, or from the `plan`, such as `plan.crds.migrate`.
@@ -133,6 +135,8 @@ pub enum Test {
     Equals(Field, Value),
     /// The entry's target is of one of these kinds.
     Kind(Vec<Resource>),
+    /// Whether the kind of the entry's target is one of Kubernetes's own.
+    BuiltIn(bool),
     /// Whether the entry's target is a URL.
     Url(bool),
     /// Whether the entry's target is one named object, as opposed to a set.

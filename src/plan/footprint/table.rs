@@ -10,7 +10,7 @@ use super::row::{
     Phase::{self, Cleanup, Post, PostCleanup, Pre, Renew},
     Row,
     Select::{self, DefinedKind, Every, Nothing, Target, TargetsKind},
-    Test::{self, Equals, Kind, Listed, NameContains, NameEndsWith, Set, Single, Url},
+    Test::{self, BuiltIn, Equals, Kind, Listed, NameContains, NameEndsWith, Set, Single, Url},
     Verb::{Bind, Create, Delete, Escalate, Get, List, Patch, Watch},
 };
 use crate::{
@@ -56,6 +56,8 @@ pub enum Purpose {
     /// Like `Escalate`, but for a patch of a Role or a ClusterRole.
     PatchRole,
     Delete,
+    /// Optional. Without this permission, a delete cannot see that a custom resource would take a volume along.
+    FindOwnedVolumes,
     Await,
     /// Optional. Without this permission, the message for a failed wait has less detail.
     ExplainWait,
@@ -70,6 +72,9 @@ pub enum Purpose {
     /// write to a role or a binding, even on one that only adds a keep annotation.
     Escalate,
     Bind,
+    /// The API server lets only a reader of its parameters write an admission policy or a binding.
+    ReadParameter,
+    SelectParameters,
     /// Optional. Without this permission, a second release with the same plan name is refused only in `post`.
     CheckInventory,
     RecordInventory,
@@ -104,13 +109,21 @@ impl Purpose {
             Self::Patch => change(&[Patch]),
             Self::PatchRole => change(&[Escalate]),
             Self::Delete => change(&[Delete]),
+            Self::FindOwnedVolumes => Needs {
+                is_never_cluster_wide: true,
+                ..broad(
+                    "a delete without `withData` spares the owners of volumes; this rule may be left out",
+                    change(&[List]),
+                )
+            },
+            Self::SelectParameters => broad("a policy's binding selects its parameters by label", verbs(&[List])),
             Self::CreateNamespace | Self::Publish => spared(kept(IfClaimed)),
             Self::InstallCrd | Self::Issue | Self::MakeSecret => spared(kept(Always)),
             Self::Apply => kept(UnlessOnlyOurs),
             Self::Fill | Self::Inject => spared(verbs(&[Get, Patch])),
             Self::BorrowIssuer => Needs { protection: Some(IfClaimed), ..spared(verbs(&[Get])) },
             Self::ReadCertificate | Self::Compose => spared(verbs(&[Get])),
-            Self::Await | Self::CheckKept => verbs(&[Get]),
+            Self::Await | Self::CheckKept | Self::ReadParameter => verbs(&[Get]),
             Self::CheckInventory => Needs { on_rollback: OnRollback::Skipped, is_incidental: true, ..verbs(&[Get]) },
             Self::Restart | Self::UpdateInventory => verbs(&[Get, Patch]),
             Self::TrimStoredVersions => verbs(&[Patch]),
@@ -237,16 +250,21 @@ fn wait_rows() -> Vec<Row<Purpose>> {
 
 #[rustfmt::skip]
 fn change_rows() -> Vec<Row<Purpose>> {
+    let role = || Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE]);
+    let may_own_volumes = || [BuiltIn(false), not(Set("entry.withData")), not(Equals("entry.cascade", "orphan".into()))];
     vec![
         stage_row(REFUSE, [Single(true)], Target, Purpose::ReadToRefuse),
         stage_row(REFUSE, [Single(false)], Target, Purpose::SelectToRefuse),
         stage_row(PATCH, [Single(true)], Target, Purpose::ReadToChange),
         stage_row(PATCH, [Single(false)], Target, Purpose::SelectToChange),
         stage_row(PATCH, [], Target, Purpose::Patch),
-        stage_row(PATCH, [Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE]), Set("entry.merge")], Target, Purpose::PatchRole),
+        stage_row(PATCH, [role(), Set("entry.merge")], Target, Purpose::PatchRole),
+        stage_row(PATCH, [role(), Set("entry.remove")], Target, Purpose::PatchRole),
         stage_row(DELETE, [Single(true)], Target, Purpose::ReadToChange),
         stage_row(DELETE, [Single(false)], Target, Purpose::SelectToChange),
         stage_row(DELETE, [], Target, Purpose::Delete),
+        stage_row(DELETE, may_own_volumes(), Every(kinds::VOLUME_CLAIM), Purpose::FindOwnedVolumes),
+        stage_row(DELETE, may_own_volumes(), Every(kinds::STATEFUL_SET), Purpose::FindOwnedVolumes),
     ]
 }
 
@@ -264,7 +282,9 @@ fn manifest_rows() -> Vec<Row<Purpose>> {
         row(Manifest, binds(kinds::ROLE_BINDING, "Role"), role(kinds::ROLE), Purpose::Bind, &[Pre, Post]),
         row(Manifest, binds(kinds::ROLE_BINDING, "ClusterRole"), role(cluster_role_here), Purpose::Bind, &[Pre, Post]),
         row(Manifest, binds(kinds::CLUSTER_ROLE_BINDING, "ClusterRole"), role(kinds::CLUSTER_ROLE), Purpose::Bind, &[Pre, Post]),
-        row(Manifest, [not(holds_data()), Set("plan.name")], Target, Purpose::Remove, &[Cleanup]),
+        row(Each::PolicyParameter, [Set("entry.name")], Target, Purpose::ReadParameter, &[Pre, Post]),
+        row(Each::PolicyParameter, [not(Set("entry.name"))], Target, Purpose::SelectParameters, &[Pre, Post]),
+row(Manifest, [not(holds_data()), Set("plan.name")], Target, Purpose::Remove, &[Cleanup]),
         row(Manifest, [holds_data(), Set("plan.name")], Target, Purpose::CheckKept, &[Cleanup]),
         row(Manifest, [not(holds_data()), Set("plan.prune")], TargetsKind, Purpose::Prune, PRUNING),
     ]

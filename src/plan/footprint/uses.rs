@@ -100,14 +100,19 @@ impl Footprint {
         self.objects_for(|purpose| purpose == Purpose::Apply)
     }
 
-    /// The objects that the plan creates, or writes keys into.
-    pub fn written_objects(&self) -> impl Iterator<Item = Reference> {
-        self.objects_for(Purpose::makes)
-    }
-
-    /// The Secrets that `text` keys refer to.
-    pub fn text_sources(&self) -> impl Iterator<Item = Reference> {
-        self.objects_for(|purpose| purpose == Purpose::Compose)
+    /// The objects that only an uninstall may delete, each with the reason: those that the plan writes, their
+    /// namespaces, and the Secrets that `text` keys refer to.
+    pub fn indispensable(&self) -> impl Iterator<Item = (Reference, String)> {
+        let written = self.objects_for(Purpose::makes).flat_map(|own| {
+            let reason = format!("the plan itself creates {own}");
+            let namespace = own.namespace().map(|name| ObjectRef::cluster_wide(kinds::NAMESPACE, name.clone()));
+            [Some(own), namespace.map(Reference::Known)]
+                .into_iter()
+                .flatten()
+                .map(move |object| (object, reason.clone()))
+        });
+        let sources = self.objects_for(|purpose| purpose == Purpose::Compose);
+        written.chain(sources.map(|source| (source.clone(), format!("a text of the plan refers to {source}"))))
     }
 
     /// The objects that the plan creates if they are absent.

@@ -3,6 +3,8 @@
 //! An apply removes only the fields that its field manager alone owns. So adopting an object means taking its
 //! installer's `managedFields`, as `kubectl apply --server-side` does for an object that was applied client-side.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -97,7 +99,7 @@ fn owners_entries(
     is_adoption: bool,
     is_installers: impl Fn(&ManagerEntry, &FieldPath) -> bool,
 ) -> Option<ManagedFields> {
-    let (mut live, signature) = (evidence.live.clone(), evidence.signature);
+    let (mut live, signature) = (Cow::Borrowed(evidence.live), evidence.signature);
     let is_ours = |entry: &ManagerEntry| entry.is_apply_by(FIELD_MANAGER);
     let mut spared = None;
     if is_adoption && object.resource.is(&kinds::SECRET) {
@@ -107,7 +109,7 @@ fn owners_entries(
             fields.split_off(|_| is_generated)
         });
         if let Some(entries) = &spared {
-            json_patch::merge(&mut live.0, &entries.to_patch());
+            json_patch::merge(&mut live.to_mut().0, &entries.to_patch());
         }
     }
 

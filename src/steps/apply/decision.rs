@@ -11,7 +11,10 @@ use super::{
     signature::Contents,
 };
 use crate::{
-    k8s::{FIELD_MANAGER, Fields, ManagedFields, ManagerEntry, Object, ObjectRef, Resource, kinds, ownership},
+    k8s::{
+        FIELD_MANAGER, Fields, ManagedFields, ManagerEntry, Object, ObjectRef, Resource, kinds, ownership,
+        view::workload,
+    },
     plan::Plan,
 };
 
@@ -73,7 +76,7 @@ pub enum Remove {
     Watch,
 }
 
-/// Decides what prune or cleanup does with an object. For a kind that [`holds_keys`], `live` must include the data.
+/// Decides what prune or cleanup does with an object. A ConfigMap, a Secret or a StatefulSet must be read whole.
 pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keeps_it: bool) -> Remove {
     let Evidence { live, signature, intent, .. } = evidence;
     let only_added = "the plan only added to it, and the fields that the plan set stay";
@@ -107,8 +110,12 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
         ))
     } else if let Some(reason) = keys_of(&object.resource, live).find_map(foreign_key) {
         Remove::Keep(reason)
-    } else if let Some(annotation) = ownership::foreign_keep_annotation(live) {
-        Remove::Keep(format!("it has the annotation {annotation}"))
+    } else if let Some(mark) = ownership::foreign_keep_mark(live) {
+        Remove::Keep(format!("it has {mark}"))
+    } else if workload::takes_its_claims(&object.resource, live) {
+        Remove::Keep(
+            "its claims would be deleted with it. If that is meant, use a `delete` with `withData: true`".into(),
+        )
     } else {
         Remove::Delete
     }

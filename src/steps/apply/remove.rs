@@ -10,10 +10,10 @@ use super::{
     signature::Signature,
 };
 use crate::{
-    cluster::{ApiError, Deleting, Extent, Fault, RetryPolicy, Write},
+    cluster::{ApiError, Deleting, Extent, Fault, RetryPolicy},
     concurrency::{AT_ONCE, each},
     failure::{Failure, Result},
-    k8s::{Cascade, Object, ObjectRef, ownership, release::Identity},
+    k8s::{Cascade, Object, ObjectRef, kinds, ownership, release::Identity},
     plan::{
         Plan,
         footprint::{Phase, RetiredKind},
@@ -63,7 +63,7 @@ pub async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     while let Inventory { live: Some(live), entries, .. } = inventory::read(run, at).await?
         && entries.is_empty()
     {
-        run.write(at, Write::delete(&live, Cascade::Background)).await?;
+        run.delete(RetryPolicy::UntilDeadline, at, &live, Cascade::Background).await?;
     }
     Ok(())
 }
@@ -199,8 +199,9 @@ impl<'a> Remover<'a> {
         loop {
             let (decision, live) = self.decide(&object, entry).await?;
             let (Remove::Delete, Some(live)) = (&decision, live) else { return Ok((decision, None)) };
-            let delete = Write::delete(&live, Cascade::Background);
-            if let Attempt::Done(_) = self.run.write_with(RetryPolicy::Optional, &object, delete).await? {
+            if let Attempt::Done(_) =
+                self.run.delete(RetryPolicy::Optional, &object, &live, Cascade::Background).await?
+            {
                 return Ok((decision, Some(Deleting { object, uid: live.uid().into() })));
             }
         }
@@ -215,7 +216,8 @@ impl<'a> Remover<'a> {
             let kept = Remove::Keep(format!("hookwright never deletes a {}", object.resource.kind));
             return Ok((if is_gone { Remove::Gone } else { kept }, None));
         }
-        let extent = if decision::holds_keys(&object.resource) { Extent::Whole } else { Extent::Metadata };
+        let is_judged_by_content = decision::holds_keys(&object.resource) || object.resource.is(&kinds::STATEFUL_SET);
+        let extent = if is_judged_by_content { Extent::Whole } else { Extent::Metadata };
         let live = cluster.get_served(object, extent).await?;
         let Some(live) = live.filter(|live| !self.uids_in_use.contains(live.uid())) else {
             return Ok((Remove::Gone, None));

@@ -1,6 +1,6 @@
 //! Applies a stage's manifests.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     adoption, decision,
@@ -13,13 +13,13 @@ use super::{
 };
 use crate::{
     cluster::{Action, ApiError, Fault, Precondition, RetryPolicy, Write},
-    concurrency::{AT_ONCE, each},
+    concurrency::{AT_ONCE, MemoryBudget, each},
     failure::{Failure, Result, joined},
     k8s::{
         FIELD_MANAGER, FieldPath, Object, ObjectRef, kinds, managed, ownership, ownership::Protection,
         release::Identity,
     },
-    plan::{Definition, Manifest, Plan},
+    plan::{Compact, Definition, Manifest, Plan},
     report::Outcome,
     run::{Attempt, Run},
 };
@@ -46,12 +46,15 @@ pub async fn stage<'a>(
         let (signature, helms_record) = (Signature::of(plan), HelmRecord::new(&plan.release, identity.release.clone()));
         let applier = Applier { run, plan, inventory, identity, signature, nulls: Nulls::default(), helms_record };
 
-        let mut stored = Vec::new();
+        let (mut stored, budget) = (Vec::new(), MemoryBudget::default());
         for batch in resolved.chunk_by(|(_, a), (_, b)| a.resource == b.resource) {
             run.report.reserve(batch.iter().map(|(_, object)| object));
             let definitions: Vec<_> = batch.iter().filter_map(|(manifest, _)| manifest.definition.as_ref()).collect();
             if definitions.is_empty() {
-                let apply = async |(manifest, object): &(&Manifest, ObjectRef)| applier.apply(manifest, object).await;
+                let apply = async |(manifest, object): &(&Manifest, ObjectRef)| {
+                    let _reservation = budget.reserve(manifest.body.memory()).await;
+                    applier.apply(manifest, object).await
+                };
                 let results = each(batch, AT_ONCE, apply).await?;
                 stored.extend(batch.iter().map(|(_, object)| object.clone()).zip(results));
             } else {
@@ -161,6 +164,7 @@ impl Applier<'_> {
         let Some(claim) = adoption::ownership_transfer(object, &body, &evidence, &verdict.owner) else {
             return Ok((self.update(object, body, live, &verdict, SendApply::IfItDiffers).await?, helm));
         };
+        drop(live);
         let Attempt::Done(Some(claimed)) = run.write(object, claim.write).await? else {
             return Ok((Attempt::Stale, None));
         };
@@ -198,18 +202,21 @@ impl Applier<'_> {
         } else {
             signature.sign_as_sharer(&mut body, contents);
         }
-        let unchanged = || {
+        let unchanged = |live| {
             run.report.record(object, Outcome::Unchanged);
-            Ok(Attempt::Done(Some(live.clone())))
+            Ok(Attempt::Done(Some(live)))
         };
         // Skipping the dry run here saves a call to the object's admission webhooks.
         if is_ours_alone && need == SendApply::IfItDiffers && managed::is_applied(&live, &body) {
-            return unchanged();
+            return unchanged(live);
         }
 
-        let write = |body: &Value, depends_on_live| {
-            let precondition = if depends_on_live { Precondition::of(Some(&live)) } else { Precondition::None };
-            Write::new(Action::Apply(body.clone()), precondition).with_manager(manager.clone())
+        // The body is kept as text from here on, so that no more than two copies of a large object are trees at once.
+        let (metadata, mut body) = (json!({"metadata": body["metadata"]}), Compact::new(&std::mem::take(&mut body)));
+        let as_read = Precondition::of(Some(&live));
+        let write = |body: &Compact, depends_on_live| {
+            let precondition = if depends_on_live { as_read.clone() } else { Precondition::None };
+            Write::new(Action::Apply(body.value()), precondition).with_manager(manager.clone())
         };
         // Try a dry run first, because even an apply that changes nothing appears as a write in audit logs.
         let mut predicted = run.cluster.predict(object, Some(&live), write(&body, depends_on_live)).await?;
@@ -228,17 +235,20 @@ impl Applier<'_> {
                 return Err(ApplyError::Refused(Failure::refused(object, cause, remedy)));
             }
             run.report.warn(object, format_args!("{cause}, so that is left as it is. To change it, {remedy}"));
+            let mut kept = body.value();
             for path in &replaced {
-                path.copy_value(&live, &mut body);
+                path.copy_value(&live, &mut kept);
             }
+            body = Compact::new(&kept);
             predicted = run.cluster.predict(object, Some(&live), write(&body, true)).await?;
         }
         // If two writers set a field, both must own it. Otherwise it would be removed when the only owner drops it.
         let owned = |object: &Object| object.managed_fields().apply_by(&manager).map(|ours| ours.fields.clone());
         let gains_fields = !is_ours_alone && owned(&predicted) != owned(&live);
-        if need == SendApply::IfItDiffers && !gains_fields && live.is_unchanged_by(&body, &predicted) {
-            return unchanged();
+        if need == SendApply::IfItDiffers && !gains_fields && live.is_unchanged_by(&metadata, &predicted) {
+            return unchanged(live);
         }
+        drop((live, predicted));
         Ok(run.write(object, write(&body, depends_on_live || !replaced.is_empty())).await?)
     }
 

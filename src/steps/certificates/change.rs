@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     error::Error,
+    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -14,6 +15,7 @@ use super::{
 };
 use crate::{
     cluster::Write,
+    duration::GoDuration,
     failure::{Failure, Result},
     k8s::{Fields, Object, ObjectRef, encode_bytes, ownership},
     pki::{self, Bundle, Cert, Pair, Profile, Usage, fingerprint, issue},
@@ -222,7 +224,12 @@ impl SecretChange {
         };
         match wanted.managed().map(|managed| managed.signer) {
             Some(Signer::Issuer(issuer)) => {
-                Ok((issue(&profile, name, Some(seen.secrets[issuer].pair.as_ref().map_err(Clone::clone)?), now)?, None))
+                let signer = &seen.secrets[issuer];
+                // `issue` knows only the chain that the issuer sends, which leaves out the root.
+                let left = signer.end().and_then(|end| Duration::try_from(end.duration_since(now)).ok());
+                let profile =
+                    Profile { duration: left.map(|left| profile.duration().min(GoDuration(left))), ..profile };
+                Ok((issue(&profile, name, Some(signer.pair.as_ref().map_err(Clone::clone)?), now)?, None))
             }
             Some(Signer::Throwaway) => {
                 let ca = Profile { is_ca: true, duration: profile.duration, ..Profile::default() };

@@ -139,7 +139,7 @@ struct Assessor<'a> {
 impl Assessor<'_> {
     fn assess(&self, seen: &SeenCertificate) -> CertificateHealth {
         let SeenCertificate { wanted, stored, chain, targets } = seen;
-        let end = chain.iter().map(|cert| cert.not_after).min();
+        let end = stored.end().filter(|_| !chain.is_empty()).or(chain.iter().map(|cert| cert.not_after).min());
         let mut problems = match chain.first().zip(end) {
             Some((cert, end)) => self.own_problems(&wanted.profile, cert, end),
             None => vec![stored.pair.as_ref().err().unwrap_or(&Defect::Empty).to_string()],

@@ -87,9 +87,9 @@ impl ReissueCase<'_> {
     }
 }
 
-fn is_out_of_date(ReissueCase { pair, times, .. }: &ReissueCase) -> Option<Reissue> {
-    if pair.end() <= times.started {
-        Some(Reissue::Expired(pair.end()))
+fn is_out_of_date(ReissueCase { stored, pair, times, .. }: &ReissueCase) -> Option<Reissue> {
+    if let Some(end) = stored.end().filter(|end| *end <= times.started) {
+        Some(Reissue::Expired(end))
     } else {
         (pair.cert.not_before > later(times.now, BACKDATE)).then_some(Reissue::NotYetValid(pair.cert.not_before))
     }
@@ -166,8 +166,8 @@ pub fn has_new_rotation(ReissueCase { wanted, stored, .. }: &ReissueCase) -> Opt
     (!stored.state.rotations.contains(value)).then(|| Reissue::Rotation(value.clone()))
 }
 
-pub fn is_due(ReissueCase { wanted, pair, issuer_end, times, .. }: &ReissueCase) -> Option<Reissue> {
-    let (profile, end) = (&wanted.profile, pair.end());
+pub fn is_due(ReissueCase { wanted, stored, pair, issuer_end, times }: &ReissueCase) -> Option<Reissue> {
+    let (profile, end) = (&wanted.profile, stored.end()?);
     let margin = profile.renewal_margin(pair.cert.not_before, end);
     // If the issuer's expiry limits the certificate, renewing would not extend it, and every run would renew it again.
     let would_gain = end_of(profile, *issuer_end, times.started).as_second() > end.as_second();

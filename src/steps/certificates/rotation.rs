@@ -126,7 +126,7 @@ impl<'a> RotationPlanner<'a> {
 
     fn step_under(&self, issuer: usize, index: usize, managed: &Managed, reason: &'a Reissue) -> RotationStep<'a> {
         let (seen, stored, signer) = (self.seen, &self.seen.secrets[index], &self.seen.secrets[issuer]);
-        let can_sign = signer.pair.as_ref().is_ok_and(|pair| pair.cert.is_ca && pair.end() > self.times.now);
+        let can_sign = signer.pair.as_ref().is_ok_and(|pair| pair.cert.is_ca) && signer.end() > Some(self.times.now);
         let is_mended_first = self.statuses[issuer].reissue().is_some_and(Reissue::is_broken);
         let Some(anchor) = signer.anchor().filter(|_| can_sign && !is_mended_first) else { return RotationStep::Hold };
         let (issue, is_a_move) = (RotationStep::Issue(reason, Some(anchor)), stored.anchor() != Some(anchor));

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     failure::{Failure, Result},
     k8s::{Object, ObjectRef, ownership},
-    pki::{self, Bundle, Cert, Defect, Pair, PrivateKey},
+    pki::{self, Bundle, Cert, Defect, PrivateKey},
     plan::{
         Certificate,
         certificate::{CertificateRole, Creation, Managed, Signer},
@@ -74,6 +74,7 @@ pub fn statuses(seen: &Observed, times: Times, notes: &mut Notes) -> Result<Vec<
     for index in (0..seen.plan.len()).filter(|index| statuses[*index].reissue().is_some()) {
         refuse_immutable(seen, &statuses, index)?;
         refuse_unusable_issuer(seen, &statuses, index, times)?;
+        warn_if_cut_short(seen, &statuses, index, times, notes);
     }
     Ok(statuses)
 }
@@ -216,7 +217,7 @@ impl<'a> StatusCheck<'a> {
                 let signer = &seen.secrets[issuer];
                 let follows = is_signed_by_current_issuer(stored, signer);
                 let other = || Reissue::OtherIssuer(format!("the CA in {}", seen.plan[issuer].secret.name));
-                let reason = self.reason(signer.pair.as_ref().ok().map(Pair::end), stored.is_ours);
+                let reason = self.reason(signer.end(), stored.is_ours);
                 (reason.or_else(|| (!follows).then(other)), follows)
             }
             Signer::Issuer(_) | Signer::Throwaway => (self.reissue_reason_without_issuer(), stored.anchor().is_some()),
@@ -302,6 +303,20 @@ fn refuse_immutable(seen: &Observed, statuses: &[CertStatus], index: usize) -> R
     let cause =
         format!("it is immutable, and would have to change for a new {}: {reason}", seen.plan[index].secret.name);
     Err(Failure::refused(object, cause, "recreate it without `immutable`, with the same data, and run again"))
+}
+
+/// Warns if a new certificate will end early with an issuer that the plan cannot renew.
+fn warn_if_cut_short(seen: &Observed, statuses: &[CertStatus], index: usize, times: Times, notes: &mut Notes) {
+    let wanted = &seen.plan[index];
+    let Some(issuer) = wanted.issuer().filter(|issuer| !statuses[*issuer].is_writable()) else { return };
+    let asked = pki::later(times.now, wanted.profile.duration().0);
+    if let Some(end) = seen.secrets[issuer].end().filter(|end| *end < asked) {
+        let issuer = &seen.plan[issuer].secret.name;
+        notes.warn(
+            &wanted.secret,
+            format!("it will expire at {end}, with the chain of its issuer {issuer}. Renew that chain before then"),
+        );
+    }
 }
 
 /// Fails if an issuer that is not being replaced cannot sign valid certificates for this one and those below it.

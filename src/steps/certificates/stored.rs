@@ -116,6 +116,11 @@ impl StoredSecret {
         self.trust.anchor_of(&self.pair.as_ref().ok()?.chain())
     }
 
+    /// The earliest expiry of any certificate from this one up to its root.
+    pub fn end(&self) -> Option<Timestamp> {
+        Some(self.pair.as_ref().ok()?.end_under(&self.trust))
+    }
+
     /// The Secret's keys that hold its certificate, and those that hold its private key.
     pub fn key_locations(&self) -> [Vec<String>; 2] {
         let (Some(secret), Ok(pair)) = (&self.object, &self.pair) else { return Default::default() };

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     cluster::{Action, ApiError, Extent, Fault, Precondition, RetryPolicy, Write},
-    concurrency::each,
+    concurrency::{MemoryBudget, each},
     failure::{Failure, Finding, Result, joined},
     k8s::{Crd, Object, ObjectRef, crd_update, ownership::Protection},
     plan::{CrdBundles, Definition, OnUnsafe, Plan},
@@ -75,7 +75,11 @@ impl Installer<'_> {
     }
 
     async fn decide_all<'d>(&self, definitions: Vec<&'d Definition>, metadata: &CrdMetadata) -> Result<Decisions<'d>> {
-        let decide = async |crd: &'d Definition| Ok((crd, self.decide(crd, metadata.get(&crd.object)).await?));
+        let budget = MemoryBudget::default();
+        let decide = async |crd: &'d Definition| {
+            let _reservation = budget.reserve(crd.body.memory()).await;
+            Ok((crd, self.decide(crd, metadata.get(&crd.object)).await?))
+        };
         let decisions = each(definitions, AT_ONCE, decide).await?;
         let mut findings = Vec::new();
         for (definition, decision) in &decisions {

@@ -39,7 +39,7 @@ pub fn random(length: usize, alphabet: Alphabet) -> Result<SecretBytes, KeyError
 }
 
 pub fn private_key(kind: KeyType, format: KeyFormat) -> Result<SecretBytes, KeyError> {
-    let key = PrivateKey::generate_any(kind)?;
+    let key = PrivateKey::generate(kind)?;
     let pem = match format {
         KeyFormat::Pem(encoding) => key.to_pem(encoding)?,
         KeyFormat::OpenSsh => openssh::private_pem(&key)?,

@@ -29,7 +29,7 @@ pub async fn until_all_ready(run: &Run, waits: &[&Wait]) -> Result<()> {
                 None => Ok(WaitStatus::pending(UNSERVED)),
             },
             Wait::Webhook { configuration, probe, .. } => prover.prove(configuration, probe).await,
-            Wait::Selected { target, goal } => selected::check_selection(&cluster, &observer, target, goal).await,
+            Wait::Selected { target, goal } => selected::check_selection(run, &observer, target, goal).await,
             Wait::Url { url, server } => self::url(&cluster, url, server).await,
             Wait::Tcp(address) => {
                 cluster.progress().count_request();

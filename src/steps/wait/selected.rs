@@ -2,23 +2,24 @@
 
 use super::object::Observer;
 use crate::{
-    cluster::{Cluster, Extent, UNSERVED, WaitStatus, why_still_there},
+    cluster::{Extent, RetryPolicy, UNSERVED, WaitStatus, why_still_there},
     failure::Result,
-    k8s::{Object, ObjectRef, readiness::Readiness},
-    plan::{Goal, Target},
+    k8s::{ObjectRef, Which, kinds, readiness::Readiness, view::pod},
+    plan::{Goal, Target, WhereResult},
+    run::Run,
 };
 
 /// Checks the selected objects, and stops at the first object that determines the result.
-pub async fn check_selection(
-    cluster: &Cluster,
-    observer: &Observer<'_>,
-    target: &Target,
-    goal: &Goal,
-) -> Result<WaitStatus> {
-    let is_in_metadata = target.needs_only_metadata() && !matches!(goal, Goal::Each(it) if *it != Readiness::Exists);
-    let mut objects =
-        cluster.select(&target.selection, if is_in_metadata { Extent::Metadata } else { Extent::Whole }).await?;
-    let is_single = target.selection.single().is_some();
+pub async fn check_selection(run: &Run, observer: &Observer<'_>, target: &Target, goal: &Goal) -> Result<WaitStatus> {
+    let selection = &target.selection;
+    let is_set_of_pods = selection.kind.is(&kinds::POD) && !matches!(selection.which, Which::Named(_));
+    let asks_for_phase =
+        target.tests.iter().any(|test| ["phase", "reason"].iter().any(|key| test.field.is_under(&["status", key])));
+    let needs_status = is_set_of_pods || matches!(goal, Goal::Each(readiness) if *readiness != Readiness::Exists);
+    let extent = if target.needs_only_metadata() && !needs_status { Extent::Metadata } else { Extent::Whole };
+    let mut objects = run.cluster.with(RetryPolicy::Polling).select(selection, extent).await?;
+
+    let is_single = selection.single().is_some();
     let pending = |object: &ObjectRef, cause: String| {
         WaitStatus::Pending(if is_single { cause } else { format!("{object}: {cause}") })
     };
@@ -28,9 +29,23 @@ pub async fn check_selection(
         _ => WaitStatus::pending(if is_single { "it does not exist" } else { "there is none" }),
     };
     while let Some((object, live)) = objects.next().await? {
-        status = match (goal, failed_test(target, &object, &live)) {
-            (Goal::Absent, None) => return Ok(pending(&object, why_still_there(&live))),
-            (Goal::Absent, Some(_)) => continue,
+        let obstacle = match target.evaluate(&object, &live) {
+            WhereResult::Passes => None,
+            WhereResult::Fails(cause) | WhereResult::CannotCompare(cause) => Some(cause),
+        };
+        // A pod that has ended stays in its set for good, so it counts only if `where` asks for that very state.
+        if is_set_of_pods
+            && pod::has_ended(&live)
+            && !(asks_for_phase && obstacle.is_none())
+            && !matches!(goal, Goal::Exists)
+        {
+            continue;
+        }
+        status = match (goal, obstacle) {
+            (Goal::Absent, _) if run.passes(target, &object, &live) => {
+                return Ok(pending(&object, why_still_there(&live)));
+            }
+            (Goal::Absent, _) => continue,
             // A terminating object, such as an old pod, no longer counts as part of the set.
             _ if live.is_terminating() => continue,
             (Goal::Exists, None) => return Ok(WaitStatus::Ready),
@@ -43,9 +58,4 @@ pub async fn check_selection(
         };
     }
     Ok(status)
-}
-
-fn failed_test(target: &Target, object: &ObjectRef, live: &Object) -> Option<String> {
-    let failed = target.tests.iter().find(|test| !test.passes(live))?;
-    Some(failed.explain(live, object.resource.is_called_secret()))
 }

@@ -207,7 +207,7 @@ impl World {
             for (at, write, _) in prepared {
                 let Some(left) = writes.checked_sub(1) else { return Ok(Ok(false)) };
                 writes = left;
-                let written = write.estimate(&at, self.objects.get(&at)).unwrap();
+                let written = write.estimate(&at, self.objects.get(&at));
                 self.check_keys(&at, &written, rotation)?;
                 self.store(&at, written, &write.manager)?;
                 seen.record_own_write(&at, self.objects.get(&at), self.now);

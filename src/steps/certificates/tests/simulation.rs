@@ -133,7 +133,7 @@ impl Cluster {
     /// `None` on a conflict.
     fn write(&mut self, at: &ObjectRef, write: &Write) -> Option<Object> {
         let live = self.objects.get(at);
-        let mut written = write.estimate(at, live).filter(|_| write.precondition == Precondition::of(live))?;
+        let mut written = (write.precondition == Precondition::of(live)).then(|| write.estimate(at, live))?;
         *written.0.at(&["metadata", "managedFields"]) = json!([{"manager": write.manager, "time": self.now}]);
         Some(self.store(at, written))
     }
