@@ -87,7 +87,11 @@ async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     targets::check(run, stages().flat_map(|stage| &stage.refuse).map(|refusal| &refusal.target)).await?;
     refuse::check_refusals(run, plan, Phase::Cleanup, &about_to_go).await?;
     let removal = async {
-        targets::check(run, stages().flat_map(Stage::changes).map(|(_, target)| target)).await?;
+        targets::check(
+            run,
+            stages().flat_map(|stage| stage.changes().map(|(_, target)| target).chain(stage.awaited_targets())),
+        )
+        .await?;
         apply::cleanup(run, plan).await?;
         run_stages(run, plan, Phase::Cleanup).await.map(drop)
     };
@@ -111,7 +115,11 @@ async fn post_cleanup(run: &Run, plan: &Plan) -> Result<()> {
 
 async fn check_targets_and_refusals(run: &Run, plan: &Plan, phase: Phase) -> Result<()> {
     if !plan.is_rollback() {
-        targets::check(run, plan.stages_in(phase).flat_map(|(_, stage)| stage.targets())).await?;
+        targets::check(
+            run,
+            plan.stages_in(phase).flat_map(|(_, stage)| stage.targets().chain(stage.awaited_targets())),
+        )
+        .await?;
     }
     refuse::check_refusals(run, plan, phase, &BTreeSet::new()).await
 }

@@ -172,6 +172,15 @@ fn input_past_a_limit_is_refused_within_256_mib() {
 }
 
 #[test]
+fn several_packed_files_past_the_limit_are_refused_within_256_mib() {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(&vec![b' '; 1 << 20]).unwrap();
+    let bomb = encoder.finish().unwrap().repeat(200);
+    let folder = Folder::with(&["a.yaml.gz", "b.yaml.gz", "c.yaml.gz"].map(|name| (name, bomb.as_slice())));
+    folder.refuses("echo 'crds: {paths: [.]}' | hw validate -f -", "64 MiB for one file");
+}
+
+#[test]
 fn ten_times_the_prometheus_crds_load_within_256_mib() {
     let all: Vec<_> = (0..100).map(|n| crd(&format!("p{n}"), 1_540)).collect();
     let all = all.concat();

@@ -4,7 +4,7 @@ use std::thread;
 
 use crate::{
     CRDS, identities,
-    measure::{ROUNDS, Sample, cells, differing, hookwright, quiet, summary},
+    measure::{ROUNDS, Sample, cells, differing, hookwright, quiet, refused, summary},
     remove_crds, spire_webhook,
     support::{Value, World, api, fixtures, json},
     tenfold,
@@ -65,6 +65,7 @@ pub fn all(world: &World) {
     row("A migration of 5,000 and 50,000 objects", [5_000, 50_000].map(migration));
     selections();
     limits(world);
+    large_input();
 }
 
 /// Input just within each limit that docs/troubleshooting.md states.
@@ -84,6 +85,39 @@ fn limits(world: &World) {
         world.file("limit.yaml", &content);
         println!("| {limit} | {} |", cells(hookwright(world, "validate", "stages: [{apply: [limit.yaml]}]")));
     }
+}
+
+/// The two kinds of input that take the most memory for their size.
+pub fn large_input() {
+    let world = &World::new("large");
+    println!("\n| Large input | Time | Peak memory |\n|---|---|---|");
+    world.apply(&fixtures::crd(
+        "results: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}",
+    ));
+    let result = |n| json!({"rule": format!("rule{n}"), "result": "pass", "time": {"s": 1}, "labels": {"a": "b"}});
+    let report = json!({"apiVersion": world.fill("$GROUP/v1"), "kind": "Widget", "spec": {"results": (0..9_000).map(result).collect::<Value>()}});
+    create(world, "widgets", 10, |_| report.clone());
+    let target = "target: widgets.$GROUP, all: true, where: {field: .spec.results, exists: true}";
+    for (verb, more) in [("patch", "merge: {metadata: {labels: {a: b}}}"), ("delete", "")] {
+        let sample = hookwright(world, "run", &format!("stages: [{{{verb}: [{{{target}, {more}}}]}}]"));
+        println!("| `{verb}` of ten custom resources of 650 kB, each with 27,000 maps | {} |", cells(sample));
+    }
+    let named =
+        |n| format!("---\n{}\n", report.to_string().replacen('{', &format!(r#"{{"metadata":{{"name":"w{n}"}},"#), 1));
+    world.file("reports.yaml", &(0..10).map(named).collect::<String>());
+    for work in ["`apply` of the same", "The same, unchanged"] {
+        println!("| {work} | {} |", cells(hookwright(world, "run", "stages: [{apply: [reports.yaml]}]")));
+    }
+
+    world.file("packed/0.yaml", &"\n".repeat(80 << 20));
+    world.tool("gzip", "packed/0.yaml").ok();
+    for n in 1..4 {
+        world.tool("cp", &format!("packed/0.yaml.gz packed/{n}.yaml.gz")).ok();
+    }
+    println!(
+        "| Refusing four packed files that each exceed 64 MiB | {} |",
+        cells(refused(world, "crds: {paths: [packed]}"))
+    );
 }
 
 /// Each object has 2 kB of data, and `where` is on that, so all of each is read. One in a hundred matches.

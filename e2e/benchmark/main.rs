@@ -39,6 +39,7 @@ fn main() {
     }
     match flags.first().map(String::as_str) {
         Some("--growth") => return growth::all(&world),
+        Some("--large") => return growth::large_input(),
         Some("--helm") => return release::all(&world),
         _ => {}
     }

@@ -38,6 +38,10 @@ pub fn differing(world: &World, flags: &str, plan: &str) -> Sample {
     measure(world, &line(world, &format!("diff {flags}"), plan), 1).0
 }
 
+pub fn refused(world: &World, plan: &str) -> Sample {
+    measure(world, &line(world, "validate", plan), 2).0
+}
+
 fn line(world: &World, arguments: &str, plan: &str) -> String {
     let file = if plan.is_empty() { String::new() } else { format!("-f {}", world.file("plan.yaml", plan).display()) };
     format!("{} {arguments} {file} --timeout 30m", variable("E2E_BINARY"))

@@ -2,9 +2,9 @@
 
 use crate::{
     flux::{assert_heals, every_minute},
-    git::{Repository, assert_adoption_is_complete},
+    git::{Repository, assert_a_patch_needs_its_ignore_rule, assert_adoption_is_complete},
     site::{Site, expect, until},
-    support::{Value, decoded, helm, items, json, text},
+    support::{Value, decoded, documents, helm, items, json, text},
     workload::{DEFAULT_ID, Workload, pem, provide_volume},
 };
 
@@ -253,4 +253,22 @@ fn a_random_secret_moves_into_a_plan_with_its_value_and_stops_drifting() {
     assert_steady(git.set_values("shop", plan));
     assert_steady(git.set_values("shop", "setting: second"));
     assert_eq!(site.find("configmap settings -n shop")["data"]["a"], "second");
+}
+
+#[test]
+#[ignore = "needs the real systems"]
+fn self_heal_undoes_a_patch_unless_its_field_is_ignored() {
+    let site = Site::with(&["argocd"]);
+    let (git, application) = (Repository::serve(&site), Application::new(&site, "shop"));
+    site.k_apply(&application.manifest());
+    let rule = json!({"spec": documents(&helm::snippet("docs/gitops.md", "ignoreDifferences"))[0]});
+    let commit = std::cell::RefCell::new(String::new());
+    let release = |new: &str| {
+        commit.replace(new.into());
+        application.await_synced(new);
+    };
+    let ignore = || drop(site.k(&format!("patch application shop -n argocd --type merge -p {rule}")));
+    assert_a_patch_needs_its_ignore_rule(&site, &git, release, ignore, || {
+        application.await_synced(&commit.borrow());
+    });
 }

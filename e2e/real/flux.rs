@@ -1,9 +1,9 @@
 //! The examples under Flux's source and Helm controllers, from the manifests in the docs.
 
 use crate::{
-    git::{Repository, assert_adoption_is_complete},
+    git::{Repository, assert_a_patch_needs_its_ignore_rule, assert_adoption_is_complete},
     site::{Site, expect, until},
-    support::{Value, helm, items, json, text},
+    support::{Value, documents, helm, items, json, text},
     workload::{DEFAULT_ID, Workload, pem, provide_volume},
 };
 
@@ -48,13 +48,18 @@ impl<'a> Release<'a> {
 
     #[track_caller]
     fn assert_no_drift(&self) {
+        self.look_for_drift();
+        assert_eq!(self.site.k("get events -A --field-selector reason=DriftDetected -o name"), "");
+    }
+
+    #[track_caller]
+    fn look_for_drift(&self) {
         self.reconcile(&format!("helmrelease/{}", self.name));
         until("Flux has looked for drift", || {
             let live = self.site.find(&format!("helmrelease {} -n {}", self.name, self.namespace));
             let asked = &live["metadata"]["annotations"]["reconcile.fluxcd.io/requestedAt"];
             expect(live["status"]["lastHandledReconcileAt"] == *asked, &live["status"])
         });
-        assert_eq!(self.site.k("get events -A --field-selector reason=DriftDetected -o name"), "");
     }
 
     #[track_caller]
@@ -140,6 +145,23 @@ fn what_it_released_is_adopted_pruned_and_handed_back() {
         release.await_commit(commit, true);
     });
     release.assert_no_drift();
+}
+
+#[test]
+#[ignore = "needs the real systems"]
+fn drift_correction_undoes_a_patch_unless_its_field_is_ignored() {
+    let site = Site::with(&["flux"]);
+    let (git, release) = (Repository::serve(&site), Release::new(&site, "shop", "shop"));
+    release.create();
+    let rule = json!({"spec": documents(&helm::snippet("docs/gitops.md", "driftDetection"))[0]});
+    // The post Job is an ordinary one, and Flux waits for it.
+    assert_a_patch_needs_its_ignore_rule(
+        &site,
+        &git,
+        |commit| release.await_commit(commit, true),
+        || drop(site.k(&format!("patch helmrelease shop -n shop --type merge -p {rule}"))),
+        || release.look_for_drift(),
+    );
 }
 
 /// The docs' values for closing the gap, with a schedule that a test can wait for.

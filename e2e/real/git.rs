@@ -3,9 +3,9 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use crate::{
-    site::Site,
+    site::{Site, expect, until},
     support::{
-        Value, documents, helm,
+        Value, documents, fixtures, helm,
         process::{self, Running},
     },
 };
@@ -81,4 +81,40 @@ pub fn assert_adoption_is_complete(site: &Site, git: &Repository, release: impl 
     assert_eq!(live("revoked")["data"], serde_json::json!({"a": "x"}));
     ship(&[object("returned", "a: x")], &[object("stays", "a: x")]);
     assert_eq!((live("revoked"), &live("returned")["metadata"]["uid"]), (Value::Null, &uid));
+}
+
+/// Shows that the tool undoes the recipe that makes a webhook fail closed, and that the documented rule stops it.
+///
+/// `release` returns once a commit is live. `ignore` lays the rule over the tool's resource, and `reconcile` returns
+/// once the tool has looked for drift.
+pub fn assert_a_patch_needs_its_ignore_rule(
+    site: &Site,
+    git: &Repository,
+    release: impl Fn(&str),
+    ignore: impl Fn(),
+    reconcile: impl Fn(),
+) {
+    let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/recipes.md")).unwrap();
+    let recipe = page.split_once("### Make a webhook fail closed").unwrap().1.split("```").nth(1).unwrap();
+    let values = serde_json::json!({"hookwright": documents(recipe.trim_start_matches("yaml"))[0]}).to_string();
+    let webhook = fixtures::configuration("Validating", "url: 'https://127.0.0.1:1'", "Ignore");
+    let webhook = webhook.replace("name: $NS", "name: myapp").replace("hook.$GROUP", "hook.example.com");
+    let policy = || site.find("validatingwebhookconfiguration myapp")["webhooks"][0]["failurePolicy"].clone();
+    let ship = |timeout| {
+        let values = values.replacen(r#""plan""#, &format!(r#""timeout":"{timeout}","plan""#), 1);
+        helm::parent(
+            site,
+            "chart-snippets/examples/shop",
+            &[("templates/all.yaml", &webhook), ("values.yaml", &values)],
+        );
+        release(&git.commit());
+    };
+    ship("100s");
+    reconcile();
+    until("the tool has undone the patch", || expect(policy() == "Ignore", policy()));
+
+    ignore();
+    ship("101s");
+    reconcile();
+    assert_eq!(policy(), "Fail");
 }

@@ -349,3 +349,53 @@ fn a_ca_that_the_plan_mistakes_for_something_else_is_refused() {
     }
     assert_eq!(world.writes(), [""; 0]);
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_earliest_end_in_the_chain_counts_when_issuing_and_in_status() {
+    let world = World::new("short-root");
+    let request = "req -x509 -newkey ec -pkeyopt group:P-256 -noenc -addext keyUsage=keyCertSign";
+    world.tool("openssl", &format!("{request} -days 20 -subj /CN=root -keyout root.key -out root.crt")).ok();
+    world
+        .tool(
+            "openssl",
+            &format!("{request} -days 900 -subj /CN=ca -keyout ca.key -out ca.crt -CA root.crt -CAkey root.key"),
+        )
+        .ok();
+    let read = |name: &str| std::fs::read_to_string(world.folder.path().join(name)).unwrap();
+    put_secret(
+        &world,
+        "ca",
+        &[("ca.crt", &read("root.crt")), ("tls.crt", &read("ca.crt")), ("tls.key", &read("ca.key"))],
+    );
+
+    let plan = "certificates: [{secret: tls, issuer: ca, service: hook, duration: 90d}]";
+    world.converge(plan).says("with the chain of its issuer ca");
+    let end = |file: &str| world.tool("openssl", &format!("x509 -noout -enddate -in {file}")).ok().stdout;
+    world.file("leaf.crt", &world.secret("tls", "tls.crt"));
+    assert_eq!(end("leaf.crt"), end("root.crt"));
+    let status = world.hookwright("status -o json --expires-within 21d", plan).exits(1).json();
+    for certificate in status["certificates"].as_array().unwrap() {
+        assert!(certificate["problems"].to_string().contains("it expires within 21d"), "{certificate}");
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_adopted_ed25519_certificate_keeps_its_key_type_when_it_is_reissued() {
+    let world = World::new("ed25519");
+    let request = "req -x509 -newkey ed25519 -noenc -days 900";
+    world
+        .tool("openssl", &format!("{request} -subj /CN=ca -keyout ca.key -out ca.crt -addext keyUsage=keyCertSign"))
+        .ok();
+    let leaf = "-subj /CN=a -keyout a.key -out a.crt -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE";
+    world.tool("openssl", &format!("{request} {leaf} -addext subjectAltName=DNS:old")).ok();
+    let read = |name: &str| std::fs::read_to_string(world.folder.path().join(name)).unwrap();
+    for (secret, file) in [("ca", "ca"), ("tls", "a")] {
+        let [cert, key] = ["crt", "key"].map(|end| read(&format!("{file}.{end}")));
+        put_secret(&world, secret, &[("ca.crt", &read("ca.crt")), ("tls.crt", &cert), ("tls.key", &key)]);
+    }
+    world.converge("certificates: [{secret: tls, issuer: ca, dnsNames: [new], create: true}]");
+    let reissued = verify(&world, "tls", TLS_KEYS);
+    assert!(reissued.contains("DNS:new") && reissued.contains("Public Key Algorithm: ED25519"), "{reissued}");
+}

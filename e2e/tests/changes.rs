@@ -182,7 +182,7 @@ fn a_delete_spares_what_others_keep_what_the_plan_makes_and_helms_records() {
 stages: [{{phase: {phase}, delete: [{{target: cm, selector: set=$NS}}, {{target: secret, all: true}}]}}]"
         )
     };
-    world.converge(&plan("post")).says("helm.sh/resource-policy").says("the plan itself creates it");
+    world.converge(&plan("post")).says("helm.sh/resource-policy").says("the plan itself creates secret/own");
     assert_eq!(left(&world), ["argo", "helm", "hook"]);
     assert!(world.has("secrets/own"));
     world.converge_with("--phase cleanup", &plan("cleanup"));

@@ -3,7 +3,7 @@
 use crate::support::{
     World, decoded, eventually,
     fixtures::{CRD, Foreign, WITH_CRD, crd, crd_of, version, widget},
-    helm::{self, Helm},
+    helm::{self, Helm, Job},
     json,
     proxy::{self, Harm},
 };
@@ -328,4 +328,20 @@ fn pages_are_sized_by_bytes_even_when_large_objects_follow_small_ones() {
     let run = world.hookwright("run --log-level trace", WITH_CRD).exits(3).says(&world.fill("used by $NS/last;"));
     run.says("widgets?limit=1&");
     world.delete(CRD);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_removal_in_a_charts_own_values_reaches_the_crd() {
+    let world = World::new("crd-remove");
+    let render = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" (.Files.Glob "crd.yaml")) }}"#;
+    let remove =
+        "remove: {widgets.$GROUP: ['.spec.versions[0].schema.openAPIV3Schema.properties.status', .spec.absent]}";
+    let values = format!("plan: {{crds: {{paths: [crd.yaml], {remove}}}}}");
+    helm::parent(&world, "app", &[("values.yaml", &values), ("crd.yaml", &crd(SIZE)), ("templates/plan.yaml", render)]);
+    let manifests = Helm::V4.template(&world, "app");
+    let pre = Job::all(&manifests).into_iter().find(|job| job.phase() == "pre").unwrap();
+    world.converge(&pre.mount(&world)).says("names .spec.absent, which this CRD does not have");
+    let fields = &world.get(CRD)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"];
+    assert_eq!([fields["spec"].is_object(), fields["status"].is_object()], [true, false]);
 }

@@ -98,3 +98,28 @@ fn what_kubectl_takes_works_and_what_it_does_not_trust_is_refused() {
         ours.says(refusal).never_says(&token);
     }
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_unfinished_entry_that_the_context_does_not_use_is_ignored_as_by_kubectl() {
+    let world = World::new("unfinished");
+    let read = |path| std::fs::read_to_string(path).unwrap();
+    let mut whole: Value = serde_json::from_str(&read(world.folder.path().join("kubeconfig"))).unwrap();
+    world.file("ca.crt", &read(format!("{}/ca.crt", variable("E2E_DIR")).into()));
+    whole["clusters"][0]["cluster"]["certificate-authority"] = "ca.crt".into();
+    for (list, entry) in [
+        ("contexts", json!({"name": "b", "context": {"cluster": null, "user": ""}})),
+        ("contexts", json!({"name": "b", "context": {"namespace": "a"}})),
+        ("contexts", json!({"context": {}})),
+        ("clusters", json!({"name": "b", "cluster": {"server": "", "extensions": [{"name": "a"}]}})),
+        ("users", json!({"name": "b", "user": {"auth-provider": {}, "exec": {"args": null}}})),
+        ("users", json!({"user": null})),
+    ] {
+        let mut config = whole.clone();
+        config[list].as_array_mut().unwrap().push(entry.clone());
+        let flag = format!("--kubeconfig {}", world.file("nested/../config", &config.to_string()).display());
+        world.kubectl(&format!("get namespace default {flag}"), "").ok();
+        let ours = world.hookwright(&format!("run {flag}"), "stages: [{refuse: [cm/absent]}]");
+        assert_eq!(ours.code, Some(0), "{entry}: {}", ours.all());
+    }
+}

@@ -236,11 +236,15 @@ fn larger_volumes() {
             recipe.get(&format!("persistentvolumeclaims/{name}"))["status"]["phase"] == "Bound"
         });
     }
+    recipe.apply(&format!(
+        "{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: pending, labels: {{app: $NS}}}}, spec: {{{}}}}}",
+        claim("8Gi")
+    ));
     release("20Gi");
     let size = |name| {
         recipe.get(&format!("persistentvolumeclaims/{name}"))["spec"]["resources"]["requests"]["storage"].clone()
     };
-    assert_eq!([size("small"), size("large")], ["20Gi", "1Ti"]);
+    assert_eq!(["small", "large", "pending"].map(size), ["20Gi", "1Ti", "8Gi"]);
 }
 
 #[test]

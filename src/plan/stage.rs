@@ -137,6 +137,11 @@ impl Stage {
         self.refuse.iter().map(|refusal| &refusal.target).chain(self.changes().map(|(_, target)| target))
     }
 
+    /// The targets of the waits on a set, on a field or for absence.
+    pub fn awaited_targets(&self) -> impl Iterator<Item = &Target> {
+        self.wait.iter().filter_map(|wait| if let Wait::Selected { target, .. } = wait { Some(target) } else { None })
+    }
+
     /// Outside an uninstall, refuses to delete the plan's own objects, and warns about a patch of one.
     pub(super) fn check_own_objects_untouched(&self, footprint: &Footprint, list: &Place) -> Result<()> {
         let Self { patch, delete, position, phase, refuse: _, wait: _, apply: _, give_up_after: _ } = self;

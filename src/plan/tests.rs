@@ -128,6 +128,18 @@ fn each_guard_on_a_stage_names_its_cause() {
         ("delete: [{target: cm, all: true, where: {field: .a, matches: a, below: null}}]", "`below` is empty"),
         ("delete: [{target: cm, all: true, where: {field: .a, not: ''}}]", "`not` is empty"),
         ("delete: [{target: clusterrole, all: true, namespace: a}]", "would not narrow"),
+        ("delete: [{target: servicecidr, all: true, namespace: a}]", "would not narrow"),
+        ("delete: [{target: cm, all: true, where: {field: .a, equals: ''}}]", "write `empty: true`"),
+        ("delete: [{target: cm, all: true, where: {field: .a, matches: '*'}}]", "write `exists: true`"),
+        ("delete: [{target: cm, all: true, where: {field: .a, not: '<no value>'}}]", "a value that is not set"),
+        ("delete: [{target: cm, all: true, where: {field: .a, not: 'v%!s(<nil>)'}}]", "a value that is not set"),
+        (r#"delete: [{target: cm, all: true, where: {field: ".data['']", exists: false}}]"#, "incomplete key"),
+        ("phase: '', delete: [cm/a]", "would run at every install"),
+        ("delete: [{target: sts/a, cascade: null}]", "`cascade` is empty"),
+        ("patch: [{target: secret/a, merge: {data: null}}]", "would remove all"),
+        ("patch: [{target: cm/a, merge: {data: {'': a}}}]", "a value that is not set"),
+        ("patch: [{target: cm/a, remove: [.metadata.finalizers]}]", "only labels"),
+        ("patch: [{target: cm/a, remove: ['.spec.ports[0]']}]", "cannot go through a list"),
         ("delete: [{target: ns/default, withData: true}]", "the plan itself creates secret/"),
         ("delete: [secret/theirs]", "a text of the plan refers to"),
         ("patch: [{target: cm/a, merge: {metadata: {labels: null}}}]", "would remove all"),
@@ -277,6 +289,28 @@ proptest! {
             prop_assert!(printed.split_once('/').unwrap().1 == name && !name.contains(['/', '%']) && name != "..");
             let again = target(printed).unwrap();
             prop_assert_eq!(again.trim_end_matches(" -n default"), printed);
+        }
+    }
+}
+
+#[test]
+fn a_name_that_could_mean_two_kinds_is_refused_wherever_the_plan_defines_the_second() {
+    let names = "{kind: Node, plural: nodes, shortNames: [ds, lhn]}";
+    let definition = format!(
+        "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: nodes.a.example}}, \
+         spec: {{group: a.example, scope: Namespaced, names: {names}, versions: [{{name: v1, served: true, storage: true}}]}}}}"
+    );
+    for verb in ["refuse", "wait", "delete"] {
+        let plan =
+            |kind| parse(&format!("stages: [{{phase: pre, {verb}: [{kind}/a]}}, {{apply: [{definition}]}}]")).err();
+        for kind in ["nodes", "Node", "ds"] {
+            assert!(
+                plan(kind).is_some_and(|error| error.contains("could mean") && error.contains("nodes.a.example")),
+                "{verb} {kind}"
+            );
+        }
+        for kind in ["nodes.", "nodes.a.example", "lhn", "ds.apps"] {
+            assert_eq!(plan(kind), None, "{verb} {kind}");
         }
     }
 }

@@ -316,7 +316,7 @@ fn an_uninstall_job_that_loses_its_namespace() {
         stage("cleanup", &format!("target: namespaces, all: true, where: {{field: .metadata.name, matches: '{glob}'}}"))
     };
     lint.clean(&[jobs, (WAIT, &format!("{WAIT}\n      - {}", named("scratch-*"))), ("", &kept)]);
-    lint.error(&[jobs, (WAIT, &named("*")), ("", &kept)], "a stage of cleanup deletes the release's own");
+    lint.error(&[jobs, (WAIT, &named("lint-*")), ("", &kept)], "a stage of cleanup deletes the release's own");
 }
 
 #[test]
@@ -372,4 +372,76 @@ fn a_chart_is_read_as_helm_prints_it_and_only_by_the_commands_that_read() {
     let local = workspace.file("local/widgets.yaml", "not: [yaml");
     let paths = format!("name: app\n    crds: {{paths: [{}]}}\n", local.display());
     lint.warning(&[("name: app\n", &paths)], "is not among the chart's files");
+}
+
+#[test]
+fn a_patch_of_a_field_that_the_chart_renders() {
+    let lint = Lint::new("drift");
+    let patch = |fields| {
+        format!(
+            "{{patch: [{{target: validatingwebhookconfiguration/$NS, merge: {{webhooks: [{{name: hook.$GROUP, {fields}}}]}}}}]}}"
+        )
+    };
+    lint.warning(&[(WAIT, &patch("sideEffects: NoneOnDryRun"))], "a patch changes .webhooks[hook.$GROUP].sideEffects");
+    lint.clean(&[(WAIT, &patch("sideEffects: None, timeoutSeconds: 3"))]);
+}
+
+#[test]
+fn a_hook_whose_pod_needs_what_the_chart_creates_later() {
+    let lint = Lint::new("startup");
+    let volume = "extraVolumes: [{name: a, configMap: {name: late}}]";
+    for (value, kind, is_error) in [
+        ("priorityClassName: late", "scheduling.k8s.io/v1, kind: PriorityClass", true),
+        ("serviceAccount: {create: false, name: late}", "v1, kind: ServiceAccount", true),
+        (volume, "v1, kind: ConfigMap", true),
+        ("imagePullSecrets: [{name: late}]", "v1, kind: Secret", false),
+    ] {
+        let values = format!("{HOOKWRIGHT}  {value}\n");
+        let object =
+            |annotations| format!("{{apiVersion: {kind}, metadata: {{name: late, annotations: {{{annotations}}}}}}}");
+        let message = "/late, which the chart creates only after this hook";
+        lint.validate(&[(HOOKWRIGHT, &values), ("", &object(""))]).exits(if is_error { 2 } else { 0 }).says(message);
+        let early = object("helm.sh/hook: 'pre-install,pre-upgrade', helm.sh/hook-weight: '-100'");
+        lint.validate(&[(HOOKWRIGHT, &values), ("", &early)]).never_says(message);
+    }
+}
+
+#[test]
+fn a_text_whose_source_comes_too_late_and_a_stage_that_deletes_its_own_namespace() {
+    let lint = Lint::new("late-text");
+    let text = ("name: app\n", "name: app\n    secrets: [{secret: url, keys: {a: {text: '${given/a}'}}}]\n");
+    let applied = "{apply: [{apiVersion: v1, kind: Secret, metadata: {name: given}}]}";
+    lint.error(&[text, (WAIT, applied)], "a stage of post provides it only after that");
+
+    let plan = "{namespace: a, stages: [{phase: cleanup, delete: [{target: ns/a, withData: true}]}]}";
+    lint.0.hookwright("validate", plan).ok().says("deletes the plan's own namespace");
+    let stage = "{delete: [{target: ns, all: true, withData: true}]}";
+    lint.validate(&[(WAIT, stage)]).says("namespace/").says("post");
+}
+
+#[test]
+fn an_init_container_that_its_pod_would_run_as_root() {
+    let lint = Lint::new("root");
+    let pod = |more| {
+        let wait = format!(
+            r#"include "hookwright.waitContainer" (dict "context" .Subcharts.hookwright "targets" (list "tcp://a:1") {more})"#
+        );
+        format!(
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{securityContext: {{runAsUser: 0}}, initContainers: [ {{{{ {wait} }}}} ]}}}}"
+        )
+    };
+    lint.error(&[("", &pod(""))], "takes runAsUser: 0 from the pod");
+    lint.clean(&[("", &pod(r#""runAsUser" 65532"#))]);
+}
+
+#[test]
+fn a_file_under_crds_that_has_source_comments_of_its_own() {
+    let lint = Lint::new("origins");
+    let render = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" (dict "crds" (dict "paths" (list "crds"))) "files" (.Files.Glob "crds/*")) }}"#;
+    for chart in ["upstream", "app"] {
+        let documents = [crd(""), crd("").replace("idget", "adget")]
+            .map(|crd| format!("---\n# Source: {chart}/templates/crds.yaml\n{crd}"));
+        helm::parent(&lint.0, "app", &[("templates/plan.yaml", render), ("crds/all.yaml", &documents.concat())]);
+        app::piped(&lint.0, "app --include-crds", "validate").ok();
+    }
 }

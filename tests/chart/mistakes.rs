@@ -51,6 +51,29 @@ fn a_mistake_in_the_plan_is_named_with_its_place() {
 }
 
 #[test]
+fn the_chart_refuses_a_target_whose_kind_only_it_can_see_to_be_ambiguous_or_cluster_wide() {
+    let workspace = Workspace::new("mistakes-kinds");
+    helm::parent(
+        &workspace,
+        "parent",
+        &[("templates/plan.yaml", RENDER), ("defs/crd.yaml", &crd("").replace("Widget", "Node"))],
+    );
+    let kinds = "hookwright: {rbac: {kinds: [{group: b.example, kind: Pool, resource: pools, namespaced: false}]}}";
+    for (entry, refusal) in [
+        ("node/a", "could mean nodes. or widgets."),
+        ("{target: pools, all: true, namespace: a}", "would not narrow"),
+        ("node./a", ""),
+        ("{target: pools, all: true, namespace: '*'}", ""),
+    ] {
+        workspace.file(
+            "values.yaml",
+            &format!("{kinds}\nplan: {{crds: {{paths: [defs]}}, stages: [{{delete: [{entry}]}}]}}"),
+        );
+        Helm::V4.run(&workspace, "template parent -f values.yaml").exits(i32::from(!refusal.is_empty())).says(refusal);
+    }
+}
+
+#[test]
 fn a_wrong_call_says_how_to_call_it_and_a_dependency_that_is_off_renders_nothing() {
     let workspace = Workspace::new("mistakes-call");
     let values = "plan: {crds: {paths: [defs]}, stages: [{wait: [widget/a]}]}";

@@ -22,18 +22,19 @@ not see that a name has two meanings either, nor that a kind from rbac.kinds is 
 */}}
 {{- define "hookwright.qualifyTargets" }}
 {{- $state := . }}
-{{- range $stage := .plan.stages }}
+{{- range $number, $stage := .plan.stages }}
   {{- range $verb := kindIs "map" $stage | ternary $state.tables.targetVerbs list }}
     {{- $entries := list }}
-    {{- range $entry := get $stage $verb | default list }}
+    {{- range $index, $entry := get $stage $verb | default list }}
+      {{- $place := printf "plan.stages[%d].%s[%d]" $number $verb $index }}
       {{- $parts := splitn "/" 2 (kindIs "map" $entry | ternary $entry (dict "target" $entry) | dig "target" "" | toString) }}
       {{- $kind := get $state.kinds (lower $parts._0) }}
       {{- $meanings := get $state.ownMeanings (lower $parts._0) | default list }}
       {{- if $kind }}{{ $meanings = append $meanings (print $kind.resource "." $kind.group) | uniq | sortAlpha }}{{ end }}
       {{- if gt (len $meanings) 1 }}
-        {{- fail (printf "hookwright: in a stage's %s, %q could mean %s. Write the one that is meant. A core kind ends with a dot, since its API group is empty" $verb $parts._0 (join " or " $meanings)) }}
+        {{- fail (printf "hookwright: in %s, %q could mean %s. Write the one that is meant. A core kind ends with a dot, since its API group is empty" $place $parts._0 (join " or " $meanings)) }}
       {{- else if and $kind (not $kind.namespaced) (not $parts._1) (kindIs "map" $entry) (not (has $entry.namespace (list nil "" "*"))) }}
-        {{- fail (printf "hookwright: in a stage's %s, a %s is in no namespace, so `namespace` would not narrow the target. Remove it, and narrow the target with `selector`" $verb $kind.kind) }}
+        {{- fail (printf "hookwright: %s is a set of %s objects, which are in no namespace, so `namespace` would not narrow it. Remove it, and narrow the target with `selector`" $place $kind.kind) }}
       {{- end }}
       {{- if and $kind (not (contains "." $parts._0)) (contains "." $kind.group) (not (has $kind $state.tables.builtInKinds)) }}
         {{- $target := print $parts._0 "." $kind.group (empty $parts._1 | ternary "" (print "/" $parts._1)) }}

@@ -9,14 +9,16 @@ use crate::{
         api::{Api, Written},
     },
     failure::joined,
-    k8s::{Fields, Object, ObjectRef, merge_patch},
+    k8s::{Fields, Object, ObjectRef, kinds, merge_patch, view::policy},
 };
 
 impl Preview {
     pub async fn write(&self, api: &Api, object: &ObjectRef, write: Write) -> Result<Written, ApiError> {
         let live = self.current(api, object).await?;
         let after = match &write.action {
-            Action::Apply(_) => self.predict(api, object, live.as_ref(), write.with_reply(Extent::Whole)).await?,
+            Action::Apply(_) | Action::Strategic(_) => {
+                self.predict(api, object, live.as_ref(), write.with_reply(Extent::Whole)).await?
+            }
             _ => write.estimate(object, live.as_ref()),
         };
         let created = live.is_none();
@@ -63,8 +65,7 @@ impl Preview {
             Some(copy) => Some(copy.clone()),
             None => self.previewed(object).map(|previewed| previewed.before),
         };
-        let is_server_behind =
-            on_server.is_some() || self.previewed(&ObjectRef::definition_of(&object.resource)).is_some();
+        let is_server_behind = on_server.is_some() || self.has_previewed_definition_of(object, &estimate);
         let write = match (&on_server, live) {
             // An apply would go by the field owners that the server knows, so send a patch with the same effect.
             (Some(Some(on_server)), Some(live))
@@ -98,6 +99,14 @@ impl Preview {
         }
         tracing::debug!("{object} is compared without the server's dry run: {}", error.cause);
         Ok(estimate)
+    }
+
+    /// Whether the preview has written what the API server judges this object by: its CRD, or a binding's policy.
+    fn has_previewed_definition_of(&self, object: &ObjectRef, content: &Object) -> bool {
+        let is_its_policy =
+            |other: &ObjectRef| other.resource.group == kinds::ADMISSION && *other.name == *policy::bound_name(content);
+        self.previewed(&ObjectRef::definition_of(&object.resource)).is_some()
+            || self.objects.borrow().keys().any(is_its_policy)
     }
 
     /// Copies from the dry run's `answer` each value that `patch` sets, even one that the server had all along.

@@ -88,3 +88,30 @@ fn a_number_is_an_amount_unless_the_bound_can_only_be_a_version() {
         assert_eq!(bound.parse::<Bound>().unwrap().is_above(number, true), expected, "{number} {bound}");
     }
 }
+
+/// Each text is compared with bounds just below, at and above its labelled version, and with some far from it.
+#[test]
+fn no_tag_or_label_of_a_public_chart_gets_a_wrong_answer() {
+    let rows = include_str!("public_versions.txt").lines().filter(|line| !line.starts_with('#'));
+    let (mut texts, mut unreadable, mut asked, mut unanswered) = (0, 0, 0, 0);
+    for (text, label) in rows.map(|row| row.split_once(' ').unwrap()) {
+        texts += 1;
+        let Ok(version) = semver::Version::parse(label.trim()) else {
+            assert_eq!(label.trim(), "none");
+            assert_eq!(["0.1.0", "2.0", "15", "9999.0"].map(|bound| is_below(text, bound)), [None; 4], "{text}");
+            unreadable += 1;
+            continue;
+        };
+        let (major, minor, patch) = (version.major, version.minor, version.patch);
+        let near =
+            [(major, minor, patch), (major, minor, patch + 1), (major, minor + 1, 0), (major + 1, 0, 0), (major, 0, 0)];
+        for (major, minor, patch) in near.into_iter().chain([(0, 1, 0), (2, 0, 0), (15, 0, 0)]) {
+            let bound = semver::Version::new(major, minor, patch);
+            let answer = is_below(text, &bound.to_string());
+            assert!(answer.is_none_or(|answer| answer == (version < bound)), "{text} below {bound}: {answer:?}");
+            (asked, unanswered) = (asked + 1, unanswered + usize::from(answer.is_none()));
+        }
+    }
+    assert_eq!((unreadable, texts), (23, 152), "how many of the texts have no version");
+    assert_eq!((unanswered, asked), (0, 0), "how many comparisons of the other texts have no answer");
+}

@@ -11,9 +11,14 @@ pub fn parameter_kind(policy: &Value) -> Option<KindQuery> {
     typed::<Option<ParamKind>>(&policy["spec"]["paramKind"]).map(|_| KindQuery::of(&policy["spec"]["paramKind"]))
 }
 
+/// The name of the policy that a binding binds.
+pub fn bound_name(binding: &Value) -> &str {
+    binding["spec"]["policyName"].text()
+}
+
 /// The parameters that a binding selects, if it is a binding of this policy.
 pub fn bound_parameters(binding: &Value, policy: &Value) -> Option<ParamRef> {
     let is_its_binding = binding["kind"].text().strip_suffix("Binding") == Some(policy["kind"].text())
-        && binding["spec"]["policyName"] == policy["metadata"]["name"];
+        && policy["metadata"]["name"] == bound_name(binding);
     if is_its_binding { typed(&binding["spec"]["paramRef"]) } else { None }
 }

@@ -1,7 +1,7 @@
 //! Works out the JSON patch that one entry of `patch` makes of one object. No I/O.
 //!
-//! The API server's dry run merges the entry's patch. The write is then a JSON patch of the fields that the entry names,
-//! because only a JSON patch can require that some fields are unchanged while a controller keeps writing others.
+//! The API server's dry run merges the entry's patch. On a busy object, the write is then a JSON patch of the
+//! fields that the entry names, because only that can require some fields to be unchanged while others keep changing.
 
 use serde_json::{Map, Value, json};
 

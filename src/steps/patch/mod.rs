@@ -44,7 +44,7 @@ fn without_selector(selection: &Selection) -> Selection {
 }
 
 /// What a write requires of the object, so that it never lands on one that has stopped matching.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Requirement {
     SameVersion,
     /// Only the fields that selected the object must be unchanged, so a controller may keep writing the others.
@@ -78,12 +78,13 @@ impl Patcher<'_> {
             return Ok(Attempt::Done(Some(live)));
         }
         run.report.record(object, Outcome::Unchanged);
-        let (precondition, mut tests) = match requirement {
+        let (precondition, tests) = match requirement {
             Requirement::SameVersion => (Precondition::of(Some(&live)), Vec::new()),
             Requirement::SameFields => (Precondition::None, decision::still_selected(&patch.target, &live)),
         };
         let mut operations = Operations::default();
         operations.remove_finalizers(&live, &patch.finalizers);
+        let is_merge_alone = operations.changes.is_empty();
         if let Some(body) = &patch.body {
             if let Some(field) = decision::wiped_field(&patch.merge, &live).filter(|_| !patch.merge.is_null()) {
                 let cause = format!("`merge` would remove all of {field}, as an unset Helm value there would");
@@ -102,10 +103,12 @@ impl Patcher<'_> {
         if operations.changes.is_empty() {
             return Ok(Attempt::Done(Some(live)));
         }
-        if requirement == Requirement::SameFields {
-            tests.extend(operations.tests);
-        }
-        let write = Write::new(Action::Patch([tests, operations.changes].concat()), precondition);
+        let action = match (requirement, &patch.body) {
+            (Requirement::SameVersion, Some(body)) if is_merge_alone => Action::Strategic(body.clone()),
+            (Requirement::SameVersion, _) => Action::Patch(operations.changes),
+            (Requirement::SameFields, _) => Action::Patch([tests, operations.tests, operations.changes].concat()),
+        };
+        let write = Write::new(action, precondition);
         run.write(object, write.with_manager(MANAGER).with_reply(Extent::Metadata)).await.map_err(to_failure)
     }
 
