@@ -130,6 +130,17 @@ fn a_patch_reports_and_writes_a_field_that_comparisons_otherwise_leave_out() {
 
 #[test]
 #[ignore = "needs the test cluster"]
+fn a_list_that_the_api_server_cannot_merge_is_refused_and_not_retried() {
+    let world = World::new("patch-malformed");
+    world.apply("{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {clusterIP: None, ports: [{port: 1}]}}");
+    for item in ["null", "a", "[]", "{name: a}", "{port: 1, $patch: a}"] {
+        let plan = format!("stages: [{{patch: [{{target: svc/a, merge: {{spec: {{ports: [{item}]}}}}}}]}}]");
+        world.hookwright("run --timeout 20s", &plan).exits(3);
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
 fn a_map_with_content_goes_only_by_remove() {
     let world = World::new("patch-remove");
     world.apply(&format!(

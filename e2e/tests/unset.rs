@@ -176,7 +176,7 @@ impl Trial {
         let rendered = Helm::V4.run(world, "template app app");
         let (manifests, mut changed, mut log) = (documents(&rendered.stdout), BTreeSet::new(), rendered.stderr);
         for job in Job::all(&manifests).iter().filter(|job| !job.is_rollback() && job.phase() != "validate") {
-            let ended = world.hookwright(&format!("run --phase {}", job.phase()), &job.mount(world));
+            let ended = world.hookwright(&format!("run --timeout 30s --phase {}", job.phase()), &job.mount(world));
             assert!([0, 2, 3].map(Some).contains(&ended.code), "{stage}\n{}", ended.all());
             log += &ended.stderr;
             let now = self.fields();

@@ -82,6 +82,18 @@ const IMMUTABLE: [&str; 6] = [
     "may not be changed in an update",
 ];
 
+/// Messages with which the API server answers 500 to a request that is too large or malformed, and never will succeed.
+const MALFORMED: [&str; 8] = [
+    "request is too large",
+    "larger than max",
+    "unable to convert unstructured object",
+    "list element types are not identical",
+    "does not contain declared merge key",
+    "cannot merge a list of lists",
+    "unknown patch type",
+    "invalid patch format",
+];
+
 /// `missing_rule` describes the permission that is missing, and is called only for a 403.
 pub fn classify(request: &Request, code: StatusCode, status: &Status, missing_rule: impl Fn() -> String) -> Fault {
     let (message, details) = (status.message.as_str(), status.details.as_ref());
@@ -118,9 +130,7 @@ pub fn classify(request: &Request, code: StatusCode, status: &Status, missing_ru
         // An apply reports a field that is not in the schema as a 500.
         400 | 500 if message.contains("failed to create typed patch object") => Fault::UnknownField,
         400 | 422 if message.contains("unknown field") => Fault::UnknownField,
-        500 if says(&["request is too large", "larger than max", "unable to convert unstructured object"]) => {
-            Fault::Invalid
-        }
+        500 if says(&MALFORMED) => Fault::Invalid,
         408 | 429 | 500.. if message.contains("conversion webhook") => Fault::ConversionFailed,
         408 | 429 | 500.. => Fault::Transient,
         _ => Fault::Invalid,

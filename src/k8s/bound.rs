@@ -17,8 +17,12 @@ impl Bound {
             return Some(parse_time(text)? < bound);
         }
         match (Quantity::parse(text), Quantity::parse(bound)) {
-            // Two plain texts are versions, so that `1.9` is below `1.10`.
-            (Some(value), Some(limit)) if is_number || [text, bound].into_iter().any(Quantity::is_unmistakable) => {
+            // Two texts of which one has a dot are versions, so that `1.9` is below `1.10`.
+            (Some(value), Some(limit))
+                if is_number
+                    || [text, bound].into_iter().any(Quantity::is_unmistakable)
+                    || !(text.contains('.') || bound.contains('.')) =>
+            {
                 Some(value < limit)
             }
             _ if Quantity::is_unmistakable(bound) => None,

@@ -29,7 +29,7 @@ const VARIANTS: &str = "alpine debian ubuntu ubi rhel centos fedora oracle oracl
     cuda rocm jdk jre java scala python py php pg";
 /// The words of a tag that follows a branch, whose numbers say nothing about the release.
 const FLOATING: &str = "latest main master nightly pr sha";
-/// A lone number this large is a date, a build number or a commit's hash, and has no order with a dotted version.
+/// A lone number this large is a date, a build number or a commit's hash, and has no order with a version.
 const LEAST_SERIAL: u64 = 100_000;
 
 fn is_among(words: &str, word: &str) -> bool {
@@ -102,7 +102,7 @@ impl Version {
 
     fn is_below(&self, bound: &Self) -> Option<bool> {
         let is_serial = |version: &Self| matches!(version.numbers[..], [only] if only >= LEAST_SERIAL);
-        if is_serial(self) && bound.numbers.len() > 1 || is_serial(bound) && self.numbers.len() > 1 {
+        if is_serial(self) != is_serial(bound) {
             return None;
         }
         let part = |version: &Self, at: usize| version.numbers.get(at).copied().unwrap_or(0);

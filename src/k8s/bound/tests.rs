@@ -113,5 +113,5 @@ fn no_tag_or_label_of_a_public_chart_gets_a_wrong_answer() {
         }
     }
     assert_eq!((unreadable, texts), (23, 152), "how many of the texts have no version");
-    assert_eq!((unanswered, asked), (0, 0), "how many comparisons of the other texts have no answer");
+    assert_eq!((unanswered, asked), (47, 1_032), "how many comparisons of the other texts have no answer");
 }

@@ -6,6 +6,7 @@ use super::{
     adoption, decision,
     helm_record::Rendering,
     inventory::{HelmClaim, InventoryEntry},
+    managers,
     owner::{self, Evidence, Grounds, Intent, Owner},
     sharing::{Retain, Sharing, entry_hash},
     signature::{Contents, Signature},
@@ -147,6 +148,9 @@ fn the_owner_of_any_other_object_follows_from_its_marks_and_the_manifest() {
     let (plain, requests, declines) = (json!({"data": {"ours": "1"}}), asking("true"), asking("false"));
     let unnamed_plans = ("hookwright", json!({"data": {"its": "1"}}));
     let operators = ("operator", json!({"metadata": {"ownerReferences": [{"controller": true}]}}));
+    // The earlier versions left only this mark, and gave the keep annotations only to an object that they had found.
+    let marked = || annotated("hookwright", "hookwright/inventory", "shop/app");
+    let protected = || annotated("hookwright-keep", "helm.sh/resource-policy", "keep");
     let kubectl_again = [adopted(), key("kubectl-client-side-apply", "a")];
     for (parts, intent, expected) in [
         (&[made_by("app")][..], applying(&plain), "Plan"),
@@ -165,6 +169,17 @@ fn the_owner_of_any_other_object_follows_from_its_marks_and_the_manifest() {
         (&[argo_cd("app"), adopted()], Intent::Prune, "Chart"),
         (&kubectl_again, Intent::Prune, "Other"),
         (&kubectl_again, applying(&plain), "Plan"),
+        (&[adopted(), key("kubectl-edit", "a")], Intent::Prune, "Plan"),
+        (&[made_by("app"), key("kubectl-client-side-apply", "a")], Intent::Prune, "Plan"),
+        (&[made_by("app"), annotated("hookwright", owner::ADOPT, "true"), argo_cd("other")], Intent::Prune, "Other"),
+        (&[made_by("app"), argo_cd("other")], applying(&plain), "Other"),
+        (&[made_by("app"), ("hookwright", argo_cd("other").1)], applying(&plain), "Plan"),
+        (&[made_by("app"), ("hookwright", argo_cd("other").1)], Intent::Prune, "Other"),
+        (&[made_by("app"), helm("app")], applying(&declines), "Plan"),
+        (&[made_by("app"), argo_cd("app")], applying(&declines), "Plan"),
+        (&[marked(), protected()], Intent::Prune, "Plan"),
+        (&[marked(), key("admin", "a")], Intent::Prune, "Plan"),
+        (&[marked(), protected(), key("admin", "a")], Intent::Prune, "Other"),
         (&[made_by("app"), annotated("hookwright", "hookwright/shared", "true")], Intent::Prune, "Other"),
     ] {
         let verdict = with_verdict(&object(parts), intent, &LISTED, &Rendering::Dropped, |_, owner| variant(owner));
@@ -181,6 +196,12 @@ fn the_inventory_entry_decides_what_the_object_itself_cannot_show() {
         (&[made_by("app")], applying(&manifest), entry("another", None), "Plan"),
         (&[helm("app"), adopted()], Intent::Uninstall, entry("u", Some(HelmClaim::Marked)), "Plan"),
         (&[helm("app"), adopted()], Intent::Uninstall, entry("u", Some(HelmClaim::Rendered)), "Chart"),
+        (
+            &[helm("app"), made_by("app"), annotated("hookwright", "hookwright/shared", "true")],
+            Intent::Uninstall,
+            LISTED,
+            "Chart",
+        ),
         (&[helm("app")], Intent::Uninstall, entry("u", Some(HelmClaim::Marked)), "Chart"),
         (&[argo_cd("app"), adopted()], applying(&manifest), entry("u", None), "Chart"),
         (&[argo_cd("app"), adopted()], applying(&manifest), LISTED, "Adoptable"),
@@ -206,6 +227,17 @@ fn an_object_is_deleted_only_while_all_of_its_content_is_known_to_be_the_release
         (object(&[made_by("app"), kept("hookwright-keep")]), dropped, "Delete"),
         (object(&[made_by("app"), annotated("admin", "hookwright/keep", "true")]), dropped, "Keep"),
         (object(&[made_by("neighbour")]), dropped, "Forget"),
+        (object(&[made_by("app"), key("helm", "charts")]), dropped, "Keep"),
+        (object(&[made_by("app"), kept("hookwright")]), dropped, "Keep"),
+        (
+            object(&[
+                made_by("app"),
+                annotated("admin", "hookwright/protected", "helm.sh/resource-policy"),
+                kept("other"),
+            ]),
+            dropped,
+            "Keep",
+        ),
         (object(&[helm("app"), adopted(), charts_key]), dropped, "Delete"),
         (object(&[helm("app"), adopted()]), renders, "Forget"),
         (object(&[helm("app"), adopted(), kept("hookwright-keep")]), renders, "Watch"),
@@ -334,4 +366,73 @@ fn a_field_that_leaves_the_manifest_stays_while_the_chart_may_render_it() {
 fn a_field_managers_name_fits_the_servers_limit_and_still_tells_plans_apart() {
     let managers = ["1", "2"].map(|end| signature(&format!("{}{end}", "a".repeat(200))).id.sharing_manager());
     assert!(managers[0] != managers[1] && managers[0].len() <= 128);
+}
+
+#[test]
+fn kubectl_takes_an_adopted_object_back_only_by_an_apply_after_the_adoption() {
+    for (adopted_at, applied_at, expected) in
+        [(2, Some(1), false), (2, Some(2), true), (2, Some(3), true), (2, None, true)]
+    {
+        let mut live = object(&[adopted(), key("kubectl", "a")]);
+        let time = |day: u8| Value::from(format!("2027-01-0{day}T00:00:00Z"));
+        live.0["metadata"]["managedFields"][0]["time"] = time(adopted_at);
+        live.0["metadata"]["managedFields"][1]["time"] = applied_at.map(time).into();
+        assert_eq!(managers::has_kubectl_applied_since_adoption(&live), expected, "{applied_at:?}");
+    }
+    assert!(!managers::has_kubectl_applied_since_adoption(&restored(&[adopted()], Some("kubectl-create"))));
+}
+
+#[test]
+fn an_adoption_takes_the_keys_of_the_installer_and_of_nobody_else() {
+    let (requested, left) = (Owner::Adoptable(Grounds::Requested), Owner::Adoptable(Grounds::LeftTheChart));
+    let marking = |manager| (manager, json!({"data": {"a": "1"}, "metadata": helm("other").1["metadata"]}));
+    let overlapping = |manager| (manager, json!({"data": {"a": "1", "ours": "1"}}));
+    for (parts, owner, expected) in [
+        (vec![key("kubectl-client-side-apply", "a")], &requested, ".data.a"),
+        (vec![key("kubectl-client-side-apply", "a")], &left, ""),
+        (vec![key("kubectl-edit", "a")], &requested, ""),
+        (vec![key("before-first-apply", "a")], &requested, ".data.a"),
+        (vec![key("before-first-apply", "a")], &left, ""),
+        (vec![key("before-first-apply", "a"), adopted()], &requested, ".data.ours"),
+        (vec![marking("terraform")], &requested, ".data.a"),
+        (vec![marking("kubectl-annotate")], &requested, ""),
+        (vec![overlapping("installer"), key("operator", "b")], &requested, ".data.a .data.ours"),
+        (vec![overlapping("operator"), key("helm", "b")], &requested, ".data.b"),
+        (vec![overlapping("operator")], &left, ""),
+        (vec![overlapping("hookwright-secrets")], &requested, ""),
+    ] {
+        let [taken, _] = keys_after_claim(kinds::CONFIG_MAP, &object(&parts), owner, ["hookwright", ""]);
+        assert_eq!(taken, expected, "{parts:?} {owner:?}");
+    }
+}
+
+#[test]
+fn the_plan_reclaims_after_a_restore_only_what_its_manifest_or_its_record_names() {
+    let keys = |live: &Object| keys_after_claim(kinds::CONFIG_MAP, live, &Owner::Plan, ["hookwright", ""])[0].clone();
+    let mut copy = restored(&[made_by("app"), key("admin", "theirs")], Some("velero"));
+    *copy.0.at(&["metadata", "annotations", "hookwright/contents"]) = Value::Null;
+    assert_eq!(keys(&copy), ".data.ours");
+    let shared = [made_by("app"), shared_by_neighbour(json!({}), &[])];
+    assert_eq!(keys(&restored(&shared, Some("velero"))), "", "the other plan may have set any of the fields");
+
+    let mut edited = restored(&[made_by("app")], None);
+    edited.0["metadata"]["managedFields"] = object(&[key("kubectl-edit", "ours")])["metadata"]["managedFields"].clone();
+    assert_eq!(keys(&edited), "");
+}
+
+#[test]
+fn a_secrets_key_that_another_writer_gave_as_string_data_survives_the_apply() {
+    let plan = crate::plan::tests::parse("{name: app, prune: true}").unwrap();
+    let secret = ObjectRef { resource: kinds::SECRET, ..config_map() };
+    let ours = ("hookwright", json!({"data": {"shared": "1", "dropped": "1"}}));
+    let live = object(&[
+        ours,
+        ("admin", json!({"data": {}, "stringData": {"shared": "", "theirs": ""}})),
+        key("other", "theirs"),
+    ]);
+    for (object, expected) in [(secret, json!({"shared": "1"})), (config_map(), Value::Null)] {
+        let mut body = json!({});
+        let depends_on_live = decision::add_preserved_fields(&plan, &mut body, &object, &live, "hookwright");
+        assert_eq!((&body["data"], depends_on_live), (&expected, !expected.is_null()));
+    }
 }

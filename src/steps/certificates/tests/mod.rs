@@ -1,3 +1,4 @@
+mod guards;
 mod reissue;
 mod releases;
 mod simulation;
