@@ -56,7 +56,7 @@ pub enum Purpose {
     /// Like `Escalate`, but for a patch of a Role or a ClusterRole.
     PatchRole,
     Delete,
-    /// Optional. Without this permission, a delete cannot see that a custom resource would take a volume along.
+    /// Optional. Without this permission, a delete cannot see that a custom resource or a workload would take a volume along.
     FindOwnedVolumes,
     Await,
     /// Optional. Without this permission, the message for a failed wait has less detail.
@@ -251,7 +251,8 @@ fn wait_rows() -> Vec<Row<Purpose>> {
 #[rustfmt::skip]
 fn change_rows() -> Vec<Row<Purpose>> {
     let role = || Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE]);
-    let may_own_volumes = || [BuiltIn(false), not(Set("entry.withData")), not(Equals("entry.cascade", "orphan".into()))];
+    let cascades = |kind| [kind, not(Set("entry.withData")), not(Equals("entry.cascade", "orphan".into()))];
+    let (custom, workload) = (|| cascades(BuiltIn(false)), || cascades(Kind(kinds::HAVE_PODS.to_vec())));
     vec![
         stage_row(REFUSE, [Single(true)], Target, Purpose::ReadToRefuse),
         stage_row(REFUSE, [Single(false)], Target, Purpose::SelectToRefuse),
@@ -263,8 +264,10 @@ fn change_rows() -> Vec<Row<Purpose>> {
         stage_row(DELETE, [Single(true)], Target, Purpose::ReadToChange),
         stage_row(DELETE, [Single(false)], Target, Purpose::SelectToChange),
         stage_row(DELETE, [], Target, Purpose::Delete),
-        stage_row(DELETE, may_own_volumes(), Every(kinds::VOLUME_CLAIM), Purpose::FindOwnedVolumes),
-        stage_row(DELETE, may_own_volumes(), Every(kinds::STATEFUL_SET), Purpose::FindOwnedVolumes),
+        stage_row(DELETE, custom(), Every(kinds::VOLUME_CLAIM), Purpose::FindOwnedVolumes),
+        stage_row(DELETE, custom(), Every(kinds::STATEFUL_SET), Purpose::FindOwnedVolumes),
+        stage_row(DELETE, workload(), Every(kinds::VOLUME_CLAIM), Purpose::FindOwnedVolumes),
+        stage_row(DELETE, workload(), Every(kinds::STATEFUL_SET), Purpose::FindOwnedVolumes),
     ]
 }
 
@@ -284,7 +287,7 @@ fn manifest_rows() -> Vec<Row<Purpose>> {
         row(Manifest, binds(kinds::CLUSTER_ROLE_BINDING, "ClusterRole"), role(kinds::CLUSTER_ROLE), Purpose::Bind, &[Pre, Post]),
         row(Each::PolicyParameter, [Set("entry.name")], Target, Purpose::ReadParameter, &[Pre, Post]),
         row(Each::PolicyParameter, [not(Set("entry.name"))], Target, Purpose::SelectParameters, &[Pre, Post]),
-row(Manifest, [not(holds_data()), Set("plan.name")], Target, Purpose::Remove, &[Cleanup]),
+        row(Manifest, [not(holds_data()), Set("plan.name")], Target, Purpose::Remove, &[Cleanup]),
         row(Manifest, [holds_data(), Set("plan.name")], Target, Purpose::CheckKept, &[Cleanup]),
         row(Manifest, [not(holds_data()), Set("plan.prune")], TargetsKind, Purpose::Prune, PRUNING),
     ]

@@ -100,7 +100,8 @@ impl Deleter<'_> {
         let needed = self.needed.get(object).map(String::as_str);
         let needed = needed.or((self.home == Some(object)).then_some("it is the release's own namespace"));
         let reason = protection(self.deletion, object, live, needed);
-        if reason.is_some() || !guards_dependents(self.deletion) {
+        let may_own_volumes = object.resource.may_be_custom() || object.resource.is_any(&kinds::HAVE_PODS);
+        if reason.is_some() || !may_own_volumes || !guards_dependents(self.deletion) {
             return Ok(reason);
         }
         let search = || volumes::find(&self.run.cluster, &object.resource, &self.deletion.target.selection);

@@ -33,9 +33,10 @@ pub async fn check_selection(run: &Run, observer: &Observer<'_>, target: &Target
             WhereResult::Passes => None,
             WhereResult::Fails(cause) | WhereResult::CannotCompare(cause) => Some(cause),
         };
-        // A pod that has ended stays in its set for good, so it counts only if `where` asks for that very state.
+        // A pod that has ended stays until someone deletes it, so it counts only if `where` asks for that very state.
         if is_set_of_pods
             && pod::has_ended(&live)
+            && !live.is_terminating()
             && !(asks_for_phase && obstacle.is_none())
             && !matches!(goal, Goal::Exists)
         {
