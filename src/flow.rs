@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 
 use crate::{
     deadline::Completion,
-    failure::{Class, Result},
+    failure::{Class, Failure, Result},
+    k8s::ObjectRef,
     plan::{Plan, Stage, Wait, footprint::Phase},
     recovery,
     report::Outcome,
     run::Run,
     steps::{
-        apply, certificates, certificates::DueTargets, crds, delete, namespaces, patch, protect, refuse, secrets,
-        targets, wait,
+        apply, certificates,
+        certificates::{DueTargets, RotationRequest},
+        crds, delete, namespaces, patch, protect, refuse, secrets, targets, wait,
     },
 };
 
@@ -56,6 +58,7 @@ async fn post(run: &Run, plan: &Plan) -> Result<()> {
     check_targets_and_refusals(run, plan, Phase::Post).await?;
     certificates::reconcile(run, plan, DueTargets::NONE).await?;
     secrets::update_certificate_texts(run, plan).await?;
+    secrets::restart_for_changed_values(run, plan).await?;
     crds::migrate(run, plan).await?;
     let applies = run_stages(run, plan, Phase::Post).await?;
     if plan.deferred_targets().next().is_some() {
@@ -73,6 +76,36 @@ async fn post(run: &Run, plan: &Plan) -> Result<()> {
 async fn renew(run: &Run, plan: &Plan) -> Result<()> {
     certificates::reconcile(run, plan, DueTargets::All).await?;
     secrets::update_certificate_texts(run, plan).await
+}
+
+/// Replaces one certificate now. The first plan issues it, and any others have it as an issuer or inject it.
+pub async fn rotate(run: &Run, plans: &mut [Plan], secret: &ObjectRef, drops_old: bool) -> Result<()> {
+    let Some(issuing) = plans.first_mut() else { return Ok(()) };
+    let request = RotationRequest::make(run, issuing, secret, drops_old).await?;
+    renew(run, issuing).await?;
+    request.confirm(run, issuing).await?;
+    for plan in plans.iter().skip(1) {
+        renew(run, plan).await?;
+    }
+    if !drops_old {
+        return Ok(());
+    }
+    for plan in plans.iter_mut() {
+        request
+            .until_servers_have_moved(run, plan, async |client, roots| wait::webhook_answers(run, client, roots).await)
+            .await?;
+        request.end_grace(run, plan).await?;
+    }
+    // A plan keeps a CA in a shared target while another plan claims it there, so the first may need a second turn.
+    for plan in plans.iter().chain(plans.first()) {
+        renew(run, plan).await?;
+    }
+    let mut remaining = Vec::new();
+    for plan in plans.iter() {
+        remaining.extend(request.remaining_trust(run, plan).await?);
+    }
+    let remedy = "another plan or program keeps the old CA there. Renew that one, or remove the CA by hand";
+    if remaining.is_empty() { Ok(()) } else { Err(Failure::new(Class::Refused, remaining, remedy)) }
 }
 
 async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {

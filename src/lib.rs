@@ -6,6 +6,8 @@
 mod cli;
 
 mod flow;
+mod installed;
+mod last_run;
 mod status;
 
 mod steps;

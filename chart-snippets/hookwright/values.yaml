@@ -1,6 +1,8 @@
 # The plan, as `hookwright schema` describes it. It is never passed through tpl. While it is empty
 # the chart renders nothing, and a parent chart can call the hookwright.render template instead.
 plan: {}
+# For a parent chart that calls hookwright.render with a plan of its own: merge `plan` over that one.
+mergePlan: false
 
 image:
   # global.imageRegistry, if set, takes the place of this.
@@ -91,6 +93,16 @@ jobs:
   renew:
     enabled: false
     schedule: "17 3 * * *"
+    # After renewing, fail if `hookwright status` would need attention. Default: as prometheusRule.enabled.
+    check: null
+
+# An alert for a renewal CronJob that has not succeeded in two periods. This also turns that CronJob on.
+prometheusRule:
+  enabled: false
+  # On the PrometheusRule, so that your Prometheus selects it.
+  labels: {}
+  # The longest time between two renewals. By default it is estimated from the schedule.
+  periodSeconds: null
 
 rbac:
   create: true

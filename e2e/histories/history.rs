@@ -30,6 +30,8 @@ pub struct Revision {
     pub features: BTreeSet<Feature>,
     /// The `rotation` value of the CA.
     pub rotation: u8,
+    /// The user's value for the keys that have `given`. 0 stands for none.
+    pub given: u8,
     pub fault: Option<Fault>,
 }
 
@@ -185,6 +187,7 @@ impl Generator {
     fn deploy(&mut self) -> Step {
         (0..self.rng.usize(1..=3)).for_each(|_| self.edit());
         self.deployed += 1;
+        self.revision.given = self.rng.u8(..4);
         let faults = [Fault::Pre, Fault::Pre, Fault::HelmApply, Fault::PostBeforeApply, Fault::PostAfterApply];
         let fault = if self.rng.u8(..10) < 3 { Some(self.pick(&faults)) } else { None };
         let flag = match fault {

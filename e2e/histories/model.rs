@@ -8,7 +8,8 @@ use std::{
 use crate::{
     history::{FOREIGN, Fault, Feature, MOVABLE, Revision},
     site::{JobRun, Snapshot, THEIRS},
-    values::{CLEANUP_TARGET, NEIGHBOURS_KEY, POST_CLEANUP_TARGET},
+    support::encoded,
+    values::{CLEANUP_TARGET, NEIGHBOURS_KEY, POST_CLEANUP_TARGET, given_value},
 };
 
 /// The promise that a history broke. A shrunk history must break the same one.
@@ -72,6 +73,12 @@ pub struct Model {
 
 fn value<'a>(snapshot: &'a Snapshot, name: &str, key: &str) -> Option<&'a str> {
     Some(snapshot.get(name)?.data.get(key)?)
+}
+
+/// What a key of the Secret `db` holds once this revision's given value has been written, in base64.
+fn expected_given(revision: &Revision, key: &str) -> Option<String> {
+    let given = given_value(revision).filter(|_| revision.features.contains(&Feature::Password))?;
+    Some(encoded(if key == "url" { format!("db:{given}") } else { given }))
 }
 
 fn planned_objects(revision: &Revision) -> impl Iterator<Item = &'static str> {
@@ -165,7 +172,12 @@ impl Model {
         let may_rotate = revision.is_some_and(|revision| !self.rotations.contains(&revision.rotation));
         let is_rendered = revision.is_some_and(|it| it.chart.get(name).is_some_and(|data| data.contains_key(key)));
         match (name, key) {
-            ("db", "password") => Some(Rule::GeneratedValuesStay),
+            ("db", "password" | "id" | "file" | "hash") => Some(Rule::GeneratedValuesStay),
+            // These may change only to the value that the Job's own revision gives, and never to a generated one.
+            ("db", "smtp" | "token" | "url") => {
+                let given = revision.and_then(|revision| expected_given(revision, key));
+                (given.as_deref() != value(&run.after, name, key)).then_some(Rule::GeneratedValuesStay)
+            }
             ("ca", "tls.key") if !may_rotate && !run.before[name].data.keys().any(|key| key.contains("next")) => {
                 Some(Rule::GeneratedValuesStay)
             }
@@ -203,6 +215,12 @@ impl Model {
                 let is_there = after.contains_key(*name) && data.iter().all(has);
                 require(is_there, rule, || format!("{name} should have {data:?}, and is {:?}", after.get(*name)))?;
             }
+        }
+        for key in ["smtp", "token", "url"] {
+            let is_given = expected_given(revision, key).is_none_or(|given| value(after, "db", key) == Some(&given));
+            require(is_given, Rule::PlannedContentIsThere, || {
+                format!("db lacks the given {key}: {:?}", after.get("db"))
+            })?;
         }
         for entry in &revision.pull_secrets {
             require(value(after, "team", entry).is_some(), Rule::PlannedContentIsThere, || {

@@ -27,6 +27,10 @@ fn manifests(config_maps: &ConfigMaps) -> Vec<Value> {
     config_maps.iter().map(|(name, data)| config_map(name, &as_text(data))).collect()
 }
 
+pub fn given_value(revision: &Revision) -> Option<String> {
+    (revision.given > 0).then(|| format!("given-{}", revision.given))
+}
+
 /// `number` goes into Helm's record and onto each Job, which tells the model the revision that they are of.
 pub fn of(revision: &Revision, number: usize) -> Value {
     let has = |feature| revision.features.contains(&feature);
@@ -72,7 +76,15 @@ pub fn of(revision: &Revision, number: usize) -> Value {
 
     let mut plan = json!({"name": "app", "prune": true, "stages": stages});
     if has(Feature::Password) {
-        plan["secrets"] = json!([{"secret": "db", "keys": {"password": {"random": 24}}}]);
+        let given = given_value(revision).unwrap_or_default();
+        let keys = json!({
+            "password": {"random": 24}, "id": {"uuid": {}}, "file": {"text": "${key}", "with": {"key": {"random": 8}}},
+            "smtp": {"given": given}, "token": {"random": 8, "given": given, "replace": true},
+            "url": {"text": "db:${token|urlencode}"}, "hash": {"bcrypt": "password"},
+        });
+        let template = json!({"labels": {"given": revision.given.to_string()}});
+        plan["secrets"] =
+            json!([{"secret": "db", "keys": keys, "secretTemplate": template, "restart": ["deployment/absent"]}]);
     }
     if has(Feature::Ca) {
         plan["certificates"] = json!([{"secret": "ca", "isCA": true, "rotation": format!("r{}", revision.rotation)}]);

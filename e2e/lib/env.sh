@@ -14,8 +14,9 @@ declare -r HELM3_ENV=$CACHE/helm-3.19.0
 declare -r DNS_ENV=$CACHE/coredns-1.8.4
 declare -r CRANE_ENV=$CACHE/crane-1
 declare -r LINT_ENV=$CACHE/lint-1
+declare -r PROMTOOL_FOLDER=$CACHE/promtool-1
 declare -rx E2E_HELM3=$HELM3_ENV/bin/helm E2E_HELM4=$COMMON_ENV/bin/helm
-export PATH=$KUBERNETES_ENV/bin:$COMMON_ENV/bin:$DNS_ENV/bin:$CRANE_ENV/bin:$LINT_ENV/bin:$PATH:/usr/sbin:/sbin
+export PATH=$KUBERNETES_ENV/bin:$COMMON_ENV/bin:$DNS_ENV/bin:$CRANE_ENV/bin:$LINT_ENV/bin:$PROMTOOL_FOLDER:$PATH:/usr/sbin:/sbin
 
 # Nothing here may ever reach the caller's own cluster.
 export KUBECONFIG=$E2E_DIR/kubeconfig KUBECACHEDIR=$E2E_DIR/kubectl-cache

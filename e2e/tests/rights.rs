@@ -64,10 +64,15 @@ impl<'a> Audit<'a> {
         }
     }
 
-    /// The audit log does not show `bind` and `escalate`. They have a test of their own.
+    /// The audit log does not show `bind` and `escalate`. They have a test of their own, as has the record of a run.
     #[track_caller]
     fn assert_all_used(self) {
-        let unused: Vec<_> = self.unused.iter().filter(|it| !["bind", "escalate"].contains(&&*it[4])).collect();
+        let unused: Vec<_> = self
+            .unused
+            .iter()
+            .filter(|it| !["bind", "escalate"].contains(&&*it[4]))
+            .filter(|it| it[2] != "events" || it[4] == "list")
+            .collect();
         assert!(!self.granted.is_empty() && unused.is_empty(), "{} never used {unused:?}", self.phase);
         self.world.act_as(None);
     }

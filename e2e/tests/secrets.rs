@@ -114,7 +114,6 @@ fn what_someone_else_derived_from_a_key_that_is_made_anew_gets_a_warning() {
     let keys = ["id", "id.pub", "a", "url"].map(|key| (key, world.secret("s", key)));
     world.delete("secrets/s");
     put_secret(&world, "s", &keys.each_ref().map(|(key, value)| (*key, value.as_str())));
-    world.converge(plan).never_says("WARN");
     world.patch("secrets/s", "data: {id: null, a: null}");
     world.converge(plan).says("the key id.pub does not match").says("the key url does not match");
     assert_eq!(world.secret("s", "url"), keys[3].1);

@@ -35,6 +35,7 @@ impl RenderedPlan {
             named.push(&certificate.secret);
             named.extend(certificate.managed().into_iter().flat_map(|managed| &managed.restart));
         }
+        named.extend(plan.secrets.iter().flat_map(|secret| &secret.restart));
         let selections: Vec<_> = plan
             .stages_in(Phase::Post)
             .flat_map(|(_, stage)| stage.targets())

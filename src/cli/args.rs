@@ -7,7 +7,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::{
     duration::GoDuration,
-    k8s::{Namespace, release::NamespacedName},
+    k8s::{Name, Namespace, release::NamespacedName},
     plan::{
         OnUnsafe, ReleaseArgs,
         footprint::{Phase, RetiredKind},
@@ -44,7 +44,7 @@ pub enum Command {
     Validate(PlanArgs),
     /// Propose a plan for a rendered chart that has none
     Init(InitArgs),
-    /// Show each certificate, whether its targets trust it, and each inventory
+    /// Show each certificate and whether its targets trust it, each generated Secret and inventory, and how the last runs ended
     Status(StatusArgs),
     /// Wait until targets are ready
     Wait {
@@ -52,8 +52,10 @@ pub enum Command {
         #[arg(required = true)]
         targets: Vec<String>,
     },
-    /// Renew and inject a plan's certificates, and update the `text` keys that include a certificate
-    Renew(PlanArgs),
+    /// Renew and inject certificates, and update the `text` keys that include one. Without a plan, use the installed ones
+    Renew(RenewArgs),
+    /// Replace the key of one certificate now, with no outage
+    Rotate(RotateArgs),
     /// Remove what a plan's stages applied, last stage first, and run its cleanup stages
     Cleanup(CleanupArgs),
     /// Print the smallest roles and bindings that a plan needs
@@ -102,6 +104,39 @@ pub struct StatusArgs {
     /// Report a certificate that expires within this time. By default, report it once it is due for renewal
     #[arg(long, value_name = "DURATION")]
     pub expires_within: Option<GoDuration>,
+}
+
+#[derive(Args)]
+pub struct RenewArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// Renew from the plans that are installed in every namespace
+    #[arg(short = 'A', long, conflicts_with = "file")]
+    pub all_namespaces: bool,
+    /// After renewing, fail if `status` would need attention
+    #[arg(long)]
+    pub check: bool,
+}
+
+#[derive(Args)]
+pub struct RotateArgs {
+    /// The Secret of the certificate or the CA
+    #[arg(value_name = "secret/NAME", value_parser = secret_name)]
+    pub secret: Name,
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// For a root CA that has leaked: stop trusting it as soon as every server has its new certificate
+    #[arg(long)]
+    pub drop_old: bool,
+}
+
+fn secret_name(text: &str) -> Result<Name, String> {
+    match text.split_once('/') {
+        Some((kind, name)) if ["secret", "secrets"].contains(&&*kind.to_lowercase()) => {
+            name.parse().map_err(|error| format!("{error}"))
+        }
+        _ => Err("write secret/NAME".into()),
+    }
 }
 
 #[derive(Args)]
@@ -213,9 +248,12 @@ pub struct Common {
     /// The namespace for a plan that names none. The default is the pod's or the kubeconfig's namespace
     #[arg(short, long, global = true)]
     pub namespace: Option<Namespace>,
-    /// The deadline for the whole run
-    #[arg(long, global = true, default_value = "4m", value_parser = timeout)]
-    pub timeout: GoDuration,
+    /// The deadline for the whole run [default: 4m; 10m for rotate]
+    #[arg(long, global = true, value_parser = timeout)]
+    pub timeout: Option<GoDuration>,
+    /// An existing ConfigMap in the namespace, which keeps the run's warnings and its failure for `status`
+    #[arg(long, global = true, value_name = "CONFIGMAP")]
+    pub record: Option<Name>,
     /// How much to log
     #[arg(long, global = true, default_value = "info", ignore_case = true)]
     pub log_level: LogLevel,

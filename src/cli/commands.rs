@@ -1,76 +1,52 @@
 //! What each command does.
 
 use std::{
-    cell::{Cell, OnceCell},
     collections::{BTreeMap, BTreeSet},
     io,
-    path::{Path, PathBuf},
-    rc::Rc,
+    path::Path,
 };
 
-use kube::Config;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
-    args::{CleanupArgs, Command, Common, PlanArgs, RbacArgs, RbacPhase, RunArgs, StatusArgs},
+    args::{CleanupArgs, Command, RbacArgs, RbacPhase, RenewArgs, RotateArgs, RunArgs, StatusArgs},
+    day_two,
     given::{Accepts, Input, WithoutPlan},
     offline,
-    offline::Answer,
+    session::Session,
     uninstall,
 };
 use crate::{
-    cluster::{Cluster, Mode, RetryPolicy, Transport, config},
-    deadline::Deadline,
+    cluster::{Mode, RetryPolicy},
     failure::{Class, Failure, Result, joined},
     flow,
     k8s::{KindQuery, Namespace, Resource},
+    k8s::{ObjectRef, kinds},
+    last_run::{self, RunLog},
     plan::{self, Operation, Plan, ReleaseArgs, Wait, footprint::Phase},
-    progress::Progress,
     rbac::{self, Roles},
-    report::{
-        Report,
-        colour::Palette,
-        log::Format,
-        output,
-        stream::{STDERR, STDOUT},
-        text,
-    },
+    report::{colour::Palette, output},
     run::Run,
     status::{self, Status, Subjects},
     steps::{certificates::certgen, wait},
 };
 
-pub struct Session<'a> {
-    common: &'a Common,
-    deadline: Deadline,
-    progress: Rc<Progress>,
-    /// The run is kept here so that its results are printed even if a signal or the deadline stops the command.
-    run: OnceCell<(Run, Namespace)>,
-    needs_attention: Cell<bool>,
-}
-
-impl<'a> Session<'a> {
-    pub fn new(common: &'a Common, deadline: Deadline, progress: Rc<Progress>) -> Self {
-        Self { common, deadline, progress, run: OnceCell::new(), needs_attention: Cell::new(false) }
-    }
-
+impl Session<'_> {
     pub async fn execute(&self, command: Command) -> Result<()> {
         let namespace = self.common.namespace.clone();
         match command {
             Command::Run(arguments) => self.run(arguments, Mode::Persist).await?,
             Command::Diff(arguments) => self.run(arguments, Mode::Preview).await?,
-            Command::Renew(arguments) => {
-                let (given, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
-                run_input(run, &given, &[Phase::Renew]).await?;
-            }
+            Command::Renew(arguments) => self.renew(arguments).await?,
+            Command::Rotate(arguments) => self.rotate(arguments).await?,
             Command::Cleanup(arguments) => self.cleanup(arguments).await?,
             Command::Wait { targets } => self.wait(&targets).await?,
             Command::Create(arguments) => {
-                let (run, namespace) = self.connect_for_certgen().await?;
+                let (run, namespace) = self.connect_without_plan().await?;
                 certgen::create(run, arguments, &namespace).await?;
             }
             Command::Patch(arguments) => {
-                let (run, namespace) = self.connect_for_certgen().await?;
+                let (run, namespace) = self.connect_without_plan().await?;
                 certgen::patch(run, arguments, &namespace).await?;
             }
             Command::Rbac(arguments) => self.rbac(arguments).await?,
@@ -101,25 +77,38 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    async fn answer(&self, work: impl FnOnce() -> Result<Answer> + Send + 'static) -> Result<()> {
-        run_blocking(work).await.map(|Answer { text, json }| self.print(&text, &json))
+    async fn renew(&self, RenewArgs { plan, all_namespaces, check }: RenewArgs) -> Result<()> {
+        if all_namespaces || !Input::is_any(plan.file.as_deref()) {
+            let (run, namespace) = self.connect_without_plan().await?;
+            return day_two::renew_installed(run, (!all_namespaces).then_some(&namespace), check).await;
+        }
+        self.begin_recording(&[Phase::Renew]).await;
+        let (mut given, run) = self.prepare(plan, WithoutPlan::Fail, Mode::Persist).await?;
+        self.run_input(run, &mut given, &[Phase::Renew]).await?;
+        for plan in given.plans().into_iter().filter(|_| check) {
+            day_two::check(run, plan).await?;
+        }
+        Ok(())
     }
 
-    /// Returns whether `diff` found a difference, or `status` a problem.
-    pub fn print_results(&self, failure: Option<(&Failure, &str)>) -> bool {
-        // A pod's log merges stdout and stderr in any order, so there a failed run's results go to stderr first.
-        let lines = if failure.is_some() && self.common.termination_log.exists() { &STDERR } else { &STDOUT };
-        let format = self.common.output;
-        let differs = match self.run.get() {
-            Some((run, home)) => {
-                output::results(&run.report.entries(), Some(&run.cluster), home, failure, format, lines)
-            }
-            None => failure.is_some() && output::results(&[], None, &Namespace::default(), failure, format, lines),
+    async fn rotate(&self, RotateArgs { secret, plan, drop_old }: RotateArgs) -> Result<()> {
+        if !Input::is_any(plan.file.as_deref()) {
+            let (run, namespace) = self.connect_without_plan().await?;
+            let secret = ObjectRef::new(kinds::SECRET, &namespace, secret);
+            return flow::rotate(run, &mut day_two::plans_with(run, &secret).await?, &secret, drop_old).await;
+        }
+        let (Input::Plan(plan), run) = self.prepare(plan, WithoutPlan::Fail, Mode::Persist).await? else {
+            return Ok(());
         };
-        differs || self.needs_attention.get()
+        let secret =
+            ObjectRef::new(kinds::SECRET, self.common.namespace.as_ref().unwrap_or(&plan.scope.namespace), secret);
+        flow::rotate(run, &mut [*plan], &secret, drop_old).await
     }
 
     async fn run(&self, arguments: RunArgs, mode: Mode) -> Result<()> {
+        if mode == Mode::Persist {
+            self.begin_recording(arguments.phase.phases()).await;
+        }
         let prepared = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode);
         let Some((mut given, run)) = self.attach_release(&arguments.release, prepared).await? else { return Ok(()) };
         for plan in given.plans() {
@@ -128,7 +117,7 @@ impl<'a> Session<'a> {
                 plan.operation = Operation::Rollback;
             }
         }
-        let result = run_input(run, &given, arguments.phase.phases()).await;
+        let result = self.run_input(run, &mut given, arguments.phase.phases()).await;
         for (object, note) in run.cluster.take_preview_notes() {
             run.report.explain(&object, note);
         }
@@ -137,22 +126,32 @@ impl<'a> Session<'a> {
 
     async fn status(&self, StatusArgs { plan, all_namespaces, expires_within }: StatusArgs) -> Result<()> {
         let config = self.config().await;
-        let (namespace, mut subjects) = (self.namespace(config.as_ref().ok()), None);
+        let (namespace, mut subjects, mut run_log) = (self.namespace(config.as_ref().ok()), None, None);
         if !all_namespaces && Input::is_any(plan.file.as_deref()) {
             let mut given = self.load(plan, WithoutPlan::Fail, Accepts::PlanOrChart, namespace.clone()).await?;
+            run_log = match &given {
+                Input::Plan(plan) => {
+                    RunLog::in_events(plan).map(|own| (plan.scope.namespace.clone(), Some(own.config_map.name)))
+                }
+                Input::Chart(chart, _) => Some((chart.namespace.clone(), None)),
+            };
             subjects = Some(Subjects::of(given.plans().into_iter().map(|plan| &*plan)));
         }
         // `status` uses a preview of the cluster, so that it cannot write even by mistake.
         let run = self.open(Some(config?), Mode::Preview).await?;
         self.progress.enter("status");
-        let subjects = match subjects {
+        let mut subjects = match subjects {
             Some(subjects) => subjects,
             None => status::search(&run.cluster, (!all_namespaces).then_some(&namespace)).await?,
         };
+        if let Some((namespace, name)) = run_log {
+            subjects.runs = last_run::troubled_runs(&run.cluster, Some(&namespace)).await;
+            subjects.runs.retain(|record| name.as_ref().is_none_or(|name| **name == record.name));
+        }
         let status = Status::read(&run, &subjects, expires_within).await?;
-        self.needs_attention.set(status.needs_attention());
+        self.needs_attention.set(!status.findings().is_empty());
         let mut json = json!(status);
-        json["needsAttention"] = status.needs_attention().into();
+        json["needsAttention"] = self.needs_attention.get().into();
         self.print(&status::text(&status, run.cluster.now(), Palette::of(&io::stdout())), &json);
         Ok(())
     }
@@ -167,9 +166,10 @@ impl<'a> Session<'a> {
             self.print("", &json!({"results": [], "failure": null}));
             return Ok(());
         }
+        self.begin_recording(&[Phase::Cleanup]).await;
         let prepared = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist);
-        let Some((given, run)) = self.attach_release(&arguments.release, prepared).await? else { return Ok(()) };
-        run_input(run, &given, &[Phase::Cleanup]).await
+        let Some((mut given, run)) = self.attach_release(&arguments.release, prepared).await? else { return Ok(()) };
+        self.run_input(run, &mut given, &[Phase::Cleanup]).await
     }
 
     /// Adds the release's details to the plans. Returns `None` for an uninstall Job that must do nothing.
@@ -216,6 +216,7 @@ impl<'a> Session<'a> {
         // The plan will run in a pod of that ServiceAccount, so the default namespace is the ServiceAccount's.
         let namespace = self.common.namespace.clone().unwrap_or_else(|| service_account.namespace.clone());
         let mut given = self.load(plan, WithoutPlan::EmbeddedCrds, Accepts::PlanOrChart, namespace).await?;
+        let is_chart = matches!(given, Input::Chart(..));
         let [plan] = &mut given.plans()[..] else {
             let cause = "it has several plans, and roles are for one";
             return Err(Failure::usage("the chart", cause, "give that plan alone"));
@@ -226,6 +227,8 @@ impl<'a> Session<'a> {
         if rollback {
             plan.footprint.drop_uses_skipped_in_rollback();
         }
+        let home = if is_chart { &service_account.namespace } else { &plan.scope.namespace };
+        plan.footprint.add_run_record(home.clone(), phase.phases());
         let resolved = self.resolve_kinds(plan, rbac::unresolved_kinds(&plan.footprint, phase.phases())).await?;
         let roles = Roles::new(&plan.footprint, phase.phases(), &resolved);
         let suffix = if phase == RbacPhase::All { String::new() } else { format!("-{phase:?}").to_lowercase() };
@@ -254,92 +257,4 @@ impl<'a> Session<'a> {
         }
         Ok(resolved)
     }
-
-    /// Loads the plan and connects. A bad plan is reported before a bad kubeconfig, and both before any request.
-    async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Input, &Run)> {
-        let (config, takes) =
-            (self.config().await, if mode == Mode::Preview { Accepts::PlanOrChart } else { Accepts::Plan });
-        let mut given = self.load(arguments, without, takes, self.namespace(config.as_ref().ok())).await?;
-        let plans = given.plans();
-        // A plan that only waits for URLs needs no cluster credentials.
-        let config = plans.iter().any(|plan| !plan.footprint.uses.is_empty()).then_some(config).transpose()?;
-        let home = plans.first().map(|plan| plan.scope.namespace.clone()).unwrap_or_default();
-        Ok((given, self.connect(config, home, mode).await?))
-    }
-
-    async fn load(&self, plan: PlanArgs, without: WithoutPlan, takes: Accepts, namespace: Namespace) -> Result<Input> {
-        self.progress.enter("plan");
-        run_blocking(move || Input::load(plan.file.as_deref(), without, takes, namespace)).await
-    }
-
-    async fn config(&self) -> Result<Config> {
-        // Charts pass an empty `--kubeconfig=` to mean that there is no kubeconfig.
-        let path = self.common.kubeconfig.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
-        config::find(path, self.common.context.clone()).await
-    }
-
-    fn namespace(&self, config: Option<&Config>) -> Namespace {
-        self.common.namespace.clone().or_else(|| config?.default_namespace.trim().parse().ok()).unwrap_or_default()
-    }
-
-    /// Starts a run whose report is printed as the command's results.
-    async fn connect(&self, config: Option<Config>, home: Namespace, mode: Mode) -> Result<&Run> {
-        let run = self.open(config, mode).await?;
-        Ok(&self.run.get_or_init(|| (run, home)).0)
-    }
-
-    async fn open(&self, config: Option<Config>, mode: Mode) -> Result<Run> {
-        self.progress.enter("connect");
-        let transport = run_blocking(|| config.map(Transport::new).transpose()).await?;
-        let cluster = Cluster::new(transport, self.deadline, self.progress.clone(), mode);
-        Ok(Run { cluster, report: Report::new(mode) })
-    }
-
-    async fn connect_for_certgen(&self) -> Result<(&Run, Namespace)> {
-        let config = self.config().await?;
-        let namespace = self.namespace(Some(&config));
-        Ok((self.connect(Some(config), namespace.clone(), Mode::Persist).await?, namespace))
-    }
-
-    fn print(&self, text: &str, json: &Value) {
-        match self.common.output {
-            Format::Text => output::print(text),
-            Format::Json => output::print_json(json),
-        }
-    }
-
-    fn print_manifests(&self, manifests: impl Iterator<Item = Value>) {
-        match self.common.output {
-            Format::Text => manifests.for_each(|manifest| output::print(&format!("---\n{}", text::yaml(&manifest)))),
-            Format::Json => {
-                output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests.collect::<Value>()}));
-            }
-        }
-    }
-}
-
-/// Runs the plans. For a rendered chart, only the phases with a Job run, and Helm's objects appear before `post`.
-async fn run_input(run: &Run, given: &Input, phases: &[Phase]) -> Result<()> {
-    let (chart, plans) = match given {
-        Input::Plan(plan) => return flow::run_phases(run, plan, phases).await,
-        Input::Chart(chart, plans) => (chart, plans),
-    };
-    for phase in phases {
-        for delivered in plans.iter().filter(|rendered| rendered.job(chart, *phase).is_some()) {
-            for (object, manifest) in delivered.objects_read_in_post(chart).filter(|_| *phase == Phase::Post) {
-                run.cluster.assume_applied_by_helm(&object, manifest).await?;
-            }
-            flow::run_phases(run, &delivered.plan, &[*phase]).await?;
-        }
-        if phase.is_uninstall() && plans.iter().all(|rendered| rendered.job(chart, *phase).is_none()) {
-            tracing::warn!("the chart renders no Job for {phase}, so that phase does nothing");
-        }
-    }
-    Ok(())
-}
-
-/// Runs blocking work on another thread, so that signals and the deadline are still handled.
-async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let died = |_| Failure::refused("hookwright", "an internal task ended without a result", "report this as a bug");
-    tokio::task::spawn_blocking(work).await.map_err(died)?
 }

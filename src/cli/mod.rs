@@ -2,8 +2,11 @@
 
 mod args;
 mod commands;
+mod day_two;
 mod given;
 mod offline;
+mod recorder;
+mod session;
 mod sidecar;
 mod stop;
 mod uninstall;
@@ -12,7 +15,7 @@ use std::{fmt::Display, io, io::Write, process::ExitCode, rc::Rc, time::Duration
 
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
-use commands::Session;
+use session::Session;
 use stop::{LAST_WORDS, Stop, Stopped};
 
 use crate::{
@@ -69,7 +72,10 @@ fn bad_arguments(error: &clap::Error) -> ExitCode {
 }
 
 async fn run_and_report(Cli { command, common }: Cli) -> u8 {
-    let (deadline, progress) = (Deadline::after(common.timeout.0), Rc::new(Progress::default()));
+    // A rotation waits twice for pods to see a changed volume, which may take two minutes each time.
+    let usual = Duration::from_mins(if matches!(command, Command::Rotate(_)) { 10 } else { 4 });
+    let (deadline, progress) =
+        (Deadline::after(common.timeout.map_or(usual, |given| given.0)), Rc::new(Progress::default()));
     progress.enter("start");
     let session = Session::new(&common, deadline, progress.clone());
     let interrupted = |class, cause: &str, remedy: &str| {
@@ -90,6 +96,9 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
         }
     };
     let step = progress.step();
+    if !result.as_ref().is_err_and(|failure| failure.class == Class::Terminated) {
+        session.record_outcome(result.as_ref().err().map(|failure| (failure, step.as_str()))).await;
+    }
     // Flush the log first, so that a terminal shows the log, then the results, and then any failure.
     let _ = tokio::time::timeout(LAST_WORDS, STDERR.flush()).await;
     let has_findings = session.print_results(result.as_ref().err().map(|failure| (failure, step.as_str())));

@@ -43,6 +43,11 @@ impl Cluster {
         Self { api: self.api.with(retry), preview: self.preview.clone() }
     }
 
+    /// The real cluster with a deadline of its own, for the last requests of a run whose deadline may have passed.
+    pub fn until(&self, deadline: Deadline) -> Self {
+        Self { api: Api::new(self.api.connection.until(deadline)), preview: None }
+    }
+
     pub fn deadline(&self) -> Deadline {
         self.api.connection.deadline
     }

@@ -68,6 +68,10 @@ impl Connection {
         Self { transport, deadline, progress, hold_until, schema_changed, warned: RefCell::default() }
     }
 
+    pub fn until(&self, deadline: Deadline) -> Self {
+        Self::new(self.transport.clone(), deadline, Rc::default())
+    }
+
     pub async fn send(&self, request: &Request, policy: RetryPolicy) -> Result<Response<Bytes>, ApiError> {
         let Self { deadline, progress, .. } = self;
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_jitter();

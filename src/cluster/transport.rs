@@ -32,6 +32,7 @@ use crate::{
 /// The connect timeout is short, so that a lost SYN is retried much sooner than TCP's back-off would retry it.
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
+#[derive(Clone)]
 pub struct Transport {
     client: Client,
     server: String,

@@ -3,12 +3,16 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
+    fs::File,
+    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use super::{Location, Place, listing};
 use crate::failure::Result;
+
+const CORRECT_THE_PATH: &str = "correct the path; a relative one starts from the plan's folder";
 
 pub type Files = BTreeMap<PathBuf, Arc<[u8]>>;
 
@@ -21,6 +25,21 @@ pub enum Folder {
 impl Folder {
     pub fn current() -> Self {
         Self::Disk(PathBuf::new())
+    }
+
+    /// The content of a file that is to fit into a Secret. Returns `None` if the chart mounts nothing there.
+    pub fn bytes(&self, path: &Path, place: &Place) -> Result<Option<Vec<u8>>> {
+        const MOST_BYTES: u64 = 1 << 20;
+        let (path, mut bytes) = match self {
+            Self::Mounted(base, files) => return Ok(files.get(&base.join(path)).map(|bytes| bytes.to_vec())),
+            Self::Disk(base) => (base.join(path), Vec::new()),
+        };
+        match File::open(&path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes)) {
+            Ok(length) if length as u64 <= MOST_BYTES => Ok(Some(bytes)),
+            Ok(_) => Err(place.fail(format!("{} is more than a Secret can hold", path.display()), "correct the path")),
+            // The path is not quoted, in case a password was put there by mistake.
+            Err(error) => Err(place.fail(format!("the file cannot be read: {error}"), CORRECT_THE_PATH)),
+        }
     }
 
     /// The file at `path`, or the manifests in the folder at `path`, without the files that are already in `seen`.
@@ -46,10 +65,8 @@ impl Folder {
 }
 
 fn on_disk(path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Vec<Location>> {
-    let unreadable = |cause: &dyn fmt::Display| {
-        let remedy = "correct the path; a relative one starts from the plan's folder";
-        place.fail(format!("cannot read {}: {cause}", path.display()), remedy)
-    };
+    let unreadable =
+        |cause: &dyn fmt::Display| place.fail(format!("cannot read {}: {cause}", path.display()), CORRECT_THE_PATH);
     let files = if path.metadata().map_err(|error| unreadable(&error))?.is_dir() {
         listing::manifests_in(path).map_err(|error| unreadable(&error))?
     } else {

@@ -30,6 +30,11 @@ impl ObjectRef {
     }
 
     /// Formats the object as `kind/name`, as kubectl does.
+    /// `NAMESPACE/NAME`, which is how records and annotations name an object of a known kind.
+    pub fn namespace_and_name(&self) -> String {
+        format!("{}/{}", self.namespace.as_deref().unwrap_or_default(), self.name)
+    }
+
     pub fn kind_and_name(&self) -> String {
         let dot = if self.resource.group.is_empty() { "" } else { "." };
         format!("{}{dot}{}/{}", self.resource.kind.to_ascii_lowercase(), self.resource.group, self.name)

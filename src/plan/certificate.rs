@@ -1,10 +1,11 @@
 //! What a plan asks of one certificate.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::secret_template::SecretTemplate;
 use crate::{
     duration::GoDuration,
     k8s::{DataKey, ObjectRef},
@@ -23,13 +24,15 @@ pub struct Certificate {
     pub inject: Vec<Injection>,
     /// How long a replaced CA stays trusted.
     pub grace: GoDuration,
+    /// The fingerprints of CAs that get no grace period, because every server is known to have left them.
+    pub distrusted: BTreeSet<String>,
 }
 
 impl Certificate {
     /// A certificate with every default, and no injection target.
     pub fn new(secret: ObjectRef, role: CertificateRole) -> Self {
-        let (keys, profile, inject) = Default::default();
-        Self { secret, keys, profile, role, inject, grace: DEFAULT_GRACE }
+        let (keys, profile, inject, distrusted) = Default::default();
+        Self { secret, keys, profile, role, inject, grace: DEFAULT_GRACE, distrusted }
     }
 
     pub fn managed(&self) -> Option<&Managed> {
@@ -68,6 +71,8 @@ pub struct Managed {
     pub creation: Creation,
     pub secret_type: String,
     pub rotation: Option<String>,
+    /// The fingerprints of the certificates that the `rotate` command is replacing.
+    pub replaces: BTreeSet<String>,
     /// How long a new CA must have been published before it is used. The default depends on the targets.
     pub settle: Option<GoDuration>,
     pub rotate_until: RotateUntil,
@@ -86,14 +91,6 @@ pub enum RotateUntil {
     /// Finish the rotation, and drop the old CA after `grace`.
     #[default]
     Done,
-}
-
-/// Labels and annotations for the Secret.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct SecretTemplate {
-    pub labels: BTreeMap<String, Option<String>>,
-    pub annotations: BTreeMap<String, Option<String>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

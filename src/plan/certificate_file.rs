@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use super::{
     certificate::{
-        Certificate, CertificateRole, Creation, DEFAULT_GRACE, Injection, Managed, RotateUntil, SecretKeys,
-        SecretTemplate, Signer,
+        Certificate, CertificateRole, Creation, DEFAULT_GRACE, Injection, Managed, RotateUntil, SecretKeys, Signer,
     },
     scope::Scope,
+    secret_template::SecretTemplate,
     syntax::{MainKey, Shorthand, SparseList, Text},
 };
 use crate::{
@@ -117,7 +117,7 @@ struct KeysEntry {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct TargetEntry {
+pub struct TargetEntry {
     /// `kind/name` as kubectl spells it.
     target: String,
     namespace: Option<Namespace>,
@@ -171,10 +171,6 @@ impl<'a> UnresolvedCertificate<'a> {
             }
             CertificateRole::External { issuer: None }
         } else {
-            if let Some(key) = entry.secret_template.annotations.keys().find(|key| key.starts_with("hookwright/")) {
-                let cause = format!("the annotation {key} is hookwright's own");
-                return Err(place.key("secretTemplate").fail(cause, "remove it"));
-            }
             CertificateRole::Managed(Managed {
                 signer: Signer::Itself,
                 creation: if entry.create == Some(false) { Creation::Never } else { Creation::Always },
@@ -182,7 +178,8 @@ impl<'a> UnresolvedCertificate<'a> {
                 rotation: entry.rotation.map(|text| text.0),
                 settle: entry.settle.map(|text| text.0),
                 rotate_until: entry.rotate_until,
-                template: entry.secret_template,
+                template: entry.secret_template.checked(&place.key("secretTemplate"))?,
+                replaces: BTreeSet::new(),
                 restart: entry
                     .restart
                     .check_each(place.key("restart"), |entry, place| workload(entry, &scope, place))?,
@@ -192,6 +189,7 @@ impl<'a> UnresolvedCertificate<'a> {
             secret: ObjectRef::new(kinds::SECRET, &scope.namespace, name),
             inject: entry.inject.check_each(place.key("inject"), |entry, place| injection(entry, &scope, place))?,
             grace: entry.grace.map_or(DEFAULT_GRACE, |text| text.0),
+            distrusted: BTreeSet::new(),
             keys,
             profile,
             role,
@@ -307,7 +305,7 @@ fn injection(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Injecti
     }
 }
 
-fn workload(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<ObjectRef> {
+pub fn workload(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<ObjectRef> {
     let reference = scope.target(&entry.target, entry.namespace, place)?;
     if entry.deferred {
         return Err(place.key("deferred").fail("only an `inject` target can be deferred", "remove it"));

@@ -152,8 +152,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
     let empty = || Failure::usage(&source.name, "the plan is empty", remedy);
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
     super::unset::check(&document, &place)?;
-    secrets::normalise_keys(&mut document, &place, is_known_key)?;
-    syntax::normalise(&mut document, &place, is_known_key)?;
+    secrets::normalise_plan(&mut document, &place, is_known_key)?;
     let file = syntax::typed::<Option<PlanFile>>(&document, &place)?.ok_or_else(empty)?;
     if let Some(version) = file.version.filter(|version| *version != 1) {
         let cause = format!("this build reads plans of version 1, not {version}");

@@ -47,6 +47,11 @@ impl<'a> Loader<'a> {
         Ok(files.unwrap_or_default())
     }
 
+    /// The exact content of one file. This is `None` if only a Job's pod has that file.
+    pub fn bytes(&self, path: &Path, place: &Place) -> Result<Option<Vec<u8>>> {
+        self.folder.bytes(path, place)
+    }
+
     /// Whether some path could not be read here, because it exists only in a Job's image or volume.
     pub fn is_partial(&self) -> bool {
         self.is_partial.load(Ordering::Relaxed)

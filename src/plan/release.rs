@@ -1,6 +1,6 @@
 //! The flags with which the chart tells a run about its release. Doc comments here are the help text.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use crate::k8s::{Object, ObjectRef, release::NamespacedName};
 
@@ -25,6 +25,9 @@ pub struct ReleaseArgs {
     /// An object that cleanup must keep, because a part of the plan that this Job lacks needs it. Repeat it for several
     #[arg(long, value_name = "RESOURCE.GROUP/NS/NAME")]
     pub spare: Vec<String>,
+    /// The Secrets, as `NAMESPACE/NAME`, that the record of earlier runs shows to have existed.
+    #[arg(skip)]
+    pub earlier_secrets: BTreeSet<String>,
     /// The objects of a rendered chart. `diff` uses them in place of Helm's record, which does not exist yet.
     #[arg(skip)]
     pub rendered: Option<Vec<Object>>,

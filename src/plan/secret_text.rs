@@ -1,18 +1,67 @@
 //! The `text` of a Secret's key: `postgres://app:${password}@db`, `${other-secret/key}`, `${key|base64}`.
 
+use std::str::FromStr;
+
 use crate::k8s::{DataKey, Subdomain};
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum TextSegment {
     Literal(String),
-    Value { source: ValueSource, is_base64: bool },
+    /// The filters are applied from left to right.
+    Value {
+        source: ValueSource,
+        filters: Vec<Filter>,
+    },
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ValueSource {
     /// Another Secret in the same namespace. `None` means the Secret that this text belongs to.
     pub secret: Option<Subdomain>,
     pub key: DataKey,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Filter {
+    Base64,
+    Base64Url,
+    UrlEncode,
+    Json,
+    Sha256,
+}
+
+impl TextSegment {
+    pub fn source(&self) -> Option<&ValueSource> {
+        if let Self::Value { source, .. } = self { Some(source) } else { None }
+    }
+}
+
+impl FromStr for ValueSource {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let name = name.trim();
+        let (secret, key) = name.split_once('/').map_or((None, name), |(secret, key)| (Some(secret), key));
+        match (secret.map(str::parse).transpose(), key.parse()) {
+            (Ok(secret), Ok(key)) => Ok(Self { secret, key }),
+            _ => Err("a value is named neither as KEY nor as SECRET/KEY"),
+        }
+    }
+}
+
+impl FromStr for Filter {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name.trim() {
+            "base64" => Ok(Self::Base64),
+            "base64url" => Ok(Self::Base64Url),
+            "urlencode" => Ok(Self::UrlEncode),
+            "json" => Ok(Self::Json),
+            "sha256" => Ok(Self::Sha256),
+            _ => Err("the filters are base64, base64url, urlencode, json and sha256"),
+        }
+    }
 }
 
 /// `$${` is an escaped `${`. The error never quotes the text, which may be a password that contains `${`.
@@ -25,19 +74,10 @@ pub fn parse(mut text: &str) -> Result<Vec<TextSegment>, &'static str> {
             continue;
         }
         let (inside, after) = after.split_once('}').ok_or("it has a `${` with no `}`")?;
-        let (name, is_base64) = match inside.split_once('|') {
-            None => (inside.trim(), false),
-            Some((name, filter)) if filter.trim() == "base64" => (name.trim(), true),
-            Some(_) => return Err("the only filter is `|base64`"),
-        };
-        let (secret, key) = name.split_once('/').map_or((None, name), |(secret, key)| (Some(secret), key));
-        let (Ok(secret), Ok(key)) = (secret.map(str::parse).transpose(), key.parse()) else {
-            return Err("what is in `${…}` is neither KEY nor SECRET/KEY");
-        };
-        parts.extend([
-            TextSegment::Literal(before.into()),
-            TextSegment::Value { source: ValueSource { secret, key }, is_base64 },
-        ]);
+        let mut words = inside.split('|');
+        let source = words.next().unwrap_or_default().parse()?;
+        let filters = words.map(str::parse).collect::<Result<_, _>>()?;
+        parts.extend([TextSegment::Literal(before.into()), TextSegment::Value { source, filters }]);
         text = after;
     }
     parts.push(TextSegment::Literal(text.into()));

@@ -177,7 +177,7 @@ fn each_guard_on_a_stage_names_its_cause() {
 fn each_mistake_in_a_secret_names_its_cause() {
     for (keys, expected) in [
         ("a: {}", "exactly one of"),
-        ("secret: {text: ''}, a: {random: 8}", "exactly one of"),
+        ("secret: {text: null}, a: {random: 8}", "exactly one of"),
         ("labels: null, a: {random: 8}", "exactly one of"),
         ("a: {random: 0}", "not a length"),
         ("a: {random: 8, text: b}", "exactly one of"),
@@ -198,7 +198,7 @@ fn each_mistake_in_a_secret_names_its_cause() {
 fn a_secrets_key_may_have_any_name_and_the_default_private_key() {
     let keys = "secret: {privateKey: {}}, apply: {random: 8, text: ''}, target: {text: a}, where: {text: b}";
     let plan = parse(&format!("secrets: [{{secret: s, keys: {{{keys}}}}}]")).unwrap();
-    let names: Vec<_> = plan.secrets[0].keys.iter().map(|(key, _)| &**key).collect();
+    let names: Vec<_> = plan.secrets[0].keys.iter().map(|key| &*key.name).collect();
     assert_eq!(names, ["apply", "secret", "target", "where"]);
 }
 

@@ -54,7 +54,7 @@ fn check_placeholders(value: &Value, place: &Place) -> Result<()> {
 /// Whether the text has what Go prints for a nil, an empty map, or a `printf` whose argument is missing or mistyped.
 ///
 /// A text of several lines is a whole file, which may hold anything.
-fn is_placeholder(text: &str) -> bool {
+pub fn is_placeholder(text: &str) -> bool {
     let is_bad_verb = |rest: &str| rest.chars().take(2).any(|c| c == '(');
     let has_mark = ["<no value>", "<nil>", "map[]"].iter().any(|mark| text.contains(mark));
     !text.contains('\n') && (has_mark || text.split("%!").skip(1).any(is_bad_verb))

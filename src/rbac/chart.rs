@@ -150,6 +150,7 @@ fn row_table(row: &Row<Purpose>) -> Value {
         Each::Manifest => "manifest",
         Each::Probe => "probe",
         Each::SecretSource => "secretSource",
+        Each::FollowerRestart => "followerRestart",
         Each::PolicyParameter => "policyParameter",
     };
     let mut table = json!({"each": each, "when": row.when, "subject": row.subject, "purpose": row.purpose, "verbs": verbs, "onRollback": needs.on_rollback});

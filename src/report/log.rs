@@ -1,6 +1,6 @@
 //! Writes the log to standard error, and describes a failure both there and in the pod's termination log.
 
-use std::{fmt, fs::OpenOptions, io::Write, path::Path};
+use std::{fmt, fs::OpenOptions, io::Write, path::Path, sync::Mutex};
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -31,17 +31,43 @@ pub enum Format {
 
 /// Whatever the level, only this crate's events are logged, because dependencies may log request and response bodies.
 pub fn install(level: LevelFilter, format: Format) {
-    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(format).with(filter));
+    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level.max(LevelFilter::WARN));
+    let _ = tracing::subscriber::set_global_default(
+        tracing_subscriber::registry().with(LogWriter { level, format }).with(filter),
+    );
 }
 
-impl<S: Subscriber> Layer<S> for Format {
+/// The warnings so far, whatever the level of the log.
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+const MOST_WARNINGS_KEPT: usize = 20;
+
+pub fn warnings() -> Vec<String> {
+    WARNINGS.lock().map(|warnings| warnings.clone()).unwrap_or_default()
+}
+
+pub fn clipped(text: &str) -> String {
+    printable(text).chars().take(700).collect()
+}
+
+struct LogWriter {
+    level: LevelFilter,
+    format: Format,
+}
+
+impl<S: Subscriber> Layer<S> for LogWriter {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut message = String::new();
         event.record(&mut |_: &Field, value: &dyn fmt::Debug| message = printable(&format!("{value:?}")));
         let (now, level): (_, Level) = (Timestamp::now(), *event.metadata().level());
-        let line = match self {
-            Self::Text => {
+        if level == Level::WARN
+            && let Ok(mut warnings) = WARNINGS.lock()
+            && warnings.len() < MOST_WARNINGS_KEPT
+        {
+            warnings.push(clipped(&message));
+        }
+        let line = match self.format {
+            _ if level > self.level => return,
+            Format::Text => {
                 let colour = match level {
                     Level::ERROR => Colour::Red,
                     Level::WARN => Colour::Yellow,
@@ -50,7 +76,9 @@ impl<S: Subscriber> Layer<S> for Format {
                 let level = Palette::of(&std::io::stderr()).paint(colour, &format!("{level:<5}"));
                 format!("{} {level} {message}\n", now.strftime("%H:%M:%S%.3f"))
             }
-            Self::Json => format!("{}\n", json!({"time": now, "level": level.as_str().to_lowercase(), "msg": message})),
+            Format::Json => {
+                format!("{}\n", json!({"time": now, "level": level.as_str().to_lowercase(), "msg": message}))
+            }
         };
         if STDERR.backlog() < LONGEST_BACKLOG || level == Level::ERROR {
             STDERR.write(line);
@@ -66,7 +94,6 @@ pub fn failure(failure: &Failure, step: &str, termination_log: &Path) {
         Class::Deadline => "the deadline passed",
         Class::Terminated => "stopped by a signal",
     };
-    let clipped = |text: &str| printable(text).chars().take(700).collect::<String>();
     match failure.findings.as_slice() {
         [_] => tracing::error!("{step}: {verdict}: {failure}"),
         findings => {

@@ -1,15 +1,13 @@
 //! Finds certificates and inventories without a plan file, from installed plans and from hookwright's annotations.
 
-use serde_json::{Value, json};
-
 use super::Subjects;
 use crate::{
     chart,
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    failure::{Failure, Result, joined},
-    input::{Folder, Source},
-    k8s::{Fields, Name, Namespace, Object, ObjectRef, Resource, kinds, ownership},
-    plan,
+    failure::{Result, joined},
+    installed::InstalledPlan,
+    k8s::{Namespace, Object, ObjectRef, Resource, kinds, ownership},
+    last_run,
     plan::footprint::INVENTORY_SUFFIX,
     steps::certificates::marks,
 };
@@ -25,7 +23,7 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
         } else if let Some(live) = cluster.get(&object, Extent::Whole).await? {
             if chart::is_plan(&live) {
                 // A plan that cannot be parsed, as from a newer chart, is reported and does not hide the other plans.
-                if let Err(failure) = add_installed(&mut subjects, &object, &live) {
+                if let Err(failure) = add_installed(&mut subjects, &InstalledPlan::new(object, &live)) {
                     subjects.problems.push(format!("this plan cannot be read: {}", joined(failure.findings, "; ")));
                 }
             } else {
@@ -49,6 +47,7 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
     let mut marked = marks::certificates(issued, &injected);
     marked.retain(|found| namespace.is_none_or(|namespace| found.secret.namespace.as_ref() == Some(namespace)));
     subjects.add(marked);
+    subjects.runs = last_run::troubled_runs(cluster, namespace).await;
     Ok(subjects)
 }
 
@@ -66,24 +65,11 @@ async fn find(
     Ok(found)
 }
 
-/// Loads only the certificates and the inventory of an installed plan. Its file paths exist only in a Job's pod.
-fn add_installed(subjects: &mut Subjects, object: &ObjectRef, live: &Object) -> Result<()> {
-    let whole: Value = serde_json::from_str(live["data"][chart::PLAN_KEY].text()).map_err(|error| {
-        let cause = format!("its {} cannot be parsed at line {}", chart::PLAN_KEY, error.line());
-        Failure::refused(object, cause, "upgrade its release, which writes the plan again; or pass a plan with -f")
-    })?;
-    let stated = whole["namespace"].text().parse().ok();
-    let namespace = stated.or(object.namespace.clone()).unwrap_or_default();
-    let applies =
-        whole["stages"].items().iter().any(|stage| stage["apply"].items().iter().any(|manifest| !manifest.is_null()));
-    if let Some(name) = whole["name"].as_str().filter(|name| applies && !name.is_empty()) {
-        let name = format!("{name}{INVENTORY_SUFFIX}").parse::<Name>();
-        subjects.inventories.extend(name.map(|name| ObjectRef::new(kinds::CONFIG_MAP, &namespace, name)));
-    }
-    if whole["certificates"].items().iter().any(|entry| !entry["secret"].text().is_empty()) {
-        let part = json!({"certificates": whole["certificates"]}).to_string();
-        let source = Source::read(&object.to_string(), part.as_bytes())?;
-        subjects.add(plan::load(&source, &Folder::current(), namespace)?.certificates);
+fn add_installed(subjects: &mut Subjects, stored: &InstalledPlan) -> Result<()> {
+    subjects.inventories.extend(stored.inventory());
+    if let Some(plan) = stored.load()? {
+        subjects.add(plan.certificates);
+        subjects.secrets.extend(plan.secrets);
     }
     Ok(())
 }

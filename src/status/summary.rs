@@ -1,4 +1,4 @@
-//! The certificates and inventories that `status` examines, and the results.
+//! The certificates, Secrets and inventories that `status` examines, and the results.
 
 use std::collections::BTreeSet;
 
@@ -6,18 +6,21 @@ use serde::Serialize;
 
 use crate::{
     duration::GoDuration,
-    failure::Result,
+    failure::{Class, Finding, Result},
     k8s::ObjectRef,
-    plan::{Certificate, Plan},
+    last_run::RunRecord,
+    plan::{Certificate, Plan, Secret},
     run::Run,
-    steps::{apply, certificates},
+    steps::{apply, certificates, secrets},
 };
 
-/// The certificates and inventories to examine.
 #[derive(Default)]
 pub struct Subjects {
     certificates: Vec<Certificate>,
-    pub(super) inventories: BTreeSet<ObjectRef>,
+    pub(super) secrets: Vec<Secret>,
+    /// The last runs that warned or failed.
+    pub runs: Vec<RunRecord>,
+    pub inventories: BTreeSet<ObjectRef>,
     /// An error for each installed plan that could not be read, so that some subjects may be missing.
     pub(super) problems: Vec<String>,
 }
@@ -27,6 +30,7 @@ impl Subjects {
         let mut subjects = Self::default();
         for plan in plans {
             subjects.add(plan.certificates.clone());
+            subjects.secrets.extend(plan.secrets.clone());
             subjects.inventories.extend(plan.inventory.clone().filter(|_| plan.manifests().next().is_some()));
         }
         subjects
@@ -51,24 +55,42 @@ impl Subjects {
 #[derive(Serialize)]
 pub struct Status {
     pub certificates: Vec<certificates::health::CertificateHealth>,
+    pub secrets: Vec<secrets::health::SecretHealth>,
     pub inventories: Vec<apply::health::InventoryHealth>,
+    pub runs: Vec<RunRecord>,
     pub problems: Vec<String>,
 }
 
 impl Status {
     pub async fn read(run: &Run, subjects: &Subjects, within: Option<GoDuration>) -> Result<Self> {
-        let mut inventories = Vec::new();
+        let (mut inventories, mut secrets, mut problems) = (Vec::new(), Vec::new(), subjects.problems.clone());
         for at in &subjects.inventories {
-            inventories.push(apply::health::health(run, at).await?);
+            match apply::health::health(run, at).await {
+                Ok(health) => inventories.push(health),
+                Err(failure) if failure.class == Class::Deadline => return Err(failure),
+                Err(failure) => problems.push(format!("this inventory cannot be read: {failure}")),
+            }
+        }
+        for secret in &subjects.secrets {
+            secrets.extend(secrets::health::health(&run.cluster, secret).await?);
         }
         let mut certificates = certificates::health::health(&run.cluster, &subjects.certificates, within).await?;
         certificates.sort_by(|one, other| (&one.namespace, &one.secret).cmp(&(&other.namespace, &other.secret)));
-        Ok(Self { certificates, inventories, problems: subjects.problems.clone() })
+        Ok(Self { certificates, secrets, inventories, runs: subjects.runs.clone(), problems })
     }
 
-    pub fn needs_attention(&self) -> bool {
-        self.certificates.iter().any(|health| !health.problems.is_empty())
-            || self.inventories.iter().any(|health| !health.problems.is_empty())
-            || !self.problems.is_empty()
+    /// Everything that needs attention. A run's warnings are not among that, because some recur at every run.
+    pub fn findings(&self) -> Vec<Finding> {
+        let certificates =
+            self.certificates.iter().map(|health| (format!("secret/{}", health.secret), &health.problems));
+        let secrets = self.secrets.iter().map(|health| (format!("secret/{}", health.secret), &health.problems));
+        let inventories =
+            self.inventories.iter().map(|health| (format!("the inventory of {}", health.plan), &health.problems));
+        let all = certificates.chain(secrets).chain(inventories).chain([("status".into(), &self.problems)]);
+        let failures = self.runs.iter().filter_map(|run| Some(Finding::new(&run.name, run.outcome.failure.as_ref()?)));
+        all.filter(|(_, problems)| !problems.is_empty())
+            .map(|(object, problems)| Finding::new(object, problems.join("; ")))
+            .chain(failures)
+            .collect()
     }
 }

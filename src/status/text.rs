@@ -4,12 +4,14 @@ use jiff::Timestamp;
 
 use super::Status;
 use crate::{
+    last_run::RunRecord,
     report::{
         colour::{Colour, Palette},
         table::{TableRow, table},
         text::printable,
     },
     steps::apply::health::ObjectState,
+    steps::secrets::health::SecretHealth,
 };
 
 pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
@@ -41,16 +43,37 @@ pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
         let cells = [namespace.into(), inventory.plan.clone(), release.into(), objects, verdict];
         inventories.push(TableRow { cells, colour });
     }
+    let secret_row = |health: &SecretHealth| {
+        let ((verdict, colour), namespace) =
+            (verdict(&health.problems), health.namespace.as_deref().unwrap_or_default());
+        TableRow {
+            cells: [namespace.into(), health.secret.to_string(), health.keys.len().to_string(), verdict],
+            colour,
+        }
+    };
+    let secrets: Vec<_> = status.secrets.iter().map(secret_row).collect();
     let tables = [
         table(["NAMESPACE", "CERTIFICATE", "KIND", "EXPIRES", "IN", "ROTATION", "STATUS"], &certificates, palette),
         table(["NAMESPACE", "CERTIFICATE", "TARGET", "TRUSTS IT"], &targets, palette),
+        table(["NAMESPACE", "SECRET", "KEYS", "STATUS"], &secrets, palette),
         table(["NAMESPACE", "INVENTORY", "RELEASE", "OBJECTS", "STATUS"], &inventories, palette),
+        status.runs.iter().map(|run| run_text(run, palette)).collect(),
         status.problems.iter().map(|problem| palette.paint(Colour::Red, &printable(problem)) + "\n").collect(),
     ];
     match tables.into_iter().filter(|table| !table.is_empty()).collect::<Vec<_>>() {
-        tables if tables.is_empty() => "no certificates and no inventories were found\n".into(),
+        tables if tables.is_empty() => {
+            "no certificates and no inventories were found, and no generated Secrets\n".into()
+        }
         tables => tables.join("\n"),
     }
+}
+
+fn run_text(RunRecord { namespace, name, phase, time, outcome }: &RunRecord, palette: Palette) -> String {
+    let plan = printable(name.trim_end_matches("-last-run"));
+    let failure = outcome.failure.iter().map(|text| (Colour::Red, format!("  failed: {text}")));
+    let lines = failure.chain(outcome.warnings.iter().map(|text| (Colour::Yellow, format!("  warning: {text}"))));
+    let lines: String = lines.map(|(colour, line)| palette.paint(colour, &printable(&line)) + "\n").collect();
+    format!("The last run of {phase} for {namespace}/{plan}, at {time:.0}:\n{lines}")
 }
 
 fn verdict(problems: &[String]) -> (String, Colour) {

@@ -140,6 +140,9 @@ impl Generator {
     fn secret(&mut self) -> Value {
         let mut secret = self.one_of(&[
             "{secret: r#, keys: {a: {random: 8, as: hex}}}",
+            "{secret: r#, restart: [deploy/t#], keys: {a: {random: 8, given: g#}, b: {given: ''}, c: {bcrypt: theirs#/a}, d: {text: ''}}}",
+            "{secret: r#, restart: [sts/t#], secretTemplate: {labels: {a: b}}, keys: {a: {text: '${root/a}${b}', with: {b: {bcrypt: theirs#/a}}}}}",
+            "{secret: r#, keys: {a: {uuid: {}}}}",
             "{secret: r#, type: a/b, keys: {a: {privateKey: {algorithm: Ed25519}}, b: {publicKey: a}}}",
             "{secret: r#, keys: {a: {text: '${theirs#/a|base64} $${b/c}'}}}",
         ]);

@@ -9,5 +9,6 @@ mod support;
 mod agreement;
 mod init;
 mod lint;
+mod merging;
 mod mistakes;
 mod values;

@@ -15,10 +15,9 @@ kind: ConfigMap
 data:
   plan.yaml: |
     {{- include "hookwright.json" .plan | nindent 4 }}
-  {{- if .renews }}
-  {{- /* The CronJob gets a reduced plan, so that its pod mounts no file that it does not use. */}}
+  {{- with .renewal }}
   renew.yaml: |
-    {{- include "hookwright.json" (merge (pick .plan "name" "namespace" "certificates") (empty $state.certificateFollowers | ternary dict (dict "secrets" $state.certificateFollowers))) | nindent 4 }}
+    {{- include "hookwright.json" . | nindent 4 }}
   {{- end }}
 
 {{- $secrets := dict }}
@@ -69,7 +68,7 @@ spec:
 {{- $source := dict "name" (print $delivery.name "-plan") "items" (list (dict "key" ($isRenewal | ternary "renew.yaml" "plan.yaml") "path" "plan.yaml")) }}
 {{- $sources := list (dict "configMap" $source) }}
 {{- $secrets := list }}
-{{- range $path, $_ := $isRenewal | ternary dict $delivery.files }}
+{{- range $path, $_ := $isRenewal | ternary $delivery.renewalFiles $delivery.files }}
   {{- $key := include "hookwright.fileKey" $path }}
   {{- if hasKey $job.state.secretFiles $path }}
     {{- $secrets = append $secrets (dict "key" $key "path" $path) }}
@@ -96,4 +95,23 @@ ConfigMaps sees it, so Secrets go in through scrypt: a plain hash would let them
 {{- end }}
 {{- if $secret }}{{ $secret = derivePassword 1 "maximum" $secret .name .release.Namespace }}{{ end }}
 {{- list .plan $plain $secret (include "hookwright.image" .) | toJson | sha256sum }}
+{{- end }}
+
+{{/*
+The ConfigMap in which the Jobs keep their warnings and failures for `hookwright status`. It is rendered without data,
+so that no tool sees those as drift. Takes the state.
+*/}}
+{{- define "hookwright.lastRun" }}
+{{- $phases := list }}{{ $secrets := list }}
+{{- range .jobs }}{{ $phases = concat $phases .phases }}{{ end }}
+{{- /* Helm creates this ConfigMap after `pre`, so the next `pre` can tell from it that a missing Secret has been lost. */}}
+{{- range .values.hooks | ternary .entries.secrets list }}
+  {{- $secrets = append $secrets (print .namespace "/" .entry.secret) }}
+{{- end }}
+{{- $annotations := dict "hookwright/phases" (uniq $phases | join ",") }}
+{{- with $secrets }}{{ $_ := set $annotations "hookwright/secrets" (join "," .) }}{{ end }}
+---
+apiVersion: v1
+kind: ConfigMap
+{{- include "hookwright.metadata" (dict "state" . "name" (print .name "-last-run") "labels" (dict "hookwright/last-run" "true") "annotations" $annotations) }}
 {{- end }}

@@ -4,6 +4,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 */}}
 {{- define "hookwright.readPlan" }}
 {{- $state := . }}{{ $rbac := .values.rbac }}
+{{- include "hookwright.moveGivenValues" . }}
 {{- $checked := dict "value" .plan "shape" .tables.plan "path" "plan" }}
 {{- include "hookwright.check" $checked }}
 {{- $plan := $checked.result | default dict }}
@@ -27,7 +28,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
   {{- end }}
   {{- $names = append $names .entry.metadata.name }}
 {{- end }}
-{{- $entries := dict "plan" (list (dict "entry" $plan "place" "plan")) "crd" list "probe" list "secretSource" list "policyParameter" list }}
+{{- $entries := dict "plan" (list (dict "entry" $plan "place" "plan")) "crd" list "probe" list "secretSource" list "followerRestart" list "policyParameter" list }}
 {{- range $names }}
   {{- $crd := dict "apiVersion" "apiextensions.k8s.io/v1" "kind" "CustomResourceDefinition" "metadata" (dict "name" .) }}
   {{- $_ := set $entries "crd" (append $entries.crd (dict "entry" $crd "place" "plan.crds" "isManifest" true)) }}
@@ -64,7 +65,8 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
   {{- end }}
   {{- $_ := set $entries "manifest" (append $staged.found (dict "entry" dict "place" .)) }}
 {{- end }}
-{{- $_ := set . "stageFiles" $staged.used }}
+{{- range $path, $_ := .givenFiles }}{{ $_ := set $state.secretFiles $path true }}{{ end }}
+{{- $_ := set . "stageFiles" (merge $staged.used .givenFiles) }}
 
 {{- range .tables.rows }}
   {{- if not (hasKey $entries .each) }}
@@ -73,7 +75,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
       {{- $below := list }}
       {{- range $parent := $found }}
         {{- range $index, $item := get $parent.entry $key | default list }}
-          {{- if $item }}{{ $below = append $below (dict "entry" $item "parent" $parent.entry "place" (printf "%s.%s[%d]" $parent.place $key $index) "isItem" true) }}{{ end }}
+          {{- if $item }}{{ $below = append $below (dict "entry" $item "index" $index "parent" $parent.entry "place" (printf "%s.%s[%d]" $parent.place $key $index) "isItem" true) }}{{ end }}
         {{- end }}
       {{- end }}
       {{- $found = $below }}
@@ -101,15 +103,18 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- include "hookwright.qualifyTargets" . }}
 {{- end }}
 
-{{/* Adds an entry for each Secret that a `text` key refers to, and sets .certificateFollowers to the `secrets` that include a certificate. Takes a list: the state (see _state.tpl), and its entries. */}}
+{{/* Adds an entry for each Secret that a `text` key refers to, and sets .follows on each entry of `secrets` that includes a certificate. Takes a list: the state (see _state.tpl), and its entries. */}}
 {{- define "hookwright.readSecretSources" }}
-{{- $state := first . }}{{ $entries := last . }}{{ $changing := dict }}{{ $followers := list }}
+{{- $state := first . }}{{ $entries := last . }}{{ $changing := dict }}
 {{- range $entries.certificates }}{{ $_ := set (set $changing (toString .entry.secret) true) (print .entry.secret "-ca") true }}{{ end }}
 {{- range $secret := $entries.secrets }}
   {{- $sources := list }}
-  {{- range .entry.keys }}
+  {{- range $key := .entry.keys }}
     {{- range regexFindAll `\$\{[^}/]*/` ((.).text | default "" | replace "$${" "") -1 }}
       {{- $sources = append $sources (trimPrefix "${" . | trimSuffix "/" | trim) }}
+    {{- end }}
+    {{- range append ((.).with | default dict | values) $key }}
+      {{- if contains "/" (toString (.).bcrypt) }}{{ $sources = append $sources (splitList "/" .bcrypt | first | trim) }}{{ end }}
     {{- end }}
   {{- end }}
   {{- $_ := set $secret "sources" (without $sources $secret.entry.secret) }}
@@ -123,13 +128,14 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
   {{- if eq $before (len $changing) }}{{ break }}{{ end }}
 {{- end }}
 {{- range $secret := $entries.secrets }}
-  {{- if .follows }}{{ $followers = append $followers .entry }}{{ end }}
+  {{- range empty .follows | ternary list (.entry.restart | default list | compact) }}
+    {{- $_ := set $entries "followerRestart" (append $entries.followerRestart (dict "entry" . "parent" $secret.entry "place" (print $secret.place ".restart") "isItem" true)) }}
+  {{- end }}
   {{- range .sources }}
     {{- $entry := dict "secret" $secret.entry.secret "source" . "followsCertificate" $secret.follows }}
     {{- $_ := set $entries "secretSource" (append $entries.secretSource (dict "entry" $entry "parent" $secret.entry "place" $secret.place "isItem" true)) }}
   {{- end }}
 {{- end }}
-{{- $_ := set $state "certificateFollowers" $followers }}
 {{- end }}
 
 {{/* Adds an entry for the parameters of each admission policy that a stage applies, and of each of its bindings. Takes the state. */}}

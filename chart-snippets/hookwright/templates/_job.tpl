@@ -124,6 +124,9 @@ template:
           - --timeout={{ $jobValues.timeout }}
           - --log-level={{ $jobValues.logLevel }}
           - --log-format={{ $jobValues.logFormat }}
+          {{- if .phases }}
+          - --record={{ $state.name }}-last-run
+          {{- end }}
           {{- with $jobValues.shutdownSidecar }}
           - --shutdown-sidecar={{ . }}
           {{- end }}

@@ -5,7 +5,7 @@ Chooses the Jobs that a plan needs. Takes the state, and sets its .jobs. Each Jo
   valuesKey           the key under `jobs` that has its values
   phases              the phases for which it gets permissions
   hook                its Helm hook events. Without these, it is an ordinary Job or the CronJob
-  isRollback, isUninstall, isLastUninstall, isSyncHook   set where they are true
+  isRollback, isUninstall, isLastUninstall, isSyncHook, checks   set where they are true
 
 hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .account and .grants.
 */}}
@@ -58,8 +58,10 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
   {{- end }}
 {{- end }}
 {{- if (last $jobs | default dict).isUninstall }}{{ $_ := set (last $jobs) "isLastUninstall" true }}{{ end }}
-{{- if and $values.jobs.renew.enabled .phases.renew }}
-  {{- $jobs = append $jobs (dict "suffix" "renew" "valuesKey" "renew" "phases" (list "renew") "arguments" (list "renew")) }}
+{{- $alerts := ($values.prometheusRule).enabled }}{{ $renew := $values.jobs.renew }}
+{{- $checks := kindIs "bool" $renew.check | ternary $renew.check (not (empty $alerts)) }}
+{{- if and (or $renew.enabled $alerts) (or .phases.renew (and $checks .entries.secrets)) }}
+  {{- $jobs = append $jobs (dict "suffix" "renew" "valuesKey" "renew" "phases" (list "renew") "checks" $checks "arguments" ($checks | ternary (list "renew" "--check") (list "renew"))) }}
 {{- end }}
 {{- $_ := set . "jobs" $jobs }}
 {{- end }}

@@ -35,19 +35,25 @@ Renders every object for one plan. Its argument is a dict:
   {{- $_ := set (set (set . "state" $state) "name" (print $state.name "-" .suffix)) "jobValues" (get $state.jobValues .valuesKey) }}
   {{- $delivery := eq .valuesKey "pre" | ternary $early $ordinary }}
   {{- if .isUninstall }}{{ $delivery = dict "state" $state "name" .name "files" dict }}{{ end }}
-  {{- if eq .valuesKey "renew" }}{{ $_ := set $delivery "renews" true }}{{ end }}
   {{- $_ := set . "delivery" (set $delivery "isUsed" true) }}
   {{- include "hookwright.orderSupport" . }}
   {{- if $values.rbac.create }}{{ include "hookwright.readGrants" . }}{{ end }}
   {{- if .isUninstall }}{{ include "hookwright.prepareUninstall" . }}{{ end }}
+  {{- if eq .valuesKey "renew" }}{{ include "hookwright.prepareRenewal" . }}{{ end }}
 {{- end }}
 {{- if not $ordinary.isUsed }}{{ $_ := set $ordinary "files" dict }}{{ end }}
 {{- if $early.isUsed }}{{ include "hookwright.delivery" $early }}{{ end }}
 {{- include "hookwright.delivery" $ordinary }}
+{{- include "hookwright.lastRun" $state }}
+{{- if and $values.rbac.create .phases.renew (not $ordinary.renewal) }}{{ include "hookwright.vouchingRoles" $ordinary }}{{ end }}
 {{- range .jobs }}
   {{- if .isUninstall }}{{ include "hookwright.delivery" .delivery }}{{ include "hookwright.evidence" . }}{{ end }}
   {{- include "hookwright.account" . }}
-  {{- if and $values.rbac.create .phases }}{{ include "hookwright.roles" . }}{{ end }}
+  {{- if eq .valuesKey "renew" }}
+    {{- $_ := merge .annotations (include "hookwright.planDigest" $ordinary | fromJson) }}
+    {{- if ($values.prometheusRule).enabled }}{{ include "hookwright.prometheusRule" . }}{{ end }}
+  {{- end }}
+{{- if and $values.rbac.create .phases }}{{ include "hookwright.roles" . }}{{ end }}
   {{- include (eq .valuesKey "renew" | ternary "hookwright.cronJob" "hookwright.job") . }}
 {{- end }}
 {{- end }}

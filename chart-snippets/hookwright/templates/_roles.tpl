@@ -1,4 +1,4 @@
-{{/* Works out a Job's permissions. Takes the Job, and sets its .grants, and its .madeInPre to the namespaces that `pre` creates. */}}
+{{/* Works out a Job's permissions. Takes the Job, and sets its .grants, its .futureNamespaces, and its .madeInPre to the namespaces that `pre` creates. */}}
 {{- define "hookwright.readGrants" }}
 {{- $job := . }}{{ $state := .state }}{{ $precedesPre := or (eq .valuesKey "pre") (not $state.values.hooks) }}
 
@@ -9,8 +9,12 @@
   {{- if and (eq .row.purpose "Apply") (eq .kind.resource "namespaces") (not .kind.group) }}{{ $_ := set $future .name true }}{{ end }}
 {{- end }}
 
-{{- $_ := set (set $job "grants" dict) "madeInPre" $madeInPre }}
-{{- if $state.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
+{{- $_ := set (set (set $job "grants" dict) "madeInPre" $madeInPre) "futureNamespaces" $future }}
+{{- if and .phases (not .isUnbound) }}
+  {{- if $state.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
+  {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "event.") "" (list "get" "create" "patch")) }}
+  {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "configmap.") (print $state.name "-last-run") (list "get" "patch")) }}
+{{- end }}
 {{- range $use := $state.uses }}
   {{- $verbs := list }}{{ $isFuture := hasKey $future $use.namespace }}
   {{- range $job.phases }}{{ $verbs = concat $verbs (get $use.row.verbs . | default list) }}{{ end }}
@@ -54,9 +58,10 @@ kind: {{ $kind }}
 {{- include "hookwright.metadata" $role }}
 rules:
   {{- range $resource, $names := $resources }}{{ include "hookwright.rules" (list $resource $names) }}{{ end }}
-  {{- range empty $namespace | ternary $extra list }}
+  {{- range and (empty $namespace) (not $job.isUnbound) | ternary $extra list }}
   - {{ toJson . }}
   {{- end }}
+  {{- if $job.isUnbound }}{{ continue }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ empty $namespace | ternary "ClusterRoleBinding" "RoleBinding" }}

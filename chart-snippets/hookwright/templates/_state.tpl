@@ -10,6 +10,7 @@ results to that dict. These are its keys, under the template that sets them.
     jobValues                  for each phase, the default values with those under jobs.PHASE laid over them
     hasMounts                  whether a value mounts a volume beside the plan, where a relative path may lead
   hookwright.readPlan
+    givenFiles                 the `given` values, by the paths of the files that they have become
     checked, namespace         the plan without empty values and short forms, and the plan's namespace
     entries                    the plan's entries, grouped by the `each` of the table's rows
     kinds                      every kind that the chart can resolve, by each of its spellings
@@ -17,7 +18,6 @@ results to that dict. These are its keys, under the template that sets them.
     stageFiles, crdFiles       the files that the stages use, and those that `crds` uses
     secretFiles, binaryFiles   the paths of the files that must not go into a ConfigMap, and of those that are not text
     hasUnnamedCrds             whether `crds` has a file that the chart cannot read, and rbac.crdNames is empty
-    certificateFollowers       the entries of `secrets` that are made from a certificate
   hookwright.footprint
     uses                       each object or kind that the plan uses, with the table row that says what for
     certificateSecrets         the certificates' Secrets, both as NAME and as NAMESPACE/NAME
@@ -53,6 +53,7 @@ results to that dict. These are its keys, under the template that sets them.
 {{- $_ := set $state "name" (include "hookwright.fullname" $context) }}
 {{- $_ := set $state "tables" (include "hookwright.tables" . | mustFromJson) }}
 {{- range $path, $content := $given.files | default dict }}{{ $_ := set $state.files $path (toString $content) }}{{ end }}
+{{- if and $given.plan $values.plan (not (deepEqual $given.plan $values.plan)) }}{{ include "hookwright.mergeUsersPlan" $state }}{{ end }}
 {{- range $job := $state.tables.phases }}
   {{- $jobValues := omit $values "plan" "jobs" "global" | deepCopy }}
   {{- include "hookwright.overlay" (list $jobValues (get $values.jobs $job | default dict)) }}

@@ -20,6 +20,9 @@
   {"each":"secretSource","isSpared":true,"onRollback":"same","purpose":"Compose","subject":{"named":{"name":{"field":"entry.source","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"pre":["get"]},"when":[]},
   {"each":"secretSource","isSpared":true,"onRollback":"same","purpose":"MakeSecret","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get","create","patch"],"pre":["get","patch"],"renew":["get","create","patch"]},"when":[{"set":"entry.followsCertificate"}]},
   {"each":"secretSource","isSpared":true,"onRollback":"same","purpose":"Compose","subject":{"named":{"name":{"field":"entry.source","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get"],"renew":["get"]},"when":[{"set":"entry.followsCertificate"}]},
+  {"each":"secrets","onRollback":"same","purpose":"Restart","subject":{"named":{"name":{"field":"entry.secret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"post":["get","patch"]},"when":[{"set":"entry.restart"}]},
+  {"each":"secrets.restart","onRollback":"same","purpose":"Restart","subject":"target","verbs":{"post":["get","patch"]},"when":[{"kind":[{"group":"apps","namespaced":true,"resource":"deployments"},{"group":"apps","namespaced":true,"resource":"statefulsets"},{"group":"apps","namespaced":true,"resource":"daemonsets"}]}]},
+  {"each":"followerRestart","onRollback":"same","purpose":"Restart","subject":"target","verbs":{"renew":["get","patch"]},"when":[]},
   {"each":"createNamespaces","isSpared":true,"onRollback":"same","purpose":"CreateNamespace","subject":{"named":{"name":{"field":"entry.name","suffix":""},"resource":{"group":"","namespaced":false,"resource":"namespaces"}}},"verbs":{"pre":["get","create","patch"]},"when":[]},
   {"each":"stages.wait","onRollback":"same","purpose":"Await","subject":"nothing","verbs":{"stage":["get"]},"when":[{"url":true}]},
   {"each":"stages.wait","onRollback":"same","purpose":"Await","subject":{"named":{"name":{"field":"entry.caSecret","suffix":""},"resource":{"group":"","namespaced":true,"resource":"secrets"}}},"verbs":{"stage":["get"]},"when":[{"url":true},{"set":"entry.caSecret"}]},
@@ -543,6 +546,10 @@
                   ],
                   "types": "string"
                 },
+                "bcrypt": {
+                  "types": "string number"
+                },
+                "given": {},
                 "privateKey": {
                   "keys": {
                     "algorithm": {
@@ -577,8 +584,87 @@
                 "random": {
                   "types": "integer"
                 },
+                "replace": {
+                  "types": "boolean"
+                },
                 "text": {
                   "types": "string"
+                },
+                "uuid": {
+                  "keys": {
+                    "version": {
+                      "enum": [
+                        4
+                      ],
+                      "types": "integer"
+                    }
+                  },
+                  "types": "object"
+                },
+                "with": {
+                  "items": {
+                    "keys": {
+                      "as": {
+                        "enum": [
+                          "alnum",
+                          "hex",
+                          "base64",
+                          "bytes"
+                        ],
+                        "types": "string"
+                      },
+                      "bcrypt": {
+                        "types": "string number"
+                      },
+                      "privateKey": {
+                        "keys": {
+                          "algorithm": {
+                            "enum": [
+                              "ECDSA",
+                              "RSA",
+                              "Ed25519"
+                            ],
+                            "types": "string"
+                          },
+                          "encoding": {
+                            "enum": [
+                              "PKCS8",
+                              "PKCS1",
+                              "SEC1",
+                              "OpenSSH"
+                            ],
+                            "types": "string"
+                          },
+                          "size": {
+                            "types": "integer"
+                          }
+                        },
+                        "types": "object"
+                      },
+                      "publicKey": {
+                        "maxLength": 253,
+                        "pattern": "^[-._a-zA-Z0-9]*$",
+                        "types": "string",
+                        "x-rule": "use letters, digits, `-`, `_` and `.`"
+                      },
+                      "random": {
+                        "types": "integer"
+                      },
+                      "uuid": {
+                        "keys": {
+                          "version": {
+                            "enum": [
+                              4
+                            ],
+                            "types": "integer"
+                          }
+                        },
+                        "types": "object"
+                      }
+                    },
+                    "types": "object"
+                  },
+                  "types": "object"
                 }
               },
               "types": "object"
@@ -591,11 +677,58 @@
             "types": "string",
             "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
           },
+          "restart": {
+            "items": {
+              "keys": {
+                "deferred": {
+                  "types": "boolean"
+                },
+                "key": {
+                  "maxLength": 253,
+                  "pattern": "^[-._a-zA-Z0-9]*$",
+                  "types": "string",
+                  "x-rule": "use letters, digits, `-`, `_` and `.`"
+                },
+                "namespace": {
+                  "maxLength": 63,
+                  "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?)?$",
+                  "types": "string",
+                  "x-rule": "use at most 63 lower-case letters, digits and `-`, with a letter or digit at each end"
+                },
+                "target": {
+                  "types": "string"
+                }
+              },
+              "required": [
+                "target"
+              ],
+              "types": "object",
+              "x-main-key": "target"
+            },
+            "types": "array"
+          },
           "secret": {
             "maxLength": 253,
             "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
             "types": "string",
             "x-rule": "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end"
+          },
+          "secretTemplate": {
+            "keys": {
+              "annotations": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "object"
+              },
+              "labels": {
+                "items": {
+                  "types": "string"
+                },
+                "types": "object"
+              }
+            },
+            "types": "object"
           },
           "type": {
             "types": "string"

@@ -1,3 +1,3 @@
-{{- if .Values.plan }}
+{{- if and .Values.plan (not (include "hookwright.isForTheParent" .)) }}
 {{- include "hookwright.render" (dict "context" .) }}
 {{- end }}

@@ -115,12 +115,17 @@ impl World {
         run
     }
 
-    /// The write requests, dry runs aside, that hookwright has sent for this world since the last call.
+    /// The write requests, dry runs and Events aside, that hookwright has sent for this world since the last call.
     pub fn writes(&self) -> Vec<String> {
         let requests =
             self.requests().into_iter().map(|it| format!("{} {}", text(&it["verb"]), text(&it["requestURI"])));
         requests
-            .filter(|it| !it.starts_with("get ") && !it.starts_with("list ") && !it.contains("dryRun=All"))
+            .filter(|it| {
+                !it.starts_with("get ")
+                    && !it.starts_with("list ")
+                    && !it.contains("dryRun=All")
+                    && !it.contains("/events/")
+            })
             .collect()
     }
 

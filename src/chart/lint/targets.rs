@@ -45,6 +45,9 @@ pub fn named_targets(release: LintContext) -> Vec<NamedTarget> {
             CertificateRole::Borrowed => {}
         }
     }
+    for object in release.plan().secrets.iter().flat_map(|secret| secret.restart.clone()) {
+        all.push(NamedTarget { object, verb: "restart", phase: Phase::Post, stage: None, blocks: false });
+    }
     for (index, stage) in release.plan().stages.iter().enumerate() {
         let named = |object, verb, blocks| NamedTarget { object, verb, phase: stage.phase, stage: Some(index), blocks };
         all.extend(awaited(release, stage).map(|object| named(object, "wait", stage.give_up_after.is_none())));

@@ -57,6 +57,10 @@ impl Object {
         self["metadata"]["finalizers"].items()
     }
 
+    pub fn created_at(&self) -> Option<jiff::Timestamp> {
+        self["metadata"]["creationTimestamp"].text().parse().ok()
+    }
+
     pub fn is_terminating(&self) -> bool {
         !self["metadata"]["deletionTimestamp"].is_null()
     }

@@ -1,7 +1,19 @@
-//! What a workload's spec says about the objects that it owns.
+//! What a workload's spec says about the objects that it owns, and how to roll its pods.
+
+use serde_json::{Value, json};
 
 use super::object::Object;
-use crate::k8s::{Fields, Resource, kinds};
+use crate::{
+    k8s::{Fields, ObjectRef, Resource, kinds},
+    pki::fingerprint,
+};
+
+/// The merge patch that rolls the pods for one version of a Secret. This is `None` if they have been rolled for it.
+pub fn restart_patch(live: &Object, secret: &ObjectRef, version: &str) -> Option<Value> {
+    let key = format!("hookwright/restart-{:.8}", fingerprint(secret.to_string()));
+    (live["spec"]["template"]["metadata"]["annotations"][&key] != version)
+        .then(|| json!({"spec": {"template": {"metadata": {"annotations": {key: version}}}}}))
+}
 
 /// Whether this is a StatefulSet whose claims Kubernetes deletes together with it.
 pub fn takes_its_claims(resource: &Resource, live: &Object) -> bool {

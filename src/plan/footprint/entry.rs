@@ -84,6 +84,15 @@ impl<'a> Sources<'a> {
                 self.probes.iter().map(|(probe, phase)| PlanEntry { phase: *phase, ..manifest(probe) }).collect()
             }
             Each::SecretSource => self.secrets.iter().flat_map(sources).collect(),
+            Each::FollowerRestart => {
+                let workloads =
+                    self.secrets.iter().filter(|secret| secret.follows_certificate).flat_map(|secret| &secret.restart);
+                workloads
+                    .map(|object| {
+                        entry(Content::Written(Cow::Owned(Value::Null)), Some(Reference::Known(object.clone())))
+                    })
+                    .collect()
+            }
             Each::PolicyParameter => self.policy_parameters(),
         }
     }

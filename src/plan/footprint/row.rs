@@ -120,6 +120,8 @@ pub enum Each {
     Probe,
     /// Each other Secret that a `text` refers to. The entry has the fields `source`, `secret` and `followsCertificate`.
     SecretSource,
+    /// Each workload under the `restart` of a Secret whose text includes a certificate.
+    FollowerRestart,
     /// The parameters of an admission policy or binding that a stage applies. The entry's `name` may be absent.
     PolicyParameter,
 }

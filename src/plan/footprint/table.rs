@@ -84,6 +84,8 @@ pub enum Purpose {
     /// Cleanup never deletes an object that holds data. It only checks whether that object still exists.
     CheckKept,
     Prune,
+    /// Optional. Without this permission, a run's warnings and its failure are only in its log.
+    RecordRun,
 }
 
 impl Purpose {
@@ -142,6 +144,13 @@ impl Purpose {
                 is_never_cluster_wide: true,
                 ..broad("a wait says which pod holds it up, and why; this rule may be left out", verbs(&[List]))
             },
+            Self::RecordRun => Needs {
+                is_never_cluster_wide: true,
+                ..broad(
+                    "a run keeps its warnings and its failure in an Event; this rule may be left out",
+                    verbs(&[Get, Create, Patch]),
+                )
+            },
             Self::FindService => broad("only the live webhook names its Service", verbs(&[Get])),
             Self::FindEndpoints => broad("a Service's EndpointSlices have generated names", verbs(&[List])),
             Self::Prune => Needs {
@@ -158,6 +167,7 @@ const INJECT: Each = Each::Item { path: "certificates.inject", main_key: "target
 const RESTART: Each = Each::Item { path: "certificates.restart", main_key: "target" };
 const WAIT: Each = Each::Item { path: "stages.wait", main_key: "target" };
 const SECRET: Each = Each::Item { path: "secrets", main_key: "secret" };
+const SECRET_RESTART: Each = Each::Item { path: "secrets.restart", main_key: "target" };
 const REFUSE: Each = Each::Item { path: "stages.refuse", main_key: "target" };
 const PATCH: Each = Each::Item { path: "stages.patch", main_key: "target" };
 const DELETE: Each = Each::Item { path: "stages.delete", main_key: "target" };
@@ -216,6 +226,9 @@ fn secret_rows() -> Vec<Row<Purpose>> {
         row(SecretSource, [], source(), Purpose::Compose, &[Pre]),
         row(SecretSource, follows(), own(), Purpose::MakeSecret, &[Post, Renew]),
         row(SecretSource, follows(), source(), Purpose::Compose, &[Post, Renew]),
+        row(SECRET, [Set("entry.restart")], own(), Purpose::Restart, &[Post]),
+        row(SECRET_RESTART, [Kind(kinds::WORKLOADS.to_vec())], Target, Purpose::Restart, &[Post]),
+        row(Each::FollowerRestart, [], Target, Purpose::Restart, &[Renew]),
     ]
 }
 

@@ -84,6 +84,16 @@ impl Footprint {
         }
     }
 
+    /// Adds the Event in which a run keeps its outcome, if these phases have anything else to do in the cluster.
+    pub fn add_run_record(&mut self, namespace: Namespace, phases: &[Phase]) {
+        let is_needed =
+            |usage: &Use| phases.iter().any(|phase| !usage.purpose.needs().verbs_in(*phase, &usage.phases).is_empty());
+        if self.uses.iter().any(is_needed) {
+            let subject = UseSubject { kind: Kind::Known(kinds::EVENT), namespace: Some(namespace), name: None };
+            self.uses.push(Use { subject, purpose: Purpose::RecordRun, phases: phases.to_vec() });
+        }
+    }
+
     /// Removes the uses that a rollback skips.
     pub fn drop_uses_skipped_in_rollback(&mut self) {
         self.uses.retain(|usage| usage.purpose.needs().on_rollback != OnRollback::Skipped);

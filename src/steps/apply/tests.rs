@@ -374,9 +374,10 @@ fn kubectl_takes_an_adopted_object_back_only_by_an_apply_after_the_adoption() {
         [(2, Some(1), false), (2, Some(2), true), (2, Some(3), true), (2, None, true)]
     {
         let mut live = object(&[adopted(), key("kubectl", "a")]);
-        let time = |day: u8| Value::from(format!("2027-01-0{day}T00:00:00Z"));
-        live.0["metadata"]["managedFields"][0]["time"] = time(adopted_at);
-        live.0["metadata"]["managedFields"][1]["time"] = applied_at.map(time).into();
+        for (entry, day) in [Some(adopted_at), applied_at].into_iter().enumerate() {
+            live.0["metadata"]["managedFields"][entry]["time"] =
+                day.map(|day: u8| format!("2027-01-0{day}T00:00:00Z")).into();
+        }
         assert_eq!(managers::has_kubectl_applied_since_adoption(&live), expected, "{applied_at:?}");
     }
     assert!(!managers::has_kubectl_applied_since_adoption(&restored(&[adopted()], Some("kubectl-create"))));

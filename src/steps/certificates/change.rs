@@ -1,10 +1,6 @@
 //! Turns a decision about a certificate into a write. This is where private keys are generated.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    error::Error,
-    time::Duration,
-};
+use std::{error::Error, time::Duration};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -17,8 +13,9 @@ use crate::{
     cluster::Write,
     duration::GoDuration,
     failure::{Failure, Result},
-    k8s::{Fields, Object, ObjectRef, encode_bytes, ownership},
-    pki::{self, Bundle, Cert, Pair, Profile, Usage, fingerprint, issue},
+    k8s::{Fields, Object, ObjectRef, encode_bytes, ownership, view::workload},
+    pki::{self, Bundle, Cert, Pair, Profile, Usage, issue},
+    plan::TemplateKeys,
     plan::certificate::Signer,
 };
 
@@ -60,21 +57,11 @@ pub enum Material {
     Promote,
 }
 
-/// The pod template annotation that records that a workload has been restarted for this certificate.
-pub fn restart_mark(secret: &ObjectRef, cert: &Cert) -> (String, String) {
-    (format!("hookwright/restart-{:.8}", fingerprint(secret.to_string())), cert.fingerprint.clone())
-}
-
 impl Change {
     /// The write that restarts a workload. Returns `None` if the workload was already restarted for this certificate.
-    pub fn restart(object: &ObjectRef, live: &Object, (key, value): &(String, String)) -> Option<Self> {
-        let patch = json!({"spec": {"template": {"metadata": {"annotations": {key: value}}}}});
-        let write = Write::merge(patch, live);
-        (live["spec"]["template"]["metadata"]["annotations"][key] != *value).then(|| Self::Target {
-            object: object.clone(),
-            write,
-            why: "restarting it for its new certificate".into(),
-        })
+    pub fn restart(object: &ObjectRef, live: &Object, secret: &ObjectRef, cert: &Cert) -> Option<Self> {
+        let write = Write::merge(workload::restart_patch(live, secret, &cert.fingerprint)?, live);
+        Some(Self::Target { object: object.clone(), write, why: "restarting it for its new certificate".into() })
     }
 
     /// Returns the object to write to, the write itself, and the reason to report for it.
@@ -112,25 +99,11 @@ fn refuse_to_lose_a_key(object: &ObjectRef, stored: &StoredSecret, patch: &Value
 }
 
 /// The merge patch that makes a Secret's metadata match `secretTemplate`, and the keys that the template has set.
-pub fn template_patch(seen: &Observed, index: usize) -> Option<(Value, BTreeMap<String, BTreeSet<String>>)> {
+pub fn template_patch(seen: &Observed, index: usize) -> Option<(Value, TemplateKeys)> {
     let (template, stored) = (&seen.plan[index].managed()?.template, &seen.secrets[index]);
     let live = stored.object.as_ref().map_or(&Value::Null, |secret| &secret["metadata"]);
-    let (mut patch, mut ours) = (json!({}), BTreeMap::<String, BTreeSet<String>>::new());
-    for (field, wanted) in [("labels", &template.labels), ("annotations", &template.annotations)] {
-        let earlier = stored.state.template.get(field).into_iter().flatten();
-        for key in wanted.iter().filter(|(_, value)| value.is_some()).map(|(key, _)| key).chain(earlier) {
-            let value = wanted.get(key).cloned().flatten();
-            if value.is_some() || seen.pass.only_adds() || seen.pass == AllowedChanges::Certgen {
-                ours.entry(field.into()).or_default().insert(key.clone());
-                if value.is_none() {
-                    continue;
-                }
-            }
-            if live[field][key].as_str() != value.as_deref() {
-                *patch.at(&[field, key]) = value.into();
-            }
-        }
-    }
+    let only_adds = seen.pass.only_adds() || seen.pass == AllowedChanges::Certgen;
+    let (patch, ours) = template.patch(live, &stored.state.template, only_adds);
     (patch != json!({}) || ours != stored.state.template).then_some((patch, ours))
 }
 

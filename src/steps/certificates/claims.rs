@@ -34,7 +34,7 @@ pub struct Claim {
 ///
 /// The names are the Secret's and the plan's. A plan without a name uses the certificate's DNS names instead.
 pub fn identity(certificate: &Certificate, inventory: Option<&ObjectRef>) -> BTreeSet<String> {
-    let path = |object: &ObjectRef| format!("{}/{}", object.namespace.as_deref().unwrap_or_default(), object.name);
+    let path = ObjectRef::namespace_and_name;
     let mut names = BTreeSet::from([format!("secret {}", path(&certificate.secret))]);
     if let Some(inventory) = inventory {
         names.insert(format!("plan {}", path(inventory).trim_end_matches(INVENTORY_SUFFIX)));

@@ -16,7 +16,7 @@ use crate::{
     pki::{self, AltName, Bundle, Cert, Defect, Profile, Usage, later},
     plan::{
         Certificate,
-        certificate::{Creation, Injection},
+        certificate::{Creation, Injection, RotateUntil},
     },
 };
 
@@ -145,6 +145,10 @@ impl Assessor<'_> {
             None => vec![stored.pair.as_ref().err().unwrap_or(&Defect::Empty).to_string()],
         };
         problems.extend(stored.state_defect.clone());
+        if let Some(end) = self.overdue_since(seen) {
+            problems
+                .push(format!("its old CA is still trusted, although the grace period ended at {end:.0}. Run `renew`"));
+        }
         if stored.state.restart_pending {
             problems.push("its workloads have yet to be restarted".into());
         }
@@ -179,6 +183,17 @@ impl Assessor<'_> {
             targets: verdicts,
             problems,
         }
+    }
+
+    /// When the last grace period for the certificate's old CA ended, if that is past and the plan wants the CA gone.
+    fn overdue_since(&self, seen: &SeenCertificate) -> Option<Timestamp> {
+        let retiring = &seen.stored.state.switch.as_ref()?.retiring;
+        let ends = self.all.iter().filter_map(|other| {
+            let switch = other.stored.state.switch.as_ref().filter(|switch| !switch.retiring.is_disjoint(retiring))?;
+            let is_held = other.wanted.managed().is_some_and(|managed| managed.rotate_until != RotateUntil::Done);
+            Some(if is_held { Timestamp::MAX } else { later(switch.at, other.wanted.grace.0) })
+        });
+        ends.max().filter(|end| *end < self.now)
     }
 
     fn own_problems(&self, profile: &Profile, cert: &Cert, end: Timestamp) -> Vec<String> {

@@ -192,7 +192,8 @@ impl<'a> Observed<'a> {
 
     /// Whether this certificate's grace period, counted from `time`, is still running.
     pub fn is_in_grace(&self, index: usize, time: Option<Timestamp>, times: Times) -> bool {
-        time.is_some_and(|time| later(time, self.plan[index].grace.0) >= times.started)
+        let wanted = &self.plan[index];
+        wanted.distrusted.is_empty() && time.is_some_and(|time| later(time, wanted.grace.0) >= times.started)
     }
 
     /// The index of the certificate, then of its issuer, and so on up to the root.

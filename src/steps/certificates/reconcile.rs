@@ -52,6 +52,13 @@ pub async fn reconcile(run: &Run, plan: &Plan, due: DueTargets<'_>) -> Result<()
     Reconciler::new(run, plan, AllowedChanges::Post, due).converge().await
 }
 
+/// Reads the plan's Secrets, targets and workloads, and writes nothing.
+pub async fn observe<'a>(run: &'a Run, plan: &'a Plan) -> Result<Observed<'a>> {
+    let mut reconciler = Reconciler::new(run, plan, AllowedChanges::Post, DueTargets::All);
+    reconciler.read().await?;
+    Ok(reconciler.seen)
+}
+
 /// Runs `create` or `patch`. `avoids_patch` writes with POST and PUT, which is all that certgen's usual RBAC allows.
 pub async fn as_certgen(run: &Run, certificate: &Certificate, avoids_patch: bool) -> Result<()> {
     run.progress().enter("certificates");

@@ -38,6 +38,8 @@ pub enum Reissue {
     TooLong,
     #[display("`rotation` has the new value {_0}")]
     Rotation(String),
+    #[display("`rotate` asks for that")]
+    Requested,
     #[display("it is due for renewal, and expires at {_0}")]
     Due(Timestamp),
     #[display("a rotation is under way")]
@@ -161,7 +163,10 @@ fn has_other_key_type(ReissueCase { wanted, pair, .. }: &ReissueCase) -> Option<
     (wanted.profile.key_type? != pair.key.kind).then_some(Reissue::OtherKeyType(pair.key.kind))
 }
 
-pub fn has_new_rotation(ReissueCase { wanted, stored, .. }: &ReissueCase) -> Option<Reissue> {
+pub fn has_new_rotation(ReissueCase { wanted, stored, pair, .. }: &ReissueCase) -> Option<Reissue> {
+    if wanted.managed()?.replaces.contains(&pair.cert.fingerprint) {
+        return Some(Reissue::Requested);
+    }
     let value = wanted.managed()?.rotation.as_ref()?;
     (!stored.state.rotations.contains(value)).then(|| Reissue::Rotation(value.clone()))
 }

@@ -33,7 +33,7 @@ use crate::{
 /// A short settle time is enough for webhook configurations, CRDs and APIServices, which API servers watch.
 const WATCHED_SETTLE: Duration = Duration::from_secs(5);
 /// A change to a ConfigMap or a Secret takes 30 to 100 s to reach a pod's volume.
-const MOUNTED_SETTLE: Duration = Duration::from_mins(2);
+pub const MOUNTED_SETTLE: Duration = Duration::from_mins(2);
 const ROTATIONS_REMEMBERED: usize = 10;
 
 /// The next step for one certificate. The variants are in the order of a rotation.
@@ -318,9 +318,12 @@ impl<'a> RotationPlanner<'a> {
 
     fn restart(&self, index: usize) -> Vec<Change> {
         let Ok(pair) = &self.seen.secrets[index].pair else { return Vec::new() };
-        let mark = change::restart_mark(&self.seen.plan[index].secret, &pair.cert);
-        let restarts: Vec<_> =
-            self.seen.workloads(index).filter_map(|(object, live)| Change::restart(object, live, &mark)).collect();
+        let secret = &self.seen.plan[index].secret;
+        let restarts: Vec<_> = self
+            .seen
+            .workloads(index)
+            .filter_map(|(object, live)| Change::restart(object, live, secret, &pair.cert))
+            .collect();
         if !restarts.is_empty() {
             return restarts;
         }

@@ -45,7 +45,7 @@ pub struct RotationState {
     pub copies: BTreeSet<String>,
     /// The label and annotation keys that `secretTemplate` has set, so that they can be removed when it drops them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub template: BTreeMap<String, BTreeSet<String>>,
+    pub template: crate::plan::TemplateKeys,
 }
 
 /// A change of CA that is in progress, during which the old CA is still trusted.

@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct BundleSlot {
     /// This is `None` for the key of a ConfigMap.
-    client: Option<WebhookClient>,
+    pub client: Option<WebhookClient>,
     pub bundle: Bundle,
     /// The name that the API server verifies, if it calls a Service.
     pub host: Option<AltName>,

@@ -91,7 +91,10 @@ impl BundlePlanner<'_> {
                 return Some(KeepCa::OtherPlan);
             }
             let is_drift = target.is_edited() || ours.drift().contains(&cert.fingerprint);
-            let mut below = target.owners.iter().flat_map(|owner| seen.subtree(*owner));
+            // A distrusted CA is not kept for the sake of another certificate that shares the target.
+            let distrusts = |index: usize| seen.plan[index].distrusted.contains(&cert.fingerprint);
+            let all = || target.owners.iter().flat_map(|owner| seen.subtree(*owner));
+            let mut below = all().filter(|index| distrusts(*index) || !all().any(distrusts));
             let needed = below.find_map(|index| self.reason_to_keep(index, cert, target, is_drift));
             needed.or(seen.pass.only_adds().then_some(KeepCa::BeforeRelease))
         };

@@ -1,119 +1,197 @@
-//! Which keys of a Secret to write. No I/O.
+//! Turns the verdicts on a Secret's keys into one write. No I/O.
 
-use std::collections::BTreeMap;
-
-use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
-use zeroize::Zeroizing;
 
-use super::{values, values::SecretBytes};
+use super::{
+    generator::{KeyGenerator, SourceSecrets},
+    marks::{Provenance, SecretMarks},
+    values,
+    verdict::{KeyCase, KeyVerdict},
+};
 use crate::{
     failure::{Failure, Result, joined},
-    k8s::{DataKey, FIELD_MANAGER, Fields, Name, Object, decode_bytes, encode_bytes, ownership, ownership::DERIVED},
-    pki::KeyError,
-    plan::{KeyFormat, Recipe, Secret, TextSegment, ValueSource},
+    k8s::{FieldPath, Fields, Object, encode_bytes, managed, ownership},
+    plan::{Alphabet, Recipe, Secret, SecretKey},
 };
-
-const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct SecretUpdate {
     /// The patch to merge into the Secret. This is `None` if the Secret needs no change.
     pub content: Option<Value>,
+    /// The keys whose values are written.
     pub keys: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-/// What to do with a `text` that refers to a Secret or a key that does not exist.
+/// How far one look at a Secret goes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum IfUnready {
-    Fail,
-    /// Skip the text, because it may refer to a certificate that `post` issues. `post` then writes the text.
-    LeaveForPost,
+pub enum SecretPass {
+    /// No value changes. This finds the conflicts, and claims each text while it can still be seen to fit its sources.
+    Survey,
+    /// A value whose source does not exist is skipped, since that may be a certificate which `post` issues.
+    Provisional,
+    Complete,
 }
 
-/// `sources` has the other Secrets that this Secret's `text` keys refer to, except for those that do not exist.
+#[derive(Clone, Copy)]
+pub struct Circumstances {
+    pub pass: SecretPass,
+    /// A rollback must not fail, so it keeps a value that conflicts with the given one.
+    pub is_rollback: bool,
+    /// Whether an earlier run is known to have left this Secret in place.
+    pub has_existed: bool,
+}
+
 pub fn decide(
     secret: &Secret,
     live: Option<&Object>,
-    sources: &BTreeMap<Name, Object>,
-    unready: IfUnready,
+    sources: &SourceSecrets,
+    terms: Circumstances,
 ) -> Result<SecretUpdate> {
-    let stored = live.map_or(&Value::Null, |live| &live["data"]);
-    let mut maker = KeyGenerator { secret, sources, data: stored.clone() };
-    let listed = live.and_then(|live| live.annotation(DERIVED)).unwrap_or_default();
-    let (mut derived, mut change): (Vec<_>, _) = (listed.split_terminator(',').collect(), SecretUpdate::default());
-    for (key, recipe) in &secret.keys {
-        let is_derived = matches!(recipe, Recipe::PublicKey(_) | Recipe::Text(_));
-        let is_ours = derived.contains(&&**key) && live.is_some_and(|live| is_only_ours(live, key));
-        match stored.get(&**key) {
-            Some(_) if is_derived && is_ours => {}
-            Some(value) if *value == "" => {
-                let warning = format!("the key {key} is empty, and is left empty. Remove it to have it generated");
-                change.warnings.push(warning);
-                continue;
+    let data = live.map(|live| live["data"].clone()).unwrap_or_default();
+    let (generator, marks) = (KeyGenerator { secret, sources, data }, SecretMarks::read(live));
+    let mut draft = SecretDraft {
+        live,
+        terms,
+        generator,
+        marks,
+        claimed: Vec::new(),
+        has_changed: false,
+        update: SecretUpdate::default(),
+    };
+    for key in &secret.keys {
+        let is_new = |name: &str| draft.update.keys.iter().any(|written| written == name);
+        let has_new_source = key.recipe.sources().iter().any(|source| source.secret.is_none() && is_new(&source.key));
+        let verdict = KeyCase { key, live, marks: &draft.marks, generator: &draft.generator, has_new_source }.verdict();
+        let may_be_unready = terms.pass != SecretPass::Complete && !key.recipe.sources().is_empty();
+        match verdict {
+            Ok(KeyVerdict::Conflict) if terms.pass == SecretPass::Survey && !terms.is_rollback => {
+                return Err(conflict(secret, key));
             }
-            Some(value) => {
-                // An adopted text may differ from the plan's, so it is reported only when one of its values changes.
-                let is_new =
-                    |source: &ValueSource| source.secret.is_none() && change.keys.contains(&source.key.to_string());
-                let should_follow =
-                    matches!(recipe, Recipe::PublicKey(_)) || derived.contains(&&**key) || recipe.sources().any(is_new);
-                if is_derived
-                    && should_follow
-                    && maker.make(key, recipe).is_ok_and(|made| !matches_stored(&made, &decode_bytes(value)))
+            verdict => match verdict.and_then(|verdict| draft.carry_out(key, verdict)) {
+                Err(_) if may_be_unready || terms.pass == SecretPass::Survey => {}
+                result => result?,
+            },
+        }
+    }
+    draft.finish()
+}
+
+fn conflict(secret: &Secret, key: &SecretKey) -> Failure {
+    let cause = format!(
+        "the given value of the key {} differs from the stored one, which was generated or adopted. A database may still need the stored value",
+        key.name
+    );
+    let remedy =
+        "give the stored value or none. Or change the value wherever it is in use, and set `replace: true` on the key";
+    Failure::refused(&secret.object, cause, remedy)
+}
+
+/// A Secret's next state, as far as its keys have been judged.
+struct SecretDraft<'a> {
+    live: Option<&'a Object>,
+    terms: Circumstances,
+    generator: KeyGenerator<'a>,
+    marks: SecretMarks,
+    claimed: Vec<&'a str>,
+    /// Whether a value that pods may already have read is replaced.
+    has_changed: bool,
+    update: SecretUpdate,
+}
+
+impl<'a> SecretDraft<'a> {
+    fn carry_out(&mut self, key: &'a SecretKey, verdict: KeyVerdict) -> Result<()> {
+        let (SecretKey { name, recipe, .. }, is_survey) = (key, self.terms.pass == SecretPass::Survey);
+        match verdict {
+            KeyVerdict::Claim(provenance) => {
+                self.marks.set_provenance(name, Some(provenance));
+                self.claimed.push(name);
+            }
+            KeyVerdict::Generate if is_survey => {
+                if let Recipe::Bcrypt(source) = recipe
+                    && let Some(hash) = self.generator.existing_hash(&self.generator.value(name, source)?)
                 {
-                    change.warnings.push(format!(
-                        "the key {key} does not match the values that it is derived from, and is left unchanged, since someone else wrote it. Remove it to have it generated"
+                    self.write(key, &hash, None);
+                }
+            }
+            KeyVerdict::Keep => {}
+            _ if is_survey => {}
+            KeyVerdict::Generate => {
+                let is_derived = matches!(recipe, Recipe::Text(_) | Recipe::PublicKey(_));
+                self.write(key, &self.generator.make(name, recipe)?, is_derived.then_some(Provenance::Derived));
+                let is_lost =
+                    if self.live.is_some() { self.marks.known.contains(&**name) } else { self.terms.has_existed };
+                // A value that waits for a certificate may never have been made before.
+                let may_be_first =
+                    self.live.is_none() && self.generator.secret.follows_certificate && !recipe.sources().is_empty();
+                if is_lost && recipe.is_irreplaceable() && !may_be_first {
+                    let gone = if self.live.is_some() { "that key" } else { "the Secret" };
+                    self.update.warnings.push(format!(
+                        "a new value of {name} is generated, because {gone} has been lost or removed. Whatever was set up with the old value, such as a database, does not know the new one. If that is not meant, restore the old value from a backup"
                     ));
                 }
-                continue;
             }
-            None => {}
+            KeyVerdict::Write(value, provenance) => self.write(key, &value, provenance),
+            KeyVerdict::Warn { concern, .. } => self.update.warnings.push(concern),
+            KeyVerdict::Conflict => self
+                .update
+                .warnings
+                .push(format!("the key {name} keeps its stored value, which differs from the given one")),
         }
-        let value = match maker.make(key, recipe) {
-            Err(_) if unready == IfUnready::LeaveForPost && matches!(recipe, Recipe::Text(_)) => continue,
-            made => encode_bytes(made?),
+        Ok(())
+    }
+
+    fn write(&mut self, SecretKey { name, .. }: &SecretKey, value: &[u8], provenance: Option<Provenance>) {
+        self.has_changed |= self.generator.data.get(&**name).is_some() || self.marks.known.contains(&**name);
+        *self.generator.data.at(&[name]) = encode_bytes(value);
+        self.marks.set_provenance(name, provenance);
+        self.update.keys.push(name.to_string());
+    }
+
+    fn finish(self) -> Result<SecretUpdate> {
+        let Self { live, generator: KeyGenerator { secret, data, .. }, mut marks, update, .. } = self;
+        match live {
+            Some(live) if !update.keys.is_empty() => check_writable(secret, live, &update.keys)?,
+            Some(live) if !ownership::is_managed_by_cert_manager(live) => {}
+            _ if update.keys.is_empty() => return Ok(update),
+            _ => {}
+        }
+        let mut content = match live {
+            Some(live) => json!({"metadata": claim(live, &self.claimed)}),
+            None => json!({
+                "metadata": {"annotations": ownership::missing_keep_annotations(None)},
+                "type": secret.new_type.as_deref().unwrap_or("Opaque"),
+            }),
         };
-        if stored[&**key] != value {
-            *maker.data.at(&[key]) = value;
-            derived.retain(|name| *name != &**key);
-            if is_derived {
-                derived.push(&**key);
-            }
-            change.keys.push(key.to_string());
+        if !update.keys.is_empty() {
+            content["data"] = update.keys.iter().map(|key| (key, data[key].clone())).collect();
         }
+        if !update.keys.is_empty() || !secret.restart.is_empty() {
+            let present = secret.keys.iter().filter(|key| data.get(&*key.name).is_some());
+            marks.known.extend(present.map(|key| key.name.to_string()));
+        }
+        if self.has_changed && !secret.restart.is_empty() {
+            let marker = values::random(16, Alphabet::Alnum)
+                .map_err(|error| Failure::refused(&secret.object, error, "run again"))?;
+            marks.restart = Some(String::from_utf8_lossy(&marker).into());
+        }
+        let template = marks.apply_template(secret, live.map_or(&Value::Null, |live| &live["metadata"]));
+        let marked = json!({"annotations": marks.changes_since(&SecretMarks::read(live))});
+        for (field, values) in template.entries().chain(marked.entries()) {
+            values.entries().for_each(|(key, value)| *content.at(&["metadata", field, key]) = value.clone());
+        }
+        Ok(SecretUpdate { content: (content != json!({"metadata": {}})).then_some(content), ..update })
     }
-    if change.keys.is_empty() {
-        return Ok(change);
-    }
-    if let Some(live) = live {
-        check_writable(secret, live, &change.keys)?;
-    }
-    derived.sort_unstable();
-    let data: Value = change.keys.iter().map(|key| (key, maker.data[key].take())).collect();
-    let mut content = json!({"data": data});
-    if live.is_none() {
-        content["metadata"] = json!({"annotations": ownership::missing_keep_annotations(None)});
-        content["type"] = secret.new_type.as_deref().unwrap_or("Opaque").into();
-    }
-    if derived.join(",") != listed {
-        *content.at(&["metadata", "annotations", DERIVED]) = derived.join(",").into();
-    }
-    Ok(SecretUpdate { content: Some(content), ..change })
 }
 
-/// Compares a derived value with the stored one. A stored `authorized_keys` line may have an extra comment.
-fn matches_stored(made: &[u8], stored: &[u8]) -> bool {
-    stored.starts_with(made.trim_ascii_end())
-}
-
-/// Whether only hookwright owns this key, so nobody has edited it. Earlier versions used another field manager.
-fn is_only_ours(live: &Object, key: &str) -> bool {
-    let entries = live.managed_fields();
-    let owners = entries.owners_of_key(key);
-    !owners.is_empty()
-        && owners.iter().all(|entry| [ownership::SECRETS_MANAGER, FIELD_MANAGER].contains(&&*entry.manager))
+/// The patch of the metadata that makes hookwright the only owner of these keys, so that a later edit of one shows.
+fn claim(live: &Object, keys: &[&str]) -> Value {
+    let paths = |map| keys.iter().map(move |key| FieldPath::of(&[map, key]));
+    let entries = managed::transfer_fields(live, ownership::SECRETS_MANAGER, paths("data").collect(), |_, fields| {
+        fields.split_off(|path| paths("data").chain(paths("stringData")).any(|claimed| claimed == *path));
+        Vec::new()
+    });
+    entries.map_or(json!({}), |entries| entries.to_patch()["metadata"].take())
 }
 
 fn check_writable(secret: &Secret, live: &Object, keys: &[String]) -> Result<()> {
@@ -125,137 +203,4 @@ fn check_writable(secret: &Secret, live: &Object, keys: &[String]) -> Result<()>
         return Ok(());
     };
     Err(Failure::refused(&secret.object, format!("{obstacle}, so {} cannot be written", joined(keys, ", ")), remedy))
-}
-
-struct KeyGenerator<'a> {
-    secret: &'a Secret,
-    sources: &'a BTreeMap<Name, Object>,
-    /// The Secret's data, including the values that have been generated so far.
-    data: Value,
-}
-
-impl KeyGenerator<'_> {
-    fn make(&self, key: &DataKey, recipe: &Recipe) -> Result<SecretBytes> {
-        let failed = |cause: String, remedy| Failure::refused(&self.secret.object, cause, remedy);
-        let unmade = |error: KeyError| failed(format!("the key {key} cannot be generated: {error}"), "run again");
-        match recipe {
-            Recipe::Random(length, alphabet) => values::random(*length, *alphabet).map_err(unmade),
-            Recipe::PrivateKey(kind, format) => values::private_key(*kind, *format).map_err(unmade),
-            Recipe::PublicKey(private) => {
-                let is_for_ssh = |(key, recipe): &(DataKey, Recipe)| {
-                    key == private && matches!(recipe, Recipe::PrivateKey(_, KeyFormat::OpenSsh))
-                };
-                let cause = format!(
-                    "the key {private} holds no private key that can be read, so {key} cannot be derived from it"
-                );
-                let pem = SecretBytes::new(decode_bytes(&self.data[&**private]));
-                values::public_key(&pem, self.secret.keys.iter().any(is_for_ssh))
-                    .map_err(|_| failed(cause, "fix it, or remove it to have a new pair generated"))
-            }
-            Recipe::Text(parts) => {
-                let mut text = SecretBytes::default();
-                for part in parts {
-                    match part {
-                        TextSegment::Literal(literal) => text.extend(literal.bytes()),
-                        TextSegment::Value { source, is_base64: false } => text.extend(self.value(key, source)?.iter()),
-                        TextSegment::Value { source, is_base64: true } => {
-                            text.extend(Zeroizing::new(BASE64_STANDARD.encode(&*self.value(key, source)?)).bytes());
-                        }
-                    }
-                    if text.len() > MOST_BYTES {
-                        return Err(failed(format!("the text of {key} is more than a Secret can hold"), "shorten it"));
-                    }
-                }
-                Ok(text)
-            }
-        }
-    }
-
-    fn value(&self, of: &DataKey, ValueSource { secret, key }: &ValueSource) -> Result<SecretBytes> {
-        let name = secret.clone().map_or(self.secret.object.name.clone(), Name::from);
-        let data = if name == self.secret.object.name {
-            Some(&self.data)
-        } else {
-            self.sources.get(&name).map(|secret| &secret["data"])
-        };
-        data.and_then(|data| data.get(&**key)).map(|value| decode_bytes(value).into()).ok_or_else(|| {
-            let lack = if data.is_some() { "has no such key" } else { "does not exist" };
-            let remedy =
-                "correct the name, or create that Secret first. `secrets` comes before the chart's own objects";
-            let cause = format!("the text of {of} refers to {name}/{key}, and that Secret {lack}");
-            Failure::refused(&self.secret.object, cause, remedy)
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::plan::tests::parse;
-
-    const PLAN: &str = "secrets: [{secret: db, keys: {password: {random: 8}, url: {text: 'db:${password}'}}}]";
-    const OURS: &str = ownership::SECRETS_MANAGER;
-
-    /// Each key comes with its value and its field manager. `url` is marked as derived if `is_marked`.
-    fn stored(keys: &[(&str, &str, &str)], is_marked: bool) -> Object {
-        let data: Value = keys.iter().map(|(key, value, _)| (*key, encode_bytes(value))).collect();
-        let entry = |(key, _, manager): &(&str, &str, &str)| json!({"manager": manager, "fieldsV1": {"f:data": {format!("f:{key}"): {}}}});
-        let (entries, marks): (Value, _) = (keys.iter().map(entry).collect(), if is_marked { "url" } else { "" });
-        Object(json!({"metadata": {"annotations": {DERIVED: marks}, "managedFields": entries}, "data": data}))
-    }
-
-    fn decide_for(plan: &str, live: Option<&Object>, unready: IfUnready) -> Result<SecretUpdate> {
-        decide(&parse(plan).unwrap().secrets[0], live, &BTreeMap::new(), unready)
-    }
-
-    #[test]
-    fn a_key_is_written_only_if_it_is_absent_or_is_a_text_that_hookwright_alone_wrote() {
-        let (password, stale) = (("password", "new", "admin"), |manager| ("url", "db:old", manager));
-        for (live, written, warning) in [
-            (stored(&[], false), "password url", ""),
-            (stored(&[password], false), "url", ""),
-            (stored(&[password, ("url", "db:new", OURS)], true), "", ""),
-            (stored(&[password, stale(OURS)], true), "url", ""),
-            (stored(&[password, stale(FIELD_MANAGER)], true), "url", ""),
-            (stored(&[password, stale("admin")], true), "", "someone else wrote it"),
-            (stored(&[password, ("url", "db:new", "admin")], true), "", ""),
-            (stored(&[password, stale(OURS), stale("admin")], true), "", "someone else wrote it"),
-            (stored(&[password, stale(OURS)], false), "", ""),
-            (stored(&[stale("helm")], false), "password", "someone else wrote it"),
-            (stored(&[("password", "", "helm"), stale("helm")], false), "", "is empty"),
-        ] {
-            let change = decide_for(PLAN, Some(&live), IfUnready::Fail).unwrap();
-            assert_eq!(change.keys.join(" "), written, "{}", live.0);
-            let warnings = change.warnings.concat();
-            assert!(warnings.contains(warning) && warnings.is_empty() == warning.is_empty(), "{}: {warnings}", live.0);
-            let content = change.content.unwrap_or_default();
-            assert_eq!(content["data"].entries().count(), change.keys.len());
-            assert!(content["type"].is_null(), "the type of an existing Secret cannot change");
-        }
-    }
-
-    #[test]
-    fn a_new_secret_is_protected_and_lists_its_derived_keys() {
-        let content = Object(decide_for(PLAN, None, IfUnready::Fail).unwrap().content.unwrap());
-        assert_eq!(
-            [content.annotation(DERIVED), content.annotation(ownership::HELM_KEEP)],
-            [Some("url"), Some("keep")]
-        );
-        assert_eq!(content.secret_value("url"), [b"db:".to_vec(), content.secret_value("password")].concat());
-    }
-
-    #[test]
-    fn what_cannot_be_written_or_made_is_refused_with_its_cause() {
-        let refers = "secrets: [{secret: db, keys: {url: {text: '${other/key}'}}}]";
-        let issued = json!({"metadata": {"annotations": {ownership::CERT_MANAGER: "a"}}});
-        for (plan, live, expected) in [
-            (PLAN, json!({"immutable": true}), "it is immutable"),
-            (PLAN, issued, "cert-manager owns it"),
-            (refers, json!({}), "that Secret does not exist"),
-        ] {
-            let failure = decide_for(plan, Some(&Object(live)), IfUnready::Fail).err().unwrap();
-            assert!(failure.to_string().contains(expected), "{failure}");
-        }
-        assert!(decide_for(refers, None, IfUnready::LeaveForPost).unwrap().content.is_none());
-    }
 }

@@ -1,16 +1,28 @@
-//! Generates random values and private keys, and derives public keys.
+//! Generates random values and private keys, and derives public keys, hashes and encodings.
 
-use std::fmt::Write as _;
-
-use base64::{Engine, prelude::BASE64_STANDARD};
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE},
+};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use zeroize::Zeroizing;
 
 use crate::{
     pki::{KeyError, KeyType, PrivateKey, openssh},
-    plan::{Alphabet, KeyFormat},
+    plan::{Alphabet, Filter, KeyFormat},
 };
 
 pub type SecretBytes = Zeroizing<Vec<u8>>;
+
+pub const MOST_BCRYPT_BYTES: usize = 72;
+/// The cost that Helm's `htpasswd` and `bcrypt` use.
+const BCRYPT_COST: u32 = 10;
+/// Each step doubles the time of a check, so a stored hash with a higher cost could outlast any deadline.
+const HIGHEST_CHECKED_COST: u32 = 16;
+const BCRYPT_LENGTH: usize = 60;
+/// Everything but the unreserved characters of RFC 3986, so that the result is safe in any part of a URL.
+const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// `length` counts characters for `Alnum`, and random bytes for the others.
 pub fn random(length: usize, alphabet: Alphabet) -> Result<SecretBytes, KeyError> {
@@ -21,11 +33,7 @@ pub fn random(length: usize, alphabet: Alphabet) -> Result<SecretBytes, KeyError
     Ok(match alphabet {
         Alphabet::Bytes => draw()?,
         Alphabet::Base64 => BASE64_STANDARD.encode(&*draw()?).into_bytes().into(),
-        Alphabet::Hex => {
-            let mut text = String::with_capacity(2 * length);
-            draw()?.iter().try_for_each(|byte| write!(text, "{byte:02x}")).map_err(|_| KeyError)?;
-            text.into_bytes().into()
-        }
+        Alphabet::Hex => hex(&draw()?).into_bytes().into(),
         // Bytes outside the alphabet are discarded, because mapping them with a modulo would bias the result.
         Alphabet::Alnum => {
             let mut text = SecretBytes::new(Vec::with_capacity(2 * length));
@@ -55,4 +63,48 @@ pub fn public_key(private: &[u8], is_for_ssh: bool) -> Result<SecretBytes, KeyEr
         PrivateKey::from_pem(private)?.public_pem()
     };
     Ok(text.into_bytes().into())
+}
+
+pub fn uuid() -> Result<SecretBytes, KeyError> {
+    Ok(uuid::Builder::from_random_bytes(sixteen_random_bytes()?).into_uuid().to_string().into_bytes().into())
+}
+
+/// The prefix is `$2a$`, as in Helm, because that is the one which every verifier accepts.
+pub fn bcrypt(password: &[u8]) -> Result<SecretBytes, KeyError> {
+    let hash = bcrypt::hash_with_salt(password, BCRYPT_COST, sixteen_random_bytes()?).map_err(|_| KeyError)?;
+    Ok(hash.format_for_version(bcrypt::Version::TwoA).into_bytes().into())
+}
+
+/// Returns `None` if `hash` is not a bcrypt hash that can be checked.
+pub fn is_bcrypt_of(password: &[u8], hash: &[u8]) -> Option<bool> {
+    let hash = std::str::from_utf8(hash.trim_ascii()).ok()?;
+    hash.parse::<bcrypt::HashParts>().ok().filter(|parts| parts.get_cost() <= HIGHEST_CHECKED_COST)?;
+    bcrypt::verify(password, hash).ok()
+}
+
+/// The first bcrypt hash of the password anywhere in the text.
+pub fn find_bcrypt(password: &[u8], text: &[u8]) -> Option<SecretBytes> {
+    let mut candidates = text.windows(BCRYPT_LENGTH).filter(|part| part.starts_with(b"$2"));
+    candidates.find(|hash| is_bcrypt_of(password, hash) == Some(true)).map(|hash| hash.to_vec().into())
+}
+
+/// Returns `None` if the filter needs UTF-8 text, and the value is not that.
+pub fn filter(filter: Filter, value: &[u8]) -> Option<SecretBytes> {
+    let text = match filter {
+        Filter::Base64 => BASE64_STANDARD.encode(value),
+        Filter::Base64Url => BASE64_URL_SAFE.encode(value),
+        Filter::UrlEncode => percent_encode(value, ESCAPED_IN_URLS).to_string(),
+        Filter::Json => serde_json::to_string(std::str::from_utf8(value).ok()?).ok()?,
+        Filter::Sha256 => hex(digest(&SHA256, value).as_ref()),
+    };
+    Some(text.into_bytes().into())
+}
+
+fn sixteen_random_bytes() -> Result<[u8; 16], KeyError> {
+    random(16, Alphabet::Bytes)?.as_slice().try_into().map_err(|_| KeyError)
+}
+
+fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }

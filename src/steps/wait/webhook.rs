@@ -73,7 +73,7 @@ impl<'a> Prover<'a> {
             let server =
                 (entry.service_ref(), entry.service.as_ref().map(|own| own.port), &entry.url, &entry.ca_bundle);
             if !called.contains(&server) {
-                if let Some(cause) = self.call(entry).await? {
+                if let Some(cause) = self.call(entry, entry.bundle_pem()).await? {
                     return Ok(WaitStatus::pending(format_args!("webhook {}: {cause}", entry.name())));
                 }
                 called.push(server);
@@ -83,8 +83,8 @@ impl<'a> Prover<'a> {
     }
 
     /// Calls one webhook's server, and returns the problem if there is one. Any HTTP response proves that TLS works.
-    async fn call(&self, entry: &WebhookClient) -> Result<Option<String>> {
-        let trust = TlsRoots::Bundle(entry.bundle_pem());
+    pub async fn call(&self, entry: &WebhookClient, roots: Vec<u8>) -> Result<Option<String>> {
+        let trust = TlsRoots::Bundle(roots);
         if let Some(url) = entry.url.as_ref().and_then(|url| url.parse().ok()) {
             return Ok(web::request(Method::GET, url, &trust, Route::Environment).await.err());
         }

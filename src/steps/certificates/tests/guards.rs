@@ -54,7 +54,7 @@ fn a_secret_that_may_hold_the_only_copy_of_a_cas_key_is_refused() {
     let (theirs, leaf) = (secret(&root, &root), secret(&issued(&root, false), &root));
     let own = run(CA, &json!({})).unwrap().1;
     let data = |key: &str, value: Value| json!({"data": {key: value}});
-    let junk = || Value::from(encode_bytes("junk"));
+    let junk = || encode_bytes("junk");
     for (certificates, content, expected) in [
         (LEAF, theirs.clone(), "it holds a CA and its key"),
         (LEAF, own.clone(), "it holds a CA and its key"),

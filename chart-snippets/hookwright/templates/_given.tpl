@@ -1,0 +1,33 @@
+{{/*
+Moves each `given` value of the plan into a file, which reaches the Jobs in a Secret. This runs before anything checks
+or copies the plan, so that no such value can end up in a message or a ConfigMap. Takes the state, and sets its .givenFiles.
+*/}}
+{{- define "hookwright.moveGivenValues" }}
+{{- $files := dict }}
+{{- range $index, $secret := kindIs "slice" .plan.secrets | ternary .plan.secrets list }}
+  {{- $keys := kindIs "map" $secret | ternary $secret dict | dig "keys" dict }}
+  {{- range $name, $key := kindIs "map" $keys | ternary $keys dict }}
+    {{- if not (and (kindIs "map" $key) (hasKey $key "given")) }}{{ continue }}{{ end }}
+    {{- $place := printf "plan.secrets[%d].keys.%s.given" $index $name }}{{ $value := $key.given }}
+    {{- if and (kindIs "map" $value) (hasKey $value "file") (eq (len $value) 1) }}
+      {{- /* The file is one that hookwright.render was given, or else it is in one of the Job's extra volumes. */}}
+      {{- $path := toString $value.file | clean }}
+      {{- if not (hasKey $.files $path) }}{{ continue }}{{ end }}
+      {{- $value = get $.files $path }}
+    {{- else if or (kindIs "invalid" $value) (has (toJson $value) (list "{}" "[]")) }}
+      {{- $value = "" }}
+    {{- else if not (kindIs "string" $value) }}
+      {{- fail (printf "hookwright: %s must be text. Quote the value, because YAML changes one that looks like a number or a boolean" $place) }}
+    {{- else if regexMatch `^(%!.?\(<nil>\)|<nil>)$` $value }}
+      {{- fail (printf `hookwright: %s holds what Helm prints for a value that is not set. Pipe the value through default ""` $place) }}
+    {{- else }}
+      {{- /* Helm removes this from a template's final output, but not from what `include` returns. */}}
+      {{- $value = replace (print "<no" " value>") "" $value }}
+    {{- end }}
+    {{- $path := printf "given-values/%d/%s" $index (include "hookwright.fileKey" $name) }}
+    {{- if $value }}{{ $_ := set $files $path $value }}{{ end }}
+    {{- $_ := set $key "given" (empty $value | ternary "" (dict "file" $path)) }}
+  {{- end }}
+{{- end }}
+{{- $_ := set . "givenFiles" $files }}
+{{- end }}

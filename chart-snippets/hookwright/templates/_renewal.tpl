@@ -1,0 +1,92 @@
+{{/* What renewal needs beyond what other Jobs have: a plan of its own, roles that vouch for the stored plan, and an alert. */}}
+
+{{/* Gives the CronJob a reduced plan, so that its pod mounts no file that it does not use. Takes the Job. */}}
+{{- define "hookwright.prepareRenewal" }}
+{{- $job := . }}{{ $state := .state }}{{ $plan := pick $state.plan "name" "namespace" "certificates" }}
+{{- $secrets := list }}{{ $files := dict }}
+{{- range $entry := $state.entries.secrets }}
+  {{- $written := index $state.plan.secrets .index }}
+  {{- if .follows }}
+    {{- range $path, $content := $state.givenFiles }}{{ if contains (quote $path) (toJson $written) }}{{ $_ := set $files $path $content }}{{ end }}{{ end }}
+  {{- else if $job.checks }}
+    {{- /* The check reads these Secrets, and needs no given value for that. */}}
+    {{- $written = deepCopy $written }}
+    {{- range $written.keys }}{{ if and (kindIs "map" .) (hasKey . "given") }}{{ $_ := set . "given" "" }}{{ end }}{{ end }}
+  {{- else }}
+    {{- continue }}
+  {{- end }}
+  {{- $secrets = append $secrets $written }}
+{{- end }}
+{{- with $secrets }}{{ $_ := set $plan "secrets" . }}{{ end }}
+{{- $_ := set (set .delivery "renewal" $plan) "renewalFiles" $files }}
+
+{{- range and .checks $state.values.rbac.create | ternary $state.uses dict }}
+  {{- if has .row.purpose (list "MakeSecret" "Compose" "RecordInventory" "Apply") }}
+    {{- if or (not .namespace) (not (hasKey $job.futureNamespaces .namespace)) }}{{ include "hookwright.grant" (list $job .namespace .kind .name (list "get")) }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+Prints the annotation with which the renewal's roles vouch for the stored plan. `hookwright renew` and `rotate` run a
+stored plan only if such roles cover it, as src/installed.rs explains. Takes the ordinary delivery.
+*/}}
+{{- define "hookwright.planDigest" }}
+{{- $text := printf "%s/%s-plan\n%s" .state.release.Namespace .name (include "hookwright.json" .plan) }}
+{{- dict "hookwright/plan-digest" (sha256sum $text | trunc 32) | toJson }}
+{{- end }}
+
+{{/* Without the CronJob, its roles are rendered alone. Nothing is bound to them, so they grant nothing. Takes the ordinary delivery. */}}
+{{- define "hookwright.vouchingRoles" }}
+{{- $holder := dict "state" .state "name" (print .state.name "-renew") "valuesKey" "renew" "phases" (list "renew") "isUnbound" true }}
+{{- include "hookwright.readGrants" $holder }}
+{{- include "hookwright.roles" (set $holder "annotations" (include "hookwright.planDigest" . | fromJson)) }}
+{{- end }}
+
+{{/* The alert for a renewal CronJob that has not succeeded in two periods. Takes the Job. */}}
+{{- define "hookwright.prometheusRule" }}
+{{- $state := .state }}{{ $values := $state.values.prometheusRule }}
+{{- $limit := $values.periodSeconds | default (include "hookwright.longestPeriod" .jobValues.schedule) | int64 | mul 2 }}
+{{- $series := printf `{namespace=%q, cronjob=%q}` $state.release.Namespace .name }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+{{- include "hookwright.metadata" (dict "state" $state "name" .name "labels" $values.labels) }}
+spec:
+  groups:
+    - name: {{ .name | quote }}
+      rules:
+        - alert: HookwrightRenewalFailing
+          # Until the first success, the time counts from the CronJob's creation.
+          expr: |
+            time() - (
+              max by (namespace, cronjob) (kube_cronjob_status_last_successful_time{{ $series }})
+              or max by (namespace, cronjob) (kube_cronjob_created{{ $series }})
+            ) > {{ $limit }}
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: Certificates are not being renewed.
+            description: {{ printf "The CronJob %s/%s has not succeeded in two periods. Run `hookwright status -n %[1]s` to see why." $state.release.Namespace .name | quote }}
+{{- end }}
+
+{{/* Prints a number of seconds that no gap between two runs of a cron schedule exceeds. Takes the schedule. */}}
+{{- define "hookwright.longestPeriod" }}
+{{- $named := dict "@hourly" "0 * * * *" "@daily" "0 0 * * *" "@midnight" "0 0 * * *" "@weekly" "0 0 * * 0" "@monthly" "0 0 1 * *" "@yearly" "0 0 1 1 *" "@annually" "0 0 1 1 *" }}
+{{- $fields := regexSplit `\s+` (get $named (trim .) | default (trim .) | replace "?" "*") -1 }}
+{{- if ne (len $fields) 5 }}{{ fail (printf "hookwright: the period of the schedule %q cannot be told. Set prometheusRule.periodSeconds" .) }}{{ end }}
+{{- $seconds := 60 }}
+{{- /* Each item is a field's index, its unit and its cycle in seconds. The field with the longest cycle decides. */}}
+{{- range list (list 0 60 3600) (list 1 3600 86400) (list 4 86400 604800) (list 2 86400 2678400) (list 3 2678400 31622400) }}
+  {{- $field := index $fields (first .) }}
+  {{- if regexMatch `^\*/[0-9]+$` $field }}
+    {{- $seconds = min (last .) (mul (index . 1) (trimPrefix "*/" $field | atoi)) }}
+  {{- else if and (eq (first .) 2) (regexMatch `^(29|30|31)` $field) }}
+    {{- $seconds = mul 2 (last .) }}
+  {{- else if ne $field "*" }}
+    {{- $seconds = last . }}
+  {{- end }}
+{{- end }}
+{{- $seconds }}
+{{- end }}

@@ -1,0 +1,209 @@
+//! What every command shares: its input, its connection to the cluster, and its results.
+
+use std::{
+    cell::{Cell, OnceCell},
+    path::PathBuf,
+    rc::Rc,
+};
+
+use kube::Config;
+use serde_json::{Value, json};
+
+use super::{
+    args::{Common, PlanArgs},
+    given::{Accepts, Input, WithoutPlan},
+    offline::Answer,
+    recorder::Recorder,
+};
+use crate::{
+    chart::{Chart, RenderedPlan},
+    cluster::{Cluster, Mode, Transport, config},
+    deadline::Deadline,
+    failure::{Failure, Result},
+    flow,
+    k8s::Namespace,
+    last_run::RunLog,
+    plan::{Plan, footprint::Phase},
+    progress::Progress,
+    report::{
+        Report,
+        log::Format,
+        output,
+        stream::{STDERR, STDOUT},
+        text,
+    },
+    run::Run,
+};
+
+pub struct Session<'a> {
+    pub(super) common: &'a Common,
+    deadline: Deadline,
+    pub(super) progress: Rc<Progress>,
+    /// The run is kept here so that its results are printed even if a signal or the deadline stops the command.
+    run: OnceCell<(Run, Namespace)>,
+    pub(super) needs_attention: Cell<bool>,
+    recorder: Recorder,
+    run_log: OnceCell<RunLog>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(common: &'a Common, deadline: Deadline, progress: Rc<Progress>) -> Self {
+        let (run, needs_attention, recorder, run_log) = Default::default();
+        Self { common, deadline, progress, run, needs_attention, recorder, run_log }
+    }
+
+    /// Returns whether `diff` found a difference, or `status` a problem.
+    pub fn print_results(&self, failure: Option<(&Failure, &str)>) -> bool {
+        // A pod's log merges stdout and stderr in any order, so there a failed run's results go to stderr first.
+        let lines = if failure.is_some() && self.common.termination_log.exists() { &STDERR } else { &STDOUT };
+        let format = self.common.output;
+        let differs = match self.run.get() {
+            Some((run, home)) => {
+                output::results(&run.report.entries(), Some(&run.cluster), home, failure, format, lines)
+            }
+            None => failure.is_some() && output::results(&[], None, &Namespace::default(), failure, format, lines),
+        };
+        differs || self.needs_attention.get()
+    }
+
+    /// Under the chart, this also records a plan that could not be loaded.
+    pub async fn record_outcome(&self, failure: Option<(&Failure, &str)>) {
+        let (true, Some(run_log)) = (self.recorder.has_begun(), self.run_log.get()) else { return };
+        if let Some((run, _)) = self.run.get() {
+            self.recorder.record(&run.cluster, run_log, failure).await;
+        } else if let Ok(run) = async { self.open(Some(self.config().await?), Mode::Persist).await }.await {
+            self.recorder.record(&run.cluster, run_log, failure).await;
+        }
+    }
+
+    /// From here on, the outcome goes to the ConfigMap that `--record` names, if there is one.
+    pub(super) async fn begin_recording(&self, phases: &[Phase]) {
+        if let (Some(name), Some(first)) = (&self.common.record, phases.first()) {
+            let namespace = self.namespace(self.config().await.ok().as_ref());
+            self.run_log.get_or_init(|| RunLog::in_config_map(&namespace, name.clone()));
+            self.recorder.begin(*first);
+        }
+    }
+
+    /// Runs the phases of a plain plan, and notes how far they get.
+    pub(super) async fn run_plan(&self, run: &Run, plan: &mut Plan, phases: &[Phase]) -> Result<()> {
+        let run_log = match (self.run_log.get(), RunLog::in_events(plan)) {
+            (None, Some(own)) if !plan.footprint.uses.is_empty() => Some(self.run_log.get_or_init(|| own)),
+            (given, _) => given,
+        };
+        if let Some(run_log) = run_log.filter(|_| !plan.secrets.is_empty()) {
+            plan.release.earlier_secrets = run_log.earlier_secrets(&run.cluster).await;
+        }
+        for phase in phases {
+            if run.cluster.mode() == Mode::Persist {
+                self.recorder.begin(*phase);
+            }
+            flow::run_phases(run, plan, &[*phase]).await?;
+            if run.cluster.mode() == Mode::Persist {
+                self.recorder.finish(*phase, plan);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn run_input(&self, run: &Run, given: &mut Input, phases: &[Phase]) -> Result<()> {
+        match given {
+            Input::Plan(plan) => self.run_plan(run, plan, phases).await,
+            Input::Chart(chart, plans) => preview_chart(run, chart, plans, phases).await,
+        }
+    }
+
+    /// Loads the plan and connects. A bad plan is reported before a bad kubeconfig, and both before any request.
+    pub(super) async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Input, &Run)> {
+        let (config, takes) =
+            (self.config().await, if mode == Mode::Preview { Accepts::PlanOrChart } else { Accepts::Plan });
+        let mut given = self.load(arguments, without, takes, self.namespace(config.as_ref().ok())).await?;
+        let plans = given.plans();
+        // A plan that only waits for URLs needs no cluster credentials.
+        let config = plans.iter().any(|plan| !plan.footprint.uses.is_empty()).then_some(config).transpose()?;
+        let home = plans.first().map(|plan| plan.scope.namespace.clone()).unwrap_or_default();
+        Ok((given, self.connect(config, home, mode).await?))
+    }
+
+    pub(super) async fn load(
+        &self,
+        plan: PlanArgs,
+        without: WithoutPlan,
+        takes: Accepts,
+        namespace: Namespace,
+    ) -> Result<Input> {
+        self.progress.enter("plan");
+        run_blocking(move || Input::load(plan.file.as_deref(), without, takes, namespace)).await
+    }
+
+    pub(super) async fn config(&self) -> Result<Config> {
+        // Charts pass an empty `--kubeconfig=` to mean that there is no kubeconfig.
+        let path = self.common.kubeconfig.clone().filter(|path| !path.is_empty()).map(PathBuf::from);
+        config::find(path, self.common.context.clone()).await
+    }
+
+    pub(super) fn namespace(&self, config: Option<&Config>) -> Namespace {
+        self.common.namespace.clone().or_else(|| config?.default_namespace.trim().parse().ok()).unwrap_or_default()
+    }
+
+    /// Starts a run whose report is printed as the command's results.
+    pub(super) async fn connect(&self, config: Option<Config>, home: Namespace, mode: Mode) -> Result<&Run> {
+        let run = self.open(config, mode).await?;
+        Ok(&self.run.get_or_init(|| (run, home)).0)
+    }
+
+    pub(super) async fn open(&self, config: Option<Config>, mode: Mode) -> Result<Run> {
+        self.progress.enter("connect");
+        let transport = run_blocking(|| config.map(Transport::new).transpose()).await?;
+        let cluster = Cluster::new(transport, self.deadline, self.progress.clone(), mode);
+        Ok(Run { cluster, report: Report::new(mode) })
+    }
+
+    pub(super) async fn connect_without_plan(&self) -> Result<(&Run, Namespace)> {
+        let config = self.config().await?;
+        let namespace = self.namespace(Some(&config));
+        Ok((self.connect(Some(config), namespace.clone(), Mode::Persist).await?, namespace))
+    }
+
+    pub(super) async fn answer(&self, work: impl FnOnce() -> Result<Answer> + Send + 'static) -> Result<()> {
+        run_blocking(work).await.map(|Answer { text, json }| self.print(&text, &json))
+    }
+
+    pub(super) fn print(&self, text: &str, json: &Value) {
+        match self.common.output {
+            Format::Text => output::print(text),
+            Format::Json => output::print_json(json),
+        }
+    }
+
+    pub(super) fn print_manifests(&self, manifests: impl Iterator<Item = Value>) {
+        match self.common.output {
+            Format::Text => manifests.for_each(|manifest| output::print(&format!("---\n{}", text::yaml(&manifest)))),
+            Format::Json => {
+                output::print_json(&json!({"apiVersion": "v1", "kind": "List", "items": manifests.collect::<Value>()}));
+            }
+        }
+    }
+}
+
+/// Only the phases with a Job run, and Helm's objects appear before `post`.
+async fn preview_chart(run: &Run, chart: &Chart, plans: &[RenderedPlan], phases: &[Phase]) -> Result<()> {
+    for phase in phases {
+        for delivered in plans.iter().filter(|rendered| rendered.job(chart, *phase).is_some()) {
+            for (object, manifest) in delivered.objects_read_in_post(chart).filter(|_| *phase == Phase::Post) {
+                run.cluster.assume_applied_by_helm(&object, manifest).await?;
+            }
+            flow::run_phases(run, &delivered.plan, &[*phase]).await?;
+        }
+        if phase.is_uninstall() && plans.iter().all(|rendered| rendered.job(chart, *phase).is_none()) {
+            tracing::warn!("the chart renders no Job for {phase}, so that phase does nothing");
+        }
+    }
+    Ok(())
+}
+
+/// Runs blocking work on another thread, so that signals and the deadline are still handled.
+async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let died = |_| Failure::refused("hookwright", "an internal task ended without a result", "report this as a bug");
+    tokio::task::spawn_blocking(work).await.map_err(died)?
+}

@@ -1,0 +1,206 @@
+//! The syntax and the checks of the `keys` of one entry of `secrets`.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    dependencies::sort_by_dependencies,
+    given::{Given, GivenEntry},
+    loader::Loader,
+    recipe::{self, Alphabet, KeyPairEntry, Recipe},
+    secret_text::{self, ValueSource},
+    syntax::{self, Text},
+};
+use crate::{
+    failure::{Failure, Result, joined},
+    input::Place,
+    k8s::{DataKey, Fields, Name},
+};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct KeyEntry {
+    /// Generate this many random characters, or with `as`, this many random bytes.
+    random: Option<usize>,
+    #[serde(rename = "as")]
+    alphabet: Option<Alphabet>,
+    /// Generate a random UUID. Write `uuid: {}`.
+    uuid: Option<UuidEntry>,
+    private_key: Option<KeyPairEntry>,
+    /// Derive a public key from the private key that this Secret has under the given key.
+    public_key: Option<DataKey>,
+    /// A bcrypt hash of the value KEY or SECRET/KEY.
+    bcrypt: Option<Text<ValueSource>>,
+    /// A text in which ${KEY}, ${SECRET/KEY} and ${KEY|FILTER} are replaced by those values.
+    text: Option<String>,
+    /// Values that exist only inside the text. Such a text is made once, and never rewritten.
+    with: BTreeMap<DataKey, LocalEntry>,
+    /// The user's value, which is used unless it is empty. Without the chart, write {file: PATH}.
+    given: Option<GivenEntry>,
+    /// Let `given` replace a stored value that was generated or adopted.
+    replace: bool,
+}
+
+/// A value under `with`. These keys mean the same as for a key of the Secret.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct LocalEntry {
+    random: Option<usize>,
+    #[serde(rename = "as")]
+    alphabet: Option<Alphabet>,
+    uuid: Option<UuidEntry>,
+    private_key: Option<KeyPairEntry>,
+    public_key: Option<DataKey>,
+    bcrypt: Option<Text<ValueSource>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct UuidEntry {
+    /// There is only version 4.
+    #[schemars(extend("enum" = [4, null]))]
+    version: Option<u8>,
+}
+
+#[derive(Clone)]
+pub struct SecretKey {
+    pub name: DataKey,
+    pub recipe: Recipe,
+    pub given: Given,
+    /// Whether the given value may replace one that was generated or adopted.
+    pub replaces: bool,
+}
+
+/// Drops a key's empty values, except those with a meaning here: `privateKey: {}`, `uuid: {}`, and a `text` or a
+/// `given` that stands alone. A key without a recipe is a mistake, even if that key is named like a plan key.
+pub fn normalise(entry: &mut Value, place: &Place, is_known_key: fn(&str) -> bool) -> Result<()> {
+    for (name, local) in entry.get_mut("with").and_then(Value::as_object_mut).into_iter().flatten() {
+        normalise(local, &place.key("with").key(name), is_known_key)?;
+    }
+    for (key, default) in [("privateKey", json!({"algorithm": "ECDSA"})), ("uuid", json!({"version": 4}))] {
+        if let Some(empty) = entry.get_mut(key).filter(|value| **value == json!({})) {
+            *empty = default;
+        }
+    }
+    // A password may well contain `{{`, so a given file is not searched for Helm expressions, but a given text is.
+    let (had_given, had_empty_text) = (entry.get("given").is_some(), entry["text"] == "");
+    syntax::normalise(entry, place, is_known_key)?;
+    if entry.entries().all(|(key, _)| ["given", "replace"].contains(&key.as_str())) && had_empty_text {
+        *entry.at(&["text"]) = "".into();
+    }
+    if had_given && entry["given"].is_null() {
+        *entry.at(&["given"]) = "".into();
+    }
+    if entry.is_null() { Err(no_single_recipe(place)) } else { Ok(()) }
+}
+
+/// Returns the keys, each after those that it is made from.
+pub fn check(
+    entries: BTreeMap<DataKey, KeyEntry>,
+    secret: &Name,
+    loader: &Loader,
+    map: &Place,
+) -> Result<Vec<SecretKey>> {
+    let (mut recipes, mut givens) = (Vec::new(), BTreeMap::new());
+    for (name, mut entry) in entries {
+        let place = map.key(&name);
+        let (given, replaces) =
+            (entry.given.take().map(|given| given.read(loader, &place.key("given"))).transpose()?, entry.replace);
+        if replaces && given.is_none() {
+            place.key("replace").warn("`replace` has no effect without `given`");
+        }
+        let recipe = recipe_of(entry, secret, &place)?.or(given.as_ref().map(|_| Recipe::Empty));
+        recipes.push((name.clone(), recipe.ok_or_else(|| no_single_recipe(&place))?));
+        givens.insert(name, (given.unwrap_or_default(), replaces));
+    }
+    for (name, recipe) in &recipes {
+        let is_unknown = |source: &&ValueSource| source.secret.is_none() && !givens.contains_key(&source.key);
+        if let Some(ValueSource { key, .. }) = recipe.sources().into_iter().find(is_unknown) {
+            let remedy = format!("correct it. For a key that something else puts there, write {secret}/{key}");
+            return Err(map.key(name).fail(format!("this refers to `{key}`, which is not among these keys"), remedy));
+        }
+        if let Recipe::Document { with, .. } = recipe
+            && let Some((local, _)) = with.iter().find(|(local, _)| givens.contains_key(local))
+        {
+            return Err(map
+                .key(name)
+                .key("with")
+                .fail(format!("`{local}` is also a key of this Secret"), "rename one"));
+        }
+    }
+    let key = |(name, recipe)| {
+        let (given, replaces) = givens.remove(&name).unwrap_or_default();
+        SecretKey { name, recipe, given, replaces }
+    };
+    Ok(in_order(recipes, secret, map)?.into_iter().map(key).collect())
+}
+
+fn in_order(recipes: Vec<(DataKey, Recipe)>, secret: &Name, map: &Place) -> Result<Vec<(DataKey, Recipe)>> {
+    for (name, recipe) in &recipes {
+        if let Recipe::PublicKey(private) = recipe
+            && !recipes.iter().any(|(other, recipe)| other == private && matches!(recipe, Recipe::PrivateKey(..)))
+        {
+            return Err(map.key(name).fail(format!("`{private}` is not a privateKey of this Secret"), "name one"));
+        }
+    }
+    let needs = |recipe: &Recipe| {
+        if let Recipe::PublicKey(private) = recipe {
+            return vec![private.clone()];
+        }
+        let own =
+            recipe.sources().into_iter().filter(|source| source.secret.as_deref().is_none_or(|name| *name == **secret));
+        own.map(|source| source.key.clone()).collect()
+    };
+    sort_by_dependencies(recipes, needs)
+        .map_err(|cycle| map.fail(format!("the value of {} refers to itself", joined(cycle, " and ")), "correct it"))
+}
+
+/// Returns `None` if the entry says nothing of how to make the value.
+fn recipe_of(entry: KeyEntry, secret: &Name, place: &Place) -> Result<Option<Recipe>> {
+    let KeyEntry { random, alphabet, uuid, private_key, public_key, bcrypt, text, with, given: _, replace: _ } = entry;
+    if alphabet.is_some() && random.is_none() || !with.is_empty() && text.is_none() {
+        return Err(no_single_recipe(place));
+    }
+    let uuid = uuid.map(|UuidEntry { version }| match version {
+        None | Some(4) => Ok(Recipe::Uuid),
+        Some(_) => Err(place.key("uuid").fail("only version 4 can be generated", "write `uuid: {}`")),
+    });
+    let recipes = [
+        random.map(|length| recipe::random(length, alphabet, &place.key("random"))),
+        uuid,
+        private_key.map(|key| recipe::private_key(key, &place.key("privateKey"))),
+        public_key.map(|private| Ok(Recipe::PublicKey(private))),
+        bcrypt.map(|source| Ok(Recipe::Bcrypt(source.0))),
+        text.map(|text| text_recipe(&text, with, secret, place)),
+    ];
+    let mut recipes = recipes.into_iter().flatten();
+    let first = recipes.next().transpose();
+    if recipes.next().is_some() { Err(no_single_recipe(place)) } else { first }
+}
+
+fn text_recipe(text: &str, locals: BTreeMap<DataKey, LocalEntry>, secret: &Name, place: &Place) -> Result<Recipe> {
+    let text =
+        secret_text::parse(text).map_err(|cause| place.key("text").fail(cause, "correct it; `$${` stands for `${`"))?;
+    let (mut with, map) = (Vec::new(), place.key("with"));
+    for (name, LocalEntry { random, alphabet, uuid, private_key, public_key, bcrypt }) in locals {
+        let (entry, place) = (
+            KeyEntry { random, alphabet, uuid, private_key, public_key, bcrypt, ..KeyEntry::default() },
+            map.key(&name),
+        );
+        with.push((name, recipe_of(entry, secret, &place)?.ok_or_else(|| no_single_recipe(&place))?));
+    }
+    Ok(if with.is_empty() {
+        Recipe::Text(text)
+    } else {
+        Recipe::Document { text, with: in_order(with, secret, &map)? }
+    })
+}
+
+fn no_single_recipe(place: &Place) -> Failure {
+    let cause = "a key has exactly one of random, uuid, privateKey, publicKey, bcrypt and text, or only `given`. \
+        `as` goes only with random, and `with` only with text";
+    place.fail(cause, "write, for example, {random: 32} or {privateKey: {algorithm: ECDSA}}")
+}

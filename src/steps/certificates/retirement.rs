@@ -1,0 +1,133 @@
+//! Ends the grace period of a leaked CA as soon as no server can still need that CA.
+//!
+//! A new leaf in a Secret is not yet in service. So each webhook's server is asked which certificate it serves, and a
+//! pod that mounts the Secret, or a server that cannot be reached from here, gets the time that the kubelet may need.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{observed::Observed, reconcile::observe, request::RotationRequest, rotation::MOUNTED_SETTLE};
+use crate::{
+    cluster::{ApiError, Extent, Fault, RetryPolicy},
+    failure::{Finding, Result},
+    k8s::{
+        Name, WebhookClient, kinds,
+        view::pod::{self, PodTemplate},
+    },
+    pki::{Bundle, later},
+    plan::Plan,
+    run::Run,
+};
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+
+impl RotationRequest {
+    /// `answers` calls a webhook's server, and returns whether each endpoint has a certificate from one of these CAs.
+    pub async fn until_servers_have_moved(
+        &self,
+        run: &Run,
+        plan: &Plan,
+        answers: impl AsyncFn(&WebhookClient, &Bundle) -> Result<bool>,
+    ) -> Result<()> {
+        run.progress().enter("rotate");
+        let switched = run.cluster.now();
+        loop {
+            let (seen, mut obstacles) = (observe(run, plan).await?, Vec::new());
+            let affected = self.affected(&seen);
+            let new: Bundle =
+                affected.first().and_then(|root| seen.secrets[*root].anchor().cloned()).into_iter().collect();
+            let is_settled = run.cluster.now() >= later(switched, MOUNTED_SETTLE);
+            for index in affected {
+                let secret = &seen.plan[index].secret;
+                let mut wait = |cause: String| obstacles.push(Finding::new(secret, cause));
+                if seen.secrets[index].pair.as_ref().is_ok_and(|pair| new.anchor_of(&pair.chain()).is_none()) {
+                    wait("its writer has not had it signed by the new CA yet".into());
+                } else if !seen.has_restarted(index) {
+                    wait("its workloads have not finished restarting".into());
+                }
+                let mut unproven = pod_with_older_copy(run, plan, &seen, index, switched).await?;
+                for client in servers(&seen, index) {
+                    if answers(client, &new).await? {
+                        continue;
+                    }
+                    if answers(client, &new.union(&self.old)).await? {
+                        wait("a webhook's server still serves the old certificate".into());
+                    } else {
+                        run.report.warn(secret, "its webhook's server cannot be reached from here, so that server is assumed to reload its certificate");
+                        unproven = Some("its webhook's server".into());
+                    }
+                }
+                if let Some(user) = unproven.filter(|_| !is_settled) {
+                    wait(format!("{user} may need up to two minutes to get the new certificate"));
+                }
+            }
+            if obstacles.is_empty() {
+                return Ok(());
+            }
+            let remedy =
+                "restart a server that does not reload its certificate, and run again. The old CA is still trusted";
+            run.cluster.pause(LOOK_EVERY, obstacles, remedy).await?;
+        }
+    }
+
+    /// Makes the plan's next renewal drop the old CAs.
+    pub async fn end_grace(&self, run: &Run, plan: &mut Plan) -> Result<()> {
+        for index in self.affected(&observe(run, plan).await?) {
+            plan.certificates[index].distrusted = self.old.iter().map(|cert| cert.fingerprint.clone()).collect();
+        }
+        Ok(())
+    }
+
+    /// Each of the plan's Secrets and targets that still trusts one of the old CAs.
+    pub async fn remaining_trust(&self, run: &Run, plan: &Plan) -> Result<Vec<Finding>> {
+        let seen = observe(run, plan).await?;
+        let secrets =
+            seen.plan.iter().zip(&seen.secrets).map(|(wanted, stored)| (&wanted.secret, stored.trust.clone()));
+        let holders = secrets.chain(seen.targets.iter().map(|target| (&target.at.object, target.all_cas())));
+        let trusting = holders.filter(|(_, held)| held.iter().any(|ca| self.old.contains(ca)));
+        Ok(trusting.map(|(object, _)| Finding::new(object, "it still trusts the old CA")).collect())
+    }
+}
+
+/// One client for each distinct server that the API server verifies against this leaf.
+fn servers<'a>(seen: &'a Observed, index: usize) -> Vec<&'a WebhookClient> {
+    let Some(leaf) = seen.secrets[index].pair.as_ref().ok().filter(|_| !seen.plan[index].profile.is_ca) else {
+        return Vec::new();
+    };
+    let slots = seen.trusting_targets(index).flat_map(|target| &target.slots);
+    let served = slots.filter(|slot| slot.host.as_ref().is_none_or(|host| leaf.cert.covers(host)));
+    let mut clients: Vec<_> = served.filter_map(|slot| slot.client.as_ref()).collect();
+    clients
+        .dedup_by_key(|client| (client.service_ref(), client.service.as_ref().map(|own| own.port), client.url.clone()));
+    clients
+}
+
+/// Describes a pod that was running before the switch, and mounts the Secret or a text that may include it.
+async fn pod_with_older_copy(
+    run: &Run,
+    plan: &Plan,
+    seen: &Observed<'_>,
+    index: usize,
+    switched: Timestamp,
+) -> Result<Option<String>> {
+    let secret = &seen.plan[index].secret;
+    let texts = plan.secrets.iter().filter(|text| text.follows_certificate).map(|text| &text.object.name);
+    let names: Vec<&Name> = texts.chain([&secret.name]).collect();
+    let mut pods =
+        run.cluster.with(RetryPolicy::Optional).list(&kinds::POD, Extent::Whole).within(secret.namespace.as_ref());
+    loop {
+        let live = match pods.next().await {
+            Err(ApiError { fault: Fault::Forbidden(_), .. }) => return Ok(Some("a pod that cannot be listed".into())),
+            next => next?,
+        };
+        let Some(live) = live else { return Ok(None) };
+        let mounts = PodTemplate::of(&kinds::POD, &live).map(|template| template.mounts).unwrap_or_default();
+        let has_it = mounts
+            .iter()
+            .any(|mount| mount.resource.is(&kinds::SECRET) && names.iter().any(|name| ***name == *mount.name));
+        if has_it && !pod::has_ended(&live) && live.created_at().is_none_or(|created| created <= switched) {
+            return Ok(Some(format!("pod/{}", live.name())));
+        }
+    }
+}
