@@ -85,7 +85,6 @@ pub fn normalise(entry: &mut Value, place: &Place, is_known_key: fn(&str) -> boo
             *empty = default;
         }
     }
-    // A password may well contain `{{`, so a given file is not searched for Helm expressions, but a given text is.
     let (had_given, had_empty_text) = (entry.get("given").is_some(), entry["text"] == "");
     syntax::normalise(entry, place, is_known_key)?;
     if entry.entries().all(|(key, _)| ["given", "replace"].contains(&key.as_str())) && had_empty_text {
