@@ -69,6 +69,14 @@ metadata:
 rules:
 - apiGroups:
   - ""
+  resources:
+  - events
+  verbs:
+  - get
+  - create
+  - patch
+- apiGroups:
+  - ""
   resourceNames:
   - example-tls
   - example-tls-ca

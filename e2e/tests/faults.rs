@@ -286,7 +286,11 @@ fn no_failure_path_shows_a_secrets_value_at_trace_level() {
 
     let echo = json!({"message": format!("{MARKER} {}", encoded(MARKER)), "reason": MARKER, "details": {"causes": [{"message": MARKER, "field": "data"}]}});
     let replying = |status, body: String| {
-        proxy::start(&world, move |_| Harm::Reply(status, "Warning: 299 - \"MARKER-7f3a9c-VALUE\"\r\n", body.clone()))
+        let warning = "Warning: 299 - \"MARKER-7f3a9c-VALUE\"\r\n";
+        // Only a reply about a Secret can quote that Secret.
+        proxy::start(&world, move |seen| {
+            if seen.uri.contains("/events/") { Harm::None } else { Harm::Reply(status, warning, body.clone()) }
+        })
     };
     let mut cases = vec![
         (String::new(), "certificates: [{secret: junk, isCA: true}]".into(), "unreadable"),

@@ -130,7 +130,8 @@ fn a_large_file_can_be_applied_as_argo_cd_applies_it() {
         &[("templates/plan.yaml", render), ("values.yaml", &values), ("defs/crd.yaml", &large)],
     );
     let manifests = Helm::V4.template(&world, "app parent");
-    let config_maps: Vec<_> = manifests.iter().filter(|it| it["kind"] == "ConfigMap").collect();
+    let config_maps: Vec<_> =
+        manifests.iter().filter(|it| it["kind"] == "ConfigMap" && it["data"].is_object()).collect();
     assert_eq!(config_maps.len(), 3);
     for config_map in config_maps {
         world.kubectl("apply -f -", &config_map.to_string()).exits(1).says("Too long");

@@ -298,8 +298,12 @@ fn after_a_release_only_the_cron_jobs_few_rights_stand() {
                 eventually(&format!("{} has {grant:?}: {stands}", job.name), || {
                     is_allowed(&world, job.account(), &attributes) == stands
                 });
+                let is_its_record =
+                    *namespace == world.namespace && (resource == "events" || name.ends_with("-last-run"));
                 assert!(
-                    !stands || [&**namespace, resource, name] == [&world.fill("$NS-new"), "secrets", "ca"],
+                    !stands
+                        || is_its_record
+                        || [&**namespace, resource, name] == [&world.fill("$NS-new"), "secrets", "ca"],
                     "{grant:?}"
                 );
                 assert!(job.phase() == "pre" || !namespace.is_empty(), "{} has {grant:?} in every namespace", job.name);
@@ -349,7 +353,8 @@ fn the_last_object_of_a_kind_is_pruned_once_that_kind_is_listed_as_retired() {
         .ok()
         .json();
     let marks = &items(&printed["items"])[0]["metadata"]["annotations"]["hookwright/broad-rules"];
-    assert_eq!(marks, "get, delete on all configmaps: what is to be pruned is no longer named by the plan\n");
+    let marks: Vec<_> = text(marks).lines().filter(|line| !line.contains("on all events")).collect();
+    assert_eq!(marks, ["get, delete on all configmaps: what is to be pruned is no longer named by the plan"]);
 }
 
 #[test]
@@ -357,7 +362,9 @@ fn the_last_object_of_a_kind_is_pruned_once_that_kind_is_listed_as_retired() {
 fn an_image_with_other_crds_is_not_given_spires() {
     let world = World::new("rights-embedded");
     let flags = "--set plan.crds.embedded=true,rbac.embeddedCrdNames={gizmos.a.example}";
-    let grants = helm::grants(&Helm::V4.template(&world, &format!("{CHARTS}/hookwright {flags}")), |_| true);
+    let manifests = Helm::V4.template(&world, &format!("{CHARTS}/hookwright {flags}"));
+    let mut grants = helm::grants(&manifests, |_| true);
+    grants.retain(|[_, _, resource, name, _]| resource != "events" && !name.ends_with("-last-run"));
     assert!(
         grants.iter().all(|it| it[3] == "gizmos.a.example" || it[2] == "gizmos") && grants.len() == 4,
         "{grants:?}"

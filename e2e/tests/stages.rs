@@ -70,7 +70,7 @@ fn a_misspelt_field_and_a_denial_are_refused_and_a_warning_is_passed_on() {
     let denied =
         world.hookwright("run --log-level trace", &applying(&[&widget("a", "owner: ''"), &config_map("after")]));
     let denied = denied.exits(3).says("denied the request: an owner is needed");
-    assert_eq!(denied.stderr.matches("TRACE PATCH").count(), 1, "a denial is not retried");
+    assert_eq!(denied.stderr.matches("TRACE PATCH /apis/").count(), 1, "a denial is not retried");
     assert!(!world.has("configmaps/after"));
 
     world

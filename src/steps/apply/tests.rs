@@ -143,6 +143,47 @@ fn an_object_with_helms_marks_is_adopted_or_pruned_only_if_the_record_shows_it_d
 }
 
 #[test]
+fn an_uninstall_takes_an_object_with_the_releases_marks_only_if_the_plan_has_marked_it_too() {
+    let earlier_sharing = annotated("hookwright", "hookwright/shared", "true");
+    let rendered = InventoryEntry { helm: Some(HelmClaim::Rendered), ..LISTED };
+    let protected = annotated("hookwright-keep", "helm.sh/resource-policy", "keep");
+    let earlier_mark = annotated("hookwright", "hookwright/inventory", "shop/app");
+    for (parts, entry, expected) in [
+        (vec![helm("app"), adopted()], &LISTED, "Plan"),
+        (vec![helm("app"), adopted(), earlier_sharing.clone()], &LISTED, "Plan"),
+        (vec![helm("app"), protected, earlier_mark.clone()], &LISTED, "Plan"),
+        (vec![helm("app"), adopted()], &rendered, "Chart"),
+        (vec![helm("app"), earlier_mark, earlier_sharing], &LISTED, "Chart"),
+        (vec![helm("app")], &LISTED, "Chart"),
+    ] {
+        let verdict =
+            with_verdict(&object(&parts), Intent::Uninstall, entry, &Rendering::Dropped, |_, owner| variant(owner));
+        assert_eq!(verdict, expected, "{parts:?}");
+    }
+}
+
+#[test]
+fn an_unmarked_object_is_a_nameless_plans_own_only_if_its_manifest_sets_no_field() {
+    let (live, identity) = (object(&[key("kubectl", "theirs")]), Identity { release: None, application: None });
+    let named = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "x"}});
+    for (signature, manifest, is_own) in [
+        (Signature::new(None, None, None), named.clone(), true),
+        (signature("app"), named, false),
+        (Signature::new(None, None, None), json!({"metadata": {"name": "x", "labels": {"a": "b"}}}), false),
+        (Signature::new(None, None, None), json!({"data": {"ours": "1"}}), false),
+    ] {
+        let evidence = Evidence {
+            live: &live,
+            intent: applying(&manifest),
+            signature: &signature,
+            identity: &identity,
+            entry: None,
+        };
+        assert_eq!(evidence.origin().is_own(), is_own, "{manifest}");
+    }
+}
+
+#[test]
 fn the_owner_of_any_other_object_follows_from_its_marks_and_the_manifest() {
     let asking = |answer: &str| json!({"metadata": {"annotations": {owner::ADOPT: answer}}});
     let (plain, requests, declines) = (json!({"data": {"ours": "1"}}), asking("true"), asking("false"));

@@ -90,6 +90,23 @@ fn a_secret_that_may_hold_the_only_copy_of_a_cas_key_is_refused() {
 }
 
 #[test]
+fn a_certificate_that_is_marked_as_a_ca_counts_as_a_leaf_only_if_it_is_someone_elses_and_has_the_servers_name() {
+    let marked = |name: &str| {
+        let plan = parse(&format!(
+            "certificates: [{{secret: s, isCA: true, dnsNames: [{name}], usages: [server auth, digital signature]}}]"
+        ));
+        let pair = issue(&plan.unwrap().certificates[0].profile, "found", None, EPOCH).unwrap();
+        secret(&pair, &pair)
+    };
+    let own =
+        run("{secret: s, isCA: true, dnsNames: [a], usages: [server auth, digital signature]}", &json!({})).unwrap().1;
+    assert_eq!(run(LEAF, &marked("a")).err(), None);
+    for content in [marked("other"), own] {
+        assert!(run(LEAF, &content).err().unwrap_or_default().contains("it holds a CA and its key"));
+    }
+}
+
+#[test]
 fn someone_elses_ca_is_replaced_only_when_the_plan_lists_it_and_asks_for_a_rotation() {
     let root = ca("root");
     let (theirs, intermediate) = (secret(&root, &root), secret(&issued(&root, true), &root));
