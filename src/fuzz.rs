@@ -22,10 +22,12 @@ pub fn run(parser: &str, data: &[u8]) {
         "chart" => {
             let chart = Source::read("chart", data).and_then(|source| Chart::read(&source, None));
             if let Ok(mut chart) = chart {
-                let _ = chart::init::propose(&chart).map(|proposal| chart::init::text(&proposal, &[]));
+                let _ = chart::init::propose(&chart).map(|proposal| chart::init::text(&proposal));
                 let _ = chart::plans(&mut chart).map(|plans| chart::lint::check(&chart, &plans));
             }
         }
+        "source" => chart::init::read_as_chart_files(&text),
+        "crds" => drop(Source::read("crds", data).map(|source| source.into_separate_manifests().read())),
         "target" => drop(plan::wait_targets(&[text.into()], Namespace::default()).map(|waits| waits[0].to_string())),
         "duration" => {
             if let Ok(span) = text.parse::<GoDuration>() {

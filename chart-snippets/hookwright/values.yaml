@@ -4,6 +4,9 @@ plan: {}
 # For a parent chart that calls hookwright.render with a plan of its own: merge `plan` over that one.
 mergePlan: false
 
+# For a parent chart that upgrades the CRDs under crds/ with hookwright: leave those alone. Set it if you pass --skip-crds.
+skipCRDs: false
+
 image:
   # global.imageRegistry, if set, takes the place of this.
   registry: localhost

@@ -1,10 +1,9 @@
 //! The README's plan, and the way in and out that docs/moving.md describes.
 
 use crate::support::{
-    World, app, encoded,
+    World, app, conversion, encoded,
     fixtures::{self, CRD, Foreign, HOOK, TLS_KEYS, crd, widget},
     helm::{self, Helm},
-    text,
 };
 
 #[test]
@@ -39,18 +38,17 @@ fn in_and_out(helm: Helm, flags: &str) {
     let uids = || [CRD, "widgets/users", "secrets/server-tls"].map(|object| world.uid(object));
     let before = uids();
 
-    let found = app::piped(&world, "app --include-crds", "init --write app -o json").ok().json();
-    for template in found["remove"].as_array().unwrap() {
-        world.tool("rm", &format!("app/{}", text(template))).ok();
-    }
+    world.tool("rm", "app/templates/secret.yaml app/templates/crd.yaml").ok();
     app::write(&world, &common);
-    world.file("app/values.yaml", "hookwright: {}");
+    world.file("app/definitions/crd.yaml", &crd(""));
     let own = "{apiVersion: v1, kind: Secret, metadata: {name: made}, data: {a: Yg==}}";
-    let template = std::fs::read_to_string(world.folder.path().join("app/templates/hookwright.yaml")).unwrap();
-    world.file(
-        "app/templates/hookwright.yaml",
-        &template.replace("\ncrds:", &format!("\nname: app\nstages: [{{apply: [{own}]}}]\ncrds:")),
+    let certificate = "{secret: server-tls, service: server, inject: [validatingwebhookconfiguration/$NS]}";
+    let plan = format!(
+        "{{name: app, crds: {{paths: [definitions]}}, certificates: [{certificate}], stages: [{{apply: [{own}]}}]}}"
     );
+    world.file("app/values.yaml", &format!("plan: {plan}"));
+    let render = r#"{{ include "hookwright.render" (dict "context" .Subcharts.hookwright "plan" .Values.plan "files" (.Files.Glob "definitions/*")) }}"#;
+    world.file("app/templates/hookwright.yaml", render);
     assert_eq!(app::piped(&world, "app", "validate").ok().stderr, "");
     helm.run(&world, "upgrade app app").ok();
     assert_eq!(uids(), before);
@@ -75,4 +73,35 @@ fn a_chart_with_users_moves_in_and_out_under_helm_3() {
 #[ignore = "needs the test cluster"]
 fn a_chart_with_users_moves_in_and_out_under_helm_4() {
     in_and_out(Helm::V4, "--take-ownership --force-conflicts");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_converted_chart_upgrades_its_release_and_keeps_every_object_and_value() {
+    let world = World::new("converted");
+    conversion::generating_chart(&world);
+    world.tool("cp", "-r shop old").ok();
+    conversion::init(Helm::V4, &world, "shop --write").ok();
+    let deploy = |chart: &str, values: &str| {
+        Helm::V4.run(&world, &format!("upgrade --install mine {chart} --set fullnameOverride=db,user=me{values}"))
+    };
+    deploy("old --wait", "").ok();
+    world.apply(&widget("users", "owner: a"));
+    let uids = || [CRD, HOOK, "widgets/users", "secrets/db", "secrets/db-tls"].map(|object| world.uid(object));
+    let keys = ["user", "password", "url", "id", "htpasswd"];
+    let values = || (keys.map(|key| world.secret("db", key)), world.get("secrets/db-tls")["data"].clone());
+    let before = (uids(), values());
+
+    // The webhook fails closed on Jobs, so the post Job starts only because of its exemption.
+    deploy("shop", ",withWidget=true,owner=the-user").ok();
+    assert!((uids(), values()) == before);
+    assert_eq!(world.get("widgets/own")["spec"]["owner"], "the-user");
+    assert_eq!(fixtures::bundle(&world, HOOK), world.secret("db-tls", "ca.crt"));
+    world.kubectl("apply -f -", &widget("bad", "owner: ''")).exits(1).says("denied the request");
+
+    deploy("shop", ",password=the-users-own,adminPassword=second-admin").ok();
+    assert_eq!(world.secret("db", "url"), "db://me:the-users-own@db");
+    world.file("htpasswd", &world.secret("db", "htpasswd"));
+    world.tool("htpasswd", "-vb htpasswd me second-admin").ok();
+    assert!(!world.has("widgets/own") && uids() == before.0);
 }

@@ -3,9 +3,21 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 
-use crate::k8s::{Labels, Resource, WebhookClient, view::rbac::covers};
+use crate::k8s::{Labels, Resource, WebhookClient, kinds, view::rbac::covers};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+/// The name of the match condition with which a converted chart exempts hookwright's own objects from a webhook.
+pub const EXEMPTION: &str = "not-hookwright";
+/// The kinds that Helm or Kubernetes creates for a hook Job.
+pub static HOOK_KINDS: [Resource; 7] = [
+    kinds::POD,
+    kinds::JOB,
+    kinds::SERVICE_ACCOUNT,
+    kinds::ROLE,
+    kinds::ROLE_BINDING,
+    kinds::CLUSTER_ROLE,
+    kinds::CLUSTER_ROLE_BINDING,
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Intercepts {
@@ -35,6 +47,10 @@ pub fn has_rule_for(client: &WebhookClient, resource: &Resource) -> bool {
     })
 }
 
+pub fn has_rule_for_hooks(client: &WebhookClient) -> bool {
+    HOOK_KINDS.iter().any(|kind| has_rule_for(client, kind))
+}
+
 pub fn intercepts(client: &WebhookClient, object: NewObject) -> Intercepts {
     let NewObject { resource, labels, namespace, mut namespace_labels } = object;
     let Some(webhook) = &client.admission else { return Intercepts::No };
@@ -43,7 +59,10 @@ pub fn intercepts(client: &WebhookClient, object: NewObject) -> Intercepts {
     namespace_labels.entry("name".into()).or_insert(namespace.into());
     let by_namespace = webhook.namespace_selector.as_ref().filter(|_| resource.namespaced);
     let mut expressions = by_namespace.iter().flat_map(|selector| selector.match_expressions.iter().flatten());
-    if !has_rule_for(client, resource)
+    let is_exempt = client.has_match_condition(EXEMPTION)
+        && labels.get("app.kubernetes.io/name").is_some_and(|name| name == "hookwright");
+    if is_exempt
+        || !has_rule_for(client, resource)
         || !selects(webhook.object_selector.as_ref(), labels)
         || !selects(by_namespace, &namespace_labels)
     {
@@ -67,7 +86,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::k8s::kinds;
 
     #[test]
     fn a_webhook_intercepts_a_pod_unless_a_rule_or_a_selector_leaves_it_out() {

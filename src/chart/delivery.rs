@@ -27,6 +27,13 @@ pub struct RenderedPlan {
 }
 
 impl RenderedPlan {
+    /// A plan that does nothing, with which `validate` finds the problems that a chart has by itself.
+    pub fn without_work(chart: &Chart) -> Result<Self> {
+        let source = Source::read("an empty plan", &b"{name: none, prune: true}"[..])?;
+        let plan = plan::load(&source, &Folder::current(), chart.namespace.clone())?;
+        Ok(Self { plan, items: Vec::new(), files: Files::new(), jobs: Vec::new() })
+    }
+
     /// The chart's objects that `post` reads or changes. `diff` must see them as Helm will have left them.
     pub fn objects_read_in_post<'a>(&'a self, chart: &'a Chart) -> impl Iterator<Item = (ObjectRef, &'a Object)> {
         let plan = &self.plan;

@@ -45,6 +45,16 @@ impl Chart {
 
     /// `namespace` is used if the rendered chart does not show which namespace it was rendered for.
     pub fn read(source: &Source, namespace: Option<Namespace>) -> Result<Self> {
+        let chart = Self::parse(source, namespace)?;
+        if chart.items.is_empty() {
+            let remedy = "pipe the output of `helm template` in, and check that Helm itself did not fail";
+            return Err(Failure::usage(&source.name, "it holds no manifests", remedy));
+        }
+        Ok(chart)
+    }
+
+    /// Like `read`, for output that may rightly be empty.
+    pub fn parse(source: &Source, namespace: Option<Namespace>) -> Result<Self> {
         let (mut recorded, mut found) = (String::new(), Vec::new());
         let mut origins = Origins::default();
         for part in source.parts() {
@@ -64,10 +74,6 @@ impl Chart {
                     Ok(())
                 })?;
             }
-        }
-        if found.is_empty() {
-            let remedy = "pipe the output of `helm template` in, and check that Helm itself did not fail";
-            return Err(Failure::usage(&source.name, "it holds no manifests", remedy));
         }
         let bodies = || found.iter().map(|(body, _)| body);
         let of_plan = bodies().find(|body| body.annotation(CHECKSUM).is_some()).and_then(stated_namespace);

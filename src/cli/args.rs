@@ -41,8 +41,8 @@ pub enum Command {
     /// Show what `run`, or the hooks of a rendered chart, would change, without writing
     Diff(RunArgs),
     /// Check a plan or a rendered chart, without a cluster
-    Validate(PlanArgs),
-    /// Propose a plan for a rendered chart that has none
+    Validate(PlanWithCrdsArgs),
+    /// Convert a chart so that a plan does the work of its CRD templates, certgen Jobs and generated Secrets
     Init(InitArgs),
     /// Show each certificate and whether its targets trust it, each generated Secret and inventory, and how the last runs ended
     Status(StatusArgs),
@@ -85,13 +85,34 @@ pub struct PlanArgs {
 }
 
 #[derive(Args)]
+pub struct PlanWithCrdsArgs {
+    #[command(flatten)]
+    pub plan: PlanArgs,
+    /// A file or folder of CRDs to add to the plan, or `-` for standard input. With this, no plan file is needed
+    #[arg(long, value_name = "PATH")]
+    pub crds: Vec<PathBuf>,
+}
+
+impl From<PlanArgs> for PlanWithCrdsArgs {
+    fn from(plan: PlanArgs) -> Self {
+        Self { plan, crds: Vec::new() }
+    }
+}
+
+#[derive(Args)]
 pub struct InitArgs {
-    /// The output of `helm template --include-crds`; `-` is standard input
-    #[arg(short, long, value_name = "RENDERED")]
-    pub file: PathBuf,
-    /// Also write the plan and its files into this chart's folder. No file is overwritten or removed
+    /// The chart's folder. This runs `helm template` many times, to prove the conversion
+    pub chart: Option<PathBuf>,
+    /// A file of values under which the conversion must hold too. Repeat it for several
+    #[arg(long, value_name = "FILE")]
+    pub values: Vec<PathBuf>,
+    /// Change the chart's files. With -f, name the chart's folder here
     #[arg(long, value_name = "CHART")]
-    pub write: Option<PathBuf>,
+    #[allow(clippy::option_option, reason = "this is how clap spells a flag whose value is optional")]
+    pub write: Option<Option<PathBuf>>,
+    /// In place of a chart: the output of `helm template --include-crds`, for which a plan with fixed names is printed
+    #[arg(short, long, value_name = "RENDERED", conflicts_with = "chart", required_unless_present_any = ["chart", "write"])]
+    pub file: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -142,7 +163,7 @@ fn secret_name(text: &str) -> Result<Name, String> {
 #[derive(Args)]
 pub struct RunArgs {
     #[command(flatten)]
-    pub plan: PlanArgs,
+    pub plan: PlanWithCrdsArgs,
     /// The phase of the plan to run
     #[arg(long, default_value = "all")]
     pub phase: RunPhase,
@@ -170,7 +191,7 @@ pub struct CleanupArgs {
 #[derive(Args)]
 pub struct RbacArgs {
     #[command(flatten)]
-    pub plan: PlanArgs,
+    pub plan: PlanWithCrdsArgs,
     /// The ServiceAccount that gets the permissions
     #[arg(long, value_name = "NS/NAME")]
     pub service_account: NamespacedName,
@@ -248,7 +269,7 @@ pub struct Common {
     /// The namespace for a plan that names none. The default is the pod's or the kubeconfig's namespace
     #[arg(short, long, global = true)]
     pub namespace: Option<Namespace>,
-    /// The deadline for the whole run [default: 4m; 10m for rotate]
+    /// The deadline for the whole run [default: 4m; 10m for rotate; 60m for init]
     #[arg(long, global = true, value_parser = timeout)]
     pub timeout: Option<GoDuration>,
     /// An existing ConfigMap in the namespace, which keeps the run's warnings and its failure for `status`

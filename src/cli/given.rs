@@ -1,6 +1,9 @@
 //! The input of `-f`: either a plan, or a rendered chart together with its plans.
 
-use std::{env, io, path::Path};
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+};
 
 use crate::{
     chart::{self, Chart, RenderedPlan},
@@ -36,10 +39,20 @@ impl Input {
     }
 
     /// `namespace` is used where the plan names none.
-    pub fn load(file: Option<&Path>, without: WithoutPlan, takes: Accepts, namespace: Namespace) -> Result<Self> {
+    pub fn load(
+        file: Option<&Path>,
+        crds: &[PathBuf],
+        without: WithoutPlan,
+        takes: Accepts,
+        namespace: Namespace,
+    ) -> Result<Self> {
+        if crds.iter().map(PathBuf::as_path).chain(file).filter(|path| *path == Path::new("-")).count() > 1 {
+            return Err(Failure::usage("standard input", "it is named twice", "give `-` to only one flag"));
+        }
         let source = match (file, env::var_os(PLAN_VARIABLE)) {
             (Some(path), _) => read(path)?,
             (None, Some(text)) => Source::read(PLAN_VARIABLE, text.as_encoded_bytes())?,
+            (None, None) if !crds.is_empty() => Source::read("--crds", &b"version: 1"[..])?,
             (None, None) if without == WithoutPlan::EmbeddedCrds => {
                 return plan::embedded_only(namespace).map(|plan| Self::Plan(plan.into()));
             }
@@ -50,8 +63,8 @@ impl Input {
         };
         let folder = file.and_then(Path::parent).map_or(Folder::current(), |folder| Folder::Disk(folder.into()));
         // The input is tried as a plan first, because checking for a chart beforehand would parse every plan twice.
-        match plan::load(&source, &folder, namespace.clone()) {
-            Err(_) if takes == Accepts::PlanOrChart && Chart::is_rendered_chart(&source) => {
+        match plan::load_with_crds(&source, &folder, namespace.clone(), crd_files(crds)?) {
+            Err(_) if takes == Accepts::PlanOrChart && crds.is_empty() && Chart::is_rendered_chart(&source) => {
                 let mut chart = Chart::read(&source, Some(namespace))?;
                 chart::plans(&mut chart).map(|plans| Self::Chart(chart, plans))
             }
@@ -65,6 +78,18 @@ impl Input {
             Self::Chart(_, delivered) => delivered.iter_mut().map(|rendered| &mut rendered.plan).collect(),
         }
     }
+}
+
+fn crd_files(paths: &[PathBuf]) -> Result<Vec<Location>> {
+    let mut files = Vec::new();
+    for path in paths {
+        if path.is_dir() {
+            files.extend(Location::in_folder(path)?);
+        } else {
+            files.push(read(path)?.into_separate_manifests());
+        }
+    }
+    Ok(files)
 }
 
 pub fn read(path: &Path) -> Result<Source> {

@@ -73,7 +73,11 @@ fn bad_arguments(error: &clap::Error) -> ExitCode {
 
 async fn run_and_report(Cli { command, common }: Cli) -> u8 {
     // A rotation waits twice for pods to see a changed volume, which may take two minutes each time.
-    let usual = Duration::from_mins(if matches!(command, Command::Rotate(_)) { 10 } else { 4 });
+    let usual = Duration::from_mins(match command {
+        Command::Rotate(_) => 10,
+        Command::Init(_) => 60,
+        _ => 4,
+    });
     let (deadline, progress) =
         (Deadline::after(common.timeout.map_or(usual, |given| given.0)), Rc::new(Progress::default()));
     progress.enter("start");

@@ -10,7 +10,8 @@ use super::{
 };
 use crate::{
     chart::{
-        Chart, init,
+        Chart,
+        init::{self, ConversionRequest, Dependency},
         lint::{self, Problem, Severity},
     },
     failure::{Class, Failure, Finding, Result},
@@ -58,12 +59,24 @@ pub fn validate(given: &Input) -> Result<Answer> {
     }
 }
 
-pub fn init(InitArgs { file, write }: &InitArgs, namespace: Option<Namespace>) -> Result<Answer> {
-    let proposal = init::propose(&Chart::read(&given::read(file)?, namespace)?)?;
-    let written = write.as_deref().map(|folder| init::write(&proposal, folder)).transpose()?.unwrap_or_default();
-    let mut json = json!(proposal);
-    json["written"] = json!(written);
-    Ok(Answer { text: init::text(&proposal, &written), json })
+pub fn init(InitArgs { chart, values, write, file }: &InitArgs, mut namespace: Option<Namespace>) -> Result<Answer> {
+    let rendered = file.as_deref().map(|file| Chart::read(&given::read(file)?, namespace.clone())).transpose()?;
+    let misuse = |cause| Err(Failure::usage("the arguments", cause, "write `hookwright init CHART [--write]`"));
+    let folder = match (chart, write.as_ref().and_then(Option::as_ref), &rendered) {
+        (Some(_), Some(_), _) => return misuse("two charts are named"),
+        (Some(folder), None, _) | (None, Some(folder), _) => folder,
+        (None, None, Some(rendered)) if write.is_none() && values.is_empty() => {
+            let proposal = init::propose(rendered)?;
+            let mut json = json!(proposal);
+            json["written"] = json!([]);
+            return Ok(Answer { text: init::text(&proposal), json });
+        }
+        (None, None, _) => return misuse("--write and --values need the chart's folder"),
+    };
+    let dependency = if rendered.is_some() { Dependency::LeftToTheUser } else { Dependency::Copied };
+    namespace = namespace.or(rendered.map(|rendered| rendered.namespace));
+    let summary = init::convert(&ConversionRequest { folder, values, namespace, dependency, writes: write.is_some() })?;
+    Ok(Answer { text: summary.text(), json: json!(summary) })
 }
 
 pub fn completion(shell: clap_complete::Shell) -> String {

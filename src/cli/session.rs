@@ -10,7 +10,7 @@ use kube::Config;
 use serde_json::{Value, json};
 
 use super::{
-    args::{Common, PlanArgs},
+    args::{Common, PlanWithCrdsArgs},
     given::{Accepts, Input, WithoutPlan},
     offline::Answer,
     recorder::Recorder,
@@ -114,7 +114,12 @@ impl<'a> Session<'a> {
     }
 
     /// Loads the plan and connects. A bad plan is reported before a bad kubeconfig, and both before any request.
-    pub(super) async fn prepare(&self, arguments: PlanArgs, without: WithoutPlan, mode: Mode) -> Result<(Input, &Run)> {
+    pub(super) async fn prepare(
+        &self,
+        arguments: impl Into<PlanWithCrdsArgs>,
+        without: WithoutPlan,
+        mode: Mode,
+    ) -> Result<(Input, &Run)> {
         let (config, takes) =
             (self.config().await, if mode == Mode::Preview { Accepts::PlanOrChart } else { Accepts::Plan });
         let mut given = self.load(arguments, without, takes, self.namespace(config.as_ref().ok())).await?;
@@ -127,13 +132,14 @@ impl<'a> Session<'a> {
 
     pub(super) async fn load(
         &self,
-        plan: PlanArgs,
+        arguments: impl Into<PlanWithCrdsArgs>,
         without: WithoutPlan,
         takes: Accepts,
         namespace: Namespace,
     ) -> Result<Input> {
         self.progress.enter("plan");
-        run_blocking(move || Input::load(plan.file.as_deref(), without, takes, namespace)).await
+        let PlanWithCrdsArgs { plan, crds } = arguments.into();
+        run_blocking(move || Input::load(plan.file.as_deref(), &crds, without, takes, namespace)).await
     }
 
     pub(super) async fn config(&self) -> Result<Config> {

@@ -1,8 +1,12 @@
 //! Where an input file is, before it is read.
 
-use std::{fs::File, path::PathBuf, sync::Arc};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use super::{Source, text::TextReader, yaml};
+use super::{Source, listing, text::TextReader, yaml};
 use crate::failure::{Failure, Result};
 
 const EMBEDDED_CRDS: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/embedded_crds.rs"));
@@ -22,6 +26,15 @@ pub enum Location {
 impl Location {
     pub fn embedded_crds() -> impl Iterator<Item = Self> {
         EMBEDDED_CRDS.iter().map(|(name, bytes)| Self::Embedded(name, bytes))
+    }
+
+    /// The manifests in a folder. There is at least one.
+    pub fn in_folder(folder: &Path) -> Result<Vec<Self>> {
+        let fail = |cause| Failure::usage(folder.display(), cause, "correct the path");
+        match listing::manifests_in(folder).map_err(|error| fail(format!("cannot be read: {error}")))? {
+            files if files.is_empty() => Err(fail("the folder holds no .yaml, .yml or .json file".into())),
+            files => Ok(files.into_iter().map(Self::File).collect()),
+        }
     }
 
     pub fn read(&self) -> Result<Source> {

@@ -1,5 +1,6 @@
 //! Reads plans and manifests from YAML or JSON files, which may be compressed, and enforces the size limits.
 
+mod concatenation;
 mod documents;
 mod folder;
 mod helm_expression;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Fields;
 
 /// A kind at one version, with what is needed to address it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Resource {
     pub group: Cow<'static, str>,
     pub version: Cow<'static, str>,

@@ -7,6 +7,7 @@ mod issue;
 mod key;
 pub mod openssh;
 mod pair;
+pub mod password_hash;
 mod profile;
 mod subject;
 mod verifier;

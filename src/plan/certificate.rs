@@ -126,6 +126,10 @@ impl Default for SecretKeys {
 }
 
 impl SecretKeys {
+    pub fn contains(&self, key: &str) -> bool {
+        [&self.ca, &self.cert, &self.key].iter().any(|own| ***own == *key)
+    }
+
     pub fn are_distinct(&self) -> bool {
         self.ca != self.cert && self.ca != self.key && self.cert != self.key
     }

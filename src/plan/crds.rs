@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::{definition::Definition, loader::Loader, syntax, syntax::SparseList, syntax::Text};
 use crate::{
-    failure::Result,
+    failure::{Failure, Result, joined},
     input::{Location, Place},
     k8s::Fields,
     k8s::ValuePath,
@@ -50,8 +50,14 @@ pub enum OnUnsafe {
     Apply,
 }
 
-pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Result<Vec<Definition>> {
-    let mut files: Vec<_> = Location::embedded_crds().filter(|_| settings.embedded).collect();
+pub fn definitions(
+    loader: &Loader,
+    settings: CrdSettings,
+    more: Vec<Location>,
+    place: &Place,
+) -> Result<Vec<Definition>> {
+    let given = more.len();
+    let mut files: Vec<_> = more.into_iter().chain(Location::embedded_crds().filter(|_| settings.embedded)).collect();
     let mut seen = BTreeSet::new();
     for (path, place) in settings.paths.placed(place.key("paths")) {
         files.extend(loader.files(&path, &mut seen, &place)?);
@@ -83,6 +89,10 @@ pub fn definitions(loader: &Loader, settings: CrdSettings, place: &Place) -> Res
         loader.check_not_defined_twice(&definition.object, place)?;
         Ok(definition)
     })?;
+    if given > 0 && definitions.iter().take(given).all(Vec::is_empty) {
+        let remedy = "correct --crds. If it is piped in, see why that command printed nothing";
+        return Err(Failure::usage(joined(files.iter().take(given), ", "), "it holds no CRD", remedy));
+    }
     let definitions: Vec<_> = definitions.into_iter().flatten().collect();
     if definitions.is_empty() && !files.is_empty() {
         return Err(place.key("paths").fail("these files hold no CRD", "correct the paths"));

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{
     failure::{Failure, Result},
-    input::{Folder, Place, Source},
+    input::{Folder, Location, Place, Source},
     k8s::{Fields, Namespace, ObjectRef, Subdomain, kinds},
 };
 
@@ -148,6 +148,16 @@ fn is_known_key(key: &str) -> bool {
 
 /// Relative paths start from `folder`. `namespace` is used where the plan names none.
 pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Plan> {
+    load_with_crds(source, folder, namespace, Vec::new())
+}
+
+/// `more_crds` are files of CRDs that the plan gets in addition to its own.
+pub fn load_with_crds(
+    source: &Source,
+    folder: &Folder,
+    namespace: Namespace,
+    more_crds: Vec<Location>,
+) -> Result<Plan> {
     let remedy = "add crds, certificates, secrets or stages; or if it was piped in, see why that command failed";
     let empty = || Failure::usage(&source.name, "the plan is empty", remedy);
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
@@ -169,7 +179,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
 
     let loader = Loader::new(folder);
     let (on_unsafe, migrate) = (file.crds.on_unsafe, file.crds.migrate);
-    let crds = crds::definitions(&loader, file.crds, &place.key("crds"))?;
+    let crds = crds::definitions(&loader, file.crds, more_crds, &place.key("crds"))?;
     let scope = Scope {
         namespace: file.namespace.unwrap_or(namespace),
         kinds: crds.iter().map(|definition| definition.defines.clone()).collect(),
@@ -183,7 +193,7 @@ pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Pl
             loader.check_not_defined_twice(&certificate.secret, place)?;
         }
     }
-    let secrets = secrets::check(&loader, file.secrets, &document, &scope, &place.key("secrets"))?;
+    let secrets = secrets::check(&loader, file.secrets, &certificates, &document, &scope, &place.key("secrets"))?;
     let stages = Stage::parse_all(file.stages, &loader, &scope, file.prune, &place.key("stages"))?;
     for (certificate, place) in &certificates {
         check_order(certificate, &stages, place)?;

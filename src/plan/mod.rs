@@ -34,7 +34,7 @@ pub use changes::{Deletion, Patch, Refusal};
 pub use crds::OnUnsafe;
 pub use definition::{CrdBundles, Definition};
 pub use given::Given;
-pub use load::{Operation, Plan, embedded_only, json_schema, load, wait_targets};
+pub use load::{Operation, Plan, embedded_only, json_schema, load, load_with_crds, wait_targets};
 pub use manifest::Manifest;
 pub use merge::NAME_WHAT_TO_REMOVE;
 pub use namespaces::NewNamespace;

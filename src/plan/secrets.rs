@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
+    certificate::{Certificate, Creation},
     certificate_file::{TargetEntry, workload},
     dependencies::sort_by_dependencies,
     loader::Loader,
@@ -83,17 +84,17 @@ pub fn normalise_plan(plan: &mut Value, root: &Place, is_known_key: fn(&str) -> 
 pub fn check(
     loader: &Loader,
     entries: SparseList<SecretEntry>,
+    certificates: &[(Certificate, Place)],
     plan: &Value,
     scope: &Scope,
     list: &Place,
 ) -> Result<Vec<Secret>> {
-    let certificates = plan["certificates"].items().iter().map(|entry| entry["secret"].text());
-    let mut changing: BTreeSet<_> = certificates.flat_map(|name| [name.to_owned(), format!("{name}-ca")]).collect();
+    let names = plan["certificates"].items().iter().map(|entry| entry["secret"].text());
+    let mut changing: BTreeSet<_> = names.flat_map(|name| [name.to_owned(), format!("{name}-ca")]).collect();
     let mut secrets = Vec::new();
     for (entry, place) in entries.placed(list.clone()) {
         let scope = Scope { namespace: entry.namespace.unwrap_or(scope.namespace.clone()), ..Scope::default() };
         let object = ObjectRef::new(kinds::SECRET, &scope.namespace, entry.secret);
-        loader.check_not_defined_twice(&object, &place)?;
         let secret = Secret {
             keys: secret_key::check(entry.keys, &object.name, loader, &place.key("keys"))?,
             template: entry.secret_template.checked(&place.key("secretTemplate"))?,
@@ -102,6 +103,13 @@ pub fn check(
             follows_certificate: false,
             object,
         };
+        match certificates.iter().find(|(own, _)| own.secret == secret.object && own.managed().is_some()) {
+            Some((certificate, _)) => {
+                check_beside(&secret, certificate, &place)?;
+                loader.check_not_defined_twice(format_args!("the keys of {}", secret.object), &place)?;
+            }
+            None => loader.check_not_defined_twice(&secret.object, &place)?,
+        }
         secrets.push((secret.object.clone(), secret));
     }
     let secrets = sort_by_dependencies(secrets, |secret| secret.sources().into_iter().collect()).map_err(|cycle| {
@@ -116,4 +124,19 @@ pub fn check(
         secret
     };
     Ok(secrets.into_iter().map(follow).collect())
+}
+
+/// A certificate's Secret may have further keys. The certificate's entry then decides everything else about that Secret.
+fn check_beside(secret: &Secret, certificate: &Certificate, place: &Place) -> Result<()> {
+    let has_settings = secret.new_type.is_some()
+        || !secret.restart.is_empty()
+        || !(secret.template.labels.is_empty() && secret.template.annotations.is_empty());
+    let is_certificates =
+        |key: &SecretKey| certificate.keys.contains(&key.name) || key.name.starts_with("hookwright-next");
+    let is_made_in_pre = certificate.managed().is_some_and(|managed| managed.creation == Creation::Always);
+    if has_settings || !is_made_in_pre || secret.keys.iter().any(is_certificates) {
+        let remedy = "remove one of the two. Beside a certificate, an entry of `secrets` may only add other keys";
+        return Err(place.fail(format!("{} is in the plan twice", secret.object), remedy));
+    }
+    Ok(())
 }

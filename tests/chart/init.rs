@@ -1,9 +1,9 @@
-//! `init`: what it finds in each way that charts come by a certificate, and that its plan works.
+//! `init -f`: what it proposes for each way in which charts come by a certificate.
 
 use crate::support::{
     Value, Workspace,
     app::{self, Change},
-    conversion::{CERTGEN, NO_PLAN, assert_has, convert_a_chart_with_certgen, yaml},
+    conversion::{CERTGEN, NO_PLAN, assert_has, yaml},
     encoded,
     helm::{self, Helm},
     json,
@@ -17,8 +17,31 @@ fn proposal(workspace: &Workspace, changes: &[Change]) -> Value {
 }
 
 #[test]
-fn a_chart_with_certgen_crds_and_a_resource_is_converted() {
-    convert_a_chart_with_certgen(&Workspace::new("init-whole"));
+fn a_proposal_keeps_the_old_jobs_scheduling_and_says_that_it_is_frozen() {
+    let workspace = Workspace::new("init-certgen");
+    workspace.file("app/templates/certgen.yaml", CERTGEN);
+    app::write(&workspace, &[(app::VALUES, "tolerations: [{key: infra}]")]);
+    let found = app::piped(&workspace, "app", "init -o json").ok().json();
+    assert_eq!(found["values"], json!({"tolerations": [{"key": "infra"}]}));
+    assert_eq!([&found["remove"], &found["written"]], [&json!(["templates/certgen.yaml"]), &json!([])]);
+    let printed = app::piped(&workspace, "app", "init").ok().says("It is frozen at the names and values");
+    assert_eq!(crate::support::documents(&printed.stdout), [found["plan"].clone()]);
+
+    workspace.file("app/templates/certgen.yaml", &CERTGEN.replace("--patch-mutating=false", "--crds=widgets"));
+    assert_has(&app::piped(&workspace, "app", "init -o json").ok().json()["jobsNotUnderstood"], "job/patch");
+}
+
+#[test]
+fn a_proposal_names_every_server_of_a_secret_and_takes_no_optional_one() {
+    let workspace = Workspace::new("init-servers");
+    let service = "{apiVersion: v1, kind: Service, metadata: {name: core}, spec: {selector: {app: server}}}";
+    let unused = "{apiVersion: v1, kind: Secret, metadata: {name: other}, data: {a: YQ==}}";
+    let found = proposal(&workspace, &[("", service), ("", unused)]);
+    assert_has(&found["plan"]["certificates"][0]["dnsNames"], &workspace.fill("core.$NS.svc"));
+    assert_has(&found["leftAlone"], "secret/other (templates/app.yaml): the chart may generate its values");
+    assert!(
+        proposal(&workspace, &[("secretName: server-tls", "secretName: server-tls, optional: true")])["plan"].is_null()
+    );
 }
 
 #[test]
@@ -138,12 +161,9 @@ fn crds_that_a_release_cannot_hold_twice_go_into_a_subchart() {
         app::write(&workspace, &[NO_PLAN]);
         workspace.file("app/charts/sub/Chart.yaml", "{apiVersion: v2, name: sub, version: 1.0.0}");
         workspace.file(&format!("app/{folder}/widgets.yaml"), &crd(&fields.join(", ")));
-        let found = app::piped(&workspace, "app --include-crds", "init --write app -o json").ok().json();
+        let found = app::piped(&workspace, "app --include-crds", "init -o json").ok().json();
         assert_eq!(found["remove"], json!([format!("{folder}/widgets.yaml")]));
-        assert_has(&found["written"], &workspace.fill("charts/hookwright-crds/files/widgets.$GROUP.json"));
-        workspace.tool("rm", &format!("-r app/{folder}")).ok();
-        assert_eq!(app::piped(&workspace, "app", "validate").ok().stderr, "");
-        app::piped(&workspace, "app", "crds").ok().says("f3999");
+        assert_eq!(found["plan"]["crds"]["paths"], json!(["charts/hookwright-crds/files"]));
     }
 }
 
@@ -153,19 +173,15 @@ fn of_a_crd_that_is_both_a_file_and_a_template_the_template_counts() {
     workspace.file("app/crds/widgets.yaml", &crd(""));
     assert_eq!(proposal(&workspace, &[("", &crd(""))])["plan"]["crds"]["paths"], json!(["crds"]));
     app::write(&workspace, &[NO_PLAN, ("", &crd("added: {type: string}"))]);
-    app::piped(&workspace, "app --include-crds", "init --write app").ok();
+    crate::support::conversion::init(Helm::V4, &workspace, "app --write").ok();
     app::piped(&workspace, "app", "crds").ok().says("added:");
 }
 
 #[test]
-fn it_writes_nothing_if_a_file_is_in_the_way_or_a_name_is_a_path() {
+fn it_writes_nothing_if_a_file_is_in_the_way() {
     let workspace = Workspace::new("init-files");
     app::write(&workspace, &[NO_PLAN, ("", &crd(""))]);
     let rendered = Helm::V4.run(&workspace, "template app app").ok().stdout;
-    workspace
-        .hookwright("init --write app", &rendered.replace("{name: widgets.", "{name: ../../widgets."))
-        .exits(2)
-        .says("not a valid name");
     workspace.hookwright("init --write app/templates", &rendered).exits(2).says("has no Chart.yaml");
     let mine = workspace.file("app/templates/hookwright.yaml", "mine");
     workspace.hookwright("init --write app", &rendered).exits(2).says("is not overwritten");

@@ -7,6 +7,8 @@
 mod support;
 
 mod agreement;
+mod consumers;
+mod convert;
 mod init;
 mod lint;
 mod merging;

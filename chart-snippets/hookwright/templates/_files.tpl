@@ -40,24 +40,25 @@ Finds the manifests at .path, which the plan has at .place, among the files that
 {{- end }}
 
 {{/*
-Splits .text where Helm would, and sets .documents to those that are not empty. .place names the text in a message.
+Splits .text where Helm would. Sets .documents to those that are not empty, and .texts to their texts. .place names the
+text in a message.
 
 Nearly all of a CRD is its versions, and the chart needs nothing from those. So with .skipsCrdVersions, they are not
 parsed if all that the chart needs comes before them, which is how generators write a CRD.
 */}}
 {{- define "hookwright.splitDocuments" }}
-{{- $split := . }}{{ $documents := list }}
+{{- $split := . }}{{ $documents := list }}{{ $texts := list }}
 {{- range $text := print "\n" .text | splitList "\n---" }}
   {{- $parts := splitn "\n  versions:" 2 $text }}
   {{- $document := and $split.skipsCrdVersions $parts._1 | empty | ternary "" $parts._0 | fromYaml }}
   {{- $spec := kindIs "map" $document.spec | ternary $document.spec dict }}
   {{- if not (and (eq (toString $document.kind) "CustomResourceDefinition") $document.apiVersion $document.metadata $spec.group $spec.names $spec.scope) }}
-    {{- $document = fromYaml $text }}
+    {{- $document = print $text "\n" | fromYaml }}
   {{- end }}
   {{- with $document.Error }}{{ fail (printf "hookwright: document %d of %s is not valid YAML: %s" (len $documents | add1) $split.place .) }}{{ end }}
-  {{- if $document }}{{ $documents = append $documents $document }}{{ end }}
+  {{- if $document }}{{ $documents = append $documents $document }}{{ $texts = append $texts $text }}{{ end }}
 {{- end }}
-{{- $_ := set . "documents" $documents }}
+{{- $_ := set (set . "documents" $documents) "texts" $texts }}
 {{- end }}
 
 {{/* Adds .document, or each item of a `kind: List`, to .found as an entry. Sets .hasSecret if one is a Secret. */}}

@@ -2,15 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::proposal::{KeyRole, ProposalBuilder};
+use super::proposal::KeyRole;
 use crate::{
-    chart::pod::{Pod, flag},
+    chart::{
+        item::Item,
+        pod::{Pod, flag},
+        rendered::Chart,
+    },
     k8s::{Name, ObjectRef, kinds, view::pod::Container},
     pki::AltName,
 };
 
+/// A Job with any other flag is from a fork that does more, so it is not replaced. `_convert_certgen.tpl` has the same list.
+const KNOWN_FLAGS: &str = "host namespace secret-name ca-name cert-name key-name webhook-name apiservice-name \
+    patch-validating patch-mutating patch-failure-policy log-level log-format kubeconfig";
+
 #[derive(Default)]
-pub struct CertgenCalls {
+pub struct CertgenCalls<'a> {
+    /// The Jobs that do nothing but run certgen.
+    pub jobs: Vec<&'a Item>,
     pub creates: Vec<CreateCall>,
     pub patches: Vec<PatchCall>,
 }
@@ -27,10 +37,9 @@ pub struct PatchCall {
     pub fails_closed: bool,
 }
 
-impl CertgenCalls {
-    /// Finds the certgen calls, and marks each Job that does nothing but run certgen as replaced.
-    pub fn read(draft: &mut ProposalBuilder) -> Self {
-        let (mut all, chart) = (Self::default(), draft.chart);
+impl<'a> CertgenCalls<'a> {
+    pub fn read(chart: &'a Chart) -> Self {
+        let mut all = Self::default();
         let jobs = || chart.pods().filter(|pod| pod.owner.is(&kinds::JOB));
         let containers = jobs().flat_map(|pod| pod.template.containers.iter().map(move |container| (pod, container)));
         let made: Vec<_> = containers.filter_map(|(pod, container)| create(pod, container)).collect();
@@ -47,7 +56,7 @@ impl CertgenCalls {
                 is_known
             });
             if is_understood && !(own.creates.is_empty() && own.patches.is_empty()) {
-                draft.replace(pod.owner);
+                all.jobs.push(pod.owner);
                 all.creates.append(&mut own.creates);
                 all.patches.append(&mut own.patches);
             }
@@ -60,6 +69,9 @@ impl CertgenCalls {
 fn parse_call(pod: Pod, container: &Container, command: &str) -> Option<(Vec<String>, ObjectRef)> {
     let arguments = pod.arguments(container);
     arguments.iter().take(2).find(|argument| *argument == command)?;
+    let mut flags =
+        arguments.iter().filter_map(|argument| argument.strip_prefix('-')?.trim_start_matches('-').split('=').next());
+    flags.all(|name| KNOWN_FLAGS.split_whitespace().any(|known| known == name)).then_some(())?;
     let stated = flag(&arguments, "namespace").map(str::parse).transpose().ok()?;
     let name = flag(&arguments, "secret-name")?.parse::<Name>().ok()?;
     let secret = ObjectRef::new(kinds::SECRET, stated.as_ref().or(pod.owner.object.namespace.as_ref())?, name);

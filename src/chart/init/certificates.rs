@@ -157,6 +157,15 @@ fn certificate(
     }
 
     let mut names: BTreeSet<_> = need.services.iter().map(service_host).collect();
+    // Where nothing states the certificate's names, any pod that mounts it may serve it.
+    let is_stated = jobs.creates.iter().any(|create| create.secret == *secret)
+        || servers::certificate_for_secret(chart, secret).is_some();
+    for service in chart.items_of_kind(&kinds::SERVICE).map(|item| &item.object).filter(|_| !is_stated) {
+        if !need.services.contains(service) && chart.pods_behind(service).iter().any(mounts) {
+            let host = service_host(service);
+            names.extend([AltName::Dns(format!("{host}.cluster.local")), host]);
+        }
+    }
     if let Some(create) = jobs.creates.iter().find(|create| create.secret == *secret) {
         names.extend(create.hosts.iter().cloned());
         certificate.keys = keys::without_defaults(create.keys.clone());

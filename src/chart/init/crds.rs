@@ -2,21 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::proposal::{MovedCrds, ProposalBuilder};
+use super::proposal::ProposalBuilder;
 use crate::{
     chart::item::{Item, ItemOrigin},
-    k8s::{
-        Crd, Fields, Injector, WebhookClient, kinds,
-        view::webhook::{CRD_BUNDLE, CRD_SERVICE},
-    },
+    k8s::{Crd, Fields, Injector, WebhookClient, kinds, view::webhook::CRD_SERVICE},
 };
 
-/// Where `init --write` puts the CRDs that it moves.
+/// Where the proposed plan expects the CRDs that must move.
 const FOLDER: &str = "hookwright/crds";
 /// The subchart for CRDs that are too large for `FOLDER`. Helm's release record leaves out a subchart's files.
-pub const SUBCHART: &str = "hookwright-crds";
+const SUBCHART: &str = "hookwright-crds";
 /// The limit in bytes of compact JSON. YAML is about twice as long, and a ConfigMap or a release holds 1 MiB.
-pub const LARGEST_FILE: usize = 450_000;
+const LARGEST_FILE: usize = 450_000;
 const LARGEST_SET: usize = 900_000;
 
 pub fn add_to_proposal(draft: &mut ProposalBuilder) {
@@ -48,7 +45,6 @@ pub fn add_to_proposal(draft: &mut ProposalBuilder) {
         match &crd.origin {
             ItemOrigin::CrdFolder(file) if is_read_in_place => {
                 draft.plan.crds.paths.insert(format!("{}crds", file.prefix()));
-                draft.proposal.crd_folders.push(file.clone());
             }
             ItemOrigin::Template(_)
                 if crds.iter().any(|other| other.object == crd.object && other.is_in_crd_folder()) =>
@@ -76,17 +72,12 @@ pub fn add_to_proposal(draft: &mut ProposalBuilder) {
 }
 
 fn move_to<'a>(draft: &mut ProposalBuilder<'a>, crd: &'a Item, folder: String) {
-    let mut body = crd.body.0.clone();
-    strip_helms_marks(&mut body);
-    if draft.injected.contains(&crd.object) {
-        body.unset(&CRD_BUNDLE);
-    }
     if !crd.is_in_crd_folder() {
         draft.note_guess("the CRDs that were templates are the same whatever the chart's values are");
     }
     draft.replace(crd);
     draft.plan.crds.paths.insert(folder.clone());
-    draft.proposal.moved_crds.get_or_insert(MovedCrds { folder, bodies: Vec::new() }).bodies.push(body);
+    draft.proposal.moved_crds = Some(folder);
 }
 
 /// A CRD file is not a template, so the conversion webhook's Service is set by a patch in the plan.

@@ -6,7 +6,8 @@ use zeroize::Zeroizing;
 
 use super::proposal::KeyRole;
 use crate::{
-    k8s::{Fields, Object, decode_bytes},
+    chart::item::Item,
+    k8s::{Fields, Object, decode_bytes, kinds},
     pki::{Bundle, Cert, PrivateKey},
 };
 
@@ -44,6 +45,22 @@ pub fn names(secret: &Object) -> impl Iterator<Item = &str> {
     secret["data"].entries().chain(secret["stringData"].entries()).map(|(name, _)| name.as_str())
 }
 
+/// A rendered Secret's decoded values, by key.
+pub fn values(secret: &Object) -> BTreeMap<String, Zeroizing<Vec<u8>>> {
+    let encoded = secret["data"].entries().map(|(name, value)| (name, decode_bytes(value)));
+    let plain = secret["stringData"].entries().map(|(name, value)| (name, value.text().into()));
+    encoded.chain(plain).map(|(name, value)| (name.clone(), value.into())).collect()
+}
+
+/// The values of a Secret that differ in a second rendering of it. Any other kind has none.
+pub fn generated_values(item: &Item, twin: &Item) -> Vec<(String, Zeroizing<Vec<u8>>)> {
+    if !item.is(&kinds::SECRET) {
+        return Vec::new();
+    }
+    let again = values(&twin.body);
+    values(&item.body).into_iter().filter(|(key, value)| again.get(key) != Some(value)).collect()
+}
+
 /// The server's certificate in a rendered Secret, with its key.
 pub struct RenderedPair {
     pub cert: Cert,
@@ -53,13 +70,10 @@ pub struct RenderedPair {
 }
 
 pub fn rendered_pair(secret: &Object) -> Option<RenderedPair> {
-    let values = || {
-        let encoded = secret["data"].entries().map(|(name, value)| (name, Zeroizing::new(decode_bytes(value))));
-        encoded.chain(secret["stringData"].entries().map(|(name, value)| (name, Zeroizing::new(value.text().into()))))
-    };
-    values().find_map(|(cert_name, pem)| {
-        let cert = Bundle::from_pem(&pem).first().filter(|cert| !cert.names.is_empty())?.clone();
-        let mut keys = values().filter_map(|(name, pem)| Some((name, PrivateKey::from_pem(&pem).ok()?)));
+    let values = values(secret);
+    values.iter().find_map(|(cert_name, pem)| {
+        let cert = Bundle::from_pem(pem).first().filter(|cert| !cert.names.is_empty())?.clone();
+        let mut keys = values.iter().filter_map(|(name, pem)| Some((name, PrivateKey::from_pem(pem).ok()?)));
         let (key_name, key) = keys.find(|(_, key)| cert.matches(key))?;
         Some(RenderedPair { cert, key, names: [(KeyRole::Cert, cert_name.clone()), (KeyRole::Key, key_name.clone())] })
     })

@@ -3,37 +3,80 @@
 use k8s_openapi::api::rbac::v1::Subject;
 use kube::core::SelectorExt;
 
-use super::proposal::ProposalBuilder;
+use super::{keys, proposal::ProposalBuilder};
 use crate::{
-    chart::{item::Item, pod::Pod},
+    chart::{item::Item, pod::Pod, rendered::Chart},
     k8s::{
         Fields, kinds,
         view::{pod, rbac},
     },
+    pki::Bundle,
 };
 
 pub fn list(draft: &mut ProposalBuilder) {
     let chart = draft.chart;
-    // Removing a Job orphans its ServiceAccount, which orphans a binding, which orphans a role. So this repeats.
-    while let Some(item) = chart.items.iter().find(|item| !draft.is_replaced(item) && is_orphaned(draft, item)) {
+    let replaced: Vec<_> = chart.items.iter().filter(|item| draft.is_replaced(item)).collect();
+    for item in needed_only_by(chart, &replaced) {
         draft.replace(item);
     }
-    for pod in chart.pods().filter(|pod| pod.owner.is(&kinds::JOB) || pod.owner.hook().is_some()) {
-        if !draft.is_replaced(pod.owner) {
-            let images: Vec<_> = pod.template.containers.iter().map(|container| container.image.as_str()).collect();
-            let when = pod.owner.hook().map(|events| format!(" at {events}")).unwrap_or_default();
-            draft.proposal.jobs_not_understood.push(format!("{} runs {}{when}", pod.owner, images.join(" and ")));
-        }
+    draft.proposal.jobs_not_understood = describe_jobs(chart, |job| !draft.is_replaced(job));
+    let generated = |item: &&Item| keys::values(&item.body).values().any(|value| !Bundle::from_pem(value).is_empty());
+    let secrets: Vec<_> =
+        chart.items_of_kind(&kinds::SECRET).filter(|item| !draft.is_replaced(item) && !item.is_test()).collect();
+    for item in secrets {
+        let what = if generated(&item) {
+            "it holds a certificate, which the chart may generate"
+        } else {
+            "the chart may generate its values"
+        };
+        draft
+            .proposal
+            .left_alone
+            .push(format!("{item}: {what}. One rendering does not show that, but `init CHART` finds out"));
     }
 }
 
-/// Whether the item has users, and every one of those users is being replaced.
-fn is_orphaned(draft: &ProposalBuilder, item: &Item) -> bool {
-    let users: Vec<_> = draft.chart.items.iter().filter(|user| uses(user, item)).collect();
-    // A binding is still needed if it also has a subject from outside the chart.
-    !users.is_empty()
-        && users.len() >= rbac::subjects(&item.body).len()
-        && users.iter().all(|user| draft.is_replaced(user))
+pub fn describe_jobs(chart: &Chart, is_listed: impl Fn(&Item) -> bool) -> Vec<String> {
+    let jobs =
+        chart.pods().filter(|pod| (pod.owner.is(&kinds::JOB) || pod.owner.hook().is_some()) && is_listed(pod.owner));
+    let describe = |pod: Pod| {
+        let images: Vec<_> = pod.template.containers.iter().map(|container| container.image.as_str()).collect();
+        let when = pod.owner.hook().map(|events| format!(" at {events}")).unwrap_or_default();
+        format!("{} runs {}{when}", pod.owner, images.join(" and "))
+    };
+    jobs.map(describe).collect()
+}
+
+/// The objects that have users, and whose users are all among `replaced` or among the result.
+pub fn needed_only_by<'a>(chart: &'a Chart, replaced: &[&'a Item]) -> Vec<&'a Item> {
+    let mut gone = replaced.to_vec();
+    let is_orphaned = |item: &Item, gone: &[&Item]| {
+        let is_gone = |item: &Item| gone.iter().any(|other| std::ptr::eq(*other, item));
+        let users = || chart.items.iter().filter(|user| uses(user, item));
+        // A binding is still needed if it also has a subject from outside the chart.
+        !is_gone(item)
+            && gone.iter().any(|user| uses(user, item))
+            && users().count() >= rbac::subjects(&item.body).len()
+            && users().all(is_gone)
+    };
+    // Removing a Job orphans its ServiceAccount, which orphans a binding, which orphans a role. So this repeats.
+    while let Some(item) = chart.items.iter().find(|item| is_orphaned(item, &gone)) {
+        gone.push(item);
+    }
+    gone.split_off(replaced.len())
+}
+
+/// Whether this is an account, a role, a binding or a policy that nothing in the chart uses.
+pub fn is_needless(item: &Item, chart: &Chart) -> bool {
+    let kind = &*item.object.resource.kind;
+    let is_support = kind == "ServiceAccount"
+        || ["Role", "RoleBinding"].iter().any(|end| kind.ends_with(end))
+        || kind.ends_with("Policy") && item.hook().is_some();
+    let accounts: Vec<_> = chart.pods().filter_map(Pod::account).collect();
+    let binds_a_pod = rbac::subjects(&item.body).iter().any(|subject| {
+        subject.kind != "ServiceAccount" || accounts.iter().any(|account| *account.name == subject.name)
+    });
+    is_support && !binds_a_pod && !chart.items.iter().any(|user| !user.is_from_hookwright_chart() && uses(user, item))
 }
 
 fn uses(user: &Item, item: &Item) -> bool {

@@ -1,9 +1,11 @@
-//! Proposes a plan for a chart that has none. It follows references between manifests, and special-cases no chart.
+//! Gives a plan to a chart that has none. `convert` changes a chart's folder, and proves the result.
+//!
+//! The other modules propose a plan for one rendering, by following the references between its manifests.
 
 mod certgen;
 mod certificates;
+mod convert;
 mod crds;
-mod files;
 mod keys;
 mod leftovers;
 mod proposal;
@@ -11,7 +13,9 @@ mod servers;
 mod stages;
 mod text;
 
-pub use files::write;
+#[cfg(fuzzing)]
+pub use convert::read_as_chart_files;
+pub use convert::{ConversionRequest, Dependency, convert};
 pub use proposal::Proposal;
 use proposal::ProposalBuilder;
 pub use text::text;
@@ -31,7 +35,10 @@ pub fn propose(chart: &Chart) -> Result<Proposal> {
         draft
             .note_guess(format_args!("the release's namespace is {}. If it is not, pass --namespace", chart.namespace));
     }
-    let jobs = certgen::CertgenCalls::read(&mut draft);
+    let jobs = certgen::CertgenCalls::read(chart);
+    for job in &jobs.jobs {
+        draft.replace_job(job);
+    }
     certificates::add_to_proposal(&mut draft, &jobs);
     crds::add_to_proposal(&mut draft);
     stages::add_to_proposal(&mut draft, &jobs);

@@ -10,10 +10,10 @@ use serde_json::Value;
 
 use crate::{
     chart::{
-        item::{ChartFile, Item, short_name},
+        item::{Item, short_name},
         rendered::Chart,
     },
-    k8s::{Namespace, ObjectRef, Subdomain},
+    k8s::{Fields, Namespace, ObjectRef, Subdomain, view::pod},
 };
 
 #[derive(Default, Serialize)]
@@ -34,23 +34,9 @@ pub struct Proposal {
     /// Each object that needs a plan but could not be converted, with the reason.
     pub left_alone: Vec<String>,
     pub guesses: Vec<String>,
+    /// The folder in which the plan expects the CRDs that are now templates.
     #[serde(skip)]
-    pub moved_crds: Option<MovedCrds>,
-    /// One file from each `crds/` folder that the plan reads in place.
-    #[serde(skip)]
-    pub crd_folders: Vec<ChartFile>,
-}
-
-/// The CRDs that `init --write` moves into files of their own.
-pub struct MovedCrds {
-    pub folder: String,
-    pub bodies: Vec<Value>,
-}
-
-impl MovedCrds {
-    pub fn are_in_subchart(&self) -> bool {
-        self.folder.starts_with("charts/")
-    }
+    pub moved_crds: Option<String>,
 }
 
 /// The proposed plan. Its fields are in the order in which they are printed.
@@ -155,6 +141,14 @@ impl<'a> ProposalBuilder<'a> {
         if !self.is_replaced(item) {
             self.replaced.push(item);
         }
+    }
+
+    /// The Jobs that take a Job's place must be able to start wherever it could, so they get its scheduling.
+    pub fn replace_job(&mut self, job: &'a Item) {
+        for (field, value) in pod::scheduling(&job.body).entries() {
+            *self.proposal.values.at(&[field]) = value.clone();
+        }
+        self.replace(job);
     }
 
     pub fn is_replaced(&self, item: &Item) -> bool {

@@ -71,6 +71,11 @@ fn evidence(
     if names.iter().any(|name| name.covers(host)) {
         return Some(SecretClue::Issued);
     }
+    // An optional Secret that nothing makes or needs belongs to a feature that is off.
+    let is_made = rendered.is_some() || !names.is_empty();
+    if !is_made && !chart.pods().any(|pod| pod.required_objects().contains(secret)) {
+        return None;
+    }
     let has_pair = |names: Vec<&str>| {
         [KeyRole::Cert, KeyRole::Key].iter().all(|wanted| keys::by_name(names.clone()).contains_key(wanted))
     };

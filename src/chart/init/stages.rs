@@ -145,13 +145,12 @@ fn make_webhooks_fail_closed(draft: &mut ProposalBuilder, jobs: &CertgenCalls) {
 fn exempt_the_job<'a>(draft: &mut ProposalBuilder<'a>, item: &'a Item, client: &WebhookClient) {
     let (namespace, labels) =
         (&*draft.chart.namespace, &Labels::from([("app.kubernetes.io/name".into(), "hookwright".into())]));
-    let parts = [kinds::POD, kinds::JOB, kinds::SERVICE_ACCOUNT, kinds::ROLE, kinds::ROLE_BINDING, kinds::CLUSTER_ROLE];
     let reaches = |resource| {
         admission::intercepts(client, NewObject { resource, labels, namespace, namespace_labels: Labels::new() })
             != Intercepts::No
     };
     let is_ours = draft.injected.contains(&item.object) && matches!(item.origin, ItemOrigin::Template(_));
-    if is_ours && parts.iter().any(reaches) {
+    if is_ours && admission::HOOK_KINDS.iter().any(reaches) {
         let test = "{key: app.kubernetes.io/name, operator: NotIn, values: [hookwright]}";
         draft.suggest_edit(item, format_args!("add {test} to the objectSelector of {}", client.name()));
     }

@@ -4,10 +4,10 @@ use std::fmt::Display;
 
 use serde_json::json;
 
-use super::{crds, proposal::Proposal};
+use super::proposal::Proposal;
 use crate::report::text::{printable, yaml};
 
-pub fn text(proposal: &Proposal, written: &[String]) -> String {
+pub fn text(proposal: &Proposal) -> String {
     let Proposal { chart, release, namespace, .. } = proposal;
     let release = release.as_ref().map(|name| format!("as release {name} ")).unwrap_or_default();
     let verdict = if proposal.plan.is_some() { "A plan for" } else { "There is nothing for a plan to do in" };
@@ -15,21 +15,17 @@ pub fn text(proposal: &Proposal, written: &[String]) -> String {
     let mut lines = vec![format!("{verdict} {chart}, rendered {release}in the namespace {namespace}.")];
     let edits =
         proposal.edit.iter().flat_map(|(path, changes)| changes.iter().map(move |change| format!("{path}: {change}")));
-    section(&mut lines, "These files were written", written);
-    let mut first =
-        Vec::from_iter(proposal.plan.as_ref().map(|_| "add hookwright to the dependencies in Chart.yaml".to_owned()));
-    match &proposal.moved_crds {
-        Some(moved) if written.is_empty() => {
-            first.push(format!("save the CRDs under {}, as `init --write CHART` does", moved.folder));
-        }
-        Some(moved) if moved.are_in_subchart() => {
-            let name = crds::SUBCHART;
-            first
-                .push(format!("add {{name: {name}, version: 0.0.0}} there too, and check that Git does not ignore it"));
-        }
-        _ => {}
+    if proposal.plan.is_some() {
+        lines.push(
+            "It is frozen at the names and values of this one rendering: other release names, overrides and".into(),
+        );
+        lines.push(
+            "switches have no effect on it. `hookwright init CHART` converts a chart so that they keep working.".into(),
+        );
     }
-    section(&mut lines, "To do", first);
+    let dependency = proposal.plan.as_ref().map(|_| "add hookwright to the dependencies in Chart.yaml".to_owned());
+    let crds = proposal.moved_crds.iter().map(|folder| format!("save the rendered CRDs under {folder}"));
+    section(&mut lines, "To do", dependency.into_iter().chain(crds));
     section(&mut lines, "Remove these templates", &proposal.remove);
     section(&mut lines, "Edit these templates", edits);
     if !proposal.values.is_null() {
@@ -44,7 +40,7 @@ pub fn text(proposal: &Proposal, written: &[String]) -> String {
     comments.chain(proposal.plan.as_ref().map(yaml)).collect()
 }
 
-fn section(lines: &mut Vec<String>, heading: &str, items: impl IntoIterator<Item = impl Display>) {
+pub fn section(lines: &mut Vec<String>, heading: &str, items: impl IntoIterator<Item = impl Display>) {
     let items: Vec<_> = items.into_iter().map(|item| format!("  - {item}")).collect();
     if !items.is_empty() {
         lines.extend([String::new(), format!("{heading}:")].into_iter().chain(items));

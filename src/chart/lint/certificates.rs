@@ -92,7 +92,9 @@ fn check_key_names(release: LintContext, certificate: &Certificate, problems: &m
     let (secret, keys) = (&certificate.secret, &certificate.keys);
     let rendered = release.chart.find(secret).map_or(&Value::Null, |item| &item.body);
     let has = |key: &&str| {
-        [&keys.ca, &keys.cert, &keys.key].iter().any(|name| ***name == **key)
+        let beside = release.plan().secrets.iter().filter(|own| own.object == *secret).flat_map(|own| &own.keys);
+        keys.contains(key)
+            || beside.into_iter().any(|own| *own.name == **key)
             || ["data", "stringData"].iter().any(|map| rendered[map].entries().any(|(name, _)| name == key))
     };
     for pod in release.items().filter_map(Pod::of) {

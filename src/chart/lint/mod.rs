@@ -19,6 +19,7 @@ use std::collections::BTreeSet;
 
 pub use order::late_text_sources;
 pub use release::{Problem, Severity};
+pub use size::{LIMIT as RELEASE_LIMIT, stored_size};
 pub use uninstall::deletes_own_namespace;
 
 use super::{delivery::RenderedPlan, rendered::Chart};

@@ -11,7 +11,7 @@ use crate::{
     k8s::{Fields, kinds},
 };
 
-const LIMIT: usize = 1 << 20;
+pub const LIMIT: usize = 1 << 20;
 /// The warning comes early, because Helm also stores the chart's templates, which the rendered text does not show.
 const NEAR: usize = LIMIT * 6 / 10;
 
@@ -23,6 +23,9 @@ pub fn check(chart: &Chart, plans: &[RenderedPlan], problems: &mut Vec<Problem>)
             let cause = format!("it has {} bytes, and a ConfigMap holds 1 MiB", text + bytes);
             problems.push(Severity::Error.at(item, cause, "split the file, or save it as compact JSON"));
         }
+    }
+    if chart.recorded.len() < NEAR / 4 {
+        return;
     }
     let manifests = stored_size(&serde_json::Value::from(&*chart.recorded).to_string());
     let mounted = plans.iter().flat_map(|rendered| &rendered.files);
@@ -44,7 +47,7 @@ pub fn check(chart: &Chart, plans: &[RenderedPlan], problems: &mut Vec<Problem>)
 }
 
 /// Estimates the size of Helm's release record, which is JSON that is gzipped and then encoded in base64.
-fn stored_size(json: &str) -> usize {
+pub fn stored_size(json: &str) -> usize {
     let gzipped = io::copy(&mut GzEncoder::new(json.as_bytes(), Compression::best()), &mut io::sink());
     usize::try_from(gzipped.unwrap_or_default()).unwrap_or_default() * 4 / 3
 }

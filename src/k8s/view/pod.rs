@@ -27,6 +27,30 @@ pub fn selector(object: &Object, field: &str) -> Option<Selector> {
     typed::<Option<LabelSelector>>(&object["spec"][field])?.try_into().ok()
 }
 
+pub fn template_annotations(workload: &Object) -> &Value {
+    &workload["spec"]["template"]["metadata"]["annotations"]
+}
+
+/// The fields of a Job's pod that decide whether the pod can start, under the names that the chart's values give them too.
+pub fn scheduling(job: &Object) -> Value {
+    const FIELDS: [&str; 7] = [
+        "tolerations",
+        "nodeSelector",
+        "affinity",
+        "priorityClassName",
+        "hostNetwork",
+        "dnsPolicy",
+        "imagePullSecrets",
+    ];
+    let is_set = |value: &Value| {
+        *value == true || !value.text().is_empty() || !value.items().is_empty() || value.entries().next().is_some()
+    };
+    let fields = job["spec"]["template"]["spec"]
+        .entries()
+        .filter(|(field, value)| FIELDS.contains(&field.as_str()) && is_set(value));
+    fields.map(|(field, value)| (field, value.clone())).collect()
+}
+
 /// The parts of a pod's spec that refer to other objects. All of `PodSpec` would add too much to the binary's size.
 pub struct PodTemplate {
     pub labels: Labels,

@@ -73,6 +73,11 @@ impl WebhookClient {
         self.admission.as_ref().is_some_and(|webhook| webhook.failure_policy.as_deref() != Some("Ignore"))
     }
 
+    pub fn has_match_condition(&self, name: &str) -> bool {
+        let mut conditions = self.admission.iter().flat_map(|webhook| webhook.match_conditions.iter().flatten());
+        conditions.any(|condition| condition.name == name)
+    }
+
     pub fn bundle_pem(&self) -> Vec<u8> {
         decode_bytes(&self.ca_bundle)
     }
@@ -125,4 +130,23 @@ pub fn service_host(service: &ObjectRef) -> AltName {
 /// The entries of a webhook configuration. Any other kind has none.
 pub fn entries_mut(configuration: &mut Value) -> impl Iterator<Item = &mut Value> {
     configuration.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten()
+}
+
+pub fn remove_bundles(object: &mut Value) {
+    object.unset(&CRD_BUNDLE);
+    object.unset(&["spec", "caBundle"]);
+    for entry in entries_mut(object) {
+        entry.unset(&["clientConfig", "caBundle"]);
+    }
+}
+
+pub fn remove_match_condition(configuration: &mut Value, name: &str) {
+    for entry in entries_mut(configuration) {
+        let others = entry["matchConditions"].items().iter().filter(|condition| condition["name"] != name);
+        match others.cloned().collect::<Vec<_>>() {
+            others if others.len() == entry["matchConditions"].items().len() => {}
+            others if others.is_empty() => drop(entry.unset(&["matchConditions"])),
+            others => entry["matchConditions"] = others.into(),
+        }
+    }
 }

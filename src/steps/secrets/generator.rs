@@ -8,7 +8,7 @@ use super::{values, values::SecretBytes};
 use crate::{
     failure::{Failure, Result},
     k8s::{DataKey, Fields, Name, Object, decode_bytes, encode_bytes},
-    pki::KeyError,
+    pki::{KeyError, password_hash},
     plan::{KeyFormat, Recipe, Secret, TextSegment, ValueSource},
 };
 
@@ -77,7 +77,9 @@ impl KeyGenerator<'_> {
     ///
     /// Taking that hash keeps the line equal to the plan's text, so that the line follows the password from then on.
     pub fn existing_hash(&self, password: &[u8]) -> Option<SecretBytes> {
-        self.data.entries().find_map(|(_, value)| values::find_bcrypt(password, &SecretBytes::new(decode_bytes(value))))
+        self.data
+            .entries()
+            .find_map(|(_, value)| password_hash::find_bcrypt(password, &SecretBytes::new(decode_bytes(value))))
     }
 
     fn fill(&self, key: &DataKey, segments: &[TextSegment]) -> Result<SecretBytes> {

@@ -142,7 +142,7 @@ fn an_adopted_value_that_equals_the_plans_follows_the_plan_from_then_on() {
     for (keys, live) in [(keys("new"), &adopted), (keys("new, replace: true"), &live)] {
         let (changed, ..) = run(&keys, live).unwrap();
         assert_eq!(value(&changed, "url"), "db:new");
-        assert!(values::find_bcrypt(b"new", &changed.secret_value("line")).is_some());
+        assert!(crate::pki::password_hash::find_bcrypt(b"new", &changed.secret_value("line")).is_some());
     }
 }
 

@@ -18,9 +18,6 @@ pub type SecretBytes = Zeroizing<Vec<u8>>;
 pub const MOST_BCRYPT_BYTES: usize = 72;
 /// The cost that Helm's `htpasswd` and `bcrypt` use.
 const BCRYPT_COST: u32 = 10;
-/// Each step doubles the time of a check, so a stored hash with a higher cost could outlast any deadline.
-const HIGHEST_CHECKED_COST: u32 = 16;
-const BCRYPT_LENGTH: usize = 60;
 /// Everything but the unreserved characters of RFC 3986, so that the result is safe in any part of a URL.
 const ESCAPED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -73,19 +70,6 @@ pub fn uuid() -> Result<SecretBytes, KeyError> {
 pub fn bcrypt(password: &[u8]) -> Result<SecretBytes, KeyError> {
     let hash = bcrypt::hash_with_salt(password, BCRYPT_COST, sixteen_random_bytes()?).map_err(|_| KeyError)?;
     Ok(hash.format_for_version(bcrypt::Version::TwoA).into_bytes().into())
-}
-
-/// Returns `None` if `hash` is not a bcrypt hash that can be checked.
-pub fn is_bcrypt_of(password: &[u8], hash: &[u8]) -> Option<bool> {
-    let hash = std::str::from_utf8(hash.trim_ascii()).ok()?;
-    hash.parse::<bcrypt::HashParts>().ok().filter(|parts| parts.get_cost() <= HIGHEST_CHECKED_COST)?;
-    bcrypt::verify(password, hash).ok()
-}
-
-/// The first bcrypt hash of the password anywhere in the text.
-pub fn find_bcrypt(password: &[u8], text: &[u8]) -> Option<SecretBytes> {
-    let mut candidates = text.windows(BCRYPT_LENGTH).filter(|part| part.starts_with(b"$2"));
-    candidates.find(|hash| is_bcrypt_of(password, hash) == Some(true)).map(|hash| hash.to_vec().into())
 }
 
 /// Returns `None` if the filter needs UTF-8 text, and the value is not that.

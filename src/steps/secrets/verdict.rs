@@ -3,11 +3,12 @@
 use super::{
     generator::KeyGenerator,
     marks::{self, Author, Provenance, SecretMarks},
-    values::{self, SecretBytes},
+    values::SecretBytes,
 };
 use crate::{
     failure::Result,
     k8s::{Object, decode_bytes},
+    pki::password_hash,
     plan::{Given, Recipe, SecretKey, TextSegment},
 };
 
@@ -47,11 +48,13 @@ impl KeyCase<'_> {
             (_, Some(_)) if self.marks.provenance(name) == Some(Provenance::Given) => KeyVerdict::Keep,
             (_, Some(stored)) => match recipe {
                 Recipe::Text(_) | Recipe::PublicKey(_) => self.derived(&stored)?,
-                Recipe::Bcrypt(source) => match values::is_bcrypt_of(&self.generator.value(name, source)?, &stored) {
-                    Some(true) => KeyVerdict::Keep,
-                    None if !stored.is_empty() => self.stale("is not a bcrypt hash that can be checked"),
-                    _ => KeyVerdict::Write(self.generator.make(name, recipe)?, None),
-                },
+                Recipe::Bcrypt(source) => {
+                    match password_hash::is_bcrypt_of(&self.generator.value(name, source)?, &stored) {
+                        Some(true) => KeyVerdict::Keep,
+                        None if !stored.is_empty() => self.stale("is not a bcrypt hash that can be checked"),
+                        _ => KeyVerdict::Write(self.generator.make(name, recipe)?, None),
+                    }
+                }
                 _ if stored.is_empty() && recipe.is_irreplaceable() => self.left_empty(),
                 _ => KeyVerdict::Keep,
             },

@@ -1,0 +1,73 @@
+{{/*
+Upgrades the CRDs under crds/ of a chart and of each enabled dependency, which Helm itself only installs. Takes the
+context of a chart that depends on hookwright:
+
+  {{ include "hookwright.upgradeCRDs" . }}
+*/}}
+{{- define "hookwright.upgradeCRDs" }}
+{{- $work := dict "root" . "crds" dict "plan" dict }}
+{{- include "hookwright.findOwnContext" $work }}
+{{- include "hookwright.readCrdFolders" $work }}
+{{- include "hookwright.renderWork" $work }}
+{{- end }}
+
+{{/* Sets .context to a copy of this chart's context, which may have an alias among the dependencies of .root. */}}
+{{- define "hookwright.findOwnContext" }}
+{{- range $subchart := kindIs "map" .root | ternary .root dict | pluck "Subcharts" | first }}
+  {{- if and (hasKey .Values "mergePlan") (hasKey .Values "skipCRDs") }}
+    {{- $_ := set $ "context" (set (omit $subchart) "Values" (deepCopy .Values)) }}
+  {{- end }}
+{{- end }}
+{{- if not .context }}{{ fail "hookwright: this template takes the context of a chart that has hookwright among its own dependencies. Pass it `.`, or `$` inside a range" }}{{ end }}
+{{- end }}
+
+{{/* Adds the CRDs under crds/ of .root and of its dependencies to .crds, by name. Other objects there are left to Helm. */}}
+{{- define "hookwright.readCrdFolders" }}
+{{- $work := . }}{{ $prefix := .prefix | default "" }}
+{{- range $path, $content := .context.Values.skipCRDs | ternary dict (.root.Files.Glob "crds/**") }}
+  {{- if not (regexMatch `\.(ya?ml|json)$` (lower $path)) }}{{ continue }}{{ end }}
+  {{- $split := dict "text" (toString $content) "place" (print $prefix $path) "skipsCrdVersions" true }}
+  {{- include "hookwright.splitDocuments" $split }}
+  {{- range $index, $document := $split.documents }}
+    {{- $isList := hasSuffix "List" (toString $document.kind) }}
+    {{- range $crd := $isList | ternary $document.items (list $document) }}
+      {{- if ne (toString $crd.kind) "CustomResourceDefinition" }}{{ continue }}{{ end }}
+      {{- $name := toString ($crd.metadata).name }}{{ $text := index $split.texts $index }}
+      {{- if $isList }}{{ $text = include "hookwright.json" $crd }}{{ end }}
+      {{- with get $work.crds $name }}
+        {{- if not (or (eq .text $text) (deepEqual (fromYaml .text).spec (fromYaml $text).spec)) }}
+          {{- fail (printf "hookwright: %s and %s have different versions of the CRD %s, so it is not clear which to apply. Turn one of them off, or bring both to the same version" .place $split.place $name) }}
+        {{- end }}
+      {{- else }}
+        {{- $_ := set $work.crds $name (dict "text" $text "place" $split.place) }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- range $name, $subchart := .root.Subcharts }}
+  {{- include "hookwright.readCrdFolders" (dict "root" $subchart "prefix" (print $prefix "charts/" $name "/") "crds" $work.crds "context" $work.context) }}
+{{- end }}
+{{- end }}
+
+{{/*
+Renders .plan together with .crds. Each file becomes a ConfigMap, which holds 1 MiB, and Helm rewrites the whole
+release for each one. So the CRDs are packed into as few files as will hold them.
+*/}}
+{{- define "hookwright.renderWork" }}
+{{- $files := dict }}{{ $file := "" }}{{ $limit := 1000000 }}
+{{- range .crds }}
+  {{- $text := .text }}
+  {{- if gt (len $text) $limit }}{{ $text = fromYaml $text | toJson | print }}{{ end }}
+  {{- if gt (add (len $file) (len $text)) $limit }}
+    {{- if $file }}{{ $_ := set $files (printf "collected-crds/%d.yaml" (len $files)) $file }}{{ end }}{{ $file = "" }}
+  {{- end }}
+  {{- $file = print $file "---\n" $text "\n" }}
+{{- end }}
+{{- if $file }}
+  {{- $_ := set $files (printf "collected-crds/%d.yaml" (len $files)) $file }}
+  {{- $_ := set .plan "crds" (dict "paths" (list "collected-crds")) }}
+{{- end }}
+{{- if or .plan (and .context.Values.plan .context.Values.mergePlan) }}
+  {{- include "hookwright.render" (dict "context" .context "plan" .plan "files" $files) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,300 @@
+//! Renders the original chart under each variant, and notes what each of its templates renders.
+//!
+//! A value that differs between two renderings of one variant is a generated one.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::{
+    helm::{Rendering, in_parallel},
+    recipes::{self, KeySamples},
+    variant::{ValueKeys, Variant},
+    workspace::ChartCopy,
+};
+use crate::{
+    chart::{
+        admission::{self, Intercepts, NewObject},
+        delivery,
+        init::{certgen::CertgenCalls, keys, leftovers},
+        item::{Item, ItemOrigin, short_name},
+        rendered::Chart,
+    },
+    failure::{Failure, Result},
+    k8s::{Crd, Fields, Labels, Resource, is_label, kinds},
+};
+
+/// How often a variant is rendered to learn the alphabet of a new generated key.
+const SAMPLES: usize = 8;
+
+/// Something that a template renders.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Content {
+    Crd,
+    CertgenJob,
+    /// An account, a role or a binding that only the certgen Jobs need.
+    CertgenRbac,
+    CertgenNetworkPolicy,
+    GeneratedCertificate,
+    GeneratedSecret,
+    Workload,
+    /// An object that has the API server call a server of the chart.
+    Webhook,
+    /// A webhook with a `caBundle`, or one that a hook's own objects may be sent to.
+    WebhookToEdit,
+    Other,
+}
+
+#[derive(Default)]
+pub struct TemplateFacts {
+    /// For each content, the first variant in which the template rendered it, and the object's name there.
+    pub contents: BTreeMap<Content, (Variant, String)>,
+    pub keys: BTreeMap<String, KeySamples>,
+    /// The kinds of the custom resources that are not hooks.
+    pub custom_kinds: BTreeSet<Resource>,
+    /// Those among the custom kinds that a webhook with a generated certificate must admit.
+    pub admitted_kinds: BTreeSet<Resource>,
+}
+
+impl TemplateFacts {
+    pub fn has(&self, content: Content) -> bool {
+        self.contents.contains_key(&content)
+    }
+}
+
+pub struct Observation {
+    pub variant: Variant,
+    pub rendering: Rendering,
+    /// A second rendering, if the first has a Secret that may be generated.
+    pub again: Option<Rendering>,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    /// The variants that render, without those whose output is exactly that of the first.
+    pub observations: Vec<Observation>,
+    pub templates: BTreeMap<String, TemplateFacts>,
+    /// The kinds of all CRDs that were seen, and for each whether that CRD is a template.
+    pub defined_kinds: BTreeMap<Resource, bool>,
+    /// The folder of each chart that has CRDs under `crds/`, such as `charts/crds/`. The chart's own is empty.
+    pub crd_folders: BTreeSet<String>,
+    pub unchanged: usize,
+    pub unrenderable: usize,
+    tried: Vec<Variant>,
+}
+
+impl Survey {
+    pub fn of(workspace: &ChartCopy) -> Result<Self> {
+        let (mut survey, base) = (Self::default(), &workspace.base);
+        survey.add(workspace, vec![base.clone()])?;
+        let Some(first) = survey.observations.first() else {
+            let cause = format!("the output of {base} cannot be read");
+            return Err(workspace
+                .render_original(base)?
+                .ok()
+                .and_then(|output| output.chart().err())
+                .unwrap_or_else(|| Failure::usage(&workspace.name, cause, "run that command to see why")));
+        };
+        if let Some(holder) =
+            first.rendering.chart()?.items_of_kind(&kinds::CONFIG_MAP).find(|item| delivery::is_plan(&item.body))
+        {
+            return Err(Failure::usage(holder, "this chart has a plan already", "check it with `hookwright validate`"));
+        }
+        let own = super::yaml_edit::parse("values.yaml", &workspace.read("values.yaml")?.unwrap_or_default())?;
+        let conditions =
+            workspace.dependencies().iter().flat_map(|dependency| dependency["condition"].text().split(','));
+        let conditions: Vec<_> =
+            conditions.map(|path| ValueKeys(path.trim().split('.').map(Into::into).collect())).collect();
+        let switches = ValueKeys::leaves(&own).into_iter().map(|(keys, _)| keys).chain(conditions.clone());
+        let flipped = switches.filter_map(|keys| {
+            let variant = base.with(&keys, (!keys.find(&workspace.values).as_bool()?).into());
+            let names_crds =
+                |folder: &String| keys.0.iter().rev().nth(1).is_some_and(|name| folder.ends_with(&format!("/{name}/")));
+            let has_crd_folders = conditions.contains(&keys) || survey.crd_folders.iter().any(names_crds);
+            Some(Variant { has_crd_folders, ..variant })
+        });
+        let variants =
+            base.renamed(&workspace.name).into_iter().chain(workspace.value_files.clone()).chain(flipped).collect();
+        survey.add(workspace, variants)?;
+        Ok(survey)
+    }
+
+    pub fn add(&mut self, workspace: &ChartCopy, variants: Vec<Variant>) -> Result<()> {
+        let start = self.tried.len();
+        for variant in variants {
+            if !self.tried.contains(&variant) {
+                self.tried.push(variant);
+            }
+        }
+        let first = self.observations.first();
+        let constant: HashSet<_> =
+            first.iter().flat_map(|first| first.again.iter().flat_map(Rendering::pieces)).collect();
+        let without_crds =
+            |piece: &&str| !piece.trim_start_matches(['-', '\n']).lines().next().is_some_and(is_crd_file_heading);
+        let look = |variant: &Variant| {
+            let Ok(rendering) = workspace.render_original(variant)? else { return Ok(Outcome::Unrenderable) };
+            let is_unchanged = first.is_some_and(|first| {
+                let has_same_names =
+                    (&first.variant.release, &first.variant.namespace) == (&variant.release, &variant.namespace);
+                let ignores_crds = |piece: &&str| variant.has_crd_folders || without_crds(piece);
+                has_same_names
+                    && first.rendering.pieces().filter(ignores_crds).map(trimmed).eq(rendering.pieces().map(trimmed))
+            });
+            if is_unchanged {
+                return Ok(Outcome::Unchanged);
+            }
+            let may_be_generated = rendering
+                .pieces()
+                .any(|piece| piece.contains("Secret") && is_secret(piece) && !constant.contains(piece));
+            let again = if may_be_generated { workspace.render_original(variant)?.ok() } else { None };
+            let observation = Observation { variant: variant.clone(), rendering, again };
+            let mut found = Self::default();
+            Ok(match found.note(&observation, first.map(|first| &first.rendering)) {
+                Ok(()) => Outcome::Seen(observation.into(), found.into()),
+                Err(_) => Outcome::Unrenderable,
+            })
+        };
+        let outcomes =
+            in_parallel("rendering the original chart", self.tried.get(start..).unwrap_or_default(), look, |_| false)?;
+        for outcome in outcomes {
+            match outcome {
+                Outcome::Unrenderable => self.unrenderable += 1,
+                Outcome::Unchanged => self.unchanged += 1,
+                Outcome::Seen(observation, found) => self.take(workspace, *observation, *found)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the findings of one variant. If they include a new generated key, more samples of that key are taken first.
+    fn take(&mut self, workspace: &ChartCopy, observation: Observation, mut found: Self) -> Result<()> {
+        let is_known = |path: &String, key| self.templates.get(path).is_some_and(|known| known.keys.contains_key(key));
+        if found.templates.iter().any(|(path, facts)| facts.keys.keys().any(|key| !is_known(path, key))) {
+            let render = |(): &()| workspace.render_original(&observation.variant);
+            for rendering in
+                in_parallel("sampling generated values", &[(); SAMPLES - 1], render, |_| false)?.into_iter().flatten()
+            {
+                let (variant, again) = (observation.variant.clone(), Some(observation.rendering.clone()));
+                found.note(&Observation { variant, rendering, again }, Some(&observation.rendering))?;
+            }
+        }
+        for (path, facts) in found.templates {
+            let known = self.templates.entry(path).or_default();
+            for (content, first) in facts.contents {
+                known.contents.entry(content).or_insert(first);
+            }
+            for (key, samples) in facts.keys {
+                known.keys.entry(key).or_insert(samples);
+            }
+            known.custom_kinds.extend(facts.custom_kinds);
+            known.admitted_kinds.extend(facts.admitted_kinds);
+        }
+        for (kind, is_template) in found.defined_kinds {
+            *self.defined_kinds.entry(kind).or_default() |= is_template;
+        }
+        self.crd_folders.extend(found.crd_folders);
+        self.observations.push(observation);
+        Ok(())
+    }
+
+    /// `known` is a rendering whose CRDs have been noted already.
+    fn note(
+        &mut self,
+        Observation { variant, rendering, again }: &Observation,
+        known: Option<&Rendering>,
+    ) -> Result<()> {
+        let read =
+            |rendering: &Rendering| known.map_or(rendering.clone(), |known| rendering.without_crds_of(known)).chart();
+        let (chart, again) = (read(rendering)?, again.as_ref().map(read).transpose()?);
+        // A long release name can make a chart that Kubernetes would refuse, and such a chart proves nothing.
+        if let Some(service) = chart.items_of_kind(&kinds::SERVICE).find(|service| !is_label(service.body.name())) {
+            return Err(Failure::usage(service, "its name is not valid", "correct the chart's names"));
+        }
+        let certgen = CertgenCalls::read(&chart);
+        let needless = leftovers::needed_only_by(&chart, &certgen.jobs);
+        let twins = twins(&chart, again.as_ref());
+        let gates = twins.iter().flat_map(|(item, twin)| item.clients.iter().zip(&twin.clients));
+        let gates: Vec<_> =
+            gates.filter(|(one, other)| one.ca_bundle != other.ca_bundle && one.fails_closed()).collect();
+        for (item, twin) in &twins {
+            let defined = Crd(&item.body).defined_kind().map(|names| names.resource);
+            if let Some(kind) = defined {
+                *self.defined_kinds.entry(kind).or_default() |= !item.is_in_crd_folder();
+            }
+            let ItemOrigin::Template(path) = &item.origin else {
+                if let (ItemOrigin::CrdFolder(file), true) = (&item.origin, item.is(&kinds::CRD)) {
+                    self.crd_folders.insert(file.prefix());
+                }
+                continue;
+            };
+            let facts = self.templates.entry(path.clone()).or_default();
+            let is_among = |items: &[&Item]| items.iter().any(|other| std::ptr::eq(*other, *item));
+            let mut contents = if is_among(&certgen.jobs) {
+                vec![Content::CertgenJob]
+            } else if is_among(&needless) && item.object.resource.kind.ends_with("NetworkPolicy") {
+                vec![Content::CertgenNetworkPolicy]
+            } else if is_among(&needless) {
+                vec![Content::CertgenRbac]
+            } else {
+                contents_of(item, twin)
+            };
+            let resource = &item.object.resource;
+            if item.is_release_object() && !resource.may_be_built_in() {
+                facts.custom_kinds.insert(resource.clone());
+                let (labels, namespace) = (&item.body.labels(), &*chart.namespace);
+                let object = || NewObject { resource, labels, namespace, namespace_labels: Labels::new() };
+                if gates.iter().any(|(client, _)| admission::intercepts(client, object()) != Intercepts::No) {
+                    facts.admitted_kinds.insert(resource.clone());
+                }
+            }
+            contents.extend(contents.is_empty().then_some(Content::Other));
+            for content in contents {
+                facts.contents.entry(content).or_insert((variant.clone(), short_name(&item.object)));
+            }
+        }
+        for (path, key, sample) in recipes::samples(&twins) {
+            self.templates.entry(path).or_default().keys.entry(key).or_default().push(sample);
+        }
+        Ok(())
+    }
+}
+
+enum Outcome {
+    Unrenderable,
+    Unchanged,
+    Seen(Box<Observation>, Box<Survey>),
+}
+
+/// Pairs each object with its counterpart in a second rendering, or with itself if there is none.
+pub fn twins<'a>(chart: &'a Chart, again: Option<&'a Chart>) -> Vec<(&'a Item, &'a Item)> {
+    let again = again.filter(|again| again.items.len() == chart.items.len()).unwrap_or(chart);
+    chart.items.iter().zip(&again.items).collect()
+}
+
+fn contents_of(item: &Item, twin: &Item) -> Vec<Content> {
+    let generated: Vec<_> = keys::generated_values(item, twin).into_iter().map(|(_, value)| value).collect();
+    let has_certificate = generated.iter().any(|value| recipes::has_certificate(value));
+    let needs_edit =
+        item.clients.iter().any(|client| !client.ca_bundle.is_null() || admission::has_rule_for_hooks(client));
+    let contents = [
+        (Content::Crd, item.is(&kinds::CRD) && !item.is_test()),
+        (Content::GeneratedCertificate, has_certificate && !item.is_test()),
+        (Content::GeneratedSecret, !generated.is_empty() && !item.is_test()),
+        (Content::Workload, kinds::WORKLOADS.iter().any(|kind| item.is(kind))),
+        (Content::Webhook, !item.clients.is_empty() && !item.is(&kinds::CRD)),
+        (Content::WebhookToEdit, needs_edit && !item.is(&kinds::CRD)),
+    ];
+    contents.into_iter().filter(|(_, is_there)| *is_there).map(|(content, _)| content).collect()
+}
+
+fn is_secret(piece: &str) -> bool {
+    let words = piece.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    words.clone().zip(words.skip(1)).any(|pair| pair == ("kind", "Secret"))
+}
+
+fn is_crd_file_heading(line: &str) -> bool {
+    let path = line.strip_prefix("# Source: ").and_then(|source| source.split_once('/'));
+    path.is_some_and(|(_, path)| matches!(ItemOrigin::of(path), ItemOrigin::CrdFolder(_)))
+}
+
+fn trimmed(piece: &str) -> &str {
+    piece.trim_matches(['-', '\n'])
+}

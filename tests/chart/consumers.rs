@@ -1,0 +1,135 @@
+//! What the consumer of someone else's chart uses: `hookwright.upgradeCRDs`, `--crds`, and `init` on a wrapper.
+
+use crate::support::{
+    Workspace,
+    conversion::{assert_has, certgen_chart, init, plain_chart},
+    documents,
+    helm::{self, Helm},
+    json,
+    manifests::{config_map, crd},
+    process, text,
+};
+
+fn named(plural: &str, fields: &str) -> String {
+    crd(fields).replace("widgets", plural).replace("Widget", &plural.to_uppercase())
+}
+
+fn applied_crds(workspace: &Workspace, rendered: &str) -> Vec<String> {
+    let crds = documents(&workspace.hookwright("crds", rendered).ok().stdout);
+    crds.iter().map(|crd| text(&crd["spec"]["names"]["plural"]).to_owned()).collect()
+}
+
+#[test]
+fn one_line_upgrades_the_crds_of_every_enabled_dependency_at_any_depth() {
+    let workspace = Workspace::new("wrapper");
+    let line = helm::snippet("docs/consumers.md", "{{ include");
+    helm::parent(&workspace, "wrapper", &[("templates/crds.yaml", &line), ("crds/own.yml", &named("own", ""))]);
+    let dependencies = "[{name: hookwright, version: '*', alias: hooks}, {name: packed, version: 1.0.0},
+                         {name: packed, version: 1.0.0, alias: twice}, {name: optional, version: 1.0.0, condition: optional.enabled}]";
+    workspace.file(
+        "wrapper/Chart.yaml",
+        &format!("{{apiVersion: v2, name: wrapper, version: 1.0.0, dependencies: {dependencies}}}"),
+    );
+    let several = format!(
+        "{}---\n{}\n---\n{{kind: List, apiVersion: v1, items: [{}]}}",
+        named("a", ""),
+        config_map("other"),
+        named("b", "")
+    );
+    plain_chart(&workspace, "packed", &[("crds/sub/several.yaml", &several), ("crds/README.md", "text")]);
+    plain_chart(&workspace, "packed/charts/inner", &[("crds/c.yaml", &named("c", ""))]);
+    workspace.tool(&Helm::V3.program(), "package packed --destination wrapper/charts").ok();
+    plain_chart(
+        &workspace,
+        "wrapper/charts/optional",
+        &[("crds/d.yaml", &named("d", "")), ("values.yaml", "enabled: false")],
+    );
+    for helm in Helm::BOTH {
+        let render = |flags: &str| helm.run(&workspace, &format!("template app wrapper {flags}"));
+        assert_eq!(applied_crds(&workspace, &render("").ok().stdout), ["a", "b", "c", "own"]);
+        assert_eq!(
+            applied_crds(&workspace, &render("--set optional.enabled=true").ok().stdout),
+            ["a", "b", "c", "d", "own"]
+        );
+        assert_eq!(render("--set hooks.skipCRDs=true").ok().stdout.trim(), "");
+    }
+    workspace.file("wrapper/crds/c.yaml", &named("c", "added: {type: string}"));
+    Helm::V4
+        .run(&workspace, "template app wrapper")
+        .exits(1)
+        .says("crds/c.yaml and charts/packed/charts/inner/crds/c.yaml have different versions");
+}
+
+#[test]
+fn no_crd_is_lost_from_what_helm_show_crds_prints() {
+    let workspace = Workspace::new("show-crds");
+    let block = |plural: &str| {
+        let fields = documents(&workspace.fill(&named(plural, ""))).remove(0);
+        let line = |key: &str| format!("{key}: {}\n", fields[key]);
+        ["kind", "apiVersion", "metadata", "spec"].map(line).concat()
+    };
+    let json = documents(&workspace.fill(&named("d", ""))).remove(0);
+    let files = [
+        ("crds/a.yaml", block("a")),
+        ("crds/b.yaml", format!("# a comment\r\n{}", block("b").replace('\n', "\r\n").trim_end())),
+        ("crds/c.yaml", format!("---\n{}", block("c"))),
+        ("crds/d.json", format!("{json:#}")),
+        ("crds/e.yaml", block("e")),
+    ];
+    plain_chart(&workspace, "shop", &files.each_ref().map(|(path, content)| (*path, content.as_str())));
+    let run = |arguments: &str, input: &str| process::start(&mut workspace.hookwright_command(arguments), input).wait();
+    let printed = Helm::BOTH.map(|helm| workspace.tool(&helm.program(), "show crds shop").ok().stdout);
+    let without_separators = files.iter().map(|(_, content)| content.clone() + "\n").collect::<String>();
+    for (path, input) in
+        printed.iter().chain([&without_separators]).map(|input| ("-", input.as_str())).chain([("shop/crds", "")])
+    {
+        let roles = run(&format!("rbac --service-account a/a -o json --crds {path}"), input).ok().json();
+        let expected = ["a", "b", "c", "d", "e"].map(|plural| workspace.fill(&format!("{plural}.$GROUP")));
+        assert_has(&roles, &json!(expected).to_string());
+    }
+    run("validate --crds -", "").exits(2).says("standard input: it holds no CRD");
+    run("validate --crds -", &config_map("a")).exits(2).says("is not a CustomResourceDefinition");
+    run("validate --crds - -f -", "").exits(2).says("it is named twice");
+}
+
+#[test]
+fn init_on_a_wrapper_turns_off_the_dependencys_own_work_through_its_values() {
+    let workspace = Workspace::new("wrapper-init");
+    plain_chart(&workspace, "wrapper", &[("values.yaml", "operator:\n  # Ours.\n  tolerations: [{key: ours}]\n")]);
+    certgen_chart(&workspace, "wrapper/charts/operator");
+    let secret = "{{- if not .Values.existingSecret }}
+{apiVersion: v1, kind: Secret, metadata: {name: {{ .Release.Name }}-db}, stringData: {password: {{ .Values.password | default (randAlphaNum 12) | quote }} }}
+{{- end }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: db}, data: {secret: {{ tpl .Values.existingSecret . | default (print .Release.Name `-db`) }} }}";
+    plain_chart(
+        &workspace,
+        "wrapper/charts/db",
+        &[("templates/a.yaml", secret), ("values.yaml", "{existingSecret: '', password: ''}")],
+    );
+    let fixed = "{apiVersion: v1, kind: Secret, metadata: {name: fixed}, stringData: {a: {{ uuidv4 }} }}";
+    plain_chart(&workspace, "wrapper/charts/fixed", &[("templates/a.yaml", fixed)]);
+    workspace.tool("cp", "-r wrapper/charts before").ok();
+
+    let summary = init(Helm::V3, &workspace, "wrapper --write -o json").ok().json();
+    workspace.tool("diff", "-r --exclude hookwright before wrapper/charts").ok();
+    assert_has(&summary["leftAlone"], "secret/fixed (charts/fixed/templates/a.yaml): that is in a dependency");
+    let values = std::fs::read_to_string(workspace.folder.path().join("wrapper/values.yaml")).unwrap();
+    assert!(values.contains("# Ours."), "{values}");
+    let values = documents(&values).remove(0);
+    assert_eq!(
+        [&values["operator"]["certgen"], &values["db"]["existingSecret"]],
+        [&json!(false), &json!("{{ .Release.Name }}-db")],
+        "{summary:#}"
+    );
+
+    let rendered = Helm::V4.run(&workspace, "template other wrapper").ok().stdout;
+    assert!(
+        rendered.contains(r#""secret": "other-tls""#)
+            && rendered.contains(r#""secret": "other-db""#)
+            && !rendered.contains("name: certgen")
+    );
+    assert_eq!(applied_crds(&workspace, &rendered), ["widgets"]);
+    let own = Helm::V4.run(&workspace, "template other wrapper --set db.existingSecret=mine").ok().stdout;
+    assert!(!own.contains("other-db"));
+}
