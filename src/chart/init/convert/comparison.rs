@@ -5,7 +5,11 @@
 
 use serde_json::Value;
 
-use super::{helm::Rendering, secret_comparison::SecretComparison, survey::twins};
+use super::{
+    helm::Rendering,
+    secret_comparison::{Judgement, SecretComparison},
+    survey::twins,
+};
 use crate::{
     chart::{
         admission::EXEMPTION,
@@ -25,8 +29,6 @@ use crate::{
     },
     plan::{Plan, footprint::Phase},
 };
-
-pub type Judgement = Result<(), Finding>;
 
 /// The start of a certificate's placeholder, and the same in base64 at each of the three offsets.
 const PLACEHOLDER_MARKS: [&str; 4] =

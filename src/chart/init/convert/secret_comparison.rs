@@ -4,7 +4,7 @@ use aws_lc_rs::digest::{self, digest};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use zeroize::Zeroizing;
 
-use super::{comparison::Judgement, recipes::contains};
+use super::recipes::contains;
 use crate::{
     chart::{
         init::{certgen::CreateCall, keys, proposal::KeyRole},
@@ -16,6 +16,7 @@ use crate::{
     plan::{Alphabet, Certificate, Given, Plan, Recipe, Secret, TextSegment, ValueSource, certificate::Creation},
 };
 
+pub type Judgement = Result<(), Finding>;
 type SecretValue = Zeroizing<Vec<u8>>;
 
 pub struct SecretComparison<'a> {
