@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::{
-    helm::Rendering,
+    helm::ChartRendering,
     secret_comparison::{Judgement, SecretComparison},
     survey::twins,
 };
@@ -34,7 +34,7 @@ use crate::{
 const PLACEHOLDER_MARKS: [&str; 4] =
     ["hookwright-stands-in-for", "a3dyaWdodC1zdGFuZHMtaW4t", "b2t3cmlnaHQtc3RhbmRzLWlu", "b29rd3JpZ2h0LXN0YW5kcy1p"];
 
-pub fn compare(old: &Rendering, again: Option<&Rendering>, new: &Rendering) -> Judgement {
+pub fn compare(old: &ChartRendering, again: Option<&ChartRendering>, new: &ChartRendering) -> Judgement {
     let unreadable =
         |failure: Failure| Finding::new("`validate` fails", crate::failure::joined(failure.findings, "; "));
     if new.pieces().any(|piece| PLACEHOLDER_MARKS.iter().any(|mark| piece.contains(mark))) {
@@ -46,7 +46,7 @@ pub fn compare(old: &Rendering, again: Option<&Rendering>, new: &Rendering) -> J
     let has_plan = new.items_of_kind(&kinds::CONFIG_MAP).any(|item| delivery::is_plan(&item.body));
     let plans = if has_plan { delivery::plans(&mut new).map_err(unreadable)? } else { Vec::new() };
     let empty = RenderedPlan::without_work(&old).map_err(unreadable)?;
-    let comparison = Comparison {
+    let comparison = ChartComparison {
         old: &old,
         twins: twins(&old, again.as_ref()),
         new: &new,
@@ -68,14 +68,14 @@ pub fn compare(old: &Rendering, again: Option<&Rendering>, new: &Rendering) -> J
     Ok(())
 }
 
-struct Comparison<'a> {
+struct ChartComparison<'a> {
     old: &'a Chart,
     twins: Vec<(&'a Item, &'a Item)>,
     new: &'a Chart,
     rendered: &'a RenderedPlan,
 }
 
-impl Comparison<'_> {
+impl ChartComparison<'_> {
     fn check_objects(&self) -> Judgement {
         let plan = &self.rendered.plan;
         let certgen = CertgenCalls::read(self.old);

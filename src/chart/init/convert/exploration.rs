@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{
     helm::in_parallel,
     source::{ChartSource, TemplateFile, unquoted, value_keys},
-    survey::{Content, Survey},
+    survey::{ChartSurvey, TemplateContent},
     variant::{ValueKeys, Variant},
     workspace::ChartCopy,
 };
@@ -28,14 +28,18 @@ const RANDOM_FUNCTIONS: [&str; 9] = [
     "htpasswd",
     "bcrypt",
 ];
-const CONVERTIBLE: [Content; 4] =
-    [Content::Crd, Content::CertgenJob, Content::GeneratedCertificate, Content::GeneratedSecret];
+const CONVERTIBLE: [TemplateContent; 4] = [
+    TemplateContent::Crd,
+    TemplateContent::CertgenJob,
+    TemplateContent::GeneratedCertificate,
+    TemplateContent::GeneratedSecret,
+];
 const MOST_GUESSES: usize = 32;
 const MOST_VARIED_VALUES: usize = 24;
 /// This text is valid as a name, a host and a password.
 const USERS_TEXT: &str = "set-by-the-user";
 
-pub fn extend(workspace: &ChartCopy, survey: &mut Survey) -> Result<()> {
+pub fn extend(workspace: &ChartCopy, survey: &mut ChartSurvey) -> Result<()> {
     for (file, content) in unreached(&workspace.source, survey) {
         if !survey.templates.get(&file.path).is_some_and(|facts| facts.has(content)) {
             let found = search(workspace, file, content)?;
@@ -48,7 +52,7 @@ pub fn extend(workspace: &ChartCopy, survey: &mut Survey) -> Result<()> {
         for (content, first) in firsts {
             variants.extend(first.renamed(&workspace.name).into_iter().filter(|_| *first != workspace.base));
             let Some(file) = workspace.source.file(path) else { continue };
-            let mut choices = Vec::from_iter(choices(workspace, file, content != Content::Crd));
+            let mut choices = Vec::from_iter(choices(workspace, file, content != TemplateContent::Crd));
             // The values that are most likely to be a password come first.
             choices.sort_by_key(|(keys, _)| {
                 !["pass", "secret", "key", "user"].iter().any(|word| keys.to_string().to_lowercase().contains(word))
@@ -65,7 +69,7 @@ pub fn extend(workspace: &ChartCopy, survey: &mut Survey) -> Result<()> {
 }
 
 /// The templates whose source promises a content that no rendering has shown.
-pub fn unreached<'a>(source: &'a ChartSource, survey: &Survey) -> Vec<(&'a TemplateFile, Content)> {
+pub fn unreached<'a>(source: &'a ChartSource, survey: &ChartSurvey) -> Vec<(&'a TemplateFile, TemplateContent)> {
     let mut unreached = Vec::new();
     for file in source.0.iter().filter(|file| file.is_manifest()) {
         let has_kind = |kind: &str| file.text.lines().any(|line| line.trim_end().strip_prefix("kind: ") == Some(kind));
@@ -76,10 +80,10 @@ pub fn unreached<'a>(source: &'a ChartSource, survey: &Survey) -> Vec<(&'a Templ
             source.reachable_from(file).iter().any(|scope| scope.words().any(is_one))
         };
         let promised = [
-            (Content::Crd, has_kind("CustomResourceDefinition")),
-            (Content::CertgenJob, has_kind("Job") && file.text.contains("-secret-name")),
-            (Content::GeneratedCertificate, has_kind("Secret") && calls(&CERTIFICATE_FUNCTIONS)),
-            (Content::GeneratedSecret, has_kind("Secret") && calls(&RANDOM_FUNCTIONS)),
+            (TemplateContent::Crd, has_kind("CustomResourceDefinition")),
+            (TemplateContent::CertgenJob, has_kind("Job") && file.text.contains("-secret-name")),
+            (TemplateContent::GeneratedCertificate, has_kind("Secret") && calls(&CERTIFICATE_FUNCTIONS)),
+            (TemplateContent::GeneratedSecret, has_kind("Secret") && calls(&RANDOM_FUNCTIONS)),
         ];
         let is_seen = |content| survey.templates.get(&file.path).is_some_and(|facts| facts.has(content));
         let missing = promised.into_iter().filter(|(content, is_promised)| *is_promised && !is_seen(*content));
@@ -89,7 +93,7 @@ pub fn unreached<'a>(source: &'a ChartSource, survey: &Survey) -> Vec<(&'a Templ
 }
 
 /// Tries a fixed series of settings of the values that the template mentions, and then drops each setting that is not needed.
-fn search(workspace: &ChartCopy, file: &TemplateFile, content: Content) -> Result<Option<Variant>> {
+fn search(workspace: &ChartCopy, file: &TemplateFile, content: TemplateContent) -> Result<Option<Variant>> {
     let choices = choices(workspace, file, true);
     let guess = |number: usize| {
         choices.iter().fold(workspace.base.clone(), |variant, (keys, options)| {
@@ -113,7 +117,8 @@ fn search(workspace: &ChartCopy, file: &TemplateFile, content: Content) -> Resul
                 .collect())
         };
         let objects = own()?;
-        Ok(!objects.is_empty() && (matches!(content, Content::Crd | Content::CertgenJob) || objects != own()?))
+        Ok(!objects.is_empty()
+            && (matches!(content, TemplateContent::Crd | TemplateContent::CertgenJob) || objects != own()?))
     };
     let guesses: Vec<_> = (0..MOST_GUESSES).map(guess).collect();
     let results =

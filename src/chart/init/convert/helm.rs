@@ -32,7 +32,7 @@ const LARGE_PIECE: usize = 10_000;
 
 /// Helm's output, in pieces that end at each `---`. Renderings share the pieces that they have in common.
 #[derive(Clone, PartialEq)]
-pub struct Rendering {
+pub struct ChartRendering {
     pieces: Vec<Arc<str>>,
     namespace: Namespace,
 }
@@ -41,7 +41,7 @@ pub struct Rendering {
 #[derive(derive_more::Display)]
 pub struct HelmError(String);
 
-impl Rendering {
+impl ChartRendering {
     pub fn pieces(&self) -> impl Iterator<Item = &str> {
         self.pieces.iter().map(|piece| &**piece)
     }
@@ -73,7 +73,7 @@ pub struct Renderer {
 
 impl Renderer {
     /// The outer error means that Helm cannot be run at all.
-    pub fn render(&self, chart: &Path, variant: &Variant, values: &Value) -> Result<Result<Rendering, HelmError>> {
+    pub fn render(&self, chart: &Path, variant: &Variant, values: &Value) -> Result<Result<ChartRendering, HelmError>> {
         self.render_with(chart, variant, values, &[])
     }
 
@@ -83,7 +83,7 @@ impl Renderer {
         variant: &Variant,
         values: &Value,
         flags: &[&str],
-    ) -> Result<Result<Rendering, HelmError>> {
+    ) -> Result<Result<ChartRendering, HelmError>> {
         let mut helm = Command::new(env::var_os("HELM_BIN").unwrap_or("helm".into()));
         helm.args(["template", &variant.release]).arg(chart).args(flags);
         helm.args(["--namespace", &variant.namespace, "--kube-version", KUBERNETES_VERSION]);
@@ -114,7 +114,7 @@ impl Renderer {
             shared
         };
         let pieces = String::from_utf8_lossy(&output.stdout).split_inclusive("\n---").map(share).collect();
-        Ok(Ok(Rendering { pieces, namespace: variant.namespace.clone() }))
+        Ok(Ok(ChartRendering { pieces, namespace: variant.namespace.clone() }))
     }
 }
 

@@ -39,7 +39,7 @@ pub struct ConversionRequest<'a> {
 
 pub fn convert(request: &ConversionRequest) -> Result<Summary> {
     let workspace = workspace::ChartCopy::open(request.folder, request.values, request.namespace.as_ref())?;
-    let mut survey = survey::Survey::of(&workspace)?;
+    let mut survey = survey::ChartSurvey::of(&workspace)?;
     exploration::extend(&workspace, &mut survey)?;
     let mut choice = parts::choose(&workspace, &survey);
     switches::find(&workspace, &mut survey, &mut choice)?;

@@ -9,7 +9,7 @@ use super::{
     exploration::{self, CERTIFICATE_FUNCTIONS},
     recipes,
     source::{ChartSource, TemplateScope},
-    survey::{Content, Survey, TemplateFacts},
+    survey::{ChartSurvey, TemplateContent, TemplateFacts},
     variant::ValueKeys,
     workspace::ChartCopy,
 };
@@ -23,7 +23,7 @@ pub struct TemplateSettings {
     pub restarts: bool,
     #[serde(skip)]
     pub kinds: BTreeSet<Resource>,
-    pub switch: Option<Switch>,
+    pub switch: Option<DependencySwitch>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -37,7 +37,7 @@ pub enum Take {
 
 /// The value of a dependency that stops the dependency from rendering what the plan takes over.
 #[derive(Clone, PartialEq, Serialize)]
-pub struct Switch {
+pub struct DependencySwitch {
     /// The keys within the dependency's own values.
     pub value: ValueKeys,
     pub original: Value,
@@ -77,7 +77,7 @@ impl Part {
     }
 
     /// The switch, with its keys from the top of the values.
-    pub fn switch(&self) -> Option<(ValueKeys, &Switch)> {
+    pub fn switch(&self) -> Option<(ValueKeys, &DependencySwitch)> {
         let switch = self.templates.values().find_map(|settings| settings.switch.as_ref())?;
         Some((ValueKeys([&self.subcharts[..], &switch.value.0].concat()), switch))
     }
@@ -113,7 +113,7 @@ impl Choice {
 
 type Templates<'a> = Vec<(&'a String, &'a TemplateFacts)>;
 
-pub fn choose(workspace: &ChartCopy, survey: &Survey) -> Choice {
+pub fn choose(workspace: &ChartCopy, survey: &ChartSurvey) -> Choice {
     let (mut choice, source) = (Choice::default(), &workspace.source);
     let mut by_chart = BTreeMap::<_, Templates>::new();
     for (path, facts) in &survey.templates {
@@ -163,7 +163,7 @@ fn generating_groups(source: &ChartSource, templates: &Templates, is_own: bool) 
             }
         }
     }
-    let generating = templates.iter().filter(|(_, facts)| facts.has(Content::GeneratedSecret));
+    let generating = templates.iter().filter(|(_, facts)| facts.has(TemplateContent::GeneratedSecret));
     let mut groups: Vec<BTreeSet<String>> = generating.map(|(path, _)| [(*path).clone()].into()).collect();
     let seeds: BTreeSet<String> = groups.iter().flatten().cloned().collect();
     for (_, paths) in users {
@@ -176,14 +176,15 @@ fn generating_groups(source: &ChartSource, templates: &Templates, is_own: bool) 
 
 fn generated(
     workspace: &ChartCopy,
-    survey: &Survey,
+    survey: &ChartSurvey,
     subcharts: &[String],
     templates: &Templates,
     group: &BTreeSet<String>,
 ) -> (Part, Option<String>) {
     let members = || templates.iter().filter(|(path, _)| group.contains(*path));
-    let named = members()
-        .filter_map(|(path, facts)| Some(format!("{} ({path})", facts.contents.get(&Content::GeneratedSecret)?.1)));
+    let named = members().filter_map(|(path, facts)| {
+        Some(format!("{} ({path})", facts.contents.get(&TemplateContent::GeneratedSecret)?.1))
+    });
     let mut part = Part::new(PartKind::Generated, subcharts, format!("the generated {}", joined(named, ", ")));
     let source = &workspace.source;
     let reaches_a_call = |path: &str| {
@@ -195,14 +196,14 @@ fn generated(
     }
     let has_certificates = !part.templates.is_empty();
     for (path, facts) in members() {
-        if facts.has(Content::GeneratedCertificate) && !reaches_a_call(path) {
+        if facts.has(TemplateContent::GeneratedCertificate) && !reaches_a_call(path) {
             obstacle = Some("its certificate is not made by genCA, genSignedCert or genSelfSignedCert in this chart's own templates".into());
         }
-        if has_certificates && facts.has(Content::WebhookToEdit) {
+        if has_certificates && facts.has(TemplateContent::WebhookToEdit) {
             part.settings(path).takes.insert(Take::Webhooks);
         }
         for (key, samples) in &facts.keys {
-            let first = facts.contents.get(&Content::GeneratedSecret).map(|(variant, _)| variant.values());
+            let first = facts.contents.get(&TemplateContent::GeneratedSecret).map(|(variant, _)| variant.values());
             let mut values = workspace.values.clone();
             json_patch::merge(&mut values, &first.unwrap_or(serde_json::json!({})));
             match recipes::infer(samples, &values, subcharts) {
@@ -214,7 +215,7 @@ fn generated(
             !facts.keys.is_empty() && (!subcharts.is_empty() || is_hashed_indirectly(source, path));
     }
     if has_certificates || part.templates.values().any(|settings| settings.restarts) {
-        read_all(&mut part, templates, Content::Workload);
+        read_all(&mut part, templates, TemplateContent::Workload);
     }
     for (path, facts) in templates.iter().filter(|(_, facts)| has_certificates && !facts.admitted_kinds.is_empty()) {
         let defined =
@@ -243,7 +244,7 @@ fn names_file(word: &str, path: &str) -> bool {
     super::source::unquoted(word).is_some_and(|text| text.trim_start_matches("%s") == file || text.ends_with(path))
 }
 
-fn read_all(part: &mut Part, templates: &Templates, content: Content) {
+fn read_all(part: &mut Part, templates: &Templates, content: TemplateContent) {
     for (path, _) in templates.iter().filter(|(_, facts)| facts.has(content)) {
         part.settings(path);
     }
@@ -251,37 +252,40 @@ fn read_all(part: &mut Part, templates: &Templates, content: Content) {
 
 fn certgen(source: &ChartSource, subcharts: &[String], templates: &Templates) -> Option<Part> {
     let jobs: Vec<_> =
-        templates.iter().filter(|(_, facts)| facts.has(Content::CertgenJob)).map(|(path, _)| *path).collect();
+        templates.iter().filter(|(_, facts)| facts.has(TemplateContent::CertgenJob)).map(|(path, _)| *path).collect();
     let mut part = Part::new(PartKind::Certgen, subcharts, format!("the certgen Jobs in {}", joined(&jobs, ", ")));
     for (path, facts) in templates.iter().filter(|_| !jobs.is_empty()) {
         // With other values, a role may be rendered without its Job, so that it does not look like that Job's.
-        let is_only_rbac =
-            facts.contents.keys().all(|content| [Content::CertgenRbac, Content::Other].contains(content));
+        let is_only_rbac = facts
+            .contents
+            .keys()
+            .all(|content| [TemplateContent::CertgenRbac, TemplateContent::Other].contains(content));
         let is_removable = source.file(path).is_some_and(|file| {
             let kinds = file.text.lines().filter_map(|line| line.strip_prefix("kind:"));
             kinds.count() == 1
                 && file.scopes().count() == 1
                 && !source.scopes().any(|scope| scope.words().any(|word| names_file(word, path)))
         });
-        if facts.has(Content::CertgenRbac) && is_only_rbac && is_removable {
+        if facts.has(TemplateContent::CertgenRbac) && is_only_rbac && is_removable {
             part.removed.insert((*path).clone());
-        } else if [Content::CertgenJob, Content::CertgenRbac, Content::CertgenNetworkPolicy]
+        } else if [TemplateContent::CertgenJob, TemplateContent::CertgenRbac, TemplateContent::CertgenNetworkPolicy]
             .into_iter()
             .any(|content| facts.has(content))
         {
             part.settings(path).takes.insert(Take::Certgen);
         }
-        if facts.has(Content::WebhookToEdit) && subcharts.is_empty() {
+        if facts.has(TemplateContent::WebhookToEdit) && subcharts.is_empty() {
             part.settings(path).takes.insert(Take::Webhooks);
         }
     }
-    read_all(&mut part, templates, Content::Webhook);
-    read_all(&mut part, templates, Content::Workload);
+    read_all(&mut part, templates, TemplateContent::Webhook);
+    read_all(&mut part, templates, TemplateContent::Workload);
     (!jobs.is_empty()).then_some(part)
 }
 
-fn templated_crds(survey: &Survey, subcharts: &[String], templates: &Templates) -> Option<Part> {
-    let paths: Vec<_> = templates.iter().filter(|(_, facts)| facts.has(Content::Crd)).map(|(path, _)| *path).collect();
+fn templated_crds(survey: &ChartSurvey, subcharts: &[String], templates: &Templates) -> Option<Part> {
+    let paths: Vec<_> =
+        templates.iter().filter(|(_, facts)| facts.has(TemplateContent::Crd)).map(|(path, _)| *path).collect();
     let more = match paths.len() {
         0 => return None,
         1 => String::new(),

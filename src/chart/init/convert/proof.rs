@@ -9,9 +9,9 @@ use serde_json::Value;
 use super::{
     comparison,
     edits::{self, Dependency},
-    helm::{Rendering, in_parallel},
+    helm::{ChartRendering, in_parallel},
     parts::{Choice, Part},
-    survey::{Observation, Survey},
+    survey::{ChartSurvey, Observation},
     workspace::ChartCopy,
 };
 use crate::{
@@ -31,10 +31,10 @@ pub struct Proof {
     pub unrenderable: usize,
     /// Two renderings of the converted chart's base variant.
     #[serde(skip)]
-    pub result: Option<[Rendering; 2]>,
+    pub result: Option<[ChartRendering; 2]>,
 }
 
-pub fn prove(workspace: &ChartCopy, survey: &Survey, choice: &mut Choice) -> Result<Proof> {
+pub fn prove(workspace: &ChartCopy, survey: &ChartSurvey, choice: &mut Choice) -> Result<Proof> {
     let mut proof = Proof { without_effect: survey.unchanged, unrenderable: survey.unrenderable, ..Proof::default() };
     while !choice.parts.is_empty() {
         let folder = converted(workspace, &choice.parts)?;
@@ -101,8 +101,8 @@ fn check(workspace: &ChartCopy, folder: &Path, seen: &Observation) -> Result<Opt
 }
 
 /// Helm stores a release with the chart's own files in one Secret. A chart that was too large before is not our concern.
-fn check_size(workspace: &ChartCopy, folder: &Path, old: &Rendering, new: &Rendering) -> Option<Finding> {
-    let size = |folder: &Path, rendering: &Rendering| {
+fn check_size(workspace: &ChartCopy, folder: &Path, old: &ChartRendering, new: &ChartRendering) -> Option<Finding> {
+    let size = |folder: &Path, rendering: &ChartRendering| {
         let templates = workspace.source.0.iter().map(|file| &*file.path);
         let files = templates.chain(workspace.files.iter().map(String::as_str)).chain(["values.schema.json"]);
         let encoded =

@@ -10,7 +10,7 @@ use super::{
     edits::{self, Dependency, OWN_CHART_FOLDER},
     parts::{Choice, Part, PartKind, Take, TemplateSettings},
     proof::Proof,
-    survey::{Survey, twins},
+    survey::{ChartSurvey, twins},
     workspace::ChartCopy,
 };
 use crate::{
@@ -53,7 +53,7 @@ pub struct Summary {
 impl Summary {
     pub(super) fn new(
         workspace: &ChartCopy,
-        survey: &Survey,
+        survey: &ChartSurvey,
         choice: &Choice,
         proof: Proof,
         dependency: Dependency,

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{
-    helm::{Rendering, in_parallel},
+    helm::{ChartRendering, in_parallel},
     recipes::{self, KeySamples},
     variant::{ValueKeys, Variant},
     workspace::ChartCopy,
@@ -27,7 +27,7 @@ const SAMPLES: usize = 8;
 
 /// Something that a template renders.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Content {
+pub enum TemplateContent {
     Crd,
     CertgenJob,
     /// An account, a role or a binding that only the certgen Jobs need.
@@ -46,7 +46,7 @@ pub enum Content {
 #[derive(Default)]
 pub struct TemplateFacts {
     /// For each content, the first variant in which the template rendered it, and the object's name there.
-    pub contents: BTreeMap<Content, (Variant, String)>,
+    pub contents: BTreeMap<TemplateContent, (Variant, String)>,
     pub keys: BTreeMap<String, KeySamples>,
     /// The kinds of the custom resources that are not hooks.
     pub custom_kinds: BTreeSet<Resource>,
@@ -55,20 +55,20 @@ pub struct TemplateFacts {
 }
 
 impl TemplateFacts {
-    pub fn has(&self, content: Content) -> bool {
+    pub fn has(&self, content: TemplateContent) -> bool {
         self.contents.contains_key(&content)
     }
 }
 
 pub struct Observation {
     pub variant: Variant,
-    pub rendering: Rendering,
+    pub rendering: ChartRendering,
     /// A second rendering, if the first has a Secret that may be generated.
-    pub again: Option<Rendering>,
+    pub again: Option<ChartRendering>,
 }
 
 #[derive(Default)]
-pub struct Survey {
+pub struct ChartSurvey {
     /// The variants that render, without those whose output is exactly that of the first.
     pub observations: Vec<Observation>,
     pub templates: BTreeMap<String, TemplateFacts>,
@@ -81,7 +81,7 @@ pub struct Survey {
     tried: Vec<Variant>,
 }
 
-impl Survey {
+impl ChartSurvey {
     pub fn of(workspace: &ChartCopy) -> Result<Self> {
         let (mut survey, base) = (Self::default(), &workspace.base);
         survey.add(workspace, vec![base.clone()])?;
@@ -126,11 +126,11 @@ impl Survey {
         }
         let first = self.observations.first();
         let constant: HashSet<_> =
-            first.iter().flat_map(|first| first.again.iter().flat_map(Rendering::pieces)).collect();
+            first.iter().flat_map(|first| first.again.iter().flat_map(ChartRendering::pieces)).collect();
         let without_crds =
             |piece: &&str| !piece.trim_start_matches(['-', '\n']).lines().next().is_some_and(is_crd_file_heading);
         let look = |variant: &Variant| {
-            let Ok(rendering) = workspace.render_original(variant)? else { return Ok(Outcome::Unrenderable) };
+            let Ok(rendering) = workspace.render_original(variant)? else { return Ok(VariantOutcome::Unrenderable) };
             let is_unchanged = first.is_some_and(|first| {
                 let has_same_names =
                     (&first.variant.release, &first.variant.namespace) == (&variant.release, &variant.namespace);
@@ -139,7 +139,7 @@ impl Survey {
                     && first.rendering.pieces().filter(ignores_crds).map(trimmed).eq(rendering.pieces().map(trimmed))
             });
             if is_unchanged {
-                return Ok(Outcome::Unchanged);
+                return Ok(VariantOutcome::Unchanged);
             }
             let may_be_generated = rendering
                 .pieces()
@@ -148,17 +148,17 @@ impl Survey {
             let observation = Observation { variant: variant.clone(), rendering, again };
             let mut found = Self::default();
             Ok(match found.note(&observation, first.map(|first| &first.rendering)) {
-                Ok(()) => Outcome::Seen(observation.into(), found.into()),
-                Err(_) => Outcome::Unrenderable,
+                Ok(()) => VariantOutcome::Seen(observation.into(), found.into()),
+                Err(_) => VariantOutcome::Unrenderable,
             })
         };
         let outcomes =
             in_parallel("rendering the original chart", self.tried.get(start..).unwrap_or_default(), look, |_| false)?;
         for outcome in outcomes {
             match outcome {
-                Outcome::Unrenderable => self.unrenderable += 1,
-                Outcome::Unchanged => self.unchanged += 1,
-                Outcome::Seen(observation, found) => self.take(workspace, *observation, *found)?,
+                VariantOutcome::Unrenderable => self.unrenderable += 1,
+                VariantOutcome::Unchanged => self.unchanged += 1,
+                VariantOutcome::Seen(observation, found) => self.take(workspace, *observation, *found)?,
             }
         }
         Ok(())
@@ -199,10 +199,11 @@ impl Survey {
     fn note(
         &mut self,
         Observation { variant, rendering, again }: &Observation,
-        known: Option<&Rendering>,
+        known: Option<&ChartRendering>,
     ) -> Result<()> {
-        let read =
-            |rendering: &Rendering| known.map_or(rendering.clone(), |known| rendering.without_crds_of(known)).chart();
+        let read = |rendering: &ChartRendering| {
+            known.map_or(rendering.clone(), |known| rendering.without_crds_of(known)).chart()
+        };
         let (chart, again) = (read(rendering)?, again.as_ref().map(read).transpose()?);
         // A long release name can make a chart that Kubernetes would refuse, and such a chart proves nothing.
         if let Some(service) = chart.items_of_kind(&kinds::SERVICE).find(|service| !is_label(service.body.name())) {
@@ -228,11 +229,11 @@ impl Survey {
             let facts = self.templates.entry(path.clone()).or_default();
             let is_among = |items: &[&Item]| items.iter().any(|other| std::ptr::eq(*other, *item));
             let mut contents = if is_among(&certgen.jobs) {
-                vec![Content::CertgenJob]
+                vec![TemplateContent::CertgenJob]
             } else if is_among(&needless) && item.object.resource.kind.ends_with("NetworkPolicy") {
-                vec![Content::CertgenNetworkPolicy]
+                vec![TemplateContent::CertgenNetworkPolicy]
             } else if is_among(&needless) {
-                vec![Content::CertgenRbac]
+                vec![TemplateContent::CertgenRbac]
             } else {
                 contents_of(item, twin)
             };
@@ -245,7 +246,7 @@ impl Survey {
                     facts.admitted_kinds.insert(resource.clone());
                 }
             }
-            contents.extend(contents.is_empty().then_some(Content::Other));
+            contents.extend(contents.is_empty().then_some(TemplateContent::Other));
             for content in contents {
                 facts.contents.entry(content).or_insert((variant.clone(), short_name(&item.object)));
             }
@@ -257,10 +258,10 @@ impl Survey {
     }
 }
 
-enum Outcome {
+enum VariantOutcome {
     Unrenderable,
     Unchanged,
-    Seen(Box<Observation>, Box<Survey>),
+    Seen(Box<Observation>, Box<ChartSurvey>),
 }
 
 /// Pairs each object with its counterpart in a second rendering, or with itself if there is none.
@@ -269,18 +270,18 @@ pub fn twins<'a>(chart: &'a Chart, again: Option<&'a Chart>) -> Vec<(&'a Item, &
     chart.items.iter().zip(&again.items).collect()
 }
 
-fn contents_of(item: &Item, twin: &Item) -> Vec<Content> {
+fn contents_of(item: &Item, twin: &Item) -> Vec<TemplateContent> {
     let generated: Vec<_> = keys::generated_values(item, twin).into_iter().map(|(_, value)| value).collect();
     let has_certificate = generated.iter().any(|value| recipes::has_certificate(value));
     let needs_edit =
         item.clients.iter().any(|client| !client.ca_bundle.is_null() || admission::has_rule_for_hooks(client));
     let contents = [
-        (Content::Crd, item.is(&kinds::CRD) && !item.is_test()),
-        (Content::GeneratedCertificate, has_certificate && !item.is_test()),
-        (Content::GeneratedSecret, !generated.is_empty() && !item.is_test()),
-        (Content::Workload, kinds::WORKLOADS.iter().any(|kind| item.is(kind))),
-        (Content::Webhook, !item.clients.is_empty() && !item.is(&kinds::CRD)),
-        (Content::WebhookToEdit, needs_edit && !item.is(&kinds::CRD)),
+        (TemplateContent::Crd, item.is(&kinds::CRD) && !item.is_test()),
+        (TemplateContent::GeneratedCertificate, has_certificate && !item.is_test()),
+        (TemplateContent::GeneratedSecret, !generated.is_empty() && !item.is_test()),
+        (TemplateContent::Workload, kinds::WORKLOADS.iter().any(|kind| item.is(kind))),
+        (TemplateContent::Webhook, !item.clients.is_empty() && !item.is(&kinds::CRD)),
+        (TemplateContent::WebhookToEdit, needs_edit && !item.is(&kinds::CRD)),
     ];
     contents.into_iter().filter(|(_, is_there)| *is_there).map(|(content, _)| content).collect()
 }

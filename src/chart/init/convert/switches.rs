@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::{
     helm::in_parallel,
-    parts::{Choice, Part, PartKind, Switch},
-    survey::{Content, Observation, Survey},
+    parts::{Choice, DependencySwitch, Part, PartKind},
+    survey::{ChartSurvey, Observation, TemplateContent},
     variant::ValueKeys,
     workspace::ChartCopy,
 };
@@ -20,7 +20,7 @@ use crate::{
     k8s::{Fields, ObjectRef, kinds},
 };
 
-pub fn find(workspace: &ChartCopy, survey: &mut Survey, choice: &mut Choice) -> Result<()> {
+pub fn find(workspace: &ChartCopy, survey: &mut ChartSurvey, choice: &mut Choice) -> Result<()> {
     for mut part in std::mem::take(&mut choice.parts) {
         if part.subcharts.is_empty() {
             choice.parts.push(part);
@@ -51,7 +51,7 @@ pub fn find(workspace: &ChartCopy, survey: &mut Survey, choice: &mut Choice) -> 
     Ok(())
 }
 
-fn search(workspace: &ChartCopy, survey: &Survey, part: &Part) -> Result<Option<Switch>> {
+fn search(workspace: &ChartCopy, survey: &ChartSurvey, part: &Part) -> Result<Option<DependencySwitch>> {
     let Some(Observation { rendering, .. }) = survey.observations.first() else { return Ok(None) };
     let before = rendering.chart()?;
     let is_taken = |item: &&Item| {
@@ -74,13 +74,16 @@ fn search(workspace: &ChartCopy, survey: &Survey, part: &Part) -> Result<Option<
     let (remaining, Some(first)) = (&objects(&before) - &taken, taken.first()) else { return Ok(None) };
 
     // In a chart with workloads of its own, a user may have set a boolean already, and would then get what they turned off.
-    let is_wrapper =
-        survey.templates.iter().all(|(path, facts)| path.starts_with("charts/") || !facts.has(Content::Workload));
+    let is_wrapper = survey
+        .templates
+        .iter()
+        .all(|(path, facts)| path.starts_with("charts/") || !facts.has(TemplateContent::Workload));
     let mut candidates = Vec::new();
     for (keys, value) in ValueKeys::leaves(ValueKeys(part.subcharts.clone()).find(&workspace.values)) {
         let name = keys.to_string().to_lowercase();
-        let mut offer =
-            |converted: Value| candidates.push(Switch { value: keys.clone(), original: value.clone(), converted });
+        let mut offer = |converted: Value| {
+            candidates.push(DependencySwitch { value: keys.clone(), original: value.clone(), converted })
+        };
         if let Some(is_on) = value.as_bool().filter(|_| is_wrapper) {
             if ["patch", "job", "cert", "secret", "crd", "generate"].iter().any(|word| name.contains(word)) {
                 offer((!is_on).into());
@@ -94,7 +97,7 @@ fn search(workspace: &ChartCopy, survey: &Survey, part: &Part) -> Result<Option<
     }
     // A name that is no expression of the release's would be wrong under any other release name, and the proof tries several.
     candidates.sort_by_key(|switch| !switch.converted.is_string());
-    let works = |switch: &Switch| {
+    let works = |switch: &DependencySwitch| {
         let variant =
             workspace.base.with(&ValueKeys([&part.subcharts[..], &switch.value.0].concat()), switch.converted.clone());
         let Ok(after) = workspace.render_original(&variant)? else { return Ok(false) };

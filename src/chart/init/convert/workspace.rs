@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::{
     changes::Changes,
-    helm::{HelmError, Renderer, Rendering},
+    helm::{ChartRendering, HelmError, Renderer},
     source::{ChartSource, TemplateFile},
     variant::Variant,
     yaml_edit,
@@ -126,7 +126,7 @@ impl ChartCopy {
         self.scratch.path().join("original")
     }
 
-    pub fn render_original(&self, variant: &Variant) -> Result<Result<Rendering, HelmError>> {
+    pub fn render_original(&self, variant: &Variant) -> Result<Result<ChartRendering, HelmError>> {
         self.renderer.render(&self.original(), variant, &variant.values())
     }
 
