@@ -82,7 +82,7 @@ fn search(workspace: &ChartCopy, survey: &ChartSurvey, part: &Part) -> Result<Op
     for (keys, value) in ValueKeys::leaves(ValueKeys(part.subcharts.clone()).find(&workspace.values)) {
         let name = keys.to_string().to_lowercase();
         let mut offer = |converted: Value| {
-            candidates.push(DependencySwitch { value: keys.clone(), original: value.clone(), converted })
+            candidates.push(DependencySwitch { value: keys.clone(), original: value.clone(), converted });
         };
         if let Some(is_on) = value.as_bool().filter(|_| is_wrapper) {
             if ["patch", "job", "cert", "secret", "crd", "generate"].iter().any(|word| name.contains(word)) {
