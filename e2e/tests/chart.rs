@@ -1,7 +1,7 @@
 //! What only a cluster can show about the chart. `tests/chart` has the rest.
 
 use crate::support::{
-    Value, World, app, conversion, documents, encoded,
+    Value, World, app, conversion, documents,
     fixtures::{self, CERTGEN_KEYS, CRD, HOOK, config_map, crd},
     helm::{self, CHARTS, Helm, Job},
     json, text,
