@@ -11,8 +11,8 @@ ARG BASE=gcr.io/distroless/static-debian13:nonroot
 ARG BINARY=compiled
 
 FROM ${BUILDER} AS compiled
-# A stripped binary names none of its crates, so the SBOM takes them from this stage's Cargo.lock.
-ARG BUILDKIT_SBOM_SCAN_STAGE=true
+# A stripped binary names none of its crates, so cargo-auditable stores their list in it, where an SBOM scanner reads it.
+RUN cargo install --locked cargo-auditable@0.7.7
 ARG CRDS=manifests/crds
 WORKDIR /src
 COPY . .
@@ -20,7 +20,7 @@ COPY . .
 # A panic aborts, so unwind tables would only add to the image. Packed relocations need glibc 2.36.
 RUN target="$(rustc -vV | sed -n 's/^host: //p')" \
  && HOOKWRIGHT_CRDS="$CRDS" RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" \
-    cargo rustc --release --locked --bin hookwright --target "$target" -- -C link-arg=-Wl,-z,pack-relative-relocs \
+    cargo auditable rustc --release --locked --bin hookwright --target "$target" -- -C link-arg=-Wl,-z,pack-relative-relocs \
  && install -m 755 "target/$target/release/hookwright" /hookwright \
  && /hookwright version
 

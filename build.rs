@@ -1,14 +1,32 @@
 //! Lists the files to compile in: the CRDs in `manifests/crds` or in the folder that `HOOKWRIGHT_CRDS` names, and the
-//! chart, which `init` adds to the charts that it converts.
+//! chart, which `init` adds to the charts that it converts. It also finds the commit that `hookwright version` prints.
 
-use std::{env, error::Error, fmt::Write, fs, path::Path};
+use std::{env, error::Error, fmt::Write, fs, path::Path, process::Command};
 
 #[path = "src/input/listing.rs"]
 mod listing;
 
 fn main() -> Result<(), Box<dyn Error>> {
     list_crds()?;
-    list_chart()
+    list_chart()?;
+    println!("cargo::rustc-env=HOOKWRIGHT_COMMIT={}", commit(Path::new(&env::var("CARGO_MANIFEST_DIR")?)).unwrap_or_default());
+    Ok(())
+}
+
+/// A package records the commit that it was made from. A folder that is neither a package nor a clone has none.
+fn commit(root: &Path) -> Option<String> {
+    if let Ok(record) = fs::read_to_string(root.join(".cargo_vcs_info.json")) {
+        return record.split('"').skip_while(|word| *word != "sha1").nth(2).map(Into::into);
+    }
+    let git = |arguments: &[&str]| {
+        let output = Command::new("git").arg("--git-dir").arg(root.join(".git")).arg("rev-parse").args(arguments).output().ok()?;
+        Some(String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?.trim().to_owned())
+    };
+    let moved_with_head = ["HEAD", "logs/HEAD"].map(|file| git(&["--git-path", file]));
+    for path in moved_with_head.iter().flatten().filter(|path| Path::new(path).exists()) {
+        println!("cargo::rerun-if-changed={path}");
+    }
+    git(&["HEAD"])
 }
 
 fn list_chart() -> Result<(), Box<dyn Error>> {

@@ -53,3 +53,14 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
     let cases = std::env::var("PROPTEST_CASES").ok().and_then(|count| count.parse().ok()).unwrap_or(cases);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
 }
+
+/// Fails unless the file at this path in the repository has the wanted content. `UPDATE_GENERATED=1` writes it first.
+#[cfg(test)]
+fn check_generated(path: &str, wanted: &str) {
+    let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
+        std::fs::write(&file, wanted).unwrap();
+    }
+    let is_current = std::fs::read_to_string(&file).is_ok_and(|found| found == wanted);
+    assert!(is_current, "{path} is out of date; run UPDATE_GENERATED=1 cargo test --lib generated");
+}

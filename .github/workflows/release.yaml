@@ -1,4 +1,4 @@
-# Tests every change. A tag such as v0.1.0 also publishes the image and the chart.
+# Tests every change. A tag such as v0.1.0 also publishes a signed release, which e2e/rehearsal rehearses.
 name: release
 
 on:
@@ -15,13 +15,13 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {path: hookwright, persist-credentials: false}
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {repository: spiffe/spire-controller-manager, ref: v0.6.6, path: v0.6.6, sparse-checkout: config/crd/bases}
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {repository: spiffe/spire-controller-manager, ref: v0.3.0, path: v0.3.0, sparse-checkout: config/crd/bases}
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           repository: prometheus-community/helm-charts
           ref: kube-prometheus-stack-88.5.3
@@ -45,53 +45,24 @@ jobs:
     if: startsWith(github.ref, 'refs/tags/v')
     needs: test
     runs-on: ubuntu-24.04
-    # The arm64 half is compiled under emulation.
-    timeout-minutes: 180
+    timeout-minutes: 60
     permissions:
-      contents: read
+      contents: write
       packages: write
+      # For keyless signing.
+      id-token: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
-      - name: Check that the tag is the version of the crate and the chart
+      - name: Build
         run: |
-          version=${GITHUB_REF_NAME#v}
-          grep -qx "version = \"$version\"" Cargo.toml
-          grep -qx "version: $version" chart-snippets/hookwright/Chart.yaml
-          grep -qx "appVersion: $version" chart-snippets/hookwright/Chart.yaml
-      - uses: docker/setup-qemu-action@v3
-      - uses: docker/setup-buildx-action@v3
-      - uses: docker/login-action@v3
-        with:
-          registry: ghcr.io
-          username: ${{ github.actor }}
-          password: ${{ github.token }}
-      - id: metadata
-        uses: docker/metadata-action@v5
-        with:
-          images: ghcr.io/${{ github.repository }}
-          tags: type=semver,pattern={{version}}
-      - id: image
-        uses: docker/build-push-action@v6
-        with:
-          context: .
-          platforms: linux/amd64,linux/arm64
-          push: true
-          sbom: true
-          provenance: mode=max
-          tags: ${{ steps.metadata.outputs.tags }}
-          # Not the action's own labels, whose licence is that of the repository alone.
-          labels: |
-            org.opencontainers.image.source=${{ github.server_url }}/${{ github.repository }}
-            org.opencontainers.image.revision=${{ github.sha }}
-            org.opencontainers.image.version=${{ steps.metadata.outputs.version }}
-      - name: Publish the chart, pinned to that image
+          rustup toolchain install 1.95.0 --profile minimal
+          sudo --preserve-env env "PATH=$PATH" RUSTUP_TOOLCHAIN=1.95.0 .ci/release build "${GITHUB_REF_NAME#v}"
+      - name: Publish
         env:
-          DIGEST: ${{ steps.image.outputs.digest }}
+          REGISTRY_USER: ${{ github.actor }}
+          REGISTRY_PASSWORD: ${{ github.token }}
+          GH_TOKEN: ${{ github.token }}
         run: |
-          export REPOSITORY=${GITHUB_REPOSITORY,,}
-          export IMAGE=ghcr.io/$REPOSITORY:${GITHUB_REF_NAME#v}@$DIGEST
-          yq -i '.image.registry = "ghcr.io" | .image.repository = strenv(REPOSITORY)' chart-snippets/hookwright/values.yaml
-          yq -i '.annotations["hookwright/image"] = strenv(IMAGE)' chart-snippets/hookwright/Chart.yaml
-          helm package chart-snippets/hookwright
-          helm push hookwright-*.tgz "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
+          sudo --preserve-env env "PATH=$PATH" .ci/release publish "${GITHUB_REF_NAME#v}" "ghcr.io/$GITHUB_REPOSITORY_OWNER"
+          sudo --preserve-env env "PATH=$PATH" .ci/release announce "${GITHUB_REF_NAME#v}"

@@ -1,3 +1,5 @@
+# yaml-language-server: $schema=values.schema.json
+
 # The plan, as `hookwright schema` describes it. It is never passed through tpl. While it is empty
 # the chart renders nothing, and a parent chart can call the hookwright.render template instead.
 plan: {}

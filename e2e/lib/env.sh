@@ -14,9 +14,17 @@ declare -r HELM3_ENV=$CACHE/helm-3.19.0
 declare -r DNS_ENV=$CACHE/coredns-1.8.4
 declare -r CRANE_ENV=$CACHE/crane-1
 declare -r LINT_ENV=$CACHE/lint-1
-declare -r PROMTOOL_FOLDER=$CACHE/promtool-1
-declare -rx E2E_HELM3=$HELM3_ENV/bin/helm E2E_HELM4=$COMMON_ENV/bin/helm
-export PATH=$KUBERNETES_ENV/bin:$COMMON_ENV/bin:$DNS_ENV/bin:$CRANE_ENV/bin:$LINT_ENV/bin:$PROMTOOL_FOLDER:$PATH:/usr/sbin:/sbin
+declare -r SIGNING_ENV=$CACHE/signing-1
+declare -r AUDITABLE_ROOT=$CACHE/cargo-auditable-0.7.7
+# Single programs that were taken out of Debian's packages.
+declare -r EXTRACTED_FOLDER=$CACHE/extracted-1
+export PATH=$KUBERNETES_ENV/bin:$COMMON_ENV/bin:$DNS_ENV/bin:$CRANE_ENV/bin:$LINT_ENV/bin:$SIGNING_ENV/bin:$AUDITABLE_ROOT/bin:$EXTRACTED_FOLDER:$PATH:/usr/sbin:/sbin
+
+# Any program in the folder E2E_PROGRAMS takes the place of the installed one. The two Helms are named helm3 and helm there.
+PATH=${E2E_PROGRAMS:+$E2E_PROGRAMS:}$PATH
+E2E_HELM3=$(PATH=${E2E_PROGRAMS:-/nonexistent} command -v helm3 || echo "$HELM3_ENV/bin/helm")
+E2E_HELM4=$(PATH=${E2E_PROGRAMS:-/nonexistent} command -v helm || echo "$COMMON_ENV/bin/helm")
+declare -rx E2E_HELM3 E2E_HELM4
 
 # Nothing here may ever reach the caller's own cluster.
 export KUBECONFIG=$E2E_DIR/kubeconfig KUBECACHEDIR=$E2E_DIR/kubectl-cache
@@ -49,26 +57,36 @@ unmet_needs() {
 }
 
 # Everything is linked statically, so that any binary can go into an empty image. The flags are the Dockerfile's.
+# Takes a Rust target, which by default is this machine's.
+# shellcheck disable=SC2120
 use_static_target() {
   command -v cargo >/dev/null || fail "needs Rust 1.95 or later, with cargo on PATH"
   [ "$(uname -s)" = Linux ] || return 0
-  CARGO_BUILD_TARGET=$(rustc -vV | sed -n 's/^host: //p')
+  local -r host=$(rustc -vV | sed -n 's/^host: //p')
+  CARGO_BUILD_TARGET=${1:-$host}
   local -r triple=${CARGO_BUILD_TARGET//-/_}
   export CARGO_BUILD_TARGET "CARGO_TARGET_${triple^^}_RUSTFLAGS=-C target-feature=+crt-static -C force-unwind-tables=no"
+  [ "$CARGO_BUILD_TARGET" = "$host" ] || export "CARGO_TARGET_${triple^^}_LINKER=${CARGO_BUILD_TARGET/-unknown/}-gcc"
   declare -gx E2E_BUILD=${CARGO_TARGET_DIR:-$ROOT/target}/$CARGO_BUILD_TARGET
 }
 
-build_binaries() {
-  local -r profile=${E2E_PROFILE:-release}
-  say "building hookwright ($profile) and the stand-in servers"
+# The tests and a release build the binary in this one way. cargo-auditable stores the list of its crates in it, for the SBOM.
+build_hookwright() {
+  local -r profile=$1
+  "$ROOT/e2e/install" auditable
   # As in the Dockerfile, if this C library can read packed relocations.
   local -a link=()
   if printf 'glibc 2.36\n%s\n' "$(getconf GNU_LIBC_VERSION)" | sort --check=quiet --version-sort; then
     link=(-C 'link-arg=-Wl,-z,pack-relative-relocs')
   fi
-  cargo rustc --locked --profile "$profile" --bin hookwright -- "${link[@]}"
-  cargo build --locked --example standin
+  cargo auditable rustc --locked --profile "$profile" --bin hookwright -- "${link[@]}"
   declare -gx E2E_BINARY=$E2E_BUILD/${profile/#dev/debug}/hookwright
+}
+
+build_binaries() {
+  say "building hookwright (${E2E_PROFILE:-release}) and the stand-in servers"
+  build_hookwright "${E2E_PROFILE:-release}"
+  cargo build --locked --example standin
 }
 
 # Prints the path of the named test program.
@@ -79,7 +97,7 @@ build_tests() {
 
 # The cluster has both images, and ends with the calling script.
 start_cluster() {
-  say "starting Kubernetes $E2E_KUBERNETES and building the image"
+  say "starting Kubernetes and building the image"
   trap '"$ROOT/e2e/cluster" down' EXIT
   "$ROOT/e2e/cluster" up
   "$ROOT/e2e/cluster" exec "$ROOT/e2e/lib/images" "$E2E_BINARY" "$E2E_BUILD/debug/examples/standin"

@@ -28,23 +28,29 @@ pub struct Cli {
 
 const EXIT_CODES: &str = "\
 Exit codes:
-  0  done; for diff, no difference
-  1  diff found differences; status found a problem; any failure of create or patch
-  2  bad usage or a bad plan; nothing was written
-  3  refused: denied, forbidden, invalid or unsafe
-  4  the deadline passed";
+  0    done; for diff, no difference
+  1    diff found differences; status found a problem; any failure of create or patch
+  2    bad usage or a bad plan; nothing was written
+  3    refused: denied, forbidden, invalid, unsafe, failed or matched by `refuse`; or standard output cannot be written
+  4    the deadline passed
+  143  stopped by SIGTERM or SIGINT";
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a plan. Without a plan, apply the embedded CRDs
+    #[command(after_long_help = include_str!("help/run.txt"))]
     Run(RunArgs),
     /// Show what `run`, or the hooks of a rendered chart, would change, without writing
+    #[command(after_long_help = include_str!("help/diff.txt"))]
     Diff(RunArgs),
     /// Check a plan or a rendered chart, without a cluster
+    #[command(after_long_help = include_str!("help/validate.txt"))]
     Validate(PlanWithCrdsArgs),
     /// Convert a chart so that a plan does the work of its CRD templates, certgen Jobs and generated Secrets
+    #[command(after_long_help = include_str!("help/init.txt"))]
     Init(InitArgs),
     /// Show each certificate and whether its targets trust it, each generated Secret and inventory, and how the last runs ended
+    #[command(after_long_help = include_str!("help/status.txt"))]
     Status(StatusArgs),
     /// Wait until targets are ready
     Wait {
@@ -59,20 +65,25 @@ pub enum Command {
     /// Remove what a plan's stages applied, last stage first, and run its cleanup stages
     Cleanup(CleanupArgs),
     /// Print the smallest roles and bindings that a plan needs
+    #[command(after_long_help = include_str!("help/rbac.txt"))]
     Rbac(RbacArgs),
     /// Print the CRDs that would be applied
     Crds(PlanArgs),
     /// Create a certificate Secret, as kube-webhook-certgen does
+    #[command(after_long_help = include_str!("help/certgen.txt"))]
     Create(certgen::CreateArgs),
     /// Inject a Secret's CA, as kube-webhook-certgen does
     Patch(certgen::PatchArgs),
-    /// Print the version
+    /// Print the version, and the commit that it was built from
     Version,
     /// Print the plan's JSON Schema
     Schema,
     /// Print a script that completes commands and flags in a shell
     #[command(alias = "completions")]
-    Completion { shell: clap_complete::Shell },
+    Completion {
+        /// The shell. In bash, load the script with `source <(hookwright completion bash)`
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]

@@ -70,7 +70,9 @@ impl Session<'_> {
             Command::Completion { shell } => output::print(&offline::completion(shell)),
             Command::Version => {
                 let version = env!("CARGO_PKG_VERSION");
-                self.print(&format!("hookwright {version}\n"), &json!({"version": version}));
+                let commit = Some(env!("HOOKWRIGHT_COMMIT")).filter(|commit| !commit.is_empty());
+                let text = format!("hookwright {version}\ncommit {}\n", commit.unwrap_or("unknown"));
+                self.print(&text, &json!({"version": version, "commit": commit}));
             }
             Command::Schema => output::print_json(&plan::json_schema()),
         }

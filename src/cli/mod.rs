@@ -6,6 +6,8 @@ mod day_two;
 mod given;
 mod offline;
 mod recorder;
+#[cfg(test)]
+mod reference;
 mod session;
 mod sidecar;
 mod stop;

@@ -22,77 +22,140 @@ use crate::{
     spire,
 };
 
+/// A certificate is issued again if it is missing, unreadable, expired or due, if it lacks a name or a usage, if its
+/// key is of another type or does not match, if it does not chain to its issuer, or if `rotation` is new. One that
+/// hookwright issued is also issued again when the plan drops one of its names or shortens `duration`. The order and
+/// the case of names make no difference, and the Secret's other keys and metadata stay.
+///
+/// hookwright never overwrites these:
+///
+/// - A root that someone else made, until `rotation` gets a new value. If it nears its end or differs from the plan,
+///   the run warns.
+/// - A CA's key that the plan mistakes for something else, and unreadable CA material in a Secret that hookwright did
+///   not create. The run exits 3.
+/// - An immutable Secret. A run that would have to change one exits 3 before a rotation starts.
+/// - An issuer that the plan does not list, and an intermediate that such an issuer has signed.
+/// - A Secret with the annotation `cert-manager.io/certificate-name`.
+///
+/// Chains are judged by Go's rules, which are the API server's: the lifetime and the extended usages of every link,
+/// path length, name constraints other than those on e-mail addresses, wildcards, unknown critical extensions, and no
+/// SHA-1 below the root. An issuer whose certificates would be rejected is refused.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct CertificateEntry {
     /// The Secret that holds the certificate.
     secret: Option<Subdomain>,
+    /// The namespace of the Secret.
     namespace: Option<Namespace>,
+    /// Make a root CA, or with `issuer` an intermediate CA.
     #[serde(rename = "isCA")]
     is_ca: bool,
-    /// The Secret of the issuing CA, which is in this plan or exists already. For a leaf, the default is SECRET-ca. An
-    /// external certificate may name one of the plan's CAs.
+    /// The Secret of the issuing CA, which is in this plan or exists already in the same namespace. For a leaf, the
+    /// default is `SECRET-ca`, which is created. An external certificate may name one of the plan's CAs.
     issuer: Option<Subdomain>,
-    /// A Service in the certificate's namespace. Its four in-cluster DNS names are added to the certificate.
+    /// A Service whose names the certificate gets: `NAME`, `NAME.NS`, `NAME.NS.svc` and `NAME.NS.svc.cluster.local`.
     service: Option<Subdomain>,
+    /// More DNS names.
     dns_names: SparseList<String>,
+    /// IP addresses.
     ip_addresses: SparseList<IpAddr>,
+    /// URIs, such as a SPIFFE ID.
     uris: SparseList<String>,
+    /// The subject's common name.
     common_name: Option<String>,
+    /// The rest of the subject.
     subject: SubjectEntry,
+    /// The key usages, in cert-manager's words. The default is `server auth` for a leaf, and no extended usage for a
+    /// CA.
     usages: SparseList<Usage>,
-    /// The lifetime. Default: 10 years.
+    /// The lifetime. The default is 10 years, because a hook alone cannot renew it.
+    ///
+    /// A certificate never ends later than any certificate above it. If an issuer that the plan cannot renew cuts it
+    /// short, the run warns.
     #[schemars(extend("pattern" = GoDuration::PATTERN))]
     duration: Option<Text<GoDuration>>,
-    /// How long before expiry to renew the certificate. Default: a third of the lifetime.
+    /// How long before its end the certificate is due for renewal. The default is a third of its lifetime.
     #[schemars(extend("pattern" = GoDuration::PATTERN))]
     renew_before: Option<Text<GoDuration>>,
+    /// The kind of key. The default is that of the old key, even Ed25519, or else ECDSA P-256 in PKCS8.
     private_key: Option<PrivateKeyEntry>,
+    /// The Secret's keys. After a change, the old keys are kept current too, for a rollback.
     keys: KeysEntry,
     /// The type of a new Secret.
     #[serde(rename = "type")]
     secret_type: Option<String>,
+    /// Labels and annotations for the Secret.
     secret_template: SecretTemplate,
     /// The step at which a CA rotation stops. Use this if clients load their CAs only when they start.
     rotate_until: RotateUntil,
-    /// Any new value forces one reissue.
+    /// Any new value forces one new key and certificate. The last ten values are remembered, so a rollback forces none.
     rotation: Option<Text<String>>,
-    /// How long a new CA is published before it is used. Default: 5s, or 2m if pods mount it.
+    /// How long a new CA is trusted before this certificate moves to it. The default is `5s`, or `2m` if a ConfigMap is
+    /// a target or the certificate has `client auth`.
+    ///
+    /// A mounted Secret or ConfigMap follows its object up to 100 s late. Set `2m` if pods verify each other by a
+    /// mounted `ca.crt` in some other way. A root's own `settle` governs its rotation. A run that takes over a rotation
+    /// waits again, so its timeout must be longer than this.
     #[schemars(extend("pattern" = GoDuration::PATTERN))]
     settle: Option<Text<GoDuration>>,
-    /// How long a replaced CA stays trusted. Default: 1h.
+    /// How long a replaced CA stays trusted. The default is `1h`.
+    ///
+    /// This also holds for a CA that an earlier version of the plan injected, so a rollback to another certificate is
+    /// safe. A CA that someone else wrote into a bundle is replaced at once.
     #[schemars(extend("pattern" = GoDuration::PATTERN))]
     grace: Option<Text<GoDuration>>,
-    /// False if a chart renders the Secret, and it is only to be filled.
+    /// Set this to false if the chart renders the Secret. `post` then waits for the Secret and fills it.
+    ///
+    /// The chart must render it without the certificate's keys. An empty `tls.crt` conflicts on Helm 4, and erases the
+    /// certificate on Helm 3.
     create: Option<bool>,
-    /// True if another program writes the Secret. hookwright then waits for it, checks it and injects its CA.
+    /// Another program, such as cert-manager, writes the Secret. `post` waits until the certificate is valid, has the
+    /// plan's names and chains to its `ca.crt`, and then injects that CA. This needs only `get` on the Secret.
     external: bool,
-    /// The webhook configurations, CRDs, APIServices and ConfigMaps that must trust the certificate.
+    /// The webhook configurations, CRDs, APIServices and ConfigMaps that get the CA's certificate. A ConfigMap is
+    /// created if it is missing, and keeps its bundle if a stage applies it too.
+    ///
+    /// Several plans may inject into one bundle, and each leaves the others' CAs. A target is left alone if it has
+    /// cert-manager's annotation `inject-ca-from`, `inject-ca-from-secret` or `inject-apiserver-ca`, or OpenShift's
+    /// `inject-cabundle`. The run warns if the certificate lacks the name of a webhook's Service.
     inject: SparseList<Shorthand<TargetEntry>>,
-    /// Workloads to roll when the certificate changes.
+    /// The Deployments, StatefulSets and DaemonSets to restart when the certificate changes.
+    ///
+    /// The old CA stays trusted until all their pods are new, so a StatefulSet with `OnDelete` or a partition holds it
+    /// back.
     restart: SparseList<Shorthand<TargetEntry>>,
 }
 
-/// The certificate's subject. The keys are the same as in cert-manager.
+/// The keys are the same as in cert-manager.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct SubjectEntry {
+    /// The values of O.
     organizations: SparseList<String>,
+    /// The values of OU.
     organizational_units: SparseList<String>,
+    /// The values of C.
     countries: SparseList<String>,
+    /// The values of ST.
     provinces: SparseList<String>,
+    /// The values of L.
     localities: SparseList<String>,
+    /// The values of STREET.
     street_addresses: SparseList<String>,
+    /// The postal codes.
     postal_codes: SparseList<Text<String>>,
+    /// The serial number in the subject, which is not the certificate's own.
     serial_number: Option<Text<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PrivateKeyEntry {
+    /// The key's algorithm.
     algorithm: Option<Algorithm>,
     /// 256, 384 or 521 for ECDSA; 2048, 3072 or 4096 for RSA.
     size: Option<usize>,
+    /// How the key is stored. A change rewrites the same key.
     encoding: Option<Encoding>,
 }
 
@@ -103,12 +166,15 @@ pub enum Algorithm {
     Rsa,
 }
 
-/// The Secret's keys, if they are not ca.crt, tls.crt and tls.key.
+/// The names of the Secret's keys.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct KeysEntry {
+    /// The key for the CA's certificate. The default is `ca.crt`.
     ca: Option<DataKey>,
+    /// The key for the certificate. The default is `tls.crt`.
     cert: Option<DataKey>,
+    /// The key for the private key. The default is `tls.key`.
     key: Option<DataKey>,
     /// The type of a new Secret.
     #[serde(rename = "type")]
@@ -118,12 +184,16 @@ struct KeysEntry {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TargetEntry {
-    /// `kind/name` as kubectl spells it.
+    /// The object, as `kind/name` in kubectl's spelling.
     target: String,
+    /// The object's namespace.
     namespace: Option<Namespace>,
-    /// For a ConfigMap: the key to write. Default: ca.crt.
+    /// For a ConfigMap under `inject`: the key to write. The default is `ca.crt`.
     key: Option<DataKey>,
-    /// For `inject`: let the stages start without this target. It is injected before a wait on it, or at the end.
+    /// For `inject`: the target appears only after a stage, so the stages start without it.
+    ///
+    /// It is injected before a stage that waits for it, or else after the last stage. If it never appears, the run
+    /// fails. A deferred ConfigMap is created only at that point.
     #[serde(default)]
     deferred: bool,
 }

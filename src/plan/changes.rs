@@ -17,30 +17,62 @@ use crate::{
     k8s::{Cascade, Operand, Operator, Quoting, ValuePath, Which, kinds},
 };
 
-target_entry!(RefuseEntry {
-    /// The message to show when the run is refused.
+target_entry!(
+/// If anything matches, the run exits 3. In `cleanup`, an entry without `where` ignores the objects that cleanup
+/// itself is about to delete.
+RefuseEntry {
+    /// The message for the user, which follows the names of up to 20 objects that match.
     message: Option<String>,
     /// Also refuse if `where` cannot compare an object's field, such as an image's tag that has no version.
     #[serde(default)]
     fail_closed: bool,
 });
 
-target_entry!(PatchEntry {
-    /// A strategic merge patch, or for a custom resource, a JSON merge patch.
+target_entry!(
+/// A patch changes objects that exist. It creates nothing, is not listed in the inventory, and is never undone. An
+/// object that it would not change is not written. If someone else writes the object meanwhile, `where` is tested
+/// again, so a patch also succeeds on an object that a controller updates all the time.
+///
+/// The field manager `hookwright-patch` is removed again afterwards, so Helm 4 meets no conflict when it next sets
+/// the same field. The exception is a patch that takes every field of an object's only manager. The next
+/// server-side apply of another value must then be forced.
+PatchEntry {
+    /// A strategic merge patch, or for a custom resource, a JSON merge patch. A null removes a single value.
+    ///
+    /// It cannot change `status`, and of `metadata` it may change only `labels`, `annotations` and `ownerReferences`.
+    /// The chart refuses a patch that sets a Secret's value, because the plan is stored in a ConfigMap.
     #[schemars(with = "Option<Value>")]
     merge: Option<Map<String, Value>>,
-    /// The paths of the fields to remove, with all that they hold.
+    /// The paths of the fields to remove, with all that they hold. Use this in a chart's own `values.yaml` too, from
+    /// which Helm 4.2 drops every null.
     #[serde(default)]
     remove: SparseList<Text<ValuePath>>,
-    /// The names of the finalizers to remove. This is allowed only in an uninstall phase.
+    /// The full names of the finalizers to remove. This is allowed only in an uninstall phase, and never for
+    /// Kubernetes's own finalizers.
     #[serde(default)]
     remove_finalizers: SparseList<String>,
 });
 
-target_entry!(DeleteEntry {
+target_entry!(
+/// Each delete carries the UID and the version of the object that was tested. An object that changes meanwhile is
+/// tested again, and one that is created anew under the same name is left alone. Finalizers are waited for, and at
+/// the deadline the run exits 4 and names the finalizer. These objects are kept, with a warning:
+///
+/// - One with `hookwright/keep: "true"`, Flux's label `prune: disabled`, or a keep annotation that hookwright did
+///   not set.
+/// - In `pre` and `post`, one that the plan creates, that object's namespace, or a Secret that a text is made from.
+///   To name one of those is an error. An uninstall stage may delete them.
+/// - The release's own namespace, if a set includes it.
+DeleteEntry {
+    /// What happens to the objects that this one owns. The default is `background`.
     #[serde(default)]
     cascade: Cascade,
-    /// Must be true to delete a CRD, a Namespace or a volume, because that also deletes data.
+    /// This must be true to delete a CRD, a Namespace, a PersistentVolume or a PersistentVolumeClaim, because that also
+    /// deletes data.
+    ///
+    /// Without it, an object that would take a claim along is kept with a warning, unless `cascade` is `orphan`. That
+    /// is a StatefulSet whose retention policy is `Delete`, or a custom resource or a workload that owns a claim,
+    /// directly or through a StatefulSet.
     #[serde(default)]
     with_data: bool,
 });

@@ -17,23 +17,40 @@ use crate::{
     k8s::ValuePath,
 };
 
+/// A run applies the CRDs server-side and waits until they are served. It takes them over from any other field manager,
+/// and removes whatever their manifests drop from `spec`. Other parties' labels and annotations stay.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct CrdSettings {
-    /// Apply the CRDs that are compiled into the binary.
+    /// Apply the CRDs that are compiled into the binary. These are SPIRE's three, unless it was built with others.
     pub embedded: bool,
-    /// Files or folders of CRDs: YAML or JSON, which may be packed with gzip or bzip2.
+    /// Files or folders of CRDs in YAML or JSON, which may be packed with gzip or bzip2.
     pub paths: SparseList<PathBuf>,
+    /// What to do about a change that would lose data.
+    ///
+    /// A change is unsafe in these cases:
+    ///
+    /// - It drops a version at which objects may be stored, or which their `managedFields` name.
+    /// - It drops a field that an object has set, or changes that field's type, at any depth. A field that has only its
+    ///   default value does not count.
+    /// - It moves storage to a version that lacks such a field, and there is no conversion webhook.
+    /// - It might do one of those, and the objects cannot be read, because permissions are missing, the conversion
+    ///   webhook is down or no version is served.
+    ///
+    /// A field counts as dropped if the API server would prune it. Objects of a version that is not served are read
+    /// through one that is. If that hides the field in question, the change gets a warning, or is unsafe if there is a
+    /// conversion webhook. Tighter validation, a changed default and a CRD with no served version get a warning.
     pub on_unsafe: OnUnsafe,
-    /// Rewrite stored objects, so that an old version can be dropped.
+    /// Rewrite the stored objects at the newest version, so that an old version can be dropped.
     pub migrate: bool,
-    /// Labels to add to every CRD.
+    /// Labels for every CRD. They win over those in the CRD's file.
     pub labels: BTreeMap<String, Option<String>>,
-    /// Annotations to add to every CRD.
+    /// Annotations for every CRD. They win over those in the CRD's file.
     pub annotations: BTreeMap<String, Option<String>>,
-    /// JSON merge patches, by CRD name.
+    /// A JSON merge patch for each CRD, by its name. Patches are applied last.
     pub patches: BTreeMap<String, Option<Map<String, Value>>>,
-    /// The paths of fields to remove, by CRD name. Unlike a null in `patches`, these survive in a chart's values.
+    /// The paths of the fields to remove from each CRD, by its name, before anything is added. Use this in a chart's
+    /// own `values.yaml`, from which Helm 4.2 drops every null.
     pub remove: BTreeMap<String, SparseList<Text<ValuePath>>>,
 }
 

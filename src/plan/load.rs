@@ -31,27 +31,51 @@ use crate::{
     k8s::{Fields, Namespace, ObjectRef, Subdomain, kinds},
 };
 
-/// What hookwright does around a Helm release.
+/// A plan says what hookwright does around a Helm release.
+///
+/// Every key is optional, but an empty plan is an error. `null`, `""`, `[]` and `{}` mean that a key is absent, except
+/// inside a manifest or a patch. Relative paths start from the plan's folder. A duration is written as in Go, such as
+/// `1h30m`, or in days, such as `90d`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "hookwright plan")]
 struct PlanFile {
-    /// The plan format's version. There is only 1.
+    /// The version of the plan's format.
     #[schemars(extend("enum" = [1, null]))]
     version: Option<u32>,
-    /// Names the set of objects that this plan owns. Needed by prune and cleanup.
+    /// The name of the inventory, which is the ConfigMap `NAME-hookwright-inventory`. Prune and cleanup need a name.
+    ///
+    /// A second release whose plan has the same name and namespace is refused in `pre`, and its uninstall removes
+    /// nothing.
     name: Option<Subdomain>,
-    /// The default namespace. If it is not set, `-n` is used, and then the pod's or the kubeconfig's namespace.
+    /// The namespace of everything that names none. The chart sets the release's namespace. Without the chart, the
+    /// default is that of `-n`, of the pod or of the kubeconfig.
     namespace: Option<Namespace>,
-    /// Namespaces to create if they do not exist.
+    /// The namespaces to create in `pre`. A namespace that is terminating is waited for and created again.
     create_namespaces: SparseList<Shorthand<NamespaceEntry>>,
+    /// The CRDs to install and upgrade in `pre`.
     crds: CrdSettings,
+    /// The certificates and CAs to issue, renew and inject.
     certificates: SparseList<CertificateEntry>,
-    /// Random values, key pairs and texts that are built from those. Random values and keys are generated only once.
+    /// The Secrets whose passwords, keys and texts are generated in `pre`, after the certificates and the CRDs.
     secrets: SparseList<SecretEntry>,
     /// The stages, which run in this order within each phase.
     stages: SparseList<StageEntry>,
-    /// Delete what an earlier run applied and this plan no longer has.
+    /// Delete the objects that an earlier run applied and that the plan no longer has.
+    ///
+    /// Prune and cleanup keep an object, and go on listing it in the inventory, in these cases:
+    ///
+    /// - It is a CRD, a Namespace, a PersistentVolume, a PersistentVolumeClaim, or a StatefulSet whose claims would be
+    ///   deleted with it.
+    /// - It has `hookwright/keep: "true"`, Flux's label `prune: disabled`, or a keep annotation that hookwright did not
+    ///   set.
+    /// - It is a Secret or a ConfigMap with a key that someone else set, or whose origin is unknown.
+    /// - Another plan has added to it.
+    /// - It has Helm's marks, and Helm's record of the release cannot tell whether the chart renders it.
+    /// - It cannot be read, or the run may not delete it. The log then shows the missing rule.
+    ///
+    /// They keep an object and stop listing it if it has another UID, belongs to another plan or to cert-manager, is
+    /// shared, or has been handed back.
     prune: bool,
 }
 

@@ -15,12 +15,16 @@ use crate::{
     k8s::{Namespace, ObjectRef, kinds},
 };
 
+/// A namespace that exists already gets these labels and annotations, and keeps its others.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NamespaceEntry {
+    /// The name of the namespace.
     pub name: Namespace,
+    /// The labels to set.
     #[serde(default)]
     pub labels: BTreeMap<String, Option<String>>,
+    /// The annotations to set.
     #[serde(default)]
     pub annotations: BTreeMap<String, Option<String>>,
 }

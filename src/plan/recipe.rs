@@ -84,10 +84,11 @@ pub enum Alphabet {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeyPairEntry {
-    /// Default: ECDSA, or RSA if `size` is an RSA key size.
+    /// The default is ECDSA, or RSA if `size` is the size of an RSA key.
     algorithm: Option<KeyAlgorithm>,
-    /// 256, 384 or 521 for ECDSA; 2048, 3072 or 4096 for RSA.
+    /// 256, 384 or 521 for ECDSA, and 2048, 3072 or 4096 for RSA. The default is the smallest.
     size: Option<usize>,
+    /// The default is PKCS8. For ECDSA, PKCS1 means SEC1, as in cert-manager. Ed25519 has only PKCS8 and OpenSSH.
     encoding: Option<KeyEncoding>,
 }
 

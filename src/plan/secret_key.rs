@@ -20,40 +20,78 @@ use crate::{
     k8s::{DataKey, Fields, Name},
 };
 
+/// A key has one of `random`, `uuid`, `privateKey`, `publicKey`, `bcrypt` and `text`, or `given`, or both.
+///
+/// - A missing key is generated. If an earlier run is known to have generated it, the run warns that the old value is
+///   lost.
+/// - A random value, a UUID, a private key or a text with `with` never changes, even if the plan asks for another
+///   length or algorithm.
+/// - A text or a public key that hookwright wrote is written again when its sources change, also after a restore from a
+///   backup.
+/// - A value that someone else wrote or edited never changes, and texts use that value. If it is a public key or a text
+///   that no longer fits its source, the run warns.
+/// - A key that exists and is empty stays empty, with a warning. Remove the key to have it generated.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct KeyEntry {
-    /// Generate this many random characters, or with `as`, this many random bytes.
+    /// Generate this many letters and digits, from 1 to 65,536.
     random: Option<usize>,
+    /// Have `random` count bytes, and store them in this form. `{random: 32, as: hex}` has 64 characters.
     #[serde(rename = "as")]
     alphabet: Option<Alphabet>,
     /// Generate a random UUID. Write `uuid: {}`.
     uuid: Option<UuidEntry>,
+    /// Generate a private key. `privateKey: {}` takes the defaults.
     private_key: Option<KeyPairEntry>,
-    /// Derive a public key from the private key that this Secret has under the given key.
+    /// The public half of the private key that this Secret has under the given key. It is a line for `authorized_keys`
+    /// if the private key is in OpenSSH's encoding, and PEM otherwise.
     public_key: Option<DataKey>,
-    /// A bcrypt hash of the value KEY or SECRET/KEY.
+    /// A bcrypt hash of the value `KEY` or `SECRET/KEY`, which may have up to 72 bytes. A stored hash that matches is
+    /// kept.
     bcrypt: Option<Text<ValueSource>>,
-    /// A text in which ${KEY}, ${SECRET/KEY} and ${KEY|FILTER} are replaced by those values.
+    /// A text in which `${KEY}` and `${SECRET/KEY}` are replaced by those values. The text may be empty, and `$${` is a
+    /// literal `${`.
+    ///
+    /// A value is escaped only by filters, as in `${password|urlencode}`. The filters are `base64`, `base64url`,
+    /// `urlencode`, `json`, which adds quotation marks, and `sha256`, which writes hexadecimal digits. Filters can be
+    /// chained.
+    ///
+    /// Keys may come in any order, but a cycle is an error. Another Secret must be in the same namespace, and must be
+    /// one of the plan's or exist before `pre`. With the Secret's own name, a text reaches a key that something else
+    /// put there.
+    ///
+    /// A text is brought up to date in `pre`. One that contains a part of a certificate, even through another text, is
+    /// also brought up to date in `post` and at a renewal. If that certificate is `external` or has `create: false`,
+    /// the text is first written in `post`.
     text: Option<String>,
     /// Values that exist only inside the text. Such a text is made once, and never rewritten.
     with: BTreeMap<DataKey, LocalEntry>,
-    /// The user's value, which is used unless it is empty. Without the chart, write {file: PATH}.
+    /// The user's own value, which is used unless it is empty. Without the chart, write `{file: PATH}`.
+    ///
+    /// It replaces a stored value that was given too, so a rollback restores the earlier one. If no value is given any
+    /// more, the stored one stays. If it differs from a stored value that was generated, adopted or edited, the run
+    /// exits 3, or in a rollback warns. An adopted value that equals the given one counts as given from then on.
     given: Option<GivenEntry>,
     /// Let `given` replace a stored value that was generated or adopted.
     replace: bool,
 }
 
-/// A value under `with`. These keys mean the same as for a key of the Secret.
+/// A value that exists only inside a text.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct LocalEntry {
+    /// As for a key of the Secret.
     random: Option<usize>,
+    /// As for a key of the Secret.
     #[serde(rename = "as")]
     alphabet: Option<Alphabet>,
+    /// As for a key of the Secret.
     uuid: Option<UuidEntry>,
+    /// As for a key of the Secret.
     private_key: Option<KeyPairEntry>,
+    /// As for a key of the Secret.
     public_key: Option<DataKey>,
+    /// As for a key of the Secret.
     bcrypt: Option<Text<ValueSource>>,
 }
 

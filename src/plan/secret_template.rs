@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 
 use crate::{failure::Result, input::Place, k8s::Fields};
 
-/// Labels and annotations for the Secret.
+/// A label or an annotation that leaves the plan is removed from the Secret.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SecretTemplate {
+    /// The Secret's labels.
     pub labels: BTreeMap<String, Option<String>>,
+    /// The Secret's annotations.
     pub annotations: BTreeMap<String, Option<String>>,
 }
 

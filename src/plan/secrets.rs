@@ -22,19 +22,27 @@ use crate::{
     k8s::{DataKey, Fields, Namespace, ObjectRef, Subdomain, kinds},
 };
 
+/// An entry may add keys to the Secret of a certificate. The certificate's entry then has the `type`, `secretTemplate`
+/// and `restart`. If several runs create a Secret at once, all use the values of the first. A run exits 3 if it must
+/// write to a Secret that is immutable or is cert-manager's.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SecretEntry {
+    /// The name of the Secret.
     secret: Subdomain,
+    /// The namespace of the Secret.
     namespace: Option<Namespace>,
-    /// The type of a new Secret. Default: Opaque.
+    /// The type of a new Secret. The default is `Opaque`.
     #[serde(rename = "type")]
     secret_type: Option<String>,
-    /// Each key, with the way in which its value is made.
+    /// The Secret's keys, each with the way in which its value is made. Keys that are not listed are left alone.
     keys: BTreeMap<DataKey, KeyEntry>,
+    /// Labels and annotations for the Secret.
     #[serde(default)]
     secret_template: SecretTemplate,
-    /// Workloads to roll when a value changes.
+    /// The Deployments, StatefulSets and DaemonSets to restart in `post` when a value has changed. Nothing is restarted
+    /// when the Secret is first created or adopted. The pod template gets a random marker, which reveals nothing about
+    /// a password.
     #[serde(default)]
     restart: SparseList<Shorthand<TargetEntry>>,
 }

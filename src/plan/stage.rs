@@ -24,19 +24,77 @@ use crate::{
     spire,
 };
 
-/// The parts of a stage run in this order: refuse, wait, apply, patch, delete.
+/// The parts of a stage run in this order: `wait`, `apply`, `patch`, `delete`. The `refuse` entries of all stages of a
+/// phase are checked first.
+///
+/// An entry of `refuse`, `wait`, `patch` or `delete` has exactly one of a name, a `selector` and `all: true`. The last
+/// two select a set of objects. A set never includes Helm's release records, or an object with the label
+/// `app.kubernetes.io/name: hookwright`.
+///
+/// `refuse`, `patch` and `delete` succeed if nothing matches. They also succeed if the kind is not served, and the log
+/// says so. A forbidden read is an error.
+///
+/// A Helm value that is not set must not widen a change, so each of these is an error:
+///
+/// - An empty `selector`, `where`, name or operand, and an empty label value as in `app=`.
+/// - A field path or a map with an empty key.
+/// - `<no value>`, `<nil>`, `%!s(<nil>)` or `map[]` in a text of one line.
+/// - `equals: ""`, `matches: ""` and `matches: "*"` in a `patch` or a `delete`. Write `empty: true` or `exists: true`
+///   if that is meant.
+/// - An empty `cascade`, and an empty `phase` in a stage that patches or deletes.
+/// - A null in `merge` in the place of a map or a list with content.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct StageEntry {
+    /// The moment of the release at which the stage runs. The default is `post`.
     phase: StagePhase,
-    /// After this time, log a warning and skip the rest of the stage. This never applies to `refuse`.
+    /// After this time, the run warns, skips the rest of the stage and goes on with the next.
+    ///
+    /// This forgives only slowness. A refusal or an error still fails the run, and a forbidden request is retried for
+    /// ten seconds even if this limit is shorter. Keep the sum of these limits under the run's timeout. If a stage with
+    /// `apply` is given up, that run prunes nothing.
     #[schemars(extend("pattern" = GoDuration::PATTERN))]
     give_up_after: Option<Text<GoDuration>>,
     /// Objects that must not exist. If one does, the run exits with code 3 before the phase writes anything.
     refuse: SparseList<Shorthand<RefuseEntry>>,
     /// The targets that must be ready before the rest of the stage runs.
     wait: SparseList<Shorthand<WaitEntry>>,
-    /// Manifests, or paths of files or folders of them. Only in `post`.
+    /// Manifests, or the paths of files and folders of them. Only a stage of `post` may have this key.
+    ///
+    /// They are applied in order, server-side and forced, with strict field validation. An object that already matches
+    /// is not written, and its webhooks are not called. A kind that is not served yet and a webhook that does not
+    /// answer are waited for. A denial ends the run with the webhook's message.
+    ///
+    /// - A Secret's `stringData` is applied as `data`, so a key that leaves the manifest leaves the Secret.
+    /// - The `rules` of an aggregated ClusterRole are left to its controller.
+    /// - After a move to the strategy `Recreate` or `OnDelete`, the `rollingUpdate` that the server filled in is
+    ///   removed.
+    /// - A null is stored where a custom resource's schema allows it, and is dropped elsewhere.
+    /// - A change to an immutable field exits 3 and names the field. Rename the object, or delete it.
+    /// - Prune comes last, so a renamed object that needs something unique from the old object exits 3. Delete the old
+    ///   one first.
+    /// - A path without objects is an error. With `prune`, so is any empty file in a folder.
+    ///
+    /// An object that exists already is adopted or shared. The first rule that fits decides:
+    ///
+    /// - Its manifest has the annotation `hookwright/adopt: "true"`: adopted.
+    /// - Another plan has created or adopted it, or this Helm release still renders it: shared.
+    /// - Its manifest has `hookwright/adopt: "false"`: shared. This does not undo an earlier adoption.
+    /// - It has a controlling owner, or an Argo CD tracking id that names another object: shared, because an operator
+    ///   may have copied the marks.
+    /// - It has the marks of this Helm release, and Helm's record shows that the chart no longer renders it: adopted.
+    ///   If that record cannot be used, it is shared with a warning until the next run.
+    /// - This Argo CD Application or Flux Kustomization tracks it: adopted.
+    /// - Anything else: shared.
+    ///
+    /// Adoption takes over only the installer's fields, so what a controller or `kubectl edit` has set stays.
+    ///
+    /// On a shared object, each plan has a field manager of its own. A field that leaves the manifest leaves the
+    /// object, unless another writer has set it too. If the whole object leaves the plan, its fields stay. Entries are
+    /// merged into a ServiceAccount's `imagePullSecrets`, a binding's `subjects` and a role's `rules`. If an apply
+    /// would drop someone else's entry from any other atomic list, the run exits 3 and names the field. In a rollback,
+    /// or if the owner is unknown, it warns and leaves that field. Add the other entries to the manifest, use a
+    /// `patch`, or adopt the object.
     apply: SparseList<Value>,
     /// Changes to objects that exist.
     patch: SparseList<Shorthand<PatchEntry>>,

@@ -22,18 +22,24 @@ use crate::{
 /// Declares the entry type of a stage's verb, with the keys of a target and then the verb's own keys. This is a macro
 /// because serde cannot both flatten a struct and refuse unknown keys.
 macro_rules! target_entry {
-    ($name:ident { $($own:tt)* }) => {
+    ($(#[$description:meta])* $name:ident { $($own:tt)* }) => {
+        $(#[$description])*
         #[derive(serde::Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields, rename_all = "camelCase")]
         pub struct $name {
-            /// `kind/name` as kubectl spells it, or with `selector` or `all`, only the kind. A wait also takes a URL.
+            /// The object as `kind/name` in kubectl's spelling, or with `selector` or `all`, only the kind.
+            ///
+            /// A name that could mean two kinds is refused. If the plan defines `nodes.longhorn.io`, write that in
+            /// full, or write `nodes.` with a final dot for Kubernetes's own kind.
             target: String,
+            /// The namespace, or `"*"` for every namespace. An empty value means the plan's namespace, and gets a
+            /// warning in a `patch` or a `delete`. A set of a kind that has no namespaces must not have this key.
             namespace: Option<super::target::Namespaces>,
-            /// A label selector, such as `app=web`.
+            /// A label selector, as for `kubectl get -l`.
             #[schemars(extend("x-never-empty" = true, "pattern" = super::target::SELECTOR_PATTERN))]
             #[schemars(extend("x-rule" = "write a label selector, such as app=web"))]
             selector: Option<String>,
-            /// Every object of the kind.
+            /// Select every object of the kind.
             #[serde(default)]
             all: bool,
             /// A test of one of the object's fields, or a list of tests that must all hold.
@@ -167,20 +173,41 @@ pub fn unqualified_kind(target: &str, kind: &Kind, scope: &Scope) -> Option<Kind
 #[serde(transparent)]
 pub struct Tests(Value);
 
+/// A test holds, fails, or cannot compare. In a list of tests, one that fails settles the result.
+///
+/// A missing field fails every test but `exists: false`, except that `below` cannot compare it. A map or a list can be
+/// compared only by `exists` and `empty`. An object that cannot be compared is never selected for `patch`, `delete` or
+/// `for: absent`, and any other wait goes on. The log names that object and the text, but never a Secret's value.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TestEntry {
-    /// The path of the field, such as `.status.phase`, `.spec.ports[0].name` or `.metadata.labels['helm.sh/chart']`.
+    /// The path of the field, such as `.status.phase`, `.spec.ports[0].name` or `.metadata.labels['helm.sh/chart']`. It
+    /// has no wildcards or filters.
     #[schemars(extend("pattern" = FIELD_PATTERN, "x-rule" = "write a path, such as .status.phase or .metadata.labels['a.b/c']"))]
     field: String,
+    /// Whether the field is there and is not null.
     exists: Option<bool>,
-    /// Whether the field is an empty text, map or list.
+    /// Whether the field is an empty text, map or list. The field must be there.
     empty: Option<bool>,
+    /// The field has this value. `3` equals `"3"`, `true` equals `"True"`, and `1Gi` equals `1024Mi`.
     equals: Option<Value>,
+    /// The field is there, and has another value.
     not: Option<Value>,
-    /// A glob, with `*` and `?`.
+    /// The field fits this pattern, in which `*` is any text and `?` is one character.
     matches: Option<String>,
-    /// The field must be lower than this version, quantity (such as 20Gi) or time.
+    /// The field is a lower version, a smaller quantity or an earlier time than this.
+    ///
+    /// - A version is found in text such as `db-4.5.9`, `v4.6` or `postgres:16-alpine`. Text without one, such as
+    ///   `latest`, `pr-1`, a date or a commit's hash, cannot be compared.
+    /// - A version with `alpha`, `beta`, `rc`, `pre`, `preview`, `dev` or `snapshot` is below its release. One with the
+    ///   name of an operating system or a runtime, such as `16-alpine`, counts as its release, unlike in Helm's
+    ///   `semverCompare`.
+    /// - Text that can be read in several ways has a result only if every reading gives the same one. `16-3.4` is below
+    ///   17, but cannot be compared with 15. `1.2.3-1` may be a prerelease or a rebuild, and cannot be compared with
+    ///   `1.2.3`.
+    /// - If the field is a number, or either side has a unit or an exponent, the two are quantities. Other text with a
+    ///   dot is a version, so `"1.9"` is below `"1.10"`, and `"0.25"` is not below `"0.5"`.
+    /// - A time is written as `2027-01-31` or `2027-01-31T12:00:00Z`.
     below: Option<Value>,
 }
 

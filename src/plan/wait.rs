@@ -20,15 +20,47 @@ use crate::{
     k8s::{DataKey, Fields, ObjectRef, Reference, Resource, Subdomain, kinds, readiness::Readiness},
 };
 
-target_entry!(WaitEntry {
-    /// The condition that must be true, in place of the kind's usual test.
+target_entry!(
+/// A wait ends when its target is ready. A stage goes on only when all its targets are ready at the same time.
+///
+/// - A Deployment, StatefulSet or DaemonSet is ready when its current generation is rolled out and available.
+/// - A Job is ready when it is complete, or was when it was deleted.
+/// - A Service is ready when it has a ready endpoint, or is of type `ExternalName`.
+/// - A CRD is ready when it is established and served, and an APIService when it is available.
+/// - A Secret or a ConfigMap is ready when it has data.
+/// - A webhook configuration is ready when each of its webhooks has a `caBundle` and is proven to answer.
+/// - Any other kind is ready when its condition `Ready` is true, and `Reconciling` is not.
+/// - A target may be `http://…` or `https://…` with an ASCII host, which must answer 2xx, or `tcp://HOST:PORT`,
+///   which must accept a connection. These need no token, unless they have a `caSecret`.
+///
+/// A set must have at least one object, and each must be ready. Tests under `where` replace the kind's own rule,
+/// though a `condition` still counts. A set of Services or webhook configurations needs `for`, `where` or
+/// `condition`. A pod that has completed, failed or been evicted counts only for `for: exists`, or if it passes a
+/// test of `.status.phase` or `.status.reason`. An object that is being deleted counts only for `for: absent`.
+///
+/// The run exits 3 at once if the current generation has failed: a failed Job or pod, a Deployment with
+/// `ProgressDeadlineExceeded`, or any object that is `Stalled`.
+WaitEntry {
+    /// The condition that must be true, in place of the kind's usual rule. It counts only if each `observedGeneration`,
+    /// its own and the status's, is the current one.
     condition: Option<String>,
+    /// Wait for existence or for absence, in place of readiness. With `where`, `absent` means that no object passes the
+    /// tests. A kind that is not served has no objects.
     #[serde(rename = "for")]
     until: Option<Until>,
     /// For a Secret or ConfigMap: the keys that must have data.
     #[serde(default)]
     keys: SparseList<DataKey>,
-    /// For a webhook configuration: an object that it must deny, or `spire` for the built-in one.
+    /// For a webhook configuration: an object that the webhook must deny, or `spire` for the built-in one.
+    ///
+    /// The API server must return that webhook's denial for a dry run of the object, which is named `hookwright-probe`,
+    /// four times in a row. This works from outside the cluster and behind a NetworkPolicy. SPIRE's probe is the
+    /// default if the configuration is SPIRE's, but the permissions for it are granted only if its name has `spire` in
+    /// it or this key is set.
+    ///
+    /// Without a probe, every ready endpoint must answer over HTTPS with a certificate that the `caBundle` and the
+    /// Service's name verify. That needs a route to the pods, or to the host of an ExternalName Service. If the Service
+    /// is in another namespace than the plan, give that as the target's `namespace`.
     probe: Option<Value>,
     /// For an https URL: the Secret whose `ca.crt` to trust.
     ca_secret: Option<Subdomain>,

@@ -1,6 +1,6 @@
 //! Generates what the chart knows of plans: `_tables.tpl`, and the plan's part of `values.schema.json`.
 //!
-//! The test fails if the checked-in files differ. `UPDATE_CHART=1 cargo test chart` writes them.
+//! The test fails if the checked-in files differ. `UPDATE_GENERATED=1 cargo test --lib generated` writes them.
 
 use std::{collections::BTreeMap, fs};
 
@@ -24,20 +24,13 @@ use crate::{
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/chart-snippets/hookwright");
 
 #[test]
-fn the_charts_tables_and_schema_are_those_of_the_code() {
+fn the_generated_tables_and_schema_of_the_chart_are_current() {
     let plan = Shape::of(&plan::json_schema(), &plan::json_schema());
     let mut schema: Value =
         serde_json::from_str(&fs::read_to_string(format!("{CHART}/values.schema.json")).unwrap()).unwrap();
     schema["properties"]["plan"] = plan.values_schema();
     for (file, wanted) in [("templates/_tables.tpl", tables(&plan)), ("values.schema.json", format!("{schema:#}\n"))] {
-        let path = format!("{CHART}/{file}");
-        if std::env::var_os("UPDATE_CHART").is_some() {
-            fs::write(&path, &wanted).unwrap();
-        }
-        assert!(
-            fs::read_to_string(&path).unwrap() == wanted,
-            "{file} is out of date; run UPDATE_CHART=1 cargo test chart"
-        );
+        crate::check_generated(&format!("chart-snippets/hookwright/{file}"), &wanted);
     }
 }
 
@@ -124,7 +117,7 @@ fn tables(plan: &Shape) -> String {
         ("plan", format!("{:#}", json!(plan))),
     ];
     let body = joined(parts.map(|(key, value)| format!("{key:?}: {value}")), ",\n");
-    let heading = "{{/* Generated from src/plan by `UPDATE_CHART=1 cargo test chart`. Do not edit. */}}";
+    let heading = "{{/* Generated from src/plan by `UPDATE_GENERATED=1 cargo test --lib generated`. Do not edit. */}}";
     format!("{heading}\n{{{{- define \"hookwright.tables\" }}}}\n{{\n{body}\n}}\n{{{{- end }}}}\n")
 }
 
@@ -252,7 +245,7 @@ impl Shape {
         }
         let mut optional = json!({"if": {"$ref": "#/definitions/empty"}, "else": schema});
         if let Some(description) = &self.description {
-            optional["description"] = description.as_str().into();
+            optional["description"] = description.split("\n\n").next().map(|summary| summary.replace('\n', " ")).into();
         }
         optional
     }

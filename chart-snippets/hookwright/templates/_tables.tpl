@@ -1,4 +1,4 @@
-{{/* Generated from src/plan by `UPDATE_CHART=1 cargo test chart`. Do not edit. */}}
+{{/* Generated from src/plan by `UPDATE_GENERATED=1 cargo test --lib generated`. Do not edit. */}}
 {{- define "hookwright.tables" }}
 {
 "rows": [

@@ -1,6 +1,6 @@
 //! The table of the objects that each part of a plan touches, and of the permissions that each purpose needs.
 //!
-//! After a change here, run `UPDATE_CHART=1 cargo test chart` to generate the chart's copy.
+//! After a change here, run `UPDATE_GENERATED=1 cargo test --lib generated` to generate the chart's copy.
 
 use serde_json::Value;
 
