@@ -9,7 +9,10 @@ mod listing;
 fn main() -> Result<(), Box<dyn Error>> {
     list_crds()?;
     list_chart()?;
-    println!("cargo::rustc-env=HOOKWRIGHT_COMMIT={}", commit(Path::new(&env::var("CARGO_MANIFEST_DIR")?)).unwrap_or_default());
+    println!(
+        "cargo::rustc-env=HOOKWRIGHT_COMMIT={}",
+        commit(Path::new(&env::var("CARGO_MANIFEST_DIR")?)).unwrap_or_default()
+    );
     Ok(())
 }
 
@@ -19,7 +22,13 @@ fn commit(root: &Path) -> Option<String> {
         return record.split('"').skip_while(|word| *word != "sha1").nth(2).map(Into::into);
     }
     let git = |arguments: &[&str]| {
-        let output = Command::new("git").arg("--git-dir").arg(root.join(".git")).arg("rev-parse").args(arguments).output().ok()?;
+        let output = Command::new("git")
+            .arg("--git-dir")
+            .arg(root.join(".git"))
+            .arg("rev-parse")
+            .args(arguments)
+            .output()
+            .ok()?;
         Some(String::from_utf8(output.stdout).ok().filter(|_| output.status.success())?.trim().to_owned())
     };
     let moved_with_head = ["HEAD", "logs/HEAD"].map(|file| git(&["--git-path", file]));

@@ -79,12 +79,16 @@ impl<'a> PlanPage<'a> {
         let described = self.resolve(schema)["oneOf"].items().iter().filter_map(|variant| {
             Some(format!("\n- `{}`: {}", variant["const"].as_str()?, variant["description"].as_str()?))
         });
-        Some(joined(described, "")).filter(|list| !list.is_empty()).map(|list| format!("\n\nThe values mean:\n{list}")).unwrap_or_default()
+        Some(joined(described, ""))
+            .filter(|list| !list.is_empty())
+            .map(|list| format!("\n\nThe values mean:\n{list}"))
+            .unwrap_or_default()
     }
 }
 
 fn plain_type(schema: &Value) -> String {
-    let variants = schema["oneOf"].items().iter().flat_map(|variant| variant["enum"].items().iter().chain(variant.get("const")));
+    let variants =
+        schema["oneOf"].items().iter().flat_map(|variant| variant["enum"].items().iter().chain(variant.get("const")));
     let values = schema["enum"].items().iter().chain(variants).filter(|value| !value.is_null() && **value != "");
     let values = joined(values.map(|value| format!("`{}`", value.to_string().trim_matches('"'))), " or ");
     let types = schema["type"].as_str().into_iter().chain(schema["type"].items().iter().map(Fields::text));
@@ -114,12 +118,18 @@ fn values(map: &Value, defaults: &Value, prefix: &str) -> String {
     let describe = |(key, schema): (&String, &Value)| {
         let path = format!("{prefix}{key}");
         if path == "plan" {
-            return entry(key, "[a map](plan.md)", "The plan. It never passes through `tpl`, so any `{{ }}` in it stays as written.");
+            return entry(
+                key,
+                "[a map](plan.md)",
+                "The plan. It never passes through `tpl`, so any `{{ }}` in it stays as written.",
+            );
         }
         let inner = values(schema, &defaults[key], &format!("{path}."));
         let default = defaults.get(key).filter(|_| inner.is_empty()).map(|value| format!(", default `{value}`"));
         match schema["description"].as_str() {
-            Some(description) => entry(&path, &(plain_type(schema) + &default.unwrap_or_default()), description) + &inner,
+            Some(description) => {
+                entry(&path, &(plain_type(schema) + &default.unwrap_or_default()), description) + &inner
+            }
             None if inner.is_empty() => panic!("{path} has no description"),
             None => inner,
         }
@@ -131,13 +141,15 @@ fn values(map: &Value, defaults: &Value, prefix: &str) -> String {
 fn the_generated_reference_of_the_commands_is_current() {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
-    let is_own = |argument: &&Arg| !argument.is_hide_set() && !["help", "version"].contains(&argument.get_id().as_str());
+    let is_own =
+        |argument: &&Arg| !argument.is_hide_set() && !["help", "version"].contains(&argument.get_id().as_str());
     let mut text = format!("{NOTICE}\n\n# Command reference\n\n```text\n{}\n```\n", cli.get_after_help().unwrap());
     text += "\n## Options of every command\n\n";
     text.extend(cli.get_arguments().filter(is_own).map(option));
     for command in cli.get_subcommands() {
         let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
-        write!(text, "\n## {}\n\n{}.\n\n```text\n{usage}\n```\n\n", command.get_name(), command.get_about().unwrap()).unwrap();
+        write!(text, "\n## {}\n\n{}.\n\n```text\n{usage}\n```\n\n", command.get_name(), command.get_about().unwrap())
+            .unwrap();
         text.extend(command.get_arguments().filter(is_own).filter(|argument| !argument.is_global_set()).map(option));
         text.extend(command.get_after_long_help().map(|details| format!("\n{details}")));
     }
@@ -145,11 +157,19 @@ fn the_generated_reference_of_the_commands_is_current() {
 }
 
 fn option(argument: &Arg) -> String {
-    let name = joined(argument.get_short().map(|short| format!("-{short}")).into_iter().chain([argument.to_string()]), ", ");
+    let name =
+        joined(argument.get_short().map(|short| format!("-{short}")).into_iter().chain([argument.to_string()]), ", ");
     let quoted = |text: &str| format!("`{text}`");
     let choices = joined(argument.get_possible_values().iter().map(|value| quoted(value.get_name())), " or ");
-    let default = argument.get_default_values().first().filter(|value| !value.is_empty()).map(|value| format!("default {}", quoted(&value.to_string_lossy())));
-    let remarks = [choices].into_iter().chain(default).filter(|remark| !remark.is_empty() && argument.get_action().takes_values());
+    let default = argument
+        .get_default_values()
+        .first()
+        .filter(|value| !value.is_empty())
+        .map(|value| format!("default {}", quoted(&value.to_string_lossy())));
+    let remarks = [choices]
+        .into_iter()
+        .chain(default)
+        .filter(|remark| !remark.is_empty() && argument.get_action().takes_values());
     let help = argument.get_help().unwrap_or_else(|| panic!("{name} has no description"));
     entry(&name, &joined(remarks, ", "), &format!("{help}."))
 }
