@@ -144,7 +144,7 @@ impl Site {
 
     /// The failed Jobs' accounts of themselves, by the command in the docs.
     pub fn failures(&self, namespace: &str) -> String {
-        let command = helm::snippet("docs/chart.md", "kubectl logs").replace("NAMESPACE", namespace);
+        let command = helm::snippet("docs/troubleshooting.md", "kubectl logs").replace("NAMESPACE", namespace);
         self.kubectl_anywhere(command.trim_start_matches("kubectl"), "").all()
     }
 }

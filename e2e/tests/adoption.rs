@@ -81,7 +81,7 @@ fn from_helm_and_back(helm: Helm) {
     release(&objects("returned", "", false), &[config_map("last")]).says("configmap/stays deleted");
     let hooks = helm.run(&world, "get hooks app").ok().says(r#"resourceNames: ["sh.helm.release.v1.app.v5"]"#);
     assert_eq!(hooks.stdout.matches(r#"resources: ["secrets"]"#).count(), 1);
-    let clear = helm::snippet("docs/adoption.md", "kubectl patch").replace("settings", "returned").replace('\'', "");
+    let clear = helm::snippet("docs/moving.md", "kubectl patch").replace("settings", "returned").replace('\'', "");
     world.kubectl(clear.trim_start_matches("kubectl"), "").ok();
     release(&objects("returned", "", false)[1..], &[config_map("last")]);
     assert!(!world.has("configmaps/returned"));

@@ -182,7 +182,7 @@ fn spires_production_layout_is_removable_if_pre_fails_and_then_installs_under_wa
             .tool(
                 "sh",
                 &world
-                    .file("logs", &helm::snippet("docs/chart.md", "kubectl logs").replace("NAMESPACE", "$NS"))
+                    .file("logs", &helm::snippet("docs/troubleshooting.md", "kubectl logs").replace("NAMESPACE", "$NS"))
                     .display()
                     .to_string(),
             )

@@ -10,12 +10,13 @@ use crate::support::{
 #[ignore = "needs the test cluster"]
 fn the_readmes_plan_installs() {
     let world = World::new("readme");
-    let values = helm::snippet("README.md", "hookwright:").replace("/shop]", "/$NS]");
-    app::write(&world, &[(app::VALUES, &values)]);
+    let plan = helm::snippet("README.md", "{{- define").replace("configuration/{{ $name }}", "configuration/$NS");
+    app::write(&world, &[conversion::NO_PLAN]);
+    world.file("app/templates/plan.yaml", &format!(r#"{plan}{{{{ define "shop.fullname" }}}}server{{{{ end }}}}"#));
     assert_eq!(app::piped(&world, "app", "validate").ok().stderr, "");
     Helm::V4.run(&world, "install app app").ok();
     fixtures::verify(&world, "server-tls", TLS_KEYS);
-    assert!(world.has("configmaps/defaults") && world.secret("database", "password").len() == 32);
+    assert!(world.has("configmaps/defaults") && world.secret("server-db", "password").len() == 32);
     let installed = ["hooks", "manifest"].map(|part| Helm::V4.run(&world, &format!("get {part} app")).ok().stdout);
     world.hookwright("diff", &installed.concat()).ok();
 }

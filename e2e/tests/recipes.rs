@@ -461,3 +461,37 @@ fn the_cas_key() {
     recipe.up_and_down_past_a_slow_pod(|| recipe.has("secrets/$NS-tls-ca"));
     assert!(!recipe.has("secrets/$NS-tls-ca") && !recipe.has("secrets/$NS-tls"));
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_fernet_key_is_32_bytes_in_padded_url_safe_base64() {
+    let recipe = Recipe::new("A Fernet key");
+    recipe.up();
+    let key = recipe.secret("$NS-fernet", "key");
+    let is_url_safe = |character: char| character.is_ascii_alphanumeric() || "-_".contains(character);
+    assert!(key.len() == 44 && key.strip_suffix('=').unwrap().chars().all(is_url_safe));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn finalizers_are_removed_although_the_conversion_webhook_is_gone() {
+    let recipe = Recipe::new("Remove finalizers when the conversion webhook is gone");
+    recipe.apply(&format!("{}---\n{}", crd(""), widget("a", "")));
+    recipe.patch("widgets/a", "metadata: {finalizers: [$GROUP/cleanup]}");
+    recipe.up();
+    let mut versions = recipe.get(CRD)["spec"]["versions"].clone();
+    let mut newer = versions[0].clone();
+    (newer["name"], versions[0]["storage"]) = (json!("v2"), json!(false));
+    let webhook = format!("{{conversionReviewVersions: [v1], clientConfig: {{{NOWHERE}}}}}");
+    recipe.patch(
+        CRD,
+        &format!(
+            "spec: {{versions: [{}, {newer}], conversion: {{strategy: Webhook, webhook: {webhook}}}}}",
+            versions[0]
+        ),
+    );
+    let finalizers = || recipe.kubectl("get widgets.v2.$GROUP a -o jsonpath={.metadata.finalizers}", "");
+    eventually("the Widget cannot be read", || finalizers().all().contains("conversion webhook"));
+    recipe.uninstall().ok();
+    assert_eq!(finalizers().ok().stdout, "");
+}

@@ -59,7 +59,7 @@ fn every_field_in_the_table_is_a_key_of_the_plan() {
 #[test]
 fn every_verb_of_a_stage_has_a_row_in_the_table_and_a_heading_in_the_manual() {
     let plan = Shape::of(&plan::json_schema(), &plan::json_schema());
-    let manual = ["stages", "plan"].map(|page| fs::read_to_string(format!("{CHART}/../../docs/{page}.md")).unwrap());
+    let manual = fs::read_to_string(format!("{CHART}/../../docs/stages.md")).unwrap();
     let verbs = target_verbs(&plan);
     assert!(verbs.contains(&"wait"), "{verbs:?}");
     for verb in verbs {
@@ -70,7 +70,7 @@ fn every_verb_of_a_stage_has_a_row_in_the_table_and_a_heading_in_the_manual() {
             "no row of the footprint's table grants permissions for `{verb}`"
         );
         let is_its_heading = |line: &str| line.starts_with('#') && line.to_lowercase().contains(verb);
-        assert!(manual.concat().lines().any(is_its_heading), "the manual has no heading for `{verb}`");
+        assert!(manual.lines().any(is_its_heading), "the manual has no heading for `{verb}`");
     }
 }
 

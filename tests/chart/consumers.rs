@@ -22,8 +22,8 @@ fn applied_crds(workspace: &Workspace, rendered: &str) -> Vec<String> {
 #[test]
 fn one_line_upgrades_the_crds_of_every_enabled_dependency_at_any_depth() {
     let workspace = Workspace::new("wrapper");
-    let line = helm::snippet("docs/consumers.md", "{{ include");
-    helm::parent(&workspace, "wrapper", &[("templates/crds.yaml", &line), ("crds/own.yml", &named("own", ""))]);
+    let line = r#"{{ include "hookwright.upgradeCRDs" . }}"#;
+    helm::parent(&workspace, "wrapper", &[("templates/crds.yaml", line), ("crds/own.yml", &named("own", ""))]);
     let dependencies = "[{name: hookwright, version: '*', alias: hooks}, {name: packed, version: 1.0.0},
                          {name: packed, version: 1.0.0, alias: twice}, {name: optional, version: 1.0.0, condition: optional.enabled}]";
     workspace.file(

@@ -95,11 +95,9 @@ fn a_wrong_call_says_how_to_call_it_and_a_dependency_that_is_off_renders_nothing
             .never_says("rbac.kinds");
     }
 
-    let documented = helm::snippet("docs/chart.md", "{{- if .Subcharts");
-    workspace.file(
-        "parent/templates/plan.yaml",
-        &format!(r#"{documented}{{{{ define "my.plan" }}}}crds: {{embedded: true}}{{{{ end }}}}"#),
-    );
+    let documented = helm::snippet("docs/maintainers.md", "# shop/templates/plan.yaml");
+    workspace
+        .file("parent/templates/plan.yaml", &format!(r#"{documented}{{{{ define "shop.fullname" }}}}a{{{{ end }}}}"#));
     let dependency = "{name: hookwright, version: '*', condition: hookwright.enabled}";
     workspace.file(
         "parent/Chart.yaml",

@@ -29,7 +29,7 @@ explains the tests and subjects in those rows, and this file fails on any that i
 {{- range $entries := .entries }}
   {{- range $entries }}
     {{- if and .isItem (not .isUnderstood) }}
-      {{- fail (printf "hookwright: %s is %q, which is not of a kind that can stand there. docs/certificates.md lists the kinds" .place .entry.target) }}
+      {{- fail (printf "hookwright: %s is %q, whose kind is not allowed there. docs/reference/plan.md lists the kinds" .place .entry.target) }}
     {{- end }}
   {{- end }}
 {{- end }}

@@ -1,0 +1,129 @@
+//! The README, the tutorial and the three guides, block by block.
+
+use std::path::Path;
+
+use wildmatch::WildMatch;
+
+use crate::support::{World, process, variable};
+
+const TUTORIAL: &str = include_str!("../../docs/getting-started.md");
+
+/// Follows pages in one folder. Each test has its own word in place of `shop`, because the tests share a cluster.
+struct Reader {
+    world: World,
+    name: &'static str,
+}
+
+impl Reader {
+    /// The name has as many letters as `shop`, so that tables line up as they do on the page.
+    fn new(name: &'static str) -> Self {
+        Self { world: World::new(&format!("guide-{name}")), name }
+    }
+
+    /// Runs commands, which must exit as their `# exits N` says, or with 0.
+    #[track_caller]
+    fn run(&self, script: &str) -> String {
+        let binary = variable("E2E_BINARY");
+        let path = format!("{}:{}", Path::new(&binary).parent().unwrap().display(), variable("PATH"));
+        let code = script.split_once("# exits ").map_or(0, |(_, code)| code.trim().parse().unwrap());
+        let mut command = self.world.command("bash", "-e -o pipefail -c");
+        command.arg(script.replace("shop", self.name)).env("PATH", path).env("HOOKWRIGHT", env!("CARGO_MANIFEST_DIR"));
+        process::start(&mut command, "").wait().exits(code).all()
+    }
+
+    /// Each line of a text block must be in the output of the commands before it, where `…` stands for anything.
+    /// A YAML block is the file that its first line names, or else values that the chart in `./shop` must accept.
+    #[track_caller]
+    fn follow(&self, page: &str) {
+        let mut output = None;
+        for block in page.split("```").skip(1).step_by(2) {
+            match block.split_once('\n').unwrap() {
+                ("sh", script) => output = Some(self.run(script)),
+                ("yaml", file) if file.starts_with("# shop/") => {
+                    self.run(&format!(
+                        "cat >{} <<'END'\n{file}END",
+                        file.lines().next().unwrap().trim_start_matches("# ")
+                    ));
+                }
+                ("yaml", values) => {
+                    let rendered = self.run(&format!(
+                        "helm template shop ./shop --include-crds -f - <<'END' | tee values-rendered.yaml\n{values}END"
+                    ));
+                    assert_ne!(rendered, self.run("helm template shop ./shop --include-crds"), "no effect:\n{values}");
+                    self.run("hookwright validate -f values-rendered.yaml");
+                }
+                // `moving::the_readmes_plan_installs` runs this one.
+                ("text", plan) if plan.starts_with(r#"{{- define "shop.plan""#) => {}
+                ("text", expected) => {
+                    let output = output.as_ref().unwrap();
+                    for line in expected.lines().filter(|line| !line.is_empty()) {
+                        let pattern = WildMatch::new(&line.replace("shop", self.name).replace('…', "*"));
+                        assert!(output.lines().any(|it| pattern.matches(it)), "{line:?} is not in:\n{output}");
+                    }
+                }
+                (language, other) => {
+                    assert!(language == "mermaid" || other.starts_with("e2e/shell"), "untested:\n{other}");
+                }
+            }
+        }
+        assert!(output.is_some(), "the page has no commands");
+    }
+
+    fn follow_tutorial_until(&self, heading: &str) {
+        self.follow(TUTORIAL.split_once(heading).unwrap().0);
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_tutorial_works_as_written_and_prints_what_it_shows() {
+    Reader::new("shop").follow(TUTORIAL);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_readme_converts_a_chart_and_applies_its_crds() {
+    let reader = Reader::new("mart");
+    reader.follow_tutorial_until("## 2.");
+    reader.follow(include_str!("../../README.md"));
+    reader.run("test -f shop/templates/hookwright.yaml; kubectl get crd tenants.shop.example");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_maintainers_guide_makes_a_password_under_helm_and_under_kubectl() {
+    let reader = Reader::new("deli");
+    reader.follow(include_str!("../../docs/maintainers.md"));
+    for namespace in ["shop", "shop-plain"] {
+        let password = reader
+            .run(&format!("kubectl get secret shop-db -n {namespace} -o jsonpath={{.data.password}} | base64 -d"));
+        assert_eq!(password.trim().len(), 32);
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_consumers_guide_upgrades_the_crds_of_an_unchanged_chart() {
+    let reader = Reader::new("cafe");
+    reader.follow_tutorial_until("## 2.");
+    // The tutorial's Tenant races its webhook, so that chart cannot be installed as it is.
+    reader.run("rm shop/templates/tenant.yaml");
+    let (wrapping, adjusting) = include_str!("../../docs/consumers.md").split_once("## Adjust").unwrap();
+    reader.follow(wrapping);
+    reader.run("echo '                team: {type: string}' >>shop/crds/tenants.yaml; helm dependency update wrapper");
+    reader.run("helm upgrade shop ./wrapper --namespace shop");
+    assert!(reader.run("kubectl get crd tenants.shop.example -o yaml").contains("team:"));
+    reader.follow(&format!("```sh\nhookwright init shop --write\n```{adjusting}"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_on_call_guide_replaces_the_ca() {
+    let reader = Reader::new("mall");
+    reader.follow_tutorial_until("## 5.");
+    let bundle =
+        || reader.run("kubectl get validatingwebhookconfiguration shop-operator -o jsonpath={..caBundle} | base64 -d");
+    let before = bundle();
+    reader.follow(include_str!("../../docs/operations.md"));
+    assert!(before.contains("CERTIFICATE") && !bundle().contains(before.trim()));
+}
