@@ -1,6 +1,6 @@
 //! Every link between the project's pages, and every mention of a page in its source, leads somewhere.
 
-#![cfg(test)]
+#![allow(clippy::unwrap_used, reason = "these are tests")]
 
 use std::{
     fs,

@@ -23,7 +23,7 @@ fn a_mistake_in_the_plan_is_named_with_its_place() {
             r#"plan.stages[0] has the unknown key "aply"; the nearest known key is "apply""#,
         ),
         (leaf("inject: crd/a"), "plan.certificates[0].inject must be a list, but is text"),
-        (leaf("inject: [deploy/a]"), r#"plan.certificates[0].inject[0] is "deploy/a", which is not of a kind"#),
+        (leaf("inject: [deploy/a]"), r#"plan.certificates[0].inject[0] is "deploy/a", whose kind is not allowed"#),
         (leaf("inject: [{target: '', namespace: a}]"), "plan.certificates[0].inject[0].target is missing or empty"),
         (leaf("duration: 3 months"), "write a duration such as"),
         (leaf("isCA: 'yes'"), "plan.certificates[0].isCA must be true or false"),
