@@ -63,6 +63,18 @@ spec:
           {{- end }}
 {{- end }}"#;
 
+/// The floor for any chart with hooks: two Jobs that exit at once, and have no RBAC.
+const EMPTY_JOBS: &str = r#"
+{{- range list "pre" "post" }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ . }}
+  annotations: {helm.sh/hook: "{{ . }}-install,{{ . }}-upgrade", helm.sh/hook-delete-policy: "before-hook-creation,hook-succeeded"}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: "localhost/hookwright:VERSION", args: [version]}]}}}
+{{- end }}"#;
+
 /// `bench` has the CRDs in its folder `crds`.
 pub fn all(bench: &World) {
     let mut files: Vec<_> =
@@ -118,19 +130,23 @@ pub fn all(bench: &World) {
         templating([&unpacked, &bare]),
     );
     let theirs = chart("jobs", &jobs, "files/crds.bz2");
-    for world in [&theirs, &ours] {
+    let floor = chart("floor", &EMPTY_JOBS.replace("VERSION", env!("CARGO_PKG_VERSION")), "files/crds.bz2");
+    fixtures::put_secret(&floor, "server-tls", &[]);
+    for world in [&theirs, &ours, &floor] {
         Helm::V4.run(world, "install app app").ok();
     }
     for helm in Helm::BOTH {
-        let work = format!("An upgrade that changes nothing, on Helm {helm:?}, beside a kubectl Job and certgen's two");
-        row(&work, "s", in_turns(helm, [&ours, &theirs], "upgrade app app", 3));
+        let [planned, empty, replaced] = in_turns(helm, [&ours, &floor, &theirs], "upgrade app app", ROUNDS);
+        let work = format!("An upgrade that changes nothing, on Helm {helm:?}, beside");
+        row(&format!("{work} two Jobs that exit at once"), "s", [planned, empty]);
+        row(&format!("{work} a kubectl Job and certgen's two"), "s", [planned, replaced]);
     }
     remove_crds(bench);
 }
 
 /// The median seconds in each world.
-fn in_turns(helm: Helm, worlds: [&World; 2], arguments: &str, rounds: usize) -> [f64; 2] {
-    let mut seconds = [Vec::new(), Vec::new()];
+fn in_turns<const N: usize>(helm: Helm, worlds: [&World; N], arguments: &str, rounds: usize) -> [f64; N] {
+    let mut seconds = worlds.map(|_| Vec::new());
     for _ in 0..rounds {
         for (world, seconds) in worlds.iter().zip(&mut seconds) {
             if arguments.starts_with("upgrade") {

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::{
     Value, Workspace,
-    conversion::{GENERATED_SECRET, assert_has, certgen_chart, generating_chart, init, plain_chart, yaml},
+    conversion::{CERTGEN, GENERATED_SECRET, assert_has, certgen_chart, generating_chart, init, plain_chart, yaml},
     helm::{self, CHARTS, Helm},
     items, json, text,
 };
@@ -77,6 +77,26 @@ fn certgen_is_replaced_under_its_own_switch_and_nothing_changes_without_write() 
     assert!(!output.contains("name: certgen"));
     let off = Helm::V4.run(&workspace, "template other shop --set certgen=false,hookwright.skipCRDs=true").ok();
     assert!(!off.stdout.contains("hookwright"), "{}", off.stdout);
+}
+
+#[test]
+fn a_release_name_under_which_the_original_could_not_be_installed_does_not_stop_a_conversion() {
+    let workspace = Workspace::new("convert-long-name");
+    let name = "{{ $.Release.Name }}-with-a-suffix-that-only-a-short-name-has-room-for";
+    let service = format!("apiVersion: v1\nkind: Service\nmetadata:\n  name: {name}\n");
+    let jobs = CERTGEN.replace(
+        "`'--host=server,server.$(HERE).svc,10.0.0.1'`",
+        "(print `--host=` .Release.Name `-with-a-suffix-that-only-a-short-name-has-room-for`)",
+    );
+    certgen_chart(&workspace, "shop");
+    workspace.file("shop/templates/service.yaml", &service);
+    workspace.file(
+        "shop/templates/certgen.yaml",
+        &jobs
+            .replace("--webhook-name=$NS", "--webhook-name=none")
+            .replace("--patch-mutating=false, --patch-failure-policy=Fail", "--patch-mutating=false"),
+    );
+    assert_has(&init(Helm::V3, &workspace, "shop -o json").ok().json()["converted"], "the certgen Jobs");
 }
 
 #[test]

@@ -42,19 +42,47 @@ Renders every object for one plan. Its argument is a dict:
   {{- if eq .valuesKey "renew" }}{{ include "hookwright.prepareRenewal" . }}{{ end }}
 {{- end }}
 {{- if not $ordinary.isUsed }}{{ $_ := set $ordinary "files" dict }}{{ end }}
-{{- if $early.isUsed }}{{ include "hookwright.delivery" $early }}{{ end }}
+{{- if $early.isUsed }}{{ include "hookwright.asOneHook" (list $early (include "hookwright.delivery" $early)) }}{{ end }}
 {{- include "hookwright.delivery" $ordinary }}
 {{- include "hookwright.lastRun" $state }}
 {{- if and $values.rbac.create .phases.renew (not $ordinary.renewal) }}{{ include "hookwright.vouchingRoles" $ordinary }}{{ end }}
 {{- range .jobs }}
   {{- if .isUninstall }}{{ include "hookwright.delivery" .delivery }}{{ include "hookwright.evidence" . }}{{ end }}
-  {{- include "hookwright.account" . }}
+  {{- $access := include "hookwright.account" . }}
   {{- if eq .valuesKey "renew" }}
     {{- $_ := merge .annotations (include "hookwright.planDigest" $ordinary | fromJson) }}
     {{- if ($values.prometheusRule).enabled }}{{ include "hookwright.prometheusRule" . }}{{ end }}
   {{- end }}
-{{- if and $values.rbac.create .phases }}{{ include "hookwright.roles" . }}{{ end }}
+  {{- if and $values.rbac.create .phases }}{{ $access = print $access (include "hookwright.roles" .) }}{{ end }}
+  {{- /* A shared account, and an uninstall Job's bindings, have other hook events than the Job. */}}
+  {{- if and .hook (not .isUninstall) $values.rbac.create (not $values.serviceAccount.name) }}
+    {{- include "hookwright.asOneHook" (list . $access) }}
+  {{- else }}
+    {{- $access }}
+  {{- end }}
   {{- include (eq .valuesKey "renew" | ternary "hookwright.cronJob" "hookwright.job") . }}
+{{- end }}
+{{- end }}
+
+{{/*
+Prints hooks that have the same events and weight as one List, because Helm stores the whole release again for each hook.
+Tools that only read `helm template` get separate objects. Each item stays a hook of its own, in case a post-renderer
+unpacks the List. Takes a list: a Job or a delivery, and the rendered hooks.
+*/}}
+{{- define "hookwright.asOneHook" }}
+{{- $owner := first . }}
+{{- if $owner.state.isLive }}
+---
+apiVersion: v1
+kind: List
+{{- $annotations := pick $owner.annotations "helm.sh/hook" "helm.sh/hook-weight" "helm.sh/hook-delete-policy" }}
+{{- include "hookwright.metadata" (dict "state" $owner.state "name" $owner.name "annotations" $annotations) }}
+items:
+  {{- range last . | splitList "\n---\n" | compact }}
+  -{{ nindent 4 . }}
+  {{- end }}
+{{- else }}
+{{- last . }}
 {{- end }}
 {{- end }}
 

@@ -206,7 +206,8 @@ impl ChartSurvey {
         };
         let (chart, again) = (read(rendering)?, again.as_ref().map(read).transpose()?);
         // A long release name can make a chart that Kubernetes would refuse, and such a chart proves nothing.
-        if let Some(service) = chart.items_of_kind(&kinds::SERVICE).find(|service| !is_label(service.body.name())) {
+        let is_misnamed = |service: &&Item| !is_label(service.body.name()) || service.body.name().len() > 63;
+        if let Some(service) = chart.items_of_kind(&kinds::SERVICE).find(is_misnamed) {
             return Err(Failure::usage(service, "its name is not valid", "correct the chart's names"));
         }
         let certgen = CertgenCalls::read(&chart);
