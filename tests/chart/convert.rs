@@ -100,6 +100,25 @@ fn a_release_name_under_which_the_original_could_not_be_installed_does_not_stop_
 }
 
 #[test]
+fn a_certificate_whose_halves_a_user_may_set_is_converted() {
+    let workspace = Workspace::new("convert-halves");
+    let secret = r#"{{- $ca := genCA "token" 365 }}
+apiVersion: v1
+kind: Secret
+metadata: {name: token}
+data:
+  tls.key: {{ .Values.key | default $ca.Key | b64enc }}
+  tls.crt: {{ .Values.cert | default $ca.Cert | b64enc }}
+"#;
+    plain_chart(&workspace, "shop", &[("values.yaml", "key: ''\ncert: ''\n"), ("templates/token.yaml", secret)]);
+    init(Helm::V3, &workspace, "shop --write").ok().says("The chart shop is converted");
+    assert_eq!(rendered(&workspace, "shop").0["certificates"][0]["secret"], "token");
+    Helm::V3.run(&workspace, "template a shop --set key=own").exits(1).says("must have one generated key");
+    let own = Helm::V3.run(&workspace, "template a shop --set key=own,cert=own").ok().stdout;
+    assert!(own.contains("tls.key: b3du") && !own.contains("kind: Job"), "{own}");
+}
+
+#[test]
 fn what_a_plan_cannot_follow_is_left_with_its_reason_and_the_rest_is_converted() {
     let workspace = Workspace::new("convert-left");
     let secret = |name: &str, data: &str| {

@@ -11,7 +11,7 @@ use super::{
     helm::in_parallel,
     source::{ChartSource, TemplateFile, unquoted, value_keys},
     survey::{ChartSurvey, TemplateContent},
-    variant::{ValueKeys, Variant},
+    variant::{USERS_TEXT, ValueKeys, Variant},
     workspace::ChartCopy,
 };
 use crate::{chart::item::ItemOrigin, failure::Result, k8s::Fields, pki::fingerprint};
@@ -36,8 +36,6 @@ const CONVERTIBLE: [TemplateContent; 4] = [
 ];
 const MOST_GUESSES: usize = 32;
 const MOST_VARIED_VALUES: usize = 24;
-/// This text is valid as a name, a host and a password.
-const USERS_TEXT: &str = "set-by-the-user";
 
 pub fn extend(workspace: &ChartCopy, survey: &mut ChartSurvey) -> Result<()> {
     for (file, content) in unreached(&workspace.source, survey) {

@@ -4,10 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use zeroize::Zeroizing;
+
 use super::{
     helm::{ChartRendering, in_parallel},
     recipes::{self, KeySamples},
-    variant::{ValueKeys, Variant},
+    variant::{USERS_TEXT, ValueKeys, Variant},
     workspace::ChartCopy,
 };
 use crate::{
@@ -213,6 +215,13 @@ impl ChartSurvey {
         let certgen = CertgenCalls::read(&chart);
         let needless = leftovers::needed_only_by(&chart, &certgen.jobs);
         let twins = twins(&chart, again.as_ref());
+        if let Some((secret, _)) = twins.iter().find(|(item, twin)| has_half_a_pair(item, twin)) {
+            return Err(Failure::usage(
+                secret,
+                "its certificate and key do not belong together",
+                "set both or neither",
+            ));
+        }
         let gates = twins.iter().flat_map(|(item, twin)| item.clients.iter().zip(&twin.clients));
         let gates: Vec<_> =
             gates.filter(|(one, other)| one.ca_bundle != other.ca_bundle && one.fails_closed()).collect();
@@ -285,6 +294,15 @@ fn contents_of(item: &Item, twin: &Item) -> Vec<TemplateContent> {
         (TemplateContent::WebhookToEdit, needs_edit && !item.is(&kinds::CRD)),
     ];
     contents.into_iter().filter(|(_, is_there)| *is_there).map(|(content, _)| content).collect()
+}
+
+/// Whether a variant has replaced one part of a generated certificate with a plain text. No server could use that Secret.
+fn has_half_a_pair(item: &Item, twin: &Item) -> bool {
+    let is_replaced = |(key, value): (&String, &Zeroizing<Vec<u8>>)| {
+        matches!(key.rsplit_once('.'), Some((_, "crt" | "key"))) && **value == USERS_TEXT.as_bytes()
+    };
+    keys::generated_values(item, twin).iter().any(|(_, value)| value.starts_with(b"-----BEGIN"))
+        && keys::values(&item.body).iter().any(is_replaced)
 }
 
 fn is_secret(piece: &str) -> bool {

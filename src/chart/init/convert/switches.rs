@@ -8,7 +8,7 @@ use super::{
     helm::in_parallel,
     parts::{Choice, DependencySwitch, Part, PartKind},
     survey::{ChartSurvey, Observation, TemplateContent},
-    variant::ValueKeys,
+    variant::{USERS_TEXT, ValueKeys},
     workspace::ChartCopy,
 };
 use crate::{
@@ -38,8 +38,7 @@ pub fn find(workspace: &ChartCopy, survey: &mut ChartSurvey, choice: &mut Choice
             ValueKeys::leaves(&workspace.values).into_iter().filter(|(keys, _)| keys.0.starts_with(&part.subcharts));
         let varied = leaves.filter_map(|(keys, value)| {
             let is_password = value.is_string() && keys.0.last()?.to_lowercase().ends_with("password");
-            let other =
-                value.as_bool().map(|is_on| Value::from(!is_on)).or(is_password.then(|| "set-by-the-user".into()));
+            let other = value.as_bool().map(|is_on| Value::from(!is_on)).or(is_password.then(|| USERS_TEXT.into()));
             Some(workspace.base.with(&keys, other?))
         });
         let named = ["nameOverride", "fullnameOverride"].map(|key| {

@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::k8s::{Fields, Namespace};
 
+/// What a variant sets a text value to. It is valid as a name, a host and a password.
+pub const USERS_TEXT: &str = "set-by-the-user";
+
 /// The keys that lead to one of a chart's values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, derive_more::Display)]
 #[display("{}", _0.join("."))]
