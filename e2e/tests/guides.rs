@@ -113,6 +113,11 @@ fn the_consumers_guide_upgrades_the_crds_of_an_unchanged_chart() {
     reader.run("echo '                team: {type: string}' >>shop/crds/tenants.yaml; helm dependency update wrapper");
     reader.run("helm upgrade shop ./wrapper --namespace shop");
     assert!(reader.run("kubectl get crd tenants.shop.example -o yaml").contains("team:"));
+    reader.run("echo '{apiVersion: shop.example/v1, kind: Tenant, metadata: {name: a}, spec: {owner: a}}' | (kubectl delete validatingwebhookconfiguration shop-operator; kubectl apply -n shop -f -)");
+    reader.run("sed -i 's/owner:/lead:/' shop/crds/tenants.yaml; helm dependency update wrapper");
+    reader.run("helm upgrade shop ./wrapper --namespace shop    # exits 1");
+    let (_, flag) = wrapping.split_once("`--set ").unwrap();
+    reader.run(&format!("helm upgrade shop ./wrapper --namespace shop --set {}", flag.split('`').next().unwrap()));
     reader.follow(&format!("```sh\nhookwright init shop --write\n```{adjusting}"));
 }
 

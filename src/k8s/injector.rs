@@ -20,7 +20,10 @@ const INJECTORS: [Injector; 5] = [
 impl Injector {
     pub fn of(target: &Object) -> Option<Self> {
         let is_asked = |injector: &Self| {
-            target.annotation(injector.annotation).is_some_and(|value| !["", "false"].contains(&value))
+            // cert-manager ignores a reference that is not `NAMESPACE/NAME`, so some charts write `none` there.
+            let is_a_reference = injector.annotation.contains("inject-ca-from");
+            let asks = |value: &str| if is_a_reference { value.contains('/') } else { !["", "false"].contains(&value) };
+            target.annotation(injector.annotation).is_some_and(asks)
         };
         INJECTORS.into_iter().find(is_asked)
     }

@@ -303,7 +303,11 @@ fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -
 
     let fail = |key, cause: &str, remedy| Err(place.key(key).fail(cause, remedy));
     if !profile.is_ca && !entry.external && profile.names.is_empty() && profile.common_name.is_none() {
-        fail("secret", "this leaf has no name to be valid for", "add `service` or `dnsNames`, or `isCA: true`")
+        fail(
+            "secret",
+            "this leaf has no name to be valid for",
+            "add `service` or `dnsNames`, or `isCA: true`. To adjust a chart's own certificate, give exactly the name of its Secret",
+        )
     } else if profile.common_name.as_ref().is_some_and(|name| name.chars().count() > 64) {
         fail("commonName", "a common name has at most 64 characters", "shorten it; `dnsNames` may be longer")
     } else if !profile.is_ca && profile.usages.contains(&Usage::CertSign) {

@@ -58,7 +58,7 @@ pub struct CrdSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum OnUnsafe {
-    /// Change no CRD, and exit 3
+    /// Change no CRD's schema, and exit 3
     #[default]
     Refuse,
     /// Leave the live CRD as it is, with a warning

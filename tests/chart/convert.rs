@@ -75,6 +75,11 @@ fn certgen_is_replaced_under_its_own_switch_and_nothing_changes_without_write() 
     let manifests = crate::support::documents(&output);
     assert!(helm::Job::all(&manifests).iter().all(|job| job.pod["tolerations"] == json!([{"key": "the-users"}])));
     assert!(!output.contains("name: certgen"));
+    let path = workspace.folder.path().join("shop/templates/hookwright.yaml");
+    let shortened =
+        fs::read_to_string(&path).unwrap().replace("\ntemplates:", "\ncertificates: {duration: 90d}\ntemplates:");
+    fs::write(path, shortened).unwrap();
+    assert_eq!(rendered(&workspace, "shop").0["certificates"][0]["duration"], "90d");
     let off = Helm::V4.run(&workspace, "template other shop --set certgen=false,hookwright.skipCRDs=true").ok();
     assert!(!off.stdout.contains("hookwright"), "{}", off.stdout);
 }
@@ -116,6 +121,21 @@ data:
     Helm::V3.run(&workspace, "template a shop --set key=own").exits(1).says("must have one generated key");
     let own = Helm::V3.run(&workspace, "template a shop --set key=own,cert=own").ok().stdout;
     assert!(own.contains("tls.key: b3du") && !own.contains("kind: Job"), "{own}");
+}
+
+#[test]
+fn a_webhook_is_converted_only_if_its_annotation_does_not_ask_cert_manager_for_the_ca() {
+    for (reference, expected) in
+        [("none", "The plan takes over:\n  - the certgen"), ("a/b", "leave its caBundle to cert-manager")]
+    {
+        let workspace = Workspace::new("convert-annotated");
+        certgen_chart(&workspace, "shop");
+        let path = workspace.folder.path().join("shop/templates/server.yaml");
+        let annotated =
+            format!("Configuration\nmetadata: {{annotations: {{cert-manager.io/inject-ca-from: {reference}}}, ");
+        fs::write(&path, fs::read_to_string(&path).unwrap().replace("Configuration\nmetadata: {", &annotated)).unwrap();
+        init(Helm::V3, &workspace, "shop").ok().says(expected);
+    }
 }
 
 #[test]

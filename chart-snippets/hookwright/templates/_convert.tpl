@@ -5,6 +5,7 @@ every value. `hookwright init` writes the calls of these templates, and docs/mov
 A conversion is a named template of the parent chart that prints YAML with these keys:
 
   crdFolders   true if the plan upgrades the CRDs under crds/
+  certificates optional: keys such as `duration`, which are set on each of the plan's certificates
   templates    the settings of each template that is read, by its path. Without settings, it is only read.
     takes      any of crds, certgen, certificates and webhooks
     keys       the recipe for each generated key of the template's Secrets
@@ -34,6 +35,7 @@ A conversion is a named template of the parent chart that prints YAML with these
 {{- include "hookwright.convertCertgen" $work }}
 {{- include "hookwright.convertCertificates" $work }}
 {{- include "hookwright.convertSecrets" $work }}
+{{- range $work.certificates }}{{ include "hookwright.overlay" (list . ($work.conversion.certificates | default dict)) }}{{ end }}
 {{- range $key := list "certificates" "secrets" "stages" }}{{ with get $work $key }}{{ $_ := set $work.plan $key . }}{{ end }}{{ end }}
 {{- include "hookwright.renderWork" $work }}
 {{- end }}

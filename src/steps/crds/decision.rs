@@ -62,7 +62,7 @@ pub fn handle_unsafe_change(verdict: &SafetyVerdict, policy: OnUnsafe, is_covere
 }
 
 pub fn refusal(findings: Vec<Finding>) -> Failure {
-    let remedy = "follow that advice; or pass --on-unsafe keep to leave the live CRD, or --on-unsafe apply to accept the loss of a field";
+    let remedy = "follow that advice; or pass --on-unsafe keep to leave the live CRD, or --on-unsafe apply to accept the loss of a field. In a plan, that is crds.onUnsafe";
     Failure::new(Class::Refused, findings, remedy)
 }
 

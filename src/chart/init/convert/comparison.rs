@@ -24,7 +24,7 @@ use crate::{
     },
     failure::{Failure, Finding},
     k8s::{
-        Fields, Object, kinds, strip_server_fields,
+        Fields, Injector, Object, kinds, strip_server_fields,
         view::{pod, webhook},
     },
     plan::{Plan, footprint::Phase},
@@ -83,6 +83,9 @@ impl ChartComparison<'_> {
         let mut planned: Vec<_> = self.rendered.items.iter().collect();
         let mut secrets = SecretComparison::new(plan, &self.twins);
         for (item, twin) in &self.twins {
+            if let Some(injector) = Injector::of(&item.body).filter(|_| self.is_injected(item)) {
+                return Err(Finding::new(item, format!("the plan would leave its caBundle to {}", injector.name)));
+            }
             let is_the_same = |other: &&Item| self.is_same_object(item, other, item.body.name() != twin.body.name());
             let is_rendered_alike =
                 |other: &&Item| is_the_same(other) && other.origin == item.origin && other.hook() == item.hook();

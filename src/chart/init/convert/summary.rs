@@ -127,6 +127,10 @@ impl Summary {
                 "The CRDs under crds/ are now upgraded. Users who pass --skip-crds must also set hookwright.skipCRDs",
             ),
             (
+                has(PartKind::Certgen),
+                "The values for certgen's image, resources, labels, annotations and RBAC no longer apply. Users set those under hookwright. Keep the Jobs' templates, which the plan reads",
+            ),
+            (
                 has(PartKind::Generated),
                 "The generated Secrets stay when the release is uninstalled, and a key stays when no value sets it any more",
             ),
