@@ -34,7 +34,7 @@ impl Reader {
     /// Each line of a text block must be in the output of the commands before it, where `…` stands for anything.
     /// A YAML block is the file that its first line names, or else values that the chart in `./shop` must accept.
     #[track_caller]
-    fn follow(&self, page: &str) {
+    fn follow(&self, page: &str) -> String {
         let mut output = None;
         for block in page.split("```").skip(1).step_by(2) {
             match block.split_once('\n').unwrap() {
@@ -66,7 +66,7 @@ impl Reader {
                 }
             }
         }
-        assert!(output.is_some(), "the page has no commands");
+        output.expect("the page has no commands")
     }
 
     fn follow_tutorial_until(&self, heading: &str) {
@@ -129,6 +129,7 @@ fn the_on_call_guide_replaces_the_ca() {
     let bundle =
         || reader.run("kubectl get validatingwebhookconfiguration shop-operator -o jsonpath={..caBundle} | base64 -d");
     let before = bundle();
-    reader.follow(include_str!("../../docs/operations.md"));
+    let last_output = reader.follow(include_str!("../../docs/operations.md"));
+    assert!(!last_output.contains("may need up to two minutes"), "it waited for a pod that it had restarted");
     assert!(before.contains("CERTIFICATE") && !bundle().contains(before.trim()));
 }

@@ -13,14 +13,18 @@ use crate::{
     failure::{Finding, Result},
     k8s::{
         Name, WebhookClient, kinds,
-        view::pod::{self, PodTemplate},
+        view::{
+            pod::{self, PodTemplate},
+            workload,
+        },
     },
     pki::{Bundle, later},
     plan::Plan,
     run::Run,
 };
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// The pause between two looks grows by this much for as long as nothing changes, since each look is logged.
+const PAUSE_STEP: Duration = Duration::from_secs(1);
 
 impl RotationRequest {
     /// `answers` calls a webhook's server, and returns whether each endpoint has a certificate from one of these CAs.
@@ -32,6 +36,7 @@ impl RotationRequest {
     ) -> Result<()> {
         run.progress().enter("rotate");
         let switched = run.cluster.now();
+        let (mut pause, mut last_obstacles) = (Duration::ZERO, Vec::new());
         loop {
             let (seen, mut obstacles) = (observe(run, plan).await?, Vec::new());
             let affected = self.affected(&seen);
@@ -67,7 +72,9 @@ impl RotationRequest {
             }
             let remedy =
                 "restart a server that does not reload its certificate, and run again. The old CA is still trusted";
-            run.cluster.pause(LOOK_EVERY, obstacles, remedy).await?;
+            pause = if obstacles == last_obstacles { (pause + PAUSE_STEP).min(5 * PAUSE_STEP) } else { PAUSE_STEP };
+            last_obstacles.clone_from(&obstacles);
+            run.cluster.pause(pause, obstacles, remedy).await?;
         }
     }
 
@@ -123,9 +130,13 @@ async fn pod_with_older_copy(
         };
         let Some(live) = live else { return Ok(None) };
         let mounts = PodTemplate::of(&kinds::POD, &live).map(|template| template.mounts).unwrap_or_default();
-        let has_it = mounts
-            .iter()
-            .any(|mount| mount.resource.is(&kinds::SECRET) && names.iter().any(|name| ***name == *mount.name));
+        let pair = seen.secrets[index].pair.as_ref();
+        let is_restarted = pair.is_ok_and(|pair| workload::is_from_restart(&live, secret, &pair.cert.fingerprint));
+        let may_be_older = |name: &&Name| !is_restarted || **name != secret.name;
+        let has_it = mounts.iter().any(|mount| {
+            mount.resource.is(&kinds::SECRET)
+                && names.iter().copied().filter(may_be_older).any(|name| **name == *mount.name)
+        });
         if has_it && !pod::has_ended(&live) && live.created_at().is_none_or(|created| created <= switched) {
             return Ok(Some(format!("pod/{}", live.name())));
         }

@@ -224,7 +224,9 @@ impl<'a> RotationPlanner<'a> {
                 return Some(self.replace(index, Material::Widen, stored.anchor(), why));
             }
             RotationStep::DropOldCa(switch) => {
-                let why = "the grace period is over, so the old CA is dropped".into();
+                let is_leaked = !seen.plan[index].distrusted.is_empty();
+                let cause = if is_leaked { "no server needs the old CA any more" } else { "the grace period is over" };
+                let why = format!("{cause}, so the old CA is dropped");
                 let mut change = self.change_without_reissue(index, Material::Keep, why);
                 let above = seen.plan[index].issuer().map(|issuer| seen.required_cas(issuer)).unwrap_or_default();
                 let is_needed =
