@@ -42,6 +42,12 @@ fn every_way_of_saving_a_file_reads_the_same() {
 }
 
 #[test]
+fn any_number_of_comments_may_follow_a_key() {
+    let text = format!("a:\n{}b: 1\n", "#  an example\n".repeat(1_000));
+    assert_eq!(read(text.as_bytes()), Ok(vec![json!({"a": null, "b": 1})]));
+}
+
+#[test]
 fn bad_input_is_refused_with_its_line_and_cause() {
     let cases: [(&[u8], &str); 8] = [
         (b"a: 1\nb: 2\na: 3\n", "in.yaml:3: duplicate key `a`"),

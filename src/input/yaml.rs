@@ -55,6 +55,8 @@ pub fn documents<T: DeserializeOwned>(part: &str, duplicates: DuplicateKeyPolicy
     options.budget = Some(budget);
     options.duplicate_keys = duplicates;
     options.legacy_octal_numbers = true;
+    // The parser limits how many comments in a row it keeps, and a chart's values can have hundreds.
+    options.emit_comments = false;
     // Error snippets are off, because they quote the input, which may be a Secret.
     options.with_snippet = false;
     serde_saphyr::from_multiple_with_options(part, options)

@@ -6,7 +6,9 @@ use crate::support::{
     Value, Workspace,
     conversion::{CERTGEN, GENERATED_SECRET, assert_has, certgen_chart, generating_chart, init, plain_chart, yaml},
     helm::{self, CHARTS, Helm},
-    items, json, text,
+    items, json,
+    manifests::crd,
+    text,
 };
 
 /// The plan of the `pre` Job, and the whole rendering.
@@ -136,6 +138,66 @@ fn a_webhook_is_converted_only_if_its_annotation_does_not_ask_cert_manager_for_t
         fs::write(&path, fs::read_to_string(&path).unwrap().replace("Configuration\nmetadata: {", &annotated)).unwrap();
         init(Helm::V3, &workspace, "shop").ok().says(expected);
     }
+}
+
+#[test]
+fn a_second_secret_that_only_repeats_a_password_follows_that_password() {
+    let workspace = Workspace::new("convert-repeated");
+    let secrets = "{{- $password := randAlphaNum 20 }}
+{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {db-password: '{{ $password }}'}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: binding}, stringData: {password: '{{ $password }}', uri: 'db://{{ $password }}'}}";
+    plain_chart(&workspace, "shop", &[("templates/secrets.yaml", secrets)]);
+    init(Helm::V3, &workspace, "shop --write").ok().says("The chart shop is converted");
+    let keys = rendered(&workspace, "shop").0["secrets"][1]["keys"].clone();
+    assert_eq!(keys["password"], json!({"text": "${db/db-password}"}));
+    assert_eq!(keys["uri"], json!({"text": "${binding-parts/uri.0}${db/db-password}"}));
+}
+
+#[test]
+fn a_mistake_that_the_original_has_too_does_not_keep_its_crd_out_of_the_plan() {
+    let workspace = Workspace::new("convert-old-mistake");
+    let conversion = "conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {name: a, namespace: b}}}}, scope:";
+    let definition = crate::support::documents(&workspace.fill(&crd(""))).remove(0).to_string();
+    plain_chart(
+        &workspace,
+        "shop",
+        &[("templates/crd.yaml", &definition.replace("\"scope\":", &format!("{conversion} ")))],
+    );
+    init(Helm::V3, &workspace, "shop").ok().says("the CRDs in templates/crd.yaml\n");
+}
+
+#[test]
+fn two_cas_with_one_name_stay_apart_or_are_left() {
+    let authority = |name: &str| {
+        format!(
+            "{{{{- if .Values.{name} }}}}{{{{ $ca := genCA `same` 365 }}}}\n---\napiVersion: v1\nkind: Secret\nmetadata: {{name: {name}}}
+data: {{tls.crt: {{{{ b64enc $ca.Cert }}}}, tls.key: {{{{ b64enc $ca.Key }}}} }}\n{{{{- end }}}}\n"
+        )
+    };
+    let (workspace, values) = (Workspace::new("convert-two-cas"), ("values.yaml", "one: false\ntwo: false\n"));
+    plain_chart(
+        &workspace,
+        "apart",
+        &[values, ("templates/one.yaml", &authority("one")), ("templates/two.yaml", &authority("two"))],
+    );
+    init(Helm::V3, &workspace, "apart --write").ok();
+    let certificates = rendered(&workspace, "apart --set one=true,two=true").0["certificates"].clone();
+    assert_eq!(items(&certificates).iter().map(|entry| &entry["issuer"]).collect::<Vec<_>>(), [&Value::Null; 2]);
+
+    // One helper makes both, so they have one label. Only a rendering with both shows that they differ.
+    let helper = format!(
+        "{{{{ define `authority` }}}}{}{{{{ end }}}}",
+        authority("one").replace(".Values.one", "true").replace("name: one", "name: {{ . }} ")
+    );
+    let call = |name: &str| format!("{{{{ if .Values.{name} }}}}{{{{ include `authority` `{name}` }}}}{{{{ end }}}}");
+    let [helper, one, two] = [helper, call("one"), call("two")].map(|text| text.replace('`', "\""));
+    plain_chart(
+        &workspace,
+        "alike",
+        &[values, ("templates/_ca.tpl", &helper), ("templates/one.yaml", &one), ("templates/two.yaml", &two)],
+    );
+    init(Helm::V3, &workspace, "alike").ok().says("would not have the same relation of trust");
 }
 
 #[test]

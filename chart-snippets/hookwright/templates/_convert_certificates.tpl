@@ -2,13 +2,15 @@
 In a converted chart, the next three templates take the place of Helm's functions that generate certificates. Each takes
 the function's arguments as a list, and prints JSON in which Cert and Key are placeholders that describe the certificate.
 The Secrets and CA bundles that those placeholders end up in become the plan's certificates and injection targets.
+
+The two that make a root first take a label, which tells apart two roots that have the same common name.
 */}}
 {{- define "hookwright.ca" }}
-{{- include "hookwright.placeholders" (dict "isCA" true "commonName" (first .) "issuer" (first .)) }}
+{{- include "hookwright.placeholders" (dict "isCA" true "commonName" (index . 1) "issuer" (slice . 0 2 | toJson)) }}
 {{- end }}
 
 {{- define "hookwright.selfSigned" }}
-{{- include "hookwright.placeholders" (dict "commonName" (first .) "ipAddresses" (index . 1) "dnsNames" (index . 2) "issuer" (print "self-signed " (first .))) }}
+{{- include "hookwright.placeholders" (dict "commonName" (index . 1) "ipAddresses" (index . 2) "dnsNames" (index . 3) "issuer" (slice . 0 2 | toJson | print "self-signed ")) }}
 {{- end }}
 
 {{- define "hookwright.signed" }}

@@ -60,12 +60,17 @@ pub fn compare(old: &ChartRendering, again: Option<&ChartRendering>, new: &Chart
         if !earlier
             .get_or_insert_with(|| lint::check(&old, std::slice::from_ref(&empty)))
             .iter()
-            .any(|known| known.object == error.object)
+            .any(|known| without_origin(&known.object) == without_origin(&error.object))
         {
             return Err(Finding::new(format!("`validate` fails at {}", error.object), error.cause));
         }
     }
     Ok(())
+}
+
+/// An object's description ends with its template, which changes when the object moves into the plan.
+fn without_origin(description: &str) -> &str {
+    description.split_once(" (").map_or(description, |(object, _)| object)
 }
 
 struct ChartComparison<'a> {

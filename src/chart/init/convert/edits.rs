@@ -278,8 +278,11 @@ fn replace_certificate_calls(scope: TemplateScope) -> TextEdits {
     for (function, template) in
         CERTIFICATE_FUNCTIONS.into_iter().zip(STAND_INS).chain([("lookup", "hookwright.lookupUnlessCertificate")])
     {
+        let makes_a_root = ["genCA", "genSelfSignedCert"].contains(&function);
         for call in scope.calls(function) {
             edits.extend(pipe_into(&call, &format!("include {template:?} | fromJson")));
+            let label = format!(" {:?}", scope.file.path.trim_start_matches("templates/"));
+            edits.extend(makes_a_root.then_some((call.name.end..call.name.end, label)));
         }
     }
     for call in

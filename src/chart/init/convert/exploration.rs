@@ -63,7 +63,16 @@ pub fn extend(workspace: &ChartCopy, survey: &mut ChartSurvey) -> Result<()> {
             variants.extend(others.take(MOST_VARIED_VALUES));
         }
     }
+    variants.push(with_everything_on(workspace, survey));
     survey.add(workspace, variants)
+}
+
+/// Combines the settings that turn on each convertible template, so that the proof also sees those templates together.
+fn with_everything_on(workspace: &ChartCopy, survey: &ChartSurvey) -> Variant {
+    let contents = survey.templates.values().flat_map(|facts| &facts.contents);
+    let firsts = contents.filter(|(content, _)| CONVERTIBLE.contains(content)).map(|(_, (first, _))| first);
+    let start = firsts.clone().find(|first| first.file != workspace.base.file).unwrap_or(&workspace.base);
+    firsts.flat_map(|first| &first.settings).fold(start.clone(), |all, (keys, value)| all.with(keys, value.clone()))
 }
 
 /// The templates whose source promises a content that no rendering has shown.

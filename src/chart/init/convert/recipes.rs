@@ -23,6 +23,7 @@ pub struct KeySample {
     value: Zeroizing<Vec<u8>>,
     /// The Secret's other keys, of which one may be the password of a hash.
     siblings: Vec<(String, Zeroizing<Vec<u8>>)>,
+    is_composed: bool,
 }
 
 pub fn has_certificate(value: &[u8]) -> bool {
@@ -32,6 +33,7 @@ pub fn has_certificate(value: &[u8]) -> bool {
 /// Each generated value that needs a recipe, with its template and its key.
 ///
 /// The parts of a certificate need none. Nor does a value that contains an earlier one, since the chart composes that.
+/// A Secret that has only such values still lists one of them, with an empty recipe, so that the plan takes that Secret.
 pub fn samples(twins: &[(&Item, &Item)]) -> Vec<(String, String, KeySample)> {
     let mut samples: Vec<(String, String, KeySample)> = Vec::new();
     for (item, twin) in twins.iter().filter(|(item, _)| !item.is_test()) {
@@ -41,10 +43,12 @@ pub fn samples(twins: &[(&Item, &Item)]) -> Vec<(String, String, KeySample)> {
         generated
             .retain(|(_, value)| !(is_certificate && (has_certificate(value) || PrivateKey::from_pem(value).is_ok())));
         generated.sort_by_key(|(_, value)| value.len());
+        let count_before = samples.len();
         for (key, value) in generated {
-            if !samples.iter().any(|(own, _, earlier)| own == path && contains(&value, &earlier.value)) {
+            let is_composed = samples.iter().any(|(own, _, earlier)| own == path && contains(&value, &earlier.value));
+            if !is_composed || samples.len() == count_before {
                 let siblings = keys::values(&item.body).into_iter().filter(|(name, _)| *name != key).collect();
-                samples.push((path.clone(), key, KeySample { value, siblings }));
+                samples.push((path.clone(), key, KeySample { value, siblings, is_composed }));
             }
         }
     }
@@ -57,7 +61,8 @@ pub fn contains(whole: &[u8], part: &[u8]) -> bool {
 
 /// `values` are those of the chart that has the template. The error says why there is no recipe.
 pub fn infer(samples: &[KeySample], values: &Value, prefix: &[String]) -> Result<Value, &'static str> {
-    let Some(first) = samples.first() else { return Err("was never sampled") };
+    let own: Vec<_> = samples.iter().filter(|sample| !sample.is_composed).collect();
+    let Some(first) = own.first() else { return Ok(json!({})) };
     if let Ok(key) = PrivateKey::from_pem(&first.value) {
         let (algorithm, size) = match key.kind {
             KeyType::Rsa(size) => ("RSA", size),
@@ -72,7 +77,7 @@ pub fn infer(samples: &[KeySample], values: &Value, prefix: &[String]) -> Result
         return hashed_password(first, values, prefix)
             .ok_or("is a bcrypt hash of a password that is neither a value nor a key beside it");
     }
-    let all: Vec<_> = samples.iter().map(|sample| sample.value.to_vec()).collect();
+    let all: Vec<_> = own.iter().map(|sample| sample.value.to_vec()).collect();
     let length = common_length(&all).ok_or("has no fixed length")?;
     let decoded: Option<Vec<_>> = all.iter().map(|value| BASE64_STANDARD.decode(value).ok()).collect();
     let is_uuid = |value: &Vec<u8>| value.len() == 36 && uuid::Uuid::try_parse_ascii(value).is_ok();
