@@ -147,8 +147,15 @@ fn a_second_secret_that_only_repeats_a_password_follows_that_password() {
 {apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {db-password: '{{ $password }}'}}
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: binding}, stringData: {password: '{{ $password }}', uri: 'db://{{ $password }}'}}";
-    plain_chart(&workspace, "shop", &[("templates/secrets.yaml", secrets)]);
+    // In another rendering, a key of the same name has a value of its own.
+    let own = "{{ if .Values.own }}{apiVersion: v1, kind: Secret, metadata: {name: own}, stringData: {password: '{{ randAlphaNum 30 }}'}}{{ end }}";
+    plain_chart(
+        &workspace,
+        "shop",
+        &[("templates/secrets.yaml", &format!("{secrets}\n---\n{own}")), ("values.yaml", "own: false")],
+    );
     init(Helm::V3, &workspace, "shop --write").ok().says("The chart shop is converted");
+    assert_eq!(rendered(&workspace, "shop --set own=true").0["secrets"][3]["keys"]["password"], json!({"random": 30}));
     let keys = rendered(&workspace, "shop").0["secrets"][1]["keys"].clone();
     assert_eq!(keys["password"], json!({"text": "${db/db-password}"}));
     assert_eq!(keys["uri"], json!({"text": "${binding-parts/uri.0}${db/db-password}"}));

@@ -55,6 +55,11 @@ pub fn samples(twins: &[(&Item, &Item)]) -> Vec<(String, String, KeySample)> {
     samples
 }
 
+/// Whether the key has so far only repeated other keys' values. Another variant may yet generate it by itself.
+pub fn is_only_composed(samples: &[KeySample]) -> bool {
+    samples.iter().all(|sample| sample.is_composed)
+}
+
 pub fn contains(whole: &[u8], part: &[u8]) -> bool {
     !part.is_empty() && whole.windows(part.len()).any(|window| window == part)
 }

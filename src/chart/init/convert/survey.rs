@@ -168,8 +168,11 @@ impl ChartSurvey {
 
     /// Adds the findings of one variant. If they include a new generated key, more samples of that key are taken first.
     fn take(&mut self, workspace: &ChartCopy, observation: Observation, mut found: Self) -> Result<()> {
-        let is_known = |path: &String, key| self.templates.get(path).is_some_and(|known| known.keys.contains_key(key));
-        if found.templates.iter().any(|(path, facts)| facts.keys.keys().any(|key| !is_known(path, key))) {
+        let is_new = |path: &String, (key, samples): (&String, &KeySamples)| {
+            let known = self.templates.get(path).and_then(|known| known.keys.get(key));
+            !recipes::is_only_composed(samples) && known.is_none_or(|known| recipes::is_only_composed(known))
+        };
+        if found.templates.iter().any(|(path, facts)| facts.keys.iter().any(|entry| is_new(path, entry))) {
             let render = |(): &()| workspace.render_original(&observation.variant);
             for rendering in
                 in_parallel("sampling generated values", &[(); SAMPLES - 1], render, |_| false)?.into_iter().flatten()
@@ -184,7 +187,10 @@ impl ChartSurvey {
                 known.contents.entry(content).or_insert(first);
             }
             for (key, samples) in facts.keys {
-                known.keys.entry(key).or_insert(samples);
+                let kept = known.keys.entry(key).or_default();
+                if recipes::is_only_composed(kept) {
+                    *kept = samples;
+                }
             }
             known.custom_kinds.extend(facts.custom_kinds);
             known.admitted_kinds.extend(facts.admitted_kinds);
