@@ -100,21 +100,22 @@ pub fn assert_a_patch_needs_its_ignore_rule(
     let webhook = fixtures::configuration("Validating", "url: 'https://127.0.0.1:1'", "Ignore");
     let webhook = webhook.replace("name: $NS", "name: myapp").replace("hook.$GROUP", "hook.example.com");
     let policy = || site.find("validatingwebhookconfiguration myapp")["webhooks"][0]["failurePolicy"].clone();
-    let ship = |timeout| {
-        let values = values.replacen(r#""plan""#, &format!(r#""timeout":"{timeout}","plan""#), 1);
+    // Argo CD syncs only if an ordinary object has changed, so each commit has a new ConfigMap.
+    let ship = |name| {
+        let templates = format!("{webhook}\n---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}");
         helm::parent(
             site,
             "chart-snippets/examples/shop",
-            &[("templates/all.yaml", &webhook), ("values.yaml", &values)],
+            &[("templates/all.yaml", &templates), ("values.yaml", &values)],
         );
         release(&git.commit());
     };
-    ship("100s");
+    ship("first");
     reconcile();
     until("the tool has undone the patch", || expect(policy() == "Ignore", policy()));
 
     ignore();
-    ship("101s");
+    ship("second");
     reconcile();
     assert_eq!(policy(), "Fail");
 }
