@@ -203,7 +203,7 @@ impl Summary {
             vec![
                 format!("The chart {} {verdict}.", self.chart),
                 format!(
-                    "The old and the new chart were compared in {compared} renderings. {without_effect} more settings have no effect, and with {unrenderable} the old chart does not render."
+                    "The old and the new chart were compared in {compared} renderings. Other settings needed no comparison, because they do not change the old chart ({without_effect}) or it does not accept them ({unrenderable})."
                 ),
             ]
         };
