@@ -31,8 +31,8 @@ use std::{
 
 use history::History;
 
-/// Without `E2E_HISTORIES`, no history starts after this time, so that the last one ends within three minutes.
-const TIME_TO_START: Duration = Duration::from_secs(140);
+/// Without `E2E_HISTORIES`, no history starts after this time, so that the last one ends within two minutes.
+const TIME_TO_START: Duration = Duration::from_secs(80);
 /// Helm spends much of its time waiting, so more histories run at once than a small machine has cores.
 const AT_ONCE: usize = 6;
 
