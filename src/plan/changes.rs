@@ -145,6 +145,10 @@ fn narrowly(mut target: Target, place: &Place) -> Result<Target> {
             Operator::Equals(operand) if operand.text.is_empty() => ("`equals` is empty", "`empty: true`"),
             Operator::Matches(glob) if glob.pattern().is_empty() => ("`matches` is empty", "`empty: true`"),
             Operator::Matches(glob) if glob.pattern() == "*" => ("`matches` fits everything", "`exists: true`"),
+            Operator::Not(operand) if is_version_with_a_gap(&operand.text) => {
+                let cause = "`not` is a version with an empty part, as an unset Helm value would leave it";
+                return Err(place.key("where").fail(cause, "fill in that part"));
+            }
             Operator::Equals(Operand { text, quoting: quoting @ Quoting::Bare }) if text.contains('.') => {
                 *quoting = Quoting::Lossy;
                 continue;
@@ -155,6 +159,11 @@ fn narrowly(mut target: Target, place: &Place) -> Result<Target> {
         return Err(place.key("where").fail(cause, format!("fill it in, or if that is meant, write {remedy}")));
     }
     Ok(target)
+}
+
+fn is_version_with_a_gap(text: &str) -> bool {
+    let parts = || text.split('.');
+    parts().all(|part| part.bytes().all(|byte| byte.is_ascii_digit())) && parts().any(str::is_empty)
 }
 
 fn is_kubernetes_own(finalizer: &str) -> bool {

@@ -127,6 +127,8 @@ fn each_guard_on_a_stage_names_its_cause() {
         ("delete: [{target: cm, all: true, where: {field: .a, below: 20GB}}]", "is not a version"),
         ("delete: [{target: cm, all: true, where: {field: .a, matches: a, below: null}}]", "`below` is empty"),
         ("delete: [{target: cm, all: true, where: {field: .a, not: ''}}]", "`not` is empty"),
+        ("delete: [{target: cm, all: true, where: {field: .a, not: '2.'}}]", "a version with an empty part"),
+        ("delete: [{target: cm, all: true, where: {field: .a, not: '.0'}}]", "a version with an empty part"),
         ("delete: [{target: clusterrole, all: true, namespace: a}]", "would not narrow"),
         ("delete: [{target: servicecidr, all: true, namespace: a}]", "would not narrow"),
         ("delete: [{target: cm, all: true, where: {field: .a, equals: ''}}]", "write `empty: true`"),
