@@ -130,6 +130,8 @@ fn the_on_call_guide_replaces_the_ca() {
         || reader.run("kubectl get validatingwebhookconfiguration shop-operator -o jsonpath={..caBundle} | base64 -d");
     let before = bundle();
     let last_output = reader.follow(include_str!("../../docs/operations.md"));
-    assert!(!last_output.contains("may need up to two minutes"), "it waited for a pod that it had restarted");
+    let pods = reader.run("kubectl get pods -n shop -l app=operator --sort-by .metadata.creationTimestamp -o name");
+    let restarted = pods.lines().last().unwrap();
+    assert!(!last_output.contains(&format!("{restarted} may need")), "it waited for a pod that it had restarted");
     assert!(before.contains("CERTIFICATE") && !bundle().contains(before.trim()));
 }

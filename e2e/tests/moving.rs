@@ -1,7 +1,7 @@
 //! The README's plan, and the way in and out that docs/moving.md describes.
 
 use crate::support::{
-    World, app, conversion, encoded,
+    World, app, conversion, encoded, eventually,
     fixtures::{self, CRD, Foreign, HOOK, TLS_KEYS, crd, widget},
     helm::{self, Helm},
 };
@@ -87,7 +87,10 @@ fn a_converted_chart_upgrades_its_release_and_keeps_every_object_and_value() {
         Helm::V4.run(&world, &format!("upgrade --install mine {chart} --set fullnameOverride=db,user=me{values}"))
     };
     deploy("old --wait", "").ok();
-    world.apply(&widget("users", "owner: a"));
+    // A pod is ready a moment before its Service routes to it.
+    eventually("the webhook admits a Widget", || {
+        world.kubectl("apply -f -", &widget("users", "owner: a")).code == Some(0)
+    });
     let uids = || [CRD, HOOK, "widgets/users", "secrets/db", "secrets/db-tls"].map(|object| world.uid(object));
     let keys = ["user", "password", "url", "id", "htpasswd"];
     let values = || (keys.map(|key| world.secret("db", key)), world.get("secrets/db-tls")["data"].clone());
@@ -98,7 +101,8 @@ fn a_converted_chart_upgrades_its_release_and_keeps_every_object_and_value() {
     assert!((uids(), values()) == before);
     assert_eq!(world.get("widgets/own")["spec"]["owner"], "the-user");
     assert_eq!(fixtures::bundle(&world, HOOK), world.secret("db-tls", "ca.crt"));
-    world.kubectl("apply -f -", &widget("bad", "owner: ''")).exits(1).says("denied the request");
+    let is_denied = || world.kubectl("apply -f -", &widget("bad", "owner: ''")).stderr.contains("denied the request");
+    eventually("the webhook denies a bad Widget", is_denied);
 
     deploy("shop", ",password=the-users-own,adminPassword=second-admin").ok();
     assert_eq!(world.secret("db", "url"), "db://me:the-users-own@db");
