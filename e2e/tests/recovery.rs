@@ -93,7 +93,10 @@ fn a_rollback_crosses_a_recreated_stateful_set_once_that_is_orphaned() {
         .deploy(&set("Parallel"), &format!("plan: {{stages: [{{phase: pre, delete: [{delete}]}}]}}"))
         .ok()
         .says("--cascade=orphan");
-    Helm::V3.run(&release.0, "rollback shop 1").exits(1).says("updates to statefulset spec");
+    // Newer versions of Kubernetes name the field, where older ones list the fields that may change.
+    let refusal = Helm::V3.run(&release.0, "rollback shop 1").exits(1).stderr;
+    let wordings = ["updates to statefulset spec", "spec.podManagementPolicy: Invalid value"];
+    assert!(wordings.iter().any(|wording| refusal.contains(wording)), "{refusal}");
     release.follow("kubectl delete statefulset");
     assert_eq!(release.0.get("statefulsets/db")["spec"]["podManagementPolicy"], "OrderedReady");
 }

@@ -126,14 +126,17 @@
   {"group":"admissionregistration.k8s.io","kind":"MutatingAdmissionPolicy","namespaced":false,"resource":"mutatingadmissionpolicies","shortNames":[]},
   {"group":"admissionregistration.k8s.io","kind":"MutatingAdmissionPolicyBinding","namespaced":false,"resource":"mutatingadmissionpolicybindings","shortNames":[]},
   {"group":"certificates.k8s.io","kind":"ClusterTrustBundle","namespaced":false,"resource":"clustertrustbundles","shortNames":[]},
+  {"group":"certificates.k8s.io","kind":"PodCertificateRequest","namespaced":true,"resource":"podcertificaterequests","shortNames":[]},
   {"group":"coordination.k8s.io","kind":"LeaseCandidate","namespaced":true,"resource":"leasecandidates","shortNames":[]},
   {"group":"networking.k8s.io","kind":"IPAddress","namespaced":false,"resource":"ipaddresses","shortNames":["ip"]},
   {"group":"networking.k8s.io","kind":"ServiceCIDR","namespaced":false,"resource":"servicecidrs","shortNames":[]},
   {"group":"resource.k8s.io","kind":"DeviceClass","namespaced":false,"resource":"deviceclasses","shortNames":[]},
+  {"group":"resource.k8s.io","kind":"DeviceTaintRule","namespaced":false,"resource":"devicetaintrules","shortNames":[]},
   {"group":"resource.k8s.io","kind":"ResourceClaim","namespaced":true,"resource":"resourceclaims","shortNames":[]},
   {"group":"resource.k8s.io","kind":"ResourceClaimTemplate","namespaced":true,"resource":"resourceclaimtemplates","shortNames":[]},
   {"group":"resource.k8s.io","kind":"ResourceSlice","namespaced":false,"resource":"resourceslices","shortNames":[]},
-  {"group":"storage.k8s.io","kind":"VolumeAttributesClass","namespaced":false,"resource":"volumeattributesclasses","shortNames":["vac"]}
+  {"group":"storage.k8s.io","kind":"VolumeAttributesClass","namespaced":false,"resource":"volumeattributesclasses","shortNames":["vac"]},
+  {"group":"storagemigration.k8s.io","kind":"StorageVersionMigration","namespaced":false,"resource":"storageversionmigrations","shortNames":[]}
 ],
 "addOnKinds": [
   {"group":"spire.spiffe.io","kind":"ClusterSPIFFEID","namespaced":false,"resource":"clusterspiffeids","shortNames":[]},
