@@ -81,6 +81,9 @@ build_hookwright() {
   fi
   cargo auditable rustc --locked --profile "$profile" --bin hookwright -- "${link[@]}"
   declare -gx E2E_BINARY=$E2E_BUILD/${profile/#dev/debug}/hookwright
+  # As in the Dockerfile. The precompiled standard library and the C code bring unwind tables, which an abort never reads.
+  local -r linker=CARGO_TARGET_$(tr a-z- A-Z_ <<<"$CARGO_BUILD_TARGET")_LINKER
+  [ "$profile" != release ] || "$("${!linker:-cc}" -print-prog-name=objcopy)" -R '.eh_frame*' -R .gcc_except_table "$E2E_BINARY"
 }
 
 build_binaries() {
