@@ -24,6 +24,8 @@ pub struct Progress {
     requests: Cell<u32>,
     step: RefCell<String>,
     waits: RefCell<BTreeMap<String, Waiting>>,
+    /// When each expected wait was last logged. A caller that pauses in a loop ends its wait after every pause.
+    announced: RefCell<BTreeMap<String, Instant>>,
     /// Each request that was refused and is being retried holds a clone of this.
     refusals: Rc<()>,
 }
@@ -47,6 +49,7 @@ impl Progress {
         tracing::debug!("step: {step}");
         self.step.replace(step.to_string());
         self.waits.borrow_mut().clear();
+        self.announced.borrow_mut().clear();
     }
 
     pub fn step(&self) -> String {
@@ -69,7 +72,11 @@ impl Progress {
 
     /// Like [`Self::waiting`], but logs at once, because the caller knows that the wait will be long.
     pub fn expect_wait(&self, object: impl Display, cause: impl Display) {
-        tracing::info!("waiting for {object}: {cause}");
+        let (line, mut announced) = (format!("waiting for {object}: {cause}"), self.announced.borrow_mut());
+        if announced.get(&line).is_none_or(|at| at.elapsed() >= REMINDER) {
+            tracing::info!("{line}");
+            announced.insert(line, Instant::now());
+        }
         self.waiting(object, cause);
     }
 

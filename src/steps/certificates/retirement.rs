@@ -23,8 +23,7 @@ use crate::{
     run::Run,
 };
 
-/// The pause between two looks grows by this much for as long as nothing changes, since each look is logged.
-const PAUSE_STEP: Duration = Duration::from_secs(1);
+const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
 impl RotationRequest {
     /// `answers` calls a webhook's server, and returns whether each endpoint has a certificate from one of these CAs.
@@ -36,7 +35,6 @@ impl RotationRequest {
     ) -> Result<()> {
         run.progress().enter("rotate");
         let switched = run.cluster.now();
-        let (mut pause, mut last_obstacles) = (Duration::ZERO, Vec::new());
         loop {
             let (seen, mut obstacles) = (observe(run, plan).await?, Vec::new());
             let affected = self.affected(&seen);
@@ -72,9 +70,7 @@ impl RotationRequest {
             }
             let remedy =
                 "restart a server that does not reload its certificate, and run again. The old CA is still trusted";
-            pause = if obstacles == last_obstacles { (pause + PAUSE_STEP).min(5 * PAUSE_STEP) } else { PAUSE_STEP };
-            last_obstacles.clone_from(&obstacles);
-            run.cluster.pause(pause, obstacles, remedy).await?;
+            run.cluster.pause(PAUSE_BETWEEN_LOOKS, obstacles, remedy).await?;
         }
     }
 
