@@ -154,3 +154,8 @@ impl Item {
 pub fn short_name(object: &ObjectRef) -> String {
     format!("{}/{}", object.resource.kind.to_ascii_lowercase(), object.name)
 }
+
+/// Cuts the origin from an [`Item`]'s description, since the origin changes when the object moves into a plan.
+pub fn without_origin(description: &str) -> &str {
+    description.split_once(" (").map_or(description, |(object, _)| object)
+}

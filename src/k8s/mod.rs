@@ -22,11 +22,13 @@ mod value_path;
 mod version;
 pub mod view;
 
+#[cfg(fuzzing)]
+pub use bound::Bound;
 pub use field_test::{FieldTest, Operand, Operator, Quoting};
 pub use injector::Injector;
 pub use json::{BYTES_PER_MAP, Fields, contains, decode_bytes, encode_bytes, memory_of, merge_patch, pointer_to};
 pub use kinds::{Kind, KindQuery, Resource, ResourceNames};
-pub use name::{DataKey, Name, Namespace, Subdomain, is_label};
+pub use name::{DataKey, Name, Namespace, Subdomain, is_label, is_service_name};
 pub use reference::{ObjectRef, Reference};
 pub use selection::{Cascade, Selection, Which};
 pub use selector::LabelSelector;

@@ -105,6 +105,11 @@ pub fn is_label(text: &str) -> bool {
         && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-')
 }
 
+/// A Service's name follows the rule for a namespace's.
+pub fn is_service_name(text: &str) -> bool {
+    text.parse::<Namespace>().is_ok()
+}
+
 /// Whether the text can be the key of a label: a name, with an optional DNS subdomain and `/` before it.
 pub fn is_label_key(text: &str) -> bool {
     let (prefix, name) = text.split_once('/').unwrap_or(("a", text));

@@ -162,6 +162,36 @@ fn a_second_secret_that_only_repeats_a_password_follows_that_password() {
 }
 
 #[test]
+fn a_password_in_a_dependency_hides_neither_the_values_without_effect_nor_a_copy_of_that_password() {
+    let secret = r#"{{ if not .Values.existingSecret }}{{ $_ := set .Values "made" (randAlphaNum 20) }}
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Release.Name }}-db}
+stringData:
+  password: "{{ .Values.made }}"
+{{ end }}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: db}, data: {secret: '{{ tpl .Values.existingSecret . | default (print .Release.Name "-db") }}'}}"#;
+    let convert = |copied: &str| {
+        let workspace = Workspace::new("convert-dependency");
+        let own = "{{ if .Values.prints }}{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: 'a{{ COPIED }}'}}{{ end }}";
+        let values = ("values.yaml", "{prints: false, idle: false, unused: true}");
+        plain_chart(&workspace, "shop", &[values, ("templates/a.yaml", &own.replace("COPIED", copied))]);
+        plain_chart(
+            &workspace,
+            "shop/charts/db",
+            &[("values.yaml", "existingSecret: ''"), ("templates/a.yaml", secret)],
+        );
+        init(Helm::V3, &workspace, "shop -o json").ok().json()
+    };
+    let summary = convert(".Chart.Name");
+    assert_has(&summary["converted"], "secret/release-name-db");
+    // These are the two booleans and the three overrides of names.
+    assert_eq!(summary["proof"]["withoutEffect"], 5, "{summary:#}");
+    assert_has(&convert(".Values.db.made")["leftAlone"], "its generated key password is also used in configmap/a");
+}
+
+#[test]
 fn a_mistake_that_the_original_has_too_does_not_keep_its_crd_out_of_the_plan() {
     let workspace = Workspace::new("convert-old-mistake");
     let conversion = "conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {name: a, namespace: b}}}}, scope:";

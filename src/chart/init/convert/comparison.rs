@@ -18,7 +18,7 @@ use crate::{
             certgen::{CertgenCalls, CreateCall, PatchCall},
             leftovers,
         },
-        item::{Item, short_name},
+        item::{Item, short_name, without_origin},
         lint::{self, Severity},
         rendered::Chart,
     },
@@ -66,11 +66,6 @@ pub fn compare(old: &ChartRendering, again: Option<&ChartRendering>, new: &Chart
         }
     }
     Ok(())
-}
-
-/// An object's description ends with its template, which changes when the object moves into the plan.
-fn without_origin(description: &str) -> &str {
-    description.split_once(" (").map_or(description, |(object, _)| object)
 }
 
 struct ChartComparison<'a> {

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use super::variant::Variant;
 use crate::{
-    chart::rendered::Chart,
+    chart::{item::ItemOrigin, rendered::Chart},
     failure::{Failure, Result},
     input::Source,
     k8s::Namespace,
@@ -46,14 +46,17 @@ impl ChartRendering {
         self.pieces.iter().map(|piece| &**piece)
     }
 
+    pub fn replace_piece(&mut self, index: usize, piece: &str) {
+        if let Some(own) = self.pieces.get_mut(index) {
+            *own = piece.into();
+        }
+    }
+
     /// Leaves out each large CRD template that `other` has too. Such a CRD is known to be the same, and is slow to parse.
     pub fn without_crds_of(&self, other: &Self) -> Self {
         let is_shared_crd = |piece: &Arc<str>| {
             piece.len() > LARGE_PIECE
-                && piece
-                    .lines()
-                    .nth(1)
-                    .is_some_and(|line| line.starts_with("# Source: ") && line.contains("/templates/"))
+                && source_of(piece).is_some_and(|path| matches!(ItemOrigin::of(path), ItemOrigin::Template(_)))
                 && piece.contains("\nkind: CustomResourceDefinition")
                 && other.pieces.iter().any(|own| Arc::ptr_eq(own, piece))
         };
@@ -64,6 +67,12 @@ impl ChartRendering {
     pub fn chart(&self) -> Result<Chart> {
         Chart::parse(&Source::read("Helm's output", self.pieces.concat().as_bytes())?, Some(self.namespace.clone()))
     }
+}
+
+/// The path in a piece's `# Source:` comment, relative to the chart's folder.
+pub fn source_of(piece: &str) -> Option<&str> {
+    let heading = piece.trim_start_matches(['-', '\n']).lines().next()?;
+    Some(heading.strip_prefix("# Source: ")?.split_once('/')?.1)
 }
 
 #[derive(Default)]

@@ -11,6 +11,7 @@ mod exploration;
 mod helm;
 mod parts;
 mod proof;
+mod random_pieces;
 mod recipes;
 mod schema_edit;
 mod secret_comparison;

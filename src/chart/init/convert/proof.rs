@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     comparison,
     edits::{self, Dependency},
-    helm::{ChartRendering, in_parallel},
+    helm::{ChartRendering, in_parallel, source_of},
     parts::{Choice, Part},
     survey::{ChartSurvey, Observation},
     workspace::ChartCopy,
@@ -41,7 +41,12 @@ pub fn prove(workspace: &ChartCopy, survey: &ChartSurvey, choice: &mut Choice) -
         // A switch now has the plan do the work, so it no longer means what it did in the original.
         let switches: Vec<_> = choice.parts.iter().filter_map(Part::switch).collect();
         let is_comparable = |seen: &&Observation| switches.iter().all(|(keys, _)| seen.variant.setting(keys).is_none());
-        let observations: Vec<_> = survey.observations.iter().filter(is_comparable).collect();
+        let mut observations: Vec<_> = survey.observations.iter().filter(is_comparable).collect();
+        // A failure starts the proof again, so the variants that are most likely to fail follow the base variant.
+        if let Some((base, others)) = observations.split_first_mut() {
+            others
+                .sort_by_cached_key(|seen| !choice.parts.iter().any(|part| is_rendered_differently(part, base, seen)));
+        }
         let check_one = |seen: &&Observation| check(workspace, &folder, seen);
         let findings = in_parallel("comparing the converted chart", &observations, check_one, Option::is_some)?;
         if let Some((seen, finding)) =
@@ -56,6 +61,11 @@ pub fn prove(workspace: &ChartCopy, survey: &ChartSurvey, choice: &mut Choice) -
         break;
     }
     Ok(proof)
+}
+
+fn is_rendered_differently(part: &Part, one: &Observation, other: &Observation) -> bool {
+    let is_of_part = |piece: &&str| source_of(piece).is_some_and(|path| part.templates.contains_key(path));
+    one.rendering.pieces().filter(is_of_part).ne(other.rendering.pieces().filter(is_of_part))
 }
 
 fn converted(workspace: &ChartCopy, parts: &[Part]) -> Result<std::path::PathBuf> {
@@ -94,7 +104,11 @@ fn check(workspace: &ChartCopy, folder: &Path, seen: &Observation) -> Result<Opt
     };
     let finding = match comparison::compare(rendering, again.as_ref(), &new) {
         // The difference may be a random value or the time, which shows only in a rendering that is made after the new one.
-        Err(_) => comparison::compare(rendering, workspace.render_original(variant)?.ok().as_ref(), &new).err(),
+        // That rendering leads, because the earlier one may have pieces from the base variant.
+        Err(first) => match workspace.render_original(variant)? {
+            Ok(later) => comparison::compare(&later, Some(rendering), &new).err(),
+            Err(_) => Some(first),
+        },
         Ok(()) => None,
     };
     Ok(finding.or_else(|| (*variant == workspace.base).then(|| check_size(workspace, folder, rendering, &new))?))

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use zeroize::Zeroizing;
 
 use super::{
-    helm::{ChartRendering, in_parallel},
+    helm::{ChartRendering, in_parallel, source_of},
+    random_pieces::RandomPieces,
     recipes::{self, KeySamples},
     variant::{USERS_TEXT, ValueKeys, Variant},
     workspace::ChartCopy,
@@ -21,7 +22,7 @@ use crate::{
         rendered::Chart,
     },
     failure::{Failure, Result},
-    k8s::{Crd, Fields, Labels, Resource, is_label, kinds},
+    k8s::{Crd, Fields, Labels, Resource, is_service_name, kinds},
 };
 
 /// How often a variant is rendered to learn the alphabet of a new generated key.
@@ -129,24 +130,29 @@ impl ChartSurvey {
         let first = self.observations.first();
         let constant: HashSet<_> =
             first.iter().flat_map(|first| first.again.iter().flat_map(ChartRendering::pieces)).collect();
-        let without_crds =
-            |piece: &&str| !piece.trim_start_matches(['-', '\n']).lines().next().is_some_and(is_crd_file_heading);
+        let may_be_generated = |rendering: &ChartRendering| {
+            rendering.pieces().any(|piece| piece.contains("Secret") && !constant.contains(piece) && is_secret(piece))
+        };
+        let random = first.and_then(RandomPieces::of);
         let look = |variant: &Variant| {
             let Ok(rendering) = workspace.render_original(variant)? else { return Ok(VariantOutcome::Unrenderable) };
+            let both = random.as_ref().and_then(|random| random.both_renderings(variant, &rendering));
+            let (rendering, again) = match both.filter(|[_, again]| !may_be_generated(again)) {
+                Some([rendering, again]) => (rendering, Some(again)),
+                None => (rendering, None),
+            };
             let is_unchanged = first.is_some_and(|first| {
                 let has_same_names =
                     (&first.variant.release, &first.variant.namespace) == (&variant.release, &variant.namespace);
-                let ignores_crds = |piece: &&str| variant.has_crd_folders || without_crds(piece);
+                let ignores_crds = |piece: &&str| variant.has_crd_folders || !is_from_crd_folder(piece);
                 has_same_names
                     && first.rendering.pieces().filter(ignores_crds).map(trimmed).eq(rendering.pieces().map(trimmed))
             });
             if is_unchanged {
                 return Ok(VariantOutcome::Unchanged);
             }
-            let may_be_generated = rendering
-                .pieces()
-                .any(|piece| piece.contains("Secret") && is_secret(piece) && !constant.contains(piece));
-            let again = if may_be_generated { workspace.render_original(variant)?.ok() } else { None };
+            let needs_another = again.is_none() && may_be_generated(&rendering);
+            let again = if needs_another { workspace.render_original(variant)?.ok() } else { again };
             let observation = Observation { variant: variant.clone(), rendering, again };
             let mut found = Self::default();
             Ok(match found.note(&observation, first.map(|first| &first.rendering)) {
@@ -214,8 +220,7 @@ impl ChartSurvey {
         };
         let (chart, again) = (read(rendering)?, again.as_ref().map(read).transpose()?);
         // A long release name can make a chart that Kubernetes would refuse, and such a chart proves nothing.
-        let is_misnamed = |service: &&Item| !is_label(service.body.name()) || service.body.name().len() > 63;
-        if let Some(service) = chart.items_of_kind(&kinds::SERVICE).find(is_misnamed) {
+        if let Some(service) = chart.items_of_kind(&kinds::SERVICE).find(|item| !is_service_name(item.body.name())) {
             return Err(Failure::usage(service, "its name is not valid", "correct the chart's names"));
         }
         let certgen = CertgenCalls::read(&chart);
@@ -316,9 +321,8 @@ fn is_secret(piece: &str) -> bool {
     words.clone().zip(words.skip(1)).any(|pair| pair == ("kind", "Secret"))
 }
 
-fn is_crd_file_heading(line: &str) -> bool {
-    let path = line.strip_prefix("# Source: ").and_then(|source| source.split_once('/'));
-    path.is_some_and(|(_, path)| matches!(ItemOrigin::of(path), ItemOrigin::CrdFolder(_)))
+fn is_from_crd_folder(piece: &str) -> bool {
+    source_of(piece).is_some_and(|path| matches!(ItemOrigin::of(path), ItemOrigin::CrdFolder(_)))
 }
 
 fn trimmed(piece: &str) -> &str {
