@@ -1,5 +1,7 @@
 //! Entry points for `fuzz/run`. They are compiled only into the fuzzer's build.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -9,16 +11,19 @@ use crate::{
     duration::GoDuration,
     failure::Failure,
     input::{Folder, Source},
-    k8s::{Fields, Name, Namespace, ObjectRef, kinds},
+    k8s::{Bound, Fields, LabelSelector, Name, Namespace, Object, ObjectRef, ValuePath, kinds},
+    last_run,
+    pki::password_hash,
     plan,
     report::text::printable,
+    steps::{apply::Signature, secrets::SecretMarks},
 };
 
 /// Feeds `data` to the named parser, and panics if it misbehaves.
 pub fn run(parser: &str, data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     match parser {
-        "plan" => load(data),
+        "plan" | "changes" => load(data),
         "chart" => {
             let chart = Source::read("chart", data).and_then(|source| Chart::read(&source, None));
             if let Ok(mut chart) = chart {
@@ -39,6 +44,17 @@ pub fn run(parser: &str, data: &[u8]) {
             let identity = json!({"apiVersion": "spire.spiffe.io/v1alpha1", "kind": "ClusterSPIFFEID", "metadata": {"name": "a"}, "spec": spec});
             load(json!({"stages": [{"apply": [identity]}]}).to_string().as_bytes());
         }
+        "secret" => {
+            let keys =
+                json!({"a": {"random": 8}, "b": {"text": text}, "c": {"text": text, "with": {"d": {"uuid": {}}}}});
+            load(json!({"secrets": [{"secret": "a", "keys": keys}]}).to_string().as_bytes());
+        }
+        "condition" => compare(&text),
+        "stored" => drop(serde_json::from_slice(data).map(|body| read_stored(&Object(body)))),
+        "kubeconfig" => {
+            let file = tempfile::NamedTempFile::new().and_then(|file| fs::write(&file, data).map(|()| file));
+            drop(cluster::read_kubeconfig(file.expect("a temporary file").path()));
+        }
         "reply" => {
             let object = ObjectRef::new(kinds::SECRET, &Namespace::default(), Name::fixed("a"));
             for code in [http::StatusCode::FORBIDDEN, http::StatusCode::INTERNAL_SERVER_ERROR] {
@@ -50,6 +66,32 @@ pub fn run(parser: &str, data: &[u8]) {
         }
         other => panic!("no parser is called {other}"),
     }
+}
+
+/// The first line is taken for a field's value, and each other line for a bound, a path and a label selector.
+fn compare(text: &str) {
+    let (value, operands) = text.split_once('\n').unwrap_or_default();
+    let live = Object(json!({"metadata": {"labels": {"a": value}}, "a": [{"b": value}]}));
+    for operand in operands.lines() {
+        if let Ok(bound) = operand.parse::<Bound>() {
+            let _ = (bound.is_above(value, false), bound.is_above(value, true));
+            assert_ne!(bound.is_above(operand, false), Some(true), "a bound is below itself");
+        }
+        if let Ok(path) = operand.parse::<ValuePath>() {
+            assert_eq!(path.remove_from(&mut live.0.clone()).as_ref(), path.find(&live));
+        }
+        let _ = operand.parse::<LabelSelector>().map(|selector| selector.matches(&live));
+    }
+}
+
+/// Reads what the API server and earlier runs have recorded on an object.
+fn read_stored(live: &Object) {
+    drop(live.managed_fields().to_patch());
+    let marks = SecretMarks::read(Some(live));
+    assert_eq!(marks.changes_since(&marks), json!({}));
+    drop(Signature::new(Some("a/b".into()), None, None).others_contents(live));
+    drop(last_run::records_in(live));
+    let _ = password_hash::has_bcrypt(live["hash"].text().as_bytes());
 }
 
 fn load(data: &[u8]) {

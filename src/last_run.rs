@@ -112,7 +112,7 @@ fn listed(config_map: Option<&Object>, key: &str) -> BTreeSet<String> {
 }
 
 /// The records in an Event or a ConfigMap. A ConfigMap's record of a phase that no longer has a Job is left out.
-fn records_in(live: &Object) -> Vec<RunRecord> {
+pub fn records_in(live: &Object) -> Vec<RunRecord> {
     let phases = listed(Some(live), PHASES);
     let kept = live["data"].entries().filter(|(phase, _)| phases.contains(*phase) || live.annotation(PHASES).is_none());
     let texts = kept.map(|(_, text)| text.text()).chain(live.annotation(MARK));

@@ -27,6 +27,8 @@ pub use error::ApiError;
 #[cfg(fuzzing)]
 pub use error::error_from;
 pub use fault::Fault;
+#[cfg(fuzzing)]
+pub use kubeconfig::read as read_kubeconfig;
 pub use poll::WaitStatus;
 pub use preview::Previewed;
 pub use retry::RetryPolicy;

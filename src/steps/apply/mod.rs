@@ -17,4 +17,6 @@ mod tests;
 
 pub use inventory::refusal_if_not_owner;
 pub use remove::{cleanup, cleanup_would_delete, prune};
+#[cfg(fuzzing)]
+pub use signature::Signature;
 pub use stage::stage;

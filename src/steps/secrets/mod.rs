@@ -21,6 +21,8 @@ use crate::{
     report::Outcome,
     run::{Attempt, Run},
 };
+#[cfg(fuzzing)]
+pub use marks::SecretMarks;
 
 pub async fn generate_secrets(run: &Run, plan: &Plan) -> Result<()> {
     let has_dependent_key = |secret: &&Secret| {
