@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     failure::{Failure, Result},
-    input::{Source, each_object},
+    input::{ParseCache, Source, each_object},
     k8s::{
         Crd, KindQuery, Name, Namespace, Object, ObjectRef, Reference, Resource, ResourceNames, Selection,
         WebhookClient, kinds,
@@ -45,7 +45,7 @@ impl Chart {
 
     /// `namespace` is used if the rendered chart does not show which namespace it was rendered for.
     pub fn read(source: &Source, namespace: Option<Namespace>) -> Result<Self> {
-        let chart = Self::parse(source, namespace)?;
+        let chart = Self::parse(source, namespace, None)?;
         if chart.items.is_empty() {
             let remedy = "pipe the output of `helm template` in, and check that Helm itself did not fail";
             return Err(Failure::usage(&source.name, "it holds no manifests", remedy));
@@ -54,11 +54,12 @@ impl Chart {
     }
 
     /// Like `read`, for output that may rightly be empty.
-    pub fn parse(source: &Source, namespace: Option<Namespace>) -> Result<Self> {
+    pub fn parse(source: &Source, namespace: Option<Namespace>, cache: Option<&ParseCache>) -> Result<Self> {
         let (mut recorded, mut found) = (String::new(), Vec::new());
         let mut origins = Origins::default();
         for part in source.parts() {
-            let (origin, documents) = (origins.next(part.text).cloned(), part.parse_as_helm()?);
+            let origin = origins.next(part.text).cloned();
+            let documents = cache.map_or_else(|| part.parse_as_helm(), |cache| part.parse_as_helm_with(cache))?;
             if !matches!(origin, Some(ItemOrigin::CrdFolder(_))) {
                 recorded += part.text;
             }

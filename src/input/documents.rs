@@ -3,7 +3,12 @@
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
 
-use super::{Place, Source, tree::Tree, yaml};
+use super::{
+    Place, Source,
+    cache::{Documents, ParseCache},
+    tree::Tree,
+    yaml,
+};
 use crate::failure::Result;
 
 /// The text from one `---` to the next, which is parsed only on request.
@@ -35,14 +40,27 @@ impl<'a> TextPart<'a> {
         self.parse(DuplicateKeyPolicy::LastWins)
     }
 
+    /// Like [`Self::parse_as_helm`], but parses no text that the cache has.
+    pub fn parse_as_helm_with(&self, cache: &ParseCache) -> Result<Vec<(Value, Place<'a>)>> {
+        Ok(self.with_places(cache.get_or_parse(self.text, || self.documents(DuplicateKeyPolicy::LastWins))?))
+    }
+
     fn parse(&self, duplicates: DuplicateKeyPolicy) -> Result<Vec<(Value, Place<'a>)>> {
-        let Self { source, lines_before, text } = *self;
-        let documents = yaml::documents::<Tree>(text, duplicates).map_err(|error| {
+        Ok(self.with_places(self.documents(duplicates)?))
+    }
+
+    fn documents(&self, duplicates: DuplicateKeyPolicy) -> Result<Documents> {
+        let documents = yaml::documents::<Tree>(self.text, duplicates).map_err(|error| {
             let (line, cause, remedy) = yaml::explain(&error);
-            source.fail(lines_before + line, cause, remedy)
+            self.source.fail(self.lines_before + line, cause, remedy)
         })?;
         let filled = documents.into_iter().filter(|document| !document.value.0.is_null());
-        Ok(filled.map(|tree| (tree.value.0, Place::document(source, lines_before + tree.referenced.line()))).collect())
+        Ok(filled.map(|tree| (tree.value.0, tree.referenced.line())).collect())
+    }
+
+    fn with_places(&self, documents: Documents) -> Vec<(Value, Place<'a>)> {
+        let place = |line| Place::document(self.source, self.lines_before + line);
+        documents.into_iter().map(|(document, line)| (document, place(line))).collect()
     }
 }
 

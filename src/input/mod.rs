@@ -1,5 +1,6 @@
 //! Reads plans and manifests from YAML or JSON files, which may be compressed, and enforces the size limits.
 
+mod cache;
 mod concatenation;
 mod documents;
 mod folder;
@@ -13,6 +14,7 @@ mod text;
 mod tree;
 mod yaml;
 
+pub use cache::ParseCache;
 pub use documents::each_object;
 pub use folder::{Files, Folder};
 pub use location::Location;

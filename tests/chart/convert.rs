@@ -176,6 +176,7 @@ stringData:
         let workspace = Workspace::new("convert-dependency");
         let own = "{{ if .Values.prints }}{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: 'a{{ COPIED }}'}}{{ end }}";
         let values = ("values.yaml", "{prints: false, idle: false, unused: true}");
+        workspace.file("shop/crds/a.yaml", &format!("# A comment\n---\n{}", crd("")));
         plain_chart(&workspace, "shop", &[values, ("templates/a.yaml", &own.replace("COPIED", copied))]);
         plain_chart(
             &workspace,

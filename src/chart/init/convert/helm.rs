@@ -20,7 +20,7 @@ use super::variant::Variant;
 use crate::{
     chart::{item::ItemOrigin, rendered::Chart},
     failure::{Failure, Result},
-    input::Source,
+    input::{ParseCache, Source},
     k8s::Namespace,
     report::log::clipped,
 };
@@ -28,13 +28,16 @@ use crate::{
 /// Some builds of Helm assume a version of Kubernetes that most charts refuse.
 const KUBERNETES_VERSION: &str = "1.34.0";
 const MOST_THREADS: usize = 8;
+/// Helm lives for a fraction of a second, so rarer garbage collections save a sixth of its time for some 30 MB.
+const GARBAGE_PERCENT: &str = "800";
 const LARGE_PIECE: usize = 10_000;
 
 /// Helm's output, in pieces that end at each `---`. Renderings share the pieces that they have in common.
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 pub struct ChartRendering {
     pieces: Vec<Arc<str>>,
     namespace: Namespace,
+    parsed: Arc<ParseCache>,
 }
 
 /// The reason for which Helm does not render a chart with certain values.
@@ -56,16 +59,17 @@ impl ChartRendering {
     pub fn without_crds_of(&self, other: &Self) -> Self {
         let is_shared_crd = |piece: &Arc<str>| {
             piece.len() > LARGE_PIECE
-                && source_of(piece).is_some_and(|path| matches!(ItemOrigin::of(path), ItemOrigin::Template(_)))
+                && is_from_template(piece)
                 && piece.contains("\nkind: CustomResourceDefinition")
                 && other.pieces.iter().any(|own| Arc::ptr_eq(own, piece))
         };
         let pieces = self.pieces.iter().filter(|piece| !is_shared_crd(piece)).cloned().collect();
-        Self { pieces, namespace: self.namespace.clone() }
+        Self { pieces, ..self.clone() }
     }
 
     pub fn chart(&self) -> Result<Chart> {
-        Chart::parse(&Source::read("Helm's output", self.pieces.concat().as_bytes())?, Some(self.namespace.clone()))
+        let source = Source::read("Helm's output", self.pieces.concat().as_bytes())?;
+        Chart::parse(&source, Some(self.namespace.clone()), Some(&self.parsed))
     }
 }
 
@@ -75,9 +79,14 @@ pub fn source_of(piece: &str) -> Option<&str> {
     Some(heading.strip_prefix("# Source: ")?.split_once('/')?.1)
 }
 
+pub fn is_from_template(piece: &str) -> bool {
+    source_of(piece).is_some_and(|path| matches!(ItemOrigin::of(path), ItemOrigin::Template(_)))
+}
+
 #[derive(Default)]
 pub struct Renderer {
     pieces: Mutex<HashSet<Arc<str>>>,
+    parsed: Arc<ParseCache>,
 }
 
 impl Renderer {
@@ -102,6 +111,7 @@ impl Renderer {
             helm.arg("--values").arg(file);
         }
         helm.args(["--values", "-"]).env_remove("HELM_DEBUG");
+        helm.env("GOGC", GARBAGE_PERCENT);
         let output =
             helm.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().and_then(|mut child| {
                 // Helm may fail before it reads its input, and then says why.
@@ -123,7 +133,7 @@ impl Renderer {
             shared
         };
         let pieces = String::from_utf8_lossy(&output.stdout).split_inclusive("\n---").map(share).collect();
-        Ok(Ok(ChartRendering { pieces, namespace: variant.namespace.clone() }))
+        Ok(Ok(ChartRendering { pieces, namespace: variant.namespace.clone(), parsed: self.parsed.clone() }))
     }
 }
 

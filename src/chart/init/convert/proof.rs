@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{
     comparison,
     edits::{self, Dependency},
-    helm::{ChartRendering, in_parallel, source_of},
+    helm::{ChartRendering, in_parallel},
     parts::{Choice, Part},
     survey::{ChartSurvey, Observation},
     workspace::ChartCopy,
@@ -41,12 +41,13 @@ pub fn prove(workspace: &ChartCopy, survey: &ChartSurvey, choice: &mut Choice) -
         // A switch now has the plan do the work, so it no longer means what it did in the original.
         let switches: Vec<_> = choice.parts.iter().filter_map(Part::switch).collect();
         let is_comparable = |seen: &&Observation| switches.iter().all(|(keys, _)| seen.variant.setting(keys).is_none());
-        let mut observations: Vec<_> = survey.observations.iter().filter(is_comparable).collect();
-        // A failure starts the proof again, so the variants that are most likely to fail follow the base variant.
-        if let Some((base, others)) = observations.split_first_mut() {
-            others
-                .sort_by_cached_key(|seen| !choice.parts.iter().any(|part| is_rendered_differently(part, base, seen)));
-        }
+        let is_needed = |seen: &&Observation| {
+            let mut dependencies = choice.parts.iter().map(|part| &part.subcharts);
+            seen.only_for.as_ref().is_none_or(|dependency| dependencies.any(|converted| converted == dependency))
+        };
+        let mut observations: Vec<_> = survey.observations.iter().filter(is_comparable).filter(is_needed).collect();
+        // A failure starts the proof again. A dependency's switch is the likeliest to fail, so its variants come early.
+        observations.sort_by_key(|seen| (seen.variant != workspace.base, seen.only_for.is_none()));
         let check_one = |seen: &&Observation| check(workspace, &folder, seen);
         let findings = in_parallel("comparing the converted chart", &observations, check_one, Option::is_some)?;
         if let Some((seen, finding)) =
@@ -61,11 +62,6 @@ pub fn prove(workspace: &ChartCopy, survey: &ChartSurvey, choice: &mut Choice) -
         break;
     }
     Ok(proof)
-}
-
-fn is_rendered_differently(part: &Part, one: &Observation, other: &Observation) -> bool {
-    let is_of_part = |piece: &&str| source_of(piece).is_some_and(|path| part.templates.contains_key(path));
-    one.rendering.pieces().filter(is_of_part).ne(other.rendering.pieces().filter(is_of_part))
 }
 
 fn converted(workspace: &ChartCopy, parts: &[Part]) -> Result<std::path::PathBuf> {
@@ -93,7 +89,7 @@ fn drop_failing_parts(workspace: &ChartCopy, seen: &Observation, first: &Finding
 }
 
 fn check(workspace: &ChartCopy, folder: &Path, seen: &Observation) -> Result<Option<Finding>> {
-    let Observation { variant, rendering, again } = seen;
+    let Observation { variant, rendering, again, .. } = seen;
     let mut values = variant.values();
     if !variant.has_crd_folders {
         *values.at(&["hookwright", "skipCRDs"]) = true.into();

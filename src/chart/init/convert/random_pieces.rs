@@ -49,6 +49,7 @@ impl<'a> RandomPieces<'a> {
     }
 }
 
+/// Whether the piece has each line on which two renderings of another piece agree.
 fn has_constant_lines_of(piece: &str, [one, other]: [&str; 2]) -> bool {
     let mut lines = piece.lines().zip(one.lines().zip(other.lines()));
     lines.all(|(line, (one, other))| line == one || one != other)

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use zeroize::Zeroizing;
 
 use super::{
-    helm::{ChartRendering, in_parallel, source_of},
+    helm::{ChartRendering, in_parallel, is_from_template},
     random_pieces::RandomPieces,
     recipes::{self, KeySamples},
     variant::{USERS_TEXT, ValueKeys, Variant},
@@ -68,6 +68,8 @@ pub struct Observation {
     pub rendering: ChartRendering,
     /// A second rendering, if the first has a Secret that may be generated.
     pub again: Option<ChartRendering>,
+    /// The dependency whose own values this variant varies. The variant matters only if a part of that is converted.
+    pub only_for: Option<Vec<String>>,
 }
 
 #[derive(Default)]
@@ -144,16 +146,22 @@ impl ChartSurvey {
             let is_unchanged = first.is_some_and(|first| {
                 let has_same_names =
                     (&first.variant.release, &first.variant.namespace) == (&variant.release, &variant.namespace);
-                let ignores_crds = |piece: &&str| variant.has_crd_folders || !is_from_crd_folder(piece);
+                // Helm prints the files under `crds/` first, and only the first piece of each has a heading.
+                let is_omitted_crd = |piece: &&str| !variant.has_crd_folders && !is_from_template(piece);
                 has_same_names
-                    && first.rendering.pieces().filter(ignores_crds).map(trimmed).eq(rendering.pieces().map(trimmed))
+                    && first
+                        .rendering
+                        .pieces()
+                        .skip_while(is_omitted_crd)
+                        .map(trimmed)
+                        .eq(rendering.pieces().map(trimmed))
             });
             if is_unchanged {
                 return Ok(VariantOutcome::Unchanged);
             }
             let needs_another = again.is_none() && may_be_generated(&rendering);
             let again = if needs_another { workspace.render_original(variant)?.ok() } else { again };
-            let observation = Observation { variant: variant.clone(), rendering, again };
+            let observation = Observation { variant: variant.clone(), rendering, again, only_for: None };
             let mut found = Self::default();
             Ok(match found.note(&observation, first.map(|first| &first.rendering)) {
                 Ok(()) => VariantOutcome::Seen(observation.into(), found.into()),
@@ -184,7 +192,7 @@ impl ChartSurvey {
                 in_parallel("sampling generated values", &[(); SAMPLES - 1], render, |_| false)?.into_iter().flatten()
             {
                 let (variant, again) = (observation.variant.clone(), Some(observation.rendering.clone()));
-                found.note(&Observation { variant, rendering, again }, Some(&observation.rendering))?;
+                found.note(&Observation { variant, rendering, again, only_for: None }, Some(&observation.rendering))?;
             }
         }
         for (path, facts) in found.templates {
@@ -212,7 +220,7 @@ impl ChartSurvey {
     /// `known` is a rendering whose CRDs have been noted already.
     fn note(
         &mut self,
-        Observation { variant, rendering, again }: &Observation,
+        Observation { variant, rendering, again, .. }: &Observation,
         known: Option<&ChartRendering>,
     ) -> Result<()> {
         let read = |rendering: &ChartRendering| {
@@ -319,10 +327,6 @@ fn has_half_a_pair(item: &Item, twin: &Item) -> bool {
 fn is_secret(piece: &str) -> bool {
     let words = piece.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.clone().zip(words.skip(1)).any(|pair| pair == ("kind", "Secret"))
-}
-
-fn is_from_crd_folder(piece: &str) -> bool {
-    source_of(piece).is_some_and(|path| matches!(ItemOrigin::of(path), ItemOrigin::CrdFolder(_)))
 }
 
 fn trimmed(piece: &str) -> &str {

@@ -44,7 +44,11 @@ pub fn find(workspace: &ChartCopy, survey: &mut ChartSurvey, choice: &mut Choice
         let named = ["nameOverride", "fullnameOverride"].map(|key| {
             workspace.base.with(&ValueKeys([&part.subcharts[..], &[key.into()]].concat()), "overridden".into())
         });
+        let earlier = survey.observations.len();
         survey.add(workspace, varied.chain(named).collect())?;
+        for added in survey.observations.iter_mut().skip(earlier) {
+            added.only_for = Some(part.subcharts.clone());
+        }
         choice.parts.push(part);
     }
     Ok(())
