@@ -17,11 +17,12 @@ ARG CRDS=manifests/crds
 WORKDIR /src
 COPY . .
 # With --target named, the flags do not reach procedural macros, which cannot be static.
-# A panic aborts, so no unwind tables are made, and objcopy removes those of the precompiled code. Packed relocations need glibc 2.36.
+# A panic aborts, so unwind tables would only add to the image. Packed relocations need glibc 2.36.
 RUN target="$(rustc -vV | sed -n 's/^host: //p')" \
  && HOOKWRIGHT_CRDS="$CRDS" RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" \
-    cargo auditable rustc --release --locked --bin hookwright --target "$target" -- -C link-arg=-Wl,-z,pack-relative-relocs \
- && objcopy -R '.eh_frame*' -R .gcc_except_table "target/$target/release/hookwright" /hookwright \
+    cargo auditable rustc --release --locked --bin hookwright --target "$target" -- \
+      -C link-arg=-Wl,-z,pack-relative-relocs -C link-arg=-T.cargo/no-unwind-tables.ld \
+ && install -m 755 "target/$target/release/hookwright" /hookwright \
  && /hookwright version
 
 FROM scratch AS prebuilt

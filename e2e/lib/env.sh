@@ -79,11 +79,17 @@ build_hookwright() {
   if printf 'glibc 2.36\n%s\n' "$(getconf GNU_LIBC_VERSION)" | sort --check=quiet --version-sort; then
     link=(-C 'link-arg=-Wl,-z,pack-relative-relocs')
   fi
+  [ "$profile" != release ] || link+=(-C link-arg=-T.cargo/no-unwind-tables.ld)
   cargo auditable rustc --locked --profile "$profile" --bin hookwright -- "${link[@]}"
   declare -gx E2E_BINARY=$E2E_BUILD/${profile/#dev/debug}/hookwright
-  # As in the Dockerfile. The precompiled standard library and the C code bring unwind tables, which an abort never reads.
-  local -r linker=CARGO_TARGET_$(tr a-z- A-Z_ <<<"$CARGO_BUILD_TARGET")_LINKER
-  [ "$profile" != release ] || "$("${!linker:-cc}" -print-prog-name=objcopy)" -R '.eh_frame*' -R .gcc_except_table "$E2E_BINARY"
+}
+
+# Takes an architecture such as arm64. Prints the path of the qemu that runs its programs, or nothing for this machine's own.
+emulator_for() {
+  local -r processor=$(sed 's/amd64/x86_64/; s/arm64/aarch64/' <<<"$1")
+  [ "$processor" != "$(uname -m)" ] || return 0
+  "$ROOT/e2e/install" qemu >&2
+  command -v "qemu-$processor-static"
 }
 
 build_binaries() {
