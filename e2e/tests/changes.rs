@@ -358,7 +358,8 @@ fn a_kill_after_each_write_leads_to_the_same_end() {
         let ((wrote, has_written), mut is_doomed) = (mpsc::channel(), false);
         let via = proxy::start(&world, move |seen| {
             let wrote = wrote.clone();
-            match (std::mem::replace(&mut is_doomed, true), seen.is_write()) {
+            // A run ends just after it writes its Events, so a kill at those would depend on timing.
+            match (std::mem::replace(&mut is_doomed, true), seen.is_write() && !seen.uri.contains("/events/")) {
                 (true, _) => Harm::Reset,
                 (_, true) => Harm::AfterWrite(Box::new(move || wrote.send(()).unwrap())),
                 _ => {
