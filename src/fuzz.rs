@@ -45,9 +45,10 @@ pub fn run(parser: &str, data: &[u8]) {
             load(json!({"stages": [{"apply": [identity]}]}).to_string().as_bytes());
         }
         "secret" => {
-            let keys =
-                json!({"a": {"random": 8}, "b": {"text": text}, "c": {"text": text, "with": {"d": {"uuid": {}}}}});
-            load(json!({"secrets": [{"secret": "a", "keys": keys}]}).to_string().as_bytes());
+            for key in [json!({"text": text}), json!({"text": text, "with": {"d": {"uuid": {}}}})] {
+                let keys = json!({"a": {"random": 8}, "b": key});
+                load(json!({"secrets": [{"secret": "a", "keys": keys}]}).to_string().as_bytes());
+            }
         }
         "condition" => compare(&text),
         "stored" => drop(serde_json::from_slice(data).map(|body| read_stored(&Object(body)))),
