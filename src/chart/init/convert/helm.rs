@@ -49,9 +49,10 @@ impl ChartRendering {
         self.pieces.iter().map(|piece| &**piece)
     }
 
-    pub fn replace_piece(&mut self, index: usize, piece: &str) {
+    /// Keeps the piece's own separators, which differ for the first and the last piece.
+    pub fn replace_piece(&mut self, index: usize, content: &str) {
         if let Some(own) = self.pieces.get_mut(index) {
-            *own = piece.into();
+            *own = own.replacen(trimmed(own), content, 1).into();
         }
     }
 
@@ -73,9 +74,14 @@ impl ChartRendering {
     }
 }
 
+/// A piece without the separators around it.
+pub fn trimmed(piece: &str) -> &str {
+    piece.trim_matches(['-', '\n'])
+}
+
 /// The path in a piece's `# Source:` comment, relative to the chart's folder.
 pub fn source_of(piece: &str) -> Option<&str> {
-    let heading = piece.trim_start_matches(['-', '\n']).lines().next()?;
+    let heading = trimmed(piece).lines().next()?;
     Some(heading.strip_prefix("# Source: ")?.split_once('/')?.1)
 }
 

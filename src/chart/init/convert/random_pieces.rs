@@ -6,8 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    helm::{ChartRendering, source_of},
-    survey::Observation,
+    helm::{ChartRendering, source_of, trimmed},
     variant::Variant,
 };
 
@@ -21,13 +20,13 @@ pub struct RandomPieces<'a> {
 
 impl<'a> RandomPieces<'a> {
     /// Returns `None` if nothing is generated, or if one of the chart's own templates generates something.
-    pub fn of(base: &'a Observation) -> Option<Self> {
-        let again = base.again.as_ref().filter(|again| again.pieces().count() == base.rendering.pieces().count())?;
-        let pairs = base.rendering.pieces().zip(again.pieces()).filter(|(one, other)| one != other);
-        let pairs: Vec<[&str; 2]> = pairs.map(Into::into).collect();
+    pub fn of(base: &'a Variant, rendering: &'a ChartRendering, again: &'a ChartRendering) -> Option<Self> {
+        let pairs = rendering.pieces().zip(again.pieces()).filter(|(one, other)| one != other);
+        let pairs: Vec<_> = pairs.map(|(one, other)| [one, other].map(trimmed)).collect();
         let dependencies = pairs.iter().map(|[piece, _]| source_of(piece)?.strip_prefix("charts/")?.split('/').next());
         let inputs = dependencies.chain([Some("global")]).collect::<Option<_>>()?;
-        (!pairs.is_empty()).then_some(Self { base: &base.variant, pairs, inputs })
+        let is_aligned = rendering.pieces().count() == again.pieces().count();
+        (is_aligned && !pairs.is_empty()).then_some(Self { base, pairs, inputs })
     }
 
     /// Two renderings of the variant, made from one. Returns `None` if the variant may have changed a random piece.
@@ -40,7 +39,8 @@ impl<'a> RandomPieces<'a> {
         }
         let (mut first, mut second, mut start) = (rendering.clone(), rendering.clone(), 0);
         for pair @ [one, other] in &self.pairs {
-            let at = start + rendering.pieces().skip(start).position(|piece| has_constant_lines_of(piece, *pair))?;
+            let at = start
+                + rendering.pieces().skip(start).position(|piece| has_constant_lines_of(trimmed(piece), *pair))?;
             first.replace_piece(at, one);
             second.replace_piece(at, other);
             start = at + 1;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use zeroize::Zeroizing;
 
 use super::{
-    helm::{ChartRendering, in_parallel, is_from_template},
+    helm::{ChartRendering, in_parallel, is_from_template, trimmed},
     random_pieces::RandomPieces,
     recipes::{self, KeySamples},
     variant::{USERS_TEXT, ValueKeys, Variant},
@@ -131,11 +131,13 @@ impl ChartSurvey {
         }
         let first = self.observations.first();
         let constant: HashSet<_> =
-            first.iter().flat_map(|first| first.again.iter().flat_map(ChartRendering::pieces)).collect();
+            first.iter().flat_map(|first| first.again.iter().flat_map(ChartRendering::pieces)).map(trimmed).collect();
         let may_be_generated = |rendering: &ChartRendering| {
-            rendering.pieces().any(|piece| piece.contains("Secret") && !constant.contains(piece) && is_secret(piece))
+            rendering
+                .pieces()
+                .any(|piece| piece.contains("Secret") && !constant.contains(trimmed(piece)) && is_secret(piece))
         };
-        let random = first.and_then(RandomPieces::of);
+        let random = first.and_then(|first| RandomPieces::of(&first.variant, &first.rendering, first.again.as_ref()?));
         let look = |variant: &Variant| {
             let Ok(rendering) = workspace.render_original(variant)? else { return Ok(VariantOutcome::Unrenderable) };
             let both = random.as_ref().and_then(|random| random.both_renderings(variant, &rendering));
@@ -327,8 +329,4 @@ fn has_half_a_pair(item: &Item, twin: &Item) -> bool {
 fn is_secret(piece: &str) -> bool {
     let words = piece.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.clone().zip(words.skip(1)).any(|pair| pair == ("kind", "Secret"))
-}
-
-fn trimmed(piece: &str) -> &str {
-    piece.trim_matches(['-', '\n'])
 }
