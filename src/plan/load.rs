@@ -187,6 +187,9 @@ pub fn load_with_crds(
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
     super::unset::check(&document, &place)?;
     secrets::normalise_plan(&mut document, &place, is_known_key)?;
+    if document.is_array() {
+        return Err(place.fail("the plan is a list, and must be a map", "put the list under a key such as `stages`"));
+    }
     let file = syntax::typed::<Option<PlanFile>>(&document, &place)?.ok_or_else(empty)?;
     if let Some(version) = file.version.filter(|version| *version != 1) {
         let cause = format!("this build reads plans of version 1, not {version}");

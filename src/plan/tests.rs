@@ -33,6 +33,8 @@ fn each_mistake_is_named_with_its_line() {
     let cases = [
         (String::new(), "plan.yaml: the plan is empty"),
         ("name: a\ncrds: {embedded: false}\nstages: [{}]".into(), "plan.yaml: the plan is empty"),
+        ("- 1".into(), "plan.yaml:1: the plan is a list"),
+        ("- wait: [cm/a]".into(), "plan.yaml:1: the plan is a list"),
         ("version: 2".into(), "plan.yaml:1: this build reads plans of version 1"),
         (
             "name: a\ncertificate: [a]".into(),
