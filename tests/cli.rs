@@ -104,8 +104,11 @@ fn results_and_logs_can_be_json() {
 fn a_missing_or_broken_kubeconfig_is_never_passed_over_or_quoted() {
     let plugin = "{current-context: a, contexts: [{name: a, context: {cluster: a, user: a}}], clusters: [{name: a, cluster: {server: 'http://127.0.0.1:1'}}],
         users: [{name: a, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: /bin/sh, args: [-c, 'echo hunter2; exit 7'], interactiveMode: Never}}}]}";
-    let folder =
-        Folder::with(&[("broken", b"users:\n- name: a\n  user: {token: hunter2\n"), ("plugin", plugin.as_bytes())]);
+    let folder = Folder::with(&[
+        ("broken", b"users:\n- name: a\n  user: {token: hunter2\n"),
+        ("plugin", plugin.as_bytes()),
+        ("cut", b"\xff\xfea\0b"),
+    ]);
     for (line, expected) in [
         ("hw run --kubeconfig absent", "kubeconfig absent: cannot be read"),
         (
@@ -113,6 +116,7 @@ fn a_missing_or_broken_kubeconfig_is_never_passed_over_or_quoted() {
             "kubeconfig absent: cannot be read",
         ),
         ("hw run --kubeconfig broken", "is not a valid kubeconfig at line"),
+        ("hw run --kubeconfig cut", "kubeconfig cut: cannot be read: it is neither UTF-8 nor UTF-16"),
         ("hw run --kubeconfig plugin --context other", "other"),
         ("hw run --kubeconfig plugin", "the credential plugin failed with exit status: 7"),
     ] {

@@ -36,14 +36,11 @@ pub async fn find(named: Option<PathBuf>, context: Option<String>) -> Result<Con
 /// Matches kubectl, which treats an empty value as absent and allows line breaks in base64.
 fn as_kubectl_reads(mut kubeconfig: Kubeconfig) -> Kubeconfig {
     let unwrapped = |data: &str| Some(data.replace(['\r', '\n'], "")).filter(|data| !data.is_empty());
-    // kube has already joined each relative path to the kubeconfig's folder, so an empty path is now that folder.
-    let clear_path = |path: &mut Option<String>| drop(path.take_if(|path| path.is_empty() || path.ends_with('/')));
     let clear = |text: &mut Option<String>| drop(text.take_if(|text| text.is_empty()));
     (kubeconfig.kind, kubeconfig.api_version) = (None, None);
     clear(&mut kubeconfig.current_context);
     for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
         cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().and_then(unwrapped);
-        clear_path(&mut cluster.certificate_authority);
         clear(&mut cluster.tls_server_name);
         clear(&mut cluster.proxy_url);
     }
@@ -52,7 +49,6 @@ fn as_kubectl_reads(mut kubeconfig: Kubeconfig) -> Kubeconfig {
         user.client_key_data =
             user.client_key_data.as_ref().and_then(|key| unwrapped(key.expose_secret())).map(Into::into);
         user.token.take_if(|token| token.expose_secret().is_empty());
-        [&mut user.client_certificate, &mut user.client_key, &mut user.token_file].into_iter().for_each(clear_path);
         // kubectl prefers a token file and trims it. kube rereads the file, but only if it needs no trimming.
         if let Some(text) = user.token_file.as_ref().and_then(|path| fs::read_to_string(path).ok()).map(Zeroizing::new)
         {
