@@ -6,6 +6,9 @@ use serde::Serialize;
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
+/// A remedy may name its object, so a failure with many objects shows only the first few remedies.
+const MOST_REMEDIES: usize = 3;
+
 /// The kinds of failure, each with its exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -50,6 +53,25 @@ pub struct Failure {
 impl Failure {
     pub fn new(class: Class, findings: Vec<Finding>, remedy: impl Display) -> Self {
         Self { class, findings, remedy: remedy.to_string() }
+    }
+
+    /// Joins several failures into one, with the first one's class and each distinct remedy. An empty list gives `None`.
+    pub fn combined(failures: Vec<Self>) -> Option<Self> {
+        let mut failures = failures.into_iter();
+        let mut combined = failures.next()?;
+        let mut remedies = vec![combined.remedy];
+        for Self { findings, remedy, .. } in failures {
+            for finding in findings {
+                if !combined.findings.contains(&finding) {
+                    combined.findings.push(finding);
+                }
+            }
+            if remedies.len() < MOST_REMEDIES && !remedies.contains(&remedy) {
+                remedies.push(remedy);
+            }
+        }
+        combined.remedy = remedies.join(". Also: ");
+        Some(combined)
     }
 
     pub fn usage(place: impl Display, cause: impl Display, remedy: impl Display) -> Self {

@@ -11,10 +11,13 @@ use crate::{
     report::Outcome,
     run::Run,
     steps::{
-        apply, certificates,
-        certificates::{DueTargets, RotationRequest},
+        apply,
+        apply::CleanupProgress,
+        certificates,
+        certificates::{DueTargets, RotationRequest, Shortfalls},
         crds, delete, namespaces, patch, protect, refuse, secrets, targets, wait,
     },
+    warning::Warning,
 };
 
 pub async fn run_phases(run: &Run, plan: &Plan, phases: &[Phase]) -> Result<()> {
@@ -36,6 +39,7 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
     if plan.manifests().next().is_some() && !plan.is_rollback() {
         apply::refusal_if_not_owner(run, plan).await?.map_or(Ok(()), Err)?;
     }
+    let secrets = secrets::check(run, plan).await?;
     // The three steps after this repair read objects, perhaps through a conversion webhook whose CA bundle is wrong.
     certificates::repair_bundles(run, plan).await?;
     check_targets_and_refusals(run, plan, Phase::Pre).await?;
@@ -43,11 +47,12 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
     let crds = crds::check(run, plan, &metadata).await?;
 
     namespaces::create(run, plan).await?;
+    secrets.claim_texts().await?;
     let bundles = certificates::prepare(run, plan).await?;
     if crds.install(&bundles).await? == Outcome::Configured && !bundles.is_empty() {
         certificates::prepare(run, plan).await?;
     }
-    secrets::generate_secrets(run, plan).await?;
+    secrets.write().await?;
     run_stages(run, plan, Phase::Pre).await.map(drop)
 }
 
@@ -56,56 +61,76 @@ async fn post(run: &Run, plan: &Plan) -> Result<()> {
         certificates::repair_bundles(run, plan).await?;
     }
     check_targets_and_refusals(run, plan, Phase::Post).await?;
-    certificates::reconcile(run, plan, DueTargets::NONE).await?;
-    secrets::update_certificate_texts(run, plan).await?;
+    let shortfalls = update_certificates(run, plan, Phase::Post, DueTargets::NONE).await?;
     secrets::restart_for_changed_values(run, plan).await?;
+    shortfalls.fail_unless_excused(plan.excuse(Phase::Post))?;
     crds::migrate(run, plan).await?;
+    apply::take_over_former_inventory(run, plan).await?;
     let applies = run_stages(run, plan, Phase::Post).await?;
     if plan.deferred_targets().next().is_some() {
-        certificates::reconcile(run, plan, DueTargets::All).await?;
-        secrets::update_certificate_texts(run, plan).await?;
+        let shortfalls = update_certificates(run, plan, Phase::Post, DueTargets::All).await?;
+        shortfalls.fail_unless_excused(plan.excuse(Phase::Post))?;
     }
     if applies == Completion::Finished {
         apply::prune(run, plan).await?;
     } else if plan.prune {
-        tracing::warn!("nothing is pruned, because a stage was given up and may not have applied the replacements");
+        Warning::AsRequested
+            .log("nothing is pruned, because a stage was given up and may not have applied the replacements");
     }
     Ok(())
 }
 
 async fn renew(run: &Run, plan: &Plan) -> Result<()> {
-    certificates::reconcile(run, plan, DueTargets::All).await?;
-    secrets::update_certificate_texts(run, plan).await
+    update_certificates(run, plan, Phase::Renew, DueTargets::All).await?.fail_unless_excused(None)
+}
+
+/// Reconciles the certificates, and then the texts that contain them.
+async fn update_certificates(run: &Run, plan: &Plan, phase: Phase, due: DueTargets<'_>) -> Result<Shortfalls> {
+    secrets::prepare_for_new_certificates(run, plan, phase).await?;
+    let mut shortfalls = certificates::reconcile(run, plan, due).await?;
+    shortfalls.note(secrets::update_certificate_texts(run, plan, phase).await);
+    Ok(shortfalls)
 }
 
 /// Replaces one certificate now. The first plan issues it, and any others have it as an issuer or inject it.
+///
+/// The key may have leaked, so whatever else is wrong with a plan fails the run only after the replacement.
 pub async fn rotate(run: &Run, plans: &mut [Plan], secret: &ObjectRef, drops_old: bool) -> Result<()> {
     let Some(issuing) = plans.first_mut() else { return Ok(()) };
     let request = RotationRequest::make(run, issuing, secret, drops_old).await?;
-    renew(run, issuing).await?;
-    request.confirm(run, issuing).await?;
-    for plan in plans.iter().skip(1) {
-        renew(run, plan).await?;
+    let shortfalls = update_certificates(run, issuing, Phase::Renew, DueTargets::All).await?;
+    let mut shortfalls = request.confirm(run, issuing, shortfalls).await?;
+    shortfalls.add(renew_each(run, plans.iter().skip(1)).await?);
+    if drops_old {
+        shortfalls = drop_old_ca(run, plans, &request).await?;
     }
-    if !drops_old {
-        return Ok(());
-    }
+    shortfalls.fail_unless_excused(None)
+}
+
+async fn drop_old_ca(run: &Run, plans: &mut [Plan], request: &RotationRequest) -> Result<Shortfalls> {
     for plan in plans.iter_mut() {
-        request
-            .until_servers_have_moved(run, plan, async |client, roots| wait::webhook_answers(run, client, roots).await)
-            .await?;
+        request.until_servers_have_moved(run, plan).await?;
         request.end_grace(run, plan).await?;
     }
     // A plan keeps a CA in a shared target while another plan claims it there, so the first may need a second turn.
-    for plan in plans.iter().chain(plans.first()) {
-        renew(run, plan).await?;
-    }
+    let mut shortfalls = renew_each(run, plans.iter().chain(plans.first())).await?;
     let mut remaining = Vec::new();
     for plan in plans.iter() {
         remaining.extend(request.remaining_trust(run, plan).await?);
     }
-    let remedy = "another plan or program keeps the old CA there. Renew that one, or remove the CA by hand";
-    if remaining.is_empty() { Ok(()) } else { Err(Failure::new(Class::Refused, remaining, remedy)) }
+    if !remaining.is_empty() {
+        let remedy = "another plan or program keeps the old CA there. Renew that one, or remove the CA by hand";
+        shortfalls.note(Err(Failure::new(Class::Refused, remaining, remedy)));
+    }
+    Ok(shortfalls)
+}
+
+async fn renew_each(run: &Run, plans: impl Iterator<Item = &Plan>) -> Result<Shortfalls> {
+    let mut shortfalls = Shortfalls::default();
+    for plan in plans {
+        shortfalls.add(update_certificates(run, plan, Phase::Renew, DueTargets::All).await?);
+    }
+    Ok(shortfalls)
 }
 
 async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
@@ -125,13 +150,18 @@ async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
             stages().flat_map(|stage| stage.changes().map(|(_, target)| target).chain(stage.awaited_targets())),
         )
         .await?;
-        apply::cleanup(run, plan).await?;
-        run_stages(run, plan, Phase::Cleanup).await.map(drop)
+        let progress = apply::cleanup(run, plan, &[Phase::Cleanup, Phase::PostCleanup]).await?;
+        run_stages(run, plan, Phase::Cleanup).await?;
+        if progress == CleanupProgress::AwaitsStages {
+            apply::cleanup(run, plan, &[Phase::PostCleanup]).await?;
+        }
+        Ok::<_, Failure>(())
     };
     match removal.await {
         // A retry would fail in the same way, and only a `refuse` entry is allowed to block an uninstall.
         Err(failure) if failure.class == Class::Refused && plan.is_helm_uninstall() => {
-            tracing::warn!("the uninstall continues, and the rest of cleanup is skipped: {failure}");
+            Warning::Uninstall
+                .log(format_args!("the uninstall continues, and the rest of cleanup is skipped: {failure}"));
             Ok(())
         }
         result => result,
@@ -162,8 +192,11 @@ async fn belongs_to_another_release(run: &Run, plan: &Plan) -> Result<bool> {
     let refusal = apply::refusal_if_not_owner(run, plan).await?;
     if let (Some(_), Some(inventory)) = (&refusal, &plan.inventory) {
         run.report.record(inventory, Outcome::Kept);
-        run.report
-            .warn(inventory, "this inventory belongs to another release, so nothing is removed and no stage runs");
+        run.report.warn(
+            inventory,
+            Warning::SomeoneElses,
+            "this inventory belongs to another release, so nothing is removed and no stage runs",
+        );
     }
     Ok(refusal.is_some())
 }
@@ -204,7 +237,7 @@ async fn run_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Resul
     enter("patch");
     // A kind may have appeared since the phase began.
     targets::check(run, stage.changes().map(|(_, target)| target)).await?;
-    patch::patch_targets(run, patch).await?;
+    patch::patch_targets(run, patch, plan.excuse(*phase)).await?;
     enter("delete");
     delete::delete_targets(run, plan, *phase, delete).await
 }

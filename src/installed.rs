@@ -91,10 +91,12 @@ impl InstalledPlan {
 
     /// Fails unless a role with this plan's digest has each permission that a renewal of `plan` uses.
     pub async fn check_vouched_for(&self, cluster: &Cluster, plan: &Plan) -> Result<()> {
+        // An incidental use only reads a Service's addresses, and the roles of some installed releases lack it.
         let uses = plan
             .footprint
             .uses
             .iter()
+            .filter(|usage| !usage.purpose.needs().is_incidental)
             .map(|usage| (&usage.subject, usage.purpose.needs().verbs_in(Phase::Renew, &usage.phases)));
         let mut roles = BTreeMap::new();
         for (subject, verbs) in uses.filter(|(_, verbs)| !verbs.is_empty()) {

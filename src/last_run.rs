@@ -19,7 +19,10 @@ use crate::{
 const MARK: &str = "hookwright/last-run";
 /// The chart's annotations on the ConfigMap, which list the phases that have a Job and the release's Secrets.
 const PHASES: &str = "hookwright/phases";
+const PLANNED_SECRETS: &str = "hookwright/planned-secrets";
+/// An earlier chart listed the Secrets here, and a release may still have that. It stands for a record of `pre` too.
 const SECRETS: &str = "hookwright/secrets";
+const NAME_SUFFIX: &str = "-last-run";
 
 /// This form is stored in clusters, so later versions must go on reading it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,21 +65,45 @@ impl RunLog {
         Some(Self { has_config_map: false, ..Self::in_config_map(&plan.scope.namespace, name) })
     }
 
-    /// The Secrets that an earlier `pre` is known to have left in place.
-    pub async fn earlier_secrets(&self, cluster: &Cluster) -> BTreeSet<String> {
-        let (event, config_map) = self.read(&cluster.with(RetryPolicy::Optional), Phase::Pre).await;
-        let recorded = newest(event.as_ref(), config_map.as_ref(), Phase::Pre).unwrap_or_default().secrets;
-        recorded.into_iter().chain(listed(config_map.as_ref(), SECRETS)).collect()
+    /// The chart's ConfigMap with the same prefix and another suffix. A run without the chart has none.
+    pub fn config_map_beside(&self, suffix: &str) -> Option<ObjectRef> {
+        let prefix = self.config_map.name.strip_suffix(NAME_SUFFIX).filter(|_| self.has_config_map)?;
+        Some(ObjectRef { name: format!("{prefix}{suffix}").parse().ok()?, ..self.config_map.clone() })
     }
 
-    pub async fn record(&self, cluster: &Cluster, phase: Phase, mut outcome: RunOutcome) {
+    /// The Secrets that the record of the last `pre` shows to have existed. Fails if no part of that can be read.
+    pub async fn secrets_of_last_pre(&self, cluster: &Cluster) -> Result<BTreeSet<String>, ApiError> {
+        let (event, config_map) = match self.read(cluster, Phase::Pre).await {
+            (Err(error), None) => return Err(error),
+            (event, config_map) => (event.unwrap_or_default(), config_map),
+        };
+        let recorded = newest(event.as_ref(), config_map.as_ref(), Phase::Pre).unwrap_or_default().secrets;
+        Ok(recorded.into_iter().chain(listed(config_map.as_ref(), SECRETS)).collect())
+    }
+
+    pub async fn record(&self, cluster: &Cluster, phase: Phase, outcome: RunOutcome) {
+        // After an uninstall, a Secret that is gone has been removed on purpose.
+        if phase.is_uninstall() && outcome.failure.is_none() && !self.has_config_map {
+            self.write(cluster, Phase::Pre, |previous| RunOutcome { secrets: BTreeSet::new(), ..previous.clone() })
+                .await;
+        }
+        let with_earlier_secrets =
+            |previous: &RunOutcome| RunOutcome { secrets: &outcome.secrets | &previous.secrets, ..outcome };
+        self.write(cluster, phase, with_earlier_secrets).await;
+    }
+
+    async fn write(&self, cluster: &Cluster, phase: Phase, next: impl FnOnce(&RunOutcome) -> RunOutcome) {
         let cluster = &cluster.with(RetryPolicy::Never);
         let (event, config_map) = self.read(cluster, phase).await;
+        let event = event.unwrap_or_default();
         let previous = newest(event.as_ref(), config_map.as_ref(), phase).unwrap_or_default();
-        outcome.secrets = &(&outcome.secrets | &previous.secrets) - &listed(config_map.as_ref(), SECRETS);
+        let mut outcome = next(&previous);
+        // The chart's releases keep their Secrets in a record of their own.
+        if config_map.as_ref().and_then(planned_secrets).is_some() {
+            outcome.secrets.clone_from(&previous.secrets);
+        }
         let is_clean = outcome.warnings.is_empty() && outcome.failure.is_none();
-        let is_news = (&outcome.warnings, &outcome.failure) != (&previous.warnings, &previous.failure)
-            || !outcome.secrets.is_subset(&previous.secrets);
+        let is_news = outcome != previous;
         let (namespace, name) =
             (self.config_map.namespace.clone().unwrap_or_default(), self.config_map.name.to_string());
         let record = RunRecord { namespace, name, phase, time: cluster.now(), outcome };
@@ -101,10 +128,20 @@ impl RunLog {
         Some(ObjectRef { resource: kinds::EVENT, name, ..self.config_map.clone() })
     }
 
-    async fn read(&self, cluster: &Cluster, phase: Phase) -> (Option<Object>, Option<Object>) {
-        let read = async |object: Option<ObjectRef>| cluster.get(&object?, Extent::Whole).await.ok()?;
-        (read(self.event(phase)).await, read(self.has_config_map.then(|| self.config_map.clone())).await)
+    /// Returns the Event, and the ConfigMap if that can be read.
+    async fn read(&self, cluster: &Cluster, phase: Phase) -> (Result<Option<Object>, ApiError>, Option<Object>) {
+        let read = async |object: Option<ObjectRef>| match object {
+            Some(object) => cluster.get(&object, Extent::Whole).await,
+            None => Ok(None),
+        };
+        let config_map = read(self.has_config_map.then(|| self.config_map.clone())).await;
+        (read(self.event(phase)).await, config_map.unwrap_or_default())
     }
+}
+
+/// The Secrets of the deployed revision's plan. Returns `None` for the ConfigMap of a chart that does not list them.
+pub fn planned_secrets(config_map: &Object) -> Option<BTreeSet<String>> {
+    config_map.annotation(PLANNED_SECRETS).map(|_| listed(Some(config_map), PLANNED_SECRETS))
 }
 
 fn listed(config_map: Option<&Object>, key: &str) -> BTreeSet<String> {

@@ -8,14 +8,18 @@ mod cli;
 mod flow;
 mod installed;
 mod last_run;
+mod secret_record;
 mod status;
 
 mod steps;
+
+mod guards;
 
 mod chart;
 mod rbac;
 mod recovery;
 mod run;
+mod webhook_server;
 
 mod plan;
 mod report;
@@ -32,6 +36,7 @@ mod input;
 mod k8s;
 mod pki;
 mod progress;
+mod warning;
 
 #[cfg(fuzzing)]
 pub mod fuzz;

@@ -6,6 +6,7 @@ use crate::{
     failure::Failure,
     k8s::release::NamespacedName,
     plan::{Plan, footprint::Phase},
+    warning::Warning,
 };
 
 /// Adds recovery advice to the failure's remedy. Advice that may not apply to this release is only logged.
@@ -31,7 +32,7 @@ pub fn advise(plan: &Plan, phase: Phase, mut failure: Failure) -> Failure {
                 );
             }
             if plan.stages.iter().any(|stage| stage.phase.is_uninstall()) {
-                tracing::warn!(
+                Warning::AdviceOnFailure.log(
                     "a tool that answers a failed upgrade by uninstalling, as k3s does unless its HelmChart has `failurePolicy: abort`, would now run this plan's uninstall stages"
                 );
             }

@@ -10,9 +10,9 @@ use crate::{
     duration::GoDuration,
     failure::Result,
     k8s::{Cascade, Object, ObjectRef, Selection, kinds, ownership, ownership::Protection},
-    plan::{Target, WhereResult},
     progress::Progress,
     report::{Outcome, Report},
+    warning::Warning,
 };
 
 pub struct Run {
@@ -42,18 +42,6 @@ impl Run {
         Ok(matches)
     }
 
-    /// Whether the object passes the target's `where`. One that cannot be compared does not, and gets a warning.
-    pub fn passes(&self, target: &Target, object: &ObjectRef, live: &Object) -> bool {
-        match target.evaluate(object, live) {
-            WhereResult::Passes => return true,
-            WhereResult::Fails(_) => {}
-            WhereResult::CannotCompare(cause) => {
-                self.report.warn(object, format_args!("`where` is taken not to hold: {cause}"));
-            }
-        }
-        false
-    }
-
     /// Cancels `work` if it exceeds the limit. That is safe, because every step must survive a kill at any point.
     pub async fn give_up_after(
         &self,
@@ -74,7 +62,8 @@ impl Run {
         }
         let (step, late) = (self.progress().step(), self.progress().pending_waits());
         let causes: String = late.iter().flat_map(|finding| ["; ".into(), finding.to_string()]).collect();
-        tracing::warn!("{step}: gave up after {limit}, and skipped the rest of this stage{causes}");
+        Warning::AsRequested
+            .log(format_args!("{step}: gave up after {limit}, and skipped the rest of this stage{causes}"));
         Ok(Completion::Skipped)
     }
 
@@ -126,7 +115,6 @@ impl Run {
     /// Adds the annotations that stop Helm, Argo CD and Flux from deleting the object. Returns the updated metadata.
     pub async fn protect(
         &self,
-        retry: RetryPolicy,
         object: &ObjectRef,
         mut live: Option<Object>,
         protection: Protection,
@@ -138,7 +126,7 @@ impl Run {
         while let Some(read) = live.as_ref().filter(is_due) {
             let patch = json!({"metadata": {"annotations": ownership::missing_keep_annotations(Some(read))}});
             let write = Write::merge(patch, read).with_reply(Extent::Metadata).with_manager(ownership::KEEP_MANAGER);
-            if let Attempt::Done(written) = self.write_with(retry, object, write).await? {
+            if let Attempt::Done(written) = self.write(object, write).await? {
                 return Ok(written);
             }
             live = self.cluster.get(object, Extent::Metadata).await?;

@@ -1,6 +1,6 @@
 //! TCP connections and HTTP requests to servers other than the API server.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{error::Error, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use reqwest::{Method, StatusCode, Url, redirect::Policy};
 use rustls::{
@@ -33,8 +33,34 @@ pub enum Route {
     To(SocketAddr),
 }
 
-/// Returns the HTTP status of the response, or the reason why no response came.
-pub async fn request(method: Method, url: Url, trust: &TlsRoots, route: Route) -> Result<StatusCode, String> {
+/// Why a request got no response.
+#[derive(derive_more::Display)]
+pub enum NoResponse {
+    /// Nothing listens at that address.
+    ConnectionRefused(String),
+    /// The server's certificate is not trusted, or is not valid for its name.
+    CertificateRejected(String),
+    Other(String),
+}
+
+impl From<reqwest::Error> for NoResponse {
+    fn from(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        let cause = root_cause(&error);
+        let causes = std::iter::successors(error.source(), |error| (*error).source());
+        let mut io_errors = causes.filter_map(|error| error.downcast_ref::<io::Error>());
+        if io_errors.any(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
+            Self::ConnectionRefused(cause)
+        } else if cause.contains(REJECTED) {
+            // rustls prefixes our verifier's message with "unexpected error", which would mislead the user.
+            Self::CertificateRejected(cause.replace("unexpected error: ", ""))
+        } else {
+            Self::Other(cause)
+        }
+    }
+}
+
+pub async fn request(method: Method, url: Url, trust: &TlsRoots, route: Route) -> Result<StatusCode, NoResponse> {
     let verifier = match trust {
         TlsRoots::Any => Verifier::trusting(None),
         TlsRoots::Bundle(pem) => {
@@ -46,7 +72,10 @@ pub async fn request(method: Method, url: Url, trust: &TlsRoots, route: Route) -
     };
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
     let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let tls = tls.map_err(|error| error.to_string())?.dangerous().with_custom_certificate_verifier(verifier);
+    let tls = tls
+        .map_err(|error| NoResponse::Other(error.to_string()))?
+        .dangerous()
+        .with_custom_certificate_verifier(verifier);
 
     let client = reqwest::Client::builder().tls_backend_preconfigured(tls.with_no_client_auth());
     let client = match route {
@@ -56,12 +85,7 @@ pub async fn request(method: Method, url: Url, trust: &TlsRoots, route: Route) -
         }
     };
     let client = client.user_agent(crate::USER_AGENT).timeout(ATTEMPT_LIMIT).build();
-    let response = async { client?.request(method, url).send().await }.await;
-    // rustls prefixes our verifier's message with "unexpected error", which would mislead the user.
-    let cause = |error: reqwest::Error| {
-        root_cause(&error.without_url()).replace(&format!("unexpected error: {REJECTED}"), REJECTED)
-    };
-    response.map(|response| response.status()).map_err(cause)
+    Ok(client?.request(method, url).send().await?.status())
 }
 
 /// Checks that `host:port` accepts a TCP connection. No data is sent.
@@ -70,9 +94,9 @@ pub async fn connect(address: &str) -> Result<(), String> {
     stream.map(drop).map_err(|error| error.to_string())
 }
 
-fn roots(url: &Url, certificates: Vec<CertificateDer<'static>>, if_none: &str) -> Result<Arc<Verifier>, String> {
+fn roots(url: &Url, certificates: Vec<CertificateDer<'static>>, if_none: &str) -> Result<Arc<Verifier>, NoResponse> {
     if url.scheme() == "https" && certificates.is_empty() {
-        Err(if_none.into())
+        Err(NoResponse::CertificateRejected(if_none.into()))
     } else {
         Ok(Verifier::trusting(Some(certificates)))
     }

@@ -171,3 +171,10 @@ fn only_the_views_read_the_shapes_that_kubernetes_fixes() {
     }
     assert_eq!(readers, [""; 0]);
 }
+
+#[test]
+fn every_warning_has_a_typed_reason() {
+    let logs_a_warning = |code: &str| code.contains("warn!") || code.contains("event!");
+    let found: Vec<_> = modules().into_iter().filter(|(_, code)| logs_a_warning(code)).map(|(path, _)| path).collect();
+    assert_eq!(found, [["warning"]]);
+}

@@ -95,7 +95,7 @@ fn stamp(request: &Value) -> Value {
     json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)})
 }
 
-/// `spec.user` in v1 is `spec.owner` in v2.
+/// `spec.user` in v1 is `spec.owner` in v2. `spec.bytes` is `spec.kilobytes`, which loses the remainder.
 fn convert(request: &Value) -> Value {
     let wanted = &request["desiredAPIVersion"];
     let (from, to) =
@@ -105,6 +105,12 @@ fn convert(request: &Value) -> Value {
         object["apiVersion"] = wanted.clone();
         if let Some(value) = object.get_mut("spec").and_then(|spec| spec.as_object_mut()?.remove(from)) {
             object["spec"][to] = value;
+        }
+        let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut) else { continue };
+        if let Some(bytes) = spec.remove("bytes").and_then(|it| it.as_u64()) {
+            spec.insert("kilobytes".into(), (bytes / 1000).into());
+        } else if let Some(kilobytes) = spec.remove("kilobytes").and_then(|it| it.as_u64()) {
+            spec.insert("bytes".into(), (kilobytes * 1000).into());
         }
     }
     json!({"result": {"status": "Success"}, "convertedObjects": objects})

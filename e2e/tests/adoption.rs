@@ -55,7 +55,12 @@ const GONE: [Value; 4] = [const { Value::Null }; 4];
 fn from_helm_and_back(helm: Helm) {
     let world = with_widgets(World::for_helm(helm, "adopt"));
     let release = |templates: &[String], applied: &[String]| {
-        let kinds = "rbac: {kinds: [{group: $GROUP, kind: Widget, resource: widgets, namespaced: true}]}";
+        // Only the revision that drops the last Secret and the last Widget needs these.
+        let drops_kinds = applied.len() == 1 && !world.has("configmaps/last");
+        let retired = if drops_kinds { "secrets, roles, widgets.$GROUP" } else { "" };
+        let kinds = format!(
+            "rbac: {{kinds: [{{group: $GROUP, kind: Widget, resource: widgets, namespaced: true}}], retiredKinds: [{retired}]}}"
+        );
         let plan = if applied.is_empty() { "{}".into() } else { plan(applied) };
         let values = format!("hookwright: {{hookLogs: true, {kinds}, plan: {plan}}}");
         helm::parent(&world, "chart", &[("templates/all.yaml", &stream(templates)), ("values.yaml", &values)]);
@@ -77,14 +82,15 @@ fn from_helm_and_back(helm: Helm) {
     release(&objects("returned", "", false), &objects("stays", "", false)).says("the chart renders it again");
     assert_eq!([state(&world, "revoked"), state(&world, "returned")], [GONE, trimmed(&before[1])]);
 
-    // With no Secret in the plan, the only right to one is that to this revision's record.
     release(&objects("returned", "", false), &[config_map("last")]).says("configmap/stays deleted");
-    let hooks = helm.run(&world, "get hooks app").ok().says(r#"resourceNames: ["sh.helm.release.v1.app.v5"]"#);
-    assert_eq!(hooks.stdout.matches(r#"resources: ["secrets"]"#).count(), 1);
     let clear = helm::snippet("docs/moving.md", "kubectl patch").replace("settings", "returned").replace('\'', "");
     world.kubectl(clear.trim_start_matches("kubectl"), "").ok();
     release(&objects("returned", "", false)[1..], &[config_map("last")]);
     assert!(!world.has("configmaps/returned"));
+    // With no Secret in the plan, the only right to one is that to this revision's record.
+    let hooks = helm.run(&world, "get hooks app").ok().stdout;
+    let mut rules = hooks.split("- apiGroups").filter(|rule| rule.contains(r#"resources: ["secrets"]"#));
+    assert!(rules.all(|rule| rule.contains(r#"resourceNames: ["sh.helm.release.v1.app.v6"]"#)), "{hooks}");
     helm.run(&world, "uninstall app").ok();
     assert_eq!(state(&world, "returned"), GONE, "they are the chart's again");
 }

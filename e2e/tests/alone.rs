@@ -1,5 +1,6 @@
 //! Faults of the whole cluster, which would disturb any other test.
 
+mod data_guard;
 mod lagging;
 mod two_servers;
 

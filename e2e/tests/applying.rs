@@ -66,15 +66,47 @@ fn a_workload_can_leave_its_default_strategy_and_come_back() {
 fn a_null_is_stored_where_the_schema_takes_it_and_dropped_where_helm_left_it() {
     let world = World::new("nulls");
     world.apply(&crd(
-        "values: {x-kubernetes-preserve-unknown-fields: true}, open: {type: string, nullable: true}, size: {type: integer}",
+        "values: {x-kubernetes-preserve-unknown-fields: true}, open: {type: string, nullable: true}, size: {type: integer},
+         ports: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name],
+                 items: {type: object, required: [name], properties: {name: {type: string}, port: {type: integer}}}}",
     ));
     let values = "values: {limits: {cpu: null, a/b~: null}, list: [{a: null}, null]}, open: null";
-    let plan = applying(&widget("a, labels: null", &format!("{values}, size: null, undeclared: null")));
+    let plan = applying(&widget(
+        "a, labels: null",
+        &format!("{values}, size: null, undeclared: null, ports: [{{name: a, port: null, undeclared: null}}]"),
+    ));
     world.act_with_least_rights("all", &plan);
     world.converge(&plan);
-    world.kubectl("apply --server-side -f -", &format!("---\n{}", widget("control", values))).ok();
+    world
+        .kubectl(
+            "apply --server-side -f -",
+            &format!("---\n{}", widget("control", &format!("{values}, ports: [{{name: a}}]"))),
+        )
+        .ok();
     assert_eq!(world.get("widgets/a")["spec"], world.get("widgets/control")["spec"]);
     world.hookwright("run", &applying(&widget("a", &format!("{values}, size: big")))).exits(3).says(".spec.size");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_dry_run_that_is_rejected_for_another_reason_drops_no_null() {
+    let world = World::new("nulls-rejected");
+    world.apply(&crd("values: {x-kubernetes-preserve-unknown-fields: true}"));
+    for (name, code, message) in [
+        ("denied", 403, "admission webhook \"a\" denied the request: not in a dry run"),
+        ("effects", 400, "admission webhook \"a\" does not support dry run"),
+        ("invalid", 422, "Widget \"invalid\" is invalid: spec.size: Required value"),
+    ] {
+        let via = proxy::start(&world, move |seen| {
+            if seen.uri.contains("dryRun") {
+                return Harm::Reply(code, "", json!({"message": message}).to_string());
+            }
+            Harm::None
+        });
+        let plan = format!("stages: [{{apply: [{}]}}]", widget(name, "values: {limit: null}"));
+        world.hookwright(&format!("run {via}"), &plan).ok();
+        assert_eq!(world.get(&format!("widgets/{name}"))["spec"], json!({"values": {"limit": null}}));
+    }
 }
 
 #[test]

@@ -83,12 +83,7 @@ fn a_wrong_secret_is_explained_without_the_right_to_mend_it_and_mended_with_it()
     let create = "create --host=new.example --secret-name=admission --namespace=$NS --log-level=trace";
     world.grant("stock", STOCK_RULES);
     world.act_as(Some("stock"));
-    world
-        .hookwright(create, "")
-        .ok()
-        .says("lacks the name new.example")
-        .says("verbs: [update]")
-        .says(r#""level":"warn""#);
+    world.hookwright(create, "").exits(1).says("lacks the name new.example").says("verbs: [update]");
     assert_eq!(world.secret("admission", "cert"), theirs.cert);
 
     world.act_as(None);

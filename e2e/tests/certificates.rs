@@ -121,7 +121,7 @@ fn pre_skips_a_missing_target_and_post_waits_for_it() {
 
     let mut post = world.start("run --phase post", plan);
     post.await_log("it does not exist");
-    world.apply(&configuration("Validating", "url: 'https://127.0.0.1:1'", "Fail"));
+    world.apply(&configuration("Validating", "service: {name: hook, namespace: $NS}", "Fail"));
     post.wait().ok();
     assert_eq!(bundle(&world, HOOK), world.secret("tls", "ca.crt"));
 }
@@ -258,7 +258,7 @@ fn an_external_secret_is_awaited_checked_and_injected_with_read_only_rights() {
     run.await_log("it does not exist");
     Foreign::new(&world, "ec", "DNS:wrong.example").store(&world, "theirs", TLS_KEYS);
     run.await_log("it lacks the name a.example");
-    let theirs = Foreign::new(&world, "ec", "DNS:a.example");
+    let theirs = Foreign::new(&world, "ec", "DNS:a.example,IP:127.0.0.1");
     theirs.store(&world, "theirs", TLS_KEYS);
     run.wait().ok();
 
@@ -270,7 +270,7 @@ fn an_external_secret_is_awaited_checked_and_injected_with_read_only_rights() {
 #[ignore = "needs the test cluster"]
 fn what_cert_manager_owns_is_left_to_it() {
     let world = World::new("cert-manager-owns");
-    let theirs = Foreign::new(&world, "ec", "DNS:a.example");
+    let theirs = Foreign::new(&world, "ec", "DNS:a.example,IP:127.0.0.1");
     theirs.store(&world, "tls", TLS_KEYS);
     world.patch("secrets/tls", "metadata: {annotations: {cert-manager.io/certificate-name: tls}}");
     world.apply(&configuration("Validating", "url: 'https://127.0.0.1:1'", "Fail"));
@@ -278,7 +278,7 @@ fn what_cert_manager_owns_is_left_to_it() {
     world.patch(HOOK, "metadata: {annotations: {cert-manager.io/inject-ca-from: $NS/tls}}");
     let before = [world.get("secrets/tls"), world.get(HOOK)];
 
-    let plan = "certificates: [{secret: tls, dnsNames: [a.example], rotation: now, inject: [validatingwebhookconfiguration/$NS, mutatingwebhookconfiguration/$NS]}]";
+    let plan = "certificates: [{secret: tls, ipAddresses: [127.0.0.1], rotation: now, inject: [validatingwebhookconfiguration/$NS, mutatingwebhookconfiguration/$NS]}]";
     world.converge(plan).says("cert-manager owns this Secret").says("left to cert-manager");
     assert_eq!([world.get("secrets/tls"), world.get(HOOK)], before);
     assert_eq!(bundle(&world, "mutatingwebhookconfigurations/$NS"), theirs.ca);

@@ -66,7 +66,7 @@ fn no_match_and_an_unserved_kind_are_success_and_forbidden_is_not() {
     let targets = [
         "target: cm/absent",
         "target: cm, selector: set=none",
-        "target: cm/a, where: {field: .data.missing, not: x}",
+        "target: cm/a, where: {field: .data.missing, equals: x}",
         "target: cm, all: true, namespace: $NS-absent",
         "target: gizmos.$GROUP, all: true",
         "target: gizmos.$GROUP/a",

@@ -1,5 +1,6 @@
 //! What earlier releases stored in a cluster opens whole. The samples are their own output: `format-1` is from commit
 //! 1e27c09, in the middle of a rotation, and `format-2` is from commit 69eef30, with the roles that it printed.
+//! `format-3` is from commit 5dde9dd: a stored plan with its role, the record of a run, and a generated Secret.
 //!
 //! Their keys were made for this test, and protect nothing.
 
@@ -20,8 +21,9 @@ fn restore(world: &World, samples: &str) -> Value {
         let mut object = serde_json::from_str::<Value>(&world.fill(&samples)).unwrap()[index].take();
         let old_uid = object["metadata"].as_object_mut().unwrap().remove("uid").unwrap();
         let plural = format!("{}s", text(&object["kind"]).to_lowercase());
-        let made = api::must("POST", &world.path(&plural), api::JSON, &object);
-        let path = world.path(&format!("{plural}/{}", text(&made["metadata"]["name"])));
+        let collection = world.path(&plural).replace(&world.namespace, text(&object["metadata"]["namespace"]));
+        let made = api::must("POST", &collection, api::JSON, &object);
+        let path = format!("{collection}/{}", text(&made["metadata"]["name"]));
         api::must(
             "PATCH",
             &path,
@@ -96,4 +98,27 @@ fn a_release_of_69eef30_upgrades_prunes_and_uninstalls_under_the_roles_that_it_p
     assert!(["made", "adopted", "runtime"].iter().all(|name| !world.has(&format!("configmaps/{name}"))));
     assert!(world.has("serviceaccounts/robot") && data("shared")["theirs"] == "1");
     assert_eq!(world.secret("db", "password"), password);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_stored_plan_the_record_and_the_marks_of_5dde9dd_are_all_still_understood() {
+    let world = World::new("format-3");
+    // The role has a digest of the plan and its namespace, so these samples stay in the namespace that they came from.
+    world.apply("{apiVersion: v1, kind: Namespace, metadata: {name: format-3}}");
+    let samples = restore(&world, include_str!("format-3/objects.json"));
+    let secret = "/api/v1/namespaces/format-3/secrets/db";
+    world.hookwright("renew -n format-3", "").ok().says("secret/tls created");
+    world.hookwright("status -n format-3", "").ok().says("db").says("this delete has no `where`");
+
+    let plan = "{name: app, secrets: [{secret: db, keys: {password: {random: 16}, smtp: {given: two}, url: {text: 'new://${password}'}}}]}";
+    let pre = "run --phase pre -n format-3 --record app-hookwright-last-run";
+    world.hookwright(pre, plan).ok().never_says("WARN");
+    let (live, password) = (world.get(secret), decoded(&samples[0]["data"]["password"]));
+    let values = ["password", "smtp", "url"].map(|key| decoded(&live["data"][key]));
+    assert_eq!(values, [password.clone(), "two".into(), format!("new://{password}")]);
+    assert!(live["metadata"]["labels"]["tier"].is_null(), "the label has left `secretTemplate`");
+
+    world.delete(secret);
+    world.hookwright(pre, plan).exits(3).says("has been lost");
 }

@@ -98,12 +98,13 @@ fn a_default_that_someone_chose_is_use_and_unreadable_objects_are_unsafe() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn an_older_crd_keeps_the_live_one_and_a_stored_version_is_not_dropped() {
+fn an_older_crd_is_refused_or_kept_and_a_stored_version_is_not_dropped() {
     let world = installed("crd-older", &format!("{SIZE}, {COLOUR}"));
     world.apply(&widget("a", "colour: red"));
     let before = world.get(CRD);
     world.file("crd.yaml", &crd(SIZE));
-    world.converge(WITH_CRD).says("the live CRD is kept").says("If this is an upgrade").says("onUnsafe: apply");
+    world.hookwright("run", WITH_CRD).exits(3).says("drops .spec.colour").says("--on-unsafe apply");
+    world.converge_with("--on-unsafe keep", WITH_CRD).says("kept");
     world.file("crd.yaml", &crd_of(&[version("v2", true, &format!("{SIZE}, {COLOUR}"))], ""));
     world.hookwright("run", WITH_CRD).exits(3).says("drops version v1").says("crds.migrate");
     world.file("crd.yaml", &crd_of(&[version("v1", false, COLOUR), version("v2", true, SIZE)], ""));

@@ -44,8 +44,8 @@ fn the_annotation_that_crashes_flux_is_opt_in_and_never_rendered_beside_flux() {
             manifests.iter().filter(|it| !annotation(it, "helm.sh/hook-output-log-policy").is_empty()).count()
         };
         assert_eq!(with_logs("{}", ""), 0);
-        assert_eq!(with_logs("hookLogs: true", ""), 4);
-        assert_eq!(with_logs("{hookLogs: true, jobs: {pre: {hookLogs: false}}}", ""), 2);
+        assert_eq!(with_logs("hookLogs: true", ""), 5);
+        assert_eq!(with_logs("{hookLogs: true, jobs: {pre: {hookLogs: false}}}", ""), 3);
         assert_eq!(with_logs("hookLogs: true", "--api-versions helm.toolkit.fluxcd.io/v2"), 0);
     }
     for example in ["spire", "operator", "umbrella"] {

@@ -80,6 +80,8 @@ fn a_given_value_follows_upgrades_and_rollbacks_and_shows_nowhere_but_in_secrets
     world.kubectl("delete events --all", "").ok();
     world.delete("secrets/db");
     world.hookwright("status", "").exits(1).says("the Secret is missing");
+    upgrade("password=hunter-one").exits(1);
+    world.kubectl("create secret generic db", "").ok();
     upgrade("password=hunter-one").ok();
     world.hookwright("status", "").ok().says("a new value of admin is generated").never_says("value of password");
 }
@@ -92,7 +94,7 @@ fn what_helm_made_is_adopted_unchanged_and_then_follows_a_file() {
     world.file("old/Chart.yaml", "{apiVersion: v2, name: old, version: 1.0.0}");
     world.file("old/templates/a.yaml", r#"line: {{ htpasswd "admin" "first" | quote }}"#);
     let line = format!("{}\n", Helm::V4.template(&world, "old")[0]["line"].as_str().unwrap());
-    put_secret(&world, "db", &[("password", "first"), ("htpasswd", &line), ("secrets.yml", "key: only-copy")]);
+    put_secret(&world, "db", &[("password", "first"), ("htpasswd", &line), ("secrets.yml", "key: only-copy first")]);
     let plan = r#"secrets: [{secret: db, restart: [deploy/$NS], keys: {
         password: {given: {file: password}}, hash: {bcrypt: password}, htpasswd: {text: "admin:${hash}\n"},
         secrets.yml: {text: "key: ${key} ${password}", with: {key: {random: 8}}}}}]"#;
@@ -108,12 +110,12 @@ fn what_helm_made_is_adopted_unchanged_and_then_follows_a_file() {
     world.act_with_least_rights("post", plan);
     world.converge_with("--phase post", plan);
     assert_htpasswd_verifies(&world, "second");
-    assert!(marker(&world).is_object() && world.secret("db", "secrets.yml") == "key: only-copy");
+    assert!(marker(&world).is_object() && world.secret("db", "secrets.yml") == "key: only-copy second");
 }
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn a_restored_text_follows_its_password_and_a_lost_secret_is_a_warning() {
+fn a_restored_text_follows_its_password_and_a_lost_secret_is_refused() {
     let plan = "secrets: [{secret: db, keys: {password: {random: 16}, url: {text: 'pg://u:${password}@db'}}}]";
     for (name, keeps_managers, runs_between) in
         [("a", true, true), ("b", true, false), ("c", false, true), ("d", false, false)]
@@ -132,13 +134,19 @@ fn a_restored_text_follows_its_password_and_a_lost_secret_is_a_warning() {
         }
         world.patch("secrets/db", &format!("data: {{password: {}}}", encoded("new")));
         world.hookwright("status", plan).exits(1).says("the key url does not match");
-        world.converge(plan);
+        if runs_between {
+            world.converge(plan);
+        } else {
+            // The restore has erased the evidence that nobody edited the text.
+            world.hookwright("run", plan).exits(3).says("the key url does not match");
+            world.converge(&plan.replace("@db'", "@db', replace: true"));
+        }
         assert_eq!(world.secret("db", "url"), "pg://u:new@db");
 
         world.delete("secrets/db");
-        world.hookwright("run", plan).ok().says("WARN").says("the Secret has been lost");
-        eventually("the warning is an Event", || {
-            items(&world.get("events")["items"]).iter().any(|event| event["reason"] == "Warned")
+        world.hookwright("run", plan).exits(3).says("has been lost");
+        eventually("the refusal is an Event", || {
+            items(&world.get("events")["items"]).iter().any(|event| event["reason"] == "Failed")
         });
     }
 }

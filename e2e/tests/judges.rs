@@ -9,7 +9,7 @@ use proptest::{
 
 use crate::support::{
     Value, World, api, documents, eventually,
-    fixtures::crd_of,
+    fixtures::{crd, crd_of, widget},
     helm::{self, Helm},
     items, json, text,
 };
@@ -195,4 +195,52 @@ fn the_table_of_built_in_kinds_has_all_that_the_api_server_stores() {
         }
     }
     assert!(seen > 45, "{seen}");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn kubectl_reads_numbers_and_merge_keys_in_the_same_way() {
+    let (world, mut dice) = (World::new("yaml"), Dice::new());
+    world.apply(&crd("values: {x-kubernetes-preserve-unknown-fields: true}"));
+    let mut values = vec!["one: &one {a: 1, b: 1}".to_owned(), "two: &two {b: 2, c: 2}".to_owned()];
+    for n in 0..200 {
+        let number = dice.text(&["||-|+", "4821|1|7|12.5|.5", "|e|e|E|e+|e-", "|3|903|309|1000"]);
+        let merges = "<<: *one|<<: [*one, *two]|<<: [*two, *one]|<<: {a: 3}";
+        let map = dice.text(&["|a: 0, |b: {d: 0}, ", merges, "|, c: 4|, e: 4"]);
+        values.extend([format!("n{n}: {number}"), format!("m{n}: {{{map}}}")]);
+    }
+    let manifest = |name| format!("---\n{}", widget(name, &format!("values: {{{}}}", values.join(", "))));
+    world.kubectl("apply --server-side --validate=false -f -", &manifest("theirs")).ok();
+    world.file("ours.yaml", &manifest("ours"));
+    world.hookwright("run", "stages: [{apply: [ours.yaml]}]").ok();
+    let [ours, theirs] = ["ours", "theirs"].map(|name| world.get(&format!("widgets/{name}"))["spec"]["values"].take());
+    for entry in &values {
+        let key = entry.split(':').next().unwrap();
+        assert!(ours[key] == theirs[key] && !ours[key].is_null(), "{entry} is {}, not {}", ours[key], theirs[key]);
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_star_in_a_name_is_refused_exactly_where_the_api_server_refuses_it() {
+    let world = World::new("star-names");
+    helm::parent(&world, "app", &[("templates/tables.yaml", r#"{{ include "hookwright.tables" . }}"#)]);
+    let table = Helm::V4.template(&world, "app").remove(0)["builtInKinds"].take();
+    let mut verdicts = BTreeSet::new();
+    for kind in items(&table) {
+        let (group, resource) = (text(&kind["group"]), text(&kind["resource"]));
+        let api = if group.is_empty() { "/api/v1".into() } else { format!("/apis/{group}/v1") };
+        let path =
+            format!("{api}/{}{resource}?dryRun=All", if kind["namespaced"] == true { "namespaces/$NS/" } else { "" });
+        let (code, reply) = api::send("POST", &world.path(&path), api::JSON, &json!({"metadata": {"name": "a*"}}));
+        if ![201, 422].contains(&code) {
+            continue;
+        }
+        let is_refused = items(&reply["details"]["causes"]).iter().any(|cause| cause["field"] == "metadata.name");
+        let plan = format!("stages: [{{refuse: ['{resource}.{group}/a*']}}]");
+        let ours = world.hookwright("validate", &plan);
+        assert_eq!(ours.code == Some(2), is_refused, "{resource}.{group}: {}\n{}", reply["message"], ours.all());
+        verdicts.insert(is_refused);
+    }
+    assert_eq!(verdicts.len(), 2);
 }

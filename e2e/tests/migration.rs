@@ -173,7 +173,7 @@ fn a_version_that_was_never_stored_is_dropped_only_with_its_managed_fields_relab
     world.converge(WITH_CRD);
     world.apply(&widget("a", "size: 1"));
     world.file("crd.yaml", &crd_of(&[version("v2", true, size)], ""));
-    world.converge(WITH_CRD).says("managedFields").says("crds.migrate");
+    world.hookwright("run", WITH_CRD).exits(3).says("managedFields").says("crds.migrate");
     assert_eq!(versions(&world).len(), 2);
 
     world.converge(MIGRATE);
@@ -309,4 +309,26 @@ fn each_object_whose_rewrite_is_denied_is_named_and_the_old_version_stays() {
     world.file("crd.yaml", &crd_of(&[version("v2", true, owner)], ""));
     world.hookwright("run", MIGRATE).exits(3).says("/one -n").says("/two -n").says("fix or delete each");
     assert_eq!((stored(&world), versions(&world).len()), ([2, 1], 2));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_value_that_the_webhook_changes_must_come_back_whole_before_any_object_is_rewritten() {
+    let (world, webhook) = (World::new("migrate-doubt"), Webhook::listen());
+    let (old, new) = ("bytes: {type: integer}", "kilobytes: {type: integer}");
+    world.apply(&crd(old));
+    world.apply(&format!("{}\n---\n{}", widget("exact", "bytes: 3000"), widget("rounded", "bytes: 3500")));
+    let conversion = webhook.conversion(&Foreign::new(&world, "ec", "IP:127.0.0.1"));
+    world.file("crd.yaml", &crd_of(&[version("v1", false, old), version("v2", true, new)], &conversion));
+    world.act_with_least_rights("all", MIGRATE);
+    let refused = world.hookwright("run", MIGRATE).exits(3).says("loses .spec.bytes").says("/rounded");
+    refused.never_says("/exact").says("switching storage back to v1");
+    assert_eq!(stored(&world), [2, 0]);
+    assert_eq!(versions(&world), [("v1".into(), true), ("v2".into(), false)]);
+
+    world.delete("widgets/rounded");
+    world.hookwright("run", MIGRATE).ok();
+    assert_eq!((stored(&world), &world.get("widgets/exact")["spec"]["bytes"]), ([0, 1], &json!(3000)));
+    world.delete(CRD);
+    crate::support::eventually("the CRD is gone", || !world.has(CRD));
 }

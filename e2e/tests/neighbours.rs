@@ -132,15 +132,6 @@ fn a_plan_leaves_a_target_to_its_injector_and_patch_does_not() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn a_webhook_whose_service_the_certificate_does_not_name_is_warned_of() {
-    let world = World::new("elsewhere");
-    world.apply(&configuration("Validating", "service: {name: hook, namespace: other}", "Fail"));
-    let plan = format!("certificates: [{{secret: tls, service: hook, {INJECT}}}]");
-    world.hookwright("diff", &plan).exits(1).says("it calls hook.other.svc, which is not a name of any certificate");
-}
-
-#[test]
-#[ignore = "needs the test cluster"]
 fn a_plan_adopts_what_create_made() {
     let world = World::new("from-create");
     world.apply(&configuration("Validating", SERVICE, "Fail"));

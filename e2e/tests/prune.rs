@@ -60,7 +60,7 @@ fn what_may_not_be_deleted_is_kept_listed_and_comes_with_the_missing_rule() {
     world.act_with_least_rights("all", &smaller);
     let run = world
         .hookwright("run", &smaller)
-        .ok()
+        .exits(3)
         .says("serviceaccount/last-of-its-kind kept")
         .says("resources: [serviceaccounts]");
     run.says("never deletes a PersistentVolumeClaim")
@@ -150,7 +150,7 @@ fn a_file_that_came_out_empty_is_refused_before_anything_is_pruned() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn a_second_release_with_the_same_plan_name_takes_nothing_and_a_renamed_plan_is_warned() {
+fn a_second_release_with_the_same_plan_name_takes_nothing_and_a_renamed_plan_keeps_its_inventory() {
     let world = World::new("prune-releases");
     let up = |release: &str, name: &str| {
         let stages = format!("stages: [{{apply: [{}]}}]", config_map(&format!("{release}-{name}")));
@@ -165,8 +165,8 @@ fn a_second_release_with_the_same_plan_name_takes_nothing_and_a_renamed_plan_is_
     Helm::V4.run(&world, "uninstall two").ok();
     assert!(world.has("configmaps/one-app") && !world.has("configmaps/two-app"));
 
-    up("one", "renamed").ok().says(&world.fill("plan was $NS/app before")).says("is left behind");
-    world.hookwright("cleanup", "{name: app, prune: true}").ok().says("configmap/one-app deleted");
+    up("one", "renamed").ok().says("configmap/one-app deleted");
+    assert!(world.has("configmaps/one-renamed") && !world.has(INVENTORY));
 }
 
 #[test]

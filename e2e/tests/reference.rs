@@ -73,7 +73,7 @@ fn spire_0_3_moves_from_templates_to_the_plan_upgrades_and_rolls_back_with_every
             world.kubectl("patch clusterspiffeid a --type merge -p {\"spec\":{\"className\":\"in-use\"}}", "").ok();
             world.get("clusterspiffeids/a")["spec"]["className"] == "in-use"
         });
-        world.converge(&format!("crds: {{paths: [{old}]}}")).says("the live CRD is kept").says("drops .spec.className");
+        world.hookwright("run", &format!("crds: {{paths: [{old}]}}")).exits(3).says("drops .spec.className");
         helm.run(&world, "rollback app 3").ok().says("clusterspiffeids.spire.spiffe.io kept");
         helm.run(&world, "uninstall app").ok();
         assert_eq!(uids(), before);

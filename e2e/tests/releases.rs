@@ -48,6 +48,7 @@ fn the_live_webhook_works_through_a_pre_that_renames_or_moves_and_through_the_ro
     let names = || ["DNS:old,", "DNS:new,"].map(|name| verify(&world, "tls", TLS_KEYS).contains(name));
     world.converge_with("--phase pre", &new);
     assert_eq!(names(), [true, true]);
+    world.apply(&configuration("Validating", &client.replace("name: old", "name: new"), "Fail"));
     world.converge_with("--phase post", &new);
     assert_eq!(names(), [false, true]);
 }

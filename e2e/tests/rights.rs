@@ -13,6 +13,8 @@ use crate::support::{
     webhook::Webhook,
 };
 
+const GUARDS_READS: [[&str; 2]; 3] = [["statefulsets", "get"], ["services", "get"], ["endpointslices", "list"]];
+
 /// One phase, run under exactly the roles that `rbac` prints, with a record of which grants its requests used.
 struct Audit<'a> {
     world: &'a World,
@@ -65,6 +67,7 @@ impl<'a> Audit<'a> {
     }
 
     /// The audit log does not show `bind` and `escalate`. They have a test of their own, as has the record of a run.
+    /// So have the reads that only a chain of owners or an old CA calls for, in `alone::data_guard` and `servers`.
     #[track_caller]
     fn assert_all_used(self) {
         let unused: Vec<_> = self
@@ -72,6 +75,7 @@ impl<'a> Audit<'a> {
             .iter()
             .filter(|it| !["bind", "escalate"].contains(&&*it[4]))
             .filter(|it| it[2] != "events" || it[4] == "list")
+            .filter(|it| !(it[3].is_empty() && GUARDS_READS.contains(&[&*it[2], &*it[4]])))
             .collect();
         assert!(!self.granted.is_empty() && unused.is_empty(), "{} never used {unused:?}", self.phase);
         self.world.act_as(None);
@@ -90,7 +94,7 @@ fn is_allowed(world: &World, account: &str, attributes: &Value) -> bool {
 fn certificates_use_every_right_that_each_phase_is_given() {
     let plan = "
 certificates:
-  - {secret: tls, service: a, inject: [validatingwebhookconfiguration/$NS, configmap/roots], restart: [deployment/$NS]}
+  - {secret: tls, service: a, ipAddresses: [127.0.0.1], inject: [validatingwebhookconfiguration/$NS, configmap/roots], restart: [deployment/$NS]}
   - {secret: rendered, service: a, create: false, issuer: theirs}
   - {secret: external, external: true}";
     for phase in ["pre", "post", "renew"] {
@@ -287,7 +291,7 @@ fn after_a_release_only_the_cron_jobs_few_rights_stand() {
         let chart = format!("app {CHARTS}/hookwright -f values.yaml");
         let manifests = helm.template(&world, &chart);
         let jobs = Job::all(&manifests);
-        assert_eq!(jobs.iter().map(Job::account).collect::<BTreeSet<_>>().len(), 5, "each Job has its own account");
+        assert_eq!(jobs.iter().map(Job::account).collect::<BTreeSet<_>>().len(), 6, "each Job has its own account");
 
         helm.run(&world, &format!("install {chart}")).ok();
         for job in &jobs {
@@ -340,12 +344,12 @@ fn the_last_object_of_a_kind_is_pruned_once_that_kind_is_listed_as_retired() {
     let world = World::new("rights-retired");
     let up = |stages: &str, flags: &str| {
         world.file("values.yaml", &format!("{{hookLogs: true, plan: {{name: app, prune: true, stages: [{stages}]}}}}"));
-        Helm::V4.run(&world, &format!("upgrade --install app {CHARTS}/hookwright -f values.yaml {flags}")).ok()
+        Helm::V4.run(&world, &format!("upgrade --install app {CHARTS}/hookwright -f values.yaml {flags}"))
     };
-    up(&format!("{{apply: [{}]}}", config_map("a")), "");
-    up("", "").says(&world.fill("add `$NS/configmaps` to the chart's rbac.retiredKinds"));
+    up(&format!("{{apply: [{}]}}", config_map("a")), "").ok();
+    up("", "").exits(1).says(&world.fill("add `$NS/configmaps` to the chart's rbac.retiredKinds"));
     assert!(world.has("configmaps/a"));
-    up("", "--set rbac.retiredKinds={$NS/configmaps}");
+    up("", "--set rbac.retiredKinds={$NS/configmaps}").ok();
     assert!(!world.has("configmaps/a"));
 
     let printed = world
@@ -353,7 +357,7 @@ fn the_last_object_of_a_kind_is_pruned_once_that_kind_is_listed_as_retired() {
         .ok()
         .json();
     let marks = &items(&printed["items"])[0]["metadata"]["annotations"]["hookwright/broad-rules"];
-    let marks: Vec<_> = text(marks).lines().filter(|line| !line.contains("on all events")).collect();
+    let marks: Vec<_> = text(marks).lines().filter(|line| line.contains("on all configmaps")).collect();
     assert_eq!(marks, ["get, delete on all configmaps: what is to be pruned is no longer named by the plan"]);
 }
 

@@ -65,11 +65,16 @@ fn a_text_follows_its_sources_until_someone_else_writes_it() {
     assert!(world.get("secrets/s")["data"]["ours"].is_null());
 
     put_secret(&world, "db", &[("password", "one")]);
-    world.converge(plan).says("the key empty is empty");
+    world.hookwright("run", plan).exits(3).says("the key empty is empty");
+    let plan = plan.replace("random: 4", "random: 4, replace: false");
+    world.hookwright("run", &plan).exits(3).says("the key theirs does not match");
+    let plan = plan.replace("text: a", "text: a, replace: false");
+    world.converge(&plan);
     assert_eq!(world.secret("s", "edited"), encoded("one"));
     put_secret(&world, "s", &[("edited", "by hand")]);
     put_secret(&world, "db", &[("password", "two")]);
-    world.converge(plan);
+    world.hookwright("run", &plan).exits(3).says("the key edited does not match");
+    world.converge(&plan.replace("base64}'", "base64}', replace: false"));
     let values = ["ours", "edited", "theirs", "empty", "unlisted"].map(|key| world.secret("s", key));
     assert_eq!(values, ["two:${x}", "by hand", "mine", "", "too"]);
 }
@@ -107,7 +112,7 @@ fn an_immutable_secret_is_refused_only_if_it_lacks_a_key() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn what_someone_else_derived_from_a_key_that_is_made_anew_gets_a_warning() {
+fn what_someone_else_derived_from_a_key_that_is_gone_stops_the_run() {
     let world = World::new("unfitting");
     let plan = "secrets: [{secret: s, keys: {id: {privateKey: {}}, id.pub: {publicKey: id}, a: {random: 8}, url: {text: 'x${a}'}}}]";
     world.hookwright("run", plan).ok();
@@ -115,8 +120,11 @@ fn what_someone_else_derived_from_a_key_that_is_made_anew_gets_a_warning() {
     world.delete("secrets/s");
     put_secret(&world, "s", &keys.each_ref().map(|(key, value)| (*key, value.as_str())));
     world.patch("secrets/s", "data: {id: null, a: null}");
-    world.converge(plan).says("the key id.pub does not match").says("the key url does not match");
-    assert_eq!(world.secret("s", "url"), keys[3].1);
+    world.writes();
+    world.hookwright("run", plan).exits(3).says("does not match");
+    assert_eq!(world.writes(), [""; 0]);
+    world.converge(&plan.replace("publicKey: id", "publicKey: id, replace: true").replace("}'}", "}', replace: true}"));
+    assert_eq!(world.secret("s", "url"), format!("x{}", world.secret("s", "a")));
 }
 
 #[test]
@@ -130,4 +138,14 @@ fn a_text_from_a_secret_that_the_chart_renders_is_left_for_post() {
     world.converge_with("--phase post", plan);
     assert_eq!(world.secret("s", "b"), world.secret("tls", "tls.crt"));
     world.hookwright("run", &plan.replace("tls.crt", "absent")).exits(3).says("has no such key");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_password_that_is_too_long_for_bcrypt_is_refused_before_any_secret_is_written() {
+    let world = World::new("too-long");
+    let plan =
+        "secrets: [{secret: a, keys: {password: {random: 73}}}, {secret: b, keys: {hash: {bcrypt: a/password}}}]";
+    world.hookwright("run", plan).exits(3).says("72 bytes");
+    assert_eq!(world.writes(), [""; 0]);
 }

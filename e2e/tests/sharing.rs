@@ -95,7 +95,7 @@ fn any_other_atomic_list_is_refused_until_the_manifest_has_the_entries_of_others
     world.apply(&widget("a", "hosts: [theirs]"));
     let replacing = plan("app", &widget("a", "hosts: [mine]"));
     world.hookwright("run", &replacing).exits(3).says("would replace the whole of .spec.hosts");
-    world.hookwright("run --rollback", &replacing).ok().says("so that is left as it is");
+    world.hookwright("run --rollback", &replacing).ok().says("a rollback continues");
     assert_eq!(world.get("widgets/a")["spec"]["hosts"], json!(["theirs"]));
     world.converge(&plan("app", &widget("a", "hosts: [theirs, mine]")));
     assert_eq!(world.get("widgets/a")["spec"]["hosts"], json!(["theirs", "mine"]));

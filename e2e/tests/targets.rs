@@ -20,7 +20,7 @@ fn is_seen(world: &World, object: &str) -> bool {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn a_field_that_cannot_be_compared_selects_nothing_and_is_always_reported() {
+fn a_field_that_cannot_be_compared_stops_the_run_and_only_warns_in_a_rollback() {
     let world = World::new("cannot-compare");
     world.apply(&config_map("a").replace("a: b", "a: 'app:pr-1'"));
     let target = "target: cm/a, where: {field: .data.a, below: '2.0'}";
@@ -29,21 +29,22 @@ fn a_field_that_cannot_be_compared_selects_nothing_and_is_always_reported() {
         format!("patch: [{{{target}, {LABEL}}}]"),
         format!("delete: [{{{target}}}]"),
     ] {
-        let log = world.hookwright("run", &format!("stages: [{{{entry}}}]")).ok().stderr;
-        assert!(
-            log.lines().any(|line| ["WARN", "configmap/a", "app:pr-1"].iter().all(|word| line.contains(word))),
-            "{log}"
-        );
+        let plan = format!("stages: [{{{entry}}}]");
+        world.act_with_least_rights("post", &plan);
+        world.hookwright("run", &plan).exits(3).says("configmap/a").says("app:pr-1");
+        world.hookwright("run", &plan.replace(".data.a", ".data.absent")).exits(3).says(".data.absent");
+        world.hookwright("run --rollback", &plan).ok();
     }
     assert_eq!(world.writes(), [""; 0]);
-    world
-        .hookwright("run", &format!("stages: [{{refuse: [{{{target}, failClosed: true}}]}}]"))
-        .exits(3)
-        .says("app:pr-1");
+    world.act_as(None);
+    let gate = |entry: &str| world.hookwright("run", &format!("stages: [{{refuse: [{{{entry}}}]}}]"));
+    gate("target: cm/a, where: {field: .data.absent, not: x}").exits(3);
+    gate("target: cm/a, where: [{field: .data.absent, exists: true}, {field: .data.absent, below: '2'}]").ok();
+    gate(&target.replace("cm/a", "cm/absent")).ok();
 
     put_secret(&world, "a", &[("a", "hunter22")]);
     let ended = world.hookwright("run", &format!("stages: [{{delete: [{{{}}}]}}]", target.replace("cm/", "secret/")));
-    ended.ok().says("cannot be told").never_says("aHVudGVyMjI");
+    ended.exits(3).says("cannot be told").never_says("aHVudGVyMjI");
 }
 
 #[test]
@@ -73,7 +74,7 @@ fn a_set_spares_what_a_name_may_not_reach() {
         put_secret(&world, name, &[("a", "b")]);
     }
     let plan = "secrets: [{secret: own, keys: {a: {text: '${given/a}'}}}]
-stages: [{delete: [{target: secret, all: true}, {target: ns, selector: test=$NS, withData: true}]}]";
+stages: [{phase: post, delete: [{target: secret, all: true}, {target: ns, selector: test=$NS, withData: true}]}]";
     world.converge(plan).says("a text of the plan refers to secret/given").says("namespace/");
     assert_eq!(["own", "given", "other"].map(|name| world.has(&format!("secrets/{name}"))), [true, true, false]);
     assert_eq!(world.get("namespaces/$NS")["status"]["phase"], "Active");
@@ -93,16 +94,8 @@ fn a_delete_takes_no_claim_along_without_consent() {
     world.hookwright("run", &format!("{{name: app, stages: [{{apply: [{stateful_set}]}}]}}")).ok();
     world.hookwright("run", "{name: app, prune: true}").ok().says("its claims would be deleted");
     world.converge("stages: [{delete: [sts/db]}]").says("its claims would be deleted");
-    world.converge("stages: [{delete: [{target: sts/db, withData: true}]}]");
+    world.converge("stages: [{phase: post, delete: [{target: sts/db, withData: true}]}]");
     assert!(!world.has("statefulsets/db"));
-
-    world.apply(&format!("{}---\n{}\n---\n{}", crd(""), widget("owner", ""), widget("plain", "")));
-    let owner = format!("{{apiVersion: $GROUP/v1, kind: Widget, name: owner, uid: {}}}", world.uid("widgets/owner"));
-    world.apply(&format!("{{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{name: a, ownerReferences: [{owner}]}}, spec: {{{claim}}}}}"));
-    let plan = "stages: [{delete: [{target: widgets.$GROUP, all: true}]}]";
-    world.act_with_least_rights("post", plan);
-    world.hookwright("run", plan).ok().says("it owns persistentvolumeclaim/a");
-    assert_eq!([world.has("widgets/owner"), world.has("widgets/plain")], [true, false]);
 }
 
 #[test]

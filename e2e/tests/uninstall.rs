@@ -141,3 +141,25 @@ fn a_dead_conversion_webhook_fails_neither_a_rollback_nor_the_removal_of_finaliz
     world.patch(fixtures::CRD, "spec: {conversion: {strategy: None, webhook: null}}");
     assert_eq!(text(&world.get("widgets/a")["spec"]["a"]), "b");
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_finalizer_that_a_stage_removes_does_not_hold_up_the_cleanup_before_that_stage() {
+    for phase in ["cleanup", "postCleanup"] {
+        let world = World::new(&format!("finalizer-{}", phase.to_lowercase()));
+        world.apply(&crd(""));
+        let patch = "{target: widgets.$GROUP, all: true, removeFinalizers: [example.com/hold]}";
+        let plan = format!(
+            "{{name: app, stages: [{{apply: [{}]}}, {{apply: [{}]}}, {{phase: {phase}, patch: [{patch}]}}]}}",
+            config_map("first"),
+            widget("held, finalizers: [example.com/hold]", "")
+        );
+        world.converge(&plan);
+        world.act_with_least_rights("cleanup", &plan);
+        world.hookwright("cleanup --timeout 30s", &plan).ok();
+        world.act_with_least_rights("postCleanup", &plan);
+        world.hookwright("run --phase postCleanup", &plan).ok();
+        let left = ["widgets/held", "configmaps/first", "configmaps/app-hookwright-inventory"].map(|it| world.has(it));
+        assert_eq!(left, [false; 3]);
+    }
+}

@@ -25,7 +25,7 @@ fn a_ca_whose_state_is_damaged_is_only_read_until_the_printed_command_restores_t
     ] {
         annotate(&world, "secrets/ca", STATE, damaged.as_deref());
         world.hookwright("status", plan).exits(1).says(STATE);
-        let log = world.converge(plan).says("neither renewed nor rotated").stderr;
+        let log = world.hookwright("run", plan).exits(3).says("neither renewed nor rotated").stderr;
         assert_eq!(world.get("secrets/ca")["data"], data, "{damaged:?}");
 
         let command = log.split('`').find(|part| part.starts_with("kubectl annotate")).unwrap();
@@ -45,7 +45,7 @@ fn no_ca_leaves_a_bundle_whose_claims_are_damaged() {
     world.converge(&plan("one", "0s"));
     world.converge(&plan("two", "1h"));
     annotate(&world, "configmaps/roots", "hookwright/injected", Some("[{"));
-    world.converge(&plan("one", "0s")).says("no CA is dropped from its bundle");
+    world.hookwright("run", &plan("one", "0s")).exits(3).says("no CA can be dropped from its bundle");
     assert_eq!(count_certificates(text(&world.get("configmaps/roots")["data"]["ca.crt"])), 2);
 }
 

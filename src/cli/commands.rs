@@ -29,6 +29,7 @@ use crate::{
     run::Run,
     status::{self, Status, Subjects},
     steps::{certificates::certgen, wait},
+    warning::Warning,
 };
 
 impl Session<'_> {
@@ -97,7 +98,7 @@ impl Session<'_> {
         if !Input::is_any(plan.file.as_deref()) {
             let (run, namespace) = self.connect_without_plan().await?;
             let secret = ObjectRef::new(kinds::SECRET, &namespace, secret);
-            return flow::rotate(run, &mut day_two::plans_with(run, &secret).await?, &secret, drop_old).await;
+            return day_two::rotate_installed(run, &secret, drop_old).await;
         }
         let (Input::Plan(plan), run) = self.prepare(plan, WithoutPlan::Fail, Mode::Persist).await? else {
             return Ok(());
@@ -198,7 +199,7 @@ impl Session<'_> {
                 Err(failure) => return Err(failure),
             },
         };
-        tracing::warn!("nothing is removed, and no stage runs: {reason}");
+        Warning::Uninstall.log(format_args!("nothing is removed, and no stage runs: {reason}"));
         self.print("", &json!({"results": [], "failure": null}));
         Ok(None)
     }

@@ -35,8 +35,21 @@ pub async fn renew_installed(run: &Run, namespace: Option<&Namespace>, checks: b
     Err(Failure::new(class, failures.into_iter().flat_map(|failure| failure.findings).collect(), first.remedy))
 }
 
-/// The trusted plans that have this Secret among their certificates. One that issues the certificate comes first.
-pub async fn plans_with(run: &Run, secret: &ObjectRef) -> Result<Vec<Plan>> {
+/// Rotates a certificate in each installed plan that has it. A plan that cannot be trusted fails the run afterwards.
+pub async fn rotate_installed(run: &Run, secret: &ObjectRef, drops_old: bool) -> Result<()> {
+    let (mut plans, refusals) = plans_with(run, secret).await?;
+    flow::rotate(run, &mut plans, secret, drops_old).await?;
+    let Some(mut failure) = Failure::combined(refusals) else { return Ok(()) };
+    for finding in &mut failure.findings {
+        finding.cause =
+            format!("the certificate is replaced, but this plan may use it and was not run: {}", finding.cause);
+    }
+    Err(Failure { class: Class::Refused, ..failure })
+}
+
+/// The trusted plans that have this Secret among their certificates, and a refusal for each plan that is not trusted.
+/// A plan that issues the certificate comes first.
+async fn plans_with(run: &Run, secret: &ObjectRef) -> Result<(Vec<Plan>, Vec<Failure>)> {
     run.progress().enter("plan");
     // A plan in any namespace may issue into this one.
     let found = match installed::find(&run.cluster.with(RetryPolicy::Optional), None).await {
@@ -68,10 +81,7 @@ pub async fn plans_with(run: &Run, secret: &ObjectRef) -> Result<Vec<Plan>> {
         let remedy = "correct its name or -n, or pass its plan with -f. `status -A` lists the certificates";
         return Err(Failure::refused(secret, "no installed plan has it among its certificates", remedy));
     }
-    for refusal in refusals {
-        tracing::warn!("another plan may use this certificate, and is left out: {refusal}");
-    }
-    Ok(plans)
+    Ok((plans, refusals))
 }
 
 /// Fails if `status` would need attention for this plan. Earlier runs do not count, or one failure would last for ever.

@@ -17,6 +17,7 @@ use crate::{
     failure::{Class, Failure, Finding, Result},
     k8s::Namespace,
     plan::footprint::Phase,
+    warning::Warning,
 };
 
 /// A command's result, as text and as JSON.
@@ -33,9 +34,9 @@ pub fn validate(given: &Input) -> Result<Answer> {
         Input::Plan(plan) => {
             let has_stages = |phase: &Phase| plan.stages_in(*phase).next().is_some();
             for phase in [Phase::Cleanup, Phase::PostCleanup].into_iter().filter(has_stages) {
-                tracing::warn!(
+                Warning::PlanAdvice.log(format_args!(
                     "the stages of phase {phase} run only if the chart has jobs.{phase}.enabled, which is off by default"
-                );
+                ));
             }
             lint::late_text_sources(plan).chain(lint::deletes_own_namespace(plan)).collect()
         }
@@ -43,7 +44,7 @@ pub fn validate(given: &Input) -> Result<Answer> {
     let (errors, warnings): (Vec<_>, Vec<_>) =
         problems.into_iter().partition(|problem| problem.severity == Severity::Error);
     for warning in &warnings {
-        tracing::warn!("{warning}");
+        Warning::PlanAdvice.log(format_args!("{warning}"));
     }
     match &errors[..] {
         [] if warnings.is_empty() && matches!(given, Input::Plan(_)) => {

@@ -11,7 +11,7 @@ use crate::{
     deadline::Deadline,
     failure::{Failure, joined},
     last_run::{RunLog, RunOutcome},
-    plan::{Plan, footprint::Phase},
+    plan::footprint::Phase,
     report::log,
 };
 
@@ -29,9 +29,8 @@ impl Recorder {
         self.begun.borrow_mut().entry(phase).or_default();
     }
 
-    pub fn finish(&self, phase: Phase, plan: &Plan) {
-        let made = plan.secrets.iter().filter(|_| phase == Phase::Pre);
-        self.begun.borrow_mut().insert(phase, made.map(|secret| secret.object.namespace_and_name()).collect());
+    pub fn note_secrets_of_pre(&self, secrets: BTreeSet<String>) {
+        self.begun.borrow_mut().insert(Phase::Pre, secrets);
     }
 
     pub fn has_begun(&self) -> bool {

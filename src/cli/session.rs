@@ -21,7 +21,7 @@ use crate::{
     deadline::Deadline,
     failure::{Failure, Result},
     flow,
-    k8s::Namespace,
+    k8s::{Namespace, ObjectRef},
     last_run::RunLog,
     plan::{Plan, footprint::Phase},
     progress::Progress,
@@ -33,6 +33,8 @@ use crate::{
         text,
     },
     run::Run,
+    secret_record::SecretRecord,
+    warning::Warning,
 };
 
 pub struct Session<'a> {
@@ -91,16 +93,27 @@ impl<'a> Session<'a> {
             (None, Some(own)) if !plan.footprint.uses.is_empty() => Some(self.run_log.get_or_init(|| own)),
             (given, _) => given,
         };
-        if let Some(run_log) = run_log.filter(|_| !plan.secrets.is_empty()) {
-            plan.release.earlier_secrets = run_log.earlier_secrets(&run.cluster).await;
-        }
+        let record = match run_log {
+            Some(run_log) if !plan.secrets.is_empty() && phases.iter().any(|phase| *phase <= Phase::Post) => {
+                Some(SecretRecord::read(&run.cluster, run_log, plan).await?)
+            }
+            _ => None,
+        };
+        plan.release.secret_history = record.as_ref().map(|record| record.history.clone()).unwrap_or_default();
+        let persists = run.cluster.mode() == Mode::Persist;
         for phase in phases {
-            if run.cluster.mode() == Mode::Persist {
+            if persists {
                 self.recorder.begin(*phase);
             }
             flow::run_phases(run, plan, &[*phase]).await?;
-            if run.cluster.mode() == Mode::Persist {
-                self.recorder.finish(*phase, plan);
+            if persists
+                && *phase == Phase::Pre
+                && let Some(record) = &record
+            {
+                let existing = plan.secrets.iter().map(|secret| &secret.object).filter(|secret| run.report.has(secret));
+                let existing = existing.map(ObjectRef::namespace_and_name).collect();
+                record.add(&run.cluster, &existing).await?;
+                self.recorder.note_secrets_of_pre(existing);
             }
         }
         Ok(())
@@ -202,7 +215,7 @@ async fn preview_chart(run: &Run, chart: &Chart, plans: &[RenderedPlan], phases:
             flow::run_phases(run, &delivered.plan, &[*phase]).await?;
         }
         if phase.is_uninstall() && plans.iter().all(|rendered| rendered.job(chart, *phase).is_none()) {
-            tracing::warn!("the chart renders no Job for {phase}, so that phase does nothing");
+            Warning::PartialView.log(format_args!("the chart renders no Job for {phase}, so that phase does nothing"));
         }
     }
     Ok(())

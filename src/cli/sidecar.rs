@@ -5,7 +5,10 @@ use std::{net::SocketAddr, time::Duration};
 use reqwest::Method;
 
 use super::args::Sidecar;
-use crate::web::{self, Route, TlsRoots};
+use crate::{
+    warning::Warning,
+    web::{self, Route, TlsRoots},
+};
 
 const LIMIT: Duration = Duration::from_secs(2);
 
@@ -20,8 +23,12 @@ pub async fn shut_down(sidecar: Sidecar) {
     let trust = TlsRoots::Bundle(Vec::new());
     match tokio::time::timeout(LIMIT, web::request(Method::POST, url, &trust, Route::To(address))).await {
         Ok(Ok(status)) if status.is_success() => tracing::debug!("asked the {sidecar:?} sidecar to stop"),
-        Ok(Ok(status)) => tracing::warn!("the {sidecar:?} sidecar answered {status} when asked to stop"),
-        Ok(Err(cause)) => tracing::warn!("the {sidecar:?} sidecar could not be asked to stop: {cause}"),
-        Err(_) => tracing::warn!("the {sidecar:?} sidecar did not answer when asked to stop"),
+        Ok(Ok(status)) => Warning::SidecarStillRunning
+            .log(format_args!("the {sidecar:?} sidecar answered {status} when asked to stop")),
+        Ok(Err(cause)) => Warning::SidecarStillRunning
+            .log(format_args!("the {sidecar:?} sidecar could not be asked to stop: {cause}")),
+        Err(_) => {
+            Warning::SidecarStillRunning.log(format_args!("the {sidecar:?} sidecar did not answer when asked to stop"));
+        }
     }
 }

@@ -76,6 +76,15 @@ impl Cluster {
         }
     }
 
+    /// Reads an object's metadata at the storage version, which works even if the kind's conversion webhook is down.
+    pub async fn get_stored_metadata(&self, object: &ObjectRef) -> Result<Option<Object>, ApiError> {
+        let mut object = object.clone();
+        if object.resource.may_be_custom() {
+            object.resource = self.discovery().at_storage_version(object.resource).await?;
+        }
+        self.get_served(&object, Extent::Metadata).await
+    }
+
     pub fn list(&self, resource: &Resource, extent: Extent) -> List {
         let list = List::new(&self.api, resource, extent);
         // After a previewed migration, the server's objects still lack the changes that a run would have made.

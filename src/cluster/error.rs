@@ -22,9 +22,26 @@ pub struct ApiError {
     pub cause: String,
 }
 
+/// The text without what it has in square brackets.
+fn without_items(text: &str) -> String {
+    text.split('[').map(|part| part.split_once(']').map_or(part, |(_, rest)| rest)).collect()
+}
+
 impl ApiError {
     pub(super) fn new(request: &Request, fault: Fault, cause: impl fmt::Display) -> Self {
         Self { fault, object: request.subject.label.clone(), cause: cause.to_string() }
+    }
+
+    /// Whether the API server says that the kind's schema has no place for a null at this path, such as `spec.a[0].b`.
+    pub fn rejects_null_at(&self, path: &str) -> bool {
+        match self.fault {
+            Fault::Invalid => self.cause.contains(&format!(" {path} in body must be of type ")),
+            // This message names the item of a keyed list by its keys, as in `.spec.a[name="x"].b`.
+            Fault::UnknownField => {
+                without_items(&self.cause).contains(&format!(" .{}: field not declared in schema", without_items(path)))
+            }
+            _ => false,
+        }
     }
 
     pub(super) fn from_reply(request: &Request, code: StatusCode, body: &[u8]) -> Self {

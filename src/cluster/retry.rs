@@ -18,6 +18,7 @@ use crate::{
     duration::GoDuration,
     k8s::{Object, ObjectRef, kinds},
     progress::Progress,
+    warning::Warning,
 };
 
 /// The timeout of the first attempt. It exceeds a webhook's default of 10 s, so that the API server reports a webhook's
@@ -41,6 +42,8 @@ pub enum RetryPolicy {
     Optional,
     /// Transient faults are retried only briefly, because the caller has a safe fallback.
     Brief,
+    /// Like `Brief`, but a 403 is returned at once.
+    OptionalAndBrief,
     /// Like `UntilDeadline`, but like `Brief` if a conversion webhook is down, since the release may be its fix.
     UnlessConversionFails,
     /// Transient faults are returned, because the caller polls and reports the fault as the target's last state.
@@ -139,13 +142,14 @@ impl Connection {
         let has_crd_schema = request.content_type == Request::APPLY && request.subject.may_be_custom;
         let schema_is_new = self.schema_changed.get().is_some_and(|at| at.elapsed() < SCHEMA_LAG);
         match (&error.fault, policy) {
-            (_, RetryPolicy::Never) | (Fault::Forbidden(_) | Fault::Unauthorized, RetryPolicy::Optional) => false,
+            (_, RetryPolicy::Never)
+            | (Fault::Forbidden(_) | Fault::Unauthorized, RetryPolicy::Optional | RetryPolicy::OptionalAndBrief) => {
+                false
+            }
             (Fault::Forbidden(_) | Fault::Unauthorized, _) => first_try.elapsed() < CACHE_LAG,
             (_, RetryPolicy::Polling) => false,
-            (Fault::Transient, RetryPolicy::Brief)
-            | (Fault::ConversionFailed, RetryPolicy::Brief | RetryPolicy::UnlessConversionFails) => {
-                first_try.elapsed() < BRIEFLY
-            }
+            (Fault::Transient | Fault::ConversionFailed, RetryPolicy::Brief | RetryPolicy::OptionalAndBrief)
+            | (Fault::ConversionFailed, RetryPolicy::UnlessConversionFails) => first_try.elapsed() < BRIEFLY,
             (Fault::Transient | Fault::ConversionFailed, _) => true,
             (Fault::Lagging, _) => first_try.elapsed() < CACHE_LAG,
             (Fault::Unserved, _) => request.is_known_served && first_try.elapsed() < CACHE_LAG,
@@ -188,13 +192,13 @@ impl Connection {
         } else {
             serde_json::from_str(quoted).unwrap_or_else(|_| quoted.to_owned())
         };
-        self.warn_once(&request.subject.label, text);
+        self.warn_once(Warning::FromApiServer, &request.subject.label, text);
     }
 
-    pub fn warn_once(&self, subject: &str, text: String) {
+    pub fn warn_once(&self, reason: Warning, subject: &str, text: String) {
         let mut warned = self.warned.borrow_mut();
         if !warned.contains(&text) {
-            tracing::warn!("{subject}: {text}");
+            reason.log(format_args!("{subject}: {text}"));
             warned.insert(text);
         }
     }

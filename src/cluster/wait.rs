@@ -1,6 +1,11 @@
 //! The waits that steps use. A preview never waits, because the release would usually install what is awaited.
 
-use std::{cell::Cell, collections::BTreeSet, fmt::Display, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
+    fmt::Display,
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
@@ -67,12 +72,29 @@ impl Cluster {
 
     /// Waits until the objects are deleted. A finalizer that blocks a deletion is reported, and is never removed.
     pub async fn until_gone(&self, objects: &[Deleting]) -> Result<()> {
+        self.until_gone_unless(objects, |_| false).await.map(drop)
+    }
+
+    /// Like [`Self::until_gone`], but stops waiting for an object once it `may_stay`. Returns the objects that stay.
+    pub async fn until_gone_unless<'a>(
+        &self,
+        objects: &'a [Deleting],
+        may_stay: impl Fn(&Object) -> bool,
+    ) -> Result<Vec<&'a Deleting>> {
         let cluster = self.with(RetryPolicy::Polling);
-        let is_gone = async |deleting: &Deleting| {
-            let live = cluster.get(&deleting.object, Extent::Metadata).await?.filter(|live| live.uid() == deleting.uid);
-            Ok(live.map_or(WaitStatus::Ready, |live| WaitStatus::Pending(why_still_there(&live))))
+        let staying = RefCell::new(BTreeSet::new());
+        let is_settled = async |deleting: &Deleting| {
+            let live = cluster.get(&deleting.object, Extent::Metadata).await?;
+            let Some(live) = live.filter(|live| live.uid() == deleting.uid) else { return Ok(WaitStatus::Ready) };
+            if !may_stay(&live) {
+                return Ok(WaitStatus::Pending(why_still_there(&live)));
+            }
+            staying.borrow_mut().insert(deleting.uid.clone());
+            Ok(WaitStatus::Cancelled)
         };
-        self.until_ready(objects, is_gone, FINALIZER_REMEDY).await
+        self.until_ready(objects, is_settled, FINALIZER_REMEDY).await?;
+        let staying = staying.into_inner();
+        Ok(objects.iter().filter(|deleting| staying.contains(&deleting.uid)).collect())
     }
 
     /// Waits until the objects with these UIDs are gone. An object that is recreated has a new UID, and is ignored.

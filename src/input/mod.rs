@@ -2,6 +2,7 @@
 
 mod cache;
 mod concatenation;
+mod dialect;
 mod documents;
 mod folder;
 mod helm_expression;

@@ -9,7 +9,7 @@ use super::{
     helm_expression::has_helm_expression,
     outline::{Outline, PathStep},
 };
-use crate::failure::Failure;
+use crate::{failure::Failure, warning::Warning};
 
 #[derive(Clone, derive_more::Display)]
 #[display("{}:{}", source.name, source.offset + self.line())]
@@ -43,8 +43,8 @@ impl<'a> Place<'a> {
         self.source.fail(self.line(), cause, remedy)
     }
 
-    pub fn warn(&self, concern: impl Display) {
-        tracing::warn!("{self}: {concern}");
+    pub fn warn(&self, reason: Warning, concern: impl Display) {
+        reason.log(format_args!("{self}: {concern}"));
     }
 
     /// The first one-line string in `value`, which is at this place, that holds a Helm expression.

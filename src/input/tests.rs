@@ -48,6 +48,29 @@ fn any_number_of_comments_may_follow_a_key() {
 }
 
 #[test]
+fn a_number_that_is_too_large_for_a_float_is_text() {
+    let text = "é: &a 4821e903\nb: [*a, -1e400, 1_0e999, .5e999, 4821e03, inf]\n1e999: |\n  4821e903\n";
+    let list = json!(["4821e903", "-1e400", "1_0e999", ".5e999", 4_821_000.0, "inf"]);
+    assert_eq!(read(text.as_bytes()), Ok(vec![json!({"é": "4821e903", "b": list, "1e999": "4821e903\n"})]));
+    assert!(read(b"a: 1e999\nb: .inf").unwrap_err().starts_with("in.yaml:2: this value has no equivalent in JSON"));
+}
+
+#[test]
+fn a_merge_key_replaces_the_keys_above_it_and_not_those_below() {
+    for (text, expected) in [
+        ("a: own\n<<: {a: merged, b: merged}\nb: own", json!({"a": "merged", "b": "own"})),
+        ("<<: [{a: one}, {a: two, b: two}]", json!({"a": "one", "b": "two"})),
+        ("<<: {a: one}\n<< : {a: two}", json!({"a": "two"})),
+        ("x: &x {a: 1, <<: {a: 2}}\nz: {<<: *x}", json!({"x": {"a": 2}, "z": {"a": 2}})),
+        ("'<<': {a: one}\nb: <<\nc: |\n  <<: d\n", json!({"<<": {"a": "one"}, "b": "<<", "c": "<<: d\n"})),
+    ] {
+        assert_eq!(read(text.as_bytes()), Ok(vec![expected]), "{text}");
+    }
+    assert!(read(b"a: 1\nb:\n  <<: text\n").unwrap_err().starts_with("in.yaml:3: the value of `<<` must be a map"));
+    assert!(read(b"<<: {a: 1}\nb: 1\nb: 2\n").unwrap_err().starts_with("in.yaml:3: duplicate key `b`"));
+}
+
+#[test]
 fn bad_input_is_refused_with_its_line_and_cause() {
     let cases: [(&[u8], &str); 8] = [
         (b"a: 1\nb: 2\na: 3\n", "in.yaml:3: duplicate key `a`"),

@@ -9,9 +9,12 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
+use super::dialect::MERGE_KEY;
+
 /// This many maps take about 80 MB. All ten Prometheus CRDs together have a third as many.
 pub const MAX_MAPS: usize = 70_000;
 pub const TOO_MANY_MAPS: &str = "too many maps";
+pub const BAD_MERGE: &str = "the value of `<<` must be a map or a list of maps";
 
 pub struct Tree(pub Value);
 
@@ -62,9 +65,27 @@ impl<'de> Visitor<'de> for Builder<'_> {
             return Err(A::Error::custom(TOO_MANY_MAPS));
         }
         let mut map = Map::new();
-        while let Some(key) = entries.next_key()? {
-            map.insert(key, entries.next_value_seed(self)?);
+        while let Some(key) = entries.next_key::<String>()? {
+            let value = entries.next_value_seed(self)?;
+            if key.starts_with(MERGE_KEY) {
+                merge(&mut map, value).map_err(A::Error::custom)?;
+            } else {
+                map.insert(key, value);
+            }
         }
         Ok(map.into())
     }
+}
+
+/// Merged keys replace the keys that the map has so far. Within a list of maps, the first map wins.
+fn merge(map: &mut Map<String, Value>, merged: Value) -> Result<(), &'static str> {
+    let sources = match merged {
+        Value::Array(items) => items,
+        single => vec![single],
+    };
+    for source in sources.into_iter().rev() {
+        let Value::Object(source) = source else { return Err(BAD_MERGE) };
+        map.extend(source);
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Error, Options, Spanned, UserMessageFormatter, budget::BudgetBreach};
 
-use super::tree;
+use super::{dialect, tree};
 
 /// The limit for one document, with aliases expanded. All ten Prometheus CRDs together have 92,000 nodes.
 const MAX_NODES: usize = 300_000;
@@ -41,7 +41,18 @@ pub fn has_few_nodes(text: &str) -> bool {
         && !anchors.any(|name| text.contains(&format!("*{name}")))
 }
 
+/// Rewriting takes a second pass over the text, so it is done only for a text that needs it.
 pub fn documents<T: DeserializeOwned>(part: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<Spanned<T>>, Error> {
+    if !dialect::may_have_merge_key(part) {
+        match parse(part, duplicates) {
+            Err(Error::NonFiniteFloat { .. }) => {}
+            result => return result,
+        }
+    }
+    parse(&dialect::rewrite(part), duplicates)
+}
+
+fn parse<T: DeserializeOwned>(part: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<Spanned<T>>, Error> {
     let mut budget = Budget::default();
     budget.max_nodes = MAX_NODES;
     budget.max_depth = MAX_DEPTH;
@@ -77,6 +88,9 @@ pub fn explain(error: &Error) -> (u64, String, &'static str) {
         }
         Error::Message { msg, .. } if msg == tree::TOO_MANY_MAPS => {
             past(format!("{} maps in one document, with aliases expanded", tree::MAX_MAPS))
+        }
+        Error::Message { msg, .. } if msg == tree::BAD_MERGE => {
+            (line, msg.clone(), "correct its value, or put `<<` in quotes if it is an ordinary key")
         }
         Error::Budget {
             breach: BudgetBreach::RecordedAnchorEvents { .. } | BudgetBreach::RecordedAnchorBytes { .. },

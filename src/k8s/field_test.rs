@@ -35,8 +35,6 @@ pub enum Quoting {
     Quoted,
     /// The operand is a number or a boolean, so the author may have written `2.0` for `2`, or `off` for `false`.
     Bare,
-    /// Like `Bare`, but the operand equals no text at all, because `4.1` would select the wrong objects for `4.10`.
-    Lossy,
 }
 
 impl FieldTest {
@@ -98,7 +96,6 @@ impl Operand {
         let may_be_meant = value.is_string() && as_bare_yaml(&text).is_some_and(|read| Some(read) == as_bare_yaml(own));
         match self.quoting {
             Quoting::Bare if may_be_meant && !is_equal => None,
-            Quoting::Lossy if may_be_meant => None,
             _ => Some(is_equal),
         }
     }
@@ -170,7 +167,7 @@ mod tests {
 
     #[test]
     fn quantities_are_equal_by_amount_and_an_unquoted_value_may_have_been_another_text() {
-        use Quoting::{Bare, Lossy, Quoted};
+        use Quoting::{Bare, Quoted};
         for (value, text, quoting, expected) in [
             (json!("1Gi"), "1024Mi", Quoted, YES),
             (json!("500m"), "0.5", Quoted, YES),
@@ -190,10 +187,6 @@ mod tests {
             (json!("off"), "false", Bare, None),
             (json!("2.0"), "2", Bare, None),
             (json!("010"), "8", Bare, None),
-            (json!("1.10"), "1.1", Bare, None),
-            (json!("1.1"), "1.1", Bare, YES),
-            (json!("1.1"), "1.1", Lossy, None),
-            (json!(1.1), "1.1", Lossy, YES),
         ] {
             let operand = Operand { text: text.into(), quoting };
             assert_eq!(evaluate(&value, Operator::Equals(operand.clone())), expected, "{value} {text}");

@@ -75,6 +75,19 @@ impl Resource {
         self.is_any(&HOLD_DATA)
     }
 
+    /// Whether this kind is only configuration, for which neither Kubernetes nor SPIRE creates dependent objects.
+    pub fn normally_owns_nothing(&self) -> bool {
+        [RBAC, ADMISSION, SPIRE].contains(&&*self.group)
+            || self.is_any(&[CONFIG_MAP, SECRET, SERVICE_ACCOUNT, API_SERVICE])
+    }
+
+    /// Whether the API server accepts any name that fits into a URL for this kind, such as one with a `*`.
+    pub fn allows_any_name(&self) -> bool {
+        self.group == RBAC
+            || self.is(&EVENT)
+            || ["certificatesigningrequests", "poddisruptionbudgets"].contains(&&*self.plural) && !self.may_be_custom()
+    }
+
     pub fn query(&self) -> KindQuery {
         let (group, version) = (Some(self.group.to_string()), Some(self.version.to_string()));
         KindQuery { name: self.plural.to_string(), group, version }

@@ -20,7 +20,7 @@ pub enum Which {
 }
 
 /// What happens to the dependents of an object that is deleted.
-#[derive(Clone, Copy, Debug, Default, serde::Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Cascade {
     /// The dependents are deleted after their owner.

@@ -20,6 +20,7 @@ use crate::{
     k8s::{DataKey, Namespace, ObjectRef, Subdomain, kinds},
     pki::{AltName, Attribute, Encoding, KeyType, Profile, Subject, Usage},
     spire,
+    warning::Warning,
 };
 
 /// A certificate is issued again if it is missing, unreadable, expired or due, if it lacks a name or a usage, if its
@@ -117,7 +118,7 @@ pub struct CertificateEntry {
     ///
     /// Several plans may inject into one bundle, and each leaves the others' CAs. A target is left alone if it has
     /// cert-manager's annotation `inject-ca-from`, `inject-ca-from-secret` or `inject-apiserver-ca`, or OpenShift's
-    /// `inject-cabundle`. The run warns if the certificate lacks the name of a webhook's Service.
+    /// `inject-cabundle`. `post` exits 3 if the API server would reject the certificate from a target's webhook.
     inject: SparseList<Shorthand<TargetEntry>>,
     /// The Deployments, StatefulSets and DaemonSets to restart when the certificate changes.
     ///
@@ -237,7 +238,7 @@ impl<'a> UnresolvedCertificate<'a> {
                 ("restart", !entry.restart.is_empty()),
             ];
             for (key, _) in writes.iter().filter(|(_, given)| *given) {
-                place.key(key).warn(format!("`{key}` has no effect on an external Secret"));
+                place.key(key).warn(Warning::SomeoneElses, format!("`{key}` has no effect on an external Secret"));
             }
             CertificateRole::External { issuer: None }
         } else {

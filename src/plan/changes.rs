@@ -14,18 +14,16 @@ use super::{
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{Cascade, Operand, Operator, Quoting, ValuePath, Which, kinds},
+    k8s::{Cascade, Operator, ValuePath, kinds},
+    warning::Warning,
 };
 
 target_entry!(
-/// If anything matches, the run exits 3. In `cleanup`, an entry without `where` ignores the objects that cleanup
-/// itself is about to delete.
+/// If anything matches, the run exits 3. So it does if `where` cannot compare an object, such as an image with the tag
+/// `latest`. In `cleanup`, an entry without `where` ignores the objects that cleanup itself is about to delete.
 RefuseEntry {
     /// The message for the user, which follows the names of up to 20 objects that match.
     message: Option<String>,
-    /// Also refuse if `where` cannot compare an object's field, such as an image's tag that has no version.
-    #[serde(default)]
-    fail_closed: bool,
 });
 
 target_entry!(
@@ -68,11 +66,10 @@ DeleteEntry {
     #[serde(default)]
     cascade: Cascade,
     /// This must be true to delete a CRD, a Namespace, a PersistentVolume or a PersistentVolumeClaim, because that also
-    /// deletes data.
+    /// deletes data. The stage must then state its `phase`.
     ///
-    /// Without it, an object that would take a claim along is kept with a warning, unless `cascade` is `orphan`. That
-    /// is a StatefulSet whose retention policy is `Delete`, or a custom resource or a workload that owns a claim,
-    /// directly or through a StatefulSet.
+    /// Without it, an object that would take one of those along is kept with a warning, unless `cascade` is `orphan`.
+    /// That is an object that owns one at any depth, or a StatefulSet whose retention policy is `Delete`.
     #[serde(default)]
     with_data: bool,
 });
@@ -80,7 +77,6 @@ DeleteEntry {
 pub struct Refusal {
     pub target: Target,
     pub message: Option<String>,
-    pub fails_closed: bool,
 }
 
 pub struct Patch {
@@ -100,7 +96,7 @@ pub struct Deletion {
 
 impl Refusal {
     pub(super) fn new(entry: RefuseEntry, scope: &Scope, place: &Place) -> Result<Self> {
-        Ok(Self { target: entry.check_target(scope, place)?, message: entry.message, fails_closed: entry.fail_closed })
+        Ok(Self { target: entry.check_target(scope, place)?, message: entry.message })
     }
 }
 
@@ -139,19 +135,15 @@ impl Patch {
 }
 
 /// Tightens the tests of a patch or a delete, where a value that Helm has emptied or changed must not select anything.
-fn narrowly(mut target: Target, place: &Place) -> Result<Target> {
-    for test in &mut target.tests {
-        let (cause, remedy) = match &mut test.operator {
+fn narrowly(target: Target, place: &Place) -> Result<Target> {
+    for test in &target.tests {
+        let (cause, remedy) = match &test.operator {
             Operator::Equals(operand) if operand.text.is_empty() => ("`equals` is empty", "`empty: true`"),
             Operator::Matches(glob) if glob.pattern().is_empty() => ("`matches` is empty", "`empty: true`"),
             Operator::Matches(glob) if glob.pattern() == "*" => ("`matches` fits everything", "`exists: true`"),
             Operator::Not(operand) if is_version_with_a_gap(&operand.text) => {
                 let cause = "`not` is a version with an empty part, as an unset Helm value would leave it";
                 return Err(place.key("where").fail(cause, "fill in that part"));
-            }
-            Operator::Equals(Operand { text, quoting: quoting @ Quoting::Bare }) if text.contains('.') => {
-                *quoting = Quoting::Lossy;
-                continue;
             }
             _ => continue,
         };
@@ -179,14 +171,12 @@ impl Deletion {
             let cause = format!("deleting a {} deletes the data in it", resource.kind);
             return Err(place.fail(cause, "if that is meant, add `withData: true`"));
         }
-        if let Which::Named(name) = &target.selection.which
-            && name.contains('*')
-        {
-            place.warn("a `*` in a name is no wildcard. Use `all: true`, with a `where` that `matches` .metadata.name");
-        }
         if target.tests.is_empty() && !phase.is_uninstall() {
             let selection = &target.selection;
-            place.warn(format!("this delete has no `where`, so it deletes {selection} at every upgrade and sync"));
+            place.warn(
+                Warning::PlanAdvice,
+                format!("this delete has no `where`, so it deletes {selection} at every upgrade and sync"),
+            );
         }
         Ok(Self { target, cascade: entry.cascade, with_data: entry.with_data })
     }

@@ -15,6 +15,7 @@ use crate::{
     input::{Location, Place},
     k8s::Fields,
     k8s::ValuePath,
+    warning::Warning,
 };
 
 /// A run applies the CRDs server-side and waits until they are served. It takes them over from any other field manager,
@@ -38,8 +39,8 @@ pub struct CrdSettings {
     ///   webhook is down or no version is served.
     ///
     /// A field counts as dropped if the API server would prune it. Objects of a version that is not served are read
-    /// through one that is. If that hides the field in question, the change gets a warning, or is unsafe if there is a
-    /// conversion webhook. Tighter validation, a changed default and a CRD with no served version get a warning.
+    /// through one that is. If that hides the field in question, the change is unsafe. Tighter validation, a changed
+    /// default and a CRD with no served version get a warning.
     pub on_unsafe: OnUnsafe,
     /// Rewrite the stored objects at the newest version, so that an old version can be dropped.
     pub migrate: bool,
@@ -92,7 +93,7 @@ pub fn definitions(
     let definitions = Loader::read(&files, |mut body, place| {
         for Text(path) in removals.get(body["metadata"]["name"].text()).into_iter().flatten() {
             if path.remove_from(&mut body).is_none() {
-                place.warn(format!("`crds.remove` names {path}, which this CRD does not have"));
+                place.warn(Warning::PlanAdvice, format!("`crds.remove` names {path}, which this CRD does not have"));
             }
         }
         for map in ["labels", "annotations"] {

@@ -14,6 +14,7 @@ use crate::{
     input::Place,
     k8s::{Name, Namespace, ObjectRef, Subdomain},
     pki::Profile,
+    warning::Warning,
 };
 
 type Placed<'a> = Vec<(Certificate, Place<'a>)>;
@@ -89,7 +90,7 @@ fn add<'a>(
                 *issuer = Some(add(&found, drafts, below, ordered)?);
             } else {
                 let concern = "on an external Secret, `issuer` has no effect unless the plan lists that CA";
-                draft.place.key("issuer").warn(concern);
+                draft.place.key("issuer").warn(Warning::PlanAdvice, concern);
             }
         }
         _ => {}

@@ -28,7 +28,8 @@ use super::{
 use crate::{
     failure::{Failure, Result},
     input::{Folder, Location, Place, Source},
-    k8s::{Fields, Namespace, ObjectRef, Subdomain, kinds},
+    k8s::{Fields, Namespace, ObjectRef, Subdomain, kinds, release::NamespacedName},
+    warning::Warning,
 };
 
 /// A plan says what hookwright does around a Helm release.
@@ -65,14 +66,16 @@ struct PlanFile {
     ///
     /// Prune and cleanup keep an object, and go on listing it in the inventory, in these cases:
     ///
-    /// - It is a CRD, a Namespace, a PersistentVolume, a PersistentVolumeClaim, or a StatefulSet whose claims would be
-    ///   deleted with it.
+    /// - It is a CRD, a Namespace, a PersistentVolume, or a PersistentVolumeClaim, or its deletion would take one along.
     /// - It has `hookwright/keep: "true"`, Flux's label `prune: disabled`, or a keep annotation that hookwright did not
     ///   set.
     /// - It is a Secret or a ConfigMap with a key that someone else set, or whose origin is unknown.
     /// - Another plan has added to it.
     /// - It has Helm's marks, and Helm's record of the release cannot tell whether the chart renders it.
-    /// - It cannot be read, or the run may not delete it. The log then shows the missing rule.
+    /// - Its kind is not served.
+    ///
+    /// If an object cannot be read or deleted, or what it owns cannot be told, prune keeps it and exits 3. A rollback
+    /// and cleanup keep it and warn.
     ///
     /// They keep an object and stop listing it if it has another UID, belongs to another plan or to cert-manager, is
     /// shared, or has been handed back.
@@ -117,6 +120,25 @@ impl Plan {
 
     pub fn is_helm_uninstall(&self) -> bool {
         self.operation == Operation::Uninstall
+    }
+
+    /// The inventory that the plan had before it was renamed. A plan that has lost its name has none to move it into.
+    pub fn former_inventory(&self) -> Option<ObjectRef> {
+        let NamespacedName { namespace, name } = self.release.former_plan.as_ref()?;
+        let name = format!("{name}{INVENTORY_SUFFIX}").parse::<Subdomain>().ok()?;
+        let former = ObjectRef::new(kinds::CONFIG_MAP, namespace, name);
+        (*self.inventory.as_ref()? != former).then_some(former)
+    }
+
+    /// Why this phase may succeed without doing all that the plan asks, if it may.
+    pub fn excuse(&self, phase: Phase) -> Option<Warning> {
+        if self.is_rollback() {
+            Some(Warning::Rollback)
+        } else if phase.is_uninstall() {
+            Some(Warning::Uninstall)
+        } else {
+            None
+        }
     }
 
     /// The stages of one phase, each with its index among all the stages.
@@ -187,9 +209,6 @@ pub fn load_with_crds(
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
     super::unset::check(&document, &place)?;
     secrets::normalise_plan(&mut document, &place, is_known_key)?;
-    if document.is_array() {
-        return Err(place.fail("the plan is a list, and must be a map", "put the list under a key such as `stages`"));
-    }
     let file = syntax::typed::<Option<PlanFile>>(&document, &place)?.ok_or_else(empty)?;
     if let Some(version) = file.version.filter(|version| *version != 1) {
         let cause = format!("this build reads plans of version 1, not {version}");
@@ -270,6 +289,7 @@ pub fn wait_targets(arguments: &[String], namespace: Namespace) -> Result<Vec<Wa
         let source = Source::read(&format!("target {}", index + 1), yaml.as_bytes())?;
         let empty = || Failure::usage(&source.name, "it is empty", "write kind/name");
         let (mut document, place) = only_document(&source)?.ok_or_else(empty)?;
+        super::unset::check_target(&document, &place)?;
         syntax::normalise(&mut document, &place, is_known_key)?;
         let entry = syntax::typed::<Option<Shorthand<WaitEntry>>>(&document, &place)?.ok_or_else(empty)?;
         Wait::new(entry.0, &scope, &place)
@@ -304,9 +324,10 @@ fn check_order(certificate: &Certificate, stages: &[Stage], place: &Place) -> Re
             return Err(place.key("inject").fail(cause, remedy));
         }
         if manifest.requested_secret().as_ref() == Some(&certificate.secret) {
-            place.warn(format!(
-                "this Secret is awaited before the stage that applies {object}, which blocks a first install"
-            ));
+            place.warn(
+                Warning::PlanAdvice,
+                format!("this Secret is awaited before the stage that applies {object}, which blocks a first install"),
+            );
         }
     }
     Ok(())

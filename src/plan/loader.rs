@@ -17,6 +17,7 @@ use super::body::Compact;
 use crate::{
     failure::{Failure, Result},
     input::{Folder, Location, Place, Source, each_object},
+    warning::Warning,
 };
 
 /// The limit for all of a plan's files together, as compact JSON. Ten copies of the Prometheus CRDs are 25 MB.
@@ -42,7 +43,10 @@ impl<'a> Loader<'a> {
         let files = self.folder.expand(path, seen, place)?;
         if files.is_none() {
             self.is_partial.store(true, Ordering::Relaxed);
-            place.warn(format!("{} is not among the chart's files, so what it holds is left out here", path.display()));
+            place.warn(
+                Warning::PartialView,
+                format!("{} is not among the chart's files, so what it holds is left out here", path.display()),
+            );
         }
         Ok(files.unwrap_or_default())
     }

@@ -12,6 +12,7 @@ use crate::{
     failure::Result,
     input::Place,
     k8s::{Fields, Name, ObjectRef, Reference, encode_bytes, kinds},
+    warning::Warning,
 };
 
 pub struct Manifest {
@@ -36,7 +37,8 @@ impl Manifest {
             if kind.group.as_deref() == Some(kinds::SPIRE) {
                 return Err(syntax::unrendered(&expression));
             }
-            expression.warn("this looks like an unrendered Helm expression; it is applied as written");
+            expression
+                .warn(Warning::PlanAdvice, "this looks like an unrendered Helm expression; it is applied as written");
         }
         let has_crd_group = kind.group.as_ref().is_some_and(|group| group.contains('.'));
         let reference = scope.reference_to(kind, namespace, name);

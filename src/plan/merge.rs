@@ -6,6 +6,7 @@ use crate::{
     failure::Result,
     input::Place,
     k8s::{Fields, ValuePath},
+    warning::Warning,
 };
 
 /// The top-level fields that are maps or lists in every kind that has them.
@@ -14,7 +15,7 @@ pub const NAME_WHAT_TO_REMOVE: &str = "name each key to remove, or list the whol
 
 pub fn check(merge: &Value, place: &Place) -> Result<()> {
     if let Some(expression) = place.helm_expression_in(merge) {
-        expression.warn("this looks like an unrendered Helm expression; it is applied as written");
+        expression.warn(Warning::PlanAdvice, "this looks like an unrendered Helm expression; it is applied as written");
     }
     let metadata = ["labels", "annotations"].map(|key| (key, &merge["metadata"], place.key("metadata")));
     for (key, parent, place) in CONTAINERS.map(|key| (key, merge, place.clone())).into_iter().chain(metadata) {

@@ -2,7 +2,26 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
+use jiff::Timestamp;
+
 use crate::k8s::{Object, ObjectRef, release::NamespacedName};
+
+/// What the record of earlier runs shows of the plan's generated Secrets.
+#[derive(Clone, Default)]
+pub struct SecretHistory {
+    /// The Secrets, as `NAMESPACE/NAME`, that are known to have existed.
+    pub existed: BTreeSet<String>,
+    /// A time at which all of those had been created, if one is known.
+    pub recorded_at: Option<Timestamp>,
+    /// If the record cannot be read, this says why. A missing Secret may then be either new or lost.
+    pub gap: Option<String>,
+}
+
+impl SecretHistory {
+    pub fn has_existed(&self, secret: &ObjectRef) -> bool {
+        self.existed.contains(&secret.namespace_and_name())
+    }
+}
 
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "The release, as the chart passes it")]
@@ -16,7 +35,7 @@ pub struct ReleaseArgs {
     /// The Argo CD Application or Flux Kustomization, if it has another name than the release
     #[arg(long, value_name = "[NS/]NAME")]
     pub application: Option<String>,
-    /// The plan's earlier namespace and name, which is used to warn about an inventory that was left behind
+    /// The plan's earlier namespace and name, whose inventory and objects this plan takes over
     #[arg(long, value_name = "NS/NAME")]
     pub former_plan: Option<NamespacedName>,
     /// For an uninstall phase: do nothing unless the files that the chart mounts here show a real uninstall
@@ -25,9 +44,11 @@ pub struct ReleaseArgs {
     /// An object that cleanup must keep, because a part of the plan that this Job lacks needs it. Repeat it for several
     #[arg(long, value_name = "RESOURCE.GROUP/NS/NAME")]
     pub spare: Vec<String>,
-    /// The Secrets, as `NAMESPACE/NAME`, that the record of earlier runs shows to have existed.
+    /// Generate a missing Secret even if the record of the release's earlier Secrets cannot be read
+    #[arg(long)]
+    pub first_install: bool,
     #[arg(skip)]
-    pub earlier_secrets: BTreeSet<String>,
+    pub secret_history: SecretHistory,
     /// The objects of a rendered chart. `diff` uses them in place of Helm's record, which does not exist yet.
     #[arg(skip)]
     pub rendered: Option<Vec<Object>>,

@@ -22,15 +22,14 @@ use crate::{
 
 /// A key has one of `random`, `uuid`, `privateKey`, `publicKey`, `bcrypt` and `text`, or `given`, or both.
 ///
-/// - A missing key is generated. If an earlier run is known to have generated it, the run warns that the old value is
-///   lost.
-/// - A random value, a UUID, a private key or a text with `with` never changes, even if the plan asks for another
-///   length or algorithm.
-/// - A text or a public key that hookwright wrote is written again when its sources change, also after a restore from a
-///   backup.
-/// - A value that someone else wrote or edited never changes, and texts use that value. If it is a public key or a text
-///   that no longer fits its source, the run warns.
-/// - A key that exists and is empty stays empty, with a warning. Remove the key to have it generated.
+/// - A missing key is generated. If the whole Secret is missing, and an earlier run is known to have generated it, the
+///   run exits 3.
+/// - A random value, a UUID or a private key never changes, even if the plan asks for another length or algorithm.
+///   Texts use the stored value, whoever wrote it.
+/// - A text, a hash or a public key is written again when its sources change, if hookwright wrote it or it matched the
+///   plan before that change.
+/// - Any other stored value that differs from the plan's stops the run, unless the key has `replace`. An empty value
+///   differs too.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct KeyEntry {
@@ -64,16 +63,20 @@ pub struct KeyEntry {
     /// also brought up to date in `post` and at a renewal. If that certificate is `external` or has `create: false`,
     /// the text is first written in `post`.
     text: Option<String>,
-    /// Values that exist only inside the text. Such a text is made once, and never rewritten.
+    /// Values that exist only inside the text, and never change. When another value in the text changes, hookwright edits
+    /// the stored text in that place. If that place is not certain, the run exits 3 and changes neither.
     with: BTreeMap<DataKey, LocalEntry>,
     /// The user's own value, which is used unless it is empty. Without the chart, write `{file: PATH}`.
     ///
     /// It replaces a stored value that was given too, so a rollback restores the earlier one. If no value is given any
-    /// more, the stored one stays. If it differs from a stored value that was generated, adopted or edited, the run
-    /// exits 3, or in a rollback warns. An adopted value that equals the given one counts as given from then on.
+    /// more, the stored one stays. If it differs from a stored value that was generated, adopted or edited, or whose
+    /// author a restore has erased, see `replace`. A stored value that equals the given one counts as given from then on.
     given: Option<GivenEntry>,
-    /// Let `given` replace a stored value that was generated or adopted.
-    replace: bool,
+    /// What happens to a stored value that differs from the plan's. By default the run exits 3, and a rollback warns.
+    ///
+    /// With `true`, the plan's value wins, and a text with `with` gets new values of its own. With `false`, the stored
+    /// value always stays, and the run exits 3 only if that would keep a password that the plan changes.
+    replace: Option<bool>,
 }
 
 /// A value that exists only inside a text.
@@ -108,8 +111,16 @@ pub struct SecretKey {
     pub name: DataKey,
     pub recipe: Recipe,
     pub given: Given,
-    /// Whether the given value may replace one that was generated or adopted.
-    pub replaces: bool,
+    pub on_difference: OnDifference,
+}
+
+/// A key's `replace`, which says what happens to a stored value that differs from the plan's.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum OnDifference {
+    #[default]
+    Stop,
+    Replace,
+    KeepStored,
 }
 
 /// Drops a key's empty values, except those with a meaning here: `privateKey: {}`, `uuid: {}`, and a `text` or a
@@ -144,14 +155,15 @@ pub fn check(
     let (mut recipes, mut givens) = (Vec::new(), BTreeMap::new());
     for (name, mut entry) in entries {
         let place = map.key(&name);
-        let (given, replaces) =
-            (entry.given.take().map(|given| given.read(loader, &place.key("given"))).transpose()?, entry.replace);
-        if replaces && given.is_none() {
-            place.key("replace").warn("`replace` has no effect without `given`");
-        }
+        let given = entry.given.take().map(|given| given.read(loader, &place.key("given"))).transpose()?;
+        let on_difference = match entry.replace {
+            None => OnDifference::Stop,
+            Some(true) => OnDifference::Replace,
+            Some(false) => OnDifference::KeepStored,
+        };
         let recipe = recipe_of(entry, secret, &place)?.or(given.as_ref().map(|_| Recipe::Empty));
         recipes.push((name.clone(), recipe.ok_or_else(|| no_single_recipe(&place))?));
-        givens.insert(name, (given.unwrap_or_default(), replaces));
+        givens.insert(name, (given.unwrap_or_default(), on_difference));
     }
     for (name, recipe) in &recipes {
         let is_unknown = |source: &&ValueSource| source.secret.is_none() && !givens.contains_key(&source.key);
@@ -169,8 +181,8 @@ pub fn check(
         }
     }
     let key = |(name, recipe)| {
-        let (given, replaces) = givens.remove(&name).unwrap_or_default();
-        SecretKey { name, recipe, given, replaces }
+        let (given, on_difference) = givens.remove(&name).unwrap_or_default();
+        SecretKey { name, recipe, given, on_difference }
     };
     Ok(in_order(recipes, secret, map)?.into_iter().map(key).collect())
 }

@@ -30,6 +30,10 @@ pub enum Filter {
     Sha256,
 }
 
+impl Filter {
+    pub const ALL: [Self; 5] = [Self::Base64, Self::Base64Url, Self::UrlEncode, Self::Json, Self::Sha256];
+}
+
 impl TextSegment {
     pub fn source(&self) -> Option<&ValueSource> {
         if let Self::Value { source, .. } = self { Some(source) } else { None }

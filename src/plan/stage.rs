@@ -22,6 +22,7 @@ use crate::{
     input::{Place, each_object},
     k8s::{Fields, kinds},
     spire,
+    warning::Warning,
 };
 
 /// The parts of a stage run in this order: `wait`, `apply`, `patch`, `delete`. The `refuse` entries of all stages of a
@@ -36,7 +37,8 @@ use crate::{
 ///
 /// A Helm value that is not set must not widen a change, so each of these is an error:
 ///
-/// - An empty `selector`, `where`, name or operand, and an empty label value as in `app=`.
+/// - An empty `namespace`, `selector`, `where`, name or operand, and an empty label value as in `app=`.
+/// - A `*` in the name of a kind that cannot have one. It is no wildcard.
 /// - A field path or a map with an empty key.
 /// - `<no value>`, `<nil>`, `%!s(<nil>)` or `map[]` in a text of one line.
 /// - `equals: ""`, `matches: ""` and `matches: "*"` in a `patch` or a `delete`. Write `empty: true` or `exists: true`
@@ -93,8 +95,7 @@ pub struct StageEntry {
     /// object, unless another writer has set it too. If the whole object leaves the plan, its fields stay. Entries are
     /// merged into a ServiceAccount's `imagePullSecrets`, a binding's `subjects` and a role's `rules`. If an apply
     /// would drop someone else's entry from any other atomic list, the run exits 3 and names the field. In a rollback,
-    /// or if the owner is unknown, it warns and leaves that field. Add the other entries to the manifest, use a
-    /// `patch`, or adopt the object.
+    /// it warns and leaves that field. Add the other entries to the manifest, use a `patch`, or adopt the object.
     apply: SparseList<Value>,
     /// Changes to objects that exist.
     patch: SparseList<Shorthand<PatchEntry>>,
@@ -211,7 +212,7 @@ impl Stage {
             if footprint.applied().any(|applied| applied.is_same_as(&target)) {
                 let concern =
                     format!("a stage also applies {target}. If both set one field, every run writes it twice");
-                place.key("patch").warn(concern);
+                place.key("patch").warn(Warning::PlanAdvice, concern);
             }
         }
         for target in delete.iter().filter_map(|deletion| deletion.target.selection.single()) {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Value, json};
 use serde_path_to_error::Segment;
 
+use super::strict::StrictValue;
 use crate::{
     failure::{Failure, Result},
     input::Place,
@@ -18,7 +19,7 @@ const VERBATIM: [&str; 6] = ["apply", "patches", "probe", "labels", "annotations
 const NARROWING: [&str; 2] = ["selector", "where"];
 
 pub fn typed<'de, T: Deserialize<'de>>(value: &'de Value, place: &Place) -> Result<T> {
-    serde_path_to_error::deserialize(value).map_err(|error| explain(&error, place))
+    serde_path_to_error::deserialize(StrictValue(value)).map_err(|error| explain(&error, place))
 }
 
 /// Drops the empty values that Helm renders for unset ones. An empty list item becomes null, to keep the indexes.
@@ -83,6 +84,10 @@ fn explain(error: &serde_path_to_error::Error<serde_json::Error>, root: &Place) 
         let found = found.split(['"', '`']).next().unwrap_or_default().trim().replace("sequence", "list");
         let expected =
             if expected.starts_with("struct ") { "a map".into() } else { expected.replace("sequence", "list") };
+        if found == "list" && expected == "a map" {
+            let remedy = "write `key: value` there, with no `-` before it and no square brackets around it";
+            return place.fail(format!("{subject} must be a map, but is a list"), remedy);
+        }
         let remedy = "check the indentation, and quote any text that YAML would read as a number or as yes or no";
         return place.fail(format!("{subject} must be {expected}, but is of type {found}"), remedy);
     }

@@ -12,11 +12,13 @@ use super::{
     syntax,
 };
 use crate::{
-    failure::{Result, joined},
+    failure::{Failure, Result, joined},
     input::Place,
     k8s::{
-        FieldTest, Fields, Kind, KindQuery, Namespace, Object, ObjectRef, Operand, Operator, Quoting, Selection, Which,
+        FieldTest, Fields, Kind, KindQuery, Name, Namespace, Object, ObjectRef, Operand, Operator, Quoting, Resource,
+        Selection, Which,
     },
+    warning::{Warning, fail_unless_excused},
 };
 
 /// Declares the entry type of a stage's verb, with the keys of a target and then the verb's own keys. This is a macro
@@ -32,8 +34,8 @@ macro_rules! target_entry {
             /// A name that could mean two kinds is refused. If the plan defines `nodes.longhorn.io`, write that in
             /// full, or write `nodes.` with a final dot for Kubernetes's own kind.
             target: String,
-            /// The namespace, or `"*"` for every namespace. An empty value means the plan's namespace, and gets a
-            /// warning in a `patch` or a `delete`. A set of a kind that has no namespaces must not have this key.
+            /// The namespace, or `"*"` for every namespace. The default is the plan's namespace, and an empty
+            /// value is an error. A set of a kind that has no namespaces must not have this key.
             namespace: Option<super::target::Namespaces>,
             /// A label selector, as for `kubectl get -l`.
             #[schemars(extend("x-never-empty" = true, "pattern" = super::target::SELECTOR_PATTERN))]
@@ -103,6 +105,33 @@ impl Target {
         failure.or_else(|| explain(None).map(WhereResult::CannotCompare)).unwrap_or(WhereResult::Passes)
     }
 
+    /// Like [`Self::evaluate`], for a `refuse`. An object that lacks a field does not have the value that `not` demands,
+    /// and may be exactly the old object that the entry is meant to stop.
+    pub fn evaluate_as_gate(&self, object: &ObjectRef, live: &Object) -> WhereResult {
+        let lacks_field =
+            |test: &FieldTest| matches!(test.operator, Operator::Not(_)) && test.field.find(live).is_none();
+        let is_settled = self.tests.iter().any(|test| !lacks_field(test) && test.evaluate(live) == Some(false));
+        match self.tests.iter().find(|test| lacks_field(test)) {
+            Some(test) if !is_settled => {
+                WhereResult::CannotCompare(format!("{} is missing, so it cannot be compared", test.field))
+            }
+            _ => self.evaluate(object, live),
+        }
+    }
+
+    /// Whether a `patch` or a `delete` selects the object. One that cannot be compared is an error, unless excused.
+    pub fn selects(&self, object: &ObjectRef, live: &Object, excuse: Option<Warning>) -> Result<bool> {
+        match self.evaluate(object, live) {
+            WhereResult::Passes => Ok(true),
+            WhereResult::Fails(_) => Ok(false),
+            WhereResult::CannotCompare(cause) => {
+                let remedy = "change the object by hand, or add a test that leaves it out, such as `exists: true`";
+                fail_unless_excused(excuse, Failure::refused(object, cause, remedy))?;
+                Ok(false)
+            }
+        }
+    }
+
     pub fn needs_only_metadata(&self) -> bool {
         self.tests.iter().all(|test| test.field.is_under(&["metadata"]))
     }
@@ -144,7 +173,10 @@ pub fn selection(
     let selector =
         selector.map(str::parse).transpose().map_err(|cause| place.key("selector").fail(cause, "correct it"))?;
     let which = match (name, selector, all) {
-        (Some(name), None, false) => Which::Named(name),
+        (Some(name), None, false) => {
+            check_no_wildcard(&name, described.as_ref(), &place.key("target"))?;
+            Which::Named(name)
+        }
         (None, Some(selector), false) => Which::Labelled(selector),
         (None, None, true) => Which::All,
         (None, None, false) => {
@@ -163,6 +195,19 @@ pub fn selection(
     Ok(Selection { kind, namespace, which })
 }
 
+/// A name with a `*` matches nothing, so a `refuse` or a wait for absence would always pass.
+fn check_no_wildcard(name: &Name, kind: Option<&Resource>, place: &Place) -> Result<()> {
+    if !name.contains('*') {
+        return Ok(());
+    }
+    let remedy = "use `all: true`, with a `where` that `matches` .metadata.name";
+    if !kind.is_some_and(Resource::allows_any_name) {
+        return Err(place.fail(format!("no object can be named `{name}`, and a `*` in a name is no wildcard"), remedy));
+    }
+    place.warn(Warning::PlanAdvice, format!("a `*` in a name is no wildcard. For a wildcard, {remedy}"));
+    Ok(())
+}
+
 pub fn unqualified_kind(target: &str, kind: &Kind, scope: &Scope) -> Option<KindQuery> {
     let (query, _) = split(target).ok()?;
     (query.group.is_none() && !kind.is_built_in() && query.find(&scope.kinds).is_none()).then_some(query)
@@ -176,8 +221,13 @@ pub struct Tests(Value);
 /// A test holds, fails, or cannot compare. In a list of tests, one that fails settles the result.
 ///
 /// A missing field fails every test but `exists: false`, except that `below` cannot compare it. A map or a list can be
-/// compared only by `exists` and `empty`. An object that cannot be compared is never selected for `patch`, `delete` or
-/// `for: absent`, and any other wait goes on. The log names that object and the text, but never a Secret's value.
+/// compared only by `exists` and `empty`. In a `refuse`, `not` cannot compare a missing field either.
+///
+/// An object that cannot be compared makes `refuse`, `patch` and `delete` exit 3, and keeps a wait waiting. To leave
+/// out the objects that lack the field, add `exists: true`. The message names the object and the text, but never a
+/// Secret's value.
+///
+/// An operand with a decimal point must be in quotes, because Helm turns an unquoted `4.10` into `4.1`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct TestEntry {
@@ -255,24 +305,22 @@ fn tests_of(value: &Value, place: &Place) -> Result<Vec<FieldTest>> {
     let field = entry.field.parse().map_err(|cause| place.key("field").fail(cause, "correct it"))?;
     let operand = |key, value: Value| match value {
         Value::String(text) => Ok(Operand { text, quoting: Quoting::Quoted }),
-        Value::Number(_) | Value::Bool(_) => {
-            if value.is_f64() {
-                place
+        Value::Number(number) if number.is_f64() => {
+            let Some(text) = number.as_f64().and_then(large_whole_number) else {
+                let cause = format!("`{key}` is the unquoted number {number}, and YAML reads 4.10 as 4.1");
+                return Err(place
                     .key(key)
-                    .warn(format!("this is read as the number {value}. Quote a version, or 4.10 becomes 4.1"));
-            }
-            Ok(Operand { text: value.to_string(), quoting: Quoting::Bare })
+                    .fail(cause, "put it in quotes. In a template, use `quote` on a quoted value"));
+            };
+            Ok(Operand { text, quoting: Quoting::Bare })
         }
+        Value::Number(_) | Value::Bool(_) => Ok(Operand { text: value.to_string(), quoting: Quoting::Bare }),
         _ => {
             Err(place.key(key).fail(format!("`{key}` takes text, a number, or true or false"), "test one field of it"))
         }
     };
-    let below = |value| {
-        // YAML reads `1e+06`, which is how Helm prints a million, as `1000000.0`. That must not pass for a version.
-        let text = operand("below", value)?.text;
-        let whole = text.strip_suffix(".0").filter(|whole| !whole.contains('.')).unwrap_or(&text);
-        whole.parse().map_err(|cause| place.key("below").fail(cause, "correct it"))
-    };
+    let below =
+        |value| operand("below", value)?.text.parse().map_err(|cause| place.key("below").fail(cause, "correct it"));
     let operators = [
         entry.empty.map(Operator::Empty),
         entry.exists.map(Operator::Exists),
@@ -289,4 +337,9 @@ fn tests_of(value: &Value, place: &Place) -> Result<Vec<FieldTest>> {
         );
     }
     Ok(tests)
+}
+
+/// Helm prints whole numbers from a million upwards with an exponent, such as `1e+06`, which YAML reads as a float.
+fn large_whole_number(number: f64) -> Option<String> {
+    (number.fract() == 0.0 && number.abs() >= 1e6).then(|| format!("{number:.0}"))
 }

@@ -33,8 +33,8 @@ fn each_mistake_is_named_with_its_line() {
     let cases = [
         (String::new(), "plan.yaml: the plan is empty"),
         ("name: a\ncrds: {embedded: false}\nstages: [{}]".into(), "plan.yaml: the plan is empty"),
-        ("- 1".into(), "plan.yaml:1: the plan is a list"),
-        ("- wait: [cm/a]".into(), "plan.yaml:1: the plan is a list"),
+        ("- 1".into(), "plan.yaml:1: the document must be a map, but is a list"),
+        ("- wait: [cm/a]".into(), "plan.yaml:1: the document must be a map, but is a list"),
         ("version: 2".into(), "plan.yaml:1: this build reads plans of version 1"),
         (
             "name: a\ncertificate: [a]".into(),
@@ -144,7 +144,8 @@ fn each_guard_on_a_stage_names_its_cause() {
         ("patch: [{target: cm/a, merge: {data: {'': a}}}]", "a value that is not set"),
         ("patch: [{target: cm/a, remove: [.metadata.finalizers]}]", "only labels"),
         ("patch: [{target: cm/a, remove: ['.spec.ports[0]']}]", "cannot go through a list"),
-        ("delete: [{target: ns/default, withData: true}]", "the plan itself creates secret/"),
+        ("phase: post, delete: [{target: ns/default, withData: true}]", "the plan itself creates secret/"),
+        ("delete: [{target: pvc/a, withData: true}]", "phase"),
         ("delete: [secret/theirs]", "a text of the plan refers to"),
         ("patch: [{target: cm/a, merge: {metadata: {labels: null}}}]", "would remove all"),
         ("patch: [{target: cm/a, merge: {status: {a: b}}}]", "at its top"),
@@ -174,6 +175,39 @@ fn each_guard_on_a_stage_names_its_cause() {
         );
         let error = parse(&plan).err().unwrap_or_default();
         assert!(error.starts_with("plan.yaml:3") && error.contains(expected), "{stage}: {error}");
+    }
+}
+
+#[test]
+fn an_entry_that_could_select_the_wrong_objects_is_refused_for_every_verb() {
+    for (entry, expected) in [
+        ("target: cm/a, namespace: ''", "`namespace` is empty"),
+        ("target: cm/a, namespace: null", "`namespace` is empty"),
+        ("target: 'cm/a-*'", "*"),
+        ("target: 'sts/*'", "*"),
+        ("target: cm/a, where: {field: .a, equals: 4.1}", "quotes"),
+        ("target: cm/a, where: {field: .a, below: 4.1}", "quotes"),
+        ("target: cm/a, where: {field: .a, not: 0.5}", "quotes"),
+        ("target: cm/a, failClosed: true", "unknown key `failClosed`"),
+    ] {
+        for (verb, rest) in [("refuse", ""), ("wait", ""), ("delete", ""), ("patch", ", merge: {data: {a: b}}")] {
+            let error = parse(&format!("stages: [{{{verb}: [{{{entry}{rest}}}]}}]")).err().unwrap_or_default();
+            assert!(error.starts_with("plan.yaml:1") && error.contains(expected), "{verb} {entry}: {error}");
+        }
+    }
+    parse("stages: [{delete: ['clusterrole/a*', {target: cm/a, where: {field: .a, equals: '4.10'}}]}]").unwrap();
+}
+
+#[test]
+fn a_list_is_never_taken_for_a_map() {
+    for (plan, place) in [
+        ("crds: [true]", "crds"),
+        ("certificates: [[a, b]]", "certificates[0]"),
+        ("certificates: [{secret: a, service: a, privateKey: [RSA]}]", "privateKey"),
+        ("stages: [[pre]]", "stages[0]"),
+    ] {
+        let error = parse(plan).err().unwrap_or_default();
+        assert!(error.contains(&format!("{place} must be a map, but is a list")), "{plan}: {error}");
     }
 }
 

@@ -1,4 +1,4 @@
-//! Refuses what an unset Helm value leaves in a stage, where the plan's usual defaults would widen a patch or a delete.
+//! Refuses what an unset Helm value leaves in a stage, where the plan's usual defaults would select other objects.
 //!
 //! This sees the plan as it was written, before its empty values are dropped.
 
@@ -13,19 +13,27 @@ pub fn check(plan: &Value, root: &Place) -> Result<()> {
         for verb in ["refuse", "wait", "patch", "delete"] {
             for (index, entry) in stage[verb].items().iter().enumerate().filter(|(_, entry)| !is_blank(entry)) {
                 let at = place.key(verb).index(index);
-                check_placeholders(entry, &at)?;
+                check_target(entry, &at)?;
                 if verb == "patch" || verb == "delete" {
                     refuse_blank(stage, "phase", &place, "the stage would run at every install and upgrade")?;
                     refuse_blank(entry, "cascade", &at, "the objects that the target owns would be deleted too")?;
-                    if entry.get("namespace").is_some_and(is_blank) {
-                        at.key("namespace")
-                            .warn(format!("`namespace` is empty, so this {verb} acts in the plan's namespace"));
-                    }
+                }
+                if verb == "delete" && entry["withData"] == true && stage.get("phase").is_none() {
+                    let cause = "this stage has no `phase`, so this would delete data at every install and upgrade";
+                    let remedy =
+                        "state the stage's `phase`: cleanup or postCleanup for an uninstall, or else pre or post";
+                    return Err(at.key("withData").fail(cause, remedy));
                 }
             }
         }
     }
     Ok(())
+}
+
+/// Checks one entry of `refuse`, `wait`, `patch` or `delete`.
+pub fn check_target(entry: &Value, place: &Place) -> Result<()> {
+    check_placeholders(entry, place)?;
+    refuse_blank(entry, "namespace", place, "the target would be looked for in the plan's own namespace")
 }
 
 fn refuse_blank(map: &Value, key: &str, place: &Place, effect: &str) -> Result<()> {

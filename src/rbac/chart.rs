@@ -14,7 +14,7 @@ use crate::{
     plan,
     plan::footprint::{
         Phase,
-        row::{Each, Row, Select},
+        row::{Each, Row},
         table,
         table::Purpose,
     },
@@ -92,13 +92,6 @@ fn tables(plan: &Shape) -> String {
         }))
     };
     let embedded = plan::embedded_only(Namespace::default()).unwrap();
-    let retired = Row {
-        each: Each::Plan,
-        when: Vec::new(),
-        subject: Select::TargetsKind,
-        purpose: Purpose::Prune,
-        phases: Some(table::PRUNING),
-    };
     let parts = [
         ("rows", lines(table::rows().iter().map(row_table))),
         ("phases", json!(Phase::value_variants()).to_string()),
@@ -107,7 +100,7 @@ fn tables(plan: &Shape) -> String {
             json!(Phase::value_variants().iter().filter(|phase| phase.is_uninstall()).collect::<Vec<_>>()).to_string(),
         ),
         ("targetVerbs", json!(target_verbs(plan)).to_string()),
-        ("retiredKind", row_table(&retired).to_string()),
+        ("retiredKindRows", lines(table::retired_kind_rows().iter().map(row_table))),
         ("holdData", kinds::HOLD_DATA.iter().map(resource_table).collect::<Value>().to_string()),
         ("builtInKinds", kinds(false)),
         ("addOnKinds", kinds(true)),
@@ -146,7 +139,7 @@ fn row_table(row: &Row<Purpose>) -> Value {
         Each::FollowerRestart => "followerRestart",
         Each::PolicyParameter => "policyParameter",
     };
-    let mut table = json!({"each": each, "when": row.when, "subject": row.subject, "purpose": row.purpose, "verbs": verbs, "onRollback": needs.on_rollback});
+    let mut table = json!({"each": each, "when": row.when, "subject": row.subject, "purpose": format!("{:?}", row.purpose), "verbs": verbs, "onRollback": needs.on_rollback});
     let flags = [
         ("isNeverClusterWide", needs.is_never_cluster_wide),
         ("isIncidental", needs.is_incidental),

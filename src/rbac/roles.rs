@@ -54,7 +54,13 @@ impl Roles {
         let (future, mut roles) = (footprint.future_namespaces(phases), BTreeMap::<_, Role>::new());
         for (subject, needs, verbs) in needed(footprint, phases) {
             let Some(resource) = subject.kind.resolve(|kind| resolved.get(kind).cloned()) else { continue };
-            let namespace = if resource.namespaced { subject.namespace.clone() } else { None };
+            let owner = subject.owner.as_ref().and_then(|owner| owner.resolve(|kind| resolved.get(kind).cloned()));
+            let namespace = match owner {
+                Some(owner) if owner.namespaced && !resource.namespaced => continue,
+                Some(owner) if !owner.namespaced => None,
+                _ if resource.namespaced => subject.namespace.clone(),
+                _ => None,
+            };
             let is_future = namespace.as_deref().is_some_and(|namespace| future.contains(namespace));
             if is_future && needs.is_never_cluster_wide {
                 continue;

@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::BTreeMap, fmt};
 
 use serde::Serialize;
 
-use crate::{cluster::Mode, k8s::ObjectRef};
+use crate::{cluster::Mode, k8s::ObjectRef, warning::Warning};
 
 /// The variants are in order of significance. If two steps touch one object, the later variant is reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, derive_more::Display)]
@@ -59,10 +59,14 @@ impl Report {
         }
     }
 
-    pub fn warn(&self, object: &ObjectRef, note: impl fmt::Display) {
+    pub fn warn(&self, object: &ObjectRef, reason: Warning, note: impl fmt::Display) {
         if self.add_note(object, note.to_string()) {
-            tracing::warn!("{object}: {note}");
+            reason.log(format_args!("{object}: {note}"));
         }
+    }
+
+    pub fn has(&self, object: &ObjectRef) -> bool {
+        self.entries.borrow().contains_key(object)
     }
 
     /// The entries, in the order in which the run first touched their objects.

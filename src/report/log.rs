@@ -57,7 +57,11 @@ struct LogWriter {
 impl<S: Subscriber> Layer<S> for LogWriter {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut message = String::new();
-        event.record(&mut |_: &Field, value: &dyn fmt::Debug| message = printable(&format!("{value:?}")));
+        let mut reason = None;
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
+            "reason" => reason = Some(format!("{value:?}")),
+            _ => message = printable(&format!("{value:?}")),
+        });
         let (now, level): (_, Level) = (Timestamp::now(), *event.metadata().level());
         if level == Level::WARN
             && let Ok(mut warnings) = WARNINGS.lock()
@@ -77,7 +81,11 @@ impl<S: Subscriber> Layer<S> for LogWriter {
                 format!("{} {level} {message}\n", now.strftime("%H:%M:%S%.3f"))
             }
             Format::Json => {
-                format!("{}\n", json!({"time": now, "level": level.as_str().to_lowercase(), "msg": message}))
+                let mut entry = json!({"time": now, "level": level.as_str().to_lowercase(), "msg": message});
+                if let Some(reason) = reason {
+                    entry["warning"] = reason.into();
+                }
+                format!("{entry}\n")
             }
         };
         if STDERR.backlog() < LONGEST_BACKLOG || level == Level::ERROR {

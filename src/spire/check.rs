@@ -17,6 +17,7 @@ use crate::{
     failure::{Result, joined},
     input::Place,
     k8s::Fields,
+    warning::Warning,
 };
 
 const SCHEME: &str = "spiffe://";
@@ -25,7 +26,7 @@ const MAX_HINT_BYTES: usize = 1024;
 pub fn check(manifest: &Value, place: &Place) -> Result<()> {
     let (spec, place) = (&manifest["spec"], place.key("spec"));
     if spec["className"].text().is_empty() {
-        place.warn(format!(
+        place.warn(Warning::PlanAdvice, format!(
             "{} has no className. A controller from SPIRE's chart ignores it unless it is RELEASE_NAMESPACE-RELEASE_NAME",
             manifest["metadata"]["name"].text()
         ));
@@ -109,7 +110,7 @@ fn check_templates(spec: &Value, place: &Place) -> Result<()> {
 /// The pieces that the template prints. Returns `None` for a syntax error, which SPIRE's webhook reports itself.
 fn pieces<'a>(text: &'a str, place: &Place) -> Result<Option<Vec<Piece<'a>>>> {
     let Some(template) = Template::parse(text) else {
-        place.warn("this does not look like a valid Go template");
+        place.warn(Warning::PlanAdvice, "this does not look like a valid Go template");
         return Ok(None);
     };
     if template.has_empty_action {

@@ -6,10 +6,12 @@ use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
     failure::{Result, joined},
     installed::InstalledPlan,
+    k8s::view::crd::without_schemas,
     k8s::{Namespace, Object, ObjectRef, Resource, kinds, ownership},
     last_run,
     plan::footprint::INVENTORY_SUFFIX,
     steps::certificates::marks,
+    warning::Warning,
 };
 
 /// With no namespace, every namespace is searched.
@@ -35,11 +37,15 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
     for resource in kinds::HAVE_CA_BUNDLE {
         match find(&cluster.with(RetryPolicy::Optional), &resource, None, is_injected).await {
             Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
-                tracing::warn!("{} are checked only if an installed plan names them: {}", resource.plural, error.cause);
+                Warning::PartialView.log(format_args!(
+                    "{} are checked only if an installed plan names them: {}",
+                    resource.plural, error.cause
+                ));
             }
             found => {
                 for object in found? {
-                    injected.extend(cluster.get(&object, Extent::Whole).await?.map(|live| (object, live)));
+                    let live = cluster.get(&object, Extent::Whole).await?;
+                    injected.extend(live.map(|live| (object, without_schemas(live))));
                 }
             }
         }

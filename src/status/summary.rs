@@ -72,7 +72,7 @@ impl Status {
             }
         }
         for secret in &subjects.secrets {
-            secrets.extend(secrets::health::health(&run.cluster, secret).await?);
+            secrets.push(secrets::health::health(&run.cluster, secret).await?);
         }
         let mut certificates = certificates::health::health(&run.cluster, &subjects.certificates, within).await?;
         certificates.sort_by(|one, other| (&one.namespace, &one.secret).cmp(&(&other.namespace, &other.secret)));

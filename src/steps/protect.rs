@@ -5,14 +5,11 @@
 use std::collections::{BTreeMap, btree_map::Entry};
 
 use crate::{
-    cluster::{ApiError, Extent, Fault, RetryPolicy},
+    cluster::Extent,
     concurrency::{AT_ONCE, each},
     failure::Result,
     k8s::{Object, ObjectRef, kinds},
-    plan::{
-        Plan,
-        footprint::{Verb, row::Needs},
-    },
+    plan::Plan,
     run::Run,
 };
 
@@ -20,7 +17,7 @@ use crate::{
 pub async fn add_keep_annotations(run: &Run, plan: &Plan) -> Result<BTreeMap<ObjectRef, Option<Object>>> {
     run.progress().enter("protect");
     let (mut objects, mut kinds) = (Vec::new(), BTreeMap::new());
-    for (reference, needs) in plan.footprint.protected() {
+    for (reference, protection) in plan.footprint.protected() {
         let kind = reference.kind();
         // The manifest's version may only come with the new CRD, so the object is read at one that is served now.
         let served = match (kind.known(), kinds.entry(kind.query())) {
@@ -31,26 +28,14 @@ pub async fn add_keep_annotations(run: &Run, plan: &Plan) -> Result<BTreeMap<Obj
             }
         };
         let namespace = reference.namespace().cloned().unwrap_or_default();
-        objects.extend(served.map(|resource| (ObjectRef::new(resource, &namespace, reference.name().clone()), needs)));
+        objects.extend(
+            served.map(|resource| (ObjectRef::new(resource, &namespace, reference.name().clone()), protection)),
+        );
     }
-    let seen = each(objects, AT_ONCE, async |(object, needs)| {
+    let seen = each(objects, AT_ONCE, async |(object, protection)| {
         let live = run.cluster.get(&object, Extent::Metadata).await?;
-        let live = protect_object(run, &object, live, needs).await?;
+        let live = run.protect(&object, live, protection).await?;
         Ok(object.resource.is(&kinds::CRD).then_some((object, live)))
     });
     Ok(seen.await?.into_iter().flatten().collect())
-}
-
-async fn protect_object(run: &Run, object: &ObjectRef, live: Option<Object>, needs: Needs) -> Result<Option<Object>> {
-    let Some(protection) = needs.protection else { return Ok(live) };
-    // If the role only allows reading the object, a 403 here is a warning, so that older roles keep working.
-    let retry = if needs.verbs.contains(&Verb::Patch) { RetryPolicy::UntilDeadline } else { RetryPolicy::Optional };
-    match run.protect(retry, object, live.clone(), protection).await {
-        Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) if retry == RetryPolicy::Optional => {
-            run.report
-                .warn(object, format_args!("its release would delete it if the chart stopped rendering it: {error}"));
-            Ok(live)
-        }
-        result => Ok(result?),
-    }
 }

@@ -8,6 +8,7 @@ use crate::{
     failure::{Class, Failure, Finding, Result, joined},
     plan::{Plan, Refusal, WhereResult, footprint::Phase},
     run::Run,
+    warning::{Warning, fail_unless_excused},
 };
 
 /// How many matching objects a refusal lists by name. The remaining matches are only counted.
@@ -33,12 +34,9 @@ pub async fn check_refusals(run: &Run, plan: &Plan, phase: Phase, about_to_go: &
     if findings.is_empty() {
         return Ok(());
     }
-    let failure = Failure::new(Class::Refused, findings, joined(messages, " "));
-    if plan.is_rollback() {
-        tracing::warn!("a rollback continues, although an upgrade would be refused: {failure}");
-        return Ok(());
-    }
-    Err(failure)
+    // A refusal is the one thing that may stop an uninstall.
+    let excuse = plan.is_rollback().then_some(Warning::Rollback);
+    fail_unless_excused(excuse, Failure::new(Class::Refused, findings, joined(messages, " ")))
 }
 
 /// In a rollback, turns a failed read into a warning, since a failed hook leaves the release in `pending-rollback`.
@@ -55,7 +53,8 @@ async fn warn_on_read_failure(
     };
     let causes: String = findings.iter().flat_map(|finding| ["; ", &finding.cause]).collect();
     let selection = &refusal.target.selection;
-    tracing::warn!("a rollback continues, although the refusal of {selection} cannot be checked{causes}");
+    Warning::Rollback
+        .log(format_args!("a rollback continues, although the refusal of {selection} cannot be checked{causes}"));
     Vec::new()
 }
 
@@ -64,18 +63,11 @@ async fn matches(run: &Run, refusal: &Refusal, about_to_go: &BTreeSet<String>) -
     let extent = if target.needs_only_metadata() { Extent::Metadata } else { Extent::Whole };
     let (mut objects, mut findings, mut count) = (run.select(&target.selection, extent).await?, Vec::new(), 0);
     while let Some((object, live)) = objects.next().await? {
-        let cause = match target.evaluate(&object, &live) {
+        let cause = match target.evaluate_as_gate(&object, &live) {
             WhereResult::Passes if !target.tests.is_empty() => "it matches `where`, which the plan refuses".into(),
             WhereResult::Passes if !about_to_go.contains(live.uid()) => "it exists, which the plan refuses".into(),
             WhereResult::Passes | WhereResult::Fails(_) => continue,
-            WhereResult::CannotCompare(cause) if refusal.fails_closed => {
-                format!("{cause}, and the refusal fails closed")
-            }
-            WhereResult::CannotCompare(cause) => {
-                run.report
-                    .warn(&object, format_args!("not refused, since the entry lacks `failClosed: true`: {cause}"));
-                continue;
-            }
+            WhereResult::CannotCompare(cause) => format!("{cause}, and the plan refuses what it cannot rule out"),
         };
         count += 1;
         if count <= MOST_NAMED {

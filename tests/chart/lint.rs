@@ -415,7 +415,7 @@ fn a_text_whose_source_comes_too_late_and_a_stage_that_deletes_its_own_namespace
 
     let plan = "{namespace: a, stages: [{phase: cleanup, delete: [{target: ns/a, withData: true}]}]}";
     lint.0.hookwright("validate", plan).ok().says("deletes the plan's own namespace");
-    let stage = "{delete: [{target: ns, all: true, withData: true}]}";
+    let stage = "{phase: post, delete: [{target: ns, all: true, withData: true}]}";
     lint.validate(&[(WAIT, stage)]).says("namespace/").says("post");
 }
 

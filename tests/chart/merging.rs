@@ -20,7 +20,7 @@ fn parent(name: &str) -> Workspace {
 }
 
 fn plan_of(workspace: &Workspace, manifests: &[Value]) -> Value {
-    assert_eq!(Job::all(manifests).iter().map(Job::phase).collect::<Vec<_>>(), ["pre", "pre", "post"]);
+    assert_eq!(Job::all(manifests).iter().map(Job::phase).collect::<Vec<_>>(), ["pre", "pre", "post", "post"]);
     documents(&helm::rendered_plan(workspace, manifests)).remove(0)
 }
 

@@ -34,7 +34,7 @@ fn every_job_gets_the_defaults_with_its_own_values_on_top() {
             assert_eq!(container["resources"]["requests"]["memory"], "32Mi");
             assert_eq!(container["resources"]["limits"]["memory"] == "1Gi", name == "renew");
             assert_eq!(items(&container["args"]).contains(&json!("--shutdown-sidecar=istio")), name == "renew");
-            assert_eq!(items(&container["args"]).contains(&json!("--on-unsafe=keep")), name == "rollback");
+            assert_eq!(items(&container["args"]).contains(&json!("--on-unsafe=keep")), name.ends_with("rollback"));
             assert!(text(&container["image"]).starts_with("mirror.example/hookwright@sha256:"));
             let placed = [
                 &pod["nodeSelector"]["pool"],
@@ -76,7 +76,10 @@ fn a_phase_with_nothing_to_do_gets_no_job_and_each_mode_has_its_own_shape() {
         assert_eq!(render(helm, &workspace, "{}", ""), [Value::Null; 0]);
         assert_eq!(names(&render(helm, &workspace, "plan: {crds: {embedded: true}}", "")), ["pre", "rollback"]);
         assert_eq!(names(&render(helm, &workspace, "plan: {stages: [{wait: [svc/a]}]}", "")), ["post"]);
-        assert_eq!(names(&render(helm, &workspace, FULL, ALL_JOBS)), ["cleanup", "post", "pre", "renew", "rollback"]);
+        assert_eq!(
+            names(&render(helm, &workspace, FULL, ALL_JOBS)),
+            ["cleanup", "post", "post", "pre", "renew", "rollback"]
+        );
 
         assert_eq!(
             names(&render(
@@ -361,5 +364,5 @@ serviceAccount: {{annotations: {{role: a}}}}"
         );
     }
     let accounts: Vec<_> = manifests.iter().filter(|it| it["kind"] == "ServiceAccount").collect();
-    assert!(accounts.len() == 5 && accounts.iter().all(|it| it["metadata"]["annotations"]["role"] == "a"));
+    assert!(accounts.len() == 6 && accounts.iter().all(|it| it["metadata"]["annotations"]["role"] == "a"));
 }

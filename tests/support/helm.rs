@@ -162,9 +162,12 @@ pub fn assert_least_rights(workspace: &Workspace, manifests: &[Value], flags: &s
         let command = format!("rbac --service-account $NS/x --phase {} -o json {rollback} {flags}", job.phase());
         let printed = grants(items(&workspace.hookwright(&command, &plan).ok().json()["items"]), |_| true);
         let mut rendered = job.grants();
-        // Only the chart has a ConfigMap for the record, and it has the record's Event in the release's namespace.
-        let is_for_the_record =
-            |grant: &Grant| grant[3].ends_with("-last-run") || grant[2] == "events" && grant[4] != "list";
+        // Only the chart has ConfigMaps for the records, and it has the record's Event in the release's namespace.
+        let is_for_the_record = |grant: &Grant| {
+            grant[3].ends_with("-last-run")
+                || grant[2] == "configmaps" && grant[3].ends_with("-secrets")
+                || grant[2] == "events" && grant[4] != "list"
+        };
         assert!(rendered.extract_if(.., is_for_the_record).count() >= 3, "{} cannot record its run", job.name);
         let printed: BTreeSet<_> = printed.into_iter().filter(|grant| !is_for_the_record(grant)).collect();
         let (missing, extra) = (&printed - &rendered, &rendered - &printed);

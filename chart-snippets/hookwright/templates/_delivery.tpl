@@ -104,12 +104,11 @@ so that no tool sees those as drift. Takes the state.
 {{- define "hookwright.lastRun" }}
 {{- $phases := list }}{{ $secrets := list }}
 {{- range .jobs }}{{ $phases = concat $phases .phases }}{{ end }}
-{{- /* Helm creates this ConfigMap after `pre`, so the next `pre` can tell from it that a missing Secret has been lost. */}}
-{{- range .values.hooks | ternary .entries.secrets list }}
+{{- /* A missing Secret counts as lost only while this ConfigMap lists it, as src/secret_record.rs explains. */}}
+{{- range .entries.secrets }}
   {{- $secrets = append $secrets (print .namespace "/" .entry.secret) }}
 {{- end }}
-{{- $annotations := dict "hookwright/phases" (uniq $phases | join ",") }}
-{{- with $secrets }}{{ $_ := set $annotations "hookwright/secrets" (join "," .) }}{{ end }}
+{{- $annotations := dict "hookwright/phases" (uniq $phases | join ",") "hookwright/planned-secrets" (join "," $secrets) }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -39,7 +39,11 @@ explains the tests and subjects in those rows, and this file fails on any that i
   {{- $_ := set $entry "entry" (dict "target" (print (base $text) "/any") "namespace" (dir $text | trimPrefix ".")) }}
   {{- include "hookwright.readTarget" $entry }}
   {{- if ne (include "hookwright.test" (list (dict "kind" $state.tables.holdData) $entry)) "true" }}
-    {{- include "hookwright.use" (list $state.tables.retiredKind $entry) }}
+    {{- range $row := $state.tables.retiredKindRows }}
+      {{- $passes := true }}
+      {{- range $row.when }}{{ $passes = and $passes (include "hookwright.test" (list . $entry) | eq "true") }}{{ end }}
+      {{- if $passes }}{{ include "hookwright.use" (list $row $entry) }}{{ end }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}
@@ -108,6 +112,13 @@ explains the tests and subjects in those rows, and this file fails on any that i
   {{- if hasPrefix "plan." (toString $named.name.field) }}{{ $_ := set $use "namespace" $state.namespace }}{{ end }}
 {{- else if eq $word "every" }}
   {{- $_ := set (set $use "kind" $row.subject.every) "isEvery" true }}
+{{- else if eq $word "ownable" }}
+  {{- $ownable := $row.subject.ownable }}
+  {{- if not ($entry.kind).namespaced }}
+    {{- $use = dict "row" $row "kind" $ownable "namespace" "" "isEvery" true }}
+  {{- else if $ownable.namespaced }}
+    {{- $use = dict "row" $row "kind" $ownable "namespace" $entry.namespace "isEvery" true }}
+  {{- end }}
 {{- else if eq $word "definedKind" }}
   {{- $parts := splitn "." 2 $entry.name }}
   {{- $_ := set (set $use "kind" (dict "resource" $parts._0 "group" (toString $parts._1))) "isEvery" true }}

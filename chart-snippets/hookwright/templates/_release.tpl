@@ -3,7 +3,12 @@
 {{- $state := . }}{{ $release := .release }}{{ $plan := .checked }}{{ $suffix := .tables.inventorySuffix }}
 {{- $arguments := list (printf "--release=%s/%s" $release.Namespace $release.Name) }}
 {{- with .values.application }}{{ $arguments = append $arguments (print "--application=" .) }}{{ end }}
-{{- $_ := set . "identityArguments" $arguments }}
+{{- /* Roles that the chart has not made may not allow reading the record that tells a lost Secret from a new one. */}}
+{{- if and .entries.secrets $release.IsInstall .values.hooks (not .values.rbac.create) }}
+  {{- $_ := set . "identityArguments" (append $arguments "--first-install") }}
+{{- else }}
+  {{- $_ := set . "identityArguments" $arguments }}
+{{- end }}
 
 {{- /* Every namespace has kube-root-ca.crt. If the release's own is yet to be created, its installer can read namespaces. */}}
 {{- $_ := set . "isLive" (not (empty (or (lookup "v1" "ConfigMap" $release.Namespace "kube-root-ca.crt") (lookup "v1" "Namespace" "" "default")))) }}
@@ -17,6 +22,11 @@
   {{- /* A user who may not create roles may also be unable to read another namespace, and `lookup` would then fail. */}}
   {{- if or (not .values.rbac.create) (lookup "v1" "ConfigMap" $namespace (print $former.name $suffix)) }}
     {{- $arguments = append $arguments (printf "--former-plan=%s/%s" $namespace $former.name) }}
+    {{- if $plan.name }}
+      {{- $row := dict "purpose" "TakeOverInventory" "verbs" (dict "post" (list "get" "delete")) }}
+      {{- $use := dict "row" $row "kind" (get $state.kinds "configmap.") "namespace" $namespace "name" (print $former.name $suffix) }}
+      {{- $_ := set $state.uses "formerInventory" $use }}
+    {{- end }}
   {{- end }}
 {{- end }}
 

@@ -8,8 +8,8 @@
   {{- $written := index $state.plan.secrets .index }}
   {{- if .follows }}
     {{- range $path, $content := $state.givenFiles }}{{ if contains (quote $path) (toJson $written) }}{{ $_ := set $files $path $content }}{{ end }}{{ end }}
-  {{- else if $job.checks }}
-    {{- /* The check reads these Secrets, and needs no given value for that. */}}
+  {{- else if or $job.checks (hasKey $state.certificateSecrets (print .namespace "/" .entry.secret)) }}
+    {{- /* The check reads these Secrets, and a renewal must not create one that was lost. Neither needs a given value. */}}
     {{- $written = deepCopy $written }}
     {{- range $written.keys }}{{ if and (kindIs "map" .) (hasKey . "given") }}{{ $_ := set . "given" "" }}{{ end }}{{ end }}
   {{- else }}

@@ -14,6 +14,10 @@
   {{- if $state.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
   {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "event.") "" (list "get" "create" "patch")) }}
   {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "configmap.") (print $state.name "-last-run") (list "get" "patch")) }}
+  {{- if and $state.entries.secrets (or (has "pre" .phases) (has "post" .phases)) }}
+    {{- $verbs := has "pre" .phases | ternary (list "get" "create" "patch") (list "get") }}
+    {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "configmap.") (print $state.name "-secrets") $verbs) }}
+  {{- end }}
 {{- end }}
 {{- range $use := $state.uses }}
   {{- $verbs := list }}{{ $isFuture := hasKey $future $use.namespace }}

@@ -34,6 +34,12 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
 {{- $job := . }}{{ $state := .state }}{{ $phase := first .phases }}{{ $stages := list }}
 {{- include "hookwright.readReceipt" $state }}
 {{- range $state.plan.stages }}{{ if eq (toString (.).phase) $phase }}{{ $stages = append $stages . }}{{ end }}{{ end }}
+{{- /* Cleanup must know which finalizers the postCleanup Job will remove, or it would wait for them until its deadline. */}}
+{{- if and (eq $phase "cleanup") $state.values.jobs.postCleanup.enabled }}
+  {{- range $state.plan.stages }}
+    {{- if and (eq (toString (.).phase) "postCleanup") (.).patch }}{{ $stages = append $stages (pick . "phase" "patch") }}{{ end }}
+  {{- end }}
+{{- end }}
 {{- $plan := pick $state.plan "namespace" }}{{ $arguments := list "--uninstall-evidence=/etc/hookwright/evidence" }}
 {{- if and $state.checked.name (eq $phase "cleanup") }}
   {{- $_ := set (set $plan "name" $state.checked.name) "prune" true }}

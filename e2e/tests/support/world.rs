@@ -232,10 +232,26 @@ impl World {
 
     /// From here on, runs have exactly the rights that `hookwright rbac` prints for the plan and phase.
     pub fn act_with_least_rights(&self, phase: &str, plan: &str) {
+        self.act_with_printed_roles(phase, plan, |_| {});
+    }
+
+    /// The same as [`Self::act_with_least_rights`], but with no right to one resource.
+    #[track_caller]
+    pub fn act_without_rights_to(&self, resource: &str, phase: &str, plan: &str) {
+        self.act_with_printed_roles(phase, plan, |roles| {
+            let edited = roles.replace(&format!("\"{resource}\""), "\"withheld\"");
+            assert_ne!(edited, *roles, "the printed roles have no right to {resource}");
+            *roles = edited;
+        });
+    }
+
+    fn act_with_printed_roles(&self, phase: &str, plan: &str, edit: impl FnOnce(&mut String)) {
         self.act_as(None);
-        let account = format!("least-{phase}").to_lowercase();
-        let printed = self.hookwright(&format!("rbac --service-account $NS/{account} --phase {phase}"), plan).ok();
-        self.kubectl_anywhere("apply --server-side -f -", &printed.stdout).ok();
+        let account = format!("least-{}", phase.split(' ').next().unwrap()).to_lowercase();
+        let command = format!("rbac --service-account $NS/{account} -o json --phase {phase}");
+        let mut roles = self.hookwright(&command, plan).ok().stdout;
+        edit(&mut roles);
+        self.kubectl_anywhere("apply --server-side -f -", &roles).ok();
         self.act_as(Some(&account));
     }
 

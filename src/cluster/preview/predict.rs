@@ -10,6 +10,7 @@ use crate::{
     },
     failure::joined,
     k8s::{Fields, Object, ObjectRef, kinds, merge_patch, view::policy},
+    warning::Warning,
 };
 
 impl Preview {
@@ -91,6 +92,7 @@ impl Preview {
         match error.fault {
             Fault::Invalid | Fault::UnknownField if is_server_behind => {}
             Fault::Forbidden(_) => api.connection.warn_once(
+                Warning::PartialView,
                 "diff",
                 "without permission for a dry run, changes are estimated: no admission, defaults or normalised quantities".into(),
             ),

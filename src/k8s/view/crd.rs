@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::object::{LAST_APPLIED, Object};
 use crate::k8s::{Fields, Namespace, Resource, ResourceNames, Subdomain, kinds};
 
 #[derive(Clone, Copy)]
@@ -128,4 +129,14 @@ impl CrdHeader {
         };
         ResourceNames { resource, aliases: names.short_names.into_iter().flatten().chain(names.singular).collect() }
     }
+}
+
+/// Drops a CRD's versions, which hold nearly all of its size, for a reader that needs only its conversion webhook. Any
+/// other kind is returned as it is.
+pub fn without_schemas(mut object: Object) -> Object {
+    if kinds::CRD.describes(&object) {
+        object.0.unset(&["spec", "versions"]);
+        object.0.unset(&["metadata", "annotations", LAST_APPLIED]);
+    }
+    object
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::managed_fields::ManagedFields;
-use crate::k8s::{Fields, ObjectRef, Resource, decode_bytes};
+use crate::k8s::{Fields, KindQuery, Namespace, ObjectRef, Resource, decode_bytes};
 
 /// This annotation holds a full copy of the object, including a Secret's values.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -65,13 +65,24 @@ impl Object {
         !self["metadata"]["deletionTimestamp"].is_null()
     }
 
-    /// The kind and the UID of each object whose deletion takes this one along.
-    pub fn owners(&self) -> impl Iterator<Item = (&str, &str)> {
-        self["metadata"]["ownerReferences"].items().iter().map(|owner| (owner["kind"].text(), owner["uid"].text()))
+    /// The objects whose deletion takes this one along.
+    pub fn owners(&self) -> Vec<OwnerReference> {
+        let read = |owner: &Value| OwnerReference {
+            kind: KindQuery::of(owner),
+            name: owner["name"].text().into(),
+            uid: owner["uid"].text().into(),
+            is_controller: owner["controller"] == true,
+        };
+        self["metadata"]["ownerReferences"].items().iter().map(read).collect()
+    }
+
+    /// The value of `ownerReferences` that makes Kubernetes delete another object together with this one.
+    pub fn as_only_owner(&self) -> Value {
+        json!([{"apiVersion": self["apiVersion"], "kind": self["kind"], "name": self.name(), "uid": self.uid()}])
     }
 
     pub fn has_controller(&self) -> bool {
-        self["metadata"]["ownerReferences"].items().iter().any(|owner| owner["controller"] == true)
+        self.owners().iter().any(|owner| owner.is_controller)
     }
 
     /// This parses the entries on each call, so keep the result when you need it in a loop.
@@ -116,6 +127,23 @@ impl Object {
             }
         }
         after == before && self.entries().filter(is_content).eq(predicted.entries().filter(is_content))
+    }
+}
+
+#[derive(derive_more::Display)]
+#[display("{} {name}", kind.name)]
+pub struct OwnerReference {
+    pub kind: KindQuery,
+    pub name: String,
+    pub uid: String,
+    pub is_controller: bool,
+}
+
+impl OwnerReference {
+    /// The owner's address, given its resource and its dependent's namespace. An invalid reference has none.
+    pub fn object(&self, resource: Resource, namespace: Option<&Namespace>) -> Option<ObjectRef> {
+        let namespace = if resource.namespaced { Some(namespace?.clone()) } else { None };
+        Some(ObjectRef { resource, namespace, name: self.name.parse().ok()? })
     }
 }
 

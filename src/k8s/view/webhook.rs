@@ -88,6 +88,24 @@ impl WebhookClient {
         Some(ObjectRef::new(kinds::SERVICE, &namespace.parse().ok()?, name.parse::<Name>().ok()?))
     }
 
+    /// The name or the address that the API server looks for in the server's certificate.
+    pub fn host(&self) -> Option<AltName> {
+        if let Some(service) = self.service_ref() {
+            return Some(service_host(&service));
+        }
+        let url: http::Uri = self.url.as_ref()?.parse().ok()?;
+        url.host()?.trim_matches(['[', ']']).parse().ok()
+    }
+
+    /// Whether both reach the same server. Webhooks usually share one, and differ only by their paths.
+    pub fn has_same_server(&self, other: &Self) -> bool {
+        let server = |client: &Self| {
+            let authority = client.url.as_ref().and_then(|url| url.parse::<http::Uri>().ok()?.into_parts().authority);
+            (client.service_ref(), client.service.as_ref().map(|service| service.port), authority)
+        };
+        server(self) == server(other)
+    }
+
     /// The path of the `caBundle`, as `managedFields` names it.
     pub fn bundle_field(&self) -> FieldPath {
         match self.site {

@@ -160,6 +160,19 @@ pub fn listed(sources: &Sources) -> CertificateNamespaces {
 }
 
 impl PlanEntry<'_> {
+    /// An entry that stands for every object of a kind in one namespace.
+    pub fn of_kind(kind: Kind, namespace: Namespace) -> Self {
+        Self {
+            value: Content::Written(Cow::Owned(Value::Null)),
+            parent: &Value::Null,
+            plan: &Value::Null,
+            namespace: Some(namespace),
+            kind: Some(kind),
+            target_name: None,
+            phase: Phase::Post,
+        }
+    }
+
     fn field(&self, field: Field) -> &Value {
         let mut keys = field.split('.');
         let root = match (keys.next(), &self.value) {

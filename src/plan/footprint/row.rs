@@ -173,6 +173,9 @@ pub enum Select {
     Named { resource: Resource, name: Naming },
     /// Every object of a kind, in the entry's namespace.
     Every(Resource),
+    /// Every object of a kind that the entry's target could own. A target in a namespace can own only what is in that
+    /// namespace, and any other target can own anything.
+    Ownable(Resource),
     /// Every object of the target's kind, in the target's namespace.
     TargetsKind,
     /// Every object of the kind that the target, a CRD, defines.

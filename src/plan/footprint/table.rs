@@ -9,9 +9,9 @@ use super::row::{
     Field, Naming, Needs, OnRollback,
     Phase::{self, Cleanup, Post, PostCleanup, Pre, Renew},
     Row,
-    Select::{self, DefinedKind, Every, Nothing, Target, TargetsKind},
+    Select::{self, DefinedKind, Every, Nothing, Ownable, Target, TargetsKind},
     Test::{self, BuiltIn, Equals, Kind, Listed, NameContains, NameEndsWith, Set, Single, Url},
-    Verb::{Bind, Create, Delete, Escalate, Get, List, Patch, Watch},
+    Verb::{self, Bind, Create, Delete, Escalate, Get, List, Patch, Watch},
 };
 use crate::{
     k8s::{
@@ -25,7 +25,6 @@ pub const INVENTORY_SUFFIX: &str = "-hookwright-inventory";
 type Phases = &'static [Phase];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(test, derive(serde::Serialize))]
 pub enum Purpose {
     CreateNamespace,
     InstallCrd,
@@ -43,6 +42,9 @@ pub enum Purpose {
     /// Like `Inject`, but into a ConfigMap, which is created if it is absent.
     Publish,
     Restart,
+    /// Finding a webhook's server, to ask it which certificate it serves before an old CA is dropped.
+    FindServersService,
+    FindServersEndpoints,
     MakeSecret,
     /// Reading a Secret for a text that refers to it.
     Compose,
@@ -56,8 +58,10 @@ pub enum Purpose {
     /// Like `Escalate`, but for a patch of a Role or a ClusterRole.
     PatchRole,
     Delete,
-    /// Optional. Without this permission, a delete cannot see that a custom resource or a workload would take a volume along.
-    FindOwnedVolumes,
+    /// Listing the objects with data that a removal might take along. See `guards::data`.
+    FindData(Removal),
+    /// Reading the objects that stand between such data and the object to remove.
+    FollowOwners(Removal),
     Await,
     /// Optional. Without this permission, the message for a failed wait has less detail.
     ExplainWait,
@@ -88,6 +92,26 @@ pub enum Purpose {
     RecordRun,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Removal {
+    Delete,
+    Prune,
+    Cleanup,
+}
+
+impl Removal {
+    /// The guard's reads last as long, and reach as far, as the permission to remove.
+    fn guard_needs(self, verbs: &'static [Verb]) -> Needs {
+        Needs {
+            verbs,
+            why_broad: "an object is not deleted if it owns a volume, a namespace or a CRD",
+            is_never_cluster_wide: self == Self::Prune,
+            on_rollback: if self == Self::Delete { OnRollback::Skipped } else { OnRollback::Same },
+            ..Needs::default()
+        }
+    }
+}
+
 impl Purpose {
     pub fn makes(self) -> bool {
         self.needs().verbs.contains(&Create) && self != Self::Probe || self == Self::Fill
@@ -105,29 +129,31 @@ impl Purpose {
             Self::Select => on_set(&[List]),
             Self::ReadToRefuse => lenient(verbs(&[Get])),
             Self::SelectToRefuse => lenient(on_set(&[List])),
-            Self::MigrateCrd => lenient(verbs(&[Get, Patch])),
+            Self::MigrateCrd | Self::UpdateInventory => lenient(verbs(&[Get, Patch])),
             Self::ReadToChange => change(&[Get]),
             Self::SelectToChange => change(&[List]),
             Self::Patch => change(&[Patch]),
             Self::PatchRole => change(&[Escalate]),
             Self::Delete => change(&[Delete]),
-            Self::FindOwnedVolumes => Needs {
-                is_never_cluster_wide: true,
-                ..broad(
-                    "a delete without `withData` spares the owners of volumes; this rule may be left out",
-                    change(&[List]),
-                )
-            },
+            Self::FindData(removal) => removal.guard_needs(&[List]),
+            Self::FollowOwners(removal) => removal.guard_needs(&[Get]),
             Self::SelectParameters => broad("a policy's binding selects its parameters by label", verbs(&[List])),
             Self::CreateNamespace | Self::Publish => spared(kept(IfClaimed)),
-            Self::InstallCrd | Self::Issue | Self::MakeSecret => spared(kept(Always)),
-            Self::Apply => kept(UnlessOnlyOurs),
-            Self::Fill | Self::Inject => spared(verbs(&[Get, Patch])),
+            Self::InstallCrd => spared(kept(Always)),
+            Self::Issue | Self::MakeSecret => lenient(spared(kept(Always))),
+            Self::Apply => lenient(kept(UnlessOnlyOurs)),
+            Self::Fill | Self::Inject => lenient(spared(verbs(&[Get, Patch]))),
+            Self::FindServersService => {
+                Needs { is_incidental: true, is_never_cluster_wide: true, ..Self::FindService.needs() }
+            }
+            Self::FindServersEndpoints => {
+                Needs { is_incidental: true, is_never_cluster_wide: true, ..Self::FindEndpoints.needs() }
+            }
             Self::BorrowIssuer => Needs { protection: Some(IfClaimed), ..spared(verbs(&[Get])) },
             Self::ReadCertificate | Self::Compose => spared(verbs(&[Get])),
             Self::Await | Self::CheckKept | Self::ReadParameter => verbs(&[Get]),
             Self::CheckInventory => Needs { on_rollback: OnRollback::Skipped, is_incidental: true, ..verbs(&[Get]) },
-            Self::Restart | Self::UpdateInventory => verbs(&[Get, Patch]),
+            Self::Restart => verbs(&[Get, Patch]),
             Self::TrimStoredVersions => verbs(&[Patch]),
             Self::Probe => verbs(&[Create, Patch]),
             Self::Escalate => verbs(&[Escalate]),
@@ -173,7 +199,16 @@ const PATCH: Each = Each::Item { path: "stages.patch", main_key: "target" };
 const DELETE: Each = Each::Item { path: "stages.delete", main_key: "target" };
 
 pub fn rows() -> Vec<Row<Purpose>> {
-    let parts = [crd_rows, certificate_rows, secret_rows, namespace_rows, wait_rows, change_rows, manifest_rows];
+    let parts = [
+        crd_rows,
+        certificate_rows,
+        secret_rows,
+        namespace_rows,
+        wait_rows,
+        change_rows,
+        manifest_rows,
+        data_guard_rows,
+    ];
     parts.into_iter().flat_map(|rows| rows()).chain(inventory_rows()).collect()
 }
 
@@ -203,7 +238,7 @@ fn certificate_rows() -> Vec<Row<Purpose>> {
     let (managed, rendered) = (|| not(Set("entry.external")), || Equals("entry.create", Value::Bool(false)));
     let implies_ca = [managed(), not(Set("entry.isCA")), not(Set("entry.issuer")), not(Listed { name: implied, anywhere: false })];
     let borrows_ca = [managed(), Set("entry.issuer"), not(Listed { name: issuer, anywhere: true })];
-    let has_bundle = Kind(kinds::HAVE_CA_BUNDLE.to_vec());
+    let has_bundle = || Kind(kinds::HAVE_CA_BUNDLE.to_vec());
     let workload = Kind(kinds::WORKLOADS.to_vec());
     vec![
         row(CERTIFICATE, implies_ca, secret(implied), Purpose::Issue, ALWAYS),
@@ -211,7 +246,9 @@ fn certificate_rows() -> Vec<Row<Purpose>> {
         row(CERTIFICATE, [managed(), not(rendered())], secret(own), Purpose::Issue, ALWAYS),
         row(CERTIFICATE, [managed(), rendered()], secret(own), Purpose::Fill, ALWAYS),
         row(CERTIFICATE, [Set("entry.external")], secret(own), Purpose::ReadCertificate, ALWAYS),
-        row(INJECT, [has_bundle], Target, Purpose::Inject, ALWAYS),
+        row(INJECT, [has_bundle()], Target, Purpose::Inject, ALWAYS),
+        row(INJECT, [has_bundle()], Every(kinds::SERVICE), Purpose::FindServersService, &[Post, Renew]),
+        row(INJECT, [has_bundle()], Every(kinds::ENDPOINT_SLICE), Purpose::FindServersEndpoints, &[Post, Renew]),
         row(INJECT, [Kind(vec![kinds::CONFIG_MAP])], Target, Purpose::Publish, ALWAYS),
         row(RESTART, [not(Set("parent.external")), workload], Target, Purpose::Restart, ALWAYS),
         row(RESTART, [Set("parent.external")], Nothing, Purpose::Restart, ALWAYS),
@@ -264,8 +301,6 @@ fn wait_rows() -> Vec<Row<Purpose>> {
 #[rustfmt::skip]
 fn change_rows() -> Vec<Row<Purpose>> {
     let role = || Kind(vec![kinds::ROLE, kinds::CLUSTER_ROLE]);
-    let cascades = |kind| [kind, not(Set("entry.withData")), not(Equals("entry.cascade", "orphan".into()))];
-    let (custom, workload) = (|| cascades(BuiltIn(false)), || cascades(Kind(kinds::HAVE_PODS.to_vec())));
     vec![
         stage_row(REFUSE, [Single(true)], Target, Purpose::ReadToRefuse),
         stage_row(REFUSE, [Single(false)], Target, Purpose::SelectToRefuse),
@@ -277,10 +312,6 @@ fn change_rows() -> Vec<Row<Purpose>> {
         stage_row(DELETE, [Single(true)], Target, Purpose::ReadToChange),
         stage_row(DELETE, [Single(false)], Target, Purpose::SelectToChange),
         stage_row(DELETE, [], Target, Purpose::Delete),
-        stage_row(DELETE, custom(), Every(kinds::VOLUME_CLAIM), Purpose::FindOwnedVolumes),
-        stage_row(DELETE, custom(), Every(kinds::STATEFUL_SET), Purpose::FindOwnedVolumes),
-        stage_row(DELETE, workload(), Every(kinds::VOLUME_CLAIM), Purpose::FindOwnedVolumes),
-        stage_row(DELETE, workload(), Every(kinds::STATEFUL_SET), Purpose::FindOwnedVolumes),
     ]
 }
 
@@ -307,7 +338,35 @@ fn manifest_rows() -> Vec<Row<Purpose>> {
 }
 
 /// Cleanup prunes too, because a `post` that failed may have left objects unpruned.
-pub const PRUNING: &[Phase] = &[Post, Cleanup];
+const PRUNING: &[Phase] = &[Post, Cleanup];
+
+/// The rows for a kind that earlier plans applied. They take an entry that has only that kind and a namespace.
+pub fn retired_kind_rows() -> Vec<Row<Purpose>> {
+    let mut rows = vec![row(Plan, [], TargetsKind, Purpose::Prune, PRUNING)];
+    rows.extend(guard_rows(Removal::Prune, Plan, &[], Some(PRUNING)));
+    rows
+}
+
+fn data_guard_rows() -> Vec<Row<Purpose>> {
+    let is_removable = || not(Kind(kinds::HOLD_DATA.to_vec()));
+    let cascades = [not(Set("entry.withData")), not(Equals("entry.cascade", "orphan".into()))];
+    let mut rows = guard_rows(Removal::Delete, DELETE, &cascades, None);
+    rows.extend(guard_rows(Removal::Prune, Manifest, &[is_removable(), Set("plan.prune")], Some(PRUNING)));
+    rows.extend(guard_rows(Removal::Cleanup, Manifest, &[is_removable(), Set("plan.name")], Some(&[Cleanup])));
+    rows
+}
+
+/// The reads of `guards::data`. The owners between data and a target can be of any kind, and no role may read them all.
+/// These rows cover the usual two: a StatefulSet, and another custom resource of the target's own kind.
+fn guard_rows(removal: Removal, each: Each, when: &[Test], phases: Option<Phases>) -> Vec<Row<Purpose>> {
+    let guard_row = |subject, purpose| Row { each, when: when.to_vec(), subject, purpose, phases };
+    let mut rows = Vec::from(kinds::HOLD_DATA.map(|kind| guard_row(Ownable(kind), Purpose::FindData(removal))));
+    rows.push(guard_row(Ownable(kinds::STATEFUL_SET), Purpose::FollowOwners(removal)));
+    let mut own_kind = guard_row(TargetsKind, Purpose::FollowOwners(removal));
+    own_kind.when.push(BuiltIn(false));
+    rows.push(own_kind);
+    rows
+}
 
 fn inventory_rows() -> Vec<Row<Purpose>> {
     let name = Naming { suffix: INVENTORY_SUFFIX, ..field("plan.name") };

@@ -6,12 +6,12 @@ use std::{
 };
 
 use super::{
-    entry::{self, PlanEntry, Sources},
-    row::{Needs, OnRollback, Phase, Row, Select},
+    entry::{self, CertificateNamespaces, PlanEntry, Sources},
+    row::{OnRollback, Phase, Row, Select},
     table::{self, Purpose},
 };
 use crate::{
-    k8s::{Kind, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds},
+    k8s::{Kind, KindQuery, Name, Namespace, ObjectRef, Reference, Resource, kinds, ownership::Protection},
     plan::scope::{Scope, kind_query},
 };
 
@@ -32,9 +32,15 @@ pub struct UseSubject {
     pub kind: Kind,
     pub namespace: Option<Namespace>,
     pub name: Option<Name>,
+    /// For [`Select::Ownable`], the kind of the owner. Only the cluster may know whether that kind has namespaces.
+    pub owner: Option<Kind>,
 }
 
 impl UseSubject {
+    fn every(kind: Kind, namespace: Option<Namespace>) -> Self {
+        Self { kind, namespace, name: None, owner: None }
+    }
+
     fn of(select: &Select, entry: &PlanEntry, home: &Namespace) -> Option<Self> {
         let (kind, namespace, name) = match select {
             Select::Nothing => return None,
@@ -45,42 +51,55 @@ impl UseSubject {
                 (Kind::Known(resource.clone()), Some(namespace.clone()), Some(entry.name(*name)?))
             }
             Select::Every(resource) => (Kind::Known(resource.clone()), entry.namespace.clone(), None),
+            Select::Ownable(resource) => {
+                let owner = Some(entry.kind.clone()?);
+                return Some(Self { owner, ..Self::every(Kind::Known(resource.clone()), entry.namespace.clone()) });
+            }
             Select::TargetsKind => (entry.kind.clone()?, entry.namespace.clone(), None),
             Select::DefinedKind => {
                 let (plural, group) = entry.target_name.as_ref()?.split_once('.')?;
                 (Kind::Known(Resource::named(group, "", "", plural, false)), None, None)
             }
         };
-        Some(Self { kind, namespace, name })
+        Some(Self { kind, namespace, name, owner: None })
     }
 }
 
 impl Footprint {
     pub fn of(sources: &Sources) -> Self {
-        let (listed, mut entries, mut uses) = (entry::listed(sources), BTreeMap::new(), Vec::new());
-        for Row { each, when, subject, purpose, phases } in table::rows() {
-            for entry in &*entries.entry(each).or_insert_with(|| sources.entries(each)) {
-                if when.iter().all(|test| entry.passes(test, &listed))
-                    && let Some(subject) = UseSubject::of(&subject, entry, &sources.scope.namespace)
-                {
-                    let next = Use { subject, purpose, phases: phases.unwrap_or(&[entry.phase]).to_vec() };
-                    // A thousand manifests of one kind would otherwise add the same use a thousand times.
-                    if uses.last() != Some(&next) {
-                        uses.push(next);
-                    }
-                }
+        let listed = entry::listed(sources);
+        let mut entries = BTreeMap::new();
+        let mut footprint = Self { uses: Vec::new() };
+        for row in table::rows() {
+            for entry in &*entries.entry(row.each).or_insert_with(|| sources.entries(row.each)) {
+                footprint.add(&row, entry, &listed, &sources.scope.namespace);
             }
         }
-        Self { uses }
+        footprint
+    }
+
+    /// Adds the use that the row describes, if the entry passes the row's tests.
+    fn add(&mut self, row: &Row<Purpose>, entry: &PlanEntry, listed: &CertificateNamespaces, home: &Namespace) {
+        if row.when.iter().all(|test| entry.passes(test, listed))
+            && let Some(subject) = UseSubject::of(&row.subject, entry, home)
+        {
+            let next = Use { subject, purpose: row.purpose, phases: row.phases.unwrap_or(&[entry.phase]).to_vec() };
+            // A thousand manifests of one kind would otherwise add the same use a thousand times.
+            if self.uses.last() != Some(&next) {
+                self.uses.push(next);
+            }
+        }
     }
 
     /// Adds a kind that earlier plans applied, and that this one no longer names.
     pub fn add_retired_kind(&mut self, retired: RetiredKind, scope: &Scope) {
         let kind = scope.kind(retired.kind);
-        if !kind.known().is_some_and(Resource::holds_data) {
-            let subject =
-                UseSubject { kind, namespace: retired.namespace.or(Some(scope.namespace.clone())), name: None };
-            self.uses.push(Use { subject, purpose: Purpose::Prune, phases: table::PRUNING.to_vec() });
+        if kind.known().is_some_and(Resource::holds_data) {
+            return;
+        }
+        let entry = PlanEntry::of_kind(kind, retired.namespace.unwrap_or(scope.namespace.clone()));
+        for row in table::retired_kind_rows() {
+            self.add(&row, &entry, &CertificateNamespaces::new(), &scope.namespace);
         }
     }
 
@@ -89,7 +108,7 @@ impl Footprint {
         let is_needed =
             |usage: &Use| phases.iter().any(|phase| !usage.purpose.needs().verbs_in(*phase, &usage.phases).is_empty());
         if self.uses.iter().any(is_needed) {
-            let subject = UseSubject { kind: Kind::Known(kinds::EVENT), namespace: Some(namespace), name: None };
+            let subject = UseSubject::every(Kind::Known(kinds::EVENT), Some(namespace));
             self.uses.push(Use { subject, purpose: Purpose::RecordRun, phases: phases.to_vec() });
         }
     }
@@ -100,9 +119,8 @@ impl Footprint {
     }
 
     /// The objects that `pre` protects from deletion by Helm, Argo CD and Flux.
-    pub fn protected(&self) -> impl Iterator<Item = (Reference, Needs)> {
-        let with_needs = self.objects().map(|(reference, purpose)| (reference, purpose.needs()));
-        with_needs.filter(|(_, needs)| needs.protection.is_some())
+    pub fn protected(&self) -> impl Iterator<Item = (Reference, Protection)> {
+        self.objects().filter_map(|(reference, purpose)| Some((reference, purpose.needs().protection?)))
     }
 
     /// The objects that the stages apply. Prune never deletes these.

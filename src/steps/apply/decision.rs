@@ -11,11 +11,9 @@ use super::{
     signature::Contents,
 };
 use crate::{
-    k8s::{
-        FIELD_MANAGER, Fields, ManagedFields, ManagerEntry, Object, ObjectRef, Resource, kinds, ownership,
-        view::workload,
-    },
+    k8s::{FIELD_MANAGER, Fields, ManagedFields, ManagerEntry, Object, ObjectRef, Resource, kinds, ownership},
     plan::Plan,
+    warning::Warning,
 };
 
 /// Adds to `body` the fields that the apply must not remove. Returns whether the body's data depends on `live`.
@@ -66,17 +64,18 @@ pub fn contents(resource: &Resource, body: &Value, merged_entries: Option<BTreeS
 #[derive(Debug, PartialEq)]
 pub enum Remove {
     Gone,
+    /// The object is the plan's alone. It is deleted unless that would take data along.
     Delete,
     /// The object is no longer the plan's, so it is kept and is removed from the inventory.
-    Forget(String),
+    Forget(Warning, String),
     /// The object may still be the plan's, so it is kept and the next run decides again.
-    Keep(String),
+    Keep(Warning, String),
     /// The chart renders the object, but the keep annotations from `pre` would stop Helm from ever deleting it. So the
     /// object stays in the inventory, and is pruned once it has left the chart too.
     Watch,
 }
 
-/// Decides what prune or cleanup does with an object. A ConfigMap, a Secret or a StatefulSet must be read whole.
+/// Decides what prune or cleanup does with an object. A ConfigMap or a Secret must be read whole.
 pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keeps_it: bool) -> Remove {
     let Evidence { live, signature, intent, .. } = evidence;
     let only_added = "the plan only added to it, and the fields that the plan set stay";
@@ -90,32 +89,32 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
             {
                 return Remove::Watch;
             }
-            return Remove::Forget(RENDERED_AGAIN.into());
+            return Remove::Forget(Warning::SomeoneElses, RENDERED_AGAIN.into());
         }
         Owner::Other(evidence) if signature.has_shared(live) => {
-            return Remove::Forget(format!("{evidence}; {only_added}"));
+            return Remove::Forget(Warning::SomeoneElses, format!("{evidence}; {only_added}"));
         }
-        Owner::Other(evidence) => return Remove::Forget(evidence),
+        Owner::Other(evidence) => return Remove::Forget(Warning::SomeoneElses, evidence),
         Owner::Unknown(cause) => {
-            return Remove::Keep(format!("{MAY_BE_RENDERED}: {cause}. If the chart does not, delete it by hand"));
+            return Remove::Keep(
+                Warning::MarkedByHelm,
+                format!("{MAY_BE_RENDERED}: {cause}. If the chart does not, delete it by hand"),
+            );
         }
     };
     let entries = live.managed_fields();
     let foreign_key = |key: &String| why_not_ours(evidence, &entries, key, has_left_the_chart);
     if object.resource.is(&kinds::SECRET) && ownership::is_managed_by_cert_manager(live) {
-        Remove::Forget("cert-manager owns it now".into())
+        Remove::Forget(Warning::SomeoneElses, "cert-manager owns it now".into())
     } else if let Some(Contents { plan, .. }) = signature.others_contents(live).first() {
-        Remove::Keep(format!(
-            "another plan, {plan:?}, has added to it. If that plan no longer needs it, delete it by hand"
-        ))
-    } else if let Some(reason) = keys_of(&object.resource, live).find_map(foreign_key) {
-        Remove::Keep(reason)
-    } else if let Some(mark) = ownership::foreign_keep_mark(live) {
-        Remove::Keep(format!("it has {mark}"))
-    } else if workload::takes_its_claims(&object.resource, live) {
         Remove::Keep(
-            "its claims would be deleted with it. If that is meant, use a `delete` with `withData: true`".into(),
+            Warning::SomeoneElses,
+            format!("another plan, {plan:?}, has added to it. If that plan no longer needs it, delete it by hand"),
         )
+    } else if let Some(reason) = keys_of(&object.resource, live).find_map(foreign_key) {
+        Remove::Keep(Warning::SomeoneElses, reason)
+    } else if let Some(mark) = ownership::foreign_keep_mark(live) {
+        Remove::Keep(Warning::MarkedToKeep, format!("it has {mark}"))
     } else {
         Remove::Delete
     }

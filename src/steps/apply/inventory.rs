@@ -13,7 +13,7 @@ use crate::{
     cluster::{ApiError, Extent, Fault, RetryPolicy, Write},
     failure::{Failure, Result},
     k8s::{
-        Fields, Name, Namespace, Object, ObjectRef, Resource, decode_bytes, encode_bytes,
+        Cascade, Fields, Name, Namespace, Object, ObjectRef, Resource, decode_bytes, encode_bytes,
         release::{Identity, NamespacedName},
     },
     plan::Plan,
@@ -153,6 +153,25 @@ pub async fn read(run: &Run, at: &ObjectRef) -> Result<Inventory> {
         }
     }
     Ok(Inventory { live: Some(live), entries })
+}
+
+/// After a plan has been renamed, moves the entries of its former inventory into its present one.
+///
+/// Nothing is removed because of an entry alone. Its object must also have this plan's mark, under either name.
+pub async fn take_over_former_inventory(run: &Run, plan: &Plan) -> Result<()> {
+    let Some(at) = plan.former_inventory() else { return Ok(()) };
+    loop {
+        let former = read(run, &at).await?;
+        let is_ours = former.check_release(plan, &at).is_ok();
+        let (Some(live), true) = (former.live, is_ours) else { return Ok(()) };
+        let add_entries = |entries: &mut Entries| {
+            for (object, entry) in &former.entries {
+                entries.entry(object.clone()).or_insert_with(|| entry.clone());
+            }
+        };
+        update(run, plan, add_entries).await?;
+        run.delete(RetryPolicy::UntilDeadline, &at, &live, Cascade::Background).await?;
+    }
 }
 
 /// Lists `objects` under `stage`. An object that has not been applied yet keeps the UID that it was listed with.

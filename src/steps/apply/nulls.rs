@@ -1,13 +1,10 @@
 //! Keeps the nulls in a custom resource that its schema allows, and drops the other nulls.
 //!
 //! In a free-form field a null is stored, and often unsets a default. Elsewhere a null is an unset Helm value, and an
-//! apply fails on it. A run may lack permission to read the CRD, so dry runs tell the two cases apart.
+//! apply fails on it. A run may lack permission to read the CRD, so a dry run tells the two cases apart. A null is
+//! dropped only if the API server says that the schema has no place for that very null.
 
-use std::{
-    cell::RefCell,
-    collections::BTreeMap,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::{cell::RefCell, collections::BTreeMap};
 
 use serde_json::Value;
 
@@ -17,12 +14,26 @@ use crate::{
     plan::Manifest,
 };
 
-/// A hash of a kind and of a field path within objects of that kind.
-type FieldHash = u64;
+/// An API version, a kind, and the keys that lead to a field. All items of a list have one schema, so no index counts.
+type SchemaField = Vec<String>;
 
-/// Remembers for each kind and field path whether the API server accepts a null there.
+#[derive(Clone, Copy, PartialEq)]
+enum NullVerdict {
+    Allowed,
+    Refused,
+}
+
+/// Remembers for each kind and field whether the API server accepts a null there.
 #[derive(Default)]
-pub struct Nulls(RefCell<BTreeMap<FieldHash, bool>>);
+pub struct Nulls(RefCell<BTreeMap<SchemaField, NullVerdict>>);
+
+/// The place of a value in a manifest.
+#[derive(Clone)]
+struct ValuePlace {
+    field: SchemaField,
+    /// The path as the API server writes it in a message, such as `spec.ports[0].name`.
+    path: String,
+}
 
 impl Nulls {
     pub async fn body(
@@ -32,58 +43,64 @@ impl Nulls {
         object: &ObjectRef,
         live: Option<&Object>,
     ) -> Result<Value, ApiError> {
-        let root = child_hash(0, (object.resource.api_version(), &object.resource.kind));
-        let keeping = |keeps: &mut dyn FnMut(FieldHash) -> bool| {
-            let mut body = manifest.body.value();
-            retain_nulls(&mut body, root, keeps);
-            body
-        };
-        let mut unknown = Vec::new();
-        let mut by_verdict = |place| {
-            let verdict = self.0.borrow().get(&place).copied();
-            if verdict.is_none() {
-                unknown.push(place);
-            }
-            verdict == Some(true)
-        };
-        let body = keeping(&mut by_verdict);
-        if unknown.is_empty() {
+        let mut body = manifest.body.value();
+        if !manifest.body.text().contains("null") {
             return Ok(body);
         }
-        unknown.sort_unstable();
-        unknown.dedup();
-        let mut groups = vec![unknown.as_slice()];
-        while let Some(group) = groups.pop() {
-            let trial = keeping(&mut |place| group.binary_search(&place).is_ok());
-            let trial = Write::new(Action::Apply(trial), Precondition::None);
-            let is_taken = match cluster.predict(object, live, trial).await {
-                // A rejection counts as one of the null. If the cause is something else, the real apply reports it.
-                Err(error) if error.fault.is_rejection() => false,
-                result => result.map(|_| true)?,
-            };
-            if is_taken || group.len() == 1 {
-                self.0.borrow_mut().extend(group.iter().map(|place| (*place, is_taken)));
-            } else {
-                groups.extend(group.chunks(group.len().div_ceil(2)));
+        let field = vec![object.resource.api_version(), object.resource.kind.to_string()];
+        let root = ValuePlace { field, path: String::new() };
+        loop {
+            let mut untried = Vec::new();
+            self.drop_refused(&mut body, &root, &mut untried);
+            if untried.is_empty() {
+                return Ok(body);
             }
+            let trial = Write::new(Action::Apply(body.clone()), Precondition::None);
+            let verdict = match cluster.predict(object, live, trial).await {
+                Ok(_) => NullVerdict::Allowed,
+                Err(error) => {
+                    untried.retain(|place| error.rejects_null_at(&place.path));
+                    if untried.is_empty() {
+                        // The real apply gets the same rejection and reports it, unless its cause has passed by then.
+                        return if error.fault.is_rejection() { Ok(body) } else { Err(error) };
+                    }
+                    NullVerdict::Refused
+                }
+            };
+            self.0.borrow_mut().extend(untried.into_iter().map(|place| (place.field, verdict)));
         }
-        Ok(keeping(&mut |place| self.0.borrow().get(&place) == Some(&true)))
+    }
+
+    /// Removes the nulls that are known to be refused, and collects those that have no verdict yet.
+    fn drop_refused(&self, value: &mut Value, place: &ValuePlace, untried: &mut Vec<ValuePlace>) {
+        match value {
+            Value::Object(map) => map.retain(|key, child| {
+                let place = place.below_key(key);
+                if !child.is_null() {
+                    self.drop_refused(child, &place, untried);
+                    return true;
+                }
+                let verdict = self.0.borrow().get(&place.field).copied();
+                if verdict.is_none() {
+                    untried.push(place);
+                }
+                verdict != Some(NullVerdict::Refused)
+            }),
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    let path = format!("{}[{index}]", place.path);
+                    self.drop_refused(item, &ValuePlace { field: place.field.clone(), path }, untried);
+                }
+            }
+            _ => {}
+        }
     }
 }
 
-fn retain_nulls(value: &mut Value, place: FieldHash, keeps: &mut dyn FnMut(FieldHash) -> bool) {
-    match value {
-        Value::Object(map) => map.retain(|key, child| {
-            retain_nulls(child, child_hash(place, key), keeps);
-            !child.is_null() || keeps(child_hash(place, key))
-        }),
-        Value::Array(items) => items.iter_mut().for_each(|item| retain_nulls(item, place, keeps)),
-        _ => {}
+impl ValuePlace {
+    fn below_key(&self, key: &str) -> Self {
+        let field = self.field.iter().cloned().chain([key.into()]).collect();
+        let path = if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) };
+        Self { field, path }
     }
-}
-
-fn child_hash(place: FieldHash, step: impl Hash) -> FieldHash {
-    let mut hasher = DefaultHasher::new();
-    (place, step).hash(&mut hasher);
-    hasher.finish()
 }

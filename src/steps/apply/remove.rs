@@ -1,63 +1,83 @@
-//! Prune and cleanup, which delete the objects in the inventory that still belong to the plan.
+//! Prune and cleanup, which go through the inventory and remove what it lists, last stage first.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
+
+use tokio::time::Instant;
 
 use super::{
-    decision::{self, Remove},
-    helm_record::{HelmRecord, Rendering},
     inventory::{self, Entries, HelmClaim, Inventory, InventoryEntry},
-    owner::{self, Evidence, Intent},
-    signature::Signature,
+    remover::{Removal, Remover},
 };
 use crate::{
-    cluster::{ApiError, Deleting, Extent, Fault, RetryPolicy},
+    cluster::{Deleting, RetryPolicy},
     concurrency::{AT_ONCE, each},
     failure::{Failure, Result},
-    k8s::{Cascade, Object, ObjectRef, kinds, ownership, release::Identity},
-    plan::{
-        Plan,
-        footprint::{Phase, RetiredKind},
-    },
-    report::Outcome,
-    run::{Attempt, Run},
+    k8s::{Cascade, Object, ObjectRef},
+    plan::{Plan, footprint::Phase},
+    run::Run,
+    warning::fail_unless_excused,
 };
+
+/// How long a controller gets to finish its finalizer before cleanup goes on to a stage that removes that finalizer.
+const TIME_FOR_FINALIZERS: Duration = Duration::from_secs(30);
 
 /// Deletes what an earlier run applied and the plan no longer names.
 pub async fn prune(run: &Run, plan: &Plan) -> Result<()> {
-    if let Some(former) = &plan.release.former_plan {
-        tracing::warn!(
-            "this release's plan was {former} before, and had an inventory of its own; that inventory is left behind, \
-             and nothing will prune what only it lists: run `hookwright cleanup` on a plan with the old name and namespace"
-        );
-    }
     let Some(at) = plan.inventory.as_ref().filter(|_| plan.prune) else { return Ok(()) };
     run.progress().enter("prune");
     let inventory = inventory::read(run, at).await?;
     inventory.check_release(plan, at)?;
-    let mut remover = Remover::new(run, plan, &inventory).await?;
-    let (kept, dropped): (Entries, Entries) =
-        inventory.entries.into_iter().partition(|(object, _)| remover.applied.contains(object));
-    remover.uids_in_use = kept.into_values().filter_map(|entry| entry.uid).collect();
+    let remover = Remover::new(run, plan, &inventory).await?;
+    let (remover, dropped) = remover.sparing_applied_objects(inventory.entries);
+    let mut failures = Vec::new();
     for stage in last_stage_first(dropped) {
         let removal = remover.remove_all(&stage).await?;
         update_inventory(run, plan, &removal).await?;
+        failures.extend(removal.failures);
     }
-    Ok(())
+    match Failure::combined(failures) {
+        Some(failure) => fail_unless_excused(plan.excuse(Phase::Post), failure),
+        None => Ok(()),
+    }
+}
+
+/// Whether [`cleanup`] has left objects behind that only a stage can free.
+#[derive(PartialEq)]
+pub enum CleanupProgress {
+    Finished,
+    AwaitsStages,
 }
 
 /// Deletes everything that the stages applied, last stage first. Each stage's objects are gone before the next.
-pub async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
+///
+/// `phases_to_come` are the phases whose stages have yet to run. An object is awaited only briefly if those stages remove
+/// all of its finalizers, since it might otherwise never go.
+pub async fn cleanup(run: &Run, plan: &Plan, phases_to_come: &[Phase]) -> Result<CleanupProgress> {
     let Some(at) = &plan.inventory else {
-        let unnamed = Failure::usage("the plan", "cleanup needs it to have a name", "add `name:` at the top");
-        return plan.stages_in(Phase::Cleanup).next().map(drop).ok_or(unnamed);
+        if plan.stages_in(Phase::Cleanup).next().is_none() {
+            return Err(Failure::usage("the plan", "cleanup needs it to have a name", "add `name:` at the top"));
+        }
+        return Ok(CleanupProgress::Finished);
     };
     run.progress().enter("cleanup");
     let inventory = inventory::read(run, at).await?;
     inventory.check_release(plan, at)?;
     let remover = Remover::new(run, plan, &inventory).await?;
+    let patience_ends = Instant::now() + TIME_FOR_FINALIZERS.min(run.cluster.deadline().remaining() / 4);
+    let is_left_to_a_stage =
+        |live: &Object| Instant::now() >= patience_ends && stages_remove_finalizers(plan, phases_to_come, live);
+    let mut progress = CleanupProgress::Finished;
     for stage in last_stage_first(inventory.entries) {
-        let removal = remover.remove_all(&stage).await?;
-        run.cluster.until_gone(&removal.deleting).await?;
+        let mut removal = remover.remove_all(&stage).await?;
+        for failure in std::mem::take(&mut removal.failures) {
+            fail_unless_excused(plan.excuse(Phase::Cleanup), failure)?;
+        }
+        let held = run.cluster.until_gone_unless(&removal.deleting, is_left_to_a_stage).await?;
+        // The inventory goes on listing a held object until the cleanup stages have had their turn.
+        if !held.is_empty() && phases_to_come.contains(&Phase::Cleanup) {
+            removal.settled.retain(|(listed, _)| !held.iter().any(|Deleting { object, .. }| object == listed));
+            progress = CleanupProgress::AwaitsStages;
+        }
         update_inventory(run, plan, &removal).await?;
     }
     while let Inventory { live: Some(live), entries, .. } = inventory::read(run, at).await?
@@ -65,7 +85,15 @@ pub async fn cleanup(run: &Run, plan: &Plan) -> Result<()> {
     {
         run.delete(RetryPolicy::UntilDeadline, at, &live, Cascade::Background).await?;
     }
-    Ok(())
+    Ok(progress)
+}
+
+/// Whether the stages of these phases name every finalizer that holds the object.
+fn stages_remove_finalizers(plan: &Plan, phases: &[Phase], live: &Object) -> bool {
+    let stages = plan.stages.iter().filter(|stage| phases.contains(&stage.phase));
+    let patches = stages.flat_map(|stage| &stage.patch).filter(|patch| patch.target.selection.includes(live));
+    let removed: Vec<_> = patches.flat_map(|patch| &patch.finalizers).collect();
+    !live.finalizers().is_empty() && live.finalizers().iter().all(|held| removed.iter().any(|name| held == *name))
 }
 
 /// The UIDs of the objects that [`cleanup`] is certain to delete. This writes nothing.
@@ -75,13 +103,7 @@ pub async fn cleanup_would_delete(run: &Run, plan: &Plan) -> BTreeSet<String> {
     let Some(at) = &plan.inventory else { return BTreeSet::new() };
     let Ok(inventory) = inventory::read(run, at).await else { return BTreeSet::new() };
     let Ok(remover) = Remover::new(run, plan, &inventory).await else { return BTreeSet::new() };
-    let doomed = async |(listed, entry): (&ObjectRef, &InventoryEntry)| {
-        let Ok(object) = remover.locate(listed).await else { return Ok(None) };
-        match remover.decide(&object, entry).await {
-            Ok((Remove::Delete, Some(live))) => Ok(Some(live.uid().to_owned())),
-            _ => Ok(None),
-        }
-    };
+    let doomed = async |(listed, entry)| Ok(remover.would_delete(listed, entry).await);
     each(&inventory.entries, AT_ONCE, doomed).await.into_iter().flatten().flatten().collect()
 }
 
@@ -104,162 +126,4 @@ async fn update_inventory(run: &Run, plan: &Plan, removal: &Removal) -> Result<(
         }
     };
     inventory::update(run, plan, edit).await.map(drop)
-}
-
-struct Remover<'a> {
-    run: &'a Run,
-    plan: &'a Plan,
-    signature: Signature,
-    identity: Identity,
-    /// The objects that the plan's stages still apply.
-    applied: BTreeSet<ObjectRef>,
-    /// The UIDs of the applied objects. When a kind moves to another API group, one object has two addresses.
-    uids_in_use: BTreeSet<String>,
-    /// The objects that the plan needs outside its stages.
-    otherwise_named: BTreeSet<ObjectRef>,
-    helms_record: HelmRecord<'a>,
-}
-
-#[derive(Default)]
-struct Removal {
-    deleting: Vec<Deleting>,
-    /// The entries that the inventory no longer needs.
-    settled: Vec<(ObjectRef, InventoryEntry)>,
-    /// See [`Remove::Watch`].
-    watched: Vec<ObjectRef>,
-}
-
-impl<'a> Remover<'a> {
-    async fn new(run: &'a Run, plan: &'a Plan, inventory: &Inventory) -> Result<Self> {
-        let mut applied = BTreeSet::new();
-        for reference in plan.footprint.applied() {
-            applied.insert(run.cluster.discovery().resolve(&reference).await?.unwrap_or_else(|| reference.guess()));
-        }
-        let otherwise_named = plan.footprint.spared().filter(|object| !applied.contains(object)).collect();
-        let (signature, identity) = (Signature::of(plan), inventory.identity(plan));
-        let helms_record = HelmRecord::new(&plan.release, identity.release.clone());
-        Ok(Self {
-            run,
-            plan,
-            signature,
-            identity,
-            applied,
-            uids_in_use: BTreeSet::new(),
-            otherwise_named,
-            helms_record,
-        })
-    }
-
-    async fn remove_all(&self, entries: &[(ObjectRef, InventoryEntry)]) -> Result<Removal> {
-        let remove = async |(object, entry): &(ObjectRef, InventoryEntry)| match self.remove(object, entry).await {
-            // The last run left this object to the chart, and this run has no permission to prune it in Helm's place.
-            Err(ApiError { fault: Fault::Forbidden(_), .. }) if entry.helm == Some(HelmClaim::Rendered) => {
-                Ok((Remove::Forget("the chart rendered it, and this run may not read it".into()), None))
-            }
-            Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
-                let advice = format!(
-                    "If the plan no longer applies this kind there, add `{}` to the chart's rbac.retiredKinds, or to `hookwright rbac --retired-kind`",
-                    RetiredKind::of(object)
-                );
-                Ok((Remove::Keep(format!("{error}. {advice}")), None))
-            }
-            Err(error @ ApiError { fault: Fault::Unserved, .. }) => Ok((keep_unchecked(&error.cause), None)),
-            result => Ok(result?),
-        };
-        let (mut removal, report) = (Removal::default(), &self.run.report);
-        for ((object, entry), (decision, deleting)) in entries.iter().zip(each(entries, AT_ONCE, remove).await?) {
-            match &decision {
-                Remove::Keep(why) | Remove::Forget(why) => {
-                    report.record(object, Outcome::Kept);
-                    report.warn(object, format_args!("not deleted: {why}"));
-                }
-                Remove::Watch => {
-                    report.record(object, Outcome::Kept);
-                    report.explain(object, format_args!("not deleted: {}", decision::RENDERED_AGAIN));
-                    removal.watched.push(object.clone());
-                }
-                Remove::Gone | Remove::Delete => {}
-            }
-            removal.deleting.extend(deleting);
-            if matches!(decision, Remove::Gone | Remove::Delete | Remove::Forget(_)) {
-                removal.settled.push((object.clone(), entry.clone()));
-            }
-        }
-        Ok(removal)
-    }
-
-    async fn remove(&self, listed: &ObjectRef, entry: &InventoryEntry) -> Result<(Remove, Option<Deleting>), ApiError> {
-        if entry.uid.as_ref().is_some_and(|uid| self.uids_in_use.contains(uid)) {
-            return Ok((Remove::Gone, None));
-        }
-        let object = match self.locate(listed).await {
-            Ok(object) => object,
-            Err(decision) => return Ok((decision, None)),
-        };
-        loop {
-            let (decision, live) = self.decide(&object, entry).await?;
-            let (Remove::Delete, Some(live)) = (&decision, live) else { return Ok((decision, None)) };
-            if let Attempt::Done(_) =
-                self.run.delete(RetryPolicy::Optional, &object, &live, Cascade::Background).await?
-            {
-                return Ok((decision, Some(Deleting { object, uid: live.uid().into() })));
-            }
-        }
-    }
-
-    /// Reads the object, and decides whether to delete it.
-    async fn decide(&self, object: &ObjectRef, entry: &InventoryEntry) -> Result<(Remove, Option<Object>), ApiError> {
-        let cluster = self.run.cluster.with(RetryPolicy::Optional);
-        if object.resource.holds_data() {
-            // Reading these kinds is an optional permission, so an object that cannot be read is assumed to exist.
-            let is_gone = matches!(cluster.get(object, Extent::Metadata).await, Ok(None));
-            let kept = Remove::Keep(format!("hookwright never deletes a {}", object.resource.kind));
-            return Ok((if is_gone { Remove::Gone } else { kept }, None));
-        }
-        let is_judged_by_content = decision::holds_keys(&object.resource) || object.resource.is(&kinds::STATEFUL_SET);
-        let extent = if is_judged_by_content { Extent::Whole } else { Extent::Metadata };
-        let live = cluster.get_served(object, extent).await?;
-        let Some(live) = live.filter(|live| !self.uids_in_use.contains(live.uid())) else {
-            return Ok((Remove::Gone, None));
-        };
-
-        let is_uninstall = self.applied.contains(object) || self.plan.is_helm_uninstall();
-        let intent = if is_uninstall { Intent::Uninstall } else { Intent::Prune };
-        let evidence =
-            Evidence { live: &live, intent, signature: &self.signature, identity: &self.identity, entry: Some(entry) };
-        let rendering = self.helms_record.rendering(&cluster, object, evidence.needs_helm_release_record()).await;
-        let chart_keeps_it = match &rendering {
-            Some(Rendering::Renders(manifest)) => !manifest["metadata"]["annotations"][ownership::HELM_KEEP].is_null(),
-            _ => false,
-        };
-        let decision =
-            decision::removal(object, &evidence, owner::decide(&evidence, rendering.as_ref()), chart_keeps_it);
-        Ok((decision, Some(live)))
-    }
-
-    /// Resolves the object at a version that is served. If there is none, the error says what to do with its entry.
-    async fn locate(&self, listed: &ObjectRef) -> Result<ObjectRef, Remove> {
-        if self.otherwise_named.contains(listed) || self.plan.release.spares(listed) {
-            return Err(Remove::Forget("the plan names it outside its stages".into()));
-        }
-        let cluster = &self.run.cluster;
-        match cluster.with(RetryPolicy::Brief).discovery().find_at_any_version(&listed.resource.query()).await {
-            Ok(Some(resource)) => return Ok(ObjectRef { resource, ..listed.clone() }),
-            Ok(None) => {}
-            Err(error) => return Err(keep_unchecked(&error.cause)),
-        }
-        // A CRD that serves no version still has its objects. Only the absence of the CRD proves that they are gone.
-        let crd = ObjectRef::definition_of(&listed.resource);
-        Err(match cluster.with(RetryPolicy::Optional).get(&crd, Extent::Metadata).await {
-            Ok(None) => Remove::Gone,
-            Ok(Some(_)) => keep_unchecked("its CRD serves no version"),
-            Err(error) => keep_unchecked(&format!(
-                "its kind is not served, and {crd} cannot be read to see if that is gone: {error}"
-            )),
-        })
-    }
-}
-
-fn keep_unchecked(cause: &str) -> Remove {
-    Remove::Keep(format!("it cannot be checked, so it stays listed: {cause}"))
 }

@@ -12,16 +12,17 @@ use super::{
     signature::Signature,
 };
 use crate::{
-    cluster::{Action, ApiError, Fault, Precondition, RetryPolicy, Write},
+    cluster::{Action, ApiError, Fault, Precondition, Write},
     concurrency::{AT_ONCE, MemoryBudget, each},
     failure::{Failure, Result, joined},
     k8s::{
         FIELD_MANAGER, FieldPath, Object, ObjectRef, kinds, managed, ownership, ownership::Protection,
         release::Identity,
     },
-    plan::{Compact, Definition, Manifest, Plan},
+    plan::{Compact, Definition, Manifest, Plan, footprint::Phase},
     report::Outcome,
     run::{Attempt, Run},
+    warning::{Warning, fail_unless_excused},
 };
 
 /// Applies the manifests in order. Adjacent manifests of one kind are independent, and are applied concurrently.
@@ -112,7 +113,7 @@ impl Applier<'_> {
             let live = run.cluster.get_unless_terminating(object).await?;
             if object.resource.is(&kinds::SECRET) && live.as_ref().is_some_and(ownership::is_managed_by_cert_manager) {
                 run.report.record(object, Outcome::Kept);
-                run.report.warn(object, "cert-manager owns this Secret, so it is not written");
+                run.report.warn(object, Warning::SomeoneElses, "cert-manager owns this Secret, so it is not written");
                 return Ok(None);
             }
             let is_new = live.is_none();
@@ -131,7 +132,7 @@ impl Applier<'_> {
             }
         };
         // Add the keep annotations now, so that the next run's `pre` has nothing to write.
-        run.protect(RetryPolicy::UntilDeadline, object, stored.clone(), Protection::IfClaimed).await?;
+        run.protect(object, stored.clone(), Protection::IfClaimed).await?;
         let Some(stored) = stored.filter(|stored| !stored.uid().is_empty()) else { return Ok(None) };
         // Adoption may just have removed Helm's marks from the object.
         let helm = if self.identity.is_helm_release_of(&stored) { helm } else { None };
@@ -231,10 +232,7 @@ impl Applier<'_> {
                 "add those entries to the manifest, use a `patch` to replace them, or adopt the object with {}: \"true\"",
                 owner::ADOPT
             );
-            if !(as_owner || plan.is_rollback() || matches!(verdict.owner, Owner::Unknown(_))) {
-                return Err(ApplyError::Refused(Failure::refused(object, cause, remedy)));
-            }
-            run.report.warn(object, format_args!("{cause}, so that is left as it is. To change it, {remedy}"));
+            fail_unless_excused(plan.excuse(Phase::Post), Failure::refused(object, cause, remedy))?;
             let mut kept = body.value();
             for path in &replaced {
                 path.copy_value(&live, &mut kept);
@@ -260,7 +258,11 @@ impl Applier<'_> {
             Owner::Unknown(cause) => {
                 let effect = "So the plan only adds to it, and the next run decides again";
                 let remedy = format!("{how_to_adopt}, or with \"false\" to share it permanently");
-                report.warn(object, format_args!("{}: {cause}. {effect}. {remedy}", decision::MAY_BE_RENDERED));
+                report.warn(
+                    object,
+                    Warning::MarkedByHelm,
+                    format_args!("{}: {cause}. {effect}. {remedy}", decision::MAY_BE_RENDERED),
+                );
             }
             Owner::Plan | Owner::Adoptable(_) => {}
             _ if origin.is_own() || self.signature.has_shared(live) => {}
@@ -269,7 +271,7 @@ impl Applier<'_> {
                 let note = format!("{evidence}, so the plan only adds to it, and will never delete it. {how_to_adopt}");
                 if *origin != Origin::Found || ownership::claimed_by(live).is_some() && !self.identity.has_marked(live)
                 {
-                    report.warn(object, note);
+                    report.warn(object, Warning::SomeoneElses, note);
                 } else {
                     report.explain(object, note);
                 }

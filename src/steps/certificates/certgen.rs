@@ -1,14 +1,20 @@
 //! The commands `create` and `patch` of kube-webhook-certgen, implemented as plans with one certificate.
 
-use super::{reconcile::as_certgen, stored::CENTURY};
+use jiff::Timestamp;
+
+use super::{
+    reconcile::as_certgen,
+    stored::{CENTURY, StoredSecret},
+};
 use crate::{
     cluster::{Action, Extent, Precondition, Write},
     duration::GoDuration,
     failure::{Class, Failure, Result},
     k8s::{DataKey, Name, Namespace, ObjectRef, Subdomain, WebhookClient, kinds},
-    pki::{AltName, Encoding, Profile},
+    pki::{self, AltName, Encoding, Profile, Usage},
     plan::certificate::{Certificate, CertificateRole, Injection, Managed, SecretKeys, Signer},
     run::{Attempt, Run},
+    warning::Warning,
 };
 
 #[derive(clap::Args)]
@@ -98,13 +104,29 @@ pub async fn create(run: &Run, arguments: CreateArgs, namespace: &Namespace) -> 
     let managed = Managed { signer: Signer::Throwaway, secret_type: secret.secret_type, ..Managed::default() };
     let certificate = Certificate { keys, profile, ..Certificate::new(object, CertificateRole::Managed(managed)) };
     match as_certgen(run, &certificate, true).await {
-        // certgen never inspects an existing Secret, so a Secret that certgen accepted must not fail an install here.
-        Err(failure @ Failure { class: Class::Refused, .. }) if exists => {
-            tracing::warn!("the Secret needs to be fixed, and is left as it is: {failure}, or delete the Secret");
+        // certgen never inspects an existing Secret, so one that works must not fail an install here.
+        Err(mut failure @ Failure { class: Class::Refused, .. }) if exists => {
+            failure.remedy += ", or delete the Secret";
+            let live = run.cluster.get(&certificate.secret, Extent::Whole).await?;
+            if !can_serve_a_webhook(&StoredSecret::read(live, &certificate.keys), &certificate, run.cluster.now()) {
+                return Err(failure);
+            }
+            Warning::SomeoneElses.log(format_args!("the Secret works, and is left as it is: {failure}"));
             Ok(())
         }
         result => result,
     }
+}
+
+/// The API server calls a Service only as `NAME.NAMESPACE.svc`, so other names matter only if there is no such name.
+fn can_serve_a_webhook(stored: &StoredSecret, wanted: &Certificate, now: Timestamp) -> bool {
+    let mut names: Vec<_> = wanted.profile.names.iter().cloned().collect();
+    let is_a_service = |name: &AltName| name.to_string().rsplit('.').next() == Some("svc");
+    if names.iter().any(is_a_service) {
+        names.retain(is_a_service);
+    }
+    let Ok(pair) = &stored.pair else { return false };
+    pki::verify(&pair.chain(), &stored.trust, &names, &[Usage::ServerAuth], now).is_ok()
 }
 
 pub async fn patch(run: &Run, arguments: PatchArgs, namespace: &Namespace) -> Result<()> {

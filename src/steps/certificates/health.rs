@@ -12,7 +12,7 @@ use crate::{
     concurrency::{AT_ONCE, each},
     duration::GoDuration,
     failure::Result,
-    k8s::{Name, Namespace, Object, ObjectRef},
+    k8s::{Name, Namespace, Object, ObjectRef, view::crd::without_schemas},
     pki::{self, AltName, Bundle, Cert, Defect, Profile, Usage, later},
     plan::{
         Certificate,
@@ -65,7 +65,7 @@ pub async fn health(
         Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
             Ok(Err(format!("it cannot be read: {}", error.cause)))
         }
-        live => live.map(Ok),
+        live => live.map(|live| Ok(live.map(without_schemas))),
     };
     let one = async |index: usize| {
         let wanted = &certificates[index];

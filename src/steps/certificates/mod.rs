@@ -2,8 +2,10 @@
 //!
 //! `reconcile` does the I/O, and `observed` holds what it has read. `status` decides whether a certificate needs a
 //! reissue, `rotation` picks the next step, and `trust` decides each target's bundle. `change` builds the writes.
+//! `servers` asks whether an old CA is still in use, and `acceptance` whether a webhook will accept its certificate.
 //! `health` and `marks` serve the `status` command, and `request` and `retirement` serve `rotate`.
 
+mod acceptance;
 pub mod certgen;
 mod change;
 mod claims;
@@ -15,13 +17,14 @@ mod reissue;
 mod request;
 mod retirement;
 mod rotation;
+mod servers;
 mod status;
 mod stored;
 mod target;
 mod trust;
 
 pub use observed::DueTargets;
-pub use reconcile::{inject_during, prepare, reconcile, repair_bundles};
+pub use reconcile::{Shortfalls, inject_during, prepare, reconcile, repair_bundles};
 pub use request::RotationRequest;
 
 #[cfg(test)]

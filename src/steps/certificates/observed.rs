@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{stored::StoredSecret, target::InjectionTarget};
 use crate::{
+    failure::Failure,
     k8s::{FIELD_MANAGER, Injector, Object, ObjectRef, readiness, readiness::Pods},
     pki::{Bundle, Cert, later},
     plan::{Certificate, certificate::RotateUntil},
@@ -53,6 +54,23 @@ impl DueTargets<'_> {
     }
 }
 
+/// What the webhooks' servers have shown of a CA that is due to be dropped. A failure says why the CA must stay.
+#[derive(Clone)]
+pub enum CaNeed {
+    Unneeded,
+    Unknown(Failure),
+    InUse(Failure),
+}
+
+impl CaNeed {
+    /// Adds the answer of one more server.
+    pub fn strengthen(&mut self, other: &Self) {
+        if matches!((&*self, other), (Self::Unneeded, _) | (Self::Unknown(_), Self::InUse(_))) {
+            *self = other.clone();
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Observed<'a> {
     pub plan: &'a [Certificate],
@@ -63,6 +81,8 @@ pub struct Observed<'a> {
     pub secrets: Vec<StoredSecret>,
     pub targets: Vec<InjectionTarget>,
     pub workloads: BTreeMap<ObjectRef, Option<Object>>,
+    /// The servers' answers about each CA that was due to be dropped, by fingerprint.
+    pub ca_needs: BTreeMap<String, CaNeed>,
     /// When this run first saw each CA, by fingerprint, in each object.
     ///
     /// This is not stored. A later run waits again, which is always safe and never compares two machines' clocks.
@@ -92,6 +112,12 @@ impl<'a> Observed<'a> {
             secrets: plan.iter().map(|certificate| StoredSecret::read(None, &certificate.keys)).collect(),
             targets: targets.into_values().collect(),
             workloads: workloads.map(|workload| (workload.clone(), None)).collect(),
+            // `rotate --drop-old` has asked the servers before it distrusts a CA.
+            ca_needs: plan
+                .iter()
+                .flat_map(|wanted| &wanted.distrusted)
+                .map(|ca| (ca.clone(), CaNeed::Unneeded))
+                .collect(),
             sightings: BTreeMap::new(),
         }
     }
@@ -204,6 +230,12 @@ impl<'a> Observed<'a> {
     /// The indexes of the certificate and of all the certificates below it.
     pub fn subtree(&self, index: usize) -> impl Iterator<Item = usize> {
         (index..self.plan.len()).filter(move |other| self.lineage(*other).any(|above| above == index))
+    }
+
+    /// The indexes of the leaves that the target's bundle is meant for.
+    pub fn leaves_trusted_by(&self, target: &InjectionTarget) -> impl Iterator<Item = usize> {
+        let below = target.owners.iter().flat_map(|owner| self.subtree(*owner));
+        below.filter(|index| !self.plan[*index].profile.is_ca)
     }
 
     /// The targets that must trust the certificate: its own, its issuers' and its descendants'.

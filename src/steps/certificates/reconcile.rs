@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{
     change::Change,
     observed::{AllowedChanges, DueTargets, Observed, Times},
-    rotation,
+    rotation, servers,
     target::InjectionTarget,
 };
 use crate::{
@@ -16,15 +16,36 @@ use crate::{
     concurrency::{AT_ONCE, each},
     duration::GoDuration,
     failure::{Class, Failure, Finding, Result},
-    k8s::{ObjectRef, kinds},
-    plan::{Certificate, CrdBundles, Plan},
+    k8s::{ObjectRef, kinds, view::crd::without_schemas},
+    plan::{Certificate, CrdBundles, Plan, footprint::Phase},
     report::Outcome,
     run::{Attempt, Run},
+    warning::{Warning, fail_unless_excused},
 };
 
 /// No rotation needs nearly this many rounds. If the limit is reached, something else is undoing our writes.
 const MAX_ROUNDS: usize = 100;
 const REINJECT_EVERY: Duration = Duration::from_secs(1);
+
+/// What the plan asks for and a reconcile could not do. The caller finishes its own work before it fails on that.
+#[must_use]
+#[derive(Default)]
+pub struct Shortfalls(Vec<Failure>);
+
+impl Shortfalls {
+    pub fn add(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
+    /// Records the failure of other work, which must not stop a rotation halfway.
+    pub fn note(&mut self, result: Result<()>) {
+        self.0.extend(result.err());
+    }
+
+    pub fn fail_unless_excused(self, excuse: Option<Warning>) -> Result<()> {
+        Failure::combined(self.0).map_or(Ok(()), |failure| fail_unless_excused(excuse, failure))
+    }
+}
 
 /// Injects existing CAs into existing webhooks, and writes nothing else.
 pub async fn repair_bundles(run: &Run, plan: &Plan) -> Result<()> {
@@ -33,7 +54,8 @@ pub async fn repair_bundles(run: &Run, plan: &Plan) -> Result<()> {
         !plan.crds.is_empty() || plan.stages.iter().any(|stage| !stage.apply.is_empty() || !stage.refuse.is_empty());
     if has_reads && plan.targets().any(|target| target.key.is_none()) {
         run.progress().enter("certificates");
-        Reconciler::new(run, plan, AllowedChanges::Repair, DueTargets::NONE).converge().await?;
+        // `prepare` or `reconcile` follows, and finds the same shortfalls.
+        drop(Reconciler::new(run, plan, AllowedChanges::Repair, DueTargets::NONE).converge().await?);
     }
     Ok(())
 }
@@ -42,12 +64,12 @@ pub async fn repair_bundles(run: &Run, plan: &Plan) -> Result<()> {
 pub async fn prepare(run: &Run, plan: &Plan) -> Result<CrdBundles> {
     run.progress().enter("certificates");
     let mut reconciler = Reconciler::new(run, plan, AllowedChanges::Pre, DueTargets::NONE);
-    reconciler.converge().await?;
+    reconciler.converge().await?.fail_unless_excused(plan.excuse(Phase::Pre))?;
     Ok(reconciler.crd_bundles())
 }
 
 /// Makes every change. It waits for each external Secret, and for each target that is not deferred or is `due`.
-pub async fn reconcile(run: &Run, plan: &Plan, due: DueTargets<'_>) -> Result<()> {
+pub async fn reconcile(run: &Run, plan: &Plan, due: DueTargets<'_>) -> Result<Shortfalls> {
     run.progress().enter("certificates");
     Reconciler::new(run, plan, AllowedChanges::Post, due).converge().await
 }
@@ -63,7 +85,7 @@ pub async fn observe<'a>(run: &'a Run, plan: &'a Plan) -> Result<Observed<'a>> {
 pub async fn as_certgen(run: &Run, certificate: &Certificate, avoids_patch: bool) -> Result<()> {
     run.progress().enter("certificates");
     let seen = Observed::new(std::slice::from_ref(certificate), None, AllowedChanges::Certgen, DueTargets::All);
-    Reconciler { run, seen, avoids_patch }.converge().await
+    Reconciler { run, seen, avoids_patch }.converge().await?.fail_unless_excused(None)
 }
 
 /// Injects the deferred targets that are `due` as soon as they exist, and then runs `wait`.
@@ -80,14 +102,15 @@ pub async fn inject_during(
         return wait.await;
     }
     let mut reconciler = Reconciler::new(run, plan, AllowedChanges::Post, DueTargets::Only(due));
-    reconciler.converge().await?;
+    let excuse = plan.excuse(Phase::Post);
+    reconciler.converge().await?.fail_unless_excused(excuse)?;
     let mut wait = std::pin::pin!(wait);
     loop {
         if let Ok(result) = tokio::time::timeout(REINJECT_EVERY, &mut wait).await {
             return result;
         }
         if reconciler.has_any_changed(due).await? {
-            reconciler.converge().await?;
+            reconciler.converge().await?.fail_unless_excused(excuse)?;
         }
     }
 }
@@ -103,15 +126,18 @@ impl<'a> Reconciler<'a> {
         Self { run, seen: Observed::new(&plan.certificates, plan.inventory.as_ref(), pass, due), avoids_patch: false }
     }
 
-    async fn converge(&mut self) -> Result<()> {
+    async fn converge(&mut self) -> Result<Shortfalls> {
         let run = self.run;
         self.read().await?;
         let mut rounds = 0;
         loop {
             let round =
                 rotation::decide(&self.seen, Times { started: run.cluster.deadline().started_at, now: self.now() })?;
-            round.notes.warnings.iter().for_each(|(object, warning)| run.report.warn(object, warning));
-            if !round.changes.is_empty() {
+            round.notes.warnings.iter().for_each(|(object, reason, text)| run.report.warn(object, *reason, text));
+            if !round.notes.unasked_cas.is_empty() && self.asks_servers() {
+                let needs = servers::needs_for(&run.cluster, &self.seen, round.notes.unasked_cas).await?;
+                self.seen.ca_needs.extend(needs);
+            } else if !round.changes.is_empty() {
                 rounds += 1;
                 self.write(round.changes, rounds).await?;
             } else if !round.settling.is_empty() {
@@ -120,9 +146,14 @@ impl<'a> Reconciler<'a> {
                 || self.seen.pass.only_adds()
                 || !self.wait_for_any_change(round.notes.awaited).await?
             {
-                return Ok(());
+                return Ok(Shortfalls(round.notes.shortfalls));
             }
         }
+    }
+
+    /// certgen's roles cannot find a server.
+    fn asks_servers(&self) -> bool {
+        self.seen.pass == AllowedChanges::Post
     }
 
     fn now(&self) -> Timestamp {
@@ -131,7 +162,8 @@ impl<'a> Reconciler<'a> {
 
     async fn read(&mut self) -> Result<()> {
         for group in self.seen.read_order() {
-            let read = async |object: &ObjectRef| Ok(self.run.cluster.get(object, Extent::Whole).await?);
+            let read =
+                async |object: &ObjectRef| Ok(self.run.cluster.get(object, Extent::Whole).await?.map(without_schemas));
             for (object, live) in group.iter().zip(each(&group, AT_ONCE, read).await?) {
                 if live.is_some() {
                     self.run.report.record(object, Outcome::Unchanged);
@@ -150,11 +182,11 @@ impl<'a> Reconciler<'a> {
                 let remedy = "find out which other program writes it, and let only one of the two write it";
                 return Err(Failure::refused(object, cause, remedy));
             }
-            let attempt = self.send(&object, write, &why).await?;
-            if let Attempt::Done(_) = attempt {
-                self.run.report.explain(&object, why);
-            }
-            Ok((object, attempt))
+            let Attempt::Done(stored) = self.send(&object, write, &why).await? else {
+                return Ok((object, Attempt::Stale));
+            };
+            self.run.report.explain(&object, why);
+            Ok((object, Attempt::Done(stored.map(without_schemas))))
         };
         let mut is_stale = false;
         for (object, attempt) in each(changes, AT_ONCE, write).await? {

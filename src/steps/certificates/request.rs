@@ -2,7 +2,10 @@
 //!
 //! The request changes the plan only in memory, and stores no `rotation` value. So no later run repeats or undoes it.
 
-use super::{observed::Observed, reconcile::observe};
+use super::{
+    observed::Observed,
+    reconcile::{Shortfalls, observe},
+};
 use crate::{
     failure::{Failure, Result},
     k8s::ObjectRef,
@@ -63,13 +66,14 @@ impl RotationRequest {
     }
 
     /// Fails if the renewal has left the certificate as it was, as it does with one that cert-manager owns.
-    pub async fn confirm(&self, run: &Run, plan: &Plan) -> Result<()> {
-        match observe(run, plan).await?.certificate_in(&self.secret) {
-            Some(cert) if !self.old.contains(&cert) => Ok(()),
-            _ => {
-                Err(Failure::refused(&self.secret, "it has not been replaced", "see the warning above for the reason"))
-            }
+    ///
+    /// `shortfalls` are that renewal's. They explain such a failure, and are otherwise returned.
+    pub async fn confirm(&self, run: &Run, plan: &Plan, shortfalls: Shortfalls) -> Result<Shortfalls> {
+        if observe(run, plan).await?.certificate_in(&self.secret).is_some_and(|cert| !self.old.contains(&cert)) {
+            return Ok(shortfalls);
         }
+        shortfalls.fail_unless_excused(None)?;
+        Err(Failure::refused(&self.secret, "it has not been replaced", "see the warning above for the reason"))
     }
 
     /// The indexes of the certificate and of all those below it in one plan.

@@ -11,6 +11,7 @@ use super::{observed::Observed, reconcile::observe, request::RotationRequest, ro
 use crate::{
     cluster::{ApiError, Extent, Fault, RetryPolicy},
     failure::{Finding, Result},
+    guards::old_ca::{self, CaChange, ServerVerdict},
     k8s::{
         Name, WebhookClient, kinds,
         view::{
@@ -21,18 +22,13 @@ use crate::{
     pki::{Bundle, later},
     plan::Plan,
     run::Run,
+    warning::Warning,
 };
 
 const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 
 impl RotationRequest {
-    /// `answers` calls a webhook's server, and returns whether each endpoint has a certificate from one of these CAs.
-    pub async fn until_servers_have_moved(
-        &self,
-        run: &Run,
-        plan: &Plan,
-        answers: impl AsyncFn(&WebhookClient, &Bundle) -> Result<bool>,
-    ) -> Result<()> {
+    pub async fn until_servers_have_moved(&self, run: &Run, plan: &Plan) -> Result<()> {
         run.progress().enter("rotate");
         let switched = run.cluster.now();
         loop {
@@ -51,14 +47,17 @@ impl RotationRequest {
                 }
                 let mut unproven = pod_with_older_copy(run, plan, &seen, index, switched).await?;
                 for client in servers(&seen, index) {
-                    if answers(client, &new).await? {
-                        continue;
-                    }
-                    if answers(client, &new.union(&self.old)).await? {
-                        wait("a webhook's server still serves the old certificate".into());
-                    } else {
-                        run.report.warn(secret, "its webhook's server cannot be reached from here, so that server is assumed to reload its certificate");
-                        unproven = Some("its webhook's server".into());
+                    let change = CaChange { staying: &new, leaving: &self.old, reissued_at: None };
+                    match old_ca::ask_server(&run.cluster, client, &change).await? {
+                        ServerVerdict::HasMoved => {}
+                        ServerVerdict::NeedsOldCa(_) => {
+                            wait("a webhook's server still serves the old certificate".into());
+                        }
+                        ServerVerdict::NotServing | ServerVerdict::CannotTell(_) => {
+                            let doubt = "its webhook's server cannot be reached from here, so that server is assumed to reload its certificate";
+                            run.report.warn(secret, Warning::AsRequested, doubt);
+                            unproven = Some("its webhook's server".into());
+                        }
                     }
                 }
                 if let Some(user) = unproven.filter(|_| !is_settled) {
@@ -101,8 +100,7 @@ fn servers<'a>(seen: &'a Observed, index: usize) -> Vec<&'a WebhookClient> {
     let slots = seen.trusting_targets(index).flat_map(|target| &target.slots);
     let served = slots.filter(|slot| slot.host.as_ref().is_none_or(|host| leaf.cert.covers(host)));
     let mut clients: Vec<_> = served.filter_map(|slot| slot.client.as_ref()).collect();
-    clients
-        .dedup_by_key(|client| (client.service_ref(), client.service.as_ref().map(|own| own.port), client.url.clone()));
+    clients.dedup_by(|one, other| one.has_same_server(other));
     clients
 }
 

@@ -5,7 +5,7 @@
 //!
 //! 1. A certificate moves to another CA only after all its clients have trusted that CA for the settle time.
 //! 2. CAs are only added to bundles until every certificate below the root has moved.
-//! 3. A move records the CAs that it replaces, and those are removed only after the grace period.
+//! 3. A move records the CAs that it replaces, and those are removed only after the grace period, once no server needs them.
 //! 4. In `pre`, a working certificate neither changes its CA nor loses a name or a usage.
 //!
 //! Every change in a round is safe by itself, and is written only if its object is still as it was read.
@@ -16,7 +16,7 @@ use jiff::Timestamp;
 
 use super::{
     change::{self, Change, Material, SecretChange},
-    observed::{AllowedChanges, Observed, Times},
+    observed::{AllowedChanges, CaNeed, Observed, Times},
     reissue::Reissue,
     status::{self, CertStatus, Notes},
     stored::{RotationState, Switch},
@@ -24,7 +24,7 @@ use super::{
     trust::BundlePlanner,
 };
 use crate::{
-    failure::Result,
+    failure::{Failure, Result},
     k8s::{Injector, ObjectRef},
     pki::{Cert, KeyType, Usage, later},
     plan::certificate::{Managed, RotateUntil, Signer},
@@ -203,6 +203,13 @@ impl<'a> RotationPlanner<'a> {
             && seen.has_restarted(index)
     }
 
+    fn reason_to_keep_old_ca(&self, switch: &Switch) -> Option<&'a Failure> {
+        switch.retiring.iter().find_map(|ca| match self.seen.ca_needs.get(ca)? {
+            CaNeed::InUse(failure) | CaNeed::Unknown(failure) => Some(failure),
+            CaNeed::Unneeded => None,
+        })
+    }
+
     /// Returns the change to the certificate's own Secret, if this step needs one.
     fn change_for_step(&self, index: usize, step: RotationStep, round: &mut Round) -> Option<SecretChange> {
         let (seen, stored) = (self.seen, &self.seen.secrets[index]);
@@ -223,6 +230,9 @@ impl<'a> RotationPlanner<'a> {
                 let why = format!("issuing a certificate that also keeps the old one's names and usages: {reason}");
                 return Some(self.replace(index, Material::Widen, stored.anchor(), why));
             }
+            RotationStep::DropOldCa(switch) if let Some(failure) = self.reason_to_keep_old_ca(switch) => {
+                round.notes.shortfalls.push(failure.clone());
+            }
             RotationStep::DropOldCa(switch) => {
                 let is_leaked = !seen.plan[index].distrusted.is_empty();
                 let cause = if is_leaked { "no server needs the old CA any more" } else { "the grace period is over" };
@@ -232,6 +242,9 @@ impl<'a> RotationPlanner<'a> {
                 let is_needed =
                     |cert: &Cert| !switch.retiring.contains(&cert.fingerprint) || stored.anchor() == Some(cert);
                 (change.trust, change.state.switch) = (stored.trust.filtered(is_needed).union(&above), None);
+                let is_anchor = |ca: &String| stored.anchor().is_some_and(|anchor| anchor.fingerprint == *ca);
+                let unasked = switch.retiring.iter().filter(|ca| !is_anchor(ca) && !seen.ca_needs.contains_key(*ca));
+                round.notes.unasked_cas.extend(unasked.cloned());
                 return self.skip_if_immutable(change, &mut round.notes);
             }
             RotationStep::AwaitInjector(target, Injector { name, .. }) => {
@@ -308,13 +321,14 @@ impl<'a> RotationPlanner<'a> {
         Some(SecretChange { trust, ..self.change_without_reissue(index, material, why.into()) })
     }
 
-    /// Skips an optional change to an immutable Secret with a warning, because that is no reason to fail the run.
+    /// An immutable Secret does not hold up the other certificates, so the run fails for it only at the end.
     fn skip_if_immutable(&self, change: SecretChange, notes: &mut Notes) -> Option<SecretChange> {
         if change.material == Material::MetadataOnly || !self.seen.secrets[change.index].is_immutable() {
             return Some(change);
         }
-        let warning = format!("it is immutable, so this change is skipped: {}", change.why);
-        notes.warn(&self.seen.plan[change.index].secret, warning);
+        let cause = format!("it is immutable, so this change cannot be made: {}", change.why);
+        let remedy = "recreate it without `immutable`, with the same data, and run again";
+        notes.shortfalls.push(Failure::refused(&self.seen.plan[change.index].secret, cause, remedy));
         None
     }
 

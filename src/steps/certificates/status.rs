@@ -2,7 +2,7 @@
 //!
 //! Anything that would stop a reissue halfway is refused here, before the first write.
 
-use std::fmt::Display;
+use std::{collections::BTreeSet, fmt::Display};
 
 use jiff::Timestamp;
 use zeroize::Zeroizing;
@@ -21,6 +21,7 @@ use crate::{
         Certificate,
         certificate::{CertificateRole, Creation, Managed, Signer},
     },
+    warning::Warning,
 };
 
 #[derive(Debug)]
@@ -51,17 +52,21 @@ impl CertStatus {
     }
 }
 
-/// The warnings and the waits that a decision produces in addition to its writes.
+/// What a decision produces in addition to its writes.
 #[derive(Default)]
 pub struct Notes {
     /// The objects that someone else has to create or fix, each with the reason.
     pub awaited: Vec<(ObjectRef, String)>,
-    pub warnings: Vec<(ObjectRef, String)>,
+    pub warnings: Vec<(ObjectRef, Warning, String)>,
+    /// What the plan asks for and cannot get. The run fails on these once it has done all else that is safe.
+    pub shortfalls: Vec<Failure>,
+    /// The fingerprints of the CAs that the writes drop, and about which no server has been asked yet.
+    pub unasked_cas: BTreeSet<String>,
 }
 
 impl Notes {
-    pub fn warn(&mut self, object: &ObjectRef, warning: impl Display) {
-        self.warnings.push((object.clone(), warning.to_string()));
+    pub fn warn(&mut self, object: &ObjectRef, reason: Warning, text: impl Display) {
+        self.warnings.push((object.clone(), reason, text.to_string()));
     }
 }
 
@@ -108,12 +113,12 @@ impl<'a> StatusCheck<'a> {
         match &self.wanted.role {
             CertificateRole::Managed(managed) if let Some(defect) = &self.stored.state_defect => {
                 let remedy = self.how_to_restore_state(managed);
-                let consequence = "so the Secret is only read, and is neither renewed nor rotated";
-                notes.warn(secret, format!("{defect}, {consequence}. {remedy}"));
+                let cause = format!("{defect}, so the certificate can be neither renewed nor rotated");
+                notes.shortfalls.push(Failure::refused(secret, cause, remedy));
             }
             CertificateRole::Managed(managed) => match self.why_not_ours(managed) {
                 None => return self.managed(managed, notes),
-                Some(why) => notes.warn(secret, why),
+                Some(why) => notes.warn(secret, Warning::SomeoneElses, why),
             },
             CertificateRole::Borrowed if self.stored.object.is_none() => {
                 let remedy = "correct `issuer`, create that Secret, or list it under `certificates` with `isCA: true`";
@@ -130,7 +135,7 @@ impl<'a> StatusCheck<'a> {
         let state =
             RotationState { issued, rotations: managed.rotation.iter().cloned().collect(), ..RotationState::default() };
         format!(
-            "Correct the annotation, or if hookwright issued this certificate, run `kubectl annotate --overwrite {} '{STATE}={}'`",
+            "correct the annotation, or if hookwright issued this certificate, run `kubectl annotate --overwrite {} '{STATE}={}'`",
             self.wanted.secret,
             serde_json::json!(state)
         )
@@ -159,7 +164,7 @@ impl<'a> StatusCheck<'a> {
     fn read_only(&self, notes: &mut Notes) -> CertStatus {
         let Self { wanted, stored, .. } = *self;
         let is_external = matches!(wanted.role, CertificateRole::External { .. });
-        let mut warn = |warning: &str| notes.warn(&wanted.secret, warning);
+        let mut warn = |warning: &str| notes.warn(&wanted.secret, Warning::SomeoneElses, warning);
         let obstacle = match self.reissue_case(None) {
             Err(Defect::Missing) => Some("it does not exist".into()),
             _ if stored.trust.is_empty() => Some(format!("it has no CA certificate under {}", wanted.keys.ca)),
@@ -229,7 +234,7 @@ impl<'a> StatusCheck<'a> {
         };
         if let Some(reason) = reissue.as_ref().filter(|_| self.is_foreign_ca() && !is_asked_for()) {
             let rule = "hookwright did not create this CA, and replaces it only when `rotation` gets a new value";
-            notes.warn(&wanted.secret, format!("{reason}, but {rule}"));
+            notes.warn(&wanted.secret, Warning::SomeoneElses, format!("{reason}, but {rule}"));
             return Ok(CertStatus::Managed { reissue: None, is_in_place });
         }
         Ok(CertStatus::Managed { reissue, is_in_place })
@@ -314,6 +319,7 @@ fn warn_if_cut_short(seen: &Observed, statuses: &[CertStatus], index: usize, tim
         let issuer = &seen.plan[issuer].secret.name;
         notes.warn(
             &wanted.secret,
+            Warning::SomeoneElses,
             format!("it will expire at {end}, with the chain of its issuer {issuer}. Renew that chain before then"),
         );
     }

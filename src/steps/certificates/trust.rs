@@ -5,18 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::json;
 
 use super::{
+    acceptance,
     change::Change,
     claims::{self, Claim, Claims},
-    observed::{AllowedChanges, Observed, Times},
+    observed::{AllowedChanges, CaNeed, Observed, Times},
     status::{CertStatus, Notes},
     target::InjectionTarget,
 };
 use crate::{
     failure::{Failure, Result, joined},
     k8s::{FIELD_MANAGER, Injector, ownership::INJECTED},
-    pki::{AltName, Cert},
+    pki::Cert,
     plan::certificate::RotateUntil,
     spire,
+    warning::Warning,
 };
 
 /// Why a target keeps a CA that none of the plan's Secrets lists.
@@ -34,6 +36,8 @@ enum KeepCa {
     Inherited,
     #[display("someone else has recently replaced the certificate")]
     Replaced,
+    #[display("a server may still have a certificate from it")]
+    Served,
     #[display("only `post` drops a CA")]
     BeforeRelease,
 }
@@ -47,43 +51,47 @@ pub struct BundlePlanner<'a> {
 impl BundlePlanner<'_> {
     pub fn bundle_change(&self, target: &InjectionTarget, notes: &mut Notes) -> Result<Option<Change>> {
         let object = &target.at.object;
-        let mut warn = |warning: String| notes.warnings.push((object.clone(), warning));
         match (&target.live, self.seen.injector_of(target)) {
             (None, _) if target.may_be_missing || self.seen.pass == AllowedChanges::Repair => return Ok(None),
             (Some(live), _) if spire::is_spire_webhook(live) => {
                 return Err(Failure::refused(object, spire::OWNS_ITS_BUNDLE, spire::WAIT_INSTEAD));
             }
             (_, Some(Injector { name, annotation })) => {
-                warn(format!("left to {name}, whose annotation {annotation} it has"));
+                notes.warn(
+                    object,
+                    Warning::SomeoneElses,
+                    format!("left to {name}, whose annotation {annotation} it has"),
+                );
                 return Ok(None);
             }
-            (Some(_), _) if target.slots.is_empty() => warn("it has no webhook to inject into".into()),
+            (Some(_), _) if target.slots.is_empty() => {
+                notes.warn(object, Warning::BundleNeedsNoChange, "it has no webhook to inject into");
+            }
             (None, _) if target.slots.is_empty() => notes.awaited.push((object.clone(), "it does not exist".into())),
             _ => {}
         }
-        if Claims::read(target.live.as_ref()).is_none() {
-            warn(format!(
-                "its annotation {INJECTED} cannot be parsed, so no CA is dropped from its bundle. Correct the annotation, or remove it and then run each plan that injects here"
-            ));
-        }
-        let change = self.bundle_update(target);
-        if change.is_some() {
-            for host in self.services_without_certificate(target) {
-                let cause = "which is not a name of any certificate that is injected here. Is the namespace right?";
-                notes.warn(object, format!("it calls {host}, {cause}"));
-            }
+        let change = self.bundle_update(target, notes);
+        if change.is_none() && self.seen.pass == AllowedChanges::Post {
+            let (_, others) = Claims::read(target.live.as_ref()).unwrap_or_default().split(&self.own_identity());
+            notes.shortfalls.extend(acceptance::check(self.seen, target, &others.cas(), self.times.now));
         }
         Ok(change)
     }
 
-    fn bundle_update(&self, target: &InjectionTarget) -> Option<Change> {
+    fn own_identity(&self) -> BTreeSet<String> {
+        self.seen.plan.iter().flat_map(|certificate| claims::identity(certificate, self.seen.inventory)).collect()
+    }
+
+    fn bundle_update(&self, target: &InjectionTarget, notes: &mut Notes) -> Option<Change> {
         let (seen, wanted, held) = (self.seen, self.seen.cas_required_by(target), target.all_cas());
-        let own = seen.plan.iter().flat_map(|certificate| claims::identity(certificate, seen.inventory)).collect();
         let all = Claims::read(if seen.pass == AllowedChanges::Certgen { None } else { target.live.as_ref() });
         let are_claims_known = all.is_some();
-        let (ours, others) = all.unwrap_or_default().split(&own);
+        let (ours, others) = all.unwrap_or_default().split(&self.own_identity());
         let old = held.filtered(|cert| !wanted.contains(cert));
-        let reason = |cert: &Cert| {
+        if !are_claims_known {
+            note_damaged_claims(target, !old.is_empty(), notes);
+        }
+        let mut reason = |cert: &Cert| {
             if !are_claims_known {
                 return Some(KeepCa::UnreadableClaims);
             }
@@ -96,7 +104,24 @@ impl BundlePlanner<'_> {
             let all = || target.owners.iter().flat_map(|owner| seen.subtree(*owner));
             let mut below = all().filter(|index| distrusts(*index) || !all().any(distrusts));
             let needed = below.find_map(|index| self.reason_to_keep(index, cert, target, is_drift));
-            needed.or(seen.pass.only_adds().then_some(KeepCa::BeforeRelease))
+            if needed.is_some() {
+                return needed;
+            } else if seen.pass.only_adds() {
+                return Some(KeepCa::BeforeRelease);
+            }
+            match seen.ca_needs.get(&cert.fingerprint) {
+                None => {
+                    notes.unasked_cas.insert(cert.fingerprint.clone());
+                    None
+                }
+                Some(CaNeed::Unneeded) => None,
+                // No certificate of any plan has come from a CA that someone added by hand, so doubt does not keep it.
+                Some(CaNeed::Unknown(_)) if is_drift => None,
+                Some(CaNeed::InUse(failure) | CaNeed::Unknown(failure)) => {
+                    notes.shortfalls.push(failure.clone());
+                    Some(KeepCa::Served)
+                }
+            }
         };
         let kept: BTreeMap<_, _> =
             old.iter().filter_map(|cert| Some((cert.fingerprint.clone(), reason(cert)?))).collect();
@@ -157,15 +182,16 @@ impl BundlePlanner<'_> {
             (!is_drift && (is_joining || !may_drop || !seen.has_restarted(index))).then_some(KeepCa::Inherited)
         }
     }
+}
 
-    /// The Services that the target calls, and for which none of the plan's leaf certificates is valid.
-    fn services_without_certificate(&self, target: &InjectionTarget) -> BTreeSet<AltName> {
-        let subtrees = target.owners.iter().flat_map(|owner| self.seen.subtree(*owner));
-        let below = subtrees.filter(|below| !self.seen.plan[*below].profile.is_ca);
-        let stored = |index: usize| self.seen.secrets[index].pair.iter().flat_map(|pair| &pair.cert.names);
-        let names: Vec<_> =
-            below.flat_map(|index| self.seen.plan[index].profile.names.iter().chain(stored(index))).collect();
-        let hosts = target.slots.iter().filter_map(|slot| slot.host.clone());
-        hosts.filter(|host| !names.is_empty() && !names.iter().any(|name| name.covers(host))).collect()
+/// Without the annotation, nothing shows which plan needs which CA. That matters only if the bundle has an old CA.
+fn note_damaged_claims(target: &InjectionTarget, has_old_ca: bool, notes: &mut Notes) {
+    let object = &target.at.object;
+    let cause = format!("its annotation {INJECTED} cannot be parsed, so no CA can be dropped from its bundle");
+    let remedy = "correct the annotation, or remove it and then run each plan that injects here";
+    if has_old_ca {
+        notes.shortfalls.push(Failure::refused(object, cause, remedy));
+    } else {
+        notes.warn(object, Warning::BundleNeedsNoChange, format!("{cause}. Before the next rotation, {remedy}"));
     }
 }

@@ -1,28 +1,22 @@
 //! Checks that every object fits the schema of the version at which a migration is about to store it.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::survey::Survey;
 use crate::{
-    cluster::Extent,
+    cluster::{ApiError, Cluster, Extent, Fault, Write},
     failure::{Failure, Result},
-    k8s::{Crd, Fields, Object, schema, schema::Effect},
+    k8s::{Crd, Fields, Object, Resource, contains, schema, schema::Effect},
     plan::Definition,
     run::Run,
 };
 
-#[derive(Default)]
-pub struct Findings {
-    /// The fields that would be erased.
-    pub lost: Survey,
-    /// The fields that the conversion webhook may or may not have preserved.
-    pub doubtful: Survey,
-}
-
 /// Finds what objects would lose at version `to`. A webhook must convert each one, which proves that it works.
-pub async fn survey(run: &Run, definition: &Definition, live: Crd<'_>, to: &str) -> Result<Findings> {
+///
+/// Once `to` is the storage version, a dry run takes each doubtful object there and back, and shows what it would lose.
+pub async fn survey(run: &Run, definition: &Definition, live: Crd<'_>, to: &str) -> Result<Survey> {
     let (cluster, resource, has_webhook) = (&run.cluster, &definition.defines.resource, live.has_webhook());
-    let mut findings = Findings::default();
+    let mut lost = Survey::default();
     for from in live.stored_versions().into_iter().filter(|from| *from != to) {
         let (old, new) = (live.schema(from), live.schema(to));
         if !has_webhook && schema::compare(old, new).losses.is_empty() {
@@ -42,19 +36,54 @@ pub async fn survey(run: &Run, definition: &Definition, live: Crd<'_>, to: &str)
             let mut objects = cluster.list_for_conversion(&resource.at(from));
             while let Some([object, converted]) = objects.next_converted(to).await? {
                 match classify_conversion(&object, &converted, new) {
-                    Conversion::Carried => {}
-                    Conversion::Unclear => tally(&mut findings.doubtful, &object),
-                    Conversion::Erased => tally(&mut findings.lost, &object),
+                    Conversion::Unclear if live.storage_version() == to => {
+                        for field in lost_in_round_trip(cluster, &resource.at(from), object.clone()).await? {
+                            let effect = format!("loses {field} on the way to {to} and back ({label})");
+                            lost.add(effect, &object);
+                        }
+                    }
+                    Conversion::Carried | Conversion::Unclear => {}
+                    Conversion::Erased => tally(&mut lost, &object),
                 }
             }
         } else {
             let mut objects = cluster.list(&resource.at(from), Extent::Whole);
             while let Some(object) = objects.next().await? {
-                tally(&mut findings.lost, &object);
+                tally(&mut lost, &object);
             }
         }
     }
-    Ok(findings)
+    Ok(lost)
+}
+
+/// The fields that an object lacks, or has with another value, after it has been stored and is read again at `resource`.
+///
+/// A dry run converts its result to the storage version and back, as a real write does, and stores nothing.
+async fn lost_in_round_trip(cluster: &Cluster, resource: &Resource, mut live: Object) -> Result<Vec<String>> {
+    let Some(object) = live.reference(resource) else { return Ok(Vec::new()) };
+    loop {
+        match cluster.dry_run(&object, Write::merge(json!({}), &live)).await {
+            Err(ApiError { fault: Fault::Conflict, .. }) => {}
+            returned => return Ok(missing_fields(&live, &returned?)),
+        }
+        let Some(again) = cluster.get_served(&object, Extent::Whole).await? else { return Ok(Vec::new()) };
+        live = again;
+    }
+}
+
+fn missing_fields(original: &Object, returned: &Object) -> Vec<String> {
+    fn collect(original: &Value, returned: &Value, path: &str, found: &mut Vec<String>) {
+        for (key, value) in original.entries().filter(|(key, _)| !path.is_empty() || *key != "metadata") {
+            if value.is_object() {
+                collect(value, &returned[key], &format!("{path}.{key}"), found);
+            } else if !contains(&returned[key], value) {
+                found.push(format!("{path}.{key}"));
+            }
+        }
+    }
+    let mut found = Vec::new();
+    collect(original, returned, "", &mut found);
+    found
 }
 
 /// What a conversion webhook did with the fields that the new schema does not have.
@@ -117,8 +146,6 @@ fn collect_scalars(value: &Value, schema: &Value, into: &mut Vec<(String, bool)>
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

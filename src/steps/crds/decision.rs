@@ -46,18 +46,11 @@ pub enum Unsafe {
     Applied(&'static str),
 }
 
-/// `is_covered` is true if the live CRD already has every version and field of the new one, as in a rollback.
-pub fn handle_unsafe_change(verdict: &SafetyVerdict, policy: OnUnsafe, is_covered: bool) -> Unsafe {
+pub fn handle_unsafe_change(verdict: &SafetyVerdict, policy: OnUnsafe) -> Unsafe {
     match policy {
-        OnUnsafe::Apply if verdict.is_impossible => Unsafe::Refused,
-        OnUnsafe::Apply => Unsafe::Applied("unsafe, but applied as asked"),
+        OnUnsafe::Apply if !verdict.is_impossible => Unsafe::Applied("unsafe, but applied as asked"),
         OnUnsafe::Keep => Unsafe::Kept("the live CRD is kept, since the plan's is unsafe"),
-        OnUnsafe::Refuse if is_covered => Unsafe::Kept(
-            "the live CRD is kept, since the plan's only takes things away, and that is unsafe. For a rollback \
-                 that is right. If this is an upgrade, it has not happened: do as follows and run again, or accept \
-                 the loss of a field with `crds.onUnsafe: apply`",
-        ),
-        OnUnsafe::Refuse => Unsafe::Refused,
+        OnUnsafe::Apply | OnUnsafe::Refuse => Unsafe::Refused,
     }
 }
 
@@ -159,16 +152,15 @@ mod tests {
 
     #[test]
     fn an_unsafe_change_is_applied_only_when_asked_and_possible() {
-        for (policy, is_impossible, is_covered, expected) in [
-            (OnUnsafe::Refuse, false, false, "Refused"),
-            (OnUnsafe::Refuse, true, true, "Kept"),
-            (OnUnsafe::Keep, true, false, "Kept"),
-            (OnUnsafe::Apply, false, true, "Applied"),
-            (OnUnsafe::Apply, true, true, "Refused"),
+        for (policy, is_impossible, expected) in [
+            (OnUnsafe::Refuse, false, "Refused"),
+            (OnUnsafe::Refuse, true, "Refused"),
+            (OnUnsafe::Keep, true, "Kept"),
+            (OnUnsafe::Apply, false, "Applied"),
+            (OnUnsafe::Apply, true, "Refused"),
         ] {
-            let outcome =
-                handle_unsafe_change(&SafetyVerdict { is_impossible, ..SafetyVerdict::default() }, policy, is_covered);
-            assert!(format!("{outcome:?}").starts_with(expected), "{policy:?} {is_impossible} {is_covered}");
+            let outcome = handle_unsafe_change(&SafetyVerdict { is_impossible, ..SafetyVerdict::default() }, policy);
+            assert!(format!("{outcome:?}").starts_with(expected), "{policy:?} {is_impossible}");
         }
     }
 

@@ -7,13 +7,14 @@ use super::{
     safety, served,
 };
 use crate::{
-    cluster::{Action, ApiError, Extent, Fault, Precondition, RetryPolicy, Write},
+    cluster::{Action, ApiError, Extent, Fault, Precondition, Write},
     concurrency::{MemoryBudget, each},
     failure::{Failure, Finding, Result, joined},
     k8s::{Crd, Object, ObjectRef, crd_update, ownership::Protection},
     plan::{CrdBundles, Definition, OnUnsafe, Plan},
     report::Outcome,
     run::{Attempt, Run},
+    warning::Warning,
 };
 
 /// Fewer CRDs than other objects are sent at once, because a large CRD is expensive for the API server.
@@ -121,10 +122,13 @@ impl Installer<'_> {
         }
         let verdict = safety::assess(cluster, &definition.defines.resource, Crd(live), Crd(&wanted)).await?;
         if !verdict.dangers.is_empty() {
-            let warn =
-                |lead| verdict.dangers.iter().for_each(|danger| report.warn(object, format!("{lead}: {danger}")));
-            let is_covered = safety::live_includes_new(Crd(live), Crd(&wanted));
-            match decision::handle_unsafe_change(&verdict, self.on_unsafe, is_covered) {
+            let warn = |lead| {
+                verdict
+                    .dangers
+                    .iter()
+                    .for_each(|danger| report.warn(object, Warning::AsRequested, format!("{lead}: {danger}")));
+            };
+            match decision::handle_unsafe_change(&verdict, self.on_unsafe) {
                 Unsafe::Refused => return Ok(CrdDecision::Refuse(verdict.dangers)),
                 Unsafe::Applied(lead) => warn(lead),
                 Unsafe::Kept(lead) => {
@@ -137,7 +141,7 @@ impl Installer<'_> {
         let predicted = cluster.predict(object, Some(live), candidate.first_write()).await?;
         let decision = candidate.decide(&predicted);
         if let CrdDecision::Update { .. } = decision {
-            verdict.warnings.iter().for_each(|warning| report.warn(object, warning));
+            verdict.warnings.iter().for_each(|warning| report.warn(object, Warning::CrdChange, warning));
             let others = crd_update::other_installers(live);
             if !others.is_empty() {
                 report.explain(object, format_args!("taking over from field manager {}", joined(others, ", ")));
@@ -197,7 +201,7 @@ impl Installer<'_> {
         };
         let Attempt::Done(written) = attempt else { return Ok(Attempt::Stale) };
         // The apply may have removed a keep annotation that an earlier manifest set to its own value.
-        run.protect(RetryPolicy::UntilDeadline, object, written, Protection::Always).await?;
+        run.protect(object, written, Protection::Always).await?;
         Ok(Attempt::Done(None))
     }
 }

@@ -7,11 +7,12 @@ use serde_json::json;
 use super::{conversion_check, decision, install::install_now};
 use crate::{
     cluster::{Action, Extent, Precondition, RewriteGoal, Write},
-    failure::{Finding, Result},
+    failure::{Class, Finding, Result},
     k8s::{Crd, Object, crd_update},
     plan::{Definition, OnUnsafe, Plan},
     report::Outcome,
-    run::Run,
+    run::{Attempt, Run},
+    warning::Warning,
 };
 
 pub async fn migrate(run: &Run, plan: &Plan) -> Result<()> {
@@ -64,6 +65,7 @@ impl Migration<'_> {
         let target = wanted.storage_version();
         let resource = self.definition.defines.resource.at(target);
         let mut has_begun = false;
+        let mut switched_from = None;
         while let Some(live) = run.cluster.get(object, Extent::Whole).await? {
             let crd = Crd(&live);
             let retiring = crd_update::retiring_versions(crd, wanted);
@@ -74,14 +76,22 @@ impl Migration<'_> {
                 MigrationStep::SwitchStorage if !self.objects_fit(crd, "storage is not switched").await? => break,
                 MigrationStep::SwitchStorage => {
                     has_begun = true;
+                    switched_from = Some(crd.storage_version().to_owned());
                     run.report.explain(object, format!("switching storage from {} to {target}", crd.storage_version()));
                     crd_update::versions_with(crd, "storage", |name| name == target)
                 }
                 MigrationStep::Rewrite => {
                     run.cluster.until_stored_at(&resource).await?;
                     // Check again, since another tool may have switched storage or a client may have set a field.
-                    if !self.objects_fit(crd, "no object is rewritten").await? {
-                        break;
+                    match self.objects_fit(crd, "no object is rewritten").await {
+                        Ok(true) => {}
+                        Err(failure) if failure.class != Class::Refused => return Err(failure),
+                        refusal => {
+                            if let Some(previous) = &switched_from {
+                                self.switch_storage_back(previous).await?;
+                            }
+                            return refusal.map(drop);
+                        }
                     }
                     run.report.explain(object, format_args!("rewriting every object at {target}"));
                     run.cluster.rewrite_all(&resource, crd, &retiring, RewriteGoal::Storage).await?;
@@ -115,6 +125,26 @@ impl Migration<'_> {
         Ok(())
     }
 
+    /// While the new version is the storage version, any client's write would erase what the rewrite would have erased.
+    ///
+    /// Only this run's own switch is undone. After an earlier one, objects may have fields that the old version lacks.
+    async fn switch_storage_back(&self, previous: &str) -> Result<()> {
+        let object = &self.definition.object;
+        let target = self.wanted.storage_version();
+        while let Some(live) = self.run.cluster.get(object, Extent::Whole).await? {
+            let crd = Crd(&live);
+            if crd.storage_version() != target || !crd.has_version(previous) {
+                break;
+            }
+            let versions = crd_update::versions_with(crd, "storage", |name| name == previous);
+            let write = Write::merge(json!({"spec": {"versions": versions}}), &live).with_reply(Extent::Metadata);
+            if let Attempt::Done(_) = self.run.write(object, write).await? {
+                self.run.report.explain(object, format_args!("switching storage back to {previous}"));
+            }
+        }
+        Ok(())
+    }
+
     /// Applies the plan's final CRD, with the same safety checks as any other CRD change.
     async fn apply_final_crd(&self) -> Result<()> {
         install_now(self.run, self.on_unsafe, vec![self.definition]).await
@@ -125,9 +155,7 @@ impl Migration<'_> {
     /// `or_else` tells the user, in the warning or the refusal, which step is skipped.
     async fn objects_fit(&self, live: Crd<'_>, or_else: &str) -> Result<bool> {
         let (report, object) = (&self.run.report, &self.definition.object);
-        let conversion_check::Findings { lost, doubtful } =
-            conversion_check::survey(self.run, self.definition, live, self.wanted.storage_version()).await?;
-        doubtful.sentences("; check that the webhook preserves it").for_each(|warning| report.warn(object, warning));
+        let lost = conversion_check::survey(self.run, self.definition, live, self.wanted.storage_version()).await?;
         let way_on = "; add the field to the new version, convert it in a webhook, or remove it from those objects";
         let dangers: Vec<_> = lost.sentences(way_on).collect();
         if dangers.is_empty() {
@@ -145,7 +173,7 @@ impl Migration<'_> {
             OnUnsafe::Apply => "unsafe, but migrated as asked".into(),
         };
         for danger in dangers {
-            report.warn(object, format_args!("{lead}: {danger}"));
+            report.warn(object, Warning::AsRequested, format_args!("{lead}: {danger}"));
         }
         Ok(self.on_unsafe == OnUnsafe::Apply)
     }

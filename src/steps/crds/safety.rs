@@ -133,8 +133,7 @@ impl<'a> SafetyCheck<'a> {
         let SafetyVerdict { dangers, warnings, .. } = &mut self.verdict;
         match unread {
             Some(cause) => if may_lose { &mut *dangers } else { &mut *warnings }.push(unreadable(&change, &cause)),
-            // Without a webhook, no client can read the hidden field and any write erases it, so a warning is enough.
-            None if is_hidden => if self.live.has_webhook() { &mut *dangers } else { &mut *warnings }.push(format!(
+            None if is_hidden => dangers.push(format!(
                 "it {change}, which no served version shows; serve {from} again to have its objects checked"
             )),
             None if may_lose && lost.is_empty() => warnings.push(format!("it {change}, which no object uses")),
@@ -184,10 +183,4 @@ impl<'a> SafetyCheck<'a> {
 
 fn unreadable(change: &str, cause: &str) -> String {
     format!("it {change}, and its objects cannot be read to see if that matters: {cause}")
-}
-
-/// Whether the live CRD already has every version and field of the new one, as after a rollback.
-pub fn live_includes_new(live: Crd<'_>, new: Crd<'_>) -> bool {
-    new.versions()
-        .all(|name| live.has_version(name) && schema::compare(new.schema(name), live.schema(name)).losses.is_empty())
 }

@@ -13,16 +13,18 @@ use crate::{
     plan::{NAME_WHAT_TO_REMOVE, Patch},
     report::Outcome,
     run::{Attempt, Run},
+    warning::Warning,
 };
 
 /// This field manager is removed after each patch. Otherwise Helm 4's next apply of the field would conflict.
 const MANAGER: &str = "hookwright-patch";
 
-pub async fn patch_targets(run: &Run, patches: &[Patch]) -> Result<()> {
+pub async fn patch_targets(run: &Run, patches: &[Patch], excuse: Option<Warning>) -> Result<()> {
     for patch in patches {
         let selection = &patch.target.selection;
         let is_in_metadata = patch.body.is_none() && patch.target.needs_only_metadata();
-        let worker = Patcher { run, patch, extent: if is_in_metadata { Extent::Metadata } else { Extent::Whole } };
+        let worker =
+            Patcher { run, patch, excuse, extent: if is_in_metadata { Extent::Metadata } else { Extent::Whole } };
         let objects = run.select(selection, worker.extent).await?.into_stream();
         for_each(objects, |(_, live)| memory_of(live), async |found| worker.patch_object(found).await).await?;
 
@@ -54,6 +56,7 @@ enum Requirement {
 struct Patcher<'a> {
     run: &'a Run,
     patch: &'a Patch,
+    excuse: Option<Warning>,
     extent: Extent,
 }
 
@@ -74,7 +77,7 @@ impl Patcher<'_> {
 
     async fn try_patch(&self, object: &ObjectRef, mut live: Object, requirement: Requirement) -> Result<Attempt> {
         let Self { run, patch, .. } = self;
-        if !run.passes(&patch.target, object, &live) {
+        if !patch.target.selects(object, &live, self.excuse)? {
             return Ok(Attempt::Done(Some(live)));
         }
         run.report.record(object, Outcome::Unchanged);

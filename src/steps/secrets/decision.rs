@@ -1,206 +1,174 @@
-//! Turns the verdicts on a Secret's keys into one write. No I/O.
+//! Decides for all of a plan's Secrets at once, so that a refusal comes before the first write. No I/O.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
-    generator::{KeyGenerator, SourceSecrets},
-    marks::{Provenance, SecretMarks},
-    values,
-    verdict::{KeyCase, KeyVerdict},
+    draft::{SecretDraft, SecretUpdate},
+    generator::KeyGenerator,
+    loss,
+    pattern::{PatternPiece, TextMatch},
+    stored::StoredSecrets,
+    values::SecretBytes,
+    verdict::{Conflict, KeyCase, KeyVerdict},
 };
 use crate::{
-    failure::{Failure, Result, joined},
-    k8s::{FieldPath, Fields, Object, encode_bytes, managed, ownership},
-    plan::{Alphabet, Recipe, Secret, SecretKey},
+    failure::{Failure, Result},
+    k8s::{DataKey, Fields, Object},
+    pki::password_hash,
+    plan::{Given, Recipe, Secret, SecretHistory, SecretKey, TextSegment},
 };
 
-#[derive(Default)]
-pub struct SecretUpdate {
-    /// The patch to merge into the Secret. This is `None` if the Secret needs no change.
-    pub content: Option<Value>,
-    /// The keys whose values are written.
-    pub keys: Vec<String>,
-    pub warnings: Vec<String>,
-}
-
-/// How far one look at a Secret goes.
+/// Which changes a run may make to the keys.
 #[derive(Clone, Copy, PartialEq)]
-pub enum SecretPass {
-    /// No value changes. This finds the conflicts, and claims each text while it can still be seen to fit its sources.
-    Survey,
-    /// A value whose source does not exist is skipped, since that may be a certificate which `post` issues.
-    Provisional,
-    Complete,
+pub enum KeyChanges {
+    /// No value changes. Each text that still fits its sources is claimed, so that it can follow when they change.
+    OnlyClaims,
+    /// Only keys that have never had a value are added. A rollback falls back on this where an upgrade is refused.
+    OnlyNewKeys,
+    /// Anything but generating a value that cannot be made again. This is for `renew` and `rotate`.
+    NoGeneration,
+    All,
 }
 
 #[derive(Clone, Copy)]
-pub struct Circumstances {
-    pub pass: SecretPass,
-    /// A rollback must not fail, so it keeps a value that conflicts with the given one.
-    pub is_rollback: bool,
-    /// Whether an earlier run is known to have left this Secret in place.
-    pub has_existed: bool,
+pub struct Circumstances<'a> {
+    pub changes: KeyChanges,
+    /// Whether a certificate that a text refers to may have yet to be issued. Such a text is then left for later.
+    pub awaits_certificates: bool,
+    pub history: &'a SecretHistory,
 }
 
-pub fn decide(
+/// Returns one update for each Secret. Each Secret must come after those that it refers to.
+pub fn decide_all(secrets: &[&Secret], stored: &StoredSecrets, terms: Circumstances) -> Result<Vec<SecretUpdate>> {
+    let mut decided = stored.clone();
+    let mut updates = Vec::new();
+    for secret in secrets {
+        let update = decide(secret, stored, &decided, terms)?;
+        for (key, value) in update.content.iter().flat_map(|content| content["data"].entries()) {
+            *decided.entry(secret.object.clone()).or_insert(Object(json!({}))).0.at(&["data", key]) = value.clone();
+        }
+        updates.push(update);
+    }
+    Ok(updates)
+}
+
+fn decide(
     secret: &Secret,
-    live: Option<&Object>,
-    sources: &SourceSecrets,
+    stored: &StoredSecrets,
+    decided: &StoredSecrets,
     terms: Circumstances,
 ) -> Result<SecretUpdate> {
-    let data = live.map(|live| live["data"].clone()).unwrap_or_default();
-    let (generator, marks) = (KeyGenerator { secret, sources, data }, SecretMarks::read(live));
-    let mut draft = SecretDraft {
-        live,
-        terms,
-        generator,
-        marks,
-        claimed: Vec::new(),
-        has_changed: false,
-        update: SecretUpdate::default(),
-    };
+    let live = stored.get(&secret.object);
+    let has_existed = terms.history.has_existed(&secret.object);
+    let forgives_errors = matches!(terms.changes, KeyChanges::OnlyClaims | KeyChanges::OnlyNewKeys);
+    let is_in_doubt = terms.history.gap.is_some() && live.is_none();
+    if (has_existed || is_in_doubt || terms.changes == KeyChanges::NoGeneration)
+        && let Err(failure) = loss::refuse_if_lost(secret, live, terms.history)
+    {
+        return if forgives_errors { Ok(SecretUpdate::default()) } else { Err(failure) };
+    }
+    let mut before = KeyGenerator::new(secret, stored);
+    let mut draft = SecretDraft::new(KeyGenerator::new(secret, decided), live, has_existed);
     for key in &secret.keys {
-        let is_new = |name: &str| draft.update.keys.iter().any(|written| written == name);
-        let has_new_source = key.recipe.sources().iter().any(|source| source.secret.is_none() && is_new(&source.key));
-        let verdict = KeyCase { key, live, marks: &draft.marks, generator: &draft.generator, has_new_source }.verdict();
-        let may_be_unready = terms.pass != SecretPass::Complete && !key.recipe.sources().is_empty();
-        match verdict {
-            Ok(KeyVerdict::Conflict) if terms.pass == SecretPass::Survey && !terms.is_rollback => {
-                return Err(conflict(secret, key));
-            }
-            verdict => match verdict.and_then(|verdict| draft.carry_out(key, verdict)) {
-                Err(_) if may_be_unready || terms.pass == SecretPass::Survey => {}
-                result => result?,
-            },
+        if let Some(hash) = hash_inside_a_text(key, &before, &draft.values) {
+            before.set(&key.name, &hash);
+            draft.adopt(key, &hash);
+        }
+        let lacks_a_source = key.recipe.sources().iter().any(|source| draft.values.value(&key.name, source).is_err());
+        if lacks_a_source
+            && terms.awaits_certificates
+            && secret.follows_certificate
+            && !matches!(key.given, Given::Value(_))
+        {
+            continue;
+        }
+        let verdict = KeyCase { key, live, marks: &draft.marks, before: &before, after: &draft.values }.verdict();
+        match verdict.and_then(|verdict| carry_out(&mut draft, key, verdict, terms.changes)) {
+            Err(_) if forgives_errors => {}
+            result => result?,
         }
     }
-    draft.finish()
+    match draft.finish() {
+        Err(_) if forgives_errors => Ok(SecretUpdate::default()),
+        result => result,
+    }
 }
 
-fn conflict(secret: &Secret, key: &SecretKey) -> Failure {
-    let cause = format!(
-        "the given value of the key {} differs from the stored one, which was generated or adopted. A database may still need the stored value",
-        key.name
-    );
-    let remedy =
-        "give the stored value or none. Or change the value wherever it is in use, and set `replace: true` on the key";
+fn carry_out<'a>(
+    draft: &mut SecretDraft<'a>,
+    key: &'a SecretKey,
+    verdict: KeyVerdict,
+    changes: KeyChanges,
+) -> Result<()> {
+    let secret = draft.values.secret;
+    match (verdict, changes) {
+        (KeyVerdict::Claim(provenance), _) => draft.claim(key, provenance),
+        (KeyVerdict::Keep, _) | (_, KeyChanges::OnlyClaims) => {}
+        (_, KeyChanges::OnlyNewKeys) if draft.has_had_a_value(key) => {}
+        (KeyVerdict::Conflict(conflict), _) => return Err(refusal(secret, &key.name, conflict)),
+        (KeyVerdict::Generate, KeyChanges::NoGeneration) if key.recipe.is_irreplaceable() => {
+            let cause = format!("the key {} needs a new value, and `renew` and `rotate` never generate one", key.name);
+            let remedy = "restore that key from a backup. To get a new value, upgrade the release";
+            return Err(Failure::refused(&secret.object, cause, remedy));
+        }
+        (KeyVerdict::Generate, _) => draft.generate(key)?,
+        (KeyVerdict::Write(value, provenance), _) => draft.write(key, &value, provenance),
+    }
+    Ok(())
+}
+
+fn refusal(secret: &Secret, key: &DataKey, conflict: Conflict) -> Failure {
+    let choice = "set `replace` on the key: `true` to have the plan's value, or `false` to keep the stored one";
+    let (cause, remedy) = match conflict {
+        Conflict::GivenDiffers => (
+            format!(
+                "the given value of the key {key} differs from the stored one, which was generated, adopted, edited or restored. A database may still need the stored value"
+            ),
+            format!("give the stored value or none. Or {choice}"),
+        ),
+        Conflict::DerivedDiffers => (
+            format!("the key {key} does not match what the plan makes of it, and may hold the only copy of a secret"),
+            format!("edit it by hand to match the plan. Or {choice}"),
+        ),
+        Conflict::Empty => {
+            (format!("the key {key} is empty"), format!("remove the key to have it generated. Or {choice}"))
+        }
+        Conflict::KeepsOldValue => (
+            format!("the key {key} has `replace: false`, and would keep the old form of a value that the plan changes"),
+            "put the new value into both keys by hand, or remove `replace: false`".into(),
+        ),
+        Conflict::CannotFollow => (
+            format!(
+                "the key {key} cannot follow a value that the plan changes, because that cannot be told apart from the text's own values"
+            ),
+            "put the new value into both keys by hand".into(),
+        ),
+    };
     Failure::refused(&secret.object, cause, remedy)
 }
 
-/// A Secret's next state, as far as its keys have been judged.
-struct SecretDraft<'a> {
-    live: Option<&'a Object>,
-    terms: Circumstances,
-    generator: KeyGenerator<'a>,
-    marks: SecretMarks,
-    claimed: Vec<&'a str>,
-    /// Whether a value that pods may already have read is replaced.
-    has_changed: bool,
-    update: SecretUpdate,
-}
-
-impl<'a> SecretDraft<'a> {
-    fn carry_out(&mut self, key: &'a SecretKey, verdict: KeyVerdict) -> Result<()> {
-        let (SecretKey { name, recipe, .. }, is_survey) = (key, self.terms.pass == SecretPass::Survey);
-        match verdict {
-            KeyVerdict::Claim(provenance) => {
-                self.marks.set_provenance(name, Some(provenance));
-                self.claimed.push(name);
-            }
-            KeyVerdict::Generate if is_survey => {
-                if let Recipe::Bcrypt(source) = recipe
-                    && let Some(hash) = self.generator.existing_hash(&self.generator.value(name, source)?)
-                {
-                    self.write(key, &hash, None);
-                }
-            }
-            KeyVerdict::Keep => {}
-            _ if is_survey => {}
-            KeyVerdict::Generate => {
-                let is_derived = matches!(recipe, Recipe::Text(_) | Recipe::PublicKey(_));
-                self.write(key, &self.generator.make(name, recipe)?, is_derived.then_some(Provenance::Derived));
-                let is_lost =
-                    if self.live.is_some() { self.marks.known.contains(&**name) } else { self.terms.has_existed };
-                // A value that waits for a certificate may never have been made before.
-                let may_be_first =
-                    self.live.is_none() && self.generator.secret.follows_certificate && !recipe.sources().is_empty();
-                if is_lost && recipe.is_irreplaceable() && !may_be_first {
-                    let gone = if self.live.is_some() { "that key" } else { "the Secret" };
-                    self.update.warnings.push(format!(
-                        "a new value of {name} is generated, because {gone} has been lost or removed. Whatever was set up with the old value, such as a database, does not know the new one. If that is not meant, restore the old value from a backup"
-                    ));
-                }
-            }
-            KeyVerdict::Write(value, provenance) => self.write(key, &value, provenance),
-            KeyVerdict::Warn { concern, .. } => self.update.warnings.push(concern),
-            KeyVerdict::Conflict => self
-                .update
-                .warnings
-                .push(format!("the key {name} keeps its stored value, which differs from the given one")),
-        }
-        Ok(())
-    }
-
-    fn write(&mut self, SecretKey { name, .. }: &SecretKey, value: &[u8], provenance: Option<Provenance>) {
-        self.has_changed |= self.generator.data.get(&**name).is_some() || self.marks.known.contains(&**name);
-        *self.generator.data.at(&[name]) = encode_bytes(value);
-        self.marks.set_provenance(name, provenance);
-        self.update.keys.push(name.to_string());
-    }
-
-    fn finish(self) -> Result<SecretUpdate> {
-        let Self { live, generator: KeyGenerator { secret, data, .. }, mut marks, update, .. } = self;
-        match live {
-            Some(live) if !update.keys.is_empty() => check_writable(secret, live, &update.keys)?,
-            Some(live) if !ownership::is_managed_by_cert_manager(live) => {}
-            _ if update.keys.is_empty() => return Ok(update),
-            _ => {}
-        }
-        let mut content = match live {
-            Some(live) => json!({"metadata": claim(live, &self.claimed)}),
-            None => json!({
-                "metadata": {"annotations": ownership::missing_keep_annotations(None)},
-                "type": secret.new_type.as_deref().unwrap_or("Opaque"),
-            }),
-        };
-        if !update.keys.is_empty() {
-            content["data"] = update.keys.iter().map(|key| (key, data[key].clone())).collect();
-        }
-        if !update.keys.is_empty() || !secret.restart.is_empty() {
-            let present = secret.keys.iter().filter(|key| data.get(&*key.name).is_some());
-            marks.known.extend(present.map(|key| key.name.to_string()));
-        }
-        if self.has_changed && !secret.restart.is_empty() {
-            let marker = values::random(16, Alphabet::Alnum)
-                .map_err(|error| Failure::refused(&secret.object, error, "run again"))?;
-            marks.restart = Some(String::from_utf8_lossy(&marker).into());
-        }
-        let template = marks.apply_template(secret, live.map_or(&Value::Null, |live| &live["metadata"]));
-        let marked = json!({"annotations": marks.changes_since(&SecretMarks::read(live))});
-        for (field, values) in template.entries().chain(marked.entries()) {
-            values.entries().for_each(|(key, value)| *content.at(&["metadata", field, key]) = value.clone());
-        }
-        Ok(SecretUpdate { content: (content != json!({"metadata": {}})).then_some(content), ..update })
-    }
-}
-
-/// The patch of the metadata that makes hookwright the only owner of these keys, so that a later edit of one shows.
-fn claim(live: &Object, keys: &[&str]) -> Value {
-    let paths = |map| keys.iter().map(move |key| FieldPath::of(&[map, key]));
-    let entries = managed::transfer_fields(live, ownership::SECRETS_MANAGER, paths("data").collect(), |_, fields| {
-        fields.split_off(|path| paths("data").chain(paths("stringData")).any(|claimed| claimed == *path));
-        Vec::new()
-    });
-    entries.map_or(json!({}), |entries| entries.to_patch()["metadata"].take())
-}
-
-fn check_writable(secret: &Secret, live: &Object, keys: &[String]) -> Result<()> {
-    let (obstacle, remedy) = if ownership::is_managed_by_cert_manager(live) {
-        ("cert-manager owns it", "put these keys in another Secret")
-    } else if live.is_immutable() {
-        ("it is immutable", "recreate it without `immutable`, with the same data")
-    } else {
-        return Ok(());
+/// For an absent `bcrypt` key, the hash that a stored text has in that key's place, as in an htpasswd line from Helm.
+///
+/// Taking that hash keeps the text equal to the plan's, so that the text follows the password from then on.
+fn hash_inside_a_text(key: &SecretKey, stored: &KeyGenerator, decided: &KeyGenerator) -> Option<SecretBytes> {
+    let (Recipe::Bcrypt(source), Given::Nothing, None) = (&key.recipe, &key.given, stored.get(&key.name)) else {
+        return None;
     };
-    Err(Failure::refused(&secret.object, format!("{obstacle}, so {} cannot be written", joined(keys, ", ")), remedy))
+    // A chart may have kept only the hash, so that the password is stored for the first time in this run.
+    let password = stored.value(&key.name, source).or_else(|_| decided.value(&key.name, source)).ok()?;
+    let is_the_hash =
+        |segment: &TextSegment| segment.source().is_some_and(|used| stored.is_own(used) && used.key == key.name);
+    stored.secret.keys.iter().find_map(|other| {
+        let (Recipe::Text(text) | Recipe::Document { text, .. }) = &other.recipe else { return None };
+        let index = text.iter().position(is_the_hash)?;
+        let value = stored.get(&other.name)?;
+        // White space at the end of a literal is left out, because a stored text may lack its last line break.
+        let piece = |segment: &TextSegment| match segment {
+            TextSegment::Literal(literal) => PatternPiece::Known(literal.trim_end().as_bytes().to_vec().into()),
+            TextSegment::Value { .. } => PatternPiece::Any,
+        };
+        let pieces: Vec<_> = text.iter().map(piece).chain([PatternPiece::Any]).collect();
+        let range = TextMatch::find(&pieces, &value)?.widest_range(index)?;
+        password_hash::find_bcrypt(&password, value.get(range)?)
+    })
 }

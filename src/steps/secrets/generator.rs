@@ -1,31 +1,45 @@
 //! Makes the value of one key from its recipe, and from the values that the recipe refers to. No I/O.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
-use super::{values, values::SecretBytes};
+use super::{stored::StoredSecrets, values, values::SecretBytes};
 use crate::{
     failure::{Failure, Result},
-    k8s::{DataKey, Fields, Name, Object, decode_bytes, encode_bytes},
-    pki::{KeyError, password_hash},
-    plan::{KeyFormat, Recipe, Secret, TextSegment, ValueSource},
+    k8s::{DataKey, Fields, ObjectRef, decode_bytes, encode_bytes},
+    pki::KeyError,
+    plan::{Filter, KeyFormat, Recipe, Secret, TextSegment, ValueSource},
 };
 
 const MOST_BYTES: usize = 1 << 20;
 
-/// The other Secrets that a Secret's recipes refer to, except for those that do not exist.
-pub type SourceSecrets = BTreeMap<Name, Object>;
-
+/// The values that one Secret's recipes can refer to, either before or after a run's changes.
 #[derive(Clone)]
 pub struct KeyGenerator<'a> {
     pub secret: &'a Secret,
-    pub sources: &'a SourceSecrets,
+    others: &'a StoredSecrets,
     /// The Secret's data, including the values that have been generated so far.
     pub data: Value,
 }
 
-impl KeyGenerator<'_> {
+impl<'a> KeyGenerator<'a> {
+    pub fn new(secret: &'a Secret, stored: &'a StoredSecrets) -> Self {
+        let data = stored.get(&secret.object).map(|live| live["data"].clone()).unwrap_or_default();
+        Self { secret, others: stored, data }
+    }
+
+    pub fn get(&self, key: &DataKey) -> Option<SecretBytes> {
+        self.data.get(&**key).map(|value| decode_bytes(value).into())
+    }
+
+    pub fn set(&mut self, key: &DataKey, value: &[u8]) {
+        *self.data.at(&[key]) = encode_bytes(value);
+    }
+
+    /// Whether the value is in this same Secret.
+    pub fn is_own(&self, source: &ValueSource) -> bool {
+        source.secret.as_deref().is_none_or(|name| *name == *self.secret.object.name)
+    }
+
     pub fn make(&self, key: &DataKey, recipe: &Recipe) -> Result<SecretBytes> {
         let siblings: Vec<_> = self.secret.keys.iter().map(|own| (&own.name, &own.recipe)).collect();
         self.make_among(key, recipe, &siblings)
@@ -59,63 +73,63 @@ impl KeyGenerator<'_> {
                     );
                     Err(self.fail(cause, "use a shorter password"))
                 }
-                password => self.existing_hash(&password).map_or_else(|| values::bcrypt(&password).map_err(unmade), Ok),
+                password => values::bcrypt(&password).map_err(unmade),
             },
             Recipe::Text(text) => self.fill(key, text),
             Recipe::Document { text, with } => {
                 let (mut inner, locals): (_, Vec<_>) =
                     (self.clone(), with.iter().map(|(name, recipe)| (name, recipe)).collect());
                 for (name, recipe) in with {
-                    *inner.data.at(&[name]) = encode_bytes(inner.make_among(name, recipe, &locals)?);
+                    let value = inner.make_among(name, recipe, &locals)?;
+                    inner.set(name, &value);
                 }
                 inner.fill(key, text)
             }
         }
     }
 
-    /// A hash of the password that the Secret already has inside another value, as in an htpasswd line that Helm made.
-    ///
-    /// Taking that hash keeps the line equal to the plan's text, so that the line follows the password from then on.
-    pub fn existing_hash(&self, password: &[u8]) -> Option<SecretBytes> {
-        self.data
-            .entries()
-            .find_map(|(_, value)| password_hash::find_bcrypt(password, &SecretBytes::new(decode_bytes(value))))
-    }
-
     fn fill(&self, key: &DataKey, segments: &[TextSegment]) -> Result<SecretBytes> {
         let mut text = SecretBytes::default();
-        let too_long = || self.fail(format!("the text of {key} is more than a Secret can hold"), "shorten it");
         for segment in segments {
             match segment {
                 TextSegment::Literal(literal) => text.extend(literal.bytes()),
                 TextSegment::Value { source, filters } => {
-                    let mut value = self.value(key, source)?;
-                    for filter in filters {
-                        let cause =
-                            || format!("{} is not UTF-8 text, so the text of {key} cannot have it as JSON", source.key);
-                        value = values::filter(*filter, &value)
-                            .ok_or_else(|| self.fail(cause(), "put `|base64` before `|json`"))?;
-                        if value.len() > MOST_BYTES {
-                            return Err(too_long());
-                        }
-                    }
-                    text.extend(value.iter());
+                    text.extend(self.filtered(key, self.value(key, source)?, filters)?.iter());
                 }
             }
-            if text.len() > MOST_BYTES {
-                return Err(too_long());
-            }
+            self.check_length(key, &text)?;
         }
         Ok(text)
     }
 
-    pub fn value(&self, of: &DataKey, ValueSource { secret, key }: &ValueSource) -> Result<SecretBytes> {
-        let name = secret.clone().map_or(self.secret.object.name.clone(), Name::from);
-        let data = if name == self.secret.object.name {
+    /// Passes a value through the filters of one of the placeholders in the text of `key`.
+    pub fn filtered(&self, key: &DataKey, mut value: SecretBytes, filters: &[Filter]) -> Result<SecretBytes> {
+        for filter in filters {
+            value = values::filter(*filter, &value).ok_or_else(|| {
+                let cause = format!("a value is not UTF-8 text, so the text of {key} cannot have it as JSON");
+                self.fail(cause, "put `|base64` before `|json`")
+            })?;
+            self.check_length(key, &value)?;
+        }
+        Ok(value)
+    }
+
+    fn check_length(&self, key: &DataKey, text: &[u8]) -> Result<()> {
+        if text.len() > MOST_BYTES {
+            return Err(self.fail(format!("the text of {key} is more than a Secret can hold"), "shorten it"));
+        }
+        Ok(())
+    }
+
+    /// The value that the recipe of the key `of` refers to.
+    pub fn value(&self, of: &DataKey, source: &ValueSource) -> Result<SecretBytes> {
+        let name = source.secret.clone().map_or(self.secret.object.name.clone(), Into::into);
+        let data = if self.is_own(source) {
             Some(&self.data)
         } else {
-            self.sources.get(&name).map(|secret| &secret["data"])
+            self.others.get(&ObjectRef { name: name.clone(), ..self.secret.object.clone() }).map(|live| &live["data"])
         };
+        let key = &source.key;
         data.and_then(|data| data.get(&**key)).map(|value| decode_bytes(value).into()).ok_or_else(|| {
             let lack = if data.is_some() { "has no such key" } else { "does not exist" };
             let remedy =

@@ -3,15 +3,15 @@
 use serde::Serialize;
 
 use super::{
-    generator::{KeyGenerator, SourceSecrets},
+    generator::KeyGenerator,
     marks::SecretMarks,
-    sources::read_sources,
+    stored::{self, StoredSecrets},
     verdict::{KeyCase, KeyVerdict},
 };
 use crate::{
-    cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    failure::{Result, joined},
-    k8s::{Name, Namespace, Object},
+    cluster::{Cluster, RetryPolicy},
+    failure::{Class, Failure, Result, joined},
+    k8s::{Name, Namespace},
     plan::{Given, Secret, SecretKey},
 };
 
@@ -24,49 +24,44 @@ pub struct SecretHealth {
     pub problems: Vec<String>,
 }
 
-/// Returns `None`, with a warning, if the Secret may not be read. Roles from earlier versions lack that permission.
-pub async fn health(cluster: &Cluster, secret: &Secret) -> Result<Option<SecretHealth>> {
-    let cluster = cluster.with(RetryPolicy::Optional);
-    let read = async { Ok((cluster.get(&secret.object, Extent::Whole).await?, read_sources(&cluster, secret).await?)) };
-    let problems = match read.await {
-        Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
-            tracing::warn!("{} is not checked: {}", secret.object, error.cause);
-            return Ok(None);
-        }
-        Err(error) => return Err(error.into()),
-        Ok((None, _)) => {
-            vec!["the Secret is missing. Restore it from a backup before the next run generates new values".into()]
-        }
-        Ok((Some(live), sources)) => problems(secret, &live, &sources),
+pub async fn health(cluster: &Cluster, secret: &Secret) -> Result<SecretHealth> {
+    let problems = match stored::read(&cluster.with(RetryPolicy::Optional), &[secret]).await {
+        Ok(stored) => problems(secret, &stored),
+        Err(failure) if failure.class == Class::Refused => vec![format!("it cannot be checked: {}", causes(&failure))],
+        Err(failure) => return Err(failure),
     };
-    let keys = secret.keys.iter().map(|key| key.name.to_string()).collect();
-    Ok(Some(SecretHealth {
+    Ok(SecretHealth {
         namespace: secret.object.namespace.clone(),
         secret: secret.object.name.clone(),
-        keys,
+        keys: secret.keys.iter().map(|key| key.name.to_string()).collect(),
         problems,
-    }))
+    })
 }
 
-fn problems(secret: &Secret, live: &Object, sources: &SourceSecrets) -> Vec<String> {
-    let (generator, marks) =
-        (KeyGenerator { secret, sources, data: live["data"].clone() }, SecretMarks::read(Some(live)));
+fn causes(failure: &Failure) -> String {
+    joined(failure.findings.iter().map(|finding| &finding.cause), "; ")
+}
+
+fn problems(secret: &Secret, stored: &StoredSecrets) -> Vec<String> {
+    let Some(live) = stored.get(&secret.object) else {
+        return vec!["the Secret is missing. Restore it from a backup, or create it empty to get new values".into()];
+    };
+    let values = KeyGenerator::new(secret, stored);
+    let marks = SecretMarks::read(Some(live));
     let mut problems = Vec::new();
     for key in &secret.keys {
         // A given value that differs is a change which has yet to be released, and no fault of the stored Secret.
         let key = &SecretKey { given: Given::Nothing, ..key.clone() };
-        problems.extend(
-            match (KeyCase { key, live: Some(live), marks: &marks, generator: &generator, has_new_source: false })
-                .verdict()
-            {
-                Ok(KeyVerdict::Generate) => Some(format!("the key {} is missing", key.name)),
-                Ok(KeyVerdict::Write(..) | KeyVerdict::Warn { is_stale: true, .. }) => {
-                    Some(format!("the key {} does not match the values that it is made from", key.name))
-                }
-                Ok(_) => None,
-                Err(failure) => Some(joined(failure.findings.iter().map(|finding| &finding.cause), "; ")),
-            },
-        );
+        let name = &key.name;
+        match (KeyCase { key, live: Some(live), marks: &marks, before: &values, after: &values }).verdict() {
+            Ok(KeyVerdict::Keep | KeyVerdict::Claim(_)) => {}
+            Ok(_) => problems.push(match values.get(name) {
+                None => format!("the key {name} is missing"),
+                Some(value) if value.is_empty() => format!("the key {name} is empty"),
+                Some(_) => format!("the key {name} does not match the values that it is made from"),
+            }),
+            Err(failure) => problems.push(causes(&failure)),
+        }
     }
     if marks.restart.is_some() && !secret.restart.is_empty() {
         problems.push("its workloads have yet to be restarted".into());

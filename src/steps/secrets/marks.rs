@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::{
-    k8s::{FIELD_MANAGER, Fields, ManagerEntry, Object, ownership},
-    plan::{Secret, TemplateKeys},
+    k8s::{FIELD_MANAGER, ManagerEntry, Object, ownership},
+    plan::{Recipe, Secret, SecretKey, TemplateKeys, TextSegment, ValueSource},
 };
 
 const GIVEN: &str = "hookwright/given";
-const KNOWN: &str = "hookwright/keys";
+pub const KNOWN: &str = "hookwright/keys";
+const LAYOUTS: &str = "hookwright/layouts";
 const TEMPLATES: &str = "hookwright/templates";
 /// A random marker, which is there from the change of a value until the workloads have been restarted for it.
 pub const RESTART: &str = "hookwright/restart";
@@ -25,13 +26,11 @@ pub enum Provenance {
     Given,
 }
 
-/// Who wrote a key that the marks list.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Author {
-    Hookwright,
-    /// The Secret has been restored from a backup, which loses the record of who wrote each key.
-    Unknown,
-    Other,
+impl Provenance {
+    /// The mark of a value that this recipe has just made. A hash needs none, because its form shows what it is.
+    pub fn of_generated(recipe: &Recipe) -> Option<Self> {
+        matches!(recipe, Recipe::Text(_) | Recipe::PublicKey(_)).then_some(Self::Derived)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -40,6 +39,8 @@ pub struct SecretMarks {
     given: BTreeSet<String>,
     /// The keys that a plan has seen with a value, so that one which is missing later is known to be lost.
     pub known: BTreeSet<String>,
+    /// For each text with `with`, the layout that its stored value is known to have. See [`layout`].
+    layouts: BTreeMap<String, Vec<String>>,
     /// What each `secretTemplate` has set. Two plans may share a Secret, so each entry goes by the names of its keys.
     templates: BTreeMap<String, TemplateKeys>,
     pub restart: Option<String>,
@@ -53,6 +54,7 @@ impl SecretMarks {
             derived: list(ownership::DERIVED),
             given: list(GIVEN),
             known: list(KNOWN),
+            layouts: text(LAYOUTS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
             templates: text(TEMPLATES).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
             restart: text(RESTART).map(Into::into),
         }
@@ -63,7 +65,17 @@ impl SecretMarks {
         given.or(self.derived.contains(key).then_some(Provenance::Derived))
     }
 
-    pub fn set_provenance(&mut self, key: &str, provenance: Option<Provenance>) {
+    pub fn has_layout_of(&self, key: &SecretKey) -> bool {
+        self.layouts.get(&*key.name) == layout(&key.recipe).as_ref()
+    }
+
+    /// Records that the key's value is now as the plan says.
+    pub fn set_provenance(&mut self, SecretKey { name, recipe, .. }: &SecretKey, provenance: Option<Provenance>) {
+        let key = &**name;
+        match layout(recipe) {
+            Some(layout) => self.layouts.insert(key.into(), layout),
+            None => self.layouts.remove(key),
+        };
         for (list, own) in [(&mut self.derived, Provenance::Derived), (&mut self.given, Provenance::Given)] {
             if provenance == Some(own) {
                 list.insert(key.into())
@@ -95,34 +107,42 @@ impl SecretMarks {
         pairs.filter(|(new, old)| new != old).map(|((key, text), _)| (key, text)).collect()
     }
 
-    fn annotations(&self) -> [(&'static str, Option<String>); 5] {
+    fn annotations(&self) -> [(&'static str, Option<String>); 6] {
         let list = |keys: &BTreeSet<String>| (!keys.is_empty()).then(|| Vec::from_iter(keys.clone()).join(","));
         [
             (ownership::DERIVED, list(&self.derived)),
             (GIVEN, list(&self.given)),
             (KNOWN, list(&self.known)),
+            (LAYOUTS, (!self.layouts.is_empty()).then(|| json!(self.layouts).to_string())),
             (TEMPLATES, (!self.templates.is_empty()).then(|| json!(self.templates).to_string())),
             (RESTART, self.restart.clone()),
         ]
     }
 }
 
+/// For a text with `with`, the name of each shared value in it, in order. Each of the text's own values counts as `with`.
+fn layout(recipe: &Recipe) -> Option<Vec<String>> {
+    let Recipe::Document { text, with } = recipe else { return None };
+    let name = |ValueSource { secret, key }: &ValueSource| match secret {
+        Some(secret) => format!("{secret}/{key}"),
+        None if with.iter().any(|(own, _)| own == key) => "with".into(),
+        None => format!("/{key}"),
+    };
+    Some(text.iter().filter_map(TextSegment::source).map(name).collect())
+}
+
 /// Earlier versions wrote the keys with another field manager.
-pub fn is_our_entry(entry: &ManagerEntry) -> bool {
+fn is_our_entry(entry: &ManagerEntry) -> bool {
     [ownership::SECRETS_MANAGER, FIELD_MANAGER].contains(&&*entry.manager)
 }
 
-pub fn author(live: &Object, key: &str) -> Author {
-    let entries = live.managed_fields();
-    let owners = entries.owners_of_key(key);
-    // Only a copy of the whole Secret makes another field manager the owner of these annotations.
-    let is_restore = |entry: &ManagerEntry| [ownership::DERIVED, GIVEN].iter().any(|mark| entry.owns_annotation(mark));
-    let is_copied = |entry: &&ManagerEntry| is_restore(entry) || entry.manager == "before-first-apply";
-    if !owners.is_empty() && owners.iter().all(|entry| is_our_entry(entry)) {
-        Author::Hookwright
-    } else if owners.iter().all(is_copied) && live["data"].entries().any(|(name, _)| name == key) {
-        Author::Unknown
-    } else {
-        Author::Other
-    }
+pub fn is_an_owner(live: &Object, key: &str) -> bool {
+    live.managed_fields().owners_of_key(key).into_iter().any(is_our_entry)
+}
+
+/// Whether hookwright wrote or claimed the key, and nobody has edited it since.
+///
+/// A restore from a backup loses that record. The annotations survive it, but an edit does not change them.
+pub fn is_the_only_owner(live: &Object, key: &str) -> bool {
+    is_an_owner(live, key) && live.managed_fields().owners_of_key(key).into_iter().all(is_our_entry)
 }

@@ -5,7 +5,7 @@ use base64::{
     Engine,
     prelude::{BASE64_STANDARD, BASE64_URL_SAFE},
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 use zeroize::Zeroizing;
 
 use crate::{
@@ -82,6 +82,18 @@ pub fn filter(filter: Filter, value: &[u8]) -> Option<SecretBytes> {
         Filter::Sha256 => hex(digest(&SHA256, value).as_ref()),
     };
     Some(text.into_bytes().into())
+}
+
+/// Returns `None` if the filter cannot be undone, or the text is not its output.
+pub fn undo_filter(filter: Filter, text: &[u8]) -> Option<SecretBytes> {
+    let value = match filter {
+        Filter::Base64 => BASE64_STANDARD.decode(text).ok()?,
+        Filter::Base64Url => BASE64_URL_SAFE.decode(text).ok()?,
+        Filter::UrlEncode => percent_decode(text).collect(),
+        Filter::Json => serde_json::from_slice::<String>(text).ok()?.into_bytes(),
+        Filter::Sha256 => return None,
+    };
+    Some(value.into())
 }
 
 fn sixteen_random_bytes() -> Result<[u8; 16], KeyError> {

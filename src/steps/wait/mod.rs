@@ -10,9 +10,7 @@ use std::{cell::Cell, fmt};
 use crate::{
     cluster::{Cluster, Extent, RetryPolicy, UNSERVED, WaitStatus},
     failure::{Class, Result},
-    k8s::WebhookClient,
     k8s::{Object, decode_bytes},
-    pki::Bundle,
     plan::{Server, Wait},
     run::Run,
     web,
@@ -77,9 +75,4 @@ async fn url(cluster: &Cluster, url: &reqwest::Url, server: &Server) -> Result<W
         Ok(status) => pending(&format_args!("it answered {status}")),
         Err(cause) => pending(&cause),
     }
-}
-
-/// Whether each endpoint of a webhook's server answers, with a certificate from one of these CAs.
-pub async fn webhook_answers(run: &Run, client: &WebhookClient, roots: &Bundle) -> Result<bool> {
-    Ok(webhook::Prover::new(&run.cluster).call(client, roots.to_pem()).await?.is_none())
 }

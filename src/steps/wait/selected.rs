@@ -29,7 +29,9 @@ pub async fn check_selection(run: &Run, observer: &Observer<'_>, target: &Target
         _ => WaitStatus::pending(if is_single { "it does not exist" } else { "there is none" }),
     };
     while let Some((object, live)) = objects.next().await? {
-        let obstacle = match target.evaluate(&object, &live) {
+        let result = target.evaluate(&object, &live);
+        let is_ruled_out = matches!(result, WhereResult::Fails(_));
+        let obstacle = match result {
             WhereResult::Passes => None,
             WhereResult::Fails(cause) | WhereResult::CannotCompare(cause) => Some(cause),
         };
@@ -43,10 +45,8 @@ pub async fn check_selection(run: &Run, observer: &Observer<'_>, target: &Target
             continue;
         }
         status = match (goal, obstacle) {
-            (Goal::Absent, _) if run.passes(target, &object, &live) => {
-                return Ok(pending(&object, why_still_there(&live)));
-            }
-            (Goal::Absent, _) => continue,
+            (Goal::Absent, _) if is_ruled_out => continue,
+            (Goal::Absent, doubt) => return Ok(pending(&object, doubt.unwrap_or_else(|| why_still_there(&live)))),
             // A terminating object, such as an old pod, no longer counts as part of the set.
             _ if live.is_terminating() => continue,
             (Goal::Exists, None) => return Ok(WaitStatus::Ready),

@@ -1,18 +1,17 @@
 //! Proves that a webhook answers: by its denial of a probe, or by a request to each of its endpoints.
 
-use std::{cell::RefCell, collections::BTreeMap, net::SocketAddr, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, time::Duration};
 
 use futures_util::future::join_all;
-use reqwest::{Method, Url};
-use tokio::{net::lookup_host, time::Instant};
+use tokio::time::Instant;
 
 use crate::{
     cluster::{ANSWERS_IN_A_ROW, Action, ApiError, Cluster, Extent, Fault, Precondition, UNSERVED, WaitStatus, Write},
     failure::{Result, joined},
-    k8s::{Object, ObjectRef, WebhookClient, service_host, view::service},
+    k8s::{Object, ObjectRef, WebhookClient},
     plan::Probe,
     spire,
-    web::{self, Route, TlsRoots},
+    webhook_server::{self, ServerAddress, ServerLocation},
 };
 
 /// The webhook configuration and its Service are cached for this long, to leave the request budget to the probes.
@@ -67,59 +66,41 @@ impl<'a> Prover<'a> {
     }
 
     async fn call_each(&self, entries: &[WebhookClient]) -> Result<WaitStatus> {
-        let mut called = Vec::new();
+        let mut called: Vec<&WebhookClient> = Vec::new();
         for entry in entries {
-            // Webhooks usually share one server and differ only by path, so each distinct server is called once.
-            let server =
-                (entry.service_ref(), entry.service.as_ref().map(|own| own.port), &entry.url, &entry.ca_bundle);
-            if !called.contains(&server) {
-                if let Some(cause) = self.call(entry, entry.bundle_pem()).await? {
+            if !called.iter().any(|other| other.has_same_server(entry) && other.ca_bundle == entry.ca_bundle) {
+                if let Some(cause) = self.call(entry).await? {
                     return Ok(WaitStatus::pending(format_args!("webhook {}: {cause}", entry.name())));
                 }
-                called.push(server);
+                called.push(entry);
             }
         }
         Ok(WaitStatus::Ready)
     }
 
-    /// Calls one webhook's server, and returns the problem if there is one. Any HTTP response proves that TLS works.
-    pub async fn call(&self, entry: &WebhookClient, roots: Vec<u8>) -> Result<Option<String>> {
-        let trust = TlsRoots::Bundle(roots);
-        if let Some(url) = entry.url.as_ref().and_then(|url| url.parse().ok()) {
-            return Ok(web::request(Method::GET, url, &trust, Route::Environment).await.err());
-        }
-        let (Some(reference), Some(service)) = (&entry.service, entry.service_ref()) else {
-            return Ok(Some("it names neither a URL nor a Service".into()));
+    /// Calls one webhook's server, and returns the problem if there is one.
+    async fn call(&self, entry: &WebhookClient) -> Result<Option<String>> {
+        let service = entry.service_ref();
+        let live_service = match &service {
+            Some(service) => self.read(service).await?,
+            None => None,
         };
-        let Some(live) = self.read(&service).await? else { return Ok(Some(format!("{service} does not exist"))) };
-        let call = async |endpoint: &SocketAddr| {
-            let url = format!("https://{}:{}", service_host(&service), endpoint.port());
-            let mut url: Url = url.parse().map_err(|_| format!("{service} is not a host name"))?;
-            url.set_path(reference.path.as_deref().unwrap_or_default());
-            let answer = web::request(Method::GET, url, &trust, Route::To(*endpoint)).await;
-            answer.map_err(|cause| format!("endpoint {endpoint} of {service}: {cause}"))
+        let call = async |address: &ServerAddress| {
+            address.call(entry.bundle_pem()).await.map_err(|cause| format!("{}: {cause}", address.label))
         };
-        let number = reference.port.unwrap_or(443);
-        if let Some(host) = &service::external_name(&live) {
-            let addresses: Vec<_> = match lookup_host((host.as_str(), u16::try_from(number).unwrap_or_default())).await
-            {
-                Ok(addresses) => addresses.collect(),
-                Err(error) => return Ok(Some(format!("{service} is an ExternalName for {host}: {error}"))),
-            };
-            // These addresses all belong to one server, so one answer is enough, as it is for the API server.
-            let answers = join_all(addresses.iter().map(&call)).await;
-            let failure = answers.into_iter().reduce(Result::or).and_then(Result::err);
-            return Ok(failure.map(|cause| format!("{cause} (an ExternalName for {host})")));
-        }
-        let Some(port) = service::spec(&live).ports.into_iter().flatten().find(|port| port.port == number) else {
-            return Ok(Some(format!("{service} has no port {number}")));
-        };
-        let (slices, port_name) = (self.cluster.endpoint_slices(&service).await?, port.name.unwrap_or_default());
-        let endpoints: Vec<_> = slices.iter().flat_map(|slice| service::ready_endpoints(slice, &port_name)).collect();
-        if endpoints.is_empty() {
-            return Ok(Some(format!("{service} has no ready endpoint")));
-        }
-        Ok(join_all(endpoints.iter().map(call)).await.into_iter().find_map(Result::err))
+        Ok(match webhook_server::locate(self.cluster, entry, live_service.as_ref()).await? {
+            ServerLocation::Nowhere(cause) | ServerLocation::Unresolved(cause) => Some(cause),
+            ServerLocation::Alternatives(addresses) => {
+                join_all(addresses.iter().map(call)).await.into_iter().reduce(Result::or).and_then(Result::err)
+            }
+            ServerLocation::Replicas(mut addresses) => {
+                addresses.retain(|address| address.is_ready);
+                if addresses.is_empty() {
+                    return Ok(service.map(|service| format!("{service} has no ready endpoint")));
+                }
+                join_all(addresses.iter().map(call)).await.into_iter().find_map(Result::err)
+            }
+        })
     }
 }
 

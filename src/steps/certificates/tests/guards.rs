@@ -27,7 +27,8 @@ fn run(certificates: &str, content: &Value) -> Result<(String, Value), String> {
             seen.record_object(&object, objects.get(&object), EPOCH);
         }
         let round = decide(&seen, Times { started: EPOCH, now: EPOCH }).map_err(|refusal| refusal.to_string())?;
-        warnings.extend(round.notes.warnings.iter().map(|(_, warning)| warning.as_str()));
+        warnings.extend(round.notes.warnings.iter().map(|(_, _, warning)| warning.as_str()));
+        warnings.extend(round.notes.shortfalls.iter().map(ToString::to_string));
         for change in round.changes {
             let (object, write, _) = change.prepare(&seen, EPOCH).map_err(|refusal| refusal.to_string())?;
             let written = write.estimate(&object, objects.get(&object));
