@@ -13,6 +13,11 @@ use crate::support::helm::Helm;
 pub const MOVABLE: [&str; 3] = ["a", "b", "c"];
 /// A ConfigMap that a third party has made, and that plans may add to.
 pub const FOREIGN: &str = "foreign";
+/// The custom resources that plans apply. [`TENANT`] has no namespace, and the others are Widgets.
+pub const RESOURCES: [&str; 3] = ["w1", "w2", TENANT];
+pub const TENANT: &str = "tenant";
+/// A third party's Widget, which a stage of `post` may delete.
+pub const DELETE_TARGET: &str = "for-delete";
 const KEYS: [&str; 3] = ["x", "y", "z"];
 const PULL_SECRETS: [&str; 2] = ["mine-1", "mine-2"];
 
@@ -25,6 +30,8 @@ pub type ConfigMaps = BTreeMap<&'static str, Data>;
 pub struct Revision {
     pub chart: ConfigMaps,
     pub plan: ConfigMaps,
+    /// The custom resources that the plan applies.
+    pub resources: BTreeSet<&'static str>,
     /// The entries that the plan adds to a list of a third party's ServiceAccount.
     pub pull_secrets: BTreeSet<&'static str>,
     pub features: BTreeSet<Feature>,
@@ -48,10 +55,18 @@ pub enum Feature {
     CleanupStage,
     /// A stage of `postCleanup` deletes another one.
     PostCleanupStage,
+    /// A stage of `post` deletes [`DELETE_TARGET`].
+    DeleteStage,
+    /// The Jobs may prune custom resources of a kind that the plan no longer applies.
+    RetiredKinds,
+    /// The Jobs may read objects of every kind, and so can follow any chain of owners. They may also prune in the other namespace.
+    ExtraRules,
+    /// The key that is only ever given has `replace: true`.
+    ReplaceGiven,
 }
 
 impl Feature {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 11] = [
         Self::Password,
         Self::Ca,
         Self::StagedSecret,
@@ -59,6 +74,10 @@ impl Feature {
         Self::Cleanup,
         Self::CleanupStage,
         Self::PostCleanupStage,
+        Self::DeleteStage,
+        Self::RetiredKinds,
+        Self::ExtraRules,
+        Self::ReplaceGiven,
     ];
 }
 
@@ -78,6 +97,17 @@ pub enum Flag {
     Force,
     /// `helm install --replace`, where Helm allows it.
     Replace,
+}
+
+/// A kind in a chain of owner references. No plan names a Gadget, so no Job may read one by default.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ChainKind {
+    ConfigMap,
+    Widget,
+    Gadget,
+    Tenant,
+    Claim,
+    Namespace,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,6 +137,15 @@ pub enum Step {
     MistypeAnnotations {
         in_a_key: bool,
     },
+    /// A controller creates objects of these kinds, each owned by the one before. The last one holds data.
+    AttachData {
+        owner: &'static str,
+        chain: Vec<ChainKind>,
+    },
+    /// The password's Secret is deleted. Once an upgrade stops for that, it is restored, or new values are asked for.
+    LoseSecret {
+        has_backup: bool,
+    },
     LoseInventory,
     /// Every object gets a new UID. With a manager, that owns all fields, and without one, nobody does.
     Restore {
@@ -126,6 +165,7 @@ impl History {
     pub fn generate(seed: u64) -> Self {
         let mut generator = Generator { rng: Rng::with_seed(seed), revision: Revision::default(), deployed: 0 };
         generator.revision.features = Feature::ALL.into_iter().filter(|_| generator.rng.u8(..10) < 6).collect();
+        generator.revision.resources = RESOURCES.into_iter().filter(|_| generator.rng.bool()).collect();
         (0..4).for_each(|_| generator.edit());
         let steps = (0..generator.rng.usize(8..=10)).map(|_| generator.step()).collect();
         generator.edit();
@@ -160,8 +200,8 @@ impl Generator {
     }
 
     fn step(&mut self) -> Step {
-        match self.rng.u8(..100) {
-            0..75 if self.deployed == 0 => self.deploy(),
+        match self.rng.u8(..130) {
+            0..75 | 100.. if self.deployed == 0 => self.deploy(),
             0..36 => self.deploy(),
             36..50 if self.deployed == 1 => self.deploy(),
             36..50 => Step::Rollback(self.rng.usize(1..=3)),
@@ -180,8 +220,28 @@ impl Generator {
             91..93 => Step::ChangeValues(self.pick(&MOVABLE)),
             93..95 => Step::Delete(self.pick(&MOVABLE)),
             95..98 => Step::DeleteOtherNamespace,
-            _ => Step::MistypeAnnotations { in_a_key: self.rng.bool() },
+            98..100 => Step::MistypeAnnotations { in_a_key: self.rng.bool() },
+            100..120 => self.attach_data(),
+            _ => Step::LoseSecret { has_backup: self.rng.bool() },
         }
+    }
+
+    /// Mostly, the next revision then drops the owner.
+    fn attach_data(&mut self) -> Step {
+        use ChainKind::{Claim, ConfigMap, Gadget, Namespace, Tenant, Widget};
+        let planned = self.revision.plan.keys().filter(|name| **name != FOREIGN).chain(&self.revision.resources);
+        let owner = self.pick(&planned.copied().chain([DELETE_TARGET]).collect::<Vec<_>>());
+        let (links, data) = if owner == TENANT && self.rng.u8(..3) > 0 {
+            (&[Tenant][..], Namespace)
+        } else {
+            (&[ConfigMap, Widget, Widget, Gadget][..], Claim)
+        };
+        let chain = (0..self.rng.usize(..=3)).map(|_| self.pick(links)).chain([data]).collect();
+        if self.rng.u8(..4) > 0 {
+            self.revision.plan.remove(owner);
+            self.revision.resources.remove(owner);
+        }
+        Step::AttachData { owner, chain }
     }
 
     fn deploy(&mut self) -> Step {
@@ -201,7 +261,8 @@ impl Generator {
     fn edit(&mut self) {
         let (name, key, value) = (self.pick(&MOVABLE), self.pick(&KEYS), self.rng.u8(1..=2));
         let (feature, entry) = (self.pick(&Feature::ALL), self.pick(&PULL_SECRETS));
-        let (choice, revision) = (self.rng.u8(..16), &mut self.revision);
+        let resource = self.pick(&RESOURCES);
+        let (choice, revision) = (self.rng.u8(..21), &mut self.revision);
         let (from, to) = if self.rng.bool() {
             (&mut revision.chart, &mut revision.plan)
         } else {
@@ -227,7 +288,8 @@ impl Generator {
             11 => drop((from.remove(name), to.remove(name))),
             12 => drop(revision.plan.insert(FOREIGN, [(key, value)].into())),
             13 => toggle(&mut revision.pull_secrets, entry),
-            14 => toggle(&mut revision.features, feature),
+            14..16 => toggle(&mut revision.features, feature),
+            16..20 => toggle(&mut revision.resources, resource),
             _ => revision.rotation += 1,
         }
     }

@@ -14,9 +14,12 @@ mod support;
 mod history;
 mod jobs;
 mod model;
+mod obstacle;
+mod owners;
 mod play;
 mod shrink;
 mod site;
+mod snapshot;
 mod values;
 
 use std::{
@@ -26,13 +29,12 @@ use std::{
         atomic::{AtomicU64, Ordering},
     },
     thread,
-    time::{Duration, Instant},
 };
 
 use history::History;
 
-/// Without `E2E_HISTORIES`, no history starts after this time, so that the last one ends within two minutes.
-const TIME_TO_START: Duration = Duration::from_secs(80);
+/// How many histories run without `E2E_HISTORIES`, whatever the speed of the machine.
+const DEFAULT_COUNT: u64 = 18;
 /// Helm spends much of its time waiting, so more histories run at once than a small machine has cores.
 const AT_ONCE: usize = 6;
 
@@ -43,11 +45,10 @@ fn setting(name: &str) -> Option<u64> {
 #[test]
 #[ignore = "needs the test cluster"]
 fn no_history_of_a_release_loses_data_or_gets_stuck() {
-    let (started, first_seed) = (Instant::now(), setting("E2E_HISTORY_SEED").unwrap_or(0));
-    let may_start = |seed: u64| match setting("E2E_HISTORIES") {
-        Some(count) => seed < first_seed + count,
-        None => started.elapsed() < TIME_TO_START,
-    };
+    let first_seed = setting("E2E_HISTORY_SEED").unwrap_or(0);
+    let count = setting("E2E_HISTORIES").unwrap_or(DEFAULT_COUNT);
+    let may_start = |seed: u64| seed < first_seed + count;
+    owners::install_crds();
     let (next_seed, outcomes) = (AtomicU64::new(first_seed), Mutex::new(BTreeMap::new()));
     thread::scope(|scope| {
         for _ in 0..AT_ONCE {
@@ -83,5 +84,5 @@ fn no_history_of_a_release_loses_data_or_gets_stuck() {
     }
     // One history that is repeated by its seed need not contain a delete.
     let has_deleted = tally.contains_key("hookwright deleted an object");
-    assert!(has_deleted || setting("E2E_HISTORIES") == Some(1), "the histories never reached a delete");
+    assert!(has_deleted || count == 1, "the histories never reached a delete");
 }

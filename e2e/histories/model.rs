@@ -6,8 +6,11 @@ use std::{
 };
 
 use crate::{
-    history::{FOREIGN, Fault, Feature, MOVABLE, Revision},
-    site::{JobRun, Snapshot, THEIRS},
+    history::{ChainKind, ConfigMaps, DELETE_TARGET, FOREIGN, Fault, Feature, MOVABLE, RESOURCES, Revision, TENANT},
+    obstacle::Obstacle,
+    owners::CHAIN_PREFIX,
+    site::{JobRun, THEIRS},
+    snapshot::{Snapshot, owns_data},
     support::encoded,
     values::{CLEANUP_TARGET, NEIGHBOURS_KEY, POST_CLEANUP_TARGET, given_value},
 };
@@ -15,6 +18,7 @@ use crate::{
 /// The promise that a history broke. A shrunk history must break the same one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
+    DataStays,
     RenderedContentStays,
     PlannedContentIsThere,
     OtherPeoplesContentStays,
@@ -47,8 +51,25 @@ pub fn require(holds: bool, rule: Rule, detail: impl FnOnce() -> String) -> Verd
 /// An object's name, and one of its keys.
 type Key = (String, String);
 
+/// Whether the release is known to have had the password's Secret.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum HadSecret {
+    /// A missing Secret must be generated.
+    #[default]
+    No,
+    /// A revision that adds or drops the Secret has failed somewhere on the way.
+    Perhaps,
+    /// A missing Secret must not be generated.
+    Yes,
+}
+
 #[derive(Default)]
 pub struct Model {
+    pub had_secret: HadSecret,
+    /// For each annotation that has been mistyped, its text before and after.
+    pub mistypings: BTreeMap<String, (String, String)>,
+    /// Whether no run has looked at the given value since a restore erased the record of its author.
+    is_given_value_in_doubt: bool,
     /// Each revision that has been tried. Its index is its number.
     pub revisions: Vec<Revision>,
     /// Whether the release has got through `pre` since it was last uninstalled.
@@ -83,7 +104,24 @@ fn expected_given(revision: &Revision, key: &str) -> Option<String> {
 
 fn planned_objects(revision: &Revision) -> impl Iterator<Item = &'static str> {
     let staged = revision.features.contains(&Feature::StagedSecret).then_some("staged");
-    revision.plan.keys().copied().filter(|name| *name != FOREIGN).chain(staged)
+    revision
+        .plan
+        .keys()
+        .copied()
+        .filter(|name| *name != FOREIGN)
+        .chain(staged)
+        .chain(revision.resources.iter().copied())
+}
+
+/// Whether the Jobs may lack the permission to find out what this custom resource owns.
+fn may_have_unreadable_dependents(name: &str, revision: &Revision, snapshot: &Snapshot) -> bool {
+    let mut links = snapshot.iter().filter(|(name, _)| name.starts_with(CHAIN_PREFIX));
+    let has_other_kinds = links.any(|(_, link)| matches!(link.kind, Some(ChainKind::ConfigMap | ChainKind::Gadget)));
+    // An owner of any other kind is at the top of a chain.
+    let is_other_owner = |name: &&str| snapshot.get(*name).is_some_and(|owner| owns_data(snapshot, owner));
+    // A Tenant may own anything in the cluster, where other histories have their own chains.
+    !revision.features.contains(&Feature::ExtraRules)
+        && (name == TENANT || has_other_kinds || MOVABLE.iter().any(is_other_owner))
 }
 
 impl Model {
@@ -106,7 +144,52 @@ impl Model {
         self.tracked.clear();
     }
 
+    /// After Helm has tried to deploy the revision, by an upgrade or a rollback.
+    pub fn note_attempt(&mut self, revision: &Revision, has_succeeded: bool, snapshot: &Snapshot) {
+        let has_password = value(snapshot, "db", "password").is_some();
+        self.had_secret = match (revision.features.contains(&Feature::Password), has_succeeded, self.had_secret) {
+            (true, _, HadSecret::Yes) => HadSecret::Yes,
+            (true, true, _) if has_password => HadSecret::Yes,
+            (false, true, _) | (false, _, HadSecret::No) => HadSecret::No,
+            _ => HadSecret::Perhaps,
+        };
+    }
+
+    pub fn note_uninstall(&mut self) {
+        self.has_passed_pre = false;
+        self.had_secret = HadSecret::No;
+    }
+
+    /// Whether hookwright may refuse this revision for this reason.
+    pub fn has_obstacle(&self, obstacle: Obstacle, revision: &Revision, snapshot: &Snapshot) -> bool {
+        let has = |feature| revision.features.contains(&feature);
+        let mut dropped =
+            RESOURCES.into_iter().filter(|name| self.ever_planned.contains(name) && !revision.resources.contains(name));
+        match obstacle {
+            Obstacle::LostSecret => {
+                has(Feature::Password)
+                    && self.had_secret != HadSecret::No
+                    && value(snapshot, "db", "password").is_none()
+            }
+            Obstacle::GivenValueOfUnknownOrigin => {
+                let is_restored = self.unattributed.contains(&("db".into(), "smtp".into()));
+                let differs = |given: String| value(snapshot, "db", "smtp").is_some_and(|stored| stored != given);
+                is_restored && !has(Feature::ReplaceGiven) && expected_given(revision, "smtp").is_some_and(differs)
+            }
+            Obstacle::MistypedAnnotation => has(Feature::Ca) && !self.mistypings.is_empty(),
+            Obstacle::RetiredKind => !has(Feature::RetiredKinds) && dropped.next().is_some(),
+            Obstacle::RetiredNamespace => {
+                let has_had_it = self.revisions.iter().any(|it| it.features.contains(&Feature::OtherNamespace));
+                has_had_it && !has(Feature::OtherNamespace) && !has(Feature::ExtraRules)
+            }
+            Obstacle::UnreadableOwner => dropped
+                .chain(has(Feature::DeleteStage).then_some(DELETE_TARGET))
+                .any(|name| snapshot.contains_key(name) && may_have_unreadable_dependents(name, revision, snapshot)),
+        }
+    }
+
     pub fn note_restore(&mut self, snapshot: &Snapshot) {
+        self.is_given_value_in_doubt |= value(snapshot, "db", "smtp").is_some();
         for (name, content) in snapshot {
             self.unattributed.extend(content.data.keys().map(|key| (name.clone(), key.clone())));
         }
@@ -135,6 +218,14 @@ impl Model {
                     continue;
                 }
                 _ if !is_deleted => {}
+                _ if name.starts_with(CHAIN_PREFIX) => {
+                    require(
+                        !owns_data(&run.before, before) && !before.kind.is_some_and(ChainKind::holds_data),
+                        Rule::DataStays,
+                        || account(format!("{name} was deleted with its owner")),
+                    )?;
+                    continue;
+                }
                 _ => {
                     let (is_allowed, rule) = self.may_delete(name, revision.as_ref(), is_uninstall);
                     require(is_allowed, rule, || account(format!("{name} was deleted")))?;
@@ -148,8 +239,42 @@ impl Model {
                 }
             }
         }
-        if let Some(revision) = revision {
-            self.note_job(run, &revision);
+        let is_generated =
+            value(&run.before, "db", "password").is_none() && value(&run.after, "db", "password").is_some();
+        require(!is_generated || self.had_secret != HadSecret::Yes, Rule::GeneratedValuesStay, || {
+            account("the lost password was generated again".into())
+        })?;
+        let Some(revision) = revision else { return Ok(()) };
+        self.note_job(run, &revision);
+        if run.ended.code == Some(0) && run.events.contains("-upgrade") && !run.events.contains("rollback") {
+            self.judge_exit_0(run, &revision).map_err(|it| Violation { detail: account(it.detail), ..it })?;
+        }
+        Ok(())
+    }
+
+    /// After a Job of an install or an upgrade has succeeded, the cluster is as that Job's part of the plan says.
+    fn judge_exit_0(&self, run: &JobRun, revision: &Revision) -> Verdict {
+        let (has, after) = (|feature| revision.features.contains(&feature), &run.after);
+        if run.events.contains("pre-") {
+            let passwords =
+                ["password", "id", "file", "token", "url", "hash"].map(|key| (Feature::Password, "db", key));
+            for (feature, name, key) in passwords.into_iter().chain([(Feature::Ca, "ca", "tls.key")]) {
+                let is_there = !has(feature) || value(after, name, key).is_some();
+                require(is_there, Rule::PlannedContentIsThere, || format!("{name} lacks {key}"))?;
+            }
+            return Self::judge_given_values(revision, after);
+        }
+        Self::judge_applied(revision, after)?;
+        let rule = Rule::WhatWasDroppedIsRemoved;
+        require(
+            !has(Feature::DeleteStage) || after.get(DELETE_TARGET).is_none_or(|target| owns_data(after, target)),
+            rule,
+            || format!("{DELETE_TARGET} is still there"),
+        )?;
+        let planned: BTreeSet<_> = planned_objects(revision).collect();
+        for name in self.tracked.iter().filter(|name| !planned.contains(*name) && !revision.chart.contains_key(*name)) {
+            let is_settled = !after.contains_key(*name) || self.must_be_kept(name, after);
+            require(is_settled, rule, || format!("{name} has left the plan, and is still {:?}", after[*name]))?;
         }
         Ok(())
     }
@@ -159,6 +284,9 @@ impl Model {
         let Some(revision) = revision else {
             return (name == "db" || self.neighbours.contains(name), Rule::OnlyWhatWasDroppedIsDeleted);
         };
+        if name == DELETE_TARGET {
+            return (revision.features.contains(&Feature::DeleteStage), Rule::OnlyWhatWasDroppedIsDeleted);
+        }
         // Helm is about to delete what the chart renders, so in an uninstall that loses nothing.
         if revision.chart.contains_key(name) && !is_uninstall {
             return (false, Rule::RenderedContentStays);
@@ -173,6 +301,12 @@ impl Model {
         let is_rendered = revision.is_some_and(|it| it.chart.get(name).is_some_and(|data| data.contains_key(key)));
         match (name, key) {
             ("db", "password" | "id" | "file" | "hash") => Some(Rule::GeneratedValuesStay),
+            ("db", "smtp")
+                if self.is_given_value_in_doubt
+                    && revision.is_none_or(|revision| !revision.features.contains(&Feature::ReplaceGiven)) =>
+            {
+                Some(Rule::GeneratedValuesStay)
+            }
             // These may change only to the value that the Job's own revision gives, and never to a generated one.
             ("db", "smtp" | "token" | "url") => {
                 let given = revision.and_then(|revision| expected_given(revision, key));
@@ -199,33 +333,54 @@ impl Model {
             self.tracked.extend(planned_objects(revision));
             self.has_inventory |= !revision.plan.is_empty();
         }
+        // A run that finds the value which it would give may take it for its own.
+        if expected_given(revision, "smtp").as_deref() == value(&run.after, "db", "smtp") {
+            self.is_given_value_in_doubt = false;
+        }
         if run.events == "pre-delete" {
             self.note_lost_inventory();
         }
         self.tracked.retain(|name| run.after.contains_key(*name));
     }
 
-    /// After Helm has reported that it deployed the revision.
-    pub fn judge_success(revision: &Revision, before: &Snapshot, after: &Snapshot) -> Verdict {
-        for (config_maps, rule) in
-            [(&revision.chart, Rule::RenderedContentStays), (&revision.plan, Rule::PlannedContentIsThere)]
-        {
-            for (name, data) in config_maps {
-                let has = |(key, wanted): (&&str, &u8)| value(after, name, key) == Some(&wanted.to_string());
-                let is_there = after.contains_key(*name) && data.iter().all(has);
-                require(is_there, rule, || format!("{name} should have {data:?}, and is {:?}", after.get(*name)))?;
-            }
+    fn judge_config_maps(config_maps: &ConfigMaps, after: &Snapshot, rule: Rule) -> Verdict {
+        for (name, data) in config_maps {
+            let has = |(key, wanted): (&&str, &u8)| value(after, name, key) == Some(&wanted.to_string());
+            let is_there = after.contains_key(*name) && data.iter().all(has);
+            require(is_there, rule, || format!("{name} should have {data:?}, and is {:?}", after.get(*name)))?;
         }
+        Ok(())
+    }
+
+    fn judge_given_values(revision: &Revision, after: &Snapshot) -> Verdict {
         for key in ["smtp", "token", "url"] {
             let is_given = expected_given(revision, key).is_none_or(|given| value(after, "db", key) == Some(&given));
             require(is_given, Rule::PlannedContentIsThere, || {
                 format!("db lacks the given {key}: {:?}", after.get("db"))
             })?;
         }
+        Ok(())
+    }
+
+    fn judge_applied(revision: &Revision, after: &Snapshot) -> Verdict {
+        let rule = Rule::PlannedContentIsThere;
+        Self::judge_config_maps(&revision.plan, after, rule)?;
+        for name in planned_objects(revision) {
+            require(after.contains_key(name), rule, || format!("{name} does not exist"))?;
+        }
         for entry in &revision.pull_secrets {
-            require(value(after, "team", entry).is_some(), Rule::PlannedContentIsThere, || {
-                format!("team lacks {entry}")
-            })?;
+            require(value(after, "team", entry).is_some(), rule, || format!("team lacks {entry}"))?;
+        }
+        Ok(())
+    }
+
+    /// After Helm has reported that it deployed the revision. A rollback keeps the values that an upgrade would stop for.
+    pub fn judge_success(&self, revision: &Revision, before: &Snapshot, after: &Snapshot) -> Verdict {
+        Self::judge_config_maps(&revision.chart, after, Rule::RenderedContentStays)?;
+        Self::judge_applied(revision, after)?;
+        let obstacles = [Obstacle::LostSecret, Obstacle::GivenValueOfUnknownOrigin];
+        if !obstacles.into_iter().any(|obstacle| self.has_obstacle(obstacle, revision, after)) {
+            Self::judge_given_values(revision, after)?;
         }
         for name in revision.plan.keys().filter(|name| before.contains_key(**name)) {
             let is_the_same = before[*name].uid == after[*name].uid;
@@ -243,17 +398,13 @@ impl Model {
             self.edited.contains(&key) || self.unattributed.contains(&key) && self.ever_rendered.contains(&key)
         };
         self.neighbours.contains(name)
+            || owns_data(snapshot, &snapshot[name])
             || snapshot[name].data.keys().any(|key| key.starts_with(THEIRS) || is_of_unknown_origin(key))
     }
 
     /// After two good upgrades, the release is as a fresh install would be, apart from what must be kept.
     pub fn judge_convergence(&self, revision: &Revision, snapshot: &Snapshot) -> Verdict {
         let rule = Rule::WhatWasDroppedIsRemoved;
-        let planned: BTreeSet<_> = planned_objects(revision).collect();
-        for name in self.tracked.iter().filter(|name| !planned.contains(*name) && !revision.chart.contains_key(*name)) {
-            let is_settled = !snapshot.contains_key(*name) || self.must_be_kept(name, snapshot);
-            require(is_settled, rule, || format!("{name} has left the plan, and is still {:?}", snapshot[*name]))?;
-        }
         let no_keys = BTreeMap::new();
         for (name, data) in revision.plan.iter().filter(|(name, _)| MOVABLE.contains(name)) {
             let rendered = revision.chart.get(name);
@@ -278,14 +429,16 @@ impl Model {
     }
 
     /// After the uninstall of a release whose revision was deployed.
-    pub fn judge_removal(&self, revision: &Revision, snapshot: &Snapshot) -> Verdict {
+    pub fn judge_removal(&self, revision: &Revision, before: &Snapshot, snapshot: &Snapshot) -> Verdict {
         let has = |feature| revision.features.contains(&feature);
         let mut doomed = Vec::new();
         if has(Feature::Cleanup) {
             doomed.extend(
                 planned_objects(revision)
-                    .filter(|name| snapshot.contains_key(*name) && !self.must_be_kept(name, snapshot)),
+                    .filter(|name| snapshot.contains_key(*name) && !self.must_be_kept(name, snapshot))
+                    .filter(|name| before.get(*name).is_some_and(|owner| !owns_data(before, owner))),
             );
+            doomed.retain(|name| !RESOURCES.contains(name) || !may_have_unreadable_dependents(name, revision, before));
             doomed.extend(has(Feature::CleanupStage).then_some(CLEANUP_TARGET));
         }
         doomed.extend(has(Feature::PostCleanupStage).then_some(POST_CLEANUP_TARGET));

@@ -2,17 +2,24 @@
 
 use crate::{
     history::{Feature, Flag, History, Revision, Step},
-    model::{Model, Rule, Verdict, Violation, require},
+    model::{HadSecret, Model, Rule, Verdict, Violation, require},
+    obstacle::Obstacle,
+    owners,
     site::{JobRun, Site, THEIRS},
+    snapshot::Snapshot,
     support::{Value, helm::Helm, json, process::Ended, text},
     values,
-    values::{CLEANUP_TARGET, POST_CLEANUP_TARGET},
 };
 
 /// Returns a word for each thing that happened, for the tally that shows what the histories cover.
 pub fn play(history: &History) -> Result<Vec<&'static str>, Violation> {
-    let mut player =
-        Player { site: Site::new(history.helm), model: Model::default(), events: Vec::new(), log: String::new() };
+    let mut player = Player {
+        site: Site::new(history.helm),
+        model: Model::default(),
+        events: Vec::new(),
+        log: String::new(),
+        backup: None,
+    };
     let steps = history.steps.iter().enumerate().try_for_each(|(index, step)| {
         player.log = format!("{}step {}: {step:?}\n", player.log, index + 1);
         player.step(step)
@@ -32,13 +39,13 @@ struct Player {
     events: Vec<&'static str>,
     /// The output of Helm and of each Job so far.
     log: String,
+    /// The password's Secret as it was when it was lost, if the history has a backup.
+    backup: Option<Value>,
 }
 
 impl Player {
     fn step(&mut self, step: &Step) -> Verdict {
-        for target in [CLEANUP_TARGET, POST_CLEANUP_TARGET] {
-            self.site.create_if_absent(target);
-        }
+        self.site.create_targets();
         let world = &self.site.world;
         match step {
             Step::Deploy(revision, flag) => return self.deploy(revision, *flag).map(drop),
@@ -77,6 +84,21 @@ impl Player {
             Step::Delete(name) => world.delete(&format!("configmaps/{name}")),
             Step::DeleteOtherNamespace => self.site.delete_other_namespace(),
             Step::MistypeAnnotations { in_a_key } => self.mistype_annotations(*in_a_key),
+            Step::AttachData { owner, chain } => {
+                // Taking a snapshot waits for the garbage collector, which may be about to delete the owner.
+                self.site.snapshot();
+                if owners::attach(world, owner, chain, self.events.len()) {
+                    self.events.push("an object came to own data");
+                }
+            }
+            Step::LoseSecret { has_backup } => {
+                let secret = world.get("secrets/db");
+                if secret["data"]["password"].is_string() {
+                    world.delete("secrets/db");
+                    self.backup = has_backup.then_some(secret);
+                    self.events.push("the Secret was lost");
+                }
+            }
             Step::LoseInventory => {
                 world.delete("configmaps/app-hookwright-inventory");
                 self.model.note_lost_inventory();
@@ -117,6 +139,9 @@ impl Player {
             if run.before.keys().any(|name| !run.after.contains_key(name)) {
                 self.events.push("hookwright deleted an object");
             }
+            if run.ended.all().contains("not deleted: it owns") {
+                self.events.push("an owner of data was spared");
+            }
         }
         Ok(())
     }
@@ -155,15 +180,56 @@ impl Player {
         // The manual asks for --take-ownership and --force-conflicts where a chart takes an object back from a plan.
         let arguments = format!("{command} app chart --take-ownership {flags}");
         let (ended, runs) = self.helm(&arguments, Some(&values::of(&revision, number)))?;
+        let after = self.site.snapshot();
+        self.model.note_attempt(&revision, ended.code == Some(0), &after);
         if revision.fault.is_none() {
+            let refusal = runs.last().filter(|run| run.ended.code == Some(3));
+            if let Some(obstacle) = refusal.and_then(|run| Obstacle::named_in(&run.ended.all()))
+                && self.model.has_obstacle(obstacle, &revision, &after)
+            {
+                self.events.push(obstacle.event());
+                self.remedy(obstacle, &mut revision, &after);
+                return self.deploy(&revision, flag);
+            }
             require(ended.code == Some(0), Rule::ReleaseCanBeDeployed, || account(&ended, &runs))?;
-            Model::judge_success(&revision, &before, &self.site.snapshot())?;
+            self.model.judge_success(&revision, &before, &after)?;
         } else if flag == Flag::Atomic && matches!(status.as_deref(), None | Some("uninstalled")) {
             let is_gone = ended.stderr.contains("has been uninstalled");
             require(is_gone, Rule::ReleaseCanBeUninstalled, || account(&ended, &runs))?;
-            self.model.has_passed_pre = false;
+            self.model.note_uninstall();
         }
         Ok(revision)
+    }
+
+    /// Does what the refusal advises. Afterwards the model no longer accepts that obstacle.
+    fn remedy(&mut self, obstacle: Obstacle, revision: &mut Revision, snapshot: &Snapshot) {
+        let world = &self.site.world;
+        match obstacle {
+            Obstacle::LostSecret => {
+                if let Some(backup) = &self.backup {
+                    self.site.restore_object("secrets", backup, Some("velero"));
+                    let mut restored = self.site.snapshot();
+                    restored.retain(|name, _| name == "db");
+                    return self.model.note_restore(&restored);
+                }
+                // The second release may have created the Secret again, with only its own key.
+                let command = if snapshot.contains_key("db") {
+                    "annotate secret db hookwright/keys=password"
+                } else {
+                    "create secret generic db"
+                };
+                world.kubectl(command, "").ok();
+                self.model.had_secret = HadSecret::No;
+            }
+            Obstacle::MistypedAnnotation => {
+                for (key, (original, _)) in std::mem::take(&mut self.model.mistypings) {
+                    world.patch("secrets/ca", &json!({"metadata": {"annotations": {key: original}}}).to_string());
+                }
+            }
+            Obstacle::GivenValueOfUnknownOrigin => revision.features.extend([Feature::ReplaceGiven]),
+            Obstacle::RetiredKind => revision.features.extend([Feature::RetiredKinds]),
+            Obstacle::RetiredNamespace | Obstacle::UnreadableOwner => revision.features.extend([Feature::ExtraRules]),
+        }
     }
 
     /// A restore drops `managedFields`. Helm 4 then conflicts with "before-first-apply" on every object that it
@@ -188,6 +254,8 @@ impl Player {
         let (ended, runs) = self.helm(&format!("rollback app {} {flags}", target.version), None)?;
         // A hook that could not be created is the only way for a rollback to end before Helm's own apply.
         self.model.has_passed_pre |= !ended.stderr.contains("Hook pre-rollback");
+        let after = self.site.snapshot();
+        self.model.note_attempt(&revision, ended.code == Some(0), &after);
         // Helm fails some rollbacks for reasons of its own, such as an object that has moved between chart and plan.
         let is_sound = revision.fault.is_some() || runs.iter().all(|run| run.ended.code == Some(0));
         require(is_sound, Rule::ReleaseCanBeDeployed, || account(&ended, &runs))?;
@@ -196,7 +264,7 @@ impl Player {
             return Ok(());
         }
         self.events.push("a rollback succeeded");
-        Model::judge_success(&revision, &before, &self.site.snapshot())
+        self.model.judge_success(&revision, &before, &after)
     }
 
     fn uninstall(&mut self, keeps_history: bool) -> Verdict {
@@ -205,7 +273,7 @@ impl Player {
         }
         let (ended, runs) =
             self.helm(if keeps_history { "uninstall app --keep-history" } else { "uninstall app" }, None)?;
-        self.model.has_passed_pre = false;
+        self.model.note_uninstall();
         self.events.push("an uninstall succeeded");
         require(ended.code == Some(0), Rule::ReleaseCanBeUninstalled, || account(&ended, &runs))
     }
@@ -228,10 +296,12 @@ impl Player {
     fn mistype_annotations(&mut self, in_a_key: bool) {
         let secret = self.site.world.get("secrets/ca");
         for (key, value) in secret["metadata"]["annotations"].as_object().into_iter().flatten() {
-            if key.starts_with("hookwright/") && text(value).starts_with('{') {
+            let is_mistyped = self.model.mistypings.get(key).is_some_and(|(_, mistyped)| value == mistyped);
+            if key.starts_with("hookwright/") && text(value).starts_with('{') && !is_mistyped {
                 let mistyped =
                     if in_a_key { text(value).replace("s\":", "\":") } else { text(value).replacen(',', ";", 1) };
                 self.site.world.patch("secrets/ca", &json!({"metadata": {"annotations": {key: mistyped}}}).to_string());
+                self.model.mistypings.insert(key.clone(), (text(value).into(), mistyped));
                 self.events.push("an annotation was mistyped");
             }
         }
@@ -240,14 +310,13 @@ impl Player {
     /// From wherever the history has led, the release can be deployed, converges, and can be uninstalled.
     fn finish(&mut self, revision: &Revision) -> Verdict {
         self.log = format!("{}at the end: {revision:?}\n", self.log);
-        for target in [CLEANUP_TARGET, POST_CLEANUP_TARGET] {
-            self.site.create_if_absent(target);
-        }
-        self.deploy(revision, Flag::None)?;
+        self.site.create_targets();
         let revision = self.deploy(revision, Flag::None)?;
-        self.model.judge_convergence(&revision, &self.site.snapshot())?;
+        let revision = self.deploy(&revision, Flag::None)?;
+        let before = self.site.snapshot();
+        self.model.judge_convergence(&revision, &before)?;
         self.uninstall(false)?;
-        self.model.judge_removal(&revision, &self.site.snapshot())
+        self.model.judge_removal(&revision, &before, &self.site.snapshot())
     }
 }
 

@@ -32,6 +32,7 @@ pub fn shrink(mut history: History, mut violation: Violation, mut attempts: u64)
         attempt(&mut history, &|history| revisions(history).for_each(remove));
     }
     attempt(&mut history, &|history| revisions(history).for_each(|revision| revision.pull_secrets.clear()));
+    attempt(&mut history, &|history| revisions(history).for_each(|revision| revision.resources.clear()));
     (history, violation)
 }
 

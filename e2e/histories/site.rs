@@ -1,16 +1,14 @@
 //! The part of the cluster that one history has: it runs Helm there, plays the third party, and takes snapshots.
 
-use std::{
-    collections::BTreeMap,
-    sync::atomic::{AtomicUsize, Ordering},
-};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 
 use crate::{
-    history::FOREIGN,
+    history::{ChainKind, DELETE_TARGET, FOREIGN},
     jobs,
+    snapshot::{self, Snapshot},
     support::{
         Value, World, api, decoded,
         helm::{CHARTS, Helm},
@@ -18,7 +16,7 @@ use crate::{
         process::{self, Ended},
         text,
     },
-    values,
+    values::{self, CLEANUP_TARGET, POST_CLEANUP_TARGET},
 };
 
 /// The key and the list entry that the third party's objects have from the start.
@@ -33,15 +31,6 @@ const HELMS_PERMISSIONS: &str = "
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: helm}, subjects: [{kind: User, name: helm}],
  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: helm}}";
-
-/// The ConfigMaps and Secrets that the model knows of, and the ServiceAccount, whose list entries count as keys.
-pub type Snapshot = BTreeMap<String, Content>;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Content {
-    pub uid: String,
-    pub data: BTreeMap<String, String>,
-}
 
 /// One run of hookwright. Helm waits meanwhile, so every difference between the snapshots is hookwright's doing.
 pub struct JobRun {
@@ -87,7 +76,14 @@ impl Site {
         site
     }
 
-    pub fn create_if_absent(&self, name: &str) {
+    /// Creates the objects that stages delete.
+    pub fn create_targets(&self) {
+        self.create_if_absent(CLEANUP_TARGET);
+        self.create_if_absent(POST_CLEANUP_TARGET);
+        ChainKind::Widget.create(&self.world, DELETE_TARGET, None);
+    }
+
+    fn create_if_absent(&self, name: &str) {
         api::send("POST", &self.world.path("configmaps"), api::JSON, &values::config_map(name, &json!({THEIRS: "1"})));
     }
 
@@ -126,20 +122,7 @@ impl Site {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        let mut snapshot = Snapshot::new();
-        for plural in ["configmaps", "secrets", "serviceaccounts"] {
-            let listing =
-                self.world.get(&format!("{plural}?labelSelector=owner!=helm,app.kubernetes.io/name!=hookwright"));
-            for object in items(&listing["items"]) {
-                let keys = object["data"].as_object().into_iter().flatten().map(|(key, value)| (&**key, text(value)));
-                let entries = items(&object["imagePullSecrets"]).iter().map(|entry| (text(&entry["name"]), "1"));
-                let data = keys.chain(entries).map(|(key, value)| (key.into(), value.into())).collect();
-                let content = Content { uid: text(&object["metadata"]["uid"]).into(), data };
-                snapshot.insert(text(&object["metadata"]["name"]).into(), content);
-            }
-        }
-        snapshot.retain(|name, _| !name.ends_with("-hookwright-inventory"));
-        snapshot
+        snapshot::take(&self.world)
     }
 
     /// The oldest first.
@@ -181,22 +164,23 @@ impl Site {
     pub fn restore(&self, manager: Option<&str>) {
         for plural in ["configmaps", "secrets", "serviceaccounts"] {
             for object in items(&self.world.get(plural)["items"]) {
-                let metadata = &object["metadata"];
-                let name = text(&metadata["name"]);
                 // Kubernetes's own controllers would create these two first.
-                if ["kube-root-ca.crt", "default"].contains(&name) {
-                    continue;
-                }
-                let mut copy = object.clone();
-                copy["metadata"] =
-                    json!({"name": name, "labels": metadata["labels"], "annotations": metadata["annotations"]});
-                self.world.delete(&format!("{plural}/{name}"));
-                let collection = format!("{plural}?fieldManager={}", manager.unwrap_or("restore"));
-                api::must("POST", &self.world.path(&collection), api::JSON, &copy);
-                if manager.is_none() {
-                    self.world.patch(&format!("{plural}/{name}"), "metadata: {managedFields: [{}]}");
+                if !["kube-root-ca.crt", "default"].contains(&text(&object["metadata"]["name"])) {
+                    self.restore_object(plural, object, manager);
                 }
             }
+        }
+    }
+
+    pub fn restore_object(&self, plural: &str, object: &Value, manager: Option<&str>) {
+        let (mut copy, metadata) = (object.clone(), &object["metadata"]);
+        let name = text(&metadata["name"]);
+        copy["metadata"] = json!({"name": name, "labels": metadata["labels"], "annotations": metadata["annotations"]});
+        self.world.delete(&format!("{plural}/{name}"));
+        let collection = format!("{plural}?fieldManager={}", manager.unwrap_or("restore"));
+        api::must("POST", &self.world.path(&collection), api::JSON, &copy);
+        if manager.is_none() {
+            self.world.patch(&format!("{plural}/{name}"), "metadata: {managedFields: [{}]}");
         }
     }
 }
@@ -206,5 +190,7 @@ impl Drop for Site {
         // Helm's records are large, and hundreds of histories share one API server.
         self.world.delete("secrets");
         self.world.delete("jobs?propagationPolicy=Background");
+        // Before a Tenant is deleted, the owners of every claim in the cluster are read.
+        self.world.delete("persistentvolumeclaims");
     }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    history::{ConfigMaps, Fault, Feature, Revision},
+    history::{ChainKind, ConfigMaps, DELETE_TARGET, Fault, Feature, Revision},
+    owners::GROUP,
     support::{Value, json},
 };
 
@@ -39,6 +40,7 @@ pub fn of(revision: &Revision, number: usize) -> Value {
         let entries: Value = revision.pull_secrets.iter().map(|name| json!({"name": name})).collect();
         applied.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "team"}, "imagePullSecrets": entries}));
     }
+    applied.extend(revision.resources.iter().map(|name| ChainKind::of(name).manifest(name)));
     if has(Feature::StagedSecret) {
         applied.push(secret("staged", "token"));
     }
@@ -49,6 +51,9 @@ pub fn of(revision: &Revision, number: usize) -> Value {
     }
 
     let mut stages = vec![json!({"apply": applied})];
+    if has(Feature::DeleteStage) {
+        stages.push(json!({"delete": [format!("widgets.{GROUP}/{DELETE_TARGET}")]}));
+    }
     let refusal = |phase| json!({"phase": phase, "refuse": ["serviceaccount/team"]});
     match revision.fault {
         Some(Fault::Pre) => stages.insert(0, refusal("pre")),
@@ -79,7 +84,8 @@ pub fn of(revision: &Revision, number: usize) -> Value {
         let given = given_value(revision).unwrap_or_default();
         let keys = json!({
             "password": {"random": 24}, "id": {"uuid": {}}, "file": {"text": "${key}", "with": {"key": {"random": 8}}},
-            "smtp": {"given": given}, "token": {"random": 8, "given": given, "replace": true},
+            "smtp": {"given": given, "replace": has(Feature::ReplaceGiven).then_some(true)},
+            "token": {"random": 8, "given": given, "replace": true},
             "url": {"text": "db:${token|urlencode}"}, "hash": {"bcrypt": "password"},
         });
         let template = json!({"labels": {"given": revision.given.to_string()}});
@@ -90,7 +96,18 @@ pub fn of(revision: &Revision, number: usize) -> Value {
         plan["certificates"] = json!([{"secret": "ca", "isCA": true, "rotation": format!("r{}", revision.rotation)}]);
     }
     let jobs = json!({"cleanup": {"enabled": has(Feature::Cleanup)}, "postCleanup": {"enabled": has(Feature::PostCleanupStage)}});
-    let rbac = json!({"retiredKinds": ["configmaps", "secrets"]});
+    let mut retired = vec!["configmaps".into(), "secrets".into()];
+    if has(Feature::RetiredKinds) {
+        retired.extend([format!("widgets.{GROUP}"), format!("tenants.{GROUP}")]);
+    }
+    let read_all = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]});
+    let prune_remote =
+        json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["remote"], "verbs": ["delete"]});
+    let extra_rules = if has(Feature::ExtraRules) { vec![read_all, prune_remote] } else { Vec::new() };
+    let kinds = [("Widget", "widgets", true), ("Tenant", "tenants", false)].map(
+        |(kind, resource, namespaced)| json!({"group": GROUP, "kind": kind, "resource": resource, "namespaced": namespaced}),
+    );
+    let rbac = json!({"kinds": kinds, "retiredKinds": retired, "extraRules": extra_rules});
     json!({"number": number, "objects": rendered, "hookwright": {"plan": plan, "jobs": jobs, "rbac": rbac, "labels": {"number": number}}})
 }
 
