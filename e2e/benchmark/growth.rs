@@ -38,6 +38,14 @@ pub fn all(world: &World) {
     let validation = |count| summary(&[(); ROUNDS].map(|()| hookwright(world, "validate", &certificates(count))));
     row("`validate` of 1,000 and 10,000 certificates (median)", [1_000, 10_000].map(validation));
 
+    let hashes = |count| {
+        let keys: Value = (0..count).map(|n| (format!("h{n}"), json!({"bcrypt": "password"}))).collect();
+        let mut plan = json!({"secrets": [{"secret": format!("hashes{count}"), "keys": keys}]});
+        plan["secrets"][0]["keys"]["password"] = json!({"random": 16});
+        plan.to_string()
+    };
+    twice(world, "4 and 40 bcrypt hashes of one password", [4, 40].map(hashes), || ());
+
     let (webhook, tls) = spire_webhook(world);
     webhook.serve(&tls.cert, &tls.key);
     twice(world, "100 and 1,000 ClusterSPIFFEIDs", [100, 1_000].map(|count| identities(count, "a")), || {
@@ -109,6 +117,8 @@ pub fn large_input() {
         println!("| {work} | {} |", cells(hookwright(world, "run", "stages: [{apply: [reports.yaml]}]")));
     }
 
+    println!("| Injecting a CA into fifty CRDs of 450 kB | {} |", cells(injection(world)));
+
     world.file("packed/0.yaml", &"\n".repeat(80 << 20));
     world.tool("gzip", "packed/0.yaml").ok();
     for n in 1..4 {
@@ -118,6 +128,21 @@ pub fn large_input() {
         "| Refusing four packed files that each exceed 64 MiB | {} |",
         cells(refused(world, "crds: {paths: [packed]}"))
     );
+}
+
+fn injection(world: &World) -> Sample {
+    let field = |n| format!("f{n}: {{type: string, description: {}}}", "x".repeat(100));
+    let versions = [fixtures::version("v1", true, &(0..3_200).map(field).collect::<Vec<_>>().join(", "))];
+    let client = "clientConfig: {service: {name: a, namespace: $NS}}";
+    let conversion =
+        format!("conversion: {{strategy: Webhook, webhook: {{conversionReviewVersions: [v1], {client}}}}},");
+    let mut targets = Vec::new();
+    for n in 0..50 {
+        world.apply(&fixtures::crd_of(&versions, &conversion).replace("$GROUP", &format!("g{n}.$GROUP")));
+        targets.push(format!("crd/widgets.g{n}.$GROUP"));
+    }
+    quiet();
+    hookwright(world, "run", &format!("certificates: [{{secret: tls, service: a, inject: [{}]}}]", targets.join(", ")))
 }
 
 /// Each object has 2 kB of data, and `where` is on that, so all of each is read. One in a hundred matches.
