@@ -30,6 +30,8 @@ pub enum Warning {
     SomeoneElses,
     /// Exception 3. The object has Helm's marks, and so counts as Helm's until Helm's record shows otherwise.
     MarkedByHelm,
+    /// Exception 3. A `delete` cannot compare the object, which may therefore be someone else's or hold newer data.
+    NotKnownToMatch,
 
     /// Nothing is wrong: another part of the same plan needs the object, so the plan says that it must exist.
     NeededByThePlan,

@@ -230,3 +230,18 @@ fn what_the_chart_still_renders_and_a_namesakes_object_are_only_added_to() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_rollback_of_an_upgrade_that_never_took_an_object_back_does_not_delete_that_object() {
+    let world = World::new("rollback-unapplied");
+    let release = |templates: &str, plan: &str| {
+        let values = format!("hookwright: {{plan: {plan}}}");
+        helm::parent(&world, "chart", &[("templates/all.yaml", templates), ("values.yaml", &values)]);
+        Helm::V3.run(&world, "upgrade --install app chart --atomic --take-ownership")
+    };
+    release("", &plan(&[config_map("a")])).ok();
+    let uid = world.uid("configmaps/a");
+    release(&config_map("a"), "{stages: [{phase: pre, refuse: [cm/a]}]}").exits(1).says("has been rolled back");
+    assert_eq!(world.uid("configmaps/a"), uid);
+}

@@ -20,7 +20,7 @@ fn is_seen(world: &World, object: &str) -> bool {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn a_field_that_cannot_be_compared_stops_the_run_and_only_warns_in_a_rollback() {
+fn a_field_that_cannot_be_compared_stops_a_refusal_or_a_patch_and_is_spared_by_a_delete() {
     let world = World::new("cannot-compare");
     world.apply(&config_map("a").replace("a: b", "a: 'app:pr-1'"));
     let target = "target: cm/a, where: {field: .data.a, below: '2.0'}";
@@ -31,8 +31,9 @@ fn a_field_that_cannot_be_compared_stops_the_run_and_only_warns_in_a_rollback() 
     ] {
         let plan = format!("stages: [{{{entry}}}]");
         world.act_with_least_rights("post", &plan);
-        world.hookwright("run", &plan).exits(3).says("configmap/a").says("app:pr-1");
-        world.hookwright("run", &plan.replace(".data.a", ".data.absent")).exits(3).says(".data.absent");
+        let code = if entry.starts_with("delete") { 0 } else { 3 };
+        world.hookwright("run", &plan).exits(code).says("configmap/a").says("app:pr-1");
+        world.hookwright("run", &plan.replace(".data.a", ".data.absent")).exits(code).says(".data.absent");
         world.hookwright("run --rollback", &plan).ok();
     }
     assert_eq!(world.writes(), [""; 0]);
@@ -44,7 +45,7 @@ fn a_field_that_cannot_be_compared_stops_the_run_and_only_warns_in_a_rollback() 
 
     put_secret(&world, "a", &[("a", "hunter22")]);
     let ended = world.hookwright("run", &format!("stages: [{{delete: [{{{}}}]}}]", target.replace("cm/", "secret/")));
-    ended.exits(3).says("cannot be told").never_says("aHVudGVyMjI");
+    ended.ok().says("cannot be told").never_says("aHVudGVyMjI");
 }
 
 #[test]

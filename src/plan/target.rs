@@ -12,13 +12,13 @@ use super::{
     syntax,
 };
 use crate::{
-    failure::{Failure, Result, joined},
+    failure::{Result, joined},
     input::Place,
     k8s::{
         FieldTest, Fields, Kind, KindQuery, Name, Namespace, Object, ObjectRef, Operand, Operator, Quoting, Resource,
         Selection, Which,
     },
-    warning::{Warning, fail_unless_excused},
+    warning::Warning,
 };
 
 /// Declares the entry type of a stage's verb, with the keys of a target and then the verb's own keys. This is a macro
@@ -119,19 +119,6 @@ impl Target {
         }
     }
 
-    /// Whether a `patch` or a `delete` selects the object. One that cannot be compared is an error, unless excused.
-    pub fn selects(&self, object: &ObjectRef, live: &Object, excuse: Option<Warning>) -> Result<bool> {
-        match self.evaluate(object, live) {
-            WhereResult::Passes => Ok(true),
-            WhereResult::Fails(_) => Ok(false),
-            WhereResult::CannotCompare(cause) => {
-                let remedy = "change the object by hand, or add a test that leaves it out, such as `exists: true`";
-                fail_unless_excused(excuse, Failure::refused(object, cause, remedy))?;
-                Ok(false)
-            }
-        }
-    }
-
     pub fn needs_only_metadata(&self) -> bool {
         self.tests.iter().all(|test| test.field.is_under(&["metadata"]))
     }
@@ -223,9 +210,9 @@ pub struct Tests(Value);
 /// A missing field fails every test but `exists: false`, except that `below` cannot compare it. A map or a list can be
 /// compared only by `exists` and `empty`. In a `refuse`, `not` cannot compare a missing field either.
 ///
-/// An object that cannot be compared makes `refuse`, `patch` and `delete` exit 3, and keeps a wait waiting. To leave
-/// out the objects that lack the field, add `exists: true`. The message names the object and the text, but never a
-/// Secret's value.
+/// An object that cannot be compared makes `refuse` and `patch` exit 3, and keeps a wait waiting. A `delete` spares it,
+/// and warns. To leave out the objects that lack the field, add `exists: true`. The message names the object and the
+/// text, but never a Secret's value.
 ///
 /// An operand with a decimal point must be in quotes, because Helm turns an unquoted `4.10` into `4.1`.
 #[derive(Deserialize, JsonSchema)]

@@ -11,7 +11,7 @@ use crate::{
     failure::Result,
     guards::data::{self, DataGuard, DataVerdict},
     k8s::{Cascade, Object, ObjectRef, Which, kinds, memory_of, ownership},
-    plan::{Deletion, Plan, footprint::Phase},
+    plan::{Deletion, Plan, WhereResult, footprint::Phase},
     report::Outcome,
     run::{Attempt, Run},
     warning::{Warning, fail_unless_excused},
@@ -73,7 +73,7 @@ impl Deleter<'_> {
     async fn delete_object(&self, (object, mut live): Found) -> Result<Option<String>> {
         let Self { run, deletion, .. } = self;
         let uid = live.uid().to_owned();
-        while deletion.target.selects(&object, &live, self.excuse)? {
+        while self.selects(&object, &live) {
             if live.is_terminating() {
                 return Ok(Some(uid));
             }
@@ -126,5 +126,14 @@ impl Deleter<'_> {
                 Ok(None)
             }
         }
+    }
+
+    fn selects(&self, object: &ObjectRef, live: &Object) -> bool {
+        let result = self.deletion.target.evaluate(object, live);
+        if let WhereResult::CannotCompare(cause) = &result {
+            self.run.report.record(object, Outcome::Kept);
+            self.run.report.warn(object, Warning::NotKnownToMatch, format_args!("not deleted: {cause}"));
+        }
+        matches!(result, WhereResult::Passes)
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     cluster::Extent,
     concurrency::{AT_ONCE, each},
     failure::Result,
-    k8s::{Object, ObjectRef, kinds},
+    k8s::{Object, ObjectRef, kinds, ownership::Protection},
     plan::Plan,
     run::Run,
 };
@@ -18,6 +18,9 @@ pub async fn add_keep_annotations(run: &Run, plan: &Plan) -> Result<BTreeMap<Obj
     run.progress().enter("protect");
     let (mut objects, mut kinds) = (Vec::new(), BTreeMap::new());
     for (reference, protection) in plan.footprint.protected() {
+        // A rollback deletes whatever the failed revision renders, even if Helm never got as far as applying that.
+        let is_at_risk = plan.is_rollback() && protection == Protection::UnlessOnlyOurs;
+        let protection = if is_at_risk { Protection::Always } else { protection };
         let kind = reference.kind();
         // The manifest's version may only come with the new CRD, so the object is read at one that is served now.
         let served = match (kind.known(), kinds.entry(kind.query())) {

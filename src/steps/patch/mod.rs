@@ -10,10 +10,10 @@ use crate::{
     concurrency::for_each,
     failure::{Failure, Result},
     k8s::{ManagedFields, Object, ObjectRef, Selection, Which, memory_of, view::object::labels_of},
-    plan::{NAME_WHAT_TO_REMOVE, Patch},
+    plan::{NAME_WHAT_TO_REMOVE, Patch, WhereResult},
     report::Outcome,
     run::{Attempt, Run},
-    warning::Warning,
+    warning::{Warning, fail_unless_excused},
 };
 
 /// This field manager is removed after each patch. Otherwise Helm 4's next apply of the field would conflict.
@@ -77,8 +77,14 @@ impl Patcher<'_> {
 
     async fn try_patch(&self, object: &ObjectRef, mut live: Object, requirement: Requirement) -> Result<Attempt> {
         let Self { run, patch, .. } = self;
-        if !patch.target.selects(object, &live, self.excuse)? {
-            return Ok(Attempt::Done(Some(live)));
+        match patch.target.evaluate(object, &live) {
+            WhereResult::Passes => {}
+            WhereResult::Fails(_) => return Ok(Attempt::Done(Some(live))),
+            WhereResult::CannotCompare(cause) => {
+                let remedy = "change the object by hand, or add a test that leaves it out, such as `exists: true`";
+                fail_unless_excused(self.excuse, Failure::refused(object, cause, remedy))?;
+                return Ok(Attempt::Done(Some(live)));
+            }
         }
         run.report.record(object, Outcome::Unchanged);
         let (precondition, tests) = match requirement {
