@@ -189,7 +189,7 @@ impl Model {
     }
 
     pub fn note_restore(&mut self, snapshot: &Snapshot) {
-        self.is_given_value_in_doubt |= value(snapshot, "db", "smtp").is_some();
+        self.is_given_value_in_doubt |= value(snapshot, "db", "smtp").is_some_and(|given| !given.is_empty());
         for (name, content) in snapshot {
             self.unattributed.extend(content.data.keys().map(|key| (name.clone(), key.clone())));
         }

@@ -1,7 +1,7 @@
 //! Carries out a history step by step, and shows the model all that happens.
 
 use crate::{
-    history::{Feature, Flag, History, Revision, Step},
+    history::{Fault, Feature, Flag, History, Revision, Step},
     model::{HadSecret, Model, Rule, Verdict, Violation, require},
     obstacle::Obstacle,
     owners,
@@ -197,6 +197,13 @@ impl Player {
             let is_gone = ended.stderr.contains("has been uninstalled");
             require(is_gone, Rule::ReleaseCanBeUninstalled, || account(&ended, &runs))?;
             self.model.note_uninstall();
+        } else if runs.iter().any(|run| run.events.contains("rollback")) {
+            let restored = self.model.revisions[self.site.records().pop().unwrap().number].clone();
+            self.model.has_passed_pre = true;
+            self.model.note_attempt(&restored, false, &after);
+            if revision.fault == Some(Fault::Pre) && ended.stderr.contains("has been rolled back") {
+                self.model.judge_success(&restored, &before, &after)?;
+            }
         }
         Ok(revision)
     }
