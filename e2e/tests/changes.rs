@@ -237,7 +237,9 @@ fn a_rollback_warns_of_refusals_and_neither_patches_nor_deletes() {
     world.hookwright("run --rollback", &format!("stages: [{absent}, {{phase: pre, delete: [cm/b]}}]")).ok();
     let uninstall_first = format!("stages: [{{phase: cleanup, delete: [cm/b]}}, {absent}]");
     world.hookwright("run --rollback --timeout 2s", &uninstall_first).exits(4);
-    world.converge_with("--rollback", &plan).says("a rollback continues");
+    world.converge_with("--rollback --phase post", &plan).says("a rollback continues");
+    world.converge_with("--rollback --phase pre", &plan);
+    assert_eq!(world.get("configmaps/applied")["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
     assert_eq!(left(&world), ["a", "b"]);
     assert!(world.has("configmaps/applied") && world.get("configmaps/a")["metadata"]["labels"]["seen"].is_null());
 }
