@@ -43,7 +43,10 @@ impl Generator {
         let mut target = self.one_of(choices);
         if self.pick(&[true, false]) {
             target = if target.is_string() { json!({"target": target}) } else { target };
-            target["namespace"] = self.namespace();
+            // An empty namespace is an error in the target of a stage.
+            if let Some(namespace) = self.namespace().as_str().filter(|it| !it.is_empty()) {
+                target["namespace"] = namespace.into();
+            }
         }
         target
     }
@@ -114,6 +117,9 @@ impl Generator {
         stage["refuse"] = self.some(1, Self::selection);
         let label = json!({"metadata": {"labels": {"a": "b"}}});
         let consent = self.pick(&[("withData", json!(true)), ("cascade", json!("orphan")), ("withData", json!(false))]);
+        if consent == ("withData", json!(true)) && stage["phase"].is_null() {
+            stage["phase"] = "post".into();
+        }
         for (verb, (key, value)) in [("patch", ("merge", label)), ("delete", consent)] {
             stage[verb] = self.some(1, Self::selection);
             stage[verb].as_array_mut().unwrap().iter_mut().for_each(|entry| entry[key] = value.clone());
