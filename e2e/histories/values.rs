@@ -96,7 +96,7 @@ pub fn of(revision: &Revision, number: usize) -> Value {
         plan["certificates"] = json!([{"secret": "ca", "isCA": true, "rotation": format!("r{}", revision.rotation)}]);
     }
     let jobs = json!({"cleanup": {"enabled": has(Feature::Cleanup)}, "postCleanup": {"enabled": has(Feature::PostCleanupStage)}});
-    let mut retired = vec!["configmaps".into(), "secrets".into()];
+    let mut retired = vec!["configmaps".into(), "secrets".into(), "serviceaccounts".into()];
     if has(Feature::RetiredKinds) {
         retired.extend([format!("widgets.{GROUP}"), format!("tenants.{GROUP}")]);
     }
