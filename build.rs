@@ -41,7 +41,8 @@ fn commit(root: &Path) -> Option<String> {
 fn list_chart() -> Result<(), Box<dyn Error>> {
     let folder = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("chart-snippets/hookwright");
     println!("cargo::rerun-if-changed={}", folder.display());
-    let mut names = Vec::from(["Chart.yaml", "values.yaml", "values.schema.json"].map(String::from));
+    let mut names =
+        Vec::from(["Chart.yaml", "defaults.yaml", "edition", "values.yaml", "values.schema.json"].map(String::from));
     for entry in fs::read_dir(folder.join("templates"))? {
         names.push(format!("templates/{}", entry?.file_name().display()));
     }

@@ -44,6 +44,7 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
     certificates::repair_bundles(run, plan).await?;
     check_targets_and_refusals(run, plan, Phase::Pre).await?;
     let metadata = protect::add_keep_annotations(run, plan).await?;
+    certificates::share_rendered_bundles(run, plan).await?;
     let crds = crds::check(run, plan, &metadata).await?;
 
     namespaces::create(run, plan).await?;
@@ -60,7 +61,10 @@ async fn post(run: &Run, plan: &Plan) -> Result<()> {
     if plan.stages_in(Phase::Post).any(|(_, stage)| !stage.refuse.is_empty()) {
         certificates::repair_bundles(run, plan).await?;
     }
+    apply::restore_charts_manifests(run, plan).await?;
     check_targets_and_refusals(run, plan, Phase::Post).await?;
+    secrets::update_leaving(run, plan).await?;
+    crds::update_leaving(run, plan).await?;
     let shortfalls = update_certificates(run, plan, Phase::Post, DueTargets::NONE).await?;
     secrets::restart_for_changed_values(run, plan).await?;
     shortfalls.fail_unless_excused(plan.excuse(Phase::Post))?;

@@ -1,11 +1,14 @@
 //! The plans that the chart has stored in the cluster, which `status`, `renew` and `rotate` use without the chart.
 //!
 //! A stored plan is not trusted, because anyone who can write a ConfigMap could have written it. So no file is ever
-//! read for it, and it is run only if roles vouch for it. The chart puts the plan's digest on the roles that a renewal
+//! read for it, but only the texts in its own release's Secret. It is run only if roles vouch for it. The chart puts the plan's digest on the roles that a renewal
 //! needs, and the API server lets nobody write a role with permissions that the writer lacks. A plan with such roles
 //! therefore comes from someone who could have made the same writes.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde_json::Value;
 
@@ -14,7 +17,7 @@ use crate::{
     cluster::{ApiError, Cluster, Extent},
     failure::{Failure, Result},
     input::{Files, Folder, Source},
-    k8s::{Fields, Name, Namespace, Object, ObjectRef, kinds, view::rbac},
+    k8s::{Fields, Name, Namespace, Object, ObjectRef, decode_bytes, kinds, view::rbac},
     pki::fingerprint,
     plan::{
         self, Plan,
@@ -24,6 +27,9 @@ use crate::{
 
 /// The annotation with which a role vouches for a plan.
 const DIGEST: &str = "hookwright/plan-digest";
+
+/// The folder, beside a plan, of the files that the chart makes of its `text` keys.
+pub const TEXT_FOLDER: &str = "text-values";
 
 pub struct InstalledPlan {
     pub object: ObjectRef,
@@ -76,8 +82,8 @@ impl InstalledPlan {
         Some(ObjectRef::new(kinds::CONFIG_MAP, &namespace, format!("{name}{INVENTORY_SUFFIX}").parse::<Name>().ok()?))
     }
 
-    /// Loads only the plan's certificates and Secrets, if it has any. A path in it leads nowhere.
-    pub fn load(&self) -> Result<Option<Plan>> {
+    /// Loads only the plan's certificates and Secrets, if it has any. Only a text's path leads anywhere.
+    pub async fn load(&self, cluster: &Cluster) -> Result<Option<Plan>> {
         let whole = self.document()?;
         let entries = ["certificates", "secrets"].into_iter().flat_map(|key| whole[key].items());
         if entries.map(|entry| entry["secret"].text()).all(str::is_empty) {
@@ -86,7 +92,23 @@ impl InstalledPlan {
         let part: Value =
             ["name", "namespace", "certificates", "secrets"].into_iter().map(|key| (key, whole[key].clone())).collect();
         let source = Source::read(&self.object.to_string(), part.to_string().as_bytes())?;
-        plan::load(&source, &Folder::Mounted(PathBuf::new(), Files::new()), self.home()).map(Some)
+        let texts = self.texts(cluster, &whole).await?;
+        plan::load(&source, &Folder::Mounted(PathBuf::new(), texts), self.home()).map(Some)
+    }
+
+    /// The files that the chart has made of the plan's texts, from the Secret that delivers them.
+    async fn texts(&self, cluster: &Cluster, plan: &Value) -> Result<Files> {
+        let keys = plan["secrets"].items().iter().flat_map(|secret| secret["keys"].entries());
+        let paths = keys.filter_map(|(_, key)| key["text"]["file"].as_str());
+        let paths: Vec<_> = paths.filter(|path| Path::new(path).starts_with(TEXT_FOLDER)).collect();
+        let name = self.object.name.strip_suffix("-plan").and_then(|base| format!("{base}-files").parse::<Name>().ok());
+        let Some(name) = name.filter(|_| !paths.is_empty()) else { return Ok(Files::new()) };
+        let secret = cluster.get(&ObjectRef::new(kinds::SECRET, &self.home(), name), Extent::Whole).await?;
+        let file = |path: &str| {
+            let value = secret.as_ref()?["data"].get(format!("file-{:.8}", fingerprint(path)))?;
+            Some((path.into(), decode_bytes(value).into()))
+        };
+        Ok(paths.into_iter().filter_map(file).collect())
     }
 
     /// Fails unless a role with this plan's digest has each permission that a renewal of `plan` uses.

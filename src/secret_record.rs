@@ -38,13 +38,21 @@ struct RecordMaps {
 impl SecretRecord {
     pub async fn read(cluster: &Cluster, run_log: &RunLog, plan: &Plan) -> Result<Self> {
         let mut record = Self::read_once(&cluster.with(RetryPolicy::Optional), run_log).await?;
+        let is_new = record.config_maps.as_ref().is_some_and(|maps| maps.last_run.is_none() || maps.listed.is_empty());
+        if let Some(name) = plan.release.former_record.clone().filter(|_| is_new) {
+            let former = RunLog::in_config_map(&run_log.config_map.namespace.clone().unwrap_or_default(), name);
+            let mut history = Self::read_once(&cluster.with(RetryPolicy::Optional), &former).await?.history;
+            let planned: BTreeSet<_> = plan.secrets.iter().map(|secret| secret.object.namespace_and_name()).collect();
+            history.existed.retain(|secret| planned.contains(secret));
+            record.history = history;
+        }
         // A preview may run with fewer permissions than the Job, and before a first install nothing can be lost.
         if cluster.mode() != Mode::Persist || plan.release.first_install && !plan.is_rollback() {
             record.history.gap = None;
         }
         // A hook's roles may take a moment to count. That is worth waiting for only if the record matters.
         for secret in plan.secrets.iter().filter(|_| record.history.gap.is_some()) {
-            if cluster.get(&secret.object, Extent::Metadata).await?.is_none() {
+            if plan.release.former_record.is_none() && cluster.get(&secret.object, Extent::Metadata).await?.is_none() {
                 return Self::read_once(cluster, run_log).await;
             }
         }

@@ -1,45 +1,30 @@
 # yaml-language-server: $schema=values.schema.json
 
-# The plan, as `hookwright schema` describes it. It is never passed through tpl. While it is empty
-# the chart renders nothing, and a parent chart can call the hookwright.render template instead.
+# defaults.yaml lists every other value, such as `image` and `tolerations`. Set those like the ones in this file.
+
+# A plan that stands alone, as `hookwright schema` describes it. It is never passed through tpl. A parent chart leaves
+# this empty, and calls the hookwright.render template instead.
 plan: {}
-# For a parent chart that calls hookwright.render with a plan of its own: merge `plan` over that one.
-mergePlan: false
+# Changes to a chart's plan: `certificates` and `secrets` by the Secret's name, `crds`, and `stages` to append.
+overrides: {}
 
-# For a parent chart that upgrades the CRDs under crds/ with hookwright: leave those alone. Set it if you pass --skip-crds.
-skipCRDs: false
+# Each Job also takes the values for each Job, such as `resources`. Maps are merged, and the Job's own values win.
+jobs:
+  pre: {}
+  post: {}
+  # Here null means "as the plan needs".
+  cleanup:
+    enabled: null
+  postCleanup:
+    enabled: null
+  renew:
+    enabled: null
+    schedule: null
+    # After renewing, fail if `hookwright status` would need attention. Default: as prometheusRule.enabled.
+    check: null
 
-image:
-  # global.imageRegistry, if set, takes the place of this.
-  registry: localhost
-  repository: hookwright
-  # Default: the chart's appVersion. A published chart adds its digest, while these three name its own image.
-  tag: ""
-  digest: ""
-  pullPolicy: IfNotPresent
-# Those in global.imagePullSecrets are added.
-imagePullSecrets: []
+# The rest are values for each Job. Set a key in one of these maps to null to remove it.
 
-nameOverride: ""
-fullnameOverride: ""
-
-# The Argo CD Application, as NAME or NAMESPACE/NAME, if it is not named as the release is.
-# What it tracks and the plan applies is adopted.
-application: ""
-
-# False renders one ordinary Job that runs both phases, and no hook.
-hooks: true
-
-# From here to `jobs`, each key is a default for every Job.
-
-# On the Job itself. Argo CD's sync wave is an annotation.
-labels: {}
-annotations: {}
-# Orders a hook among the chart's other hooks. Its ServiceAccount, RBAC and plan get 10 less.
-hookWeight: 0
-# Asks Helm to print each hook's log. That crashes Flux's helm-controller 1.4 and later, so never set it
-# in a HelmRelease or as a published chart's default. It has no effect on a cluster that has Flux.
-hookLogs: false
 # Restricted Pod Security, with no fixed UID. `enabled: false` leaves a context out.
 podSecurityContext:
   runAsNonRoot: true
@@ -57,84 +42,8 @@ resources:
     memory: 32Mi
   limits:
     memory: 128Mi
-nodeSelector: {}
-tolerations: []
-affinity: {}
-topologySpreadConstraints: []
-priorityClassName: ""
-# For a chart that brings the pod network, which is not there before it or after it. It needs a privileged
-# namespace, and a toleration of nodes that are not ready.
-hostNetwork: false
-dnsPolicy: ""
-# Also removes a failed Job, and its log with it. Under Flux or Argo CD, an ordinary Job that goes is drift.
-ttlSecondsAfterFinished: null
 # A mesh's sidecar would keep a finished Job alive. To run in the mesh, undo these and set shutdownSidecar.
 podLabels:
   sidecar.istio.io/inject: "false"
 podAnnotations:
   linkerd.io/inject: disabled
-# istio or linkerd.
-shutdownSidecar: ""
-# Keep it under Helm's --timeout, so that a failure can explain itself.
-timeout: 4m
-logLevel: info
-logFormat: text
-backoffLimit: 2
-extraEnv: []
-extraVolumes: []
-extraVolumeMounts: []
-
-# Each Job takes the keys above too. Maps are merged, and the Job's own values win.
-jobs:
-  pre: {}
-  post:
-    # hook, job or argocd. Use job if a pod cannot become ready without what the plan applies.
-    # Under Argo CD use argocd, which also turns cleanup and postCleanup off.
-    mode: hook
-  cleanup:
-    enabled: false
-  postCleanup:
-    enabled: false
-  renew:
-    enabled: false
-    schedule: "17 3 * * *"
-    # After renewing, fail if `hookwright status` would need attention. Default: as prometheusRule.enabled.
-    check: null
-
-# An alert for a renewal CronJob that has not succeeded in two periods. This also turns that CronJob on.
-prometheusRule:
-  enabled: false
-  # On the PrometheusRule, so that your Prometheus selects it.
-  labels: {}
-  # The longest time between two renewals. By default it is estimated from the schedule.
-  periodSeconds: null
-
-rbac:
-  create: true
-  # Added to the ClusterRole of every Job.
-  extraRules: []
-  # Kinds that the chart does not know, as {group, kind, resource, namespaced, shortNames}.
-  kinds: []
-  # The CRDs under crds.paths that the chart cannot read: those in the image, and compressed ones.
-  # If there are such CRDs and this is empty, the pre Job may write any CRD.
-  crdNames: []
-  # For an image that was built with other CRDs than SPIRE's: their names. crds.embedded then grants only these.
-  embeddedCrdNames: []
-  # Kinds that the plan no longer applies, so that prune may still delete them: KIND, or NAMESPACE/KIND.
-  retiredKinds: []
-  # For an installer that may not create ClusterRoles: the uninstall Jobs get a Role in each other namespace instead.
-  # An uninstall then fails if one of those namespaces is gone.
-  uninstallWithRoles: false
-
-serviceAccount:
-  # If false, every Job runs as `name`, which must exist before the release does.
-  create: true
-  # By default each Job has its own account. With a name, they share NAME-pre and NAME.
-  name: ""
-  annotations: {}
-
-networkPolicy:
-  enabled: false
-  # The API server's address is not known to a chart, so the default allows all egress.
-  egress:
-    - {}

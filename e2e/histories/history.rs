@@ -40,6 +40,8 @@ pub struct Revision {
     /// The user's value for the keys that have `given`. 0 stands for none.
     pub given: u8,
     pub fault: Option<Fault>,
+    /// Whether this version of the chart has no hookwright, and renders the password itself.
+    pub is_plain: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,9 +59,9 @@ pub enum Feature {
     PostCleanupStage,
     /// A stage of `post` deletes [`DELETE_TARGET`].
     DeleteStage,
-    /// The Jobs may prune custom resources of a kind that the plan no longer applies.
-    RetiredKinds,
-    /// The Jobs may read objects of every kind, and so can follow any chain of owners. They may also prune in the other namespace.
+    /// In an umbrella, the chart is installed under a second alias too. That has a plan of the same name.
+    Twin,
+    /// The Jobs may read objects of every kind, and so can follow any chain of owners.
     ExtraRules,
     /// The key that is only ever given has `replace: true`.
     ReplaceGiven,
@@ -75,7 +77,7 @@ impl Feature {
         Self::CleanupStage,
         Self::PostCleanupStage,
         Self::DeleteStage,
-        Self::RetiredKinds,
+        Self::Twin,
         Self::ExtraRules,
         Self::ReplaceGiven,
     ];
@@ -97,6 +99,28 @@ pub enum Flag {
     Force,
     /// `helm install --replace`, where Helm allows it.
     Replace,
+    NoHooks,
+    ReuseValues,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hooks {
+    Run,
+    Skip,
+}
+
+impl Hooks {
+    pub fn flag(self) -> &'static str {
+        if self == Self::Skip { "--no-hooks" } else { "" }
+    }
+}
+
+/// Where the chart that uses hookwright is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    Direct,
+    /// It is a dependency of the installed chart, under two aliases.
+    Umbrella,
 }
 
 /// A kind in a chain of owner references. No plan names a Gadget, so no Job may read one by default.
@@ -115,9 +139,10 @@ pub enum Step {
     /// An install or an upgrade, whichever is due.
     Deploy(Revision, Flag),
     /// To the revision this many before the latest, or else to the oldest.
-    Rollback(usize),
+    Rollback(usize, Hooks),
     Uninstall {
         keeps_history: bool,
+        hooks: Hooks,
     },
     /// A second release adds a key to these ConfigMaps and to the password's Secret.
     DeployNeighbour(BTreeSet<&'static str>),
@@ -156,6 +181,7 @@ pub enum Step {
 #[derive(Clone)]
 pub struct History {
     pub helm: Helm,
+    pub layout: Layout,
     pub steps: Vec<Step>,
     /// What is deployed twice at the end, and then uninstalled.
     pub last: Revision,
@@ -167,15 +193,17 @@ impl History {
         generator.revision.features = Feature::ALL.into_iter().filter(|_| generator.rng.u8(..10) < 6).collect();
         generator.revision.resources = RESOURCES.into_iter().filter(|_| generator.rng.bool()).collect();
         (0..4).for_each(|_| generator.edit());
-        let steps = (0..generator.rng.usize(8..=10)).map(|_| generator.step()).collect();
+        let mut steps = if generator.rng.u8(..3) == 0 { generator.conversion() } else { Vec::new() };
+        steps.extend((steps.len()..generator.rng.usize(8..=10)).map(|_| generator.step()));
+        let layout = generator.pick(&[Layout::Direct, Layout::Direct, Layout::Umbrella]);
         generator.edit();
-        Self { helm: Helm::BOTH[usize::from(seed % 2 == 1)], steps, last: generator.revision }
+        Self { helm: Helm::BOTH[usize::from(seed % 2 == 1)], layout, steps, last: generator.revision }
     }
 }
 
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "with Helm {:?}", self.helm)?;
+        writeln!(f, "with Helm {:?}, {:?}", self.helm, self.layout)?;
         for (index, step) in self.steps.iter().enumerate() {
             writeln!(f, "  {}. {step:?}", index + 1)?;
         }
@@ -204,10 +232,10 @@ impl Generator {
             0..75 | 100.. if self.deployed == 0 => self.deploy(),
             0..36 => self.deploy(),
             36..50 if self.deployed == 1 => self.deploy(),
-            36..50 => Step::Rollback(self.rng.usize(1..=3)),
+            36..50 => Step::Rollback(self.rng.usize(1..=3), self.hooks()),
             50..62 => {
                 self.deployed = 0;
-                Step::Uninstall { keeps_history: self.rng.bool() }
+                Step::Uninstall { keeps_history: self.rng.bool(), hooks: self.hooks() }
             }
             62..66 => Step::TryNamesake,
             66..69 => Step::LoseInventory,
@@ -224,6 +252,25 @@ impl Generator {
             100..120 => self.attach_data(),
             _ => Step::LoseSecret { has_backup: self.rng.bool() },
         }
+    }
+
+    fn hooks(&mut self) -> Hooks {
+        self.pick(&[Hooks::Run, Hooks::Run, Hooks::Run, Hooks::Skip])
+    }
+
+    /// A first revision without hookwright, whose chart renders what the second revision's plan has.
+    fn conversion(&mut self) -> Vec<Step> {
+        self.revision.features.insert(Feature::Password);
+        let mut plain = Revision { is_plain: true, chart: self.revision.chart.clone(), ..Revision::default() };
+        for (name, data) in self.revision.plan.iter().filter(|(name, _)| **name != FOREIGN) {
+            plain.chart.entry(name).or_default().extend(data);
+        }
+        self.deployed = 1;
+        let (converted, flag) = self.next_revision();
+        let flag = if converted.fault.is_none() && self.rng.bool() { Flag::NoHooks } else { flag };
+        let mut steps = vec![Step::Deploy(plain, Flag::None), Step::Deploy(converted, flag)];
+        steps.extend(self.rng.bool().then_some(Step::Rollback(1, Hooks::Run)));
+        steps
     }
 
     /// Mostly, the next revision then drops the owner.
@@ -245,6 +292,11 @@ impl Generator {
     }
 
     fn deploy(&mut self) -> Step {
+        let (revision, flag) = self.next_revision();
+        Step::Deploy(revision, flag)
+    }
+
+    fn next_revision(&mut self) -> (Revision, Flag) {
         (0..self.rng.usize(1..=3)).for_each(|_| self.edit());
         self.deployed += 1;
         self.revision.given = self.rng.u8(..4);
@@ -252,9 +304,9 @@ impl Generator {
         let fault = if self.rng.u8(..10) < 3 { Some(self.pick(&faults)) } else { None };
         let flag = match fault {
             Some(_) => self.pick(&[Flag::None, Flag::Atomic]),
-            None => self.pick(&[Flag::None, Flag::None, Flag::None, Flag::Force, Flag::Replace]),
+            None => self.pick(&[Flag::None, Flag::None, Flag::Force, Flag::Replace, Flag::NoHooks, Flag::ReuseValues]),
         };
-        Step::Deploy(Revision { fault, ..self.revision.clone() }, flag)
+        (Revision { fault, ..self.revision.clone() }, flag)
     }
 
     /// Makes one change, such as a maintainer would make between two versions of a chart.

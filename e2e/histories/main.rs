@@ -11,6 +11,8 @@ mod server;
 #[allow(dead_code, reason = "shared with the cluster tests, which use the rest")]
 mod support;
 
+mod chart;
+mod helms_part;
 mod history;
 mod jobs;
 mod model;

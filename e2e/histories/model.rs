@@ -12,7 +12,7 @@ use crate::{
     site::{JobRun, THEIRS},
     snapshot::{Snapshot, owns_data},
     support::encoded,
-    values::{CLEANUP_TARGET, NEIGHBOURS_KEY, POST_CLEANUP_TARGET, given_value},
+    values::{CLEANUP_TARGET, NEIGHBOURS_KEY, POST_CLEANUP_TARGET, TWINS_OBJECT, given_value},
 };
 
 /// The promise that a history broke. A shrunk history must break the same one.
@@ -26,6 +26,7 @@ pub enum Rule {
     OnlyWhatWasDroppedIsDeleted,
     UninstallStagesRunOnlyInAnUninstall,
     ReleaseCanBeDeployed,
+    ReleaseCanBeRolledBack,
     ReleaseCanBeUninstalled,
     WhatWasDroppedIsRemoved,
 }
@@ -163,7 +164,7 @@ impl Model {
     /// Whether hookwright may refuse this revision for this reason.
     pub fn has_obstacle(&self, obstacle: Obstacle, revision: &Revision, snapshot: &Snapshot) -> bool {
         let has = |feature| revision.features.contains(&feature);
-        let mut dropped =
+        let dropped =
             RESOURCES.into_iter().filter(|name| self.ever_planned.contains(name) && !revision.resources.contains(name));
         match obstacle {
             Obstacle::LostSecret => {
@@ -172,20 +173,19 @@ impl Model {
                     && value(snapshot, "db", "password").is_none()
             }
             Obstacle::GivenValueOfUnknownOrigin => {
-                let is_restored = self.unattributed.contains(&("db".into(), "smtp".into()));
+                let is_restored = self.is_restored("db", "smtp");
                 let differs = |given: String| value(snapshot, "db", "smtp").is_some_and(|stored| stored != given);
                 is_restored && !has(Feature::ReplaceGiven) && expected_given(revision, "smtp").is_some_and(differs)
             }
             Obstacle::MistypedAnnotation => has(Feature::Ca) && !self.mistypings.is_empty(),
-            Obstacle::RetiredKind => !has(Feature::RetiredKinds) && dropped.next().is_some(),
-            Obstacle::RetiredNamespace => {
-                let has_had_it = self.revisions.iter().any(|it| it.features.contains(&Feature::OtherNamespace));
-                has_had_it && !has(Feature::OtherNamespace) && !has(Feature::ExtraRules)
-            }
             Obstacle::UnreadableOwner => dropped
                 .chain(has(Feature::DeleteStage).then_some(DELETE_TARGET))
                 .any(|name| snapshot.contains_key(name) && may_have_unreadable_dependents(name, revision, snapshot)),
         }
+    }
+
+    fn is_restored(&self, name: &str, key: &str) -> bool {
+        self.unattributed.contains(&(name.into(), key.into()))
     }
 
     pub fn note_restore(&mut self, snapshot: &Snapshot) {
@@ -262,6 +262,13 @@ impl Model {
                 let is_there = !has(feature) || value(after, name, key).is_some();
                 require(is_there, Rule::PlannedContentIsThere, || format!("{name} lacks {key}"))?;
             }
+            // While the Secret leaves a chart, Helm would undo a change in `pre`.
+            if self.revisions.iter().any(|revision| revision.is_plain) {
+                return Ok(());
+            }
+            let is_revoked = revision.given == 0 && has(Feature::Password) && !self.is_restored("db", "smtp");
+            let is_gone = !is_revoked || value(after, "db", "smtp").is_none_or(str::is_empty);
+            require(is_gone, Rule::WhatWasDroppedIsRemoved, || "db still has a given value that was removed".into())?;
             return Self::judge_given_values(revision, after);
         }
         Self::judge_applied(revision, after)?;
@@ -282,7 +289,8 @@ impl Model {
     /// Whether a Job of this revision may delete the object, and the rule that says so.
     fn may_delete(&self, name: &str, revision: Option<&Revision>, is_uninstall: bool) -> (bool, Rule) {
         let Some(revision) = revision else {
-            return (name == "db" || self.neighbours.contains(name), Rule::OnlyWhatWasDroppedIsDeleted);
+            let is_twins = name == TWINS_OBJECT && is_uninstall;
+            return (name == "db" || self.neighbours.contains(name) || is_twins, Rule::OnlyWhatWasDroppedIsDeleted);
         };
         if name == DELETE_TARGET {
             return (revision.features.contains(&Feature::DeleteStage), Rule::OnlyWhatWasDroppedIsDeleted);
@@ -310,7 +318,9 @@ impl Model {
             // These may change only to the value that the Job's own revision gives, and never to a generated one.
             ("db", "smtp" | "token" | "url") => {
                 let given = revision.and_then(|revision| expected_given(revision, key));
-                (given.as_deref() != value(&run.after, name, key)).then_some(Rule::GeneratedValuesStay)
+                let is_revoked = key == "smtp" && revision.is_some_and(|it| it.features.contains(&Feature::Password));
+                let wanted = given.as_deref().or(is_revoked.then_some(""));
+                (wanted != value(&run.after, name, key)).then_some(Rule::GeneratedValuesStay)
             }
             ("ca", "tls.key") if !may_rotate && !run.before[name].data.keys().any(|key| key.contains("next")) => {
                 Some(Rule::GeneratedValuesStay)
@@ -448,6 +458,6 @@ impl Model {
 
     /// Whether Helm gets as far as its own objects with this revision.
     pub fn passes_pre(revision: &Revision) -> bool {
-        revision.fault != Some(Fault::Pre)
+        revision.fault != Some(Fault::Pre) && !revision.is_plain
     }
 }

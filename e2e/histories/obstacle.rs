@@ -7,10 +7,6 @@ pub enum Obstacle {
     /// After a restore, nothing shows that the stored value was given, and the revision gives another.
     GivenValueOfUnknownOrigin,
     MistypedAnnotation,
-    /// The last object of a kind has left the plan, and so has the permission to delete it.
-    RetiredKind,
-    /// The same for the last object in a namespace, which may itself be gone.
-    RetiredNamespace,
     UnreadableOwner,
 }
 
@@ -22,8 +18,6 @@ impl Obstacle {
             ("has been lost", Self::LostSecret),
             ("the given value of the key smtp differs", Self::GivenValueOfUnknownOrigin),
             ("correct the annotation", Self::MistypedAnnotation),
-            ("configmap/remote", Self::RetiredNamespace),
-            ("rbac.retiredKinds", Self::RetiredKind),
             ("it may own data", Self::UnreadableOwner),
         ];
         signs.into_iter().find(|(words, _)| error.contains(words)).map(|(_, obstacle)| obstacle)
@@ -34,9 +28,6 @@ impl Obstacle {
             Self::LostSecret => "an upgrade stopped for a lost Secret",
             Self::GivenValueOfUnknownOrigin => "an upgrade stopped for a given value after a restore",
             Self::MistypedAnnotation => "an upgrade stopped for a mistyped annotation",
-            Self::RetiredKind | Self::RetiredNamespace => {
-                "an upgrade stopped for a prune that it had no permission for"
-            }
             Self::UnreadableOwner => "an upgrade stopped for an owner that it could not read",
         }
     }

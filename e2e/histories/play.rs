@@ -1,7 +1,9 @@
 //! Carries out a history step by step, and shows the model all that happens.
 
 use crate::{
-    history::{Fault, Feature, Flag, History, Revision, Step},
+    chart::Content,
+    helms_part::{self, HelmsPart, is_all_moved},
+    history::{Fault, Feature, Flag, History, Hooks, Layout, Revision, Step},
     model::{HadSecret, Model, Rule, Verdict, Violation, require},
     obstacle::Obstacle,
     owners,
@@ -14,8 +16,9 @@ use crate::{
 /// Returns a word for each thing that happened, for the tally that shows what the histories cover.
 pub fn play(history: &History) -> Result<Vec<&'static str>, Violation> {
     let mut player = Player {
-        site: Site::new(history.helm),
+        site: Site::new(history),
         model: Model::default(),
+        helms_part: HelmsPart::default(),
         events: Vec::new(),
         log: String::new(),
         backup: None,
@@ -36,6 +39,7 @@ pub fn play(history: &History) -> Result<Vec<&'static str>, Violation> {
 struct Player {
     site: Site,
     model: Model,
+    helms_part: HelmsPart,
     events: Vec<&'static str>,
     /// The output of Helm and of each Job so far.
     log: String,
@@ -49,19 +53,19 @@ impl Player {
         let world = &self.site.world;
         match step {
             Step::Deploy(revision, flag) => return self.deploy(revision, *flag).map(drop),
-            Step::Rollback(distance) => return self.rollback(*distance),
-            Step::Uninstall { keeps_history } => return self.uninstall(*keeps_history),
+            Step::Rollback(distance, hooks) => return self.rollback(*distance, *hooks),
+            Step::Uninstall { keeps_history, hooks } => return self.uninstall(*keeps_history, *hooks),
             Step::DeployNeighbour(names) => {
                 self.model.note_neighbour(names);
                 self.events.push("a second release shared objects");
-                let arguments = format!("upgrade --install neighbour chart {}", self.force_conflicts());
+                let arguments = format!("upgrade --install neighbour {}", self.force_conflicts());
                 let (ended, _) = self.helm(&arguments, Some(&values::of_neighbour(names)))?;
                 return require(ended.code == Some(0), Rule::ReleaseCanBeDeployed, || ended.all());
             }
             Step::UninstallNeighbour => return self.uninstall_another("neighbour"),
             Step::TryNamesake if self.model.has_inventory => {
                 self.events.push("a second release had the same plan name");
-                self.helm("install namesake chart", Some(&values::with_uninstall_stages(Some("app"))))?;
+                self.helm("install namesake", Some(&values::with_uninstall_stages(Some("app"))))?;
                 return self.uninstall_another("namesake");
             }
             Step::ApplyRendering { is_server_side } => return self.apply_rendering(*is_server_side),
@@ -100,7 +104,7 @@ impl Player {
                 }
             }
             Step::LoseInventory => {
-                world.delete("configmaps/app-hookwright-inventory");
+                world.delete(self.site.layout.inventory());
                 self.model.note_lost_inventory();
                 self.events.push("the inventory was lost");
             }
@@ -123,10 +127,9 @@ impl Player {
     }
 
     /// Runs Helm, and has the model judge each Job.
-    fn helm(&mut self, arguments: &str, values: Option<&Value>) -> Result<(Ended, Vec<JobRun>), Violation> {
-        let file =
-            values.map(|values| format!("-f {}", self.site.world.file("values.json", &values.to_string()).display()));
-        let (ended, runs) = self.site.helm(&format!("{arguments} {}", file.unwrap_or_default()));
+    fn helm(&mut self, arguments: &str, content: Option<&Content>) -> Result<(Ended, Vec<JobRun>), Violation> {
+        let chart = content.map(|content| self.site.layout.write(&self.site.world, content));
+        let (ended, runs) = self.site.helm(&format!("{arguments} {}", chart.unwrap_or_default()));
         self.judge(&runs)?;
         self.log = format!("{}helm {arguments}: {:?} {}\n", self.log, ended.code, ended.stderr);
         Ok((ended, runs))
@@ -152,8 +155,15 @@ impl Player {
         if !self.site.world.has("namespaces/$NS-other") {
             revision.features.remove(&Feature::OtherNamespace);
         }
+        if self.site.layout == Layout::Direct {
+            revision.features.remove(&Feature::Twin);
+        }
         self.leave_pending_state();
         let status = self.site.records().pop().map(|record| record.status);
+        let last = self.site.records().pop().filter(|record| record.status == "deployed");
+        let follows_plain = last.as_ref().is_some_and(|record| self.model.revisions[record.number].is_plain);
+        let is_all_moved = last
+            .is_some_and(|record| is_all_moved(&self.model.revisions[record.number], &revision, &self.site.snapshot()));
         let command = match (flag, status.as_deref()) {
             (Flag::Replace, Some("failed" | "uninstalled")) => "install --replace",
             _ => "upgrade --install",
@@ -166,10 +176,18 @@ impl Player {
             (Helm::V4, Flag::Atomic) => "--server-side=true --force-conflicts --rollback-on-failure",
             (Helm::V4, _) => "--server-side=true --force-conflicts",
         };
+        let (hooks, more_flags) = match flag {
+            Flag::NoHooks => (Hooks::Skip, "--no-hooks"),
+            Flag::ReuseValues => (Hooks::Run, "--reuse-values"),
+            _ => (Hooks::Run, ""),
+        };
         self.events.push(match (status.as_deref(), revision.fault) {
             (_, Some(_)) if flag == Flag::Atomic => "a deploy failed under --atomic",
             (_, Some(_)) => "a deploy failed",
             _ if flag == Flag::Force => "a deploy used --force",
+            _ if flag == Flag::NoHooks => "a deploy used --no-hooks",
+            _ if flag == Flag::ReuseValues => "a deploy used --reuse-values",
+            _ if revision.is_plain => "a chart without hookwright was installed",
             (None, _) => "an install succeeded",
             (Some("uninstalled"), _) => "an install followed --keep-history",
             _ => "an upgrade succeeded",
@@ -178,10 +196,19 @@ impl Player {
         let (number, before) = (self.model.add_revision(revision.clone()), self.site.snapshot());
         self.model.has_passed_pre |= Model::passes_pre(&revision);
         // The manual asks for --take-ownership and --force-conflicts where a chart takes an object back from a plan.
-        let arguments = format!("{command} app chart --take-ownership {flags}");
-        let (ended, runs) = self.helm(&arguments, Some(&values::of(&revision, number)))?;
+        let arguments = format!("{command} app --take-ownership {flags} {more_flags}");
+        let mut content = values::of(&revision, number);
+        if flag == Flag::ReuseValues && revision.features.contains(&Feature::Cleanup) {
+            // Only another value replaces a `false` that is reused.
+            content.values["jobs"]["cleanup"]["enabled"] = true.into();
+        }
+        let (ended, runs) = self.helm(&arguments, Some(&content))?;
         let after = self.site.snapshot();
-        self.model.note_attempt(&revision, ended.code == Some(0), &after);
+        self.model.note_attempt(&revision, ended.code == Some(0) && hooks == Hooks::Run, &after);
+        if flag != Flag::Atomic {
+            self.helms_part.judge(&revision, &before, &after)?;
+        }
+        self.helms_part.note(&revision, hooks, ended.code == Some(0));
         if revision.fault.is_none() {
             let refusal = runs.last().filter(|run| run.ended.code == Some(3));
             if let Some(obstacle) = refusal.and_then(|run| Obstacle::named_in(&run.ended.all()))
@@ -192,7 +219,14 @@ impl Player {
                 return self.deploy(&revision, flag);
             }
             require(ended.code == Some(0), Rule::ReleaseCanBeDeployed, || account(&ended, &runs))?;
-            self.model.judge_success(&revision, &before, &after)?;
+            if hooks == Hooks::Run {
+                self.model.judge_success(&revision, &before, &after)?;
+                helms_part::judge_twin(&revision, &after)?;
+            }
+        } else if flag == Flag::Atomic && follows_plain {
+            let is_restored = ended.stderr.contains("has been rolled back");
+            require(is_restored || !is_all_moved, Rule::ReleaseCanBeRolledBack, || account(&ended, &runs))?;
+            self.model.note_attempt(&Revision::default(), is_restored, &after);
         } else if flag == Flag::Atomic && matches!(status.as_deref(), None | Some("uninstalled")) {
             let is_gone = ended.stderr.contains("has been uninstalled");
             require(is_gone, Rule::ReleaseCanBeUninstalled, || account(&ended, &runs))?;
@@ -234,8 +268,7 @@ impl Player {
                 }
             }
             Obstacle::GivenValueOfUnknownOrigin => revision.features.extend([Feature::ReplaceGiven]),
-            Obstacle::RetiredKind => revision.features.extend([Feature::RetiredKinds]),
-            Obstacle::RetiredNamespace | Obstacle::UnreadableOwner => revision.features.extend([Feature::ExtraRules]),
+            Obstacle::UnreadableOwner => revision.features.extend([Feature::ExtraRules]),
         }
     }
 
@@ -253,16 +286,25 @@ impl Player {
         }
     }
 
-    fn rollback(&mut self, distance: usize) -> Verdict {
+    fn rollback(&mut self, distance: usize, hooks: Hooks) -> Verdict {
         let records = self.site.records();
         let Some(target) = records.get(records.len().saturating_sub(distance + 1)) else { return Ok(()) };
         let (revision, before) = (self.model.revisions[target.number].clone(), self.site.snapshot());
         let flags = self.force_conflicts();
-        let (ended, runs) = self.helm(&format!("rollback app {} {flags}", target.version), None)?;
+        let (ended, runs) = self.helm(&format!("rollback app {} {flags} {}", target.version, hooks.flag()), None)?;
         // A hook that could not be created is the only way for a rollback to end before Helm's own apply.
         self.model.has_passed_pre |= !ended.stderr.contains("Hook pre-rollback");
         let after = self.site.snapshot();
-        self.model.note_attempt(&revision, ended.code == Some(0), &after);
+        self.model.note_attempt(&revision, ended.code == Some(0) && hooks == Hooks::Run, &after);
+        self.helms_part.note(&revision, hooks, false);
+        if let [first, second] = &records[..]
+            && revision.is_plain
+            && second.status == "deployed"
+            && is_all_moved(&self.model.revisions[first.number], &self.model.revisions[second.number], &before)
+        {
+            require(ended.code == Some(0), Rule::ReleaseCanBeRolledBack, || account(&ended, &runs))?;
+            self.events.push("a conversion was rolled back");
+        }
         // Helm fails some rollbacks for reasons of its own, such as an object that has moved between chart and plan.
         let is_sound = revision.fault.is_some() || runs.iter().all(|run| run.ended.code == Some(0));
         require(is_sound, Rule::ReleaseCanBeDeployed, || account(&ended, &runs))?;
@@ -271,15 +313,15 @@ impl Player {
             return Ok(());
         }
         self.events.push("a rollback succeeded");
-        self.model.judge_success(&revision, &before, &after)
+        if hooks == Hooks::Skip { Ok(()) } else { self.model.judge_success(&revision, &before, &after) }
     }
 
-    fn uninstall(&mut self, keeps_history: bool) -> Verdict {
+    fn uninstall(&mut self, keeps_history: bool, hooks: Hooks) -> Verdict {
         if self.site.records().pop().is_none_or(|record| record.status == "uninstalled") {
             return Ok(());
         }
-        let (ended, runs) =
-            self.helm(if keeps_history { "uninstall app --keep-history" } else { "uninstall app" }, None)?;
+        let history = if keeps_history { "--keep-history" } else { "" };
+        let (ended, runs) = self.helm(&format!("uninstall app {history} {}", hooks.flag()), None)?;
         self.model.note_uninstall();
         self.events.push("an uninstall succeeded");
         require(ended.code == Some(0), Rule::ReleaseCanBeUninstalled, || account(&ended, &runs))
@@ -291,7 +333,7 @@ impl Player {
     }
 
     fn apply_rendering(&mut self, is_server_side: bool) -> Verdict {
-        let arguments = if is_server_side { "template plain chart --dry-run=server" } else { "template plain chart" };
+        let arguments = if is_server_side { "template plain --dry-run=server" } else { "template plain" };
         let rendering = self.helm(arguments, Some(&values::with_uninstall_stages(None)))?.0.ok().stdout;
         self.site.world.kubectl("apply -f -", &rendering).ok();
         self.events.push("a rendering was applied with kubectl");
@@ -322,7 +364,7 @@ impl Player {
         let revision = self.deploy(&revision, Flag::None)?;
         let before = self.site.snapshot();
         self.model.judge_convergence(&revision, &before)?;
-        self.uninstall(false)?;
+        self.uninstall(false, Hooks::Run)?;
         self.model.judge_removal(&revision, &before, &self.site.snapshot())
     }
 }

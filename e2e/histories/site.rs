@@ -6,12 +6,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use flate2::read::GzDecoder;
 
 use crate::{
-    history::{ChainKind, DELETE_TARGET, FOREIGN},
+    history::{ChainKind, DELETE_TARGET, FOREIGN, History, Layout},
     jobs,
     snapshot::{self, Snapshot},
     support::{
         Value, World, api, decoded,
-        helm::{CHARTS, Helm},
+        helm::Helm,
         items, json, pause,
         process::{self, Ended},
         text,
@@ -54,22 +54,20 @@ pub struct Record {
 pub struct Site {
     pub world: World,
     pub helm: Helm,
+    pub layout: Layout,
 }
 
 impl Site {
-    pub fn new(helm: Helm) -> Self {
+    pub fn new(history: &History) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let History { helm, layout, .. } = *history;
         let world = World::new(&format!("history-{}", COUNT.fetch_add(1, Ordering::Relaxed)));
         jobs::forbid_pods(&world);
         world.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-other}}");
         world.apply(HELMS_PERMISSIONS);
-        world.file("chart/Chart.yaml", "{apiVersion: v2, name: parent, version: 1.0.0}");
-        world.file("chart/templates/all.yaml", values::TEMPLATE);
-        world.file("chart/charts/.keep", "");
-        let subchart = std::env::var("E2E_CHART").unwrap_or_else(|_| format!("{CHARTS}/hookwright"));
-        world.tool("cp", &format!("-r {subchart} chart/charts/hookwright")).ok();
+        layout.create(&world, history.steps.len().is_multiple_of(2));
 
-        let site = Self { world, helm };
+        let site = Self { world, helm, layout };
         site.create_if_absent(FOREIGN);
         let account = json!({"metadata": {"name": "team"}, "imagePullSecrets": [{"name": THEIRS}]});
         api::must("POST", &site.world.path("serviceaccounts"), api::JSON, &account);

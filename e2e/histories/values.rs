@@ -1,15 +1,17 @@
-//! The chart that the histories install, and its values for each revision.
+//! What the chart and its plan have in each revision.
 
 use std::collections::BTreeSet;
 
 use crate::{
+    chart::Content,
     history::{ChainKind, ConfigMaps, DELETE_TARGET, Fault, Feature, Revision},
     owners::GROUP,
     support::{Value, json},
 };
 
-/// The parent chart renders whatever its values list.
-pub const TEMPLATE: &str = "{{ range .Values.objects }}\n---\n{{ toYaml . }}\n{{ end }}\n";
+/// The objects of the second alias's plan.
+pub const TWINS_OBJECT: &str = "twin-applied";
+pub const TWINS_SECRET: &str = "twin-db";
 /// The ConfigMaps of a third party that the uninstall stages delete.
 pub const CLEANUP_TARGET: &str = "for-cleanup";
 pub const POST_CLEANUP_TARGET: &str = "for-post-cleanup";
@@ -33,9 +35,13 @@ pub fn given_value(revision: &Revision) -> Option<String> {
 }
 
 /// `number` goes into Helm's record and onto each Job, which tells the model the revision that they are of.
-pub fn of(revision: &Revision, number: usize) -> Value {
+pub fn of(revision: &Revision, number: usize) -> Content {
     let has = |feature| revision.features.contains(&feature);
     let (mut rendered, mut applied) = (manifests(&revision.chart), manifests(&revision.plan));
+    if revision.is_plain {
+        rendered.push(secret("db", "password"));
+        return Content { number, objects: rendered, ..Content::default() };
+    }
     if !revision.pull_secrets.is_empty() {
         let entries: Value = revision.pull_secrets.iter().map(|name| json!({"name": name})).collect();
         applied.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "team"}, "imagePullSecrets": entries}));
@@ -95,31 +101,32 @@ pub fn of(revision: &Revision, number: usize) -> Value {
     if has(Feature::Ca) {
         plan["certificates"] = json!([{"secret": "ca", "isCA": true, "rotation": format!("r{}", revision.rotation)}]);
     }
-    let jobs = json!({"cleanup": {"enabled": has(Feature::Cleanup)}, "postCleanup": {"enabled": has(Feature::PostCleanupStage)}});
-    let mut retired = vec!["configmaps".into(), "secrets".into(), "serviceaccounts".into()];
-    if has(Feature::RetiredKinds) {
-        retired.extend([format!("widgets.{GROUP}"), format!("tenants.{GROUP}")]);
-    }
+    let cleanup = json!({"enabled": (!has(Feature::Cleanup)).then_some(false)});
     let read_all = json!({"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]});
-    let prune_remote =
-        json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["remote"], "verbs": ["delete"]});
-    let extra_rules = if has(Feature::ExtraRules) { vec![read_all, prune_remote] } else { Vec::new() };
+    let extra_rules = Vec::from_iter(has(Feature::ExtraRules).then_some(read_all));
     let kinds = [("Widget", "widgets", true), ("Tenant", "tenants", false)].map(
         |(kind, resource, namespaced)| json!({"group": GROUP, "kind": kind, "resource": resource, "namespaced": namespaced}),
     );
-    let rbac = json!({"kinds": kinds, "retiredKinds": retired, "extraRules": extra_rules});
-    json!({"number": number, "objects": rendered, "hookwright": {"plan": plan, "jobs": jobs, "rbac": rbac, "labels": {"number": number}}})
+    let rbac = json!({"kinds": kinds, "extraRules": extra_rules});
+    let values = json!({"jobs": {"cleanup": cleanup}, "rbac": rbac, "labels": {"number": number}});
+    Content { number, objects: rendered, plan: Some(plan), values, twins_plan: has(Feature::Twin).then(twins_plan) }
 }
 
-pub fn of_neighbour(config_maps: &BTreeSet<&str>) -> Value {
+fn twins_plan() -> Value {
+    let secret = json!({"secret": TWINS_SECRET, "keys": {"password": {"random": 24}}});
+    let stage = json!({"apply": [config_map(TWINS_OBJECT, &json!({"x": "1"}))]});
+    json!({"name": "app", "prune": true, "secrets": [secret], "stages": [stage]})
+}
+
+pub fn of_neighbour(config_maps: &BTreeSet<&str>) -> Content {
     let mut applied: Vec<_> = config_maps.iter().map(|name| config_map(name, &json!({NEIGHBOURS_KEY: "1"}))).collect();
     applied.push(secret("db", NEIGHBOURS_KEY));
     let plan = json!({"name": "neighbour", "prune": true, "stages": [{"apply": applied}]});
-    json!({"hookwright": {"plan": plan, "jobs": {"cleanup": {"enabled": true}}}})
+    Content { plan: Some(plan), ..Content::default() }
 }
 
 /// A plan that has both kinds of uninstall stage. With a `name` it also applies an object, and so has an inventory.
-pub fn with_uninstall_stages(name: Option<&str>) -> Value {
+pub fn with_uninstall_stages(name: Option<&str>) -> Content {
     let mut stages = vec![
         json!({"phase": "cleanup", "delete": [format!("configmap/{CLEANUP_TARGET}")]}),
         json!({"phase": "postCleanup", "delete": [format!("configmap/{POST_CLEANUP_TARGET}")]}),
@@ -127,6 +134,5 @@ pub fn with_uninstall_stages(name: Option<&str>) -> Value {
     if name.is_some() {
         stages.push(json!({"apply": [config_map("namesakes", &json!({}))]}));
     }
-    let jobs = json!({"cleanup": {"enabled": true}, "postCleanup": {"enabled": true}});
-    json!({"hookwright": {"plan": {"name": name, "stages": stages}, "jobs": jobs}})
+    Content { plan: Some(json!({"name": name, "prune": name.is_some(), "stages": stages})), ..Content::default() }
 }

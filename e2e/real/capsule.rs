@@ -8,7 +8,7 @@ use crate::{
 fn serves_tenants_until_uninstalled(helm: Helm) {
     const PAGE: &str = "docs/capsule.md";
     let site = Site::with(&["capsule"]);
-    let (values, plan) = (helm::snippet(PAGE, "hookwright:"), helm::snippet(PAGE, "{{-"));
+    let (values, plan) = (helm::snippet(PAGE, "capsule:"), helm::snippet(PAGE, "{{-"));
     site.parent("capsule", &[("values.yaml", &values), ("templates/plan.yaml", &plan)]);
     if helm == Helm::V4 {
         // As when the controller wins the race with the post Job.

@@ -16,7 +16,7 @@ fn installs_upgrades_and_uninstalls(helm: Helm) {
     const PAGE: &str = "docs/gatekeeper.md";
     const CRD: &str = "crd configs.config.gatekeeper.sh";
     let site = Site::with(&["gatekeeper"]);
-    let (values, plan) = (helm::snippet(PAGE, "hookwright:"), helm::snippet(PAGE, "{{-"));
+    let (values, plan) = (helm::snippet(PAGE, "gatekeeper:"), helm::snippet(PAGE, "{{-"));
     site.parent("gatekeeper", &[("values.yaml", &values), ("templates/plan.yaml", &plan)]);
     let install = helm::snippet(PAGE, "helm install").replace(" . ", " parent --set gatekeeper.replicas=1 ");
 

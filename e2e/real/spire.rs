@@ -290,8 +290,9 @@ fn a_first_install_that_fails_is_removed() {
 #[ignore = "needs the real systems"]
 fn the_plain_values_install_and_validate_agrees_with_the_controller_on_every_sample() {
     let (site, _) = site();
-    let values = helm::snippet("docs/spire.md", "hookwright:").replace("registry.example.com", "localhost");
-    site.parent("spire", &[("values.yaml", &values)]);
+    let [plan, template, values] = ["name: spire", "{{- $defaults", "global:\n  installAndUpgradeHooks"]
+        .map(|start| helm::snippet("docs/spire.md", start).replace("registry.example.com", "localhost"));
+    site.parent("spire", &[("plan.yaml", &plan), ("templates/plan.yaml", &template), ("values.yaml", &values)]);
     site.helm(Helm::V4, &format!("install spire parent -n spire-server {WAIT}")).ok();
     Workload::start(&site).await_svid(DEFAULT_ID, &pem(&site, CA, "tls.crt"));
     site.k("delete clusterspiffeid default");

@@ -37,8 +37,8 @@ impl Recipe {
         let (_, block) = section.split("```").nth(1).unwrap().split_once('\n').unwrap();
         let (helm, block) = (Helm::BOTH[number % 2], block.replace("myapp", "$NS").replace("example.com", "$GROUP"));
         let world = World::for_helm(helm, &format!("recipe-{number}"));
-        let values = if block.contains("{{") { json!({}) } else { documents(&world.fill(&block)).remove(0) };
-        helm::parent(&world, "app", &[("values.yaml", &json!({"hookwright": values}).to_string())]);
+        let template = helm::snippet("docs/recipes.md", "{{- define").replace("RECIPE", &block);
+        helm::parent(&world, "app", &[("templates/plan.yaml", if block.contains("{{") { "" } else { &template })]);
         Self { world, helm, block }
     }
 

@@ -120,6 +120,8 @@ fn load(chart: &Chart, holder: &Item) -> Result<RenderedPlan> {
         plan.release = ReleaseArgs {
             release: flag(arguments, "release").and_then(|value| value.parse().ok()),
             application: flag(arguments, "application").map(Into::into),
+            subchart: flag(arguments, "subchart").map(Into::into),
+            unnested_plan: jobs.iter().find_map(|(.., arguments)| flag(arguments, "unnested-plan")).map(Into::into),
             rendered: Some(ordinary.map(|item| item.body.clone()).collect()),
             ..ReleaseArgs::default()
         };
@@ -130,11 +132,11 @@ fn load(chart: &Chart, holder: &Item) -> Result<RenderedPlan> {
 
 const WHOLE_CHART: &str = "render the whole chart, without --no-hooks or --show-only";
 
-/// The phases that a Job's arguments run. Rollback Jobs and the `validate` Job count as running none.
+/// The phases that a Job's arguments run. Rollback Jobs, `validate` and `reinject` count as running none.
 fn phases(arguments: &[String]) -> &'static [Phase] {
     match (arguments.first().map(String::as_str), flag(arguments, "phase")) {
         _ if arguments.iter().any(|argument| argument == "--rollback") => &[],
-        (Some("validate"), _) => &[],
+        (Some("validate" | "reinject"), _) => &[],
         (Some("cleanup"), _) => &[Phase::Cleanup],
         (_, Some("pre")) => &[Phase::Pre],
         (_, Some("post")) => &[Phase::Post],

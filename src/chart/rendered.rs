@@ -15,7 +15,7 @@ use crate::{
     input::{ParseCache, Source, each_object},
     k8s::{
         Crd, KindQuery, Name, Namespace, Object, ObjectRef, Reference, Resource, ResourceNames, Selection,
-        WebhookClient, kinds,
+        WebhookClient, kinds, ownership,
         view::{rbac, service},
     },
 };
@@ -76,6 +76,8 @@ impl Chart {
                 })?;
             }
         }
+        // The copy of a leaving object stands for the plan's own, and the checks must not take it for a second one.
+        found.retain(|(body, _)| body.annotation(ownership::LEAVING).is_none());
         let bodies = || found.iter().map(|(body, _)| body);
         let of_plan = bodies().find(|body| body.annotation(CHECKSUM).is_some()).and_then(stated_namespace);
         let is_namespace_guessed = of_plan.is_none() && namespace.is_none();

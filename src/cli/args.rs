@@ -7,6 +7,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::{
     duration::GoDuration,
+    input::Digests,
     k8s::{Name, Namespace, release::NamespacedName},
     plan::{
         OnUnsafe, ReleaseArgs,
@@ -60,6 +61,8 @@ pub enum Command {
     },
     /// Renew and inject certificates, and update the `text` keys that include one. Without a plan, use the installed ones
     Renew(RenewArgs),
+    /// Put back the CA bundles that Helm removes when a chart stops rendering them. The chart runs this beside the release
+    Reinject(PlanArgs),
     /// Replace the key of one certificate now, with no outage
     Rotate(RotateArgs),
     /// Remove what a plan's stages applied, last stage first, and run its cleanup stages
@@ -286,6 +289,8 @@ pub struct Common {
     /// An existing ConfigMap in the namespace, which keeps the run's warnings and its failure for `status`
     #[arg(long, global = true, value_name = "CONFIGMAP")]
     pub record: Option<Name>,
+    #[command(flatten)]
+    pub digests: Digests,
     /// How much to log
     #[arg(long, global = true, default_value = "info", ignore_case = true)]
     pub log_level: LogLevel,

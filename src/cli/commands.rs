@@ -28,7 +28,10 @@ use crate::{
     report::{colour::Palette, output},
     run::Run,
     status::{self, Status, Subjects},
-    steps::{certificates::certgen, wait},
+    steps::{
+        certificates::{self, certgen},
+        wait,
+    },
     warning::Warning,
 };
 
@@ -39,6 +42,12 @@ impl Session<'_> {
             Command::Run(arguments) => self.run(arguments, Mode::Persist).await?,
             Command::Diff(arguments) => self.run(arguments, Mode::Preview).await?,
             Command::Renew(arguments) => self.renew(arguments).await?,
+            Command::Reinject(arguments) => {
+                let (mut given, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
+                for plan in given.plans() {
+                    certificates::reinject(run, plan).await?;
+                }
+            }
             Command::Rotate(arguments) => self.rotate(arguments).await?,
             Command::Cleanup(arguments) => self.cleanup(arguments).await?,
             Command::Wait { targets } => self.wait(&targets).await?,

@@ -22,7 +22,7 @@ pub async fn renew_installed(run: &Run, namespace: Option<&Namespace>, checks: b
     for stored in found {
         let renewal = async {
             run.progress().enter("plan");
-            let Some(plan) = stored.load()? else { return Ok(()) };
+            let Some(plan) = stored.load(&run.cluster).await? else { return Ok(()) };
             stored.check_vouched_for(&run.cluster, &plan).await?;
             flow::run_phases(run, &plan, &[Phase::Renew]).await?;
             if checks { check(run, &plan).await } else { Ok(()) }
@@ -61,8 +61,10 @@ async fn plans_with(run: &Run, secret: &ObjectRef) -> Result<(Vec<Plan>, Vec<Fai
     let (mut plans, mut refusals) = (Vec::new(), Vec::new());
     for stored in found.iter().filter(|stored| stored.mentions(&secret.name)) {
         let vouched = async {
-            let plan =
-                stored.load()?.filter(|plan| plan.certificates.iter().any(|certificate| certificate.secret == *secret));
+            let plan = stored
+                .load(&run.cluster)
+                .await?
+                .filter(|plan| plan.certificates.iter().any(|certificate| certificate.secret == *secret));
             if let Some(plan) = &plan {
                 stored.check_vouched_for(&run.cluster, plan).await?;
             }

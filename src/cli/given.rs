@@ -8,7 +8,7 @@ use std::{
 use crate::{
     chart::{self, Chart, RenderedPlan},
     failure::{Failure, Result},
-    input::{Folder, Location, Source},
+    input::{Digests, Folder, Location, Source},
     k8s::Namespace,
     plan::{self, Plan},
 };
@@ -44,12 +44,18 @@ impl Input {
         crds: &[PathBuf],
         without: WithoutPlan,
         takes: Accepts,
+        digests: &Digests,
         namespace: Namespace,
     ) -> Result<Self> {
         if crds.iter().map(PathBuf::as_path).chain(file).filter(|path| *path == Path::new("-")).count() > 1 {
             return Err(Failure::usage("standard input", "it is named twice", "give `-` to only one flag"));
         }
+        let base = file.and_then(Path::parent).unwrap_or(Path::new(""));
+        let checked = digests.read(base)?;
         let source = match (file, env::var_os(PLAN_VARIABLE)) {
+            (Some(path), _) if let Some(bytes) = checked.get(path) => {
+                Location::Mounted(path.into(), bytes.clone()).read()?
+            }
             (Some(path), _) => read(path)?,
             (None, Some(text)) => Source::read(PLAN_VARIABLE, text.as_encoded_bytes())?,
             (None, None) if !crds.is_empty() => Source::read("--crds", &b"version: 1"[..])?,
@@ -61,7 +67,7 @@ impl Input {
                 return Err(Failure::usage("the plan", "none was given", remedy));
             }
         };
-        let folder = file.and_then(Path::parent).map_or(Folder::current(), |folder| Folder::Disk(folder.into()));
+        let folder = Folder::Disk(base.into(), checked);
         // The input is tried as a plan first, because checking for a chart beforehand would parse every plan twice.
         match plan::load_with_crds(&source, &folder, namespace.clone(), crd_files(crds)?) {
             Err(_) if takes == Accepts::PlanOrChart && crds.is_empty() && Chart::is_rendered_chart(&source) => {

@@ -16,7 +16,6 @@ use crate::{
     },
     failure::{Class, Failure, Finding, Result},
     k8s::Namespace,
-    plan::footprint::Phase,
     warning::Warning,
 };
 
@@ -31,15 +30,7 @@ pub fn validate(given: &Input) -> Result<Answer> {
     let text = "the plan is valid\n".into();
     let problems = match given {
         Input::Chart(chart, plans) => lint::check(chart, plans),
-        Input::Plan(plan) => {
-            let has_stages = |phase: &Phase| plan.stages_in(*phase).next().is_some();
-            for phase in [Phase::Cleanup, Phase::PostCleanup].into_iter().filter(has_stages) {
-                Warning::PlanAdvice.log(format_args!(
-                    "the stages of phase {phase} run only if the chart has jobs.{phase}.enabled, which is off by default"
-                ));
-            }
-            lint::late_text_sources(plan).chain(lint::deletes_own_namespace(plan)).collect()
-        }
+        Input::Plan(plan) => lint::late_text_sources(plan).chain(lint::deletes_own_namespace(plan)).collect(),
     };
     let (errors, warnings): (Vec<_>, Vec<_>) =
         problems.into_iter().partition(|problem| problem.severity == Severity::Error);

@@ -152,7 +152,8 @@ impl<'a> Session<'a> {
     ) -> Result<Input> {
         self.progress.enter("plan");
         let PlanWithCrdsArgs { plan, crds } = arguments.into();
-        run_blocking(move || Input::load(plan.file.as_deref(), &crds, without, takes, namespace)).await
+        let digests = self.common.digests.clone();
+        run_blocking(move || Input::load(plan.file.as_deref(), &crds, without, takes, &digests, namespace)).await
     }
 
     pub(super) async fn config(&self) -> Result<Config> {

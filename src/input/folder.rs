@@ -17,14 +17,15 @@ const CORRECT_THE_PATH: &str = "correct the path; a relative one starts from the
 pub type Files = BTreeMap<PathBuf, Arc<[u8]>>;
 
 pub enum Folder {
-    Disk(PathBuf),
+    /// A folder, and those of its files that have been read and checked already. Any other path is read from the disk.
+    Disk(PathBuf, Files),
     /// A folder of a Job's pod, and the files that a rendered chart mounts in that pod. The disk is never read.
     Mounted(PathBuf, Files),
 }
 
 impl Folder {
     pub fn current() -> Self {
-        Self::Disk(PathBuf::new())
+        Self::Disk(PathBuf::new(), Files::new())
     }
 
     /// The content of a file that is to fit into a Secret. Returns `None` if the chart mounts nothing there.
@@ -32,7 +33,10 @@ impl Folder {
         const MOST_BYTES: u64 = 1 << 20;
         let (path, mut bytes) = match self {
             Self::Mounted(base, files) => return Ok(files.get(&base.join(path)).map(|bytes| bytes.to_vec())),
-            Self::Disk(base) => (base.join(path), Vec::new()),
+            Self::Disk(base, files) if let Some(bytes) = files.get(&base.join(path)) => {
+                return Ok(Some(bytes.to_vec()));
+            }
+            Self::Disk(base, _) => (base.join(path), Vec::new()),
         };
         match File::open(&path).and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes)) {
             Ok(length) if length as u64 <= MOST_BYTES => Ok(Some(bytes)),
@@ -47,8 +51,10 @@ impl Folder {
     /// Returns `None` if the chart mounts nothing there, so that the path must be in the Job's image or in a volume.
     pub fn expand(&self, path: &Path, seen: &mut BTreeSet<PathBuf>, place: &Place) -> Result<Option<Vec<Location>>> {
         match self {
-            Self::Disk(base) => on_disk(&base.join(path), seen, place).map(Some),
-            Self::Mounted(base, files) => {
+            Self::Disk(base, files) if !files.keys().any(|file| is_listed(file, &base.join(path))) => {
+                on_disk(&base.join(path), seen, place).map(Some)
+            }
+            Self::Disk(base, files) | Self::Mounted(base, files) => {
                 let path = base.join(path);
                 let found: Vec<_> = files.iter().filter(|(file, _)| is_listed(file, &path)).collect();
                 if found.is_empty() {

@@ -9,6 +9,7 @@ mod helm_expression;
 mod listing;
 mod location;
 mod outline;
+mod pinned;
 mod place;
 mod source;
 mod text;
@@ -19,6 +20,9 @@ pub use cache::ParseCache;
 pub use documents::each_object;
 pub use folder::{Files, Folder};
 pub use location::Location;
+pub use pinned::Digests;
+#[cfg(test)]
+pub use pinned::SALT_FILE;
 pub use place::Place;
 pub use source::Source;
 

@@ -55,6 +55,24 @@ pub fn transfer_fields(
     Some(ManagedFields(entries))
 }
 
+/// Returns the entries after hookwright has become an owner of these fields too, or `None` if it is one already.
+///
+/// The entry is that of an update. As an applier, hookwright would keep Helm 4 from removing the fields' parents.
+pub fn share_fields(live: &Object, mut paths: Vec<FieldPath>) -> Option<ManagedFields> {
+    let mut entries = live.managed_fields();
+    let is_ours = |entry: &ManagerEntry| entry.manager == FIELD_MANAGER && !entry.is_apply;
+    paths.retain(|path| !entries.owners(path).into_iter().any(is_ours));
+    if paths.is_empty() {
+        return None;
+    }
+    if !entries.iter().any(is_ours) {
+        let api_version = live["apiVersion"].text().into();
+        entries.0.push(ManagerEntry { manager: FIELD_MANAGER.into(), api_version, ..ManagerEntry::default() });
+    }
+    entries.0.iter_mut().find(|entry| is_ours(entry))?.fields.extend(paths);
+    Some(entries)
+}
+
 /// Returns the entries after each one at a retiring version has moved to `api_version`, or `None` if none is at one.
 pub fn move_entries_to_version(
     live: &Object,

@@ -29,6 +29,9 @@ const OWN_KEEP: &str = "hookwright/keep";
 /// This annotation names the inventory, as `NAMESPACE/NAME`, of the plan whose stages applied the object.
 pub const INVENTORY: &str = "hookwright/inventory";
 
+/// The chart puts this annotation on an object that it renders once more, while the object moves into the plan.
+pub const LEAVING: &str = "hookwright/leaving";
+
 /// This annotation lists a Secret's `text` and `publicKey` keys, which are the only keys that are ever rewritten.
 pub const DERIVED: &str = "hookwright/derived";
 /// This annotation on an injection target records which plan needs which of the CAs in the target's bundle.
@@ -127,7 +130,10 @@ pub fn foreign_keep_annotation(live: &Object) -> Option<&'static str> {
     };
     let entries = live.managed_fields();
     let managers_of = |key: &str| -> Vec<&str> {
-        entries.iter().filter(|entry| entry.owns_annotation(key)).map(|entry| entry.manager.as_str()).collect()
+        // Helm's share of the annotation is ours too, if that comes from rendering a leaving object.
+        let is_ours = |entry: &ManagerEntry| key == HELM_KEEP && is_of_leaving_object(entry);
+        let owners = entries.iter().filter(|entry| entry.owns_annotation(key));
+        owners.map(|entry| if is_ours(entry) { KEEP_MANAGER } else { entry.manager.as_str() }).collect()
     };
     let is_ours = |key: &str| {
         // After a restore, the restoring tool owns both our keep annotations and the annotation that lists them.
@@ -145,6 +151,11 @@ pub fn foreign_keep_annotation(live: &Object) -> Option<&'static str> {
         }
     };
     KEEP.into_iter().chain([(OWN_KEEP, "true")]).find(is_asked_by_another).map(|(key, _)| key)
+}
+
+/// Whether the entry is Helm's, from the revision in which hookwright's chart rendered the object for it.
+pub fn is_of_leaving_object(entry: &ManagerEntry) -> bool {
+    entry.is_helms() && entry.owns_annotation(LEAVING)
 }
 
 /// The tool that has marked the object as part of a release.

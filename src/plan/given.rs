@@ -1,4 +1,4 @@
-//! A key's `given`, which is a value from the chart's values. No message here may quote that value.
+//! A key's `given` and `text`, which come from the chart's values. No message here may quote either.
 
 use std::path::PathBuf;
 
@@ -33,6 +33,19 @@ struct GivenFile {
 }
 
 impl GivenEntry {
+    /// Reads a key's `text`, which has the same two forms.
+    pub fn read_text(self, loader: &Loader, place: &Place) -> Result<String> {
+        let file = match self.0 {
+            Value::String(text) => return Ok(text),
+            Value::Object(_) => syntax::typed::<GivenFile>(&self.0, place)?.file,
+            _ => return Err(place.fail("`text` is text, or {file: PATH}", "quote the value")),
+        };
+        let missing =
+            || place.fail("the Secret that has this text is missing", "render or upgrade the whole release again");
+        let bytes = loader.bytes(&file, place)?.ok_or_else(missing)?;
+        String::from_utf8(bytes).map_err(|_| place.fail("its file is not UTF-8 text", "save that file as UTF-8"))
+    }
+
     pub fn read(self, loader: &Loader, place: &Place) -> Result<Given> {
         let bytes = match self.0 {
             Value::String(text) if is_placeholder(&text) => {

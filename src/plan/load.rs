@@ -124,10 +124,18 @@ impl Plan {
 
     /// The inventory that the plan had before it was renamed. A plan that has lost its name has none to move it into.
     pub fn former_inventory(&self) -> Option<ObjectRef> {
-        let NamespacedName { namespace, name } = self.release.former_plan.as_ref()?;
+        self.other_inventory(self.release.former_plan.as_ref()?)
+    }
+
+    /// The inventory that the plan had while its name lacked its parents. Other plans may have entries there too.
+    pub fn unnested_inventory(&self) -> Option<ObjectRef> {
+        self.other_inventory(&self.release.unnested_plan.as_ref()?.parse().ok()?)
+    }
+
+    fn other_inventory(&self, NamespacedName { namespace, name }: &NamespacedName) -> Option<ObjectRef> {
         let name = format!("{name}{INVENTORY_SUFFIX}").parse::<Subdomain>().ok()?;
-        let former = ObjectRef::new(kinds::CONFIG_MAP, namespace, name);
-        (*self.inventory.as_ref()? != former).then_some(former)
+        let other = ObjectRef::new(kinds::CONFIG_MAP, namespace, name);
+        (*self.inventory.as_ref()? != other).then_some(other)
     }
 
     /// Why this phase may succeed without doing all that the plan asks, if it may.

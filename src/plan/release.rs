@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use jiff::Timestamp;
 
-use crate::k8s::{Object, ObjectRef, release::NamespacedName};
+use crate::k8s::{Name, Object, ObjectRef, release::NamespacedName};
 
 /// What the record of earlier runs shows of the plan's generated Secrets.
 #[derive(Clone, Default)]
@@ -29,6 +29,9 @@ pub struct ReleaseArgs {
     /// The Helm release. Objects with its marks can be adopted, and no other release may use this plan's inventory
     #[arg(long, value_name = "NS/NAME")]
     pub release: Option<NamespacedName>,
+    /// The charts between the installed one and hookwright's, which tell apart the plans of one release
+    #[arg(long, requires = "release", value_name = "PARENT[/PARENT]")]
+    pub subchart: Option<String>,
     /// The release's revision. Helm's record of that revision shows whether the chart renders an object of the plan
     #[arg(long, requires = "release")]
     pub revision: Option<u32>,
@@ -38,6 +41,22 @@ pub struct ReleaseArgs {
     /// The plan's earlier namespace and name, whose inventory and objects this plan takes over
     #[arg(long, value_name = "NS/NAME")]
     pub former_plan: Option<NamespacedName>,
+    /// The plan's ID without its parents, which other plans may have too. This plan takes over only what it applies
+    #[arg(long, value_name = "NS/NAME")]
+    pub unnested_plan: Option<String>,
+    /// The ConfigMap that `--record` named in the previous revision, if that was another one
+    #[arg(long, value_name = "CONFIGMAP")]
+    pub former_record: Option<Name>,
+    /// An object that Helm renders once more as it is, while it moves into the plan. Helm would undo a change in `pre`,
+    /// or conflict with it, so `post` makes that change. Repeat it for several
+    #[arg(long, value_name = "KIND.GROUP/NS/NAME")]
+    pub leaving: Vec<String>,
+    /// A CRD that Helm applies once more from the plan's file, so that `pre` only checks it. Repeat it for several
+    #[arg(long, value_name = "NAME")]
+    pub left_to_helm: Vec<Name>,
+    /// Nothing renews between upgrades, so reissue an adopted certificate that has less than a third of `duration` left
+    #[arg(long)]
+    pub no_renewal: bool,
     /// For an uninstall phase: do nothing unless the files that the chart mounts here show a real uninstall
     #[arg(long, value_name = "FOLDER")]
     pub uninstall_evidence: Option<PathBuf>,
@@ -60,11 +79,25 @@ impl ReleaseArgs {
         self.spare.contains(&format!("{}.{}/{namespace}/{name}", resource.plural, resource.group))
     }
 
+    pub fn is_leaving(&self, ObjectRef { resource, namespace, name }: &ObjectRef) -> bool {
+        let namespace = namespace.as_deref().unwrap_or_default();
+        !self.leaving.is_empty()
+            && self.leaving.contains(&format!("{}.{}/{namespace}/{name}", resource.kind, resource.group))
+    }
+
+    /// What identifies a plan that has no name. Two plans of one release differ in their parents.
+    pub fn id(&self) -> Option<String> {
+        let parents = self.subchart.as_ref().map(|parents| format!("/{parents}")).unwrap_or_default();
+        self.release.as_ref().map(|release| format!("release/{release}{parents}"))
+    }
+
     /// Merges in the command line's flags, which take precedence over the flags found in a rendered chart.
     pub fn add(&mut self, given: &Self) {
         let own = std::mem::replace(self, given.clone());
         self.release = self.release.take().or(own.release);
         self.application = self.application.take().or(own.application);
+        self.subchart = self.subchart.take().or(own.subchart);
+        self.unnested_plan = self.unnested_plan.take().or(own.unnested_plan);
         self.rendered = own.rendered;
     }
 }

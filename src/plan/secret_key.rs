@@ -62,14 +62,17 @@ pub struct KeyEntry {
     /// A text is brought up to date in `pre`. One that contains a part of a certificate, even through another text, is
     /// also brought up to date in `post` and at a renewal. If that certificate is `external` or has `create: false`,
     /// the text is first written in `post`.
-    text: Option<String>,
+    ///
+    /// The chart delivers a text in a Secret, as it does a given value. `{file: PATH}` reads the text from a file.
+    text: Option<GivenEntry>,
     /// Values that exist only inside the text, and never change. When another value in the text changes, hookwright edits
     /// the stored text in that place. If that place is not certain, the run exits 3 and changes neither.
     with: BTreeMap<DataKey, LocalEntry>,
     /// The user's own value, which is used unless it is empty. Without the chart, write `{file: PATH}`.
     ///
     /// It replaces a stored value that was given too, so a rollback restores the earlier one. If no value is given any
-    /// more, the stored one stays. If it differs from a stored value that was generated, adopted or edited, or whose
+    /// more, a key that has a recipe keeps the stored one. A key that was only ever given is emptied, or is removed if it
+    /// has left the plan, unless someone else has edited it. If the given value differs from a stored value that was generated, adopted or edited, or whose
     /// author a restore has erased, see `replace`. A stored value that equals the given one counts as given from then on.
     given: Option<GivenEntry>,
     /// What happens to a stored value that differs from the plan's. By default the run exits 3, and a rollback warns.
@@ -161,7 +164,7 @@ pub fn check(
             Some(true) => OnDifference::Replace,
             Some(false) => OnDifference::KeepStored,
         };
-        let recipe = recipe_of(entry, secret, &place)?.or(given.as_ref().map(|_| Recipe::Empty));
+        let recipe = recipe_of(entry, secret, loader, &place)?.or(given.as_ref().map(|_| Recipe::Empty));
         recipes.push((name.clone(), recipe.ok_or_else(|| no_single_recipe(&place))?));
         givens.insert(name, (given.unwrap_or_default(), on_difference));
     }
@@ -208,7 +211,7 @@ fn in_order(recipes: Vec<(DataKey, Recipe)>, secret: &Name, map: &Place) -> Resu
 }
 
 /// Returns `None` if the entry says nothing of how to make the value.
-fn recipe_of(entry: KeyEntry, secret: &Name, place: &Place) -> Result<Option<Recipe>> {
+fn recipe_of(entry: KeyEntry, secret: &Name, loader: &Loader, place: &Place) -> Result<Option<Recipe>> {
     let KeyEntry { random, alphabet, uuid, private_key, public_key, bcrypt, text, with, given: _, replace: _ } = entry;
     if alphabet.is_some() && random.is_none() || !with.is_empty() && text.is_none() {
         return Err(no_single_recipe(place));
@@ -223,14 +226,20 @@ fn recipe_of(entry: KeyEntry, secret: &Name, place: &Place) -> Result<Option<Rec
         private_key.map(|key| recipe::private_key(key, &place.key("privateKey"))),
         public_key.map(|private| Ok(Recipe::PublicKey(private))),
         bcrypt.map(|source| Ok(Recipe::Bcrypt(source.0))),
-        text.map(|text| text_recipe(&text, with, secret, place)),
+        text.map(|text| text_recipe(&text.read_text(loader, &place.key("text"))?, with, secret, loader, place)),
     ];
     let mut recipes = recipes.into_iter().flatten();
     let first = recipes.next().transpose();
     if recipes.next().is_some() { Err(no_single_recipe(place)) } else { first }
 }
 
-fn text_recipe(text: &str, locals: BTreeMap<DataKey, LocalEntry>, secret: &Name, place: &Place) -> Result<Recipe> {
+fn text_recipe(
+    text: &str,
+    locals: BTreeMap<DataKey, LocalEntry>,
+    secret: &Name,
+    loader: &Loader,
+    place: &Place,
+) -> Result<Recipe> {
     let text =
         secret_text::parse(text).map_err(|cause| place.key("text").fail(cause, "correct it; `$${` stands for `${`"))?;
     let (mut with, map) = (Vec::new(), place.key("with"));
@@ -239,7 +248,7 @@ fn text_recipe(text: &str, locals: BTreeMap<DataKey, LocalEntry>, secret: &Name,
             KeyEntry { random, alphabet, uuid, private_key, public_key, bcrypt, ..KeyEntry::default() },
             map.key(&name),
         );
-        with.push((name, recipe_of(entry, secret, &place)?.ok_or_else(|| no_single_recipe(&place))?));
+        with.push((name, recipe_of(entry, secret, loader, &place)?.ok_or_else(|| no_single_recipe(&place))?));
     }
     Ok(if with.is_empty() {
         Recipe::Text(text)

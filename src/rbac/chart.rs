@@ -1,8 +1,11 @@
-//! Generates what the chart knows of plans: `_tables.tpl`, and the plan's part of `values.schema.json`.
+//! Generates what the chart knows of plans: `_tables.tpl`, the plan's part of `values.schema.json`, and `edition`.
 //!
 //! The test fails if the checked-in files differ. `UPDATE_GENERATED=1 cargo test --lib generated` writes them.
 
-use std::{collections::BTreeMap, fs};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+};
 
 use clap::ValueEnum;
 use serde::Serialize;
@@ -10,7 +13,9 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     failure::joined,
-    k8s::{Fields, Namespace, Resource, kinds},
+    input, installed,
+    k8s::{Fields, Namespace, Resource, kinds, ownership},
+    pki::{Profile, fingerprint},
     plan,
     plan::footprint::{
         Phase,
@@ -29,7 +34,13 @@ fn the_generated_tables_and_schema_of_the_chart_are_current() {
     let mut schema: Value =
         serde_json::from_str(&fs::read_to_string(format!("{CHART}/values.schema.json")).unwrap()).unwrap();
     schema["properties"]["plan"] = plan.values_schema();
-    for (file, wanted) in [("templates/_tables.tpl", tables(&plan)), ("values.schema.json", format!("{schema:#}\n"))] {
+    let edition = edition(&plan);
+    let files = [
+        ("templates/_tables.tpl", tables(&plan, &edition)),
+        ("values.schema.json", format!("{schema:#}\n")),
+        ("edition", edition + "\n"),
+    ];
+    for (file, wanted) in files {
         crate::check_generated(&format!("chart-snippets/hookwright/{file}"), &wanted);
     }
 }
@@ -74,6 +85,13 @@ fn every_verb_of_a_stage_has_a_row_in_the_table_and_a_heading_in_the_manual() {
     }
 }
 
+/// A digest of the templates. Copies of the chart can share a release only if theirs are the same.
+fn edition(plan: &Shape) -> String {
+    let paths = fs::read_dir(format!("{CHART}/templates")).unwrap().map(|entry| entry.unwrap().path());
+    let written: BTreeSet<_> = paths.filter(|path| !path.ends_with("_tables.tpl")).collect();
+    fingerprint(written.iter().fold(tables(plan, ""), |text, path| text + &fs::read_to_string(path).unwrap()))
+}
+
 /// The keys of a stage whose entries have a `target`.
 fn target_verbs(plan: &Shape) -> Vec<&str> {
     let stage = plan.keys["stages"].items.as_ref().unwrap();
@@ -82,7 +100,7 @@ fn target_verbs(plan: &Shape) -> Vec<&str> {
 }
 
 /// Formats the tables as JSON with one row, kind or key on each line, so that a change is easy to review.
-fn tables(plan: &Shape) -> String {
+fn tables(plan: &Shape, edition: &str) -> String {
     let kinds = |is_add_on: bool| {
         let kinds = kinds::well_known().filter(|(resource, _)| resource.may_be_custom() == is_add_on);
         lines(kinds.map(|(resource, short_names)| {
@@ -92,7 +110,10 @@ fn tables(plan: &Shape) -> String {
         }))
     };
     let embedded = plan::embedded_only(Namespace::default()).unwrap();
+    let values: Value = serde_saphyr::from_str(&fs::read_to_string(format!("{CHART}/values.yaml")).unwrap()).unwrap();
     let parts = [
+        ("edition", json!(edition).to_string()),
+        ("listedValues", values.to_string()),
         ("rows", lines(table::rows().iter().map(row_table))),
         ("phases", json!(Phase::value_variants()).to_string()),
         (
@@ -106,6 +127,10 @@ fn tables(plan: &Shape) -> String {
         ("addOnKinds", kinds(true)),
         ("embeddedCrds", embedded.crds.iter().map(|crd| json!(crd.object.name)).collect::<Value>().to_string()),
         ("inventorySuffix", json!(table::INVENTORY_SUFFIX).to_string()),
+        ("leavingAnnotation", json!(ownership::LEAVING).to_string()),
+        ("saltFile", json!(input::SALT_FILE).to_string()),
+        ("textFolder", json!(installed::TEXT_FOLDER).to_string()),
+        ("defaultLifetimeSeconds", Profile::default().duration().0.as_secs().to_string()),
         ("probeName", json!(spire::PROBE_NAME).to_string()),
         ("plan", format!("{:#}", json!(plan))),
     ];

@@ -25,7 +25,7 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
         } else if let Some(live) = cluster.get(&object, Extent::Whole).await? {
             if chart::is_plan(&live) {
                 // A plan that cannot be parsed, as from a newer chart, is reported and does not hide the other plans.
-                if let Err(failure) = add_installed(&mut subjects, &InstalledPlan::new(object, &live)) {
+                if let Err(failure) = add_installed(cluster, &mut subjects, &InstalledPlan::new(object, &live)).await {
                     subjects.problems.push(format!("this plan cannot be read: {}", joined(failure.findings, "; ")));
                 }
             } else {
@@ -71,9 +71,9 @@ async fn find(
     Ok(found)
 }
 
-fn add_installed(subjects: &mut Subjects, stored: &InstalledPlan) -> Result<()> {
+async fn add_installed(cluster: &Cluster, subjects: &mut Subjects, stored: &InstalledPlan) -> Result<()> {
     subjects.inventories.extend(stored.inventory());
-    if let Some(plan) = stored.load()? {
+    if let Some(plan) = stored.load(cluster).await? {
         subjects.add(plan.certificates);
         subjects.secrets.extend(plan.secrets);
     }

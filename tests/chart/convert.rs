@@ -5,7 +5,7 @@ use std::fs;
 use crate::support::{
     Value, Workspace,
     conversion::{CERTGEN, GENERATED_SECRET, assert_has, certgen_chart, generating_chart, init, plain_chart, yaml},
-    helm::{self, CHARTS, Helm},
+    helm::{self, CHARTS, Helm, Job},
     items, json,
     manifests::crd,
     text,
@@ -17,7 +17,17 @@ fn rendered(workspace: &Workspace, arguments: &str) -> (Value, String) {
     assert_eq!(workspace.hookwright("validate", &output).ok().stdout, "the plan is valid\n");
     let manifests = crate::support::documents(&output);
     let holder = manifests.iter().find(|manifest| text(&manifest["metadata"]["name"]).ends_with("-pre-plan"));
-    (holder.map(|holder| serde_json::from_str(text(&holder["data"]["plan.yaml"])).unwrap()).unwrap_or_default(), output)
+    let mut plan: Value =
+        holder.map(|holder| serde_json::from_str(text(&holder["data"]["plan.yaml"])).unwrap()).unwrap_or_default();
+    // The texts are put back in the place of the files that they have become.
+    let secrets = plan.get_mut("secrets").and_then(Value::as_array_mut).into_iter().flatten();
+    for key in secrets.flat_map(|secret| secret["keys"].as_object_mut().unwrap().values_mut()) {
+        if let Some(path) = key["text"]["file"].as_str() {
+            Job::all(&manifests).iter().find(|job| job.phase() == "pre").unwrap().mount(workspace);
+            key["text"] = fs::read_to_string(workspace.folder.path().join(path)).unwrap().into();
+        }
+    }
+    (plan, output)
 }
 
 fn unchanged(workspace: &Workspace, folder: &str) {

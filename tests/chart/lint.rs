@@ -164,7 +164,10 @@ fn what_both_the_chart_and_the_plan_make() {
         "its type makes the chart render",
     );
     lint.warning(
-        &[(WAIT, "{phase: cleanup, delete: [deployment/server]}")],
+        &[
+            (WAIT, "{phase: cleanup, delete: [deployment/server]}"),
+            (HOOKWRIGHT, "hookwright:\n  jobs: {cleanup: {enabled: false}}\n"),
+        ],
         "the stages of phase cleanup: they will not run",
     );
 }
@@ -371,7 +374,10 @@ fn a_chart_is_read_as_helm_prints_it_and_only_by_the_commands_that_read() {
     // A path in the Job's image is never looked for on this machine.
     let local = workspace.file("local/widgets.yaml", "not: [yaml");
     let paths = format!("name: app\n    crds: {{paths: [{}]}}\n", local.display());
-    lint.warning(&[("name: app\n", &paths)], "is not among the chart's files");
+    lint.warning(
+        &[("name: app\n", &paths), (HOOKWRIGHT, "hookwright:\n  rbac: {crdNames: [widgets.a.example]}\n")],
+        "is not among the chart's files",
+    );
 }
 
 #[test]

@@ -198,12 +198,9 @@ rbac:
         helm::grants(&render(Helm::V4, &workspace, values, flags), |_| true).contains(&grant.map(String::from))
     };
     let any_crd = ["", "apiextensions.k8s.io", "customresourcedefinitions", "", "patch"];
-    assert!(
-        granted("", ["", "a.example", "gizmos", "a", "get"])
-            && granted("", ["", "", "nodes", "", "watch"])
-            && granted("", any_crd)
-    );
     let named = "--set rbac.crdNames={gizmos.a.example}";
+    assert!(granted(named, ["", "a.example", "gizmos", "a", "get"]) && granted(named, ["", "", "nodes", "", "watch"]));
+    Helm::V4.run(&workspace, &format!("template {CHARTS}/hookwright -f values.yaml")).exits(1).says("rbac.crdNames");
     assert!(!granted(named, any_crd) && granted(named, ["", "a.example", "gizmos", "", "list"]));
 
     let own = render(
@@ -271,7 +268,10 @@ fn the_chart_finds_each_crd_in_any_layout_and_mends_no_bad_byte() {
 
     let latin_1: Vec<_> = usual("a").chars().filter_map(|it| u8::try_from(it).ok()).collect();
     std::fs::write(workspace.file("app/files/crds.yaml", ""), latin_1).unwrap();
-    app::piped(&workspace, "app", "validate").exits(2).says("crds.yaml:9").says("neither UTF-8 nor UTF-16");
+    app::piped(&workspace, "app --set hookwright.rbac.crdNames={as.a.example}", "validate")
+        .exits(2)
+        .says("crds.yaml:9")
+        .says("neither UTF-8 nor UTF-16");
 }
 
 #[test]

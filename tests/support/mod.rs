@@ -5,6 +5,7 @@ pub mod conversion;
 pub mod helm;
 pub mod manifests;
 pub mod process;
+pub mod umbrella;
 pub mod values;
 mod workspace;
 

@@ -14,10 +14,3 @@ mutatingWebhooks: [defaults, labels]
 
 defaultTenant:
   owner: platform
-
-hookwright:
-  jobs:
-    cleanup:
-      enabled: true
-    renew:
-      enabled: true

@@ -13,19 +13,6 @@ upstreamCA:
   # Then also set `bundle` at the end of this file.
   issuer: ""
 
-# hookwright's own values. Its plan needs the release's name, so templates/plan.yaml builds it.
-hookwright:
-  jobs:
-    # The OIDC provider is not ready until its identity exists, and under --wait a post hook would
-    # wait for that pod. Under Argo CD, set this to argocd.
-    post:
-      mode: job
-    cleanup:
-      enabled: true
-  rbac:
-    # So that the last identity of a kind is pruned too.
-    retiredKinds: [ClusterSPIFFEID, ClusterStaticEntry, ClusterFederatedTrustDomain]
-
 # The rest is for SPIRE's chart.
 global:
   # The plan replaces all these hooks but SPIKE's, which templates/spire-hooks.yaml renders.

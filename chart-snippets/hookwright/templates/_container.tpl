@@ -7,16 +7,19 @@ An init container that waits, as one line of JSON:
   targets    as under a stage's `wait`. URLs need no token. Anything else needs rights for the pod's own account
   name       optional: the container's. Default: wait
   timeout    optional: after this it fails, and the kubelet starts it again
+  values     optional: the parent's defaults for this chart's values, as for hookwright.render
   runAsUser  optional: the container's user ID. A pod that sets `runAsUser: 0` needs this
 */}}
 {{- define "hookwright.waitContainer" }}
-{{- if not (and (kindIs "map" .) ((.context).Values).image (kindIs "slice" .targets) (compact .targets)) }}
+{{- if not (and (kindIs "map" .) ((.context).Values).jobs (kindIs "slice" .targets) (compact .targets)) }}
   {{- fail `call it as: include "hookwright.waitContainer" (dict "context" .Subcharts.hookwright "targets" (list "tcp://db:5432"))` }}
 {{- end }}
-{{- with omit . "context" "targets" "name" "timeout" "runAsUser" }}
-  {{- fail (printf "hookwright.waitContainer takes context, targets, name, timeout and runAsUser, but got %q" (keys . | sortAlpha | first)) }}
+{{- with omit . "context" "targets" "name" "timeout" "values" "runAsUser" }}
+  {{- fail (printf "hookwright.waitContainer takes context, targets, name, timeout, values and runAsUser, but got %q" (keys . | sortAlpha | first)) }}
 {{- end }}
-{{- $values := .context.Values }}
+{{- $read := dict "context" .context "defaults" .values "tables" (include "hookwright.tables" . | mustFromJson) }}
+{{- include "hookwright.readValues" $read }}
+{{- $values := $read.values }}
 {{- $arguments := list "wait" (print "--timeout=" (.timeout | default $values.timeout)) (print "--namespace=" .context.Release.Namespace) }}
 {{- $arguments = concat $arguments (list (print "--log-level=" $values.logLevel) (print "--log-format=" $values.logFormat)) }}
 {{- range compact .targets }}

@@ -6,6 +6,7 @@ A conversion is a named template of the parent chart that prints YAML with these
 
   crdFolders   true if the plan upgrades the CRDs under crds/
   certificates optional: keys such as `duration`, which are set on each of the plan's certificates
+  values       optional: the chart's defaults for hookwright's values
   templates    the settings of each template that is read, by its path. Without settings, it is only read.
     takes      any of crds, certgen, certificates and webhooks
     keys       the recipe for each generated key of the template's Secrets
@@ -24,7 +25,7 @@ A conversion is a named template of the parent chart that prints YAML with these
   {{- $template := dict "work" $work "path" $path "settings" ($settings | default dict) }}
   {{- include "hookwright.readTemplate" $template }}
   {{- $documents = concat $documents $template.documents }}
-  {{- if $template.settings.kinds }}{{ $_ := set (set $work.plan "name" (include "hookwright.fullname" $work.context)) "prune" true }}{{ end }}
+  {{- if $template.settings.kinds }}{{ $_ := set (set $work.plan "name" (include "hookwright.unnestedName" $work.context)) "prune" true }}{{ end }}
 {{- end }}
 {{- range $documents }}
   {{- if eq .fate "crd" }}{{ $_ := set $work.crds .name (dict "text" .text) }}{{ end }}
@@ -80,6 +81,7 @@ A conversion is a named template of the parent chart that prints YAML with these
 {{- $_ := set . "conversion" (include .name .root | fromYaml) }}
 {{- with .conversion.Error }}{{ fail (printf "hookwright: the template %q is not valid YAML: %s" $.name .) }}{{ end }}
 {{- include "hookwright.findOwnContext" . }}
+{{- $_ := set .context "isConversion" true }}{{ $_ := set . "defaults" (.conversion.values | default dict) }}
 {{- end }}
 
 {{/*
@@ -189,6 +191,7 @@ with hookwright's label that are in the release's namespace, or are cluster-wide
       {{- $_ := set . "matchConditions" (append (.matchConditions | default list) (dict "name" "not-hookwright" "expression" $test)) }}
     {{- end }}
   {{- end }}
+  {{- include "hookwright.renderLiveBundles" (list .work.root .body) }}
   {{- $_ := set . "text" (include "hookwright.json" .body) }}
 {{- end }}
 {{- end }}

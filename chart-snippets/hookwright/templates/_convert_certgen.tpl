@@ -1,6 +1,6 @@
 {{/* Turns the kube-webhook-certgen Jobs among .documents into certificates, and gives hookwright's Jobs their scheduling. Takes the work. */}}
 {{- define "hookwright.convertCertgen" }}
-{{- $work := . }}{{ $made := dict }}{{ $patches := list }}{{ $values := .context.Values }}
+{{- $work := . }}{{ $made := dict }}{{ $patches := list }}{{ $values := .defaults }}
 {{- include "hookwright.readCertgenCalls" . }}
 {{- range $call := .calls }}
   {{- if .hosts }}
@@ -29,17 +29,20 @@
 {{- range $made }}{{ $_ := set $work "certificates" (append $work.certificates .) }}{{ end }}
 {{- with $patches }}{{ $_ := set $work "stages" (prepend $work.stages (dict "patch" .)) }}{{ end }}
 
-{{- /* Whatever the user has set for hookwright itself wins. */}}
-{{- $own := deepCopy $values }}
 {{- range $call := .calls }}
-  {{- $into := empty .hosts | ternary $values.jobs.post $values }}
   {{- range $key := list "tolerations" "nodeSelector" "affinity" "priorityClassName" "hostNetwork" "dnsPolicy" }}
-    {{- if and (get $call.pod $key) (not (get $own $key)) (not (get $into $key)) }}{{ $_ := set $into $key (get $call.pod $key) }}{{ end }}
+    {{- /* A default under jobs.post would beat the user's own value for every Job. */}}
+    {{- if and (get $call.pod $key) (not (get $work.context.Values $key)) }}
+      {{- $setting := pick $call.pod $key }}{{ $_ := merge $values (empty $call.hosts | ternary (dict "jobs" (dict "post" $setting)) $setting) }}
+    {{- end }}
   {{- end }}
-  {{- $_ := set $values "imagePullSecrets" (concat ($values.imagePullSecrets | default list) (.pod.imagePullSecrets | default list) | uniq) }}
+  {{- with .pod.imagePullSecrets }}
+    {{- $own := $work.context.Values }}
+    {{- $_ := set $work.context "Values" (set (omit $own) "imagePullSecrets" (concat ($own.imagePullSecrets | default list) . | uniq)) }}
+  {{- end }}
 {{- end }}
 {{- range .documents }}
-  {{- if and (eq .fate "certgenSupport") (hasSuffix "NetworkPolicy" .kind) }}{{ $_ := set $values.networkPolicy "enabled" true }}{{ end }}
+  {{- if and (eq .fate "certgenSupport") (hasSuffix "NetworkPolicy" .kind) }}{{ $_ := merge $values (dict "networkPolicy" (dict "enabled" true)) }}{{ end }}
 {{- end }}
 {{- end }}
 

@@ -3,9 +3,12 @@ Upgrades the CRDs under crds/ of a chart and of each enabled dependency, which H
 context of a chart that depends on hookwright:
 
   {{ include "hookwright.upgradeCRDs" . }}
+
+Or it takes a dict with that context as `root`, and with the `plan` and `values` of hookwright.render.
 */}}
 {{- define "hookwright.upgradeCRDs" }}
 {{- $work := dict "root" . "crds" dict "plan" dict }}
+{{- if and (kindIs "map" .) (hasKey . "root") }}{{ $work = dict "root" .root "crds" dict "plan" (.plan | default dict | deepCopy) "defaults" .values }}{{ end }}
 {{- include "hookwright.findOwnContext" $work }}
 {{- include "hookwright.readCrdFolders" $work }}
 {{- include "hookwright.renderWork" $work }}
@@ -14,9 +17,7 @@ context of a chart that depends on hookwright:
 {{/* Sets .context to a copy of this chart's context, which may have an alias among the dependencies of .root. */}}
 {{- define "hookwright.findOwnContext" }}
 {{- range $subchart := kindIs "map" .root | ternary .root dict | pluck "Subcharts" | first }}
-  {{- if and (hasKey .Values "mergePlan") (hasKey .Values "skipCRDs") }}
-    {{- $_ := set $ "context" (set (omit $subchart) "Values" (deepCopy .Values)) }}
-  {{- end }}
+  {{- if and (kindIs "map" .Values.jobs) (hasKey .Values.jobs "postCleanup") }}{{ $_ := set $ "context" (omit $subchart) }}{{ end }}
 {{- end }}
 {{- if not .context }}{{ fail "hookwright: this template takes the context of a chart that has hookwright among its own dependencies. Pass it `.`, or `$` inside a range" }}{{ end }}
 {{- end }}
@@ -24,7 +25,8 @@ context of a chart that depends on hookwright:
 {{/* Adds the CRDs under crds/ of .root and of its dependencies to .crds, by name. Other objects there are left to Helm. */}}
 {{- define "hookwright.readCrdFolders" }}
 {{- $work := . }}{{ $prefix := .prefix | default "" }}
-{{- range $path, $content := .context.Values.skipCRDs | ternary dict (.root.Files.Glob "crds/**") }}
+{{- $skips := hasKey .context.Values "skipCRDs" | ternary .context.Values.skipCRDs (.defaults).skipCRDs }}
+{{- range $path, $content := not (empty $skips) | ternary dict (.root.Files.Glob "crds/**") }}
   {{- if not (regexMatch `\.(ya?ml|json)$` (lower $path)) }}{{ continue }}{{ end }}
   {{- $split := dict "text" (toString $content) "place" (print $prefix $path) "skipsCrdVersions" true }}
   {{- include "hookwright.splitDocuments" $split }}
@@ -45,7 +47,7 @@ context of a chart that depends on hookwright:
   {{- end }}
 {{- end }}
 {{- range $name, $subchart := .root.Subcharts }}
-  {{- include "hookwright.readCrdFolders" (dict "root" $subchart "prefix" (print $prefix "charts/" $name "/") "crds" $work.crds "context" $work.context) }}
+  {{- include "hookwright.readCrdFolders" (dict "root" $subchart "prefix" (print $prefix "charts/" $name "/") "crds" $work.crds "context" $work.context "defaults" $work.defaults) }}
 {{- end }}
 {{- end }}
 
@@ -57,7 +59,7 @@ release for each one. So the CRDs are packed into as few files as will hold them
 {{- $files := dict }}{{ $file := "" }}{{ $limit := 1000000 }}
 {{- range .crds }}
   {{- $text := .text }}
-  {{- if gt (len $text) $limit }}{{ $text = fromYaml $text | toJson | print }}{{ end }}
+  {{- if gt (len $text) $limit }}{{ $text = include "hookwright.flatJson" (fromYaml $text) }}{{ end }}
   {{- if gt (add (len $file) (len $text)) $limit }}
     {{- if $file }}{{ $_ := set $files (printf "collected-crds/%d.yaml" (len $files)) $file }}{{ end }}{{ $file = "" }}
   {{- end }}
@@ -65,9 +67,10 @@ release for each one. So the CRDs are packed into as few files as will hold them
 {{- end }}
 {{- if $file }}
   {{- $_ := set $files (printf "collected-crds/%d.yaml" (len $files)) $file }}
-  {{- $_ := set .plan "crds" (dict "paths" (list "collected-crds")) }}
+  {{- $crds := .plan.crds | default dict }}
+  {{- $_ := set .plan "crds" (set $crds "paths" (append ($crds.paths | default list) "collected-crds")) }}
 {{- end }}
-{{- if or .plan (and .context.Values.plan .context.Values.mergePlan) }}
-  {{- include "hookwright.render" (dict "context" .context "plan" .plan "files" $files) }}
+{{- if or .plan (.context.Values.overrides).stages }}
+  {{- include "hookwright.render" (dict "context" .context "plan" .plan "files" $files "values" .defaults) }}
 {{- end }}
 {{- end }}

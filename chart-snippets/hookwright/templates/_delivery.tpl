@@ -13,11 +13,15 @@ apiVersion: v1
 kind: ConfigMap
 {{- include "hookwright.metadata" (dict "state" $state "name" (print .name "-plan") "annotations" (merge (dict "hookwright/checksum" $state.checksum) $annotations)) }}
 data:
-  plan.yaml: |
+  plan.yaml: |-
     {{- include "hookwright.json" .plan | nindent 4 }}
   {{- with .renewal }}
-  renew.yaml: |
+  renew.yaml: |-
     {{- include "hookwright.json" . | nindent 4 }}
+  {{- end }}
+  {{- range $key, $text := .objectLists }}
+  {{ $key }}: |-
+    {{- nindent 4 $text }}
   {{- end }}
 
 {{- $secrets := dict }}
@@ -28,14 +32,14 @@ data:
 ---
 apiVersion: v1
 kind: ConfigMap
-{{- include "hookwright.metadata" (dict "state" $state "name" (print $delivery.name "-" (include "hookwright.fileKey" $path)) "annotations" $annotations) }}
 {{- if hasKey $state.binaryFiles $path }}
 binaryData:
   content: {{ b64enc $content | quote }}
 {{- else }}
 data:
-  content: {{ quote $content }}
+  content: {{ include "hookwright.textBlock" $content }}
 {{- end }}
+{{- include "hookwright.metadata" (dict "state" $state "name" (print $delivery.name "-" (include "hookwright.fileKey" $path)) "annotations" $annotations) }}
 {{- end }}
 {{- end }}
 
@@ -45,7 +49,7 @@ apiVersion: v1
 kind: Secret
 {{- include "hookwright.metadata" (dict "state" $state "name" (print $delivery.name "-files") "annotations" $annotations) }}
 data:
-  {{- include "hookwright.strings" . | nindent 2 }}
+  {{- include "hookwright.strings" (set . $state.tables.saltFile (b64enc $state.salt)) | nindent 2 }}
 {{- end }}
 
 {{- if and $values.networkPolicy.enabled .isUsed }}
@@ -64,7 +68,7 @@ spec:
 
 {{/* The sources of the volume that a Job finds its plan in. Takes the Job. */}}
 {{- define "hookwright.sources" }}
-{{- $job := . }}{{ $delivery := .delivery }}{{ $isRenewal := has "renew" .phases }}
+{{- $job := . }}{{ $delivery := .delivery }}{{ $isRenewal := eq .valuesKey "renew" }}
 {{- $source := dict "name" (print $delivery.name "-plan") "items" (list (dict "key" ($isRenewal | ternary "renew.yaml" "plan.yaml") "path" "plan.yaml")) }}
 {{- $sources := list (dict "configMap" $source) }}
 {{- $secrets := list }}
@@ -76,26 +80,16 @@ spec:
     {{- $sources = append $sources (dict "configMap" (dict "name" (print $delivery.name "-" $key) "items" (list (dict "key" "content" "path" $path)))) }}
   {{- end }}
 {{- end }}
-{{- with $secrets }}{{ $sources = append $sources (dict "secret" (dict "name" (print $delivery.name "-files") "items" .)) }}{{ end }}
+{{- with $secrets }}
+  {{- $items := append . (dict "key" $job.state.tables.saltFile "path" $job.state.tables.saltFile) }}
+  {{- $sources = append $sources (dict "secret" (dict "name" (print $delivery.name "-files") "items" $items)) }}
+{{- end }}
 {{- range concat $sources (include "hookwright.evidenceSources" $job | fromJsonArray) }}
 - {{ toJson . }}
 {{- end }}
 {{- end }}
 
 {{- define "hookwright.fileKey" }}file-{{ sha256sum . | trunc 8 }}{{ end }}
-
-{{/*
-A checksum of all that a run depends on, so that Argo CD sees any change of it, and syncs. Anyone who can read
-ConfigMaps sees it, so Secrets go in through scrypt: a plain hash would let them try passwords quickly.
-*/}}
-{{- define "hookwright.checksum" }}
-{{- $state := . }}{{ $plain := dict }}{{ $secret := "" }}
-{{- range $path, $content := merge dict .stageFiles .crdFiles }}
-  {{- if hasKey $state.secretFiles $path }}{{ $secret = print $secret $path $content }}{{ else }}{{ $_ := set $plain $path (sha256sum $content) }}{{ end }}
-{{- end }}
-{{- if $secret }}{{ $secret = derivePassword 1 "maximum" $secret .name .release.Namespace }}{{ end }}
-{{- list .plan $plain $secret (include "hookwright.image" .) | toJson | sha256sum }}
-{{- end }}
 
 {{/*
 The ConfigMap in which the Jobs keep their warnings and failures for `hookwright status`. It is rendered without data,

@@ -10,6 +10,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- $plan := $checked.result | default dict }}
 {{- if and $plan.prune (not $plan.name) }}{{ fail "hookwright: plan.prune needs the plan to have a name" }}{{ end }}
 {{- $_ := set . "checked" $plan }}
+{{- include "hookwright.qualifyPlanName" . }}
 {{- $_ := set . "namespace" ($plan.namespace | default .release.Namespace) }}
 {{- /* The defaults are written into the plan, so that it means the same to a command that reads it from the cluster. */}}
 {{- $_ := set .plan "namespace" .namespace }}
@@ -19,21 +20,24 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- range $index, $path := ($plan.crds).paths }}
   {{- if $path }}{{ include "hookwright.readPath" (set (set $crds "path" $path) "place" (printf "plan.crds.paths[%d]" $index)) }}{{ end }}
 {{- end }}
-{{- $definitions := $crds.found }}{{ $names := list }}
+{{- if and $crds.unread $rbac.create (not $rbac.crdNames) }}
+  {{- fail (printf "hookwright: the chart cannot read the CRDs in %s, so it cannot grant the permissions for them. List their names, such as widgets.example.com, in the value rbac.crdNames. With any name there, `hookwright validate` on the rendering prints the whole list" $crds.unread) }}
+{{- end }}
+{{- $definitions := $crds.found }}{{ $names := list }}{{ $_ := set . "crdSources" dict }}
 {{- if ($plan.crds).embedded }}{{ $names = $rbac.embeddedCrdNames | default .tables.embeddedCrds }}{{ end }}
 {{- if or ($plan.crds).embedded ($plan.crds).paths }}{{ $names = concat $names ($rbac.crdNames | default list) }}{{ end }}
 {{- range $definitions }}
   {{- if ne .entry.kind "CustomResourceDefinition" }}
     {{- fail (printf "hookwright: %s is under crds.paths, but holds a %s. Move it to a stage's `apply`" .place .entry.kind) }}
   {{- end }}
-  {{- $names = append $names .entry.metadata.name }}
+  {{- $names = append $names .entry.metadata.name }}{{ $_ := set $state.crdSources .entry.metadata.name (pick . "entry" "place" "text") }}
 {{- end }}
 {{- $entries := dict "plan" (list (dict "entry" $plan "place" "plan")) "crd" list "probe" list "secretSource" list "followerRestart" list "policyParameter" list }}
 {{- range $names }}
   {{- $crd := dict "apiVersion" "apiextensions.k8s.io/v1" "kind" "CustomResourceDefinition" "metadata" (dict "name" .) }}
   {{- $_ := set $entries "crd" (append $entries.crd (dict "entry" $crd "place" "plan.crds" "isManifest" true)) }}
 {{- end }}
-{{- $_ := set . "hasUnnamedCrds" (and $crds.unread (not $rbac.crdNames)) }}
+{{- $_ := set . "hasUnreadCrds" (not (empty $crds.unread)) }}
 {{- $_ := set . "crdFiles" $crds.used }}
 
 {{- $staged := dict "state" $state "used" dict "found" list "mayHoldSecrets" true }}
@@ -98,6 +102,7 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- include "hookwright.indexKinds" (dict "state" $state "definitions" $definitions "manifests" $staged.found) }}
 {{- range $entries }}{{ range . }}{{ include "hookwright.readTarget" (set (set . "state" $state) "plan" $plan) }}{{ end }}{{ end }}
 {{- $_ := set . "entries" $entries }}
+{{- include "hookwright.moveTexts" . }}
 {{- include "hookwright.readPolicyParameters" . }}
 {{- include "hookwright.refuseSecretValues" . }}
 {{- include "hookwright.qualifyTargets" . }}
@@ -109,7 +114,8 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- range $entries.certificates }}{{ $_ := set (set $changing (toString .entry.secret) true) (print .entry.secret "-ca") true }}{{ end }}
 {{- range $secret := $entries.secrets }}
   {{- $sources := list }}
-  {{- range $key := .entry.keys }}
+  {{- range $name, $key := .entry.keys }}
+    {{- if and (.).text (not (kindIs "string" .text)) }}{{ fail (printf "hookwright: %s.keys.%s.text must be text" $secret.place $name) }}{{ end }}
     {{- range regexFindAll `\$\{[^}/]*/` ((.).text | default "" | replace "$${" "") -1 }}
       {{- $sources = append $sources (trimPrefix "${" . | trimSuffix "/" | trim) }}
     {{- end }}

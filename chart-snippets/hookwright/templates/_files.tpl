@@ -20,9 +20,10 @@ Finds the manifests at .path, which the plan has at .place, among the files that
     {{- else }}
       {{- $split := dict "text" $content "place" $name "skipsCrdVersions" true }}
       {{- include "hookwright.splitDocuments" $split }}
-      {{- range $document := $split.documents }}
+      {{- range $index, $document := $split.documents }}
         {{- $read := dict "document" $document "place" $name "found" list }}
         {{- include "hookwright.readDocument" $read }}
+        {{- if eq (toString $document.kind) "CustomResourceDefinition" }}{{ $_ := set (first $read.found) "text" (index $split.texts $index) }}{{ end }}
         {{- if $read.hasSecret }}{{ $_ := set $state.secretFiles $name true }}{{ end }}
         {{- $_ := set $into "found" (concat $into.found $read.found) }}
       {{- end }}

@@ -13,9 +13,7 @@ explains the tests and subjects in those rows, and this file fails on any that i
 
 {{- range $number, $row := .tables.rows }}
   {{- range $entry := get $state.entries $row.each }}
-    {{- $passes := true }}
-    {{- range $row.when }}{{ $passes = and $passes (include "hookwright.test" (list . $entry) | eq "true") }}{{ end }}
-    {{- if $passes }}
+    {{- if include "hookwright.passes" (list $row $entry) }}
       {{- $_ := set $entry "isUnderstood" true }}
       {{- $phased := $row }}
       {{- with $row.verbs.stage }}{{ $phased = set (omit $row) "verbs" (dict ($entry.parent.phase | default "post") .) }}{{ end }}
@@ -23,7 +21,8 @@ explains the tests and subjects in those rows, and this file fails on any that i
       {{- if or $state.values.rbac.create $row.isSpared }}{{ include "hookwright.use" (list $phased $entry) }}{{ end }}
     {{- end }}
   {{- end }}
-  {{- if and (eq $row.each "crd") $state.hasUnnamedCrds }}{{ include "hookwright.useAnyCrd" (list $row $state) }}{{ end }}
+  {{- /* With rbac.create: false, the CRDs that the chart cannot read need no names, and so may have no entry. */}}
+  {{- if and (eq $row.each "crd") $state.hasUnreadCrds (or (not $row.when) $state.checked.crds.migrate) }}{{ include "hookwright.notePhases" (list $row $state) }}{{ end }}
 {{- end }}
 
 {{- range $entries := .entries }}
@@ -40,9 +39,7 @@ explains the tests and subjects in those rows, and this file fails on any that i
   {{- include "hookwright.readTarget" $entry }}
   {{- if ne (include "hookwright.test" (list (dict "kind" $state.tables.holdData) $entry)) "true" }}
     {{- range $row := $state.tables.retiredKindRows }}
-      {{- $passes := true }}
-      {{- range $row.when }}{{ $passes = and $passes (include "hookwright.test" (list . $entry) | eq "true") }}{{ end }}
-      {{- if $passes }}{{ include "hookwright.use" (list $row $entry) }}{{ end }}
+      {{- if include "hookwright.passes" (list $row $entry) }}{{ include "hookwright.use" (list $row $entry) }}{{ end }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -56,6 +53,13 @@ explains the tests and subjects in those rows, and this file fails on any that i
 {{- if ne $row.onRollback "skipped" }}{{ $_ := merge $state.rollback.hasWork $row.verbs }}{{ end }}
 {{- if and (ne $row.onRollback "same") (not $row.isIncidental) }}{{ $_ := merge $state.rollback.differs $row.verbs }}{{ end }}
 {{- if and (eq $row.onRollback "skipped") (not $row.isIncidental) }}{{ $_ := merge $state.rollback.skips $row.verbs }}{{ end }}
+{{- end }}
+
+{{/* Prints true if an entry passes all the tests of a row. Takes a list of the row and the entry. */}}
+{{- define "hookwright.passes" }}
+{{- $passes := true }}
+{{- range (first .).when }}{{ $passes = and $passes (include "hookwright.test" (list . (last $)) | eq "true") }}{{ end }}
+{{- if $passes }}true{{ end }}
 {{- end }}
 
 {{/* Evaluates one test of a footprint row. Takes a list: the test, and an entry. Prints true or false. */}}
@@ -136,19 +140,5 @@ explains the tests and subjects in those rows, and this file fails on any that i
   {{- if or (not .namespaced) (eq $use.namespace "*") }}{{ $_ := set $use "namespace" "" }}{{ end }}
   {{- if $use.isEvery }}{{ $_ := set $use "name" "" }}{{ else if not $use.name }}{{ fail (printf "hookwright: %s has an empty name" $entry.place) }}{{ end }}
   {{- $_ := set $state.uses (list $row.purpose $row.verbs .group .resource $use.namespace $use.name | toJson) $use }}
-{{- end }}
-{{- end }}
-
-{{/* Grants permissions for CRDs in the image that rbac.crdNames does not name. Takes a list: a row about CRDs, and the state. */}}
-{{- define "hookwright.useAnyCrd" }}
-{{- $row := first . }}{{ $state := last . }}
-{{- if and ($state.checked.crds).migrate $state.values.rbac.create }}
-  {{- fail "hookwright: crds.migrate needs the names of the CRDs that the chart cannot read, in rbac.crdNames" }}
-{{- else if or (not $row.when) ($state.checked.crds).migrate }}
-  {{- include "hookwright.notePhases" (list $row $state) }}
-  {{- /* No permission is granted on the objects of unknown CRDs, because that would need a `*` rule. */}}
-  {{- if deepEqual $row.subject "target" }}
-    {{- $_ := set $state.uses "anyCrd" (dict "row" $row "kind" (get $state.kinds "crd") "namespace" "" "name" "") }}
-  {{- end }}
 {{- end }}
 {{- end }}

@@ -7,6 +7,12 @@ or copies the plan, so that no such value can end up in a message or a ConfigMap
 {{- range $index, $secret := kindIs "slice" .plan.secrets | ternary .plan.secrets list }}
   {{- $keys := kindIs "map" $secret | ternary $secret dict | dig "keys" dict }}
   {{- range $name, $key := kindIs "map" $keys | ternary $keys dict }}
+    {{- if and (kindIs "map" $key) (kindIs "map" $key.text) $key.text }}
+      {{- /* The chart must read a text, to grant the permissions for the Secrets that it refers to. */}}
+      {{- $path := toString $key.text.file | clean }}
+      {{- if not (hasKey $.files $path) }}{{ fail (printf "hookwright: plan.secrets[%d].keys.%s.text must be text, or {file: PATH} with a file that hookwright.render was given" $index $name) }}{{ end }}
+      {{- $_ := set $key "text" (get $.files $path) }}
+    {{- end }}
     {{- if not (and (kindIs "map" $key) (hasKey $key "given")) }}{{ continue }}{{ end }}
     {{- $place := printf "plan.secrets[%d].keys.%s.given" $index $name }}{{ $value := $key.given }}
     {{- if and (kindIs "map" $value) (hasKey $value "file") (eq (len $value) 1) }}
@@ -30,4 +36,18 @@ or copies the plan, so that no such value can end up in a message or a ConfigMap
   {{- end }}
 {{- end }}
 {{- $_ := set . "givenFiles" $files }}
+{{- end }}
+
+{{/* Moves each `text` into such a file too, since a text may have a password in it. Takes the state, and sets its .textFiles. */}}
+{{- define "hookwright.moveTexts" }}
+{{- $state := . }}{{ $files := dict }}
+{{- range $secret := .entries.secrets }}
+  {{- range $name, $key := (index $state.plan.secrets .index).keys }}
+    {{- if not (and (kindIs "map" $key) $key.text) }}{{ continue }}{{ end }}
+    {{- $path := printf "%s/%d/%s" $state.tables.textFolder $secret.index (include "hookwright.fileKey" $name) }}
+    {{- $_ := set $files $path $key.text }}{{ $_ := set $state.secretFiles $path true }}
+    {{- $_ := set $key "text" (dict "file" $path) }}
+  {{- end }}
+{{- end }}
+{{- $_ := set (set . "textFiles" $files) "stageFiles" (merge .stageFiles $files) }}
 {{- end }}

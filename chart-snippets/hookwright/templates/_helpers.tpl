@@ -1,10 +1,3 @@
-{{/* The base name has at most 40 characters, to leave room for any suffix. A longer name is cut and gets a hash. */}}
-{{- define "hookwright.fullname" }}
-{{- $chart := .Values.nameOverride | default .Chart.Name | lower | replace "_" "-" }}
-{{- $name := .Values.fullnameOverride | default (eq .Release.Name $chart | ternary $chart (print .Release.Name "-" $chart)) | replace "." "-" }}
-{{- if gt (len $name) 40 }}{{ $name | trunc 31 | trimAll "-" }}-{{ $name | sha256sum | trunc 8 }}{{ else }}{{ $name }}{{ end }}
-{{- end }}
-
 {{- define "hookwright.labels" -}}
 app.kubernetes.io/name: hookwright
 app.kubernetes.io/instance: {{ .release.Name | quote }}
@@ -47,6 +40,23 @@ bare, which other parsers take for a number. The characters that YAML forbids or
   {{- $text = replace . (printf "%+q" . | trimAll `"`) $text }}
 {{- end }}
 {{- $text }}
+{{- end }}
+
+{{/* The same without indentation, which is much smaller and still has one field on each line. */}}
+{{- define "hookwright.flatJson" }}{{ regexReplaceAll `(?m)^ +` (include "hookwright.json" .) "" }}{{ end }}
+
+{{/*
+Text as the value of a key that is indented by two spaces, and that another key follows. Each line of the text stays a line,
+so that a diff of two renderings is short. A block cannot hold every character, and Helm removes its own word for "unset".
+*/}}
+{{- define "hookwright.textBlock" }}
+{{- if or (regexMatch `[\x00-\x08\x0b-\x1f\x7f-\x9f\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]` .) (contains (print "<no" " value>") .) (not (trim .)) }}
+  {{- $lines := list }}
+  {{- range splitList "\n" . }}{{ $lines = append $lines (quote . | trimPrefix `"` | trimSuffix `"` | replace "<" `\x3c`) }}{{ end }}
+  {{- join "\\n\\\n" $lines | replace "\n " "\n\\ " | replace "\n" "\n    " | printf `"%s"` }}
+{{- else }}
+  {{- hasSuffix "\n" . | ternary "|2+" "|2-" }}{{ trimSuffix "\n" . | nindent 4 }}
+{{- end }}
 {{- end }}
 
 {{/* A map as YAML with every value a quoted string, as labels and annotations must be. */}}

@@ -34,7 +34,7 @@ apiVersion: batch/v1
 kind: CronJob
 {{- include "hookwright.metadata" (dict "state" $state "name" .name "labels" $jobValues.labels "annotations" $jobValues.annotations) }}
 spec:
-  schedule: {{ $jobValues.schedule | quote }}
+  schedule: {{ .schedule | quote }}
   # Under Forbid, one pod that cannot start would block every later renewal. A run is safe to kill.
   concurrencyPolicy: Replace
   successfulJobsHistoryLimit: 1
@@ -116,15 +116,16 @@ template:
         image: {{ include "hookwright.image" $state | quote }}
         imagePullPolicy: {{ $values.image.pullPolicy }}
         args:
-          {{- range .arguments }}
-          - {{ . }}
+          {{- range concat .arguments (include "hookwright.digestArguments" . | fromJsonArray) }}
+          {{- /* Dollar signs are escaped, because the kubelet expands $(X) and $$ in arguments. */}}
+          - {{ regexMatch `^[-\w=/.:]*\w$` . | ternary . (replace "$" "$$" . | quote) }}
           {{- end }}
           - --file=/etc/hookwright/plan.yaml
           - --namespace={{ $state.release.Namespace }}
           - --timeout={{ $jobValues.timeout }}
           - --log-level={{ $jobValues.logLevel }}
           - --log-format={{ $jobValues.logFormat }}
-          {{- if .phases }}
+          {{- if and .phases (not .onlyInjects) }}
           - --record={{ $state.name }}-last-run
           {{- end }}
           {{- with $jobValues.shutdownSidecar }}

@@ -5,16 +5,21 @@ Chooses the Jobs that a plan needs. Takes the state, and sets its .jobs. Each Jo
   valuesKey           the key under `jobs` that has its values
   phases              the phases for which it gets permissions
   hook                its Helm hook events. Without these, it is an ordinary Job or the CronJob
+  schedule            the CronJob's schedule
+  keepsApplied        true for a cleanup Job that only runs its stages
+  onlyInjects         true for the Job that puts back CA bundles, which _bundles.tpl describes
   isRollback, isUninstall, isLastUninstall, isSyncHook, checks   set where they are true
 
 hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .account and .grants.
 */}}
 {{- define "hookwright.chooseJobs" }}
 {{- $state := . }}{{ $values := .values }}{{ $mode := $values.jobs.post.mode }}{{ $jobs := list }}
+{{- $renewal := dict "state" $state }}{{ include "hookwright.chooseRenewal" $renewal }}
+{{- if and .entries.certificates (not $renewal.job) }}{{ include "hookwright.tell" (list . "post" "--no-renewal") }}{{ end }}
 {{- /* A failed rollback hook would leave the release pending-rollback, so a rollback refuses nothing and keeps an unsafe CRD. */}}
 {{- $rollbackFlags := list "--on-unsafe=keep" "--rollback" }}
-{{- $pre := dict "suffix" "pre" "valuesKey" "pre" "phases" (list "pre") "hook" "pre-install,pre-upgrade" "arguments" (concat (list "run" "--phase=pre") .identityArguments) }}
-{{- $post := dict "suffix" "post" "valuesKey" "post" "phases" (list "post") "arguments" (concat (list "run" "--phase=post") .releaseArguments) }}
+{{- $pre := dict "suffix" "pre" "valuesKey" "pre" "phases" (list "pre") "hook" "pre-install,pre-upgrade" "arguments" (concat (list "run" "--phase=pre") .identityArguments .preArguments) }}
+{{- $post := dict "suffix" "post" "valuesKey" "post" "phases" (list "post") "arguments" (concat (list "run" "--phase=post") .identityArguments .postArguments) }}
 
 {{- if and $values.hooks .phases.pre }}
   {{- $jobs = append $jobs $pre }}
@@ -24,7 +29,7 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- end }}
 {{- if not $values.hooks }}
   {{- if or .phases.pre .phases.post }}
-    {{- $jobs = append $jobs (dict "suffix" "all" "valuesKey" "post" "phases" (list "pre" "post") "arguments" (concat (list "run" "--phase=all") .releaseArguments)) }}
+    {{- $jobs = append $jobs (dict "suffix" "all" "valuesKey" "post" "phases" (list "pre" "post") "arguments" (concat (list "run" "--phase=all") .identityArguments .postArguments)) }}
   {{- end }}
 {{- else if and .phases.post (eq $mode "job") }}
   {{- $jobs = append $jobs $post }}
@@ -45,23 +50,48 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
   {{- $jobs = list (dict "suffix" "validate" "valuesKey" "pre" "phases" list "hook" $pre.hook "arguments" (list "validate")) }}
 {{- end }}
 
-{{- if and $values.jobs.cleanup.enabled (not .checked.name) (not .phases.cleanup) }}
-  {{- fail "hookwright: jobs.cleanup needs the plan to have a name, or stages of phase cleanup" }}
+{{- if and $values.hooks .renderedBundles (eq $mode "hook") }}
+  {{- $jobs = append $jobs (dict "suffix" "bundles" "valuesKey" "post" "phases" (list "renew") "onlyInjects" true "arguments" (list "reinject")) }}
 {{- end }}
+
 {{- $cleanup := dict "suffix" "cleanup" "valuesKey" "cleanup" "hook" "pre-delete" "arguments" (list "cleanup") }}
 {{- range list $cleanup (dict "suffix" "post-cleanup" "valuesKey" "postCleanup" "hook" "post-delete" "arguments" (list "run" "--phase=postCleanup")) }}
-  {{- if not (dig .valuesKey "enabled" false $values.jobs) }}{{ continue }}{{ end }}
-  {{- if not $values.hooks }}{{ fail (printf "hookwright: jobs.%s is a hook, so it needs hooks: true" .valuesKey) }}{{ end }}
-  {{- /* Argo CD runs delete hooks even when it is told to keep the resources: https://github.com/argoproj/argo-cd/issues/27278 */}}
-  {{- if and (hasKey $state.phases .valuesKey) (ne $mode "argocd") }}
-    {{- $jobs = append $jobs (set (set . "phases" (list .valuesKey)) "isUninstall" true) }}
-  {{- end }}
+  {{- if include "hookwright.isUninstallJobDue" (list $state .) }}{{ $jobs = append $jobs (set (set . "phases" (list .valuesKey)) "isUninstall" true) }}{{ end }}
 {{- end }}
 {{- if (last $jobs | default dict).isUninstall }}{{ $_ := set (last $jobs) "isLastUninstall" true }}{{ end }}
-{{- $alerts := ($values.prometheusRule).enabled }}{{ $renew := $values.jobs.renew }}
-{{- $checks := kindIs "bool" $renew.check | ternary $renew.check (not (empty $alerts)) }}
-{{- if and (or $renew.enabled $alerts) (or .phases.renew (and $checks .entries.secrets)) }}
-  {{- $jobs = append $jobs (dict "suffix" "renew" "valuesKey" "renew" "phases" (list "renew") "checks" $checks "arguments" ($checks | ternary (list "renew" "--check") (list "renew"))) }}
-{{- end }}
+{{- with $renewal.job }}{{ $jobs = append $jobs . }}{{ end }}
 {{- $_ := set . "jobs" $jobs }}
+{{- end }}
+
+{{/* Prints true if the plan needs this uninstall Job, or a value asks for it. Takes a list: the state, and the Job. */}}
+{{- define "hookwright.isUninstallJobDue" }}
+{{- $state := first . }}{{ $job := last . }}{{ $values := $state.values }}{{ $phase := $job.valuesKey }}{{ $plan := $state.checked }}
+{{- $switch := dig $phase "enabled" "" $values.jobs }}{{ $prunes := and (eq $phase "cleanup") $plan.prune }}{{ $hasStages := false }}
+{{- /* Argo CD runs delete hooks even when it is told to keep the resources: https://github.com/argoproj/argo-cd/issues/27278 */}}
+{{- $canRun := and $values.hooks (ne $values.jobs.post.mode "argocd") }}
+{{- range $plan.stages }}{{ $hasStages = or $hasStages (eq (toString (.).phase) $phase) }}{{ end }}
+{{- if not (kindIs "bool" $switch) }}
+  {{- range $canRun | ternary (get $state.entries "stages.delete") list }}
+    {{- if and .entry.withData (eq (toString .parent.phase) $phase) }}
+      {{- fail (printf "hookwright: %s has withData, so an uninstall would delete data. Set hookwright's value jobs.%s.enabled to true to allow that, or to false to run none of the %[2]s stages" .place $phase) }}
+    {{- end }}
+  {{- end }}
+  {{- $switch = or $prunes $hasStages }}{{ $_ := set $job "keepsApplied" (and (eq $phase "cleanup") (not $prunes)) }}
+{{- else if and $switch (not $values.hooks) }}
+  {{- fail (printf "hookwright: jobs.%s is a hook, so it needs hooks: true" $phase) }}
+{{- else if and $switch (eq $phase "cleanup") (not $plan.name) (not $hasStages) }}
+  {{- fail "hookwright: jobs.cleanup needs the plan to have a name, or stages of phase cleanup" }}
+{{- end }}
+{{- if and $switch $canRun (hasKey $state.phases $phase) }}true{{ end }}
+{{- end }}
+
+{{/* Sets .job to the renewal CronJob, if the plan in .state needs one or a value asks for it. */}}
+{{- define "hookwright.chooseRenewal" }}
+{{- $state := .state }}{{ $alerts := $state.values.prometheusRule.enabled }}{{ $renew := $state.values.jobs.renew }}
+{{- $checks := kindIs "bool" $renew.check | ternary $renew.check (not (empty $alerts)) }}
+{{- $isDue := or $alerts (kindIs "bool" $renew.enabled | ternary $renew.enabled $state.needsRenewal) }}
+{{- if and $isDue (or $state.phases.renew (and $checks $state.entries.secrets)) }}
+  {{- $arguments := $checks | ternary (list "renew" "--check") (list "renew") }}
+  {{- $_ := set . "job" (dict "suffix" "renew" "valuesKey" "renew" "phases" (list "renew") "checks" $checks "arguments" $arguments "schedule" (include "hookwright.schedule" $state)) }}
+{{- end }}
 {{- end }}

@@ -2,7 +2,8 @@
 Renders every object for one plan. Its argument is a dict:
 
   context  this chart's context: from a parent, .Subcharts.hookwright
-  plan     optional: the plan, in place of the `plan` value
+  plan     the plan
+  values   optional: the parent's defaults for this chart's values. The user's values win
   files    optional: path to content, such as .Files.Glob returns. Those that the plan uses are mounted
            at that path beside it.
 */}}
@@ -10,20 +11,26 @@ Renders every object for one plan. Its argument is a dict:
 {{- $state := dict }}
 {{- include "hookwright.readArguments" (list $state .) }}
 {{- include "hookwright.readPlan" $state }}
+{{- include "hookwright.claimNames" $state }}
 {{- include "hookwright.footprint" $state }}
 {{- include "hookwright.readRelease" $state }}
-{{- $_ := set $state "checksum" (include "hookwright.checksum" $state) }}
+{{- include "hookwright.readLeaving" $state }}
+{{- include "hookwright.grantFromInventory" $state }}
+{{- include "hookwright.readLifetimes" $state }}
+{{- include "hookwright.readChecksum" $state }}
+{{- include "hookwright.shrinkCheckedCrds" $state }}
 {{- include "hookwright.chooseJobs" $state }}
 {{- include "hookwright.emitJobs" $state }}
+{{- include "hookwright.emitLeaving" $state }}
 {{- end }}
 
 {{/* Renders each Job with its account, its roles, and the ConfigMaps that deliver its plan. Takes the state. */}}
 {{- define "hookwright.emitJobs" }}
 {{- $state := . }}{{ $values := .values }}{{ $crds := .checked.crds | default dict }}{{ $files := merge dict .stageFiles .crdFiles }}
 {{- $early := dict "state" $state "name" (print .name "-pre") "plan" .plan "files" $files }}
-{{- $ordinary := dict "state" $state "name" .name "plan" .plan "files" $files }}
-{{- /* A release holds 1 MiB, so it gets the CRDs only once, unless `post` migrates them or must know not to delete them. */}}
-{{- $postNeedsCrds := or $crds.migrate (not $values.hooks) }}
+{{- $ordinary := dict "state" $state "name" .name "plan" .plan "files" $files "objectLists" .objectLists }}
+{{- /* A release holds 1 MiB, so it gets the CRDs only once, unless `post` writes them or must know not to delete them. */}}
+{{- $postNeedsCrds := or $crds.migrate .installsCrdsInPost (not $values.hooks) }}
 {{- range get .entries "stages.delete" }}
   {{- $postNeedsCrds = or $postNeedsCrds (and (eq (.parent.phase | default "post") "post") (deepEqual .kind (get $state.kinds "crd"))) }}
 {{- end }}
@@ -41,7 +48,8 @@ Renders every object for one plan. Its argument is a dict:
   {{- if .isUninstall }}{{ include "hookwright.prepareUninstall" . }}{{ end }}
   {{- if eq .valuesKey "renew" }}{{ include "hookwright.prepareRenewal" . }}{{ end }}
 {{- end }}
-{{- if not $ordinary.isUsed }}{{ $_ := set $ordinary "files" dict }}{{ end }}
+{{- /* `status` and `rotate` read the texts of the stored plan, even if no Job does. */}}
+{{- if not $ordinary.isUsed }}{{ $_ := set $ordinary "files" .textFiles }}{{ end }}
 {{- if $early.isUsed }}{{ include "hookwright.asOneHook" (list $early (include "hookwright.delivery" $early)) }}{{ end }}
 {{- include "hookwright.delivery" $ordinary }}
 {{- include "hookwright.lastRun" $state }}

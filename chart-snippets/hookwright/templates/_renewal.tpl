@@ -7,7 +7,7 @@
 {{- range $entry := $state.entries.secrets }}
   {{- $written := index $state.plan.secrets .index }}
   {{- if .follows }}
-    {{- range $path, $content := $state.givenFiles }}{{ if contains (quote $path) (toJson $written) }}{{ $_ := set $files $path $content }}{{ end }}{{ end }}
+    {{- /* A renewal writes this Secret, so it needs the whole entry. */}}
   {{- else if or $job.checks (hasKey $state.certificateSecrets (print .namespace "/" .entry.secret)) }}
     {{- /* The check reads these Secrets, and a renewal must not create one that was lost. Neither needs a given value. */}}
     {{- $written = deepCopy $written }}
@@ -15,7 +15,8 @@
   {{- else }}
     {{- continue }}
   {{- end }}
-  {{- $secrets = append $secrets $written }}
+  {{- $secrets = append $secrets $written }}{{ $text := toJson $written }}
+  {{- range $path, $content := merge dict $state.givenFiles $state.textFiles }}{{ if contains (quote $path) $text }}{{ $_ := set $files $path $content }}{{ end }}{{ end }}
 {{- end }}
 {{- with $secrets }}{{ $_ := set $plan "secrets" . }}{{ end }}
 {{- $_ := set (set .delivery "renewal" $plan) "renewalFiles" $files }}
@@ -46,7 +47,9 @@ stored plan only if such roles cover it, as src/installed.rs explains. Takes the
 {{/* The alert for a renewal CronJob that has not succeeded in two periods. Takes the Job. */}}
 {{- define "hookwright.prometheusRule" }}
 {{- $state := .state }}{{ $values := $state.values.prometheusRule }}
-{{- $limit := $values.periodSeconds | default (include "hookwright.longestPeriod" .jobValues.schedule) | int64 | mul 2 }}
+{{- $gaps := dict "schedule" .schedule }}{{ include "hookwright.readGaps" $gaps }}
+{{- if not (or $values.periodSeconds $gaps.atMost) }}{{ fail (printf "hookwright: the period of the schedule %q cannot be told. Set prometheusRule.periodSeconds" .schedule) }}{{ end }}
+{{- $limit := $values.periodSeconds | default $gaps.atMost | int64 | mul 2 }}
 {{- $series := printf `{namespace=%q, cronjob=%q}` $state.release.Namespace .name }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -69,24 +72,4 @@ spec:
           annotations:
             summary: Certificates are not being renewed.
             description: {{ printf "The CronJob %s/%s has not succeeded in two periods. Run `hookwright status -n %[1]s` to see why." $state.release.Namespace .name | quote }}
-{{- end }}
-
-{{/* Prints a number of seconds that no gap between two runs of a cron schedule exceeds. Takes the schedule. */}}
-{{- define "hookwright.longestPeriod" }}
-{{- $named := dict "@hourly" "0 * * * *" "@daily" "0 0 * * *" "@midnight" "0 0 * * *" "@weekly" "0 0 * * 0" "@monthly" "0 0 1 * *" "@yearly" "0 0 1 1 *" "@annually" "0 0 1 1 *" }}
-{{- $fields := regexSplit `\s+` (get $named (trim .) | default (trim .) | replace "?" "*") -1 }}
-{{- if ne (len $fields) 5 }}{{ fail (printf "hookwright: the period of the schedule %q cannot be told. Set prometheusRule.periodSeconds" .) }}{{ end }}
-{{- $seconds := 60 }}
-{{- /* Each item is a field's index, its unit and its cycle in seconds. The field with the longest cycle decides. */}}
-{{- range list (list 0 60 3600) (list 1 3600 86400) (list 4 86400 604800) (list 2 86400 2678400) (list 3 2678400 31622400) }}
-  {{- $field := index $fields (first .) }}
-  {{- if regexMatch `^\*/[0-9]+$` $field }}
-    {{- $seconds = min (last .) (mul (index . 1) (trimPrefix "*/" $field | atoi)) }}
-  {{- else if and (eq (first .) 2) (regexMatch `^(29|30|31)` $field) }}
-    {{- $seconds = mul 2 (last .) }}
-  {{- else if ne $field "*" }}
-    {{- $seconds = last . }}
-  {{- end }}
-{{- end }}
-{{- $seconds }}
 {{- end }}

@@ -1,16 +1,18 @@
-{{/* Works out a Job's permissions. Takes the Job, and sets its .grants, its .futureNamespaces, and its .madeInPre to the namespaces that `pre` creates. */}}
-{{- define "hookwright.readGrants" }}
-{{- $job := . }}{{ $state := .state }}{{ $precedesPre := or (eq .valuesKey "pre") (not $state.values.hooks) }}
-
-{{- /* A namespace that does not exist yet cannot hold a Role. */}}
-{{- $future := dict }}{{ $madeInPre := dict }}
-{{- range $state.uses }}
+{{/* A namespace that does not exist yet cannot hold a Role. Takes the Job, and sets its .futureNamespaces, and its .madeInPre to those that `pre` has created. */}}
+{{- define "hookwright.readFutureNamespaces" }}
+{{- $precedesPre := or (eq .valuesKey "pre") (not .state.values.hooks) }}{{ $future := dict }}{{ $madeInPre := dict }}
+{{- range .state.uses }}
   {{- if eq .row.purpose "CreateNamespace" }}{{ $_ := set ($precedesPre | ternary $future $madeInPre) .name true }}{{ end }}
   {{- if and (eq .row.purpose "Apply") (eq .kind.resource "namespaces") (not .kind.group) }}{{ $_ := set $future .name true }}{{ end }}
 {{- end }}
+{{- $_ := set (set . "madeInPre" $madeInPre) "futureNamespaces" $future }}
+{{- end }}
 
-{{- $_ := set (set (set $job "grants" dict) "madeInPre" $madeInPre) "futureNamespaces" $future }}
-{{- if and .phases (not .isUnbound) }}
+{{/* Works out a Job's permissions. Takes the Job, and sets its .grants. */}}
+{{- define "hookwright.readGrants" }}
+{{- $job := set . "grants" dict }}{{ $state := .state }}
+{{- include "hookwright.readFutureNamespaces" . }}
+{{- if and .phases (not .isUnbound) (not .onlyInjects) }}
   {{- if $state.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
   {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "event.") "" (list "get" "create" "patch")) }}
   {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "configmap.") (print $state.name "-last-run") (list "get" "patch")) }}
@@ -20,8 +22,13 @@
   {{- end }}
 {{- end }}
 {{- range $use := $state.uses }}
-  {{- $verbs := list }}{{ $isFuture := hasKey $future $use.namespace }}
+  {{- $verbs := list }}{{ $isFuture := and (hasKey $job.futureNamespaces $use.namespace) (not $use.row.isInLiveNamespace) }}
   {{- range $job.phases }}{{ $verbs = concat $verbs (get $use.row.verbs . | default list) }}{{ end }}
+  {{- if and $job.keepsApplied (has $use.row.each (list "plan" "manifest")) }}{{ continue }}{{ end }}
+  {{- if and $job.onlyInjects $verbs }}
+    {{- if $use.row.isIncidental }}{{ continue }}{{ end }}
+    {{- $verbs = has $use.row.purpose (list "Inject" "Publish") | ternary (list "get" "patch") (list "get") }}
+  {{- end }}
   {{- if and $verbs (not (and $isFuture $use.row.isNeverClusterWide)) (not (and $job.isRollback (eq (toString $use.row.onRollback) "skipped"))) }}
     {{- include "hookwright.grant" (list $job ($isFuture | ternary "" $use.namespace) $use.kind $use.name $verbs) }}
   {{- end }}

@@ -53,12 +53,14 @@ own notes only with --render-subchart-notes, so a parent includes this in its ow
 */}}
 {{- define "hookwright.notes" }}
 {{- $values := .context.Values }}{{ $phases := dict }}
-{{- range (.plan | default $values.plan | default dict).stages }}{{ $_ := set $phases (toString (.).phase) true }}{{ end }}
+{{- range concat ((.plan | default $values.plan | default dict).stages | default list) (($values.overrides).stages | default list) }}{{ $_ := set $phases (toString (.).phase) true }}{{ end }}
 {{- range $phase := (include "hookwright.tables" . | mustFromJson).uninstallPhases }}
 {{- if not (hasKey $phases $phase) }}
-{{- else if not (dig $phase "enabled" false $values.jobs) }}
+{{- else if deepEqual (dig $phase "enabled" "" $values.jobs) false }}
 WARNING: hookwright's plan has stages of phase {{ $phase }}, which will not run at uninstall: jobs.{{ $phase }}.enabled is false.
-{{- else if eq $values.jobs.post.mode "argocd" }}
+{{- else if deepEqual $values.hooks false }}
+WARNING: hookwright's plan has stages of phase {{ $phase }}, which will not run: hooks is false.
+{{- else if deepEqual $values.jobs.post.mode "argocd" }}
 WARNING: hookwright's plan has stages of phase {{ $phase }}, which will not run: jobs.post.mode: argocd turns that Job off.
 {{- end }}
 {{- end }}

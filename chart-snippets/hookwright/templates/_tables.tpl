@@ -1,6 +1,8 @@
 {{/* Generated from src/plan by `UPDATE_GENERATED=1 cargo test --lib generated`. Do not edit. */}}
 {{- define "hookwright.tables" }}
 {
+"edition": "3c576f8709365bdc72f1ed4e762a00e3",
+"listedValues": {"containerSecurityContext":{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true},"jobs":{"cleanup":{"enabled":null},"post":{},"postCleanup":{"enabled":null},"pre":{},"renew":{"check":null,"enabled":null,"schedule":null}},"overrides":{},"plan":{},"podAnnotations":{"linkerd.io/inject":"disabled"},"podLabels":{"sidecar.istio.io/inject":"false"},"podSecurityContext":{"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}},"resources":{"limits":{"memory":"128Mi"},"requests":{"cpu":"50m","memory":"32Mi"}}},
 "rows": [
   {"each":"crd","isSpared":true,"onRollback":"same","purpose":"InstallCrd","subject":"target","verbs":{"pre":["get","create","patch"]},"when":[]},
   {"each":"crd","onRollback":"lenient","purpose":"CheckCrdSafety","subject":"definedKind","verbs":{"pre":["list"]},"when":[]},
@@ -172,6 +174,10 @@
 ],
 "embeddedCrds": ["clusterfederatedtrustdomains.spire.spiffe.io","clusterspiffeids.spire.spiffe.io","clusterstaticentries.spire.spiffe.io"],
 "inventorySuffix": "-hookwright-inventory",
+"leavingAnnotation": "hookwright/leaving",
+"saltFile": "digest-salt",
+"textFolder": "text-values",
+"defaultLifetimeSeconds": 315360000,
 "probeName": "hookwright-probe",
 "plan": {
   "keys": {
@@ -614,9 +620,7 @@
                 "replace": {
                   "types": "boolean"
                 },
-                "text": {
-                  "types": "string"
-                },
+                "text": {},
                 "uuid": {
                   "keys": {
                     "version": {

@@ -35,13 +35,15 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
 {{- include "hookwright.readReceipt" $state }}
 {{- range $state.plan.stages }}{{ if eq (toString (.).phase) $phase }}{{ $stages = append $stages . }}{{ end }}{{ end }}
 {{- /* Cleanup must know which finalizers the postCleanup Job will remove, or it would wait for them until its deadline. */}}
-{{- if and (eq $phase "cleanup") $state.values.jobs.postCleanup.enabled }}
+{{- if and (eq $phase "cleanup") (not $job.isLastUninstall) }}
   {{- range $state.plan.stages }}
     {{- if and (eq (toString (.).phase) "postCleanup") (.).patch }}{{ $stages = append $stages (pick . "phase" "patch") }}{{ end }}
   {{- end }}
 {{- end }}
 {{- $plan := pick $state.plan "namespace" }}{{ $arguments := list "--uninstall-evidence=/etc/hookwright/evidence" }}
-{{- if and $state.checked.name (eq $phase "cleanup") }}
+{{- if $job.keepsApplied }}
+  {{- /* Without a name, the plan has no inventory to remove. */}}
+{{- else if and $state.checked.name (eq $phase "cleanup") }}
   {{- $_ := set (set $plan "name" $state.checked.name) "prune" true }}
   {{- $arguments = concat $arguments (include "hookwright.sparedObjects" $state | fromJsonArray) }}
 {{- else if and $state.checked.name $state.entries.manifest }}

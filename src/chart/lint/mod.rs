@@ -11,6 +11,7 @@ mod release;
 mod size;
 mod startup;
 mod targets;
+mod twins;
 mod uninstall;
 mod webhooks;
 
@@ -38,6 +39,7 @@ pub fn check(chart: &Chart, plans: &[RenderedPlan]) -> Vec<Problem> {
         startup::check(release, &mut problems);
         drift::check(release, &mut problems);
     }
+    twins::check(chart, &mut problems);
     size::check(chart, plans, &mut problems);
     let mut seen = BTreeSet::new();
     problems.retain(|problem| seen.insert(problem.to_string()));

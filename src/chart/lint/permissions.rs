@@ -26,11 +26,8 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let rules: Vec<_> = rules.into_iter().map(|rule| rule.resource_names.unwrap_or_default()).collect();
     let names = || release.plan().crds.iter().map(|crd| &*crd.object.name);
     let remedy = format!("set rbac.crdNames to [{}]", joined(names(), ", "));
-    if names().next().is_none() || rules.is_empty() {
-        // The plan has no CRDs, or the user provides the roles.
-    } else if rules.iter().any(Vec::is_empty) {
-        let cause = "it may write any CRD, and cannot check a change against the objects of these";
-        problems.push(Severity::Warning.at("the pre Job", cause, remedy));
+    if rules.is_empty() || rules.iter().any(Vec::is_empty) {
+        // The user provides the roles, or has added a rule for every CRD.
     } else if let Some(name) = names().find(|name| !rules.iter().flatten().any(|granted| granted == name)) {
         let cause = format!("it has no permission to write the CRD {name}");
         problems.push(Severity::Error.at("the pre Job", cause, remedy));

@@ -12,6 +12,8 @@ use super::{
 /// The field manager of hookwright's writes, unless a step names another. It is stored in clusters, so never rename it.
 pub const FIELD_MANAGER: &str = "hookwright";
 
+const GITOPS_MANAGERS: [&str; 3] = ["kustomize-controller", "argocd-controller", "argocd-application-controller"];
+
 /// The fields that one field manager owns through one kind of operation.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ManagerEntry {
@@ -28,6 +30,16 @@ pub struct ManagerEntry {
 impl ManagerEntry {
     pub fn is_apply_by(&self, manager: &str) -> bool {
         self.is_apply && self.manager == manager
+    }
+
+    /// Helm names its field manager after the program, so this also matches `helm3`, Flux and Terraform.
+    pub fn is_helms(&self) -> bool {
+        self.manager.contains("helm") && self.subresource.is_none() && !self.manager.starts_with(FIELD_MANAGER)
+    }
+
+    /// Whether the entry is of Helm, Argo CD or Flux.
+    pub fn is_deployers(&self) -> bool {
+        self.is_helms() || GITOPS_MANAGERS.contains(&self.manager.as_str())
     }
 
     pub fn is_at_version(&self, version: &str) -> bool {

@@ -81,7 +81,11 @@ pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keep
     let only_added = "the plan only added to it, and the fields that the plan set stay";
     let has_left_the_chart = match owner {
         Owner::Plan => false,
-        Owner::Adoptable(_) => true,
+        Owner::Adoptable(_) if signature.has_signed(live) => true,
+        // Anyone who can write a ConfigMap can add an entry to the inventory.
+        Owner::Adoptable(_) => {
+            return Remove::Forget(Warning::SomeoneElses, "nothing on it shows that the plan ever applied it".into());
+        }
         Owner::Chart => {
             let blocks_helm =
                 live.annotation(ownership::HELM_KEEP).is_some() && ownership::foreign_keep_annotation(live).is_none();

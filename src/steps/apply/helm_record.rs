@@ -12,7 +12,9 @@ use tokio::sync::OnceCell;
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
     input::{Source, each_object},
-    k8s::{Fields, KindQuery, Name, Object, ObjectRef, Reference, kinds, release::NamespacedName},
+    k8s::{
+        Fields, KindQuery, Name, Object, ObjectRef, Reference, encode_bytes, kinds, ownership, release::NamespacedName,
+    },
     plan::ReleaseArgs,
 };
 
@@ -65,13 +67,20 @@ enum Successor {
 pub struct HelmRecord<'a> {
     arguments: &'a ReleaseArgs,
     release: Option<NamespacedName>,
+    /// Whether the record counts even if its revision is not the one that is being deployed.
+    may_be_past: bool,
     /// If the record cannot be read, the error is the answer for every object.
     record: OnceCell<Result<Record, Rendering>>,
 }
 
 impl<'a> HelmRecord<'a> {
     pub fn new(arguments: &'a ReleaseArgs, release: Option<NamespacedName>) -> Self {
-        Self { arguments, release, record: OnceCell::new() }
+        Self { arguments, release, may_be_past: false, record: OnceCell::new() }
+    }
+
+    /// The record of the revision that rendered this Job. In a rollback, that is the revision which Helm has restored.
+    pub fn of_own_revision(arguments: &'a ReleaseArgs) -> Self {
+        Self { may_be_past: true, ..Self::new(arguments, arguments.release.clone()) }
     }
 
     /// Returns `None`, and reads nothing, unless the answer `is_needed`.
@@ -103,7 +112,7 @@ impl<'a> HelmRecord<'a> {
         let reader = std::io::BufReader::new(GzDecoder::new(compressed.as_slice()));
         let record: Record = serde_json::from_reader(reader).map_err(|_| damaged())?;
         let doubt = "may be of another revision than this run, as after a reinstall or in a rollback";
-        if is_current(record.info.status, successor) {
+        if self.may_be_past || is_current(record.info.status, successor) {
             Ok(record)
         } else {
             Err(unreadable(format!("{secret} {doubt}")))
@@ -165,7 +174,7 @@ fn unreadable(cause: impl std::fmt::Display) -> Rendering {
 fn renders(manifest: &Object) -> Rendering {
     let mut manifest = manifest.0.clone();
     for (key, value) in manifest.unset(&["stringData"]).unwrap_or_default().entries() {
-        *manifest.at(&["data", key]) = value.clone();
+        *manifest.at(&["data", key]) = encode_bytes(value.text());
     }
     Rendering::Renders(manifest)
 }
@@ -182,7 +191,11 @@ impl Record {
             };
             for (document, place) in documents {
                 let _ = each_object(document, &place, &mut |manifest, _| {
-                    found = found.take().or(Some(Object(manifest)).filter(|manifest| is_manifest_of(manifest, object)));
+                    // The copy of a leaving object is hookwright's own, and no sign that the chart has that object.
+                    let is_it = |manifest: &Object| {
+                        is_manifest_of(manifest, object) && manifest.annotation(ownership::LEAVING).is_none()
+                    };
+                    found = found.take().or(Some(Object(manifest)).filter(is_it));
                     Ok(())
                 });
             }
@@ -217,6 +230,7 @@ mod tests {
             ("{kind: ConfigMap, metadata: {name: app, namespace: other}}", false),
             ("{kind: Secret, metadata: {name: a, labels: {app: a, app: b}}}", false),
             ("{kind: Secret, metadata: {name: app}}", false),
+            ("{kind: ConfigMap, metadata: {name: app, annotations: {hookwright/leaving: 'true'}}}", false),
             ("{kind: ConfigMap, metadata: {name: app-plan}, data: {plan: 'name: app'}}", false),
         ] {
             let answer = record(&format!("---\n# Source: app/a.yaml\n{{}}\n---\n{document}\n")).rendering(&object);

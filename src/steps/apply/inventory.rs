@@ -159,18 +159,37 @@ pub async fn read(run: &Run, at: &ObjectRef) -> Result<Inventory> {
 ///
 /// Nothing is removed because of an entry alone. Its object must also have this plan's mark, under either name.
 pub async fn take_over_former_inventory(run: &Run, plan: &Plan) -> Result<()> {
-    let Some(at) = plan.former_inventory() else { return Ok(()) };
+    if let Some(at) = plan.former_inventory() {
+        take_entries(run, plan, &at, |_| true).await?;
+    }
+    if let Some(at) = plan.unnested_inventory() {
+        take_entries(run, plan, &at, |listed| plan.footprint.applied().any(|own| own.refers_to(listed))).await?;
+    }
+    Ok(())
+}
+
+/// Moves entries from another inventory of this release into the plan's, and deletes that inventory once it is empty.
+async fn take_entries(run: &Run, plan: &Plan, at: &ObjectRef, is_own: impl Fn(&ObjectRef) -> bool) -> Result<()> {
     loop {
-        let former = read(run, &at).await?;
-        let is_ours = former.check_release(plan, &at).is_ok();
-        let (Some(live), true) = (former.live, is_ours) else { return Ok(()) };
+        let other = read(run, at).await?;
+        let is_of_release = other.check_release(plan, at).is_ok();
+        let (Some(live), true) = (other.live, is_of_release) else { return Ok(()) };
+        let (own, rest): (Entries, Entries) = other.entries.into_iter().partition(|(object, _)| is_own(object));
+        if own.is_empty() && !rest.is_empty() {
+            return Ok(());
+        }
         let add_entries = |entries: &mut Entries| {
-            for (object, entry) in &former.entries {
+            for (object, entry) in &own {
                 entries.entry(object.clone()).or_insert_with(|| entry.clone());
             }
         };
         update(run, plan, add_entries).await?;
-        run.delete(RetryPolicy::UntilDeadline, &at, &live, Cascade::Background).await?;
+        if rest.is_empty() {
+            run.delete(RetryPolicy::UntilDeadline, at, &live, Cascade::Background).await?;
+        } else {
+            let Some(content) = pack(&encode(&rest), Some(&live)) else { return Ok(()) };
+            run.write(at, Write::upsert(content, Some(&live))).await?;
+        }
     }
 }
 

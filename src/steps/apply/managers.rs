@@ -8,7 +8,6 @@ pub const ADOPTED: &str = "hookwright/adopted";
 /// hookwright 69eef30 put this annotation on an object that a plan with a `name` only added fields to.
 pub const LEGACY_SHARED: &str = "hookwright/shared";
 
-const GITOPS_MANAGERS: [&str; 3] = ["kustomize-controller", "argocd-controller", "argocd-application-controller"];
 const KUBECTL_MANAGERS: [&str; 5] =
     ["kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubectl-last-applied"];
 /// The API server gives this field manager the fields that were set before it began to track ownership.
@@ -25,10 +24,8 @@ pub fn is_foreign(entry: &ManagerEntry) -> bool {
     entry.subresource.is_none() && !entry.manager.starts_with(FIELD_MANAGER)
 }
 
-/// Helm names its field manager after the program, so this also matches `helm3`, Flux and Terraform.
 pub fn is_release_tool(entry: &ManagerEntry) -> bool {
-    let manager = entry.manager.as_str();
-    is_foreign(entry) && (manager.contains("helm") || GITOPS_MANAGERS.contains(&manager)) && !is_restore(entry)
+    is_foreign(entry) && entry.is_deployers() && !is_restore(entry)
 }
 
 pub fn is_kubectl_apply(entry: &ManagerEntry) -> bool {

@@ -10,6 +10,7 @@ mod nulls;
 mod owner;
 mod remove;
 mod remover;
+mod rendered_twice;
 mod sharing;
 mod signature;
 mod stage;
@@ -18,6 +19,7 @@ mod tests;
 
 pub use inventory::{refusal_if_not_owner, take_over_former_inventory};
 pub use remove::{CleanupProgress, cleanup, cleanup_would_delete, prune};
+pub use rendered_twice::restore_charts_manifests;
 #[cfg(fuzzing)]
 pub use signature::Signature;
 pub use stage::stage;

@@ -181,7 +181,10 @@ impl<'a> Remover<'a> {
         }
         let is_judged_by_content = decision::holds_keys(&object.resource) || object.resource.is(&kinds::STATEFUL_SET);
         let extent = if is_judged_by_content { Extent::Whole } else { Extent::Metadata };
-        let live = cluster.get_served(object, extent).await?;
+        let live = match cluster.get_served(object, extent).await {
+            Err(ApiError { fault: Fault::Forbidden(_), .. }) if self.has_lost_its_namespace(object).await => None,
+            live => live?,
+        };
         let live = live.filter(|live| !self.uids_in_use.contains(live.uid())).ok_or(Remove::Gone)?;
 
         let is_uninstall = self.applied.contains(object) || self.plan.is_helm_uninstall();
@@ -197,6 +200,14 @@ impl<'a> Remover<'a> {
             Remove::Delete => Ok(live),
             other => Err(other.into()),
         }
+    }
+
+    /// A namespace that is gone or terminating can hold no Role, and takes its objects along.
+    async fn has_lost_its_namespace(&self, object: &ObjectRef) -> bool {
+        let Some(name) = object.namespace.clone() else { return false };
+        let (cluster, namespace) =
+            (self.run.cluster.with(RetryPolicy::Optional), ObjectRef::cluster_wide(kinds::NAMESPACE, name));
+        cluster.get(&namespace, Extent::Metadata).await.is_ok_and(|live| live.is_none_or(|live| live.is_terminating()))
     }
 
     /// Resolves the object at a version that is served.
@@ -236,7 +247,7 @@ fn explain_api_error(reason: NotDeleted, object: &ObjectRef, entry: &InventoryEn
         }
         Fault::Forbidden(_) => {
             let remedy = format!(
-                "if the plan no longer applies this kind there, add `{}` to the chart's rbac.retiredKinds, or to `hookwright rbac --retired-kind`. Otherwise, or if that namespace is gone, add the missing rule to rbac.extraRules",
+                "if the plan no longer applies this kind there, and the chart cannot look up its inventory, add `{}` to the chart's rbac.retiredKinds, or to `hookwright rbac --retired-kind`. Otherwise, or if that namespace is gone, add the missing rule to rbac.extraRules",
                 RetiredKind::of(object)
             );
             NotDeleted::Undecided(Failure::refused(object, format!("it is not deleted: {error}"), remedy))

@@ -67,23 +67,22 @@ impl PlanId {
 pub struct Signature {
     pub id: PlanId,
     pub has_inventory: bool,
-    /// The IDs that this plan may have had in earlier runs: with its former name, and without a name.
+    /// The IDs that this plan may have had in earlier runs: with its former names, and without a name.
     earlier_ids: Vec<PlanId>,
 }
 
 impl Signature {
     pub fn of(plan: &Plan) -> Self {
         let name = plan.name.as_ref().map(|name| format!("{}/{name}", plan.scope.namespace));
-        let release = plan.release.release.as_ref().map(ToString::to_string);
-        Self::new(name, release, plan.release.former_plan.as_ref().map(ToString::to_string))
+        let former = plan.release.former_plan.iter().map(ToString::to_string);
+        Self::new(name, plan.release.id(), former.chain(plan.release.unnested_plan.clone()))
     }
 
-    pub fn new(name: Option<String>, release: Option<String>, former_name: Option<String>) -> Self {
+    pub fn new(name: Option<String>, release: Option<String>, former: impl IntoIterator<Item = String>) -> Self {
         let has_inventory = name.is_some();
-        let release = release.map(|release| format!("release/{release}"));
         let mut ids = [name, release].into_iter().flatten().map(PlanId);
         let id = ids.next().unwrap_or_else(|| PlanId(ANONYMOUS.into()));
-        Self { id, has_inventory, earlier_ids: ids.chain(former_name.map(PlanId)).collect() }
+        Self { id, has_inventory, earlier_ids: ids.chain(former.into_iter().map(PlanId)).collect() }
     }
 
     pub fn is_anonymous(&self) -> bool {
@@ -106,6 +105,11 @@ impl Signature {
 
     pub fn has_shared(&self, live: &Object) -> bool {
         self.ids().any(|id| live.annotation(&id.sharing_annotation()).is_some())
+    }
+
+    /// Whether the object has this plan's annotations, as its owner or as one that shares it.
+    pub fn has_signed(&self, live: &Object) -> bool {
+        self.has_shared(live) || owning_plan(live).is_some_and(|id| self.is_own(&id))
     }
 
     /// The value of [`ownership::INVENTORY`] on the objects that this plan owns.

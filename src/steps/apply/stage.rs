@@ -132,7 +132,9 @@ impl Applier<'_> {
             }
         };
         // Add the keep annotations now, so that the next run's `pre` has nothing to write.
-        run.protect(object, stored.clone(), Protection::IfClaimed).await?;
+        // Helm's next upgrade deletes a leaving object without them, even if its adoption has removed Helm's marks.
+        let protection = if self.plan.release.is_leaving(object) { Protection::Always } else { Protection::IfClaimed };
+        run.protect(object, stored.clone(), protection).await?;
         let Some(stored) = stored.filter(|stored| !stored.uid().is_empty()) else { return Ok(None) };
         // Adoption may just have removed Helm's marks from the object.
         let helm = if self.identity.is_helm_release_of(&stored) { helm } else { None };

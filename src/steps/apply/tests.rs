@@ -48,7 +48,7 @@ fn restored(parts: &[Part], manager: Option<&'static str>) -> Object {
 }
 
 fn signature(plan: &str) -> Signature {
-    Signature::new(Some(format!("shop/{plan}")), Some(format!("shop/{plan}")), None)
+    Signature::new(Some(format!("shop/{plan}")), Some(format!("release/shop/{plan}")), None)
 }
 
 fn annotated(manager: &'static str, key: &str, value: &str) -> Part {

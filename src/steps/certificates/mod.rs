@@ -6,6 +6,7 @@
 //! `health` and `marks` serve the `status` command, and `request` and `retirement` serve `rotate`.
 
 mod acceptance;
+mod authorship;
 pub mod certgen;
 mod change;
 mod claims;
@@ -14,6 +15,7 @@ pub mod marks;
 mod observed;
 mod reconcile;
 mod reissue;
+mod rendered_bundles;
 mod request;
 mod retirement;
 mod rotation;
@@ -25,6 +27,7 @@ mod trust;
 
 pub use observed::DueTargets;
 pub use reconcile::{Shortfalls, inject_during, prepare, reconcile, repair_bundles};
+pub use rendered_bundles::{reinject, share_rendered_bundles};
 pub use request::RotationRequest;
 
 #[cfg(test)]

@@ -77,6 +77,10 @@ pub struct Observed<'a> {
     /// The plan's inventory, whose name identifies this plan in a target's claims.
     pub inventory: Option<&'a ObjectRef>,
     pub pass: AllowedChanges,
+    /// The objects that Helm is about to render once more as they are, and that this pass must not change.
+    pub leaving: BTreeSet<ObjectRef>,
+    /// Whether only an upgrade renews this plan's certificates.
+    pub has_no_renewal: bool,
     /// The Secret of each of the plan's certificates, in the plan's order.
     pub secrets: Vec<StoredSecret>,
     pub targets: Vec<InjectionTarget>,
@@ -109,6 +113,8 @@ impl<'a> Observed<'a> {
             plan,
             inventory,
             pass,
+            leaving: BTreeSet::new(),
+            has_no_renewal: false,
             secrets: plan.iter().map(|certificate| StoredSecret::read(None, &certificate.keys)).collect(),
             targets: targets.into_values().collect(),
             workloads: workloads.map(|workload| (workload.clone(), None)).collect(),

@@ -53,11 +53,15 @@ pub async fn repair_bundles(run: &Run, plan: &Plan) -> Result<()> {
     let has_reads =
         !plan.crds.is_empty() || plan.stages.iter().any(|stage| !stage.apply.is_empty() || !stage.refuse.is_empty());
     if has_reads && plan.targets().any(|target| target.key.is_none()) {
-        run.progress().enter("certificates");
-        // `prepare` or `reconcile` follows, and finds the same shortfalls.
-        drop(Reconciler::new(run, plan, AllowedChanges::Repair, DueTargets::NONE).converge().await?);
+        inject_existing_cas(run, plan).await?;
     }
     Ok(())
+}
+
+pub(super) async fn inject_existing_cas(run: &Run, plan: &Plan) -> Result<()> {
+    run.progress().enter("certificates");
+    // `prepare` or `reconcile` follows, and finds the same shortfalls.
+    Reconciler::new(run, plan, AllowedChanges::Repair, DueTargets::NONE).converge().await.map(drop)
 }
 
 /// Makes only the changes that keep the old release working. Returns the CA bundle for each CRD that is a target.
@@ -123,7 +127,13 @@ struct Reconciler<'a> {
 
 impl<'a> Reconciler<'a> {
     fn new(run: &'a Run, plan: &'a Plan, pass: AllowedChanges, due: DueTargets) -> Self {
-        Self { run, seen: Observed::new(&plan.certificates, plan.inventory.as_ref(), pass, due), avoids_patch: false }
+        let mut seen = Observed::new(&plan.certificates, plan.inventory.as_ref(), pass, due);
+        seen.has_no_renewal = plan.release.no_renewal;
+        if pass.only_adds() {
+            let objects = seen.read_order().into_iter().flatten();
+            seen.leaving = objects.filter(|object| plan.release.is_leaving(object)).collect();
+        }
+        Self { run, seen, avoids_patch: false }
     }
 
     async fn converge(&mut self) -> Result<Shortfalls> {

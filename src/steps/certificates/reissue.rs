@@ -65,6 +65,8 @@ pub struct ReissueCase<'a> {
     pub pair: &'a Pair,
     /// The earliest expiry in the issuer's chain.
     pub issuer_end: Option<Timestamp>,
+    /// Whether this is an adopted leaf that nothing would renew between two upgrades.
+    pub must_last: bool,
     pub times: Times,
 }
 
@@ -171,9 +173,10 @@ pub fn has_new_rotation(ReissueCase { wanted, stored, pair, .. }: &ReissueCase) 
     (!stored.state.rotations.contains(value)).then(|| Reissue::Rotation(value.clone()))
 }
 
-pub fn is_due(ReissueCase { wanted, stored, pair, issuer_end, times }: &ReissueCase) -> Option<Reissue> {
+pub fn is_due(ReissueCase { wanted, stored, pair, issuer_end, must_last, times }: &ReissueCase) -> Option<Reissue> {
     let (profile, end) = (&wanted.profile, stored.end()?);
     let margin = profile.renewal_margin(pair.cert.not_before, end);
+    let margin = if *must_last { margin.max(profile.duration().0 / 3) } else { margin };
     // If the issuer's expiry limits the certificate, renewing would not extend it, and every run would renew it again.
     let would_gain = end_of(profile, *issuer_end, times.started).as_second() > end.as_second();
     (later(times.started, margin) >= end && would_gain).then_some(Reissue::Due(end))

@@ -72,7 +72,7 @@ pub struct Round {
 pub fn decide(seen: &Observed, times: Times) -> Result<Round> {
     let mut round = Round::default();
     let statuses = &status::statuses(seen, times, &mut round.notes)?;
-    for target in &seen.targets {
+    for target in seen.targets.iter().filter(|target| !seen.leaving.contains(&target.at.object)) {
         round.changes.extend(BundlePlanner { seen, statuses, times }.bundle_change(target, &mut round.notes)?);
     }
     if seen.pass == AllowedChanges::Repair {
@@ -80,7 +80,8 @@ pub fn decide(seen: &Observed, times: Times) -> Result<Round> {
     }
     let (rotation, is_publishing) = (RotationPlanner { seen, statuses, times }, !round.changes.is_empty());
     for (index, certificate) in seen.plan.iter().enumerate() {
-        let Some(managed) = certificate.managed().filter(|_| statuses[index].is_writable()) else { continue };
+        let may_write = statuses[index].is_writable() && !seen.leaving.contains(&certificate.secret);
+        let Some(managed) = certificate.managed().filter(|_| may_write) else { continue };
         if let Some(change) = rotation.change_for_step(index, rotation.step(index, managed), &mut round) {
             round.changes.push(Change::Secret(change));
         } else if seen.secrets[index].state.restart_pending && !is_publishing {

@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use zeroize::Zeroizing;
 
 use super::{
-    observed::{Observed, Times},
+    authorship,
+    observed::{AllowedChanges, Observed, Times},
     reissue::{self, Reissue, ReissueCase},
     stored::{RotationState, STATE, StoredSecret},
     target::InjectionTarget,
@@ -100,7 +101,9 @@ impl<'a> StatusCheck<'a> {
 
     fn reissue_case(&self, issuer_end: Option<Timestamp>) -> Result<ReissueCase<'a>, &'a Defect> {
         let Self { wanted, stored, times, .. } = *self;
-        Ok(ReissueCase { wanted, stored, pair: stored.pair.as_ref()?, issuer_end, times })
+        let must_last =
+            self.seen.has_no_renewal && wanted.managed().is_some() && !wanted.profile.is_ca && !stored.is_ours;
+        Ok(ReissueCase { wanted, stored, pair: stored.pair.as_ref()?, issuer_end, must_last, times })
     }
 
     fn reason(&self, issuer_end: Option<Timestamp>, is_ours: bool) -> Option<Reissue> {
@@ -143,6 +146,29 @@ impl<'a> StatusCheck<'a> {
 
     fn is_foreign_ca(&self) -> bool {
         self.wanted.profile.is_ca && !self.stored.is_ours && self.stored.pair.is_ok()
+    }
+
+    /// The evidence that someone has supplied this leaf, unless `rotation` or `rotate` asks to replace it anyway.
+    fn sign_of_supplied_leaf(&self) -> Option<String> {
+        let is_asked_for = self.reissue_case(None).is_ok_and(|case| reissue::has_new_rotation(&case).is_some());
+        let counts = !is_asked_for && self.seen.pass != AllowedChanges::Certgen;
+        authorship::sign_of_supplied_leaf(self.wanted, self.stored).filter(|_| counts)
+    }
+
+    /// A supplied leaf is never written, whatever it lacks.
+    fn supplied(&self, sign: &str, notes: &mut Notes) -> CertStatus {
+        if let Some(reason) = self.reason(None, false) {
+            let rule = "So it is replaced only when `rotation` gets a new value, or by `hookwright rotate`";
+            let text = format!("{reason}, but someone has supplied this certificate: {sign}. {rule}");
+            notes.warn(&self.wanted.secret, Warning::SomeoneElses, text);
+        }
+        let needs_old_ca = |issuer: &StoredSecret| {
+            let is_under_it =
+                self.stored.pair.as_ref().is_ok_and(|pair| issuer.trust.anchor_of(&pair.chain()).is_some());
+            is_under_it && !is_signed_by_current_issuer(self.stored, issuer)
+        };
+        let issuer = self.wanted.issuer().map(|issuer| &self.seen.secrets[issuer]);
+        CertStatus::ReadOnly { is_in_place: !issuer.is_some_and(needs_old_ca) }
     }
 
     fn why_not_ours(&self, managed: &Managed) -> Option<&'static str> {
@@ -208,6 +234,9 @@ impl<'a> StatusCheck<'a> {
             return Ok(CertStatus::Unneeded);
         }
         self.refuse_to_destroy_a_ca()?;
+        if let Some(sign) = self.sign_of_supplied_leaf() {
+            return Ok(self.supplied(&sign, notes));
+        }
 
         let has_next = stored.next.is_ok() || matches!(stored.next, Err(Defect::Damaged(_)));
         let is_held = stored.state.held_for.is_some() && stored.state.held_for != managed.rotation;
@@ -251,6 +280,7 @@ impl<'a> StatusCheck<'a> {
         let can_do_without = |leaf: Self| {
             let is_adopted = !leaf.stored.is_issued_by_a_plan(&leaf.wanted.profile);
             leaf.stored.object.as_ref().is_some_and(ownership::is_managed_by_cert_manager)
+                || leaf.sign_of_supplied_leaf().is_some()
                 || is_adopted && leaf.reissue_reason_without_issuer().is_none()
         };
         self.wanted.managed().is_some_and(|managed| managed.creation == Creation::OnDemand)

@@ -30,8 +30,29 @@ pub async fn check<'a>(run: &'a Run, plan: &'a Plan, metadata: &CrdMetadata) -> 
     run.report.reserve(plan.crds.iter().map(|definition| &definition.object));
     let installer =
         Installer { run, on_unsafe: plan.on_unsafe, defers_to_migration: plan.migrate, bundles: CrdBundles::new() };
-    let decisions = installer.decide_all(plan.crds.iter().collect(), metadata).await?;
+    let mut decisions = installer.decide_all(plan.crds.iter().collect(), metadata).await?;
+    let is_left_to_helm = |crd: &Definition| plan.release.left_to_helm.contains(&crd.object.name);
+    for (crd, decision) in &decisions {
+        if is_left_to_helm(crd) && matches!(decision, CrdDecision::Keep) && !plan.is_rollback() {
+            let cause =
+                "it must be kept as it is, but Helm would apply the chart's version while it moves into the plan";
+            return Err(Failure::refused(&crd.object, cause, "set `crds.onUnsafe: keep` for this upgrade"));
+        }
+    }
+    decisions.retain(|(crd, _)| !is_left_to_helm(crd) && !plan.release.is_leaving(&crd.object));
     Ok(CheckedCrds { installer, decisions })
+}
+
+/// Updates in `post` the CRDs that Helm has rendered once more as they were.
+pub async fn update_leaving(run: &Run, plan: &Plan) -> Result<()> {
+    let leaving: Vec<_> = plan.crds.iter().filter(|crd| plan.release.is_leaving(&crd.object)).collect();
+    if leaving.is_empty() {
+        return Ok(());
+    }
+    run.progress().enter("crds");
+    let installer =
+        Installer { run, on_unsafe: plan.on_unsafe, defers_to_migration: plan.migrate, bundles: CrdBundles::new() };
+    installer.write_all(installer.decide_all(leaving, &CrdMetadata::new()).await?).await.map(drop)
 }
 
 /// The plan's CRDs, with a safe decision for each.

@@ -8,5 +8,5 @@ mod safety;
 mod served;
 mod survey;
 
-pub use install::{check, install_now};
+pub use install::{check, install_now, update_leaving};
 pub use migrate::migrate;

@@ -6,16 +6,18 @@ use super::{
     draft::{SecretDraft, SecretUpdate},
     generator::KeyGenerator,
     loss,
+    marks::Provenance,
     pattern::{PatternPiece, TextMatch},
+    revocation::Giver,
     stored::StoredSecrets,
     values::SecretBytes,
     verdict::{Conflict, KeyCase, KeyVerdict},
 };
 use crate::{
     failure::{Failure, Result},
-    k8s::{DataKey, Fields, Object},
+    k8s::{DataKey, Fields, Object, ObjectRef},
     pki::password_hash,
-    plan::{Given, Recipe, Secret, SecretHistory, SecretKey, TextSegment},
+    plan::{Given, OnDifference, Recipe, Secret, SecretHistory, SecretKey, TextSegment},
 };
 
 /// Which changes a run may make to the keys.
@@ -36,6 +38,12 @@ pub struct Circumstances<'a> {
     /// Whether a certificate that a text refers to may have yet to be issued. Such a text is then left for later.
     pub awaits_certificates: bool,
     pub history: &'a SecretHistory,
+    /// The plan, if this run has all of its given values. Only such a run can tell that one has been removed.
+    pub giver: Option<Giver<'a>>,
+    /// The Secrets that Helm renders once more in this revision. Helm stays the owner of their keys.
+    pub leaving: &'a [ObjectRef],
+    /// Whether Helm has yet to do that, and would undo a change to any value or label that they have now.
+    pub awaits_helm: bool,
 }
 
 /// Returns one update for each Secret. Each Secret must come after those that it refers to.
@@ -43,7 +51,7 @@ pub fn decide_all(secrets: &[&Secret], stored: &StoredSecrets, terms: Circumstan
     let mut decided = stored.clone();
     let mut updates = Vec::new();
     for secret in secrets {
-        let update = decide(secret, stored, &decided, terms)?;
+        let update = decide(secret, secrets, stored, &decided, terms)?;
         for (key, value) in update.content.iter().flat_map(|content| content["data"].entries()) {
             *decided.entry(secret.object.clone()).or_insert(Object(json!({}))).0.at(&["data", key]) = value.clone();
         }
@@ -54,6 +62,7 @@ pub fn decide_all(secrets: &[&Secret], stored: &StoredSecrets, terms: Circumstan
 
 fn decide(
     secret: &Secret,
+    secrets: &[&Secret],
     stored: &StoredSecrets,
     decided: &StoredSecrets,
     terms: Circumstances,
@@ -69,7 +78,22 @@ fn decide(
     }
     let mut before = KeyGenerator::new(secret, stored);
     let mut draft = SecretDraft::new(KeyGenerator::new(secret, decided), live, has_existed);
+    let is_leaving = live.is_some() && terms.leaving.contains(&secret.object);
+    let is_held = is_leaving && terms.awaits_helm;
+    let revoker = terms.giver.zip(live).filter(|_| terms.changes == KeyChanges::All && !is_held);
+    for name in
+        revoker.iter().flat_map(|(giver, live)| giver.dropped_keys(secret, live, &draft.marks)).collect::<Vec<_>>()
+    {
+        if !is_a_source(secret, &name, secrets) {
+            draft.remove(name);
+        }
+    }
     for key in &secret.keys {
+        if revoker.is_some_and(|(giver, live)| giver.has_withdrawn(key, live, &draft.marks)) {
+            draft.write(key, &[], None);
+            draft.marks.givers.remove(&*key.name);
+            continue;
+        }
         if let Some(hash) = hash_inside_a_text(key, &before, &draft.values) {
             before.set(&key.name, &hash);
             draft.adopt(key, &hash);
@@ -83,14 +107,41 @@ fn decide(
             continue;
         }
         let verdict = KeyCase { key, live, marks: &draft.marks, before: &before, after: &draft.values }.verdict();
-        match verdict.and_then(|verdict| carry_out(&mut draft, key, verdict, terms.changes)) {
+        let carried_out = verdict.and_then(|verdict| {
+            if let Some(giver) = terms.giver {
+                giver.note(&mut draft.marks, key, &verdict);
+            }
+            let verdict = if is_held && draft.values.get(&key.name).is_some() { held(key, verdict) } else { verdict };
+            carry_out(&mut draft, key, verdict, terms.changes)
+        });
+        match carried_out {
             Err(_) if forgives_errors => {}
             result => result?,
         }
     }
+    if is_leaving {
+        draft.leave_to_helm(is_held);
+    }
     match draft.finish() {
         Err(_) if forgives_errors => Ok(SecretUpdate::default()),
         result => result,
+    }
+}
+
+/// Whether a text or a hash in any of the plan's Secrets refers to this key.
+fn is_a_source(secret: &Secret, name: &str, secrets: &[&Secret]) -> bool {
+    let mut sources = secrets.iter().flat_map(|other| &other.keys).flat_map(|key| key.recipe.sources());
+    sources.any(|source| *source.key == *name && source.secret.as_deref() == Some(&*secret.object.name))
+}
+
+/// The verdict on an existing key that Helm is about to write. The chart renders a given value with `replace: true`.
+fn held(key: &SecretKey, verdict: KeyVerdict) -> KeyVerdict {
+    match verdict {
+        KeyVerdict::Write(_, given @ Some(Provenance::Given)) if key.on_difference == OnDifference::Replace => {
+            KeyVerdict::Claim(given)
+        }
+        KeyVerdict::Write(..) | KeyVerdict::Generate => KeyVerdict::Keep,
+        KeyVerdict::Keep | KeyVerdict::Claim(_) | KeyVerdict::Conflict(_) => verdict,
     }
 }
 

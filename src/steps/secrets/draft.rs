@@ -19,6 +19,8 @@ pub struct SecretUpdate {
     pub content: Option<Value>,
     /// The keys whose values are written.
     pub keys: Vec<String>,
+    /// The keys that are removed, because they were only ever given and have left the plan.
+    pub removed: Vec<String>,
     /// The keys that have had a value, and get a new one that nothing else knows.
     pub generated_again: Vec<String>,
     /// Whether hookwright writes or takes over a key, which needs the API server to track who owns the Secret's fields.
@@ -35,6 +37,7 @@ pub struct SecretDraft<'a> {
     claimed: Vec<&'a str>,
     /// Whether a value that pods may already have read is replaced.
     has_changed: bool,
+    has_template: bool,
     update: SecretUpdate,
 }
 
@@ -47,6 +50,7 @@ impl<'a> SecretDraft<'a> {
             live,
             claimed: Vec::new(),
             has_changed: false,
+            has_template: true,
             update: SecretUpdate::default(),
         }
     }
@@ -84,10 +88,24 @@ impl<'a> SecretDraft<'a> {
         }
     }
 
+    pub fn remove(&mut self, name: String) {
+        self.has_changed = true;
+        self.marks.forget(&name);
+        self.update.removed.push(name);
+    }
+
+    /// For a Secret that Helm renders once more. Taking a key from Helm would make its rollback conflict.
+    pub fn leave_to_helm(&mut self, awaits_helm: bool) {
+        self.claimed.clear();
+        self.has_template = !awaits_helm;
+    }
+
     pub fn finish(self) -> Result<SecretUpdate> {
         let Self { live, values: KeyGenerator { secret, data, .. }, mut marks, update, .. } = self;
         match live {
-            Some(live) if !update.keys.is_empty() => check_writable(secret, live, &update.keys)?,
+            Some(live) if !update.keys.is_empty() || !update.removed.is_empty() => {
+                check_writable(secret, live, &[&*update.keys, &*update.removed].concat())?;
+            }
             Some(live) if !ownership::is_managed_by_cert_manager(live) => {}
             _ if update.keys.is_empty() => return Ok(update),
             _ => {}
@@ -102,6 +120,9 @@ impl<'a> SecretDraft<'a> {
         if !update.keys.is_empty() {
             content["data"] = update.keys.iter().map(|key| (key, data[key].clone())).collect();
         }
+        for key in &update.removed {
+            *content.at(&["data", key]) = Value::Null;
+        }
         let present = secret.keys.iter().filter(|key| data.get(&*key.name).is_some());
         marks.known.extend(present.map(|key| key.name.to_string()));
         if self.has_changed && !secret.restart.is_empty() {
@@ -109,7 +130,8 @@ impl<'a> SecretDraft<'a> {
                 .map_err(|error| Failure::refused(&secret.object, error, "run again"))?;
             marks.restart = Some(String::from_utf8_lossy(&marker).into());
         }
-        let template = marks.apply_template(secret, live.map_or(&Value::Null, |live| &live["metadata"]));
+        let metadata = live.map_or(&Value::Null, |live| &live["metadata"]);
+        let template = if self.has_template { marks.apply_template(secret, metadata) } else { Value::Null };
         let marked = json!({"annotations": marks.changes_since(&SecretMarks::read(live))});
         for (field, values) in template.entries().chain(marked.entries()) {
             values.entries().for_each(|(key, value)| *content.at(&["metadata", field, key]) = value.clone());

@@ -15,6 +15,7 @@ use crate::{
 const GIVEN: &str = "hookwright/given";
 pub const KNOWN: &str = "hookwright/keys";
 const LAYOUTS: &str = "hookwright/layouts";
+const GIVERS: &str = "hookwright/givers";
 const TEMPLATES: &str = "hookwright/templates";
 /// A random marker, which is there from the change of a value until the workloads have been restarted for it.
 pub const RESTART: &str = "hookwright/restart";
@@ -37,6 +38,8 @@ impl Provenance {
 pub struct SecretMarks {
     derived: BTreeSet<String>,
     given: BTreeSet<String>,
+    /// For each key without a recipe, the plan that gives its value. That is empty if the value was there before.
+    pub givers: BTreeMap<String, String>,
     /// The keys that a plan has seen with a value, so that one which is missing later is known to be lost.
     pub known: BTreeSet<String>,
     /// For each text with `with`, the layout that its stored value is known to have. See [`layout`].
@@ -53,6 +56,7 @@ impl SecretMarks {
         Self {
             derived: list(ownership::DERIVED),
             given: list(GIVEN),
+            givers: text(GIVERS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
             known: list(KNOWN),
             layouts: text(LAYOUTS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
             templates: text(TEMPLATES).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
@@ -85,6 +89,13 @@ impl SecretMarks {
         }
     }
 
+    /// Drops every record of a key that has been removed on purpose.
+    pub fn forget(&mut self, key: &str) {
+        self.given.remove(key);
+        self.givers.remove(key);
+        self.known.remove(key);
+    }
+
     /// Returns the merge patch of the Secret's metadata that `secretTemplate` asks for, and records what that sets.
     pub fn apply_template(&mut self, secret: &Secret, metadata: &Value) -> Value {
         let names: BTreeSet<_> = secret.keys.iter().map(|key| &*key.name).collect();
@@ -107,11 +118,12 @@ impl SecretMarks {
         pairs.filter(|(new, old)| new != old).map(|((key, text), _)| (key, text)).collect()
     }
 
-    fn annotations(&self) -> [(&'static str, Option<String>); 6] {
+    fn annotations(&self) -> [(&'static str, Option<String>); 7] {
         let list = |keys: &BTreeSet<String>| (!keys.is_empty()).then(|| Vec::from_iter(keys.clone()).join(","));
         [
             (ownership::DERIVED, list(&self.derived)),
             (GIVEN, list(&self.given)),
+            (GIVERS, (!self.givers.is_empty()).then(|| json!(self.givers).to_string())),
             (KNOWN, list(&self.known)),
             (LAYOUTS, (!self.layouts.is_empty()).then(|| json!(self.layouts).to_string())),
             (TEMPLATES, (!self.templates.is_empty()).then(|| json!(self.templates).to_string())),
@@ -131,9 +143,9 @@ fn layout(recipe: &Recipe) -> Option<Vec<String>> {
     Some(text.iter().filter_map(TextSegment::source).map(name).collect())
 }
 
-/// Earlier versions wrote the keys with another field manager.
+/// Earlier versions wrote the keys with another field manager. Helm writes those of a leaving Secret for the plan.
 fn is_our_entry(entry: &ManagerEntry) -> bool {
-    [ownership::SECRETS_MANAGER, FIELD_MANAGER].contains(&&*entry.manager)
+    [ownership::SECRETS_MANAGER, FIELD_MANAGER].contains(&&*entry.manager) || ownership::is_of_leaving_object(entry)
 }
 
 pub fn is_an_owner(live: &Object, key: &str) -> bool {

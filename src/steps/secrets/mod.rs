@@ -13,13 +13,16 @@ mod marks;
 mod pattern;
 mod reconcile;
 mod restart;
+mod revocation;
 mod stored;
 mod values;
 mod verdict;
 
 #[cfg(fuzzing)]
 pub use marks::SecretMarks;
-pub use reconcile::{check, prepare_for_new_certificates, restart_for_changed_values, update_certificate_texts};
+pub use reconcile::{
+    check, prepare_for_new_certificates, restart_for_changed_values, update_certificate_texts, update_leaving,
+};
 
 #[cfg(test)]
 mod tests;

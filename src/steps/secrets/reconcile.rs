@@ -9,6 +9,7 @@ use super::{
     draft::SecretUpdate,
     loss,
     restart::restart_workloads,
+    revocation::{self, Giver},
     stored::{self, StoredSecrets},
 };
 use crate::{
@@ -52,6 +53,16 @@ impl CheckedSecrets<'_> {
     }
 }
 
+/// Makes in `post` the changes that `pre` had to leave out, because Helm rendered a Secret once more.
+pub async fn update_leaving(run: &Run, plan: &Plan) -> Result<()> {
+    let mut writer = SecretWriter::new(run, plan, Phase::Pre, plan.secrets.iter().collect());
+    if writer.leaving.is_empty() {
+        return Ok(());
+    }
+    writer.awaits_helm = false;
+    writer.converge(KeyChanges::All, None).await
+}
+
 /// Does for `post` and a renewal what [`check`] and [`CheckedSecrets::claim_texts`] do for `pre`.
 pub async fn prepare_for_new_certificates(run: &Run, plan: &Plan, phase: Phase) -> Result<()> {
     // Issuing a certificate would create its Secret again, and so hide the loss of the keys that were beside it.
@@ -90,11 +101,16 @@ struct SecretWriter<'a> {
     plan: &'a Plan,
     phase: Phase,
     secrets: Vec<&'a Secret>,
+    leaving: Vec<ObjectRef>,
+    awaits_helm: bool,
 }
 
 impl<'a> SecretWriter<'a> {
     fn new(run: &'a Run, plan: &'a Plan, phase: Phase, secrets: Vec<&'a Secret>) -> Self {
-        Self { run, plan, phase, secrets }
+        let objects = secrets.iter().map(|secret| secret.object.clone());
+        let leaving = objects.filter(|object| plan.release.is_leaving(object)).collect();
+        // A rollback to this revision restores its values in `pre`, so that Helm finds no conflict.
+        Self { run, plan, phase, secrets, leaving, awaits_helm: phase == Phase::Pre && !plan.is_rollback() }
     }
 
     fn of_certificate_texts(run: &'a Run, plan: &'a Plan, phase: Phase) -> Self {
@@ -102,7 +118,11 @@ impl<'a> SecretWriter<'a> {
     }
 
     fn decide(&self, stored: &StoredSecrets, changes: KeyChanges) -> Result<Vec<SecretUpdate>> {
+        let giver = revocation::giver_id(self.plan);
         let terms = Circumstances {
+            giver: (self.phase == Phase::Pre).then_some(Giver(&giver)),
+            leaving: &self.leaving,
+            awaits_helm: self.awaits_helm,
             changes,
             awaits_certificates: self.phase == Phase::Pre,
             history: &self.plan.release.secret_history,
@@ -167,6 +187,12 @@ impl<'a> SecretWriter<'a> {
             self.run.write(object, Write::upsert(content, live).with_manager(SECRETS_MANAGER)).await?
         {
             return Ok(Attempt::Stale);
+        }
+        if !update.removed.is_empty() {
+            report.explain(
+                object,
+                format_args!("removing the keys {}, which are no longer given", update.removed.join(", ")),
+            );
         }
         if update.keys.is_empty() {
             report.explain(object, "setting its labels and annotations");

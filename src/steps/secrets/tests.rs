@@ -21,8 +21,14 @@ const OURS: &str = ownership::SECRETS_MANAGER;
 /// The field manager of every key after a restore from a backup.
 const RESTORE: &str = "velero";
 static NO_SECRETS: SecretHistory = SecretHistory { existed: BTreeSet::new(), recorded_at: None, gap: None };
-const USUAL: Circumstances =
-    Circumstances { changes: KeyChanges::All, awaits_certificates: false, history: &NO_SECRETS };
+const USUAL: Circumstances = Circumstances {
+    changes: KeyChanges::All,
+    awaits_certificates: false,
+    history: &NO_SECRETS,
+    giver: None,
+    leaving: &[],
+    awaits_helm: false,
+};
 
 /// Each key comes with its value and its field manager. Each of the `marks` is an annotation's name and its value.
 fn stored(keys: &[(&str, &str, &str)], marks: &[(&str, &str)]) -> Object {

@@ -20,7 +20,6 @@ use super::{
 use crate::{
     failure::{Result, joined},
     k8s::{Fields, Resource},
-    report::text::yaml,
 };
 
 /// The files of hookwright's own chart, by their paths in that chart.
@@ -80,7 +79,9 @@ pub fn changes(workspace: &ChartCopy, parts: &[Part], dependency: Dependency) ->
             changes.put(&file.path, apply(&file.text, edits));
         }
     }
-    changes.put("values.yaml", values_file(workspace, parts)?);
+    if parts.iter().any(|part| part.switch().is_some()) {
+        changes.put("values.yaml", values_file(workspace, parts)?);
+    }
     if let Some(schema) = workspace.read("values.schema.json")?.and_then(|text| schema_edit::admit(&text, "hookwright"))
     {
         changes.put("values.schema.json", schema);
@@ -92,7 +93,7 @@ pub fn changes(workspace: &ChartCopy, parts: &[Part], dependency: Dependency) ->
 }
 
 pub fn has_dependency(workspace: &ChartCopy) -> bool {
-    workspace.values["hookwright"].get("skipCRDs").is_some()
+    workspace.values["hookwright"].pointer("/jobs/postCleanup").is_some()
 }
 
 fn add_dependency(workspace: &ChartCopy, changes: &mut Changes) -> Result<()> {
@@ -125,18 +126,16 @@ fn merged_settings(parts: &[Part]) -> BTreeMap<String, TemplateSettings> {
     templates
 }
 
-/// The values that the conversion sets for hookwright's chart.
+/// The conversion's defaults for hookwright's values. They are in its template, which `--reuse-values` cannot drop.
 pub fn own_values(parts: &[Part]) -> Value {
-    let mut values = json!({"mergePlan": true});
     let kinds: BTreeSet<_> =
         parts.iter().flat_map(|part| part.templates.values()).flat_map(|settings| &settings.kinds).collect();
-    if !kinds.is_empty() {
-        let entry = |kind: &&Resource| json!({"group": kind.group, "kind": kind.kind, "resource": kind.plural, "namespaced": kind.namespaced});
-        let retired: Vec<_> = kinds.iter().map(|kind| format!("{}.{}", kind.plural, kind.group)).collect();
-        values["rbac"] = json!({"kinds": kinds.iter().map(entry).collect::<Value>(), "retiredKinds": retired});
-        values["jobs"] = json!({"cleanup": {"enabled": true}});
+    if kinds.is_empty() {
+        return json!({});
     }
-    values
+    let entry = |kind: &&Resource| json!({"group": kind.group, "kind": kind.kind, "resource": kind.plural, "namespaced": kind.namespaced});
+    let retired: Vec<_> = kinds.iter().map(|kind| format!("{}.{}", kind.plural, kind.group)).collect();
+    json!({"rbac": {"kinds": kinds.iter().map(entry).collect::<Value>(), "retiredKinds": retired}})
 }
 
 fn values_file(workspace: &ChartCopy, parts: &[Part]) -> Result<String> {
@@ -144,24 +143,6 @@ fn values_file(workspace: &ChartCopy, parts: &[Part]) -> Result<String> {
     let mut text = workspace.read(FILE)?.unwrap_or_default();
     for (keys, switch) in parts.iter().filter_map(Part::switch) {
         text = yaml_edit::set(FILE, &text, &keys.as_strs(), &switch.converted)?;
-    }
-    let (values, mut wanted) = (own_values(parts), yaml_edit::parse(FILE, &text)?);
-    if wanted.get("hookwright").is_none() {
-        let section =
-            format!("# The hook Jobs that {PLAN_TEMPLATE} renders.\n{}", yaml(&json!({"hookwright": values})));
-        let section = if text.is_empty() {
-            section
-        } else {
-            format!("{}\n{section}", if text.ends_with('\n') { "" } else { "\n" })
-        };
-        let appended = text.clone() + &with_line_ends_of(&text, &section);
-        *wanted.at(&["hookwright"]) = values.clone();
-        if yaml_edit::parse(FILE, &appended).is_ok_and(|parsed| parsed == wanted) {
-            return Ok(appended);
-        }
-    }
-    for (keys, value) in super::variant::ValueKeys::leaves(&json!({"hookwright": values})) {
-        text = yaml_edit::set(FILE, &text, &keys.as_strs(), value)?;
     }
     Ok(text)
 }
@@ -177,6 +158,9 @@ fn plan_template(name: &str, parts: &[Part], templates: &BTreeMap<String, Templa
     );
     if parts.iter().any(|part| part.kind == PartKind::CrdFolders) {
         text += "crdFolders: true\n";
+    }
+    if let Some(rbac) = own_values(parts).get("rbac") {
+        let _ = writeln!(text, "values:\n  rbac: {}", flow(rbac));
     }
     text += "templates:\n";
     for (path, settings) in templates.iter().filter(|(_, settings)| is_taken(settings)) {

@@ -130,17 +130,14 @@ impl Summary {
                 has(PartKind::Certgen),
                 "The values for certgen's image, resources, labels, annotations and RBAC no longer apply. Users set those under hookwright. Keep the Jobs' templates, which the plan reads",
             ),
-            (
-                has(PartKind::Generated),
-                "The generated Secrets stay when the release is uninstalled, and a key stays when no value sets it any more",
-            ),
+            (has(PartKind::Generated), "The generated Secrets stay when the release is uninstalled"),
             (
                 any(|own| !own.keys.is_empty()),
                 "An upgrade fails if the user's password differs from one that was generated, since a database may still need that one",
             ),
             (
                 any(|own| own.takes.contains(&Take::Certificates) && own.takes.contains(&Take::Webhooks)),
-                "In the first upgrade, Helm removes the caBundle that it rendered. The webhook is down until the post Job has written it again",
+                "A webhook that has a rendered caBundle goes on rendering the live one, for as long as Helm would otherwise remove it",
             ),
             (
                 any(|own| !own.kinds.is_empty()),

@@ -32,7 +32,7 @@ proptest! {
         let pair = issue(&leaf(&has, days).profile, "a", Some(&issuer), EPOCH).unwrap();
         let stored = StoredSecret::read(Some(Object(secret(&pair, &issuer))), &wanted.keys);
         let now = later(EPOCH, Duration::from_secs(days * DAY * percent / 100));
-        let case = ReissueCase { wanted: &wanted, stored: &stored, pair: &pair, issuer_end: Some(issuer.end()), times: Times { started: now, now } };
+        let case = ReissueCase { must_last: false, wanted: &wanted, stored: &stored, pair: &pair, issuer_end: Some(issuer.end()), times: Times { started: now, now } };
         let reason = case.reason(false).map(|it| it.to_string()).unwrap_or_default();
 
         let expected = match percent {
@@ -68,6 +68,7 @@ fn each_change_of_plan_has_its_reason_and_only_our_own_certificate_loses_what_is
         let wanted = wanted(&as_issued.replacen(from, to, 1));
         let stored = StoredSecret::read(Some(Object(secret(&pair, &issuer))), &wanted.keys);
         let case = ReissueCase {
+            must_last: false,
             wanted: &wanted,
             stored: &stored,
             pair: &pair,

@@ -1,0 +1,82 @@
+{{/* The manifests with which leaving objects are rendered once more. Each template here takes a candidate of _leaving.tpl, and sets its .manifest. */}}
+
+{{/*
+Copies the fields that Helm or the plan sets, with their live values. Helm 3 removes a field that is missing from this
+copy, and in a rollback, one that is only in this copy. So other people's fields are left out.
+*/}}
+{{- define "hookwright.copyLiveObject" }}
+{{- $state := .state }}{{ $live := omit .live "status" }}{{ $fields := .helmFields }}
+{{- $wanted := merge (dict "data" dict "binaryData" dict "metadata" (dict "labels" dict "annotations" dict)) (.wanted | default dict) }}
+{{- if not $fields }}
+  {{- /* A restore from a backup has erased the record of who set what. */}}
+  {{- range $key, $_ := omit $live "metadata" }}{{ $_ := set $fields (print "f:" $key) dict }}{{ $_ := unset $wanted (has $key (list "data" "binaryData") | ternary "" $key) }}{{ end }}
+{{- end }}
+{{- /* In a converted chart, the plan has every key that the template still renders. Helm removes the others, as it always did. */}}
+{{- $isConverted := and .keys $state.context.isConversion }}
+{{- if $isConverted }}{{ $fields = omit $fields "f:data" }}{{ end }}
+{{- $copy := dict "live" $live "fields" $fields "wanted" $wanted }}{{ include "hookwright.project" $copy }}
+{{- $manifest := merge $copy.result (pick $live "apiVersion" "kind" "type") (dict "metadata" (pick $live.metadata "name" "namespace")) }}
+{{- /* Helm writes these itself, since the new pods need them and the Jobs must leave the object alone until `post`. */}}
+{{- range $key, $settings := .keys }}
+  {{- if not (and (kindIs "map" $settings) (deepEqual $settings.replace true) (hasKey $settings "given")) }}{{ continue }}{{ end }}
+  {{- $value := kindIs "map" $settings.given | ternary $settings.given dict | dig "file" "" | get $state.givenFiles }}
+  {{- if or $value (and $isConverted (not (omit $settings "given" "replace"))) }}{{ include "hookwright.overlay" (list $manifest (dict "data" (dict $key (b64enc $value)))) }}{{ end }}
+{{- end }}
+{{- range $field, $values := .template }}
+  {{- include "hookwright.overlay" (list $manifest.metadata (dict $field (include "hookwright.strings" $values | fromYaml))) }}
+{{- end }}
+{{- $_ := set . "manifest" $manifest }}
+{{- end }}
+
+{{/* Sets .result to those parts of the map .live that .wanted has too, or that .fields lists in the form of `managedFields`. */}}
+{{- define "hookwright.project" }}
+{{- $result := dict }}
+{{- range $key, $value := .live }}
+  {{- $fields := index $.fields (print "f:" $key) }}{{ $wanted := index $.wanted $key }}
+  {{- if not (or (kindIs "map" $fields) (hasKey $.wanted $key)) }}{{ continue }}{{ end }}
+  {{- $hasParts := or (omit ($fields | default dict) ".") (and (kindIs "map" $wanted) (or (has $key (list "data" "binaryData" "labels" "annotations")) (not (kindIs "map" $fields)))) }}
+  {{- if and (kindIs "map" $value) $hasParts }}
+    {{- $inner := dict "live" $value "fields" ($fields | default dict) "wanted" (kindIs "map" $wanted | ternary $wanted dict) }}
+    {{- include "hookwright.project" $inner }}
+    {{- if or $inner.result (not $value) }}{{ $_ := set $result $key $inner.result }}{{ end }}
+  {{- else }}
+    {{- $_ := set $result $key $value }}
+  {{- end }}
+{{- end }}
+{{- $_ := set . "result" $result }}
+{{- end }}
+
+{{/*
+If the plan would apply a CRD just as its file has it, Helm applies that file one last time, after `pre` has checked it.
+Any other CRD is rendered as it is in the cluster, and `post` updates it.
+*/}}
+{{- define "hookwright.copyCrd" }}
+{{- $state := .state }}{{ $settings := $state.checked.crds }}{{ $file := get $state.crdSources .name }}
+{{- $isPlain := not (or .isInjected $settings.migrate (eq (toString $settings.onUnsafe) "keep") (hasKey ($settings.patches | default dict) .name)) }}
+{{- if and $file $isPlain $state.values.hooks }}
+  {{- $_ := set $state.crdsLeftToHelm .name true }}
+  {{- $_ := set . "manifest" (omit (hasKey $file "text" | ternary (print $file.text "\n" | fromYaml) (deepCopy $file.entry)) "status") }}
+{{- else }}
+  {{- include "hookwright.copyLiveObject" . }}
+  {{- $_ := set .manifest "spec" .live.spec }}
+{{- end }}
+{{- end }}
+
+{{/*
+A release holds 1 MiB, and now has these CRDs twice. `pre` only checks them, so its copy of a large file loses the
+descriptions. Takes the state, and changes its .crdFiles.
+*/}}
+{{- define "hookwright.shrinkCheckedCrds" }}
+{{- $state := . }}{{ $byFile := dict }}
+{{- range $name, $source := .crdSources }}{{ $_ := set $byFile $source.place (append (get $byFile $source.place | default list) $name) }}{{ end }}
+{{- range $path, $names := $byFile }}
+  {{- $canShrink := gt (get $state.crdFiles $path | len) 100000 }}{{ $documents := list }}
+  {{- range $names }}{{ $canShrink = and $canShrink (hasKey $state.crdsLeftToHelm .) }}{{ end }}
+  {{- range $canShrink | ternary $names list }}
+    {{- $source := get $state.crdSources . }}
+    {{- $crd := hasKey $source "text" | ternary (print $source.text "\n" | fromYaml) $source.entry }}
+    {{- $documents = append $documents (regexReplaceAll `"description": "(?:[^"\\]|\\.)*"` (include "hookwright.flatJson" $crd) `"description": ""`) }}
+  {{- end }}
+  {{- with $documents }}{{ $_ := set $state.crdFiles $path (join "\n---\n" .) }}{{ end }}
+{{- end }}
+{{- end }}

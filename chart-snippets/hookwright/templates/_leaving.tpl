@@ -1,0 +1,169 @@
+{{/*
+An object is leaving while it moves from a chart's templates into the plan. Helm deletes what leaves its manifest, unless
+a Job has protected that object, and Helm 3 cannot roll back to an object that its latest manifest lacks. So a leaving
+object is rendered once more, as it is in the cluster and with Helm's keep annotation, until one such revision has been
+deployed. src/plan/release.rs says what the Jobs do about such an object.
+
+The plan's ConfigMap lists a hash of each object of the plan, so that only those which are new to the plan are looked up.
+*/}}
+
+{{/* Sets the state's .leaving to the manifests to render, and its .objectLists to the keys for the plan's ConfigMap. Takes the state. */}}
+{{- define "hookwright.readLeaving" }}
+{{- $state := . }}{{ $release := .release }}{{ $stored := .installed.data | default dict }}{{ $settled := dict }}
+{{- $lists := list (get $stored "objects") }}
+{{- with get $stored "leaving-in" }}
+  {{- $record := lookup "v1" "Secret" $release.Namespace (printf "sh.helm.release.v1.%s.v%s" $release.Name .) }}
+  {{- if has (dig "metadata" "labels" "status" "deployed" $record) (list "deployed" "superseded") }}{{ $lists = append $lists $stored.leaving }}{{ end }}
+{{- end }}
+{{- range join "\n" $lists | splitList "\n" }}{{ $_ := set $settled . true }}{{ end }}
+{{- $isListed := or (not .installed) (hasKey $stored "objects") }}
+{{- $mayLeave := and .isLive $release.IsUpgrade .values.renderLeavingObjects (or $isListed .values.rbac.create) }}
+
+{{- $hashes := dict "objects" dict "leaving" dict }}{{ $_ := set (set (set . "leaving" dict) "crdsLeftToHelm" dict) "renderedBundles" list }}
+{{- include "hookwright.readCandidates" . }}
+{{- range $key, $object := .candidates }}
+  {{- $hash := sha256sum $key | trunc 8 }}{{ $list := "objects" }}
+  {{- if and $mayLeave (not (hasKey $settled $hash)) }}
+    {{- include "hookwright.lookUpIfRendered" (set $object "state" $state) }}
+    {{- /* A release without the list may have had this object in its plan for a long time. A Job has then marked it. */}}
+    {{- $isOld := and .live (not $isListed) (keys .live.metadata.annotations | join " " | contains "hookwright/") }}
+    {{- if and .live (not $isOld) }}{{ include (.isTarget | empty | ternary "hookwright.leave" "hookwright.keepRenderedBundle") $object }}{{ end }}
+    {{- if .isLeaving }}{{ $list = "leaving" }}{{ end }}
+  {{- end }}
+  {{- $_ := set (get $hashes $list) $hash true }}
+{{- end }}
+{{- $_ := set . "objectLists" (dict "objects" (keys $hashes.objects | sortAlpha | join "\n")) }}
+{{- with $hashes.leaving }}{{ $_ := set (set $state.objectLists "leaving" (keys . | sortAlpha | join "\n")) "leaving-in" (toString $release.Revision) }}{{ end }}
+{{- end }}
+
+{{/*
+Sets the state's .candidates to the objects that the plan makes, and to its injection targets. Each has its .group, .kind,
+.namespace and .name, and in .wanted, the fields that the plan sets. Takes the state.
+*/}}
+{{- define "hookwright.readCandidates" }}
+{{- $state := . }}{{ $found := dict }}{{ $add := "hookwright.addCandidate" }}
+{{- range .entries.createNamespaces }}{{ include $add (list $found "" "Namespace" "" .entry.name dict) }}{{ end }}
+{{- range .entries.crd }}{{ include $add (list $found "apiextensions.k8s.io" "CustomResourceDefinition" "" .name (dict "isCrd" true)) }}{{ end }}
+{{- range .entries.certificates }}
+  {{- if or .entry.external (deepEqual .entry.create false) }}{{ continue }}{{ end }}
+  {{- $names := merge (pick (.entry.keys | default dict) "ca" "cert" "key") (dict "ca" "ca.crt" "cert" "tls.crt" "key" "tls.key") }}
+  {{- $wanted := dict "data" (dict $names.ca "" $names.cert "" $names.key "") }}
+  {{- include $add (list $found "" "Secret" .namespace .entry.secret (dict "wanted" $wanted "template" .entry.secretTemplate)) }}
+  {{- if not (or .entry.isCA .entry.issuer) }}
+    {{- include $add (list $found "" "Secret" .namespace (print .entry.secret "-ca") (dict "wanted" (dict "data" (dict "ca.crt" "" "tls.crt" "" "tls.key" "")))) }}
+  {{- end }}
+{{- end }}
+{{- range .entries.secrets }}
+  {{- $keys := (index $state.plan.secrets .index).keys }}{{ $data := dict }}
+  {{- range $key, $_ := $keys }}{{ $_ := set $data $key "" }}{{ end }}
+  {{- include $add (list $found "" "Secret" .namespace .entry.secret (dict "wanted" (dict "data" $data) "keys" $keys "template" .entry.secretTemplate)) }}
+{{- end }}
+{{- range .entries.manifest }}
+  {{- if or (not .name) (eq (dig "hookwright/adopt" "" (.entry.metadata.annotations | default dict) | toString) "false") }}{{ continue }}{{ end }}
+  {{- $wanted := omit .entry "apiVersion" "kind" "stringData" "status" }}
+  {{- if kindIs "map" .entry.stringData }}{{ $_ := set $wanted "data" (merge dict .entry.stringData (.entry.data | default dict)) }}{{ end }}
+  {{- include $add (list $found (dir .entry.apiVersion | trimPrefix ".") .entry.kind .namespace .name (dict "wanted" $wanted "apiVersion" .entry.apiVersion "isStaged" true)) }}
+{{- end }}
+{{- range get .entries "certificates.inject" }}
+  {{- $isConfigMap := eq .kind.kind "ConfigMap" }}
+  {{- $details := $isConfigMap | ternary (dict "wanted" (dict "data" (dict (.entry.key | default "ca.crt") ""))) (dict "isTarget" (ne .kind.kind "CustomResourceDefinition") "isInjected" true) }}
+  {{- if or (and $isConfigMap (not .entry.deferred) (not .parent.external)) $details.isTarget (hasKey $found (print .kind.kind "." .kind.group "//" .name)) }}
+    {{- include $add (list $found .kind.group .kind.kind ($isConfigMap | ternary .namespace "") .name $details) }}
+  {{- end }}
+{{- end }}
+{{- $_ := set . "candidates" $found }}
+{{- end }}
+
+{{/* Takes a list: the candidates, a group, a kind, a namespace, a name, and the details to add to that object's. */}}
+{{- define "hookwright.addCandidate" }}
+{{- $object := dict "group" (index . 1) "kind" (index . 2) "namespace" (index . 3) "name" (toString (index . 4)) }}
+{{- $key := print $object.kind "." $object.group "/" $object.namespace "/" $object.name }}
+{{- $object = get (first .) $key | default $object }}
+{{- range $detail, $value := last . }}
+  {{- if and (hasKey $object $detail) (kindIs "map" $value) }}{{ $value = merge dict $value (get $object $detail) }}{{ end }}
+  {{- if $value }}{{ $_ := set $object $detail $value }}{{ end }}
+{{- end }}
+{{- $_ := set (first .) $key $object }}
+{{- end }}
+
+{{/* If the candidate exists and has this release's marks, sets its .live, its .helmFields, and its .address for the Jobs. */}}
+{{- define "hookwright.lookUpIfRendered" }}
+{{- $state := .state }}{{ $version := include "hookwright.servedVersion" (list $state .group .kind) }}
+{{- if and .apiVersion ($state.context.Capabilities.APIVersions.Has (print .apiVersion "/" .kind)) }}{{ $version = .apiVersion }}{{ end }}
+{{- $live := dict }}{{ if $version }}{{ $live = lookup $version .kind .namespace .name }}{{ end }}
+{{- $metadata := $live.metadata | default dict }}
+{{- $marks := list (dig "annotations" "meta.helm.sh/release-namespace" "" $metadata) (dig "annotations" "meta.helm.sh/release-name" "" $metadata) }}
+{{- $isOfRelease := and (deepEqual $marks (list $state.release.Namespace $state.release.Name)) (eq (dig "labels" "app.kubernetes.io/managed-by" "" $metadata) "Helm") }}
+{{- /* An operator may copy the marks from its own resource to the objects that it controls. */}}
+{{- if and $isOfRelease (not $metadata.deletionTimestamp) (not (contains `"controller":true` (toJson $metadata.ownerReferences))) }}
+  {{- $fields := dict }}
+  {{- range $metadata.managedFields }}{{ if include "hookwright.isHelmsEntry" . }}{{ include "hookwright.overlay" (list $fields .fieldsV1) }}{{ end }}{{ end }}
+  {{- $_ := set (set (set . "live" $live) "helmFields" $fields) "address" (print .kind "." .group "/" ($metadata.namespace | default "") "/" .name) }}
+{{- end }}
+{{- end }}
+
+{{/* Prints true for an entry of `managedFields` that is Helm's. Helm names its field manager after its program, such as helm3. */}}
+{{- define "hookwright.isHelmsEntry" }}{{ if and (contains "helm" (toString .manager)) (not .subresource) }}true{{ end }}{{ end }}
+
+{{/*
+Decides whether a candidate that has the release's marks is leaving. No template can see what the others render, and a stage
+may add to an object that its chart still renders. So an object stays with the chart if the stage only sets new fields in it.
+*/}}
+{{- define "hookwright.leave" }}
+{{- $state := .state }}{{ $wanted := .wanted | default dict }}{{ $content := dict }}
+{{- range $key, $value := omit $wanted "metadata" }}{{ if $value }}{{ $_ := set $content $key $value }}{{ end }}{{ end }}
+{{- if not (or $content (eq .kind "Namespace")) }}
+  {{- range $key, $value := pick ($wanted.metadata | default dict) "labels" "annotations" }}{{ if $value }}{{ $_ := merge $content (dict "metadata" (dict $key $value)) }}{{ end }}{{ end }}
+{{- end }}
+{{- if or (not .isStaged) (not $content) (include "hookwright.overlaps" (list $content .live)) }}
+  {{- $_ := set . "isLeaving" true }}
+  {{- include (.isCrd | empty | ternary "hookwright.copyLiveObject" "hookwright.copyCrd") . }}
+  {{- $annotations := dict "helm.sh/resource-policy" "keep" $state.tables.leavingAnnotation "true" }}
+  {{- include "hookwright.overlay" (list .manifest (dict "metadata" (dict "annotations" $annotations))) }}
+  {{- /* Two plans of one release may have the same object, which must still be rendered only once. */}}
+  {{- $_ := set $state.leaving .address (include "hookwright.rival" (list $state .address) | empty | ternary .manifest dict) }}
+  {{- if hasKey $state.crdsLeftToHelm .name | and .isCrd }}
+    {{- include "hookwright.tell" (list $state "pre" (print "--left-to-helm=" .name)) }}
+  {{- else }}
+    {{- range list "pre" "post" }}{{ include "hookwright.tell" (list $state . (print "--leaving=" $.address)) }}{{ end }}
+    {{- include "hookwright.deferToPost" . }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Prints true if the second value has any field or list entry that the first one sets. Takes a list of the two. */}}
+{{- define "hookwright.overlaps" }}
+{{- $wanted := first . }}{{ $live := last . }}
+{{- if and (kindIs "map" $wanted) (kindIs "map" $live) }}
+  {{- range $key, $value := $wanted }}{{ if and (hasKey $live $key) (include "hookwright.overlaps" (list $value (get $live $key))) }}true{{ break }}{{ end }}{{ end }}
+{{- else if and (kindIs "slice" $wanted) (kindIs "slice" $live) }}
+  {{- range $entry := $wanted }}{{ range $live }}
+    {{- $isMap := and (kindIs "map" $entry) (kindIs "map" .) }}
+    {{- if or (deepEqual $entry .) (and $isMap (deepEqual $entry.name .name)) }}true{{ break }}{{ end }}
+  {{- end }}{{ end }}
+{{- else }}true
+{{- end }}
+{{- end }}
+
+{{/* Gives the post Job the permissions with which it does to a leaving candidate what `pre` otherwise does. */}}
+{{- define "hookwright.deferToPost" }}
+{{- $state := .state }}{{ $purposes := list }}{{ $_ := set $state.phases "post" true }}
+{{- if .isCrd }}{{ $purposes = list "InstallCrd" "CheckCrdSafety" }}{{ $_ := set $state "installsCrdsInPost" true }}{{ end }}
+{{- if .keys }}{{ $purposes = list "MakeSecret" "Compose" }}{{ end }}
+{{- range $state.uses }}
+  {{- $isItsOwn := and (eq .name $.name) (has .row.purpose (list "CreateNamespace" "Issue" "Publish")) }}
+  {{- if and .row.verbs.pre (or $isItsOwn (has .row.purpose $purposes)) }}
+    {{- $_ := set . "row" (set (omit .row) "verbs" (set (omit .row.verbs) "post" .row.verbs.pre)) }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Renders the leaving objects. Takes the state. */}}
+{{- define "hookwright.emitLeaving" }}
+{{- range .leaving }}
+{{- with . }}
+---
+{{ include "hookwright.json" . }}
+{{- end }}
+{{- end }}
+{{- end }}

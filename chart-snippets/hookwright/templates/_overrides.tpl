@@ -1,0 +1,59 @@
+{{/* Lays the value `overrides` over the plan, in place. Takes the state. */}}
+{{- define "hookwright.applyOverrides" }}
+{{- $plan := .plan }}{{ $overrides := .values.overrides | default dict }}
+{{- range $list := list "certificates" "secrets" }}
+  {{- $byName := dict }}
+  {{- range kindIs "slice" (get $plan $list) | ternary (get $plan $list) list }}
+    {{- if and (kindIs "map" .) .secret }}{{ $_ := set $byName (toString .secret) (append (get $byName (toString .secret) | default list) .) }}{{ end }}
+  {{- end }}
+  {{- range $name, $changes := get $overrides $list | default dict }}
+    {{- if not $changes }}{{ continue }}{{ end }}
+    {{- if not (hasKey $byName $name) }}
+      {{- fail (printf "hookwright: overrides.%s names the Secret %q, but the plan's %[1]s are: %[3]s" $list $name (keys $byName | sortAlpha | join ", " | default "none")) }}
+    {{- end }}
+    {{- range $entry := get $byName $name }}
+      {{- range $key, $settings := eq $list "secrets" | ternary $changes.keys dict }}
+        {{- if and (not (hasKey ($entry.keys | default dict) $key)) (kindIs "map" $settings) (not (omit $settings "replace")) }}
+          {{- fail (printf "hookwright: overrides.secrets.%s.keys names %q, but that Secret's keys are: %s" $name $key ($entry.keys | default dict | keys | sortAlpha | join ", ")) }}
+        {{- end }}
+      {{- end }}
+      {{- include "hookwright.overlay" (list $entry $changes) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- with $overrides.crds }}{{ include "hookwright.overlay" (list $plan (dict "crds" .)) }}{{ end }}
+{{- with $overrides.stages }}{{ $_ := set $plan "stages" (concat ($plan.stages | default list) (deepCopy .)) }}{{ end }}
+{{- end }}
+
+{{/*
+Fails if the value `plan` is written as a change to a parent's plan. Run alone, such a plan would replace that one.
+Takes this chart's context.
+*/}}
+{{- define "hookwright.refuseMergedPlan" }}
+{{- $plan := .Values.plan | default dict }}
+{{- $entries := concat ($plan.certificates | default list) ($plan.secrets | default list) | compact }}
+{{- $onlyAdjusts := and $entries (not .Chart.IsRoot) (not (omit $plan "certificates" "secrets" | values | compact)) }}
+{{- range $entries }}
+  {{- $settings := omit . "secret" "namespace" }}
+  {{- $others := omit $settings "rotation" "duration" "renewBefore" "rotateUntil" "settle" "grace" "privateKey" "secretTemplate" "restart" }}
+  {{- $onlyAdjusts = and $onlyAdjusts $settings (not $others) }}
+{{- end }}
+{{- if and $plan .Values.mergePlan }}
+  {{- fail (print "hookwright: mergePlan no longer exists. " (include "hookwright.howToOverride" $plan)) }}
+{{- else if $onlyAdjusts }}
+  {{- fail (print "hookwright: `plan` only adjusts entries, but it is never merged with a chart's plan. " (include "hookwright.howToOverride" $plan)) }}
+{{- end }}
+{{- end }}
+
+{{/* Prints a plan's entries in the form of `overrides`, for a message. Keys and stages may hold secrets, so they are left out. */}}
+{{- define "hookwright.howToOverride" }}
+{{- $overrides := pick . "crds" }}
+{{- range .certificates | default list | compact }}
+  {{- $_ := merge $overrides (dict "certificates" (dict (toString .secret) (omit . "secret" "namespace"))) }}
+{{- end }}
+{{- range .secrets | default list | compact }}
+  {{- $_ := merge $overrides (dict "secrets" (dict (toString .secret) (dict "keys" "..."))) }}
+{{- end }}
+{{- if .stages }}{{ $_ := set $overrides "stages" "..." }}{{ end }}
+{{- print "To change the chart's plan, remove hookwright's value `plan`, and write this in its place: overrides: " (toJson $overrides) }}
+{{- end }}

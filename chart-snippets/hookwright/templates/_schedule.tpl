@@ -1,0 +1,82 @@
+{{/* Whether a plan needs the renewal CronJob, and how often that must run. */}}
+
+{{/*
+Sets the state's .needsRenewal, and its .renewalWindow to the fewest seconds for which any certificate is due before it
+expires. Upgrades alone renew a certificate whose window is as long as the default one. Takes the state.
+*/}}
+{{- define "hookwright.readLifetimes" }}
+{{- $state := . }}{{ $usual := div .tables.defaultLifetimeSeconds 3 }}{{ $window := $usual }}{{ $needsRenewal := false }}
+{{- range .entries.certificates }}
+  {{- if .entry.external }}{{ continue }}{{ end }}
+  {{- $own := $usual }}
+  {{- with .entry.duration }}{{ $own = div (include "hookwright.seconds" .) 3 }}{{ end }}
+  {{- $needsRenewal = or $needsRenewal (lt $own $usual) (hasKey .entry "rotation") (include "hookwright.holdsShortCertificate" .) }}
+  {{- with .entry.renewBefore }}{{ $own = include "hookwright.seconds" . | int64 }}{{ end }}
+  {{- $window = min $window $own }}
+{{- end }}
+{{- $_ := set (set . "needsRenewal" (or $needsRenewal (lt $window $usual))) "renewalWindow" $window }}
+{{- end }}
+
+{{/*
+Prints true if the entry's Secret holds a certificate for less than nine years, such as an adopted one. The first two times
+in a certificate's DER form are its start and its end, and they are plain text.
+*/}}
+{{- define "hookwright.holdsShortCertificate" }}
+{{- $state := .state }}
+{{- if and $state.isLive (not .entry.isCA) (or $state.values.rbac.create (eq .namespace $state.release.Namespace)) }}
+  {{- $pem := lookup "v1" "Secret" .namespace .entry.secret | dig "data" ((.entry.keys).cert | default "tls.crt") "" | b64dec }}
+  {{- $der := regexFind `-----BEGIN CERTIFICATE-----[^-]+` $pem | trimPrefix "-----BEGIN CERTIFICATE-----" | nospace | b64dec }}
+  {{- $years := list }}
+  {{- range regexFindAll `\x17\r[0-9]{12}Z|\x18\x0f[0-9]{14}Z` $der 2 }}{{ $years = append $years (substr 2 (sub (len .) 11 | int) . | trunc -2 | atoi) }}{{ end }}
+  {{- if and (eq (len $years) 2) (lt (sub (last $years) (first $years)) 9) (not (regexMatch `\x18\x0f[0-9]{14}Z` $der)) }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Prints a duration such as 1h30m or 90d as a whole number of seconds. */}}
+{{- define "hookwright.seconds" }}
+{{- $units := dict "d" 86400 "h" 3600 "m" 60 "s" 1 }}{{ $total := 0 }}
+{{- range regexFindAll `[0-9.]+[a-zµ]+` (toString .) -1 }}
+  {{- $total = regexFind `[0-9.]+` . | float64 | mulf (regexFind `[a-zµ]+` . | get $units | default 0) | int64 | add $total }}
+{{- end }}
+{{- $total }}
+{{- end }}
+
+{{/* Prints the CronJob's schedule. Unless the user gives one, at least four runs fall into the shortest window. Takes the state. */}}
+{{- define "hookwright.schedule" }}
+{{- $window := .renewalWindow }}{{ $fitting := "* * * * *" }}
+{{- range list (list 300 "*/5 * * * *") (list 900 "*/15 * * * *") (list 3600 "17 * * * *") (list 21600 "17 */6 * * *") (list 86400 "17 3 * * *") }}
+  {{- if le (mul 4 (first .)) $window }}{{ $fitting = last . }}{{ end }}
+{{- end }}
+{{- with .values.jobs.renew.schedule }}
+  {{- $gaps := dict "schedule" . }}{{ include "hookwright.readGaps" $gaps }}
+  {{- if gt ($gaps.atLeast | default 0 | int64) $window }}
+    {{- fail (printf "hookwright: jobs.renew.schedule is %q, so a certificate that is due for only %s would expire between two runs. Remove the value to get %q" . (toString $window | duration) $fitting) }}
+  {{- end }}
+{{- end }}
+{{- .values.jobs.renew.schedule | default $fitting }}
+{{- end }}
+
+{{/* Sets .atLeast and .atMost to bounds, in seconds, of the longest gap between two runs of the cron .schedule, if that has five fields. */}}
+{{- define "hookwright.readGaps" }}
+{{- $named := dict "@hourly" "0 * * * *" "@daily" "0 0 * * *" "@midnight" "0 0 * * *" "@weekly" "0 0 * * 0" "@monthly" "0 0 1 * *" "@yearly" "0 0 1 1 *" "@annually" "0 0 1 1 *" }}
+{{- $fields := regexSplit `\s+` (get $named (trim .schedule) | default (trim .schedule) | replace "?" "*") -1 }}
+{{- if eq (len $fields) 5 }}
+  {{- $most := 60 }}{{ $least := 60 }}{{ $span := 0 }}
+  {{- /* With both a day of the month and a day of the week, a run needs to match only one of them. */}}
+  {{- $hasTwoDays := and (ne (index $fields 2) "*") (ne (index $fields 4) "*") }}
+  {{- /* Each item is a field's index, its unit and its cycle in seconds. The field with the longest cycle decides. */}}
+  {{- range list (list 0 60 3600) (list 1 3600 86400) (list 4 86400 604800) (list 2 86400 2678400) (list 3 2678400 31622400) }}
+    {{- $field := index $fields (first .) }}{{ $unit := index . 1 }}{{ $cycle := last . }}{{ $gap := 0 }}
+    {{- if regexMatch `^\*/[0-9]+$` $field }}
+      {{- $most = min $cycle (mul $unit (trimPrefix "*/" $field | atoi)) }}{{ $gap = $most }}
+    {{- else if ne $field "*" }}
+      {{- $most = and (eq (first .) 2) (regexMatch `^(29|30|31)` $field) | ternary (mul 2 $cycle) $cycle }}
+      {{- if regexMatch `^\w+(,\w+)*$` $field }}{{ $gap = div $cycle (splitList "," $field | len) }}{{ end }}
+    {{- end }}
+    {{- /* The runs within one unit of this field may span nearly all of it, unless every finer field has a single value. */}}
+    {{- if not (and $hasTwoDays (has (first .) (list 2 4))) }}{{ $least = max $least (sub $gap (min $span $unit)) }}{{ end }}
+    {{- if not (or (regexMatch `^\w+$` $field) (and (eq (first .) 4) (eq $field "*"))) }}{{ $span = $cycle }}{{ end }}
+  {{- end }}
+  {{- $_ := set (set . "atLeast" $least) "atMost" $most }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,72 @@
+//! An adopted certificate is replaced if it was generated, and never if someone has supplied it.
+
+use crate::support::{
+    World, api, encoded,
+    fixtures::{Foreign, TLS_KEYS, verify},
+    json,
+};
+
+fn store(world: &World, name: &str, manager: &str, tls: &Foreign) {
+    let data = json!({"ca.crt": encoded(&tls.ca), "tls.crt": encoded(&tls.cert), "tls.key": encoded(&tls.key)});
+    let (body, query) = (json!({"metadata": {"name": name}, "data": data}), format!("?fieldManager={manager}"));
+    if world.has(&format!("secrets/{name}")) {
+        api::must("PATCH", &world.path(&format!("secrets/{name}{query}")), api::MERGE, &body);
+    } else {
+        api::must("POST", &world.path(&format!("secrets{query}")), api::JSON, &body);
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_supplied_certificate_stays_until_a_rotation_asks_for_another() {
+    let world = World::new("supplied");
+    let first = Foreign::new(&world, "ec", "DNS:first");
+    for (number, (writers, names, is_supplied)) in [
+        (&["helm"][..], "DNS:old.$NS.svc", false),
+        (&["kube-webhook-certgen"], "DNS:old,DNS:old.$NS", false),
+        (&["helm"], "DNS:shop.example", true),
+        (&["helm", "kubectl-edit"], "DNS:old.$NS.svc", true),
+        (&["kubectl-create"], "DNS:listed.example", true),
+        (&["helm"], "DNS:listed.example", false),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let (name, tls) = (format!("tls-{number}"), Foreign::new(&world, "ec", &world.fill(names)));
+        for (index, writer) in writers.iter().enumerate() {
+            store(&world, &name, writer, if index + 1 == writers.len() { &tls } else { &first });
+        }
+        let plan = |more: &str| {
+            format!("certificates: [{{secret: {name}, service: new, dnsNames: [listed.example], {more}}}]")
+        };
+        let run = world.converge(&plan(""));
+        assert_eq!(world.secret(&name, "tls.key") == tls.key, is_supplied, "{writers:?} {names}");
+        if is_supplied {
+            run.says("someone has supplied this certificate");
+            world.converge(&plan("rotation: '1'"));
+        }
+        assert!(verify(&world, &name, TLS_KEYS).contains("DNS:new"));
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_adopted_certificate_of_one_year_gets_a_cron_job_or_is_reissued() {
+    let world = World::new("adopted-short");
+    let plan = "{certificates: [{secret: tls, dnsNames: [a]}]}";
+    world.file("values.yaml", &format!("plan: {plan}"));
+    let has_cron_job = || {
+        let command = format!("template {}/hookwright -f values.yaml --dry-run=server", crate::support::helm::CHARTS);
+        crate::support::helm::Helm::V4.run(&world, &command).ok().stdout.contains("kind: CronJob")
+    };
+    let mut tls = Foreign::new(&world, "ec", "DNS:a");
+    store(&world, "tls", "helm", &tls);
+    assert!(!has_cron_job());
+    tls.cert = world.tool("openssl", "x509 -in leaf.crt -CA ca.crt -CAkey ca.key -days 365").ok().stdout;
+    store(&world, "tls", "helm", &tls);
+    assert!(has_cron_job());
+    world.converge(plan);
+    assert_eq!(world.secret("tls", "tls.crt"), tls.cert);
+    world.converge_with("--no-renewal", plan);
+    assert!(world.secret("tls", "tls.crt") != tls.cert && !has_cron_job());
+}
