@@ -55,12 +55,7 @@ const GONE: [Value; 4] = [const { Value::Null }; 4];
 fn from_helm_and_back(helm: Helm) {
     let world = with_widgets(World::for_helm(helm, "adopt"));
     let release = |templates: &[String], applied: &[String]| {
-        // Only the revision that drops the last Secret and the last Widget needs these.
-        let drops_kinds = applied.len() == 1 && !world.has("configmaps/last");
-        let retired = if drops_kinds { "secrets, roles, widgets.$GROUP" } else { "" };
-        let kinds = format!(
-            "rbac: {{kinds: [{{group: $GROUP, kind: Widget, resource: widgets, namespaced: true}}], retiredKinds: [{retired}]}}"
-        );
+        let kinds = "rbac: {kinds: [{group: $GROUP, kind: Widget, resource: widgets, namespaced: true}]}";
         let plan = if applied.is_empty() { "{}".into() } else { plan(applied) };
         let values = format!("hookwright: {{hookLogs: true, {kinds}, plan: {plan}}}");
         helm::parent(&world, "chart", &[("templates/all.yaml", &stream(templates)), ("values.yaml", &values)]);
@@ -87,10 +82,11 @@ fn from_helm_and_back(helm: Helm) {
     world.kubectl(clear.trim_start_matches("kubectl"), "").ok();
     release(&objects("returned", "", false)[1..], &[config_map("last")]);
     assert!(!world.has("configmaps/returned"));
-    // With no Secret in the plan, the only right to one is that to this revision's record.
+    // With no Secret in the plan, the only rights to one are to this revision's record, and to one that the inventory lists.
     let hooks = helm.run(&world, "get hooks app").ok().stdout;
     let mut rules = hooks.split("- apiGroups").filter(|rule| rule.contains(r#"resources: ["secrets"]"#));
-    assert!(rules.all(|rule| rule.contains(r#"resourceNames: ["sh.helm.release.v1.app.v6"]"#)), "{hooks}");
+    let names = [r#"resourceNames: ["sh.helm.release.v1.app.v6"]"#, r#"resourceNames: ["returned"]"#];
+    assert!(rules.all(|rule| names.iter().any(|names| rule.contains(names))), "{hooks}");
     helm.run(&world, "uninstall app").ok();
     assert_eq!(state(&world, "returned"), GONE, "they are the chart's again");
 }

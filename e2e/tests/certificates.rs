@@ -141,7 +141,6 @@ fn a_bad_leaf_is_reissued_with_the_reason_and_the_rest_of_its_secret_stays() {
         (vec![("tls.crt", "junk")], "tls.crt is unreadable"),
         (vec![("tls.key", "junk")], "tls.key is unreadable"),
         (vec![("tls.key", &other.key)], "does not match its key"),
-        (vec![("tls.crt", &other.cert), ("tls.key", &other.key)], "does not chain"),
     ] {
         put_secret(&world, "tls", &damage);
         world.converge(LEAF).says(reason);

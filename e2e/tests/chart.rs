@@ -49,9 +49,10 @@ fn crds_in_one_bzip2_file_install_with_rights_by_name_which_validate_checks() {
     std::fs::write(world.file("app/files/crds.bz2", ""), packed).unwrap();
 
     let remedy = world.fill("set rbac.crdNames to [widgets.$GROUP, wobbles.$GROUP]");
-    app::piped(&world, "app", "validate").ok().says("it may write any CRD").says(&remedy);
+    Helm::V4.run(&world, "template app").exits(1).says("rbac.crdNames");
     let named = |names: &str| format!("app --set hookwright.rbac.crdNames={{{names}}}");
-    app::piped(&world, &named("widgets.$GROUP"), "validate").exits(2).says("no permission to write the CRD wobbles.");
+    let refusal = app::piped(&world, &named("widgets.$GROUP"), "validate").exits(2);
+    refusal.says("no permission to write the CRD wobbles.").says(&remedy);
     let chart = named("widgets.$GROUP,wobbles.$GROUP");
     assert_eq!(app::piped(&world, &chart, "validate").ok().stderr, "");
     Helm::V4.run(&world, &format!("install app {chart}")).ok();
@@ -78,18 +79,19 @@ fn a_gzipped_crd_is_delivered_beside_files_that_are_passed_over() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn uninstall_stages_get_a_job_only_if_it_is_turned_on_and_a_warning_if_not() {
+fn uninstall_stages_get_a_job_unless_it_is_turned_off_and_then_a_warning() {
     let world = World::new("chart-uninstall");
     let plan = "plan: {stages: [{phase: cleanup, delete: [cm/a]}, {phase: postCleanup, delete: [cm/b]}]}";
     let on = "--set jobs.cleanup.enabled=true,jobs.postCleanup.enabled=true";
+    let off = &on.replace("true", "false");
     for helm in Helm::BOTH {
-        assert_eq!(names(&render(helm, &world, plan, "")), ["validate"]);
+        assert_eq!(names(&render(helm, &world, plan, off)), ["validate"]);
         let notes = |flags: &str| {
             helm.run(&world, &format!("install app {CHARTS}/hookwright -f values.yaml --dry-run=server {flags}")).ok()
         };
-        notes("").says("jobs.cleanup.enabled is false").says("jobs.postCleanup.enabled is false");
-        notes(on).never_says("WARNING: hookwright");
-        let manifests = render(helm, &world, plan, on);
+        notes(off).says("jobs.cleanup.enabled is false").says("jobs.postCleanup.enabled is false");
+        notes("").never_says("WARNING: hookwright");
+        let manifests = render(helm, &world, plan, "");
         let events = manifests
             .iter()
             .filter(|it| it["kind"] == "Job")
@@ -97,7 +99,6 @@ fn uninstall_stages_get_a_job_only_if_it_is_turned_on_and_a_warning_if_not() {
         assert_eq!(events.collect::<Vec<_>>(), ["pre-install,pre-upgrade", "pre-delete", "post-delete"]);
         assert_eq!(names(&render(helm, &world, "plan: {name: a, stages: [{wait: [svc/a]}]}", on)), ["post"]);
     }
-    world.hookwright("validate", &plan.replace("plan: ", "")).ok().says("jobs.cleanup.enabled");
 }
 
 #[test]

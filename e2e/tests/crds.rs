@@ -240,6 +240,7 @@ fn objects_that_move_from_templates_into_the_plan_survive_upgrade_rollback_and_u
             ],
         );
         helm.run(&world, "upgrade app new --reset-values --set hookwright.hookLogs=true").ok();
+        helm.run(&world, "upgrade app new").ok();
         assert_eq!((uids(), world.secret("ca", "tls.key")), before);
 
         // A rollback to a CRD that would drop a field in use, and that has one which the live one lacks.
@@ -247,7 +248,10 @@ fn objects_that_move_from_templates_into_the_plan_survive_upgrade_rollback_and_u
         world.file("new/values.yaml", &values("name: a, colour: red"));
         helm.run(&world, "upgrade app new").ok();
         world.apply(&widget("b", "colour: blue"));
-        helm.run(&world, "rollback app 3").ok().says("the live CRD is kept");
+        // Helm itself would write the CRD of the revision that made the move, and refuses.
+        helm.run(&world, "rollback app 3").exits(1);
+        assert_eq!(world.get("widgets/b")["spec"]["colour"], "blue");
+        helm.run(&world, "rollback app 4").ok().says("the live CRD is kept");
         assert_eq!(world.get("widgets/b")["spec"]["colour"], "blue");
 
         helm.run(&world, "uninstall app").ok();

@@ -219,7 +219,7 @@ fn the_operator_goes_through_its_life_with_no_conflict_and_to_cert_manager_and_b
         assert_eq!(world.get(&TENANT.replace("v2", "v1"))["spec"]["user"], "platform", "conversion works");
         verify(&world, "operator-tls", TLS_KEYS);
         release.assert_least_rights("", &["post", "cleanup", "renew"]);
-        release.assert_least_rights("--set certManager.enabled=true", &["post", "cleanup", "renew"]);
+        release.assert_least_rights("--set certManager.enabled=true", &["post", "cleanup"]);
 
         release.up("--set mutatingWebhooks={labels},defaultTenant.owner=changed");
         assert_eq!(items(&world.get(hooks[1])["webhooks"]).len(), 1);

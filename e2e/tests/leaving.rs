@@ -168,6 +168,11 @@ fn the_webhook_keeps_its_ca_while_helm_waits_for_a_pod() {
                 assert!(helm == Helm::V3 || fixtures::bundle(world, HOOK) == release.tls.ca);
                 crate::support::items(&world.get("jobs")["items"]).iter().any(has_ended)
             });
+            let binding = world.get("clusterrolebindings/$NS:app-hookwright-bundles");
+            assert!(
+                binding["roleRef"].is_object() && binding["subjects"].is_null(),
+                "the Job has kept its permissions"
+            );
             assert!(!upgrade.is_finished() && fixtures::bundle(world, HOOK) == release.tls.ca);
             world.patch("deployments/$NS", "spec: {replicas: 0}");
             upgrade.join().unwrap().ok();
@@ -193,4 +198,40 @@ fn a_crd_is_checked_before_helm_applies_it_and_a_patched_one_is_updated_in_post(
     release.helm("upgrade app new -f patches.yaml").ok();
     release.assert_all_kept();
     assert!(release.has_new_field() && world.get(CRD)["spec"]["names"]["shortNames"] == json!(["wid"]));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_value_that_is_removed_in_the_same_upgrade_goes_only_if_replace_says_so() {
+    let release = Move::new(Helm::V4, "moving-token");
+    let world = &release.world;
+    let upgrade = |user: &str| {
+        let plan = PLAN.replace("ACCOUNT", ACCOUNT).replace("{given: old, replace: true}", user);
+        world.file("new/values.yaml", &format!("plan: {plan}"));
+        release.helm("upgrade app new")
+    };
+    upgrade("{given: ''}").exits(1);
+    world.kubectl("logs job/app-hookwright-pre", "").ok().says("may be a revoked token");
+    assert_eq!(world.secret("db", "user"), "old");
+    upgrade("{given: '', replace: true}").ok();
+    assert_eq!(["user", "url"].map(|key| world.secret("db", key)), ["", ":kept"]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_converted_webhook_never_lacks_its_ca_under_helm_3() {
+    let world = World::new("converted-bundle");
+    conversion::generating_chart(&world);
+    let deploy = |chart: &str| Helm::V3.run(&world, &format!("upgrade --install mine {chart}")).ok();
+    world.tool("cp", "-r shop old").ok();
+    conversion::init(Helm::V4, &world, "shop --write").ok();
+    deploy("old --wait");
+    let ca = fixtures::bundle(&world, HOOK);
+    std::thread::scope(|scope| {
+        let upgrades = scope.spawn(|| [deploy("shop"), deploy("shop")]);
+        while !upgrades.is_finished() {
+            assert_eq!(fixtures::bundle(&world, HOOK), ca);
+            crate::support::pause(20);
+        }
+    });
 }

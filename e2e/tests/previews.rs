@@ -62,10 +62,10 @@ fn it_knows_an_object_that_the_chart_takes_back_from_one_that_is_dropped() {
     release(&world, &[prunes, (WAIT, &plan(&format!("{back}, {dropped}")))]);
     assert!(release(&world, &[prunes, (WAIT, &plan("")), ("", &back)]).contains("the chart renders it again"));
     assert!(world.has("configmaps/back") && !world.has("configmaps/dropped"));
-    app::piped(&world, "app", "diff --phase cleanup").ok().says("renders no Job for cleanup");
-    app::piped(&world, "app --set hookwright.jobs.cleanup.enabled=true", "diff --phase cleanup")
-        .exits(1)
-        .says("configmap/stays deleted");
+    app::piped(&world, "app --set hookwright.jobs.cleanup.enabled=false", "diff --phase cleanup")
+        .ok()
+        .says("renders no Job for cleanup");
+    app::piped(&world, "app", "diff --phase cleanup").exits(1).says("configmap/stays deleted");
 }
 
 #[test]

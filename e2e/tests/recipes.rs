@@ -314,12 +314,11 @@ fn the_hosts_network() {
 #[ignore = "needs the test cluster"]
 fn a_password_that_a_chart_used_to_render() {
     let recipe = Recipe::new("A database password");
-    recipe.template(
-        "apiVersion: v1\nkind: Secret\nmetadata: {name: $NS-db}\ndata:\n  password: {{ randAlphaNum 10 | b64enc }}",
-    );
-    recipe.helm.run(&recipe, "install app app --set hookwright.plan.secrets=null").ok();
+    let secret =
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: $NS-db}\ndata:\n  password: {{ randAlphaNum 10 | b64enc }}";
+    crate::support::conversion::plain_chart(&recipe, "old", &[("templates/secret.yaml", secret)]);
+    recipe.helm.run(&recipe, "install app old").ok();
     let (uid, password) = (recipe.uid("secrets/$NS-db"), recipe.secret("$NS-db", "password"));
-    recipe.template("");
     for _ in 0..2 {
         recipe.up();
         assert_eq!((&recipe.uid("secrets/$NS-db"), &recipe.secret("$NS-db", "password")), (&uid, &password));

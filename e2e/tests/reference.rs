@@ -65,7 +65,9 @@ fn spire_0_3_moves_from_templates_to_the_plan_upgrades_and_rolls_back_with_every
             &[("templates/plan.yaml", render), ("values.yaml", &format!("plan: {{name: app, {stages}}}"))],
         );
         world.tool("cp", &format!("-r --no-preserve=mode {old} after/old")).ok();
-        helm.run(&world, "upgrade app after --set plan.crds.paths={old},hookwright.hookLogs=true").ok();
+        for _ in 0..2 {
+            helm.run(&world, "upgrade app after --set plan.crds.paths={old},hookwright.hookLogs=true").ok();
+        }
         helm.run(&world, "upgrade app after --set plan.crds.embedded=true").ok();
         world.converge("crds: {embedded: true}").never_says("configured");
 
@@ -74,7 +76,7 @@ fn spire_0_3_moves_from_templates_to_the_plan_upgrades_and_rolls_back_with_every
             world.get("clusterspiffeids/a")["spec"]["className"] == "in-use"
         });
         world.hookwright("run", &format!("crds: {{paths: [{old}]}}")).exits(3).says("drops .spec.className");
-        helm.run(&world, "rollback app 3").ok().says("clusterspiffeids.spire.spiffe.io kept");
+        helm.run(&world, "rollback app 4").ok().says("clusterspiffeids.spire.spiffe.io kept");
         helm.run(&world, "uninstall app").ok();
         assert_eq!(uids(), before);
         assert_eq!(world.get("clusterspiffeids/a")["spec"]["className"], "in-use");

@@ -340,16 +340,25 @@ fn accounts_that_a_user_has_named_or_bound_keep_their_names() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn the_last_object_of_a_kind_is_pruned_once_that_kind_is_listed_as_retired() {
+fn without_lookup_the_last_object_of_a_kind_is_pruned_once_that_kind_is_listed_as_retired() {
     let world = World::new("rights-retired");
-    let up = |stages: &str, flags: &str| {
-        world.file("values.yaml", &format!("{{hookLogs: true, plan: {{name: app, prune: true, stages: [{stages}]}}}}"));
-        Helm::V4.run(&world, &format!("upgrade --install app {CHARTS}/hookwright -f values.yaml {flags}"))
-    };
-    up(&format!("{{apply: [{}]}}", config_map("a")), "").ok();
-    up("", "").exits(1).says(&world.fill("add `$NS/configmaps` to the chart's rbac.retiredKinds"));
+    world.hookwright("run", &format!("{{name: app, stages: [{{apply: [{}]}}]}}", config_map("a"))).ok();
+    // Like Argo CD, `helm template` cannot look up the inventory.
+    world.file("values.yaml", "{hooks: false, plan: {name: app, prune: true}}");
+    let rendering =
+        Helm::V4.run(&world, &format!("template app {CHARTS}/hookwright -f values.yaml --set fullnameOverride=plain"));
+    world.kubectl("apply -f -", &rendering.ok().stdout).ok();
+    world.kubectl("wait job --all --for condition=failed --timeout 2m", "").ok();
+    world
+        .kubectl("logs -l hookwright/set=plain", "")
+        .ok()
+        .says(&world.fill("add `$NS/configmaps` to the chart's rbac.retiredKinds"));
     assert!(world.has("configmaps/a"));
-    up("", "--set rbac.retiredKinds={$NS/configmaps}").ok();
+    let flags = "--set fullnameOverride=listed,rbac.retiredKinds={$NS/configmaps}";
+    let rendering = Helm::V4.run(&world, &format!("template app {CHARTS}/hookwright -f values.yaml {flags}"));
+    world.kubectl("delete job --all", "").ok();
+    world.kubectl("apply -f -", &rendering.ok().stdout).ok();
+    world.kubectl("wait job --all --for condition=complete --timeout 2m", "").ok();
     assert!(!world.has("configmaps/a"));
 
     let printed = world

@@ -106,7 +106,10 @@ fn any_other_atomic_list_is_refused_until_the_manifest_has_the_entries_of_others
 fn a_reinstall_neither_adopts_nor_prunes_what_the_chart_renders() {
     let world = World::new("share-reinstall");
     let release = |rendered: &[String], applied: &[String]| {
-        let values = format!("hookwright: {{hookLogs: true, plan: {}}}", plan("app", &applied.join(", ")));
+        let values = format!(
+            "hookwright: {{hookLogs: true, jobs: {{cleanup: {{enabled: false}}}}, plan: {}}}",
+            plan("app", &applied.join(", "))
+        );
         let files = [("templates/all.yaml", &*format!("---\n{}", rendered.join("\n---\n"))), ("values.yaml", &values)];
         helm::parent(&world, "chart", &files);
         Helm::V3.run(&world, "upgrade --install app chart").ok()

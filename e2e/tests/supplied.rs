@@ -3,6 +3,7 @@
 use crate::support::{
     World, api, encoded,
     fixtures::{Foreign, TLS_KEYS, verify},
+    helm::{CHARTS, Helm},
     json,
 };
 
@@ -28,6 +29,7 @@ fn a_supplied_certificate_stays_until_a_rotation_asks_for_another() {
         (&["helm", "kubectl-edit"], "DNS:old.$NS.svc", true),
         (&["kubectl-create"], "DNS:listed.example", true),
         (&["helm"], "DNS:listed.example", false),
+        (&["helm"], "DNS:api.$NS.example", true),
     ]
     .into_iter()
     .enumerate()
@@ -56,13 +58,17 @@ fn an_adopted_certificate_of_one_year_gets_a_cron_job_or_is_reissued() {
     let plan = "{certificates: [{secret: tls, dnsNames: [a]}]}";
     world.file("values.yaml", &format!("plan: {plan}"));
     let has_cron_job = || {
-        let command = format!("template {}/hookwright -f values.yaml --dry-run=server", crate::support::helm::CHARTS);
-        crate::support::helm::Helm::V4.run(&world, &command).ok().stdout.contains("kind: CronJob")
+        let command = format!("template {CHARTS}/hookwright -f values.yaml --dry-run=server");
+        Helm::V4.run(&world, &command).ok().stdout.contains("kind: CronJob")
     };
     let mut tls = Foreign::new(&world, "ec", "DNS:a");
     store(&world, "tls", "helm", &tls);
     assert!(!has_cron_job());
-    tls.cert = world.tool("openssl", "x509 -in leaf.crt -CA ca.crt -CAkey ca.key -days 365").ok().stdout;
+    tls.cert = {
+        let extensions = "-addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:a";
+        let request = format!("req -x509 -days 365 -subj /CN=a -key leaf.key -CA ca.crt -CAkey ca.key {extensions}");
+        world.tool("openssl", &request).ok().stdout
+    };
     store(&world, "tls", "helm", &tls);
     assert!(has_cron_job());
     world.converge(plan);

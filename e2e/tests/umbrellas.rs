@@ -24,6 +24,8 @@ fn a_chart_that_becomes_nested_keeps_its_state_and_a_second_alias_gets_none_of_i
     world.kubectl("logs -l app.kubernetes.io/component=pre", "").ok().says("has been lost");
     world.apply(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: app-db}}, data: {}}}", backup["data"]));
 
+    // The former inventory is remembered until a post Job has taken it over.
+    helm.run(&world, "upgrade shop top --no-hooks").ok();
     helm.run(&world, "upgrade shop top").ok();
     assert_eq!((world.uid("configmaps/app-kept"), &world.get("secrets/app-db")["data"]), (uid, &backup["data"]));
     assert!(world.has("configmaps/twin-kept") && world.has("secrets/twin-db"));

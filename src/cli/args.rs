@@ -14,7 +14,7 @@ use crate::{
         footprint::{Phase, RetiredKind},
     },
     report::log::Format,
-    steps::certificates::certgen,
+    steps::certificates::{ReinjectArgs, certgen},
 };
 
 /// One Helm hook for CRDs, certificates, webhook readiness and the resources that depend on them.
@@ -62,7 +62,7 @@ pub enum Command {
     /// Renew and inject certificates, and update the `text` keys that include one. Without a plan, use the installed ones
     Renew(RenewArgs),
     /// Put back the CA bundles that Helm removes when a chart stops rendering them. The chart runs this beside the release
-    Reinject(PlanArgs),
+    Reinject(ReinjectArgs),
     /// Replace the key of one certificate now, with no outage
     Rotate(RotateArgs),
     /// Remove what a plan's stages applied, last stage first, and run its cleanup stages

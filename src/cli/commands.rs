@@ -43,10 +43,7 @@ impl Session<'_> {
             Command::Diff(arguments) => self.run(arguments, Mode::Preview).await?,
             Command::Renew(arguments) => self.renew(arguments).await?,
             Command::Reinject(arguments) => {
-                let (mut given, run) = self.prepare(arguments, WithoutPlan::Fail, Mode::Persist).await?;
-                for plan in given.plans() {
-                    certificates::reinject(run, plan).await?;
-                }
+                certificates::reinject(self.connect_without_plan().await?.0, arguments).await?;
             }
             Command::Rotate(arguments) => self.rotate(arguments).await?,
             Command::Cleanup(arguments) => self.cleanup(arguments).await?,

@@ -42,9 +42,9 @@ fn uninstall_stages_and_prune_imply_their_jobs() {
         let manifests = render(Helm::V4, &workspace, &values, "");
         let jobs = uninstall_jobs(&manifests);
         assert_eq!(jobs.iter().map(Job::phase).collect::<Vec<_>>(), phases, "{values}");
-        let may_delete =
-            |job: &Job| job.grants().iter().any(|grant| grant[3].ends_with("-inventory") && grant[4] == "delete");
-        assert_eq!(jobs.iter().any(may_delete), removes_applied, "{values}");
+        let has_inventory =
+            |job: &Job| job.grants().iter().any(|grant| grant[3].ends_with("-inventory") && grant[4] == "patch");
+        assert_eq!(jobs.iter().any(has_inventory), removes_applied, "{values}");
         assert_eq!(jobs.iter().any(|job| job.mount(&workspace).contains("prune")), removes_applied, "{values}");
     }
 }

@@ -85,6 +85,16 @@ fn a_parents_defaults_come_between_hookwrights_and_the_users() {
         workspace.file("values.yaml", &format!("hookwright: {own}"));
         assert_eq!(settings("-f values.yaml"), json!(["localhost/hookwright:0.1.0", null, null, limits, 4]));
     }
+    let tolerations_of_post = |values: &str| {
+        workspace.file("values.yaml", &format!("hookwright: {values}"));
+        let manifests = Helm::V3.template(&workspace, "app -f values.yaml");
+        Job::all(&manifests).iter().find(|job| job.phase() == "post").unwrap().pod["tolerations"].clone()
+    };
+    // These are among the values that --reuse-values brings from 5dde9dd.
+    assert_eq!(tolerations_of_post("{mergePlan: false, tolerations: []}"), json!([{"operator": "Exists"}]));
+    with("{jobs: {post: {tolerations: [{key: parents}]}}}");
+    assert_eq!(tolerations_of_post("{}"), json!([{"key": "parents"}]));
+    assert_eq!(tolerations_of_post("{tolerations: [{key: users}]}"), json!([{"key": "users"}]));
     with("{image: {registy: a}}");
     Helm::V4.run(&workspace, "template app").exits(1).says("values.image has the unknown key");
 }

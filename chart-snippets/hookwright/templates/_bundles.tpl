@@ -8,7 +8,26 @@ no hook runs until every pod is ready, so an ordinary Job puts the bundle back. 
 {{- if contains `"f:caBundle"` (toJson .helmFields) }}
   {{- $_ := set . "isLeaving" true }}
   {{- include "hookwright.tell" (list .state "pre" (print "--leaving=" .address)) }}
-  {{- if not .state.context.isConversion }}{{ $_ := set .state "renderedBundles" (append .state.renderedBundles .address) }}{{ end }}
+  {{- $arguments := list }}{{ $target := print (lower .kind) "/" .name }}
+  {{- with (.live.spec).caBundle }}{{ $arguments = list (printf "--bundle=%s/=%s" $target .) }}{{ end }}
+  {{- range $webhook := .live.webhooks }}
+    {{- with .clientConfig.caBundle }}{{ $arguments = append $arguments (printf "--bundle=%s/%s=%s" $target $webhook.name .) }}{{ end }}
+  {{- end }}
+  {{- if and $arguments (not .state.context.isConversion) }}{{ $_ := set .state.renderedBundles $target $arguments }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Gives the Job that puts the bundles back its arguments and its only permissions, which it ends itself. Takes the Job. */}}
+{{- define "hookwright.prepareReinjection" }}
+{{- $job := set . "grants" dict }}{{ $state := .state }}
+{{- range $target, $arguments := $state.renderedBundles }}
+  {{- $_ := set $job "arguments" (concat $job.arguments $arguments) }}
+  {{- include "hookwright.grant" (list $job "" (get $state.kinds (dir $target)) (base $target) (list "get" "patch")) }}
+{{- end }}
+{{- if $state.values.rbac.create }}
+  {{- $binding := print $state.release.Namespace ":" .name }}
+  {{- $_ := set $job "arguments" (append $job.arguments (print "--own-binding=" $binding)) }}
+  {{- include "hookwright.grant" (list $job "" (get $state.kinds "clusterrolebinding") $binding (list "patch")) }}
 {{- end }}
 {{- end }}
 

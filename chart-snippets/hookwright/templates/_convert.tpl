@@ -29,6 +29,7 @@ A conversion is a named template of the parent chart that prints YAML with these
 {{- end }}
 {{- range $documents }}
   {{- if eq .fate "crd" }}{{ $_ := set $work.crds .name (dict "text" .text) }}{{ end }}
+  {{- if eq .fate "secret" }}{{ $_ := merge $work.context (dict "secretForms" (dict (print .namespace "/" .name) (hasKey .body "data" | ternary "data" "stringData"))) }}{{ end }}
   {{- if eq .fate "resource" }}{{ $resources = append $resources .body }}{{ end }}
 {{- end }}
 {{- $_ := set (set (set (set $work "documents" $documents) "certificates" list) "secrets" list) "stages" list }}

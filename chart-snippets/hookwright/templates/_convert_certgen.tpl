@@ -31,8 +31,7 @@
 
 {{- range $call := .calls }}
   {{- range $key := list "tolerations" "nodeSelector" "affinity" "priorityClassName" "hostNetwork" "dnsPolicy" }}
-    {{- /* A default under jobs.post would beat the user's own value for every Job. */}}
-    {{- if and (get $call.pod $key) (not (get $work.context.Values $key)) }}
+    {{- if get $call.pod $key }}
       {{- $setting := pick $call.pod $key }}{{ $_ := merge $values (empty $call.hosts | ternary (dict "jobs" (dict "post" $setting)) $setting) }}
     {{- end }}
   {{- end }}

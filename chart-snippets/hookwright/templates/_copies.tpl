@@ -19,13 +19,34 @@ copy, and in a rollback, one that is only in this copy. So other people's fields
 {{- /* Helm writes these itself, since the new pods need them and the Jobs must leave the object alone until `post`. */}}
 {{- range $key, $settings := .keys }}
   {{- if not (and (kindIs "map" $settings) (deepEqual $settings.replace true) (hasKey $settings "given")) }}{{ continue }}{{ end }}
+  {{- if and (kindIs "map" $settings.given) (not (hasKey $state.givenFiles (toString $settings.given.file))) }}{{ continue }}{{ end }}
   {{- $value := kindIs "map" $settings.given | ternary $settings.given dict | dig "file" "" | get $state.givenFiles }}
-  {{- if or $value (and $isConverted (not (omit $settings "given" "replace"))) }}{{ include "hookwright.overlay" (list $manifest (dict "data" (dict $key (b64enc $value)))) }}{{ end }}
+  {{- if or $value (not (omit $settings "given" "replace")) }}{{ include "hookwright.overlay" (list $manifest (dict "data" (dict $key (b64enc $value)))) }}{{ end }}
 {{- end }}
 {{- range $field, $values := .template }}
   {{- include "hookwright.overlay" (list $manifest.metadata (dict $field (include "hookwright.strings" $values | fromYaml))) }}
 {{- end }}
 {{- $_ := set . "manifest" $manifest }}
+{{- if and (eq .kind "Secret") (not .group) }}{{ include "hookwright.spareOthersKeys" . }}{{ end }}
+{{- end }}
+
+{{/*
+Helm 3 clears a Secret's `data` whenever it goes from a manifest with `data` to one with only `stringData`, and the cluster
+does not show which of the two a chart has used. So if others have keys in the Secret, the copy has every key under
+`stringData`. At worst that clears the keys that `pre` has just added, and `post` adds those again.
+*/}}
+{{- define "hookwright.spareOthersKeys" }}
+{{- $data := .manifest.data | default dict }}{{ $others := dict }}{{ $isClientSide := true }}
+{{- range .live.metadata.managedFields }}{{ if and (include "hookwright.isHelmsEntry" .) (eq .operation "Apply") }}{{ $isClientSide = false }}{{ end }}{{ end }}
+{{- range $key, $value := .live.data }}
+  {{- if not (or (hasKey $data $key) (dig "f:data" (print "f:" $key) false $.helmFields | kindIs "map")) }}{{ $_ := set $others $key $value }}{{ end }}
+{{- end }}
+{{- $forms := .state.context.secretForms | default dict }}{{ $form := get $forms (print .namespace "/" .name) | default (empty $others | ternary "data" "stringData") }}
+{{- $texts := dict }}{{ $areTexts := true }}
+{{- range $key, $value := merge $others $data }}
+  {{- $_ := set $texts $key (b64dec $value) }}{{ $areTexts = and $areTexts (not (include "hookwright.isBinary" (b64dec $value))) }}
+{{- end }}
+{{- if and $isClientSide $areTexts (eq $form "stringData") }}{{ $_ := set (unset .manifest "data") "stringData" $texts }}{{ end }}
 {{- end }}
 
 {{/* Sets .result to those parts of the map .live that .wanted has too, or that .fields lists in the form of `managedFields`. */}}
@@ -53,6 +74,10 @@ Any other CRD is rendered as it is in the cluster, and `post` updates it.
 {{- define "hookwright.copyCrd" }}
 {{- $state := .state }}{{ $settings := $state.checked.crds }}{{ $file := get $state.crdSources .name }}
 {{- $isPlain := not (or .isInjected $settings.migrate (eq (toString $settings.onUnsafe) "keep") (hasKey ($settings.patches | default dict) .name)) }}
+{{- /* Helm 4 would conflict with any other owner of the versions, such as a plan that has had this CRD before. */}}
+{{- range .live.metadata.managedFields }}
+  {{- if and (not (include "hookwright.isHelmsEntry" .)) (dig "f:spec" "f:versions" false (.fieldsV1 | default dict) | kindIs "map") }}{{ $isPlain = false }}{{ end }}
+{{- end }}
 {{- if and $file $isPlain $state.values.hooks }}
   {{- $_ := set $state.crdsLeftToHelm .name true }}
   {{- $_ := set . "manifest" (omit (hasKey $file "text" | ternary (print $file.text "\n" | fromYaml) (deepCopy $file.entry)) "status") }}

@@ -21,7 +21,8 @@ with a salt. That salt is made from those files by scrypt, and is delivered with
 {{- range $path, $content := $isRenewal | ternary $delivery.renewalFiles $delivery.files }}
   {{- $isSecret := hasKey $state.secretFiles $path }}
   {{- $digest := print ($isSecret | ternary $state.salt "") $content | sha256sum | trunc 32 }}
+  {{- if $isSecret }}{{ $arguments = append $arguments (printf "--digest=%s:%s" (sha256sum $state.salt | trunc 32) $state.tables.saltFile) }}{{ end }}
   {{- $arguments = append $arguments (printf "--%sdigest=%s:%s" ($isSecret | ternary "salted-" "") $digest $path) }}
 {{- end }}
-{{- toJson $arguments }}
+{{- uniq $arguments | toJson }}
 {{- end }}

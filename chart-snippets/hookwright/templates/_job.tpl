@@ -116,11 +116,13 @@ template:
         image: {{ include "hookwright.image" $state | quote }}
         imagePullPolicy: {{ $values.image.pullPolicy }}
         args:
-          {{- range concat .arguments (include "hookwright.digestArguments" . | fromJsonArray) }}
+          {{- range concat .arguments (.onlyInjects | empty | ternary (include "hookwright.digestArguments" . | fromJsonArray) list) }}
           {{- /* Dollar signs are escaped, because the kubelet expands $(X) and $$ in arguments. */}}
           - {{ regexMatch `^[-\w=/.:]*\w$` . | ternary . (replace "$" "$$" . | quote) }}
           {{- end }}
+          {{- if not .onlyInjects }}
           - --file=/etc/hookwright/plan.yaml
+          {{- end }}
           - --namespace={{ $state.release.Namespace }}
           - --timeout={{ $jobValues.timeout }}
           - --log-level={{ $jobValues.logLevel }}

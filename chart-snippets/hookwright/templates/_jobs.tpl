@@ -51,7 +51,7 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- end }}
 
 {{- if and $values.hooks .renderedBundles (eq $mode "hook") }}
-  {{- $jobs = append $jobs (dict "suffix" "bundles" "valuesKey" "post" "phases" (list "renew") "onlyInjects" true "arguments" (list "reinject")) }}
+  {{- $jobs = append $jobs (dict "suffix" "bundles" "valuesKey" "post" "phases" (list "post") "onlyInjects" true "arguments" (list "reinject")) }}
 {{- end }}
 
 {{- $cleanup := dict "suffix" "cleanup" "valuesKey" "cleanup" "hook" "pre-delete" "arguments" (list "cleanup") }}

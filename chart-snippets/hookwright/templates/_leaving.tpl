@@ -17,22 +17,29 @@ The plan's ConfigMap lists a hash of each object of the plan, so that only those
 {{- end }}
 {{- range join "\n" $lists | splitList "\n" }}{{ $_ := set $settled . true }}{{ end }}
 {{- $isListed := or (not .installed) (hasKey $stored "objects") }}
-{{- $mayLeave := and .isLive $release.IsUpgrade .values.renderLeavingObjects (or $isListed .values.rbac.create) }}
+{{- $mayLeave := and .isLive $release.IsUpgrade .values.renderLeavingObjects }}
 
-{{- $hashes := dict "objects" dict "leaving" dict }}{{ $_ := set (set (set . "leaving" dict) "crdsLeftToHelm" dict) "renderedBundles" list }}
+{{- $hashes := dict "objects" dict "leaving" dict }}{{ $_ := set (set (set . "leaving" dict) "crdsLeftToHelm" dict) "renderedBundles" dict }}
 {{- include "hookwright.readCandidates" . }}
 {{- range $key, $object := .candidates }}
   {{- $hash := sha256sum $key | trunc 8 }}{{ $list := "objects" }}
-  {{- if and $mayLeave (not (hasKey $settled $hash)) }}
+  {{- $isSettled := hasKey $settled $hash }}
+  {{- if and (not $isListed) (not $state.values.rbac.create) (ne .namespace $release.Namespace) }}
+    {{- /* Such an installer may be unable to read what its plan has always had, so only the stored plan's text can tell. */}}
+    {{- $isSettled = contains (.isCrd | empty | ternary .name `"crds"`) (get $stored "plan.yaml") }}
+  {{- end }}
+  {{- if and $mayLeave (not $isSettled) }}
     {{- include "hookwright.lookUpIfRendered" (set $object "state" $state) }}
-    {{- /* A release without the list may have had this object in its plan for a long time. A Job has then marked it. */}}
-    {{- $isOld := and .live (not $isListed) (keys .live.metadata.annotations | join " " | contains "hookwright/") }}
+    {{- /* A release without the list may have had this object in its plan for a long time. A Job has then protected it. */}}
+    {{- $annotations := ((.live).metadata).annotations | default dict }}
+    {{- $isOld := and (not $isListed) (hasKey $annotations "hookwright/protected") (eq (get $annotations "helm.sh/resource-policy") "keep") }}
     {{- if and .live (not $isOld) }}{{ include (.isTarget | empty | ternary "hookwright.leave" "hookwright.keepRenderedBundle") $object }}{{ end }}
     {{- if .isLeaving }}{{ $list = "leaving" }}{{ end }}
   {{- end }}
   {{- $_ := set (get $hashes $list) $hash true }}
 {{- end }}
 {{- $_ := set . "objectLists" (dict "objects" (keys $hashes.objects | sortAlpha | join "\n")) }}
+{{- with rest (.inventories | default (list "")) }}{{ $_ := set $state.objectLists "former-plan" (first .) }}{{ end }}
 {{- with $hashes.leaving }}{{ $_ := set (set $state.objectLists "leaving" (keys . | sortAlpha | join "\n")) "leaving-in" (toString $release.Revision) }}{{ end }}
 {{- end }}
 

@@ -55,5 +55,5 @@ Takes this chart's context.
   {{- $_ := merge $overrides (dict "secrets" (dict (toString .secret) (dict "keys" "..."))) }}
 {{- end }}
 {{- if .stages }}{{ $_ := set $overrides "stages" "..." }}{{ end }}
-{{- print "To change the chart's plan, remove hookwright's value `plan`, and write this in its place: overrides: " (toJson $overrides) }}
+{{- print "To change the chart's plan, remove hookwright's value `plan`, and write this in its place: overrides: " (toJson $overrides) ". If you have never set `plan`, --reuse-values has brought it from an earlier version of the chart. Use --reset-then-reuse-values instead" }}
 {{- end }}

@@ -64,12 +64,14 @@ those names, so they count as this one's only if the stored plan has this plan's
 {{- define "hookwright.readFormerPlan" }}
 {{- $former := dig "data" "plan.yaml" "{}" .installed | fromYaml }}
 {{- $namespace := $former.namespace | default .release.Namespace }}{{ $id := print $namespace "/" $former.name }}
+{{- /* If the `post` of the renaming revision has not run, the former inventory is still there. */}}
+{{- if has $id .inventories }}{{ $id = .installed.data | dig "former-plan" $id }}{{ $namespace = dir $id }}{{ end }}
 {{- if and $former.name (not (has $id .inventories)) }}
-  {{- $name := print $former.name .tables.inventorySuffix }}
+  {{- $name := print (base $id) .tables.inventorySuffix }}
   {{- /* A user who may not create roles may also be unable to read another namespace, and `lookup` would then fail. */}}
   {{- $isReadable := or .values.rbac.create (eq $namespace .release.Namespace) }}
   {{- $inventory := dict "state" . "id" $id }}{{ if $isReadable }}{{ include "hookwright.readInventory" $inventory }}{{ end }}
-  {{- $isOurs := or $inventory.live (not $isReadable) }}
+  {{- $isOurs := or $inventory.live (and (not $isReadable) (ne $id (dig "former-plan" "" .installed.data))) }}
   {{- if ne .installed.metadata.name (print .name "-plan") }}
     {{- /* Under a name without parents, the inventory may be that of a namesake, such as the same chart under another alias. */}}
     {{- $isOurs = and $inventory.live (or (lt (len $inventory.dropped) (len $inventory.listed)) (not .entries.manifest)) }}

@@ -47,6 +47,7 @@ Renders every object for one plan. Its argument is a dict:
   {{- if $values.rbac.create }}{{ include "hookwright.readGrants" . }}{{ end }}
   {{- if .isUninstall }}{{ include "hookwright.prepareUninstall" . }}{{ end }}
   {{- if eq .valuesKey "renew" }}{{ include "hookwright.prepareRenewal" . }}{{ end }}
+  {{- if .onlyInjects }}{{ include "hookwright.prepareReinjection" . }}{{ end }}
 {{- end }}
 {{- /* `status` and `rotate` read the texts of the stored plan, even if no Job does. */}}
 {{- if not $ordinary.isUsed }}{{ $_ := set $ordinary "files" .textFiles }}{{ end }}

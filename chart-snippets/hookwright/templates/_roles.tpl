@@ -12,7 +12,7 @@
 {{- define "hookwright.readGrants" }}
 {{- $job := set . "grants" dict }}{{ $state := .state }}
 {{- include "hookwright.readFutureNamespaces" . }}
-{{- if and .phases (not .isUnbound) (not .onlyInjects) }}
+{{- if and .phases (not .isUnbound) }}
   {{- if $state.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
   {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "event.") "" (list "get" "create" "patch")) }}
   {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "configmap.") (print $state.name "-last-run") (list "get" "patch")) }}
@@ -25,10 +25,6 @@
   {{- $verbs := list }}{{ $isFuture := and (hasKey $job.futureNamespaces $use.namespace) (not $use.row.isInLiveNamespace) }}
   {{- range $job.phases }}{{ $verbs = concat $verbs (get $use.row.verbs . | default list) }}{{ end }}
   {{- if and $job.keepsApplied (has $use.row.each (list "plan" "manifest")) }}{{ continue }}{{ end }}
-  {{- if and $job.onlyInjects $verbs }}
-    {{- if $use.row.isIncidental }}{{ continue }}{{ end }}
-    {{- $verbs = has $use.row.purpose (list "Inject" "Publish") | ternary (list "get" "patch") (list "get") }}
-  {{- end }}
   {{- if and $verbs (not (and $isFuture $use.row.isNeverClusterWide)) (not (and $job.isRollback (eq (toString $use.row.onRollback) "skipped"))) }}
     {{- include "hookwright.grant" (list $job ($isFuture | ternary "" $use.namespace) $use.kind $use.name $verbs) }}
   {{- end }}
@@ -69,7 +65,7 @@ kind: {{ $kind }}
 {{- include "hookwright.metadata" $role }}
 rules:
   {{- range $resource, $names := $resources }}{{ include "hookwright.rules" (list $resource $names) }}{{ end }}
-  {{- range and (empty $namespace) (not $job.isUnbound) | ternary $extra list }}
+  {{- range and (empty $namespace) (not $job.isUnbound) (not $job.onlyInjects) | ternary $extra list }}
   - {{ toJson . }}
   {{- end }}
   {{- if $job.isUnbound }}{{ continue }}{{ end }}

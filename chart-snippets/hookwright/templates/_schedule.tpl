@@ -2,33 +2,38 @@
 
 {{/*
 Sets the state's .needsRenewal, and its .renewalWindow to the fewest seconds for which any certificate is due before it
-expires. Upgrades alone renew a certificate whose window is as long as the default one. Takes the state.
+expires. .liveRenewalWindow is the same for the certificates that exist now. Upgrades alone renew a certificate whose window is as long as the default one. Takes the state.
 */}}
 {{- define "hookwright.readLifetimes" }}
-{{- $state := . }}{{ $usual := div .tables.defaultLifetimeSeconds 3 }}{{ $window := $usual }}{{ $needsRenewal := false }}
+{{- $usual := div .tables.defaultLifetimeSeconds 3 }}{{ $window := $usual }}{{ $liveWindow := $usual }}{{ $needsRenewal := false }}
 {{- range .entries.certificates }}
   {{- if .entry.external }}{{ continue }}{{ end }}
   {{- $own := $usual }}
   {{- with .entry.duration }}{{ $own = div (include "hookwright.seconds" .) 3 }}{{ end }}
-  {{- $needsRenewal = or $needsRenewal (lt $own $usual) (hasKey .entry "rotation") (include "hookwright.holdsShortCertificate" .) }}
+  {{- $needsRenewal = or $needsRenewal (lt $own $usual) (hasKey .entry "rotation") }}
   {{- with .entry.renewBefore }}{{ $own = include "hookwright.seconds" . | int64 }}{{ end }}
   {{- $window = min $window $own }}
+  {{- $lifetime := include "hookwright.shortLiveLifetime" . }}
+  {{- if $lifetime }}{{ $liveWindow = min $liveWindow (and .entry.renewBefore $own | default (div $lifetime 3)) }}{{ $needsRenewal = true }}{{ end }}
 {{- end }}
-{{- $_ := set (set . "needsRenewal" (or $needsRenewal (lt $window $usual))) "renewalWindow" $window }}
+{{- $_ := set (set (set . "needsRenewal" (or $needsRenewal (lt $window $usual))) "renewalWindow" $window) "liveRenewalWindow" $liveWindow }}
 {{- end }}
 
 {{/*
-Prints true if the entry's Secret holds a certificate for less than nine years, such as an adopted one. The first two times
-in a certificate's DER form are its start and its end, and they are plain text.
+Prints the lifetime in seconds of the certificate in the entry's Secret, such as an adopted one, if that is under nine
+years. The first two times in a certificate's DER form are its start and its end, and they are plain text.
 */}}
-{{- define "hookwright.holdsShortCertificate" }}
+{{- define "hookwright.shortLiveLifetime" }}
 {{- $state := .state }}
 {{- if and $state.isLive (not .entry.isCA) (or $state.values.rbac.create (eq .namespace $state.release.Namespace)) }}
   {{- $pem := lookup "v1" "Secret" .namespace .entry.secret | dig "data" ((.entry.keys).cert | default "tls.crt") "" | b64dec }}
   {{- $der := regexFind `-----BEGIN CERTIFICATE-----[^-]+` $pem | trimPrefix "-----BEGIN CERTIFICATE-----" | nospace | b64dec }}
-  {{- $years := list }}
-  {{- range regexFindAll `\x17\r[0-9]{12}Z|\x18\x0f[0-9]{14}Z` $der 2 }}{{ $years = append $years (substr 2 (sub (len .) 11 | int) . | trunc -2 | atoi) }}{{ end }}
-  {{- if and (eq (len $years) 2) (lt (sub (last $years) (first $years)) 9) (not (regexMatch `\x18\x0f[0-9]{14}Z` $der)) }}true{{ end }}
+  {{- $times := list }}
+  {{- range regexFindAll `\x17\r[0-9]{12}Z|\x18\x0f[0-9]{14}Z` $der 2 }}
+    {{- $times = append $times (substr 2 -1 . | print "20" | trunc -15 | toDate "20060102150405Z" | unixEpoch) }}
+  {{- end }}
+  {{- $lifetime := eq (len $times) 2 | ternary (sub (last $times) (first $times)) 0 }}
+  {{- if and (gt $lifetime 0) (lt $lifetime (mul 9 365 86400)) }}{{ $lifetime }}{{ end }}
 {{- end }}
 {{- end }}
 
@@ -45,7 +50,7 @@ in a certificate's DER form are its start and its end, and they are plain text.
 {{- define "hookwright.schedule" }}
 {{- $window := .renewalWindow }}{{ $fitting := "* * * * *" }}
 {{- range list (list 300 "*/5 * * * *") (list 900 "*/15 * * * *") (list 3600 "17 * * * *") (list 21600 "17 */6 * * *") (list 86400 "17 3 * * *") }}
-  {{- if le (mul 4 (first .)) $window }}{{ $fitting = last . }}{{ end }}
+  {{- if le (mul 4 (first .)) (min $window $.liveRenewalWindow) }}{{ $fitting = last . }}{{ end }}
 {{- end }}
 {{- with .values.jobs.renew.schedule }}
   {{- $gaps := dict "schedule" . }}{{ include "hookwright.readGaps" $gaps }}

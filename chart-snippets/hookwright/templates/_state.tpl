@@ -33,9 +33,9 @@ results to that dict. These are its keys, under the template that sets them.
     candidates, leaving        the objects that could be leaving the chart, and the manifests of those that are
     objectLists                the lists of both for the plan's ConfigMap
     crdsLeftToHelm             the leaving CRDs that Helm applies; installsCrdsInPost is true if there are others
-    renderedBundles            the injection targets whose caBundle Helm is about to remove
+    renderedBundles            for each target whose caBundle Helm is about to remove, the arguments that put it back
   hookwright.readLifetimes
-    needsRenewal               whether the plan needs the CronJob, which must run within renewalWindow seconds
+    needsRenewal               whether the plan needs the CronJob, which must run within renewalWindow and liveRenewalWindow seconds
   hookwright.render
     checksum, salt             as _digests.tpl describes
     jobs                       the Jobs that _jobs.tpl describes
@@ -68,6 +68,7 @@ results to that dict. These are its keys, under the template that sets them.
 {{- $_ := set (set $state "name" (include "hookwright.fullname" $context)) "parents" (include "hookwright.parents" $context) }}
 {{- range $path, $content := $given.files | default dict }}{{ $_ := set $state.files $path (toString $content) }}{{ end }}
 {{- include "hookwright.applyOverrides" $state }}
+{{- include "hookwright.revokeDroppedSecrets" $state }}
 {{- range $job := $state.tables.phases }}
   {{- $jobValues := omit $values "plan" "overrides" "jobs" "global" | deepCopy }}
   {{- include "hookwright.overlay" (list $jobValues (get $values.jobs $job | default dict)) }}

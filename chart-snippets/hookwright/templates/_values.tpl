@@ -15,7 +15,19 @@ own. Takes a dict that also has this chart's .context and the .tables.
 {{- end }}
 {{- include "hookwright.refuseUnknownValues" (list "values.jobs" $parents.jobs .tables.listedValues.jobs) }}
 {{- $values := omit .context.Values | deepCopy }}
-{{- include "hookwright.fillUnset" (list $values $parents .tables.listedValues) }}
+{{- $listed := .tables.listedValues }}{{ $parents = deepCopy $parents }}
+{{- if hasKey $values "mergePlan" }}
+  {{- /* --reuse-values has brought these from a version whose values.yaml had every default, and a schedule too. */}}
+  {{- $listed = merge (deepCopy $own) $listed }}
+  {{- if deepEqual (($values.jobs).renew).schedule "17 3 * * *" }}{{ $_ := unset $values.jobs.renew "schedule" }}{{ end }}
+{{- end }}
+{{- /* The user's value for every Job also wins over the parent's default for one Job. */}}
+{{- range $job := $parents.jobs }}
+  {{- range $key := $job | default dict | keys }}
+    {{- if and (or (hasKey $own $key) (hasKey $listed $key)) (hasKey $values $key) (ne (index $values $key | toJson) (index $listed $key | toJson)) }}{{ $_ := unset $job $key }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- include "hookwright.fillUnset" (list $values $parents $listed) }}
 {{- include "hookwright.fillUnset" (list $values $own dict) }}
 {{- $_ := set . "values" $values }}
 {{- end }}
@@ -36,7 +48,8 @@ own. Takes a dict that also has this chart's .context and the .tables.
   {{- $value := index $values $key }}{{ $asListed := index $listed $key }}
   {{- if and (kindIs "map" $default) (kindIs "map" $value) }}
     {{- include "hookwright.fillUnset" (list $value $default ($asListed | default dict)) }}
-  {{- else if ne (toJson $value) (toJson $asListed) }}
+  {{- else if and (ne (toJson $value) (toJson $asListed)) (or (not (kindIs "invalid" $value)) (kindIs "map" $asListed)) }}
+    {{- /* The user has set this value, or has removed a map. */}}
   {{- else if kindIs "invalid" $default }}
     {{- $_ := unset $values $key }}
   {{- else }}

@@ -2,15 +2,19 @@
 //!
 //! A generated leaf is replaced when the plan needs another. The key of a supplied one may exist nowhere else.
 
+use std::time::Duration;
+
 use super::stored::{STATE, StoredSecret};
 use crate::{
-    k8s::{FIELD_MANAGER, ManagerEntry, Object, release},
-    pki::AltName,
+    k8s::{FIELD_MANAGER, ManagerEntry, Object, ownership, release},
+    pki::{AltName, later},
     plan::Certificate,
 };
 
 /// The programs that generate a certificate for a release, by a part of their field managers' names.
 const GENERATORS: [&str; 3] = [FIELD_MANAGER, "certgen", "cert-manager"];
+
+const ONE_RENDERING: Duration = Duration::from_mins(5);
 
 /// The evidence that the Secret's certificate was supplied, if there is any.
 pub fn sign_of_supplied_leaf(wanted: &Certificate, stored: &StoredSecret) -> Option<String> {
@@ -23,22 +27,35 @@ pub fn sign_of_supplied_leaf(wanted: &Certificate, stored: &StoredSecret) -> Opt
         return Some(format!("it is for {name}, which the plan does not list"));
     }
     let entries = secret.managed_fields();
-    let writer = entries.owners_of_key(&wanted.keys.key).into_iter().find(|entry| is_stranger(entry))?;
+    let writers = entries.owners_of_key(&wanted.keys.key);
+    // A chart can render a certificate from its user's values. One that it generates comes with a CA that is just as new.
+    let has_own_ca = stored.anchor().is_some_and(|ca| later(ca.not_before, ONE_RENDERING) >= pair.cert.not_before);
+    if let Some(name) = public.first().filter(|_| !has_own_ca && !writers.iter().any(|entry| is_generator(entry))) {
+        return Some(format!("it is for {name}, and its CA was not made with it"));
+    }
+    let writer = writers.into_iter().find(|entry| is_stranger(entry))?;
     // A Secret that the chart renders empty may have been filled by the chart's own controller.
     let may_be_controller = wanted.is_only_filled() && !writer.manager.starts_with("kubectl");
-    let is_put_into_ours = !writer.fields.reaches(&["type"]) || stored.state.issued.is_some();
+    let is_creator = |entry: &ManagerEntry| entry.manager != writer.manager && entry.fields.reaches(&["type"]);
+    let is_put_into_ours =
+        ownership::claimed_by(secret).is_some() || stored.state.issued.is_some() || entries.iter().any(is_creator);
     (!public.is_empty() || is_put_into_ours && !may_be_controller)
         .then(|| format!("field manager {:?} put it there", writer.manager))
 }
 
 fn is_stranger(entry: &ManagerEntry) -> bool {
     let is_restore = entry.owns_annotation(STATE) || entry.owns_annotation(release::HELM_NAME);
-    !entry.is_deployers() && !is_restore && !GENERATORS.iter().any(|name| entry.manager.contains(name))
+    !entry.is_deployers() && !is_restore && !is_generator(entry)
+}
+
+fn is_generator(entry: &ManagerEntry) -> bool {
+    GENERATORS.iter().any(|name| entry.manager.contains(name))
 }
 
 /// Whether this is a DNS name that no Service in the cluster has.
 fn is_public(name: &AltName, secret: &Object) -> bool {
     let AltName::Dns(name) = name else { return false };
-    let mut domain = name.split('.').skip(1).peekable();
-    domain.peek().is_some() && !domain.any(|label| ["svc", "local", secret.namespace()].contains(&label))
+    let Some((_, last)) = name.rsplit_once('.') else { return false };
+    let is_in_cluster = name.split('.').skip(2).any(|label| label == "svc") || name.ends_with(".cluster.local");
+    !is_in_cluster && last != secret.namespace()
 }

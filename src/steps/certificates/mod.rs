@@ -27,7 +27,7 @@ mod trust;
 
 pub use observed::DueTargets;
 pub use reconcile::{Shortfalls, inject_during, prepare, reconcile, repair_bundles};
-pub use rendered_bundles::{reinject, share_rendered_bundles};
+pub use rendered_bundles::{ReinjectArgs, reinject, share_rendered_bundles};
 pub use request::RotationRequest;
 
 #[cfg(test)]

@@ -53,15 +53,11 @@ pub async fn repair_bundles(run: &Run, plan: &Plan) -> Result<()> {
     let has_reads =
         !plan.crds.is_empty() || plan.stages.iter().any(|stage| !stage.apply.is_empty() || !stage.refuse.is_empty());
     if has_reads && plan.targets().any(|target| target.key.is_none()) {
-        inject_existing_cas(run, plan).await?;
+        run.progress().enter("certificates");
+        // `prepare` or `reconcile` follows, and finds the same shortfalls.
+        drop(Reconciler::new(run, plan, AllowedChanges::Repair, DueTargets::NONE).converge().await?);
     }
     Ok(())
-}
-
-pub(super) async fn inject_existing_cas(run: &Run, plan: &Plan) -> Result<()> {
-    run.progress().enter("certificates");
-    // `prepare` or `reconcile` follows, and finds the same shortfalls.
-    Reconciler::new(run, plan, AllowedChanges::Repair, DueTargets::NONE).converge().await.map(drop)
 }
 
 /// Makes only the changes that keep the old release working. Returns the CA bundle for each CRD that is a target.

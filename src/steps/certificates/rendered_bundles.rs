@@ -1,14 +1,15 @@
 //! Keeps a webhook's CA bundle in the upgrade in which the chart stops rendering it, and so Helm removes it.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, str::FromStr, time::Duration};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::json;
 use tokio::time::Instant;
 
-use super::reconcile;
 use crate::{
-    cluster::{Extent, Write},
+    cluster::{Action, Extent, Precondition, Write},
     failure::Result,
-    k8s::{FieldPath, ManagerEntry, Object, WebhookClient, managed},
+    k8s::{FieldPath, ManagerEntry, Name, Object, ObjectRef, WebhookClient, kinds, managed},
     plan::Plan,
     run::{Attempt, Run},
 };
@@ -28,21 +29,75 @@ pub async fn share_rendered_bundles(run: &Run, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
+/// Doc comments here are the help text.
+#[derive(clap::Args)]
+pub struct ReinjectArgs {
+    /// A bundle as it was before the upgrade, in base64. For an APIService, WEBHOOK is empty. Repeat it for several
+    #[arg(long, value_name = "KIND/NAME/WEBHOOK=BUNDLE")]
+    bundle: Vec<FormerBundle>,
+    /// The cluster role binding of the Job itself, from which it removes its account at the end
+    #[arg(long, value_name = "NAME")]
+    own_binding: Option<Name>,
+}
+
+#[derive(Clone)]
+struct FormerBundle {
+    object: ObjectRef,
+    webhook: String,
+    pem: Vec<u8>,
+}
+
+impl FromStr for FormerBundle {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = || {
+            let (place, bundle) = text.split_once('=')?;
+            let [kind, name, webhook] = place.split('/').collect::<Vec<_>>()[..] else { return None };
+            let resource = kinds::HAVE_CA_BUNDLE.into_iter().find(|known| known.kind.eq_ignore_ascii_case(kind))?;
+            let object = ObjectRef::cluster_wide(resource, name.parse::<Name>().ok()?);
+            Some(Self { object, webhook: webhook.into(), pem: BASE64_STANDARD.decode(bundle).ok()? })
+        };
+        parse().ok_or("write KIND/NAME/WEBHOOK=BUNDLE")
+    }
+}
+
 /// Puts back each bundle as soon as Helm has removed it, and ends once Helm owns none.
-pub async fn reinject(run: &Run, plan: &Plan) -> Result<()> {
+pub async fn reinject(run: &Run, ReinjectArgs { bundle, own_binding }: ReinjectArgs) -> Result<()> {
+    run.progress().enter("certificates");
     let end = Instant::now() + TIME_FOR_HELM.min(run.cluster.deadline().remaining() / 2);
-    loop {
-        let mut is_helm_done = true;
-        for target in plan.targets().filter(|target| target.key.is_none()) {
-            let live = run.cluster.get(&target.object, Extent::Whole).await?;
-            is_helm_done &= live.is_none_or(|live| helms_bundles(&live).is_empty());
-        }
-        reconcile::inject_existing_cas(run, plan).await?;
-        if is_helm_done || Instant::now() >= end {
-            return Ok(());
+    let mut pending: BTreeSet<_> = bundle.iter().map(|former| &former.object).collect();
+    while !pending.is_empty() && Instant::now() < end {
+        for object in pending.clone() {
+            if put_back(run, object, &bundle).await? {
+                pending.remove(object);
+            }
         }
         run.cluster.deadline().pause(CHECK_EVERY).await;
     }
+    // The binding itself must stay, because Helm 4's `--wait` waits for every object of the release to exist.
+    if let Some(binding) = own_binding.map(|name| ObjectRef::cluster_wide(kinds::CLUSTER_ROLE_BINDING, name)) {
+        run.write(&binding, Write::new(Action::Merge(json!({"subjects": null})), Precondition::None)).await?;
+    }
+    Ok(())
+}
+
+/// Fills the object's empty bundles. Returns whether the object needs nothing more.
+async fn put_back(run: &Run, object: &ObjectRef, bundles: &[FormerBundle]) -> Result<bool> {
+    let Some(live) = run.cluster.get(object, Extent::Whole).await? else { return Ok(false) };
+    let mut operations = Vec::new();
+    for client in WebhookClient::all(&live).iter().filter(|client| client.bundle_pem().is_empty()) {
+        let is_its_own = |former: &&FormerBundle| {
+            former.object == *object && (former.webhook.is_empty() || former.webhook == client.name())
+        };
+        operations
+            .extend(bundles.iter().find(is_its_own).into_iter().flat_map(|former| client.bundle_patch(&former.pem)));
+    }
+    if operations.is_empty() {
+        return Ok(helms_bundles(&live).is_empty());
+    }
+    run.write(object, Write::new(Action::Patch(operations), Precondition::of(Some(&live)))).await?;
+    Ok(false)
 }
 
 fn helms_bundles(live: &Object) -> Vec<FieldPath> {

@@ -81,6 +81,9 @@ fn decide(
     let is_leaving = live.is_some() && terms.leaving.contains(&secret.object);
     let is_held = is_leaving && terms.awaits_helm;
     let revoker = terms.giver.zip(live).filter(|_| terms.changes == KeyChanges::All && !is_held);
+    if let Some((giver, _)) = revoker {
+        giver.leave_shared_keys(secret, &mut draft.marks);
+    }
     for name in
         revoker.iter().flat_map(|(giver, live)| giver.dropped_keys(secret, live, &draft.marks)).collect::<Vec<_>>()
     {
@@ -111,7 +114,10 @@ fn decide(
             if let Some(giver) = terms.giver {
                 giver.note(&mut draft.marks, key, &verdict);
             }
-            let verdict = if is_held && draft.values.get(&key.name).is_some() { held(key, verdict) } else { verdict };
+            let verdict = match draft.values.get(&key.name).filter(|_| is_held) {
+                Some(stored) => held(key, &stored, verdict),
+                None => verdict,
+            };
             carry_out(&mut draft, key, verdict, terms.changes)
         });
         match carried_out {
@@ -135,8 +141,12 @@ fn is_a_source(secret: &Secret, name: &str, secrets: &[&Secret]) -> bool {
 }
 
 /// The verdict on an existing key that Helm is about to write. The chart renders a given value with `replace: true`.
-fn held(key: &SecretKey, verdict: KeyVerdict) -> KeyVerdict {
+fn held(key: &SecretKey, stored: &[u8], verdict: KeyVerdict) -> KeyVerdict {
+    let has_no_value = matches!((&key.recipe, &key.given), (Recipe::Empty, Given::Nothing));
     match verdict {
+        KeyVerdict::Keep if has_no_value && !stored.is_empty() && key.on_difference == OnDifference::Stop => {
+            KeyVerdict::Conflict(Conflict::NoLongerGiven)
+        }
         KeyVerdict::Write(_, given @ Some(Provenance::Given)) if key.on_difference == OnDifference::Replace => {
             KeyVerdict::Claim(given)
         }
@@ -176,6 +186,12 @@ fn refusal(secret: &Secret, key: &DataKey, conflict: Conflict) -> Failure {
                 "the given value of the key {key} differs from the stored one, which was generated, adopted, edited or restored. A database may still need the stored value"
             ),
             format!("give the stored value or none. Or {choice}"),
+        ),
+        Conflict::NoLongerGiven => (
+            format!(
+                "the chart has rendered a value for the key {key}, and the plan gives none. That may be a revoked token, or the only copy of a password"
+            ),
+            format!("give the stored value. Or {choice}"),
         ),
         Conflict::DerivedDiffers => (
             format!("the key {key} does not match what the plan makes of it, and may hold the only copy of a secret"),

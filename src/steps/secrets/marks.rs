@@ -38,8 +38,8 @@ impl Provenance {
 pub struct SecretMarks {
     derived: BTreeSet<String>,
     given: BTreeSet<String>,
-    /// For each key without a recipe, the plan that gives its value. That is empty if the value was there before.
-    pub givers: BTreeMap<String, String>,
+    /// For each key without a recipe, the plans that give its value. There are none if the value was there before.
+    pub givers: BTreeMap<String, BTreeSet<String>>,
     /// The keys that a plan has seen with a value, so that one which is missing later is known to be lost.
     pub known: BTreeSet<String>,
     /// For each text with `with`, the layout that its stored value is known to have. See [`layout`].

@@ -2,6 +2,8 @@
 //!
 //! A value that the plan could also generate always stays, since a database may have been set up with it.
 
+use std::collections::BTreeSet;
+
 use super::{
     marks::{self, Provenance, SecretMarks},
     verdict::KeyVerdict,
@@ -28,21 +30,35 @@ impl Giver<'_> {
     pub fn note(self, marks: &mut SecretMarks, key: &SecretKey, verdict: &KeyVerdict) {
         let name = key.name.to_string();
         let was_given = marks.provenance(&name) == Some(Provenance::Given);
+        let is_given = matches!(key.given, Given::Value(_));
         // A chart that has been put into a wrapper has gained a parent in its ID.
-        let is_own_earlier_id =
-            |id: &String| !id.is_empty() && self.0.strip_prefix(id.as_str()).is_some_and(|rest| rest.starts_with('/'));
-        let recorded = marks.givers.remove(&name).map(|id| if is_own_earlier_id(&id) { self.0.into() } else { id });
-        let giver = match verdict {
+        let is_another = |id: &String| self.0.strip_prefix(id.as_str()).is_none_or(|rest| !rest.starts_with('/'));
+        let with_this_plan =
+            |givers: BTreeSet<String>| givers.into_iter().filter(is_another).chain([self.0.into()]).collect();
+        let givers = match (verdict, marks.givers.remove(&name)) {
             _ if !matches!(key.recipe, Recipe::Empty) => None,
-            _ if !matches!(key.given, Given::Value(_)) => recorded,
-            KeyVerdict::Write(..) => Some(self.0.into()),
+            (KeyVerdict::Write(..), _) if is_given => Some(with_this_plan(BTreeSet::new())),
+            (KeyVerdict::Claim(_) | KeyVerdict::Keep, Some(givers)) if is_given && !givers.is_empty() => {
+                Some(with_this_plan(givers))
+            }
             // The value was generated or adopted before anyone gave it.
-            KeyVerdict::Claim(_) if marks.known.contains(&name) && !was_given => recorded.or(Some(String::new())),
-            KeyVerdict::Claim(_) => recorded.or(Some(self.0.into())),
-            KeyVerdict::Keep if was_given => recorded.or(Some(self.0.into())),
-            KeyVerdict::Keep | KeyVerdict::Generate | KeyVerdict::Conflict(_) => recorded,
+            (KeyVerdict::Claim(_), None) if is_given && marks.known.contains(&name) && !was_given => {
+                Some(BTreeSet::new())
+            }
+            (KeyVerdict::Claim(_), None) if is_given => Some(BTreeSet::from([self.0.into()])),
+            (KeyVerdict::Keep, None) if is_given && was_given => Some(BTreeSet::from([self.0.into()])),
+            (_, recorded) => recorded,
         };
-        marks.givers.extend(giver.map(|giver| (name, giver)));
+        marks.givers.extend(givers.map(|givers| (name, givers)));
+    }
+
+    /// Takes this plan off each key that it no longer gives and that another plan does.
+    pub fn leave_shared_keys(self, secret: &Secret, marks: &mut SecretMarks) {
+        let gives =
+            |name: &str| secret.keys.iter().any(|key| *key.name == *name && !matches!(key.given, Given::Nothing));
+        for (_, givers) in marks.givers.iter_mut().filter(|(name, givers)| givers.len() > 1 && !gives(name)) {
+            givers.remove(self.0);
+        }
     }
 
     /// Whether the plan still has the key, and no longer gives it a value.
@@ -65,6 +81,7 @@ impl Giver<'_> {
     }
 
     fn has_given(self, key: &str, marks: &SecretMarks) -> bool {
-        marks.givers.get(key).is_some_and(|giver| giver == self.0) && marks.provenance(key) == Some(Provenance::Given)
+        marks.givers.get(key).is_some_and(|givers| givers.iter().eq([self.0]))
+            && marks.provenance(key) == Some(Provenance::Given)
     }
 }

@@ -29,6 +29,8 @@ pub enum KeyVerdict {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Conflict {
     GivenDiffers,
+    /// The Secret is leaving a chart that gave the key a value, and the plan gives it none.
+    NoLongerGiven,
     DerivedDiffers,
     Empty,
     /// The key has `replace: false`, and would go on holding a value that this run replaces.
