@@ -318,7 +318,7 @@ impl Model {
             // These may change only to the value that the Job's own revision gives, and never to a generated one.
             ("db", "smtp" | "token" | "url") => {
                 let given = revision.and_then(|revision| expected_given(revision, key));
-                let is_revoked = key == "smtp" && revision.is_some_and(|it| it.features.contains(&Feature::Password));
+                let is_revoked = key == "smtp" && revision.is_some();
                 let wanted = given.as_deref().or(is_revoked.then_some(""));
                 (wanted != value(&run.after, name, key)).then_some(Rule::GeneratedValuesStay)
             }

@@ -100,9 +100,11 @@ so that no tool sees those as drift. Takes the state.
 {{- range .jobs }}{{ $phases = concat $phases .phases }}{{ end }}
 {{- /* A missing Secret counts as lost only while this ConfigMap lists it, as src/secret_record.rs explains. */}}
 {{- range .entries.secrets }}
-  {{- $secrets = append $secrets (print .namespace "/" .entry.secret) }}
+  {{- $secret := print .namespace "/" .entry.secret }}
+  {{- if not (hasKey $.revoking $secret) }}{{ $secrets = append $secrets $secret }}{{ end }}
 {{- end }}
 {{- $annotations := dict "hookwright/phases" (uniq $phases | join ",") "hookwright/planned-secrets" (join "," $secrets) }}
+{{- with .revoking }}{{ $_ := set $annotations "hookwright/revoking" (keys . | sortAlpha | join ",") }}{{ end }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -53,24 +53,27 @@ or copies the plan, so that no such value can end up in a message or a ConfigMap
 {{- end }}
 
 {{/*
-A Secret that has left the plan stays, but the values that this plan gave it must not. So that Secret gets an entry for
-one more revision, in which those keys have no value. Takes the state.
+A Secret that has left the plan stays, but the values that this plan gave it must not. So until a Job has emptied those
+keys, that Secret gets an entry in which they have no value. Takes the state, and lists such Secrets in its .revoking.
 */}}
 {{- define "hookwright.revokeDroppedSecrets" }}
-{{- $state := . }}{{ $release := .release }}{{ $entries := .plan.secrets | default list }}{{ $planned := dict }}
+{{- $state := . }}{{ $release := .release }}{{ $entries := .plan.secrets | default list }}{{ $planned := dict }}{{ $_ := set . "revoking" dict }}
 {{- if and $release.IsUpgrade (kindIs "slice" $entries) }}
   {{- range $entries }}
     {{- if kindIs "map" . }}{{ $_ := set $planned (print (.namespace | default $state.plan.namespace | default $release.Namespace) "/" .secret) true }}{{ end }}
   {{- end }}
   {{- $id := list "release" $release.Namespace $release.Name .parents | compact | join "/" }}
   {{- $record := lookup "v1" "ConfigMap" $release.Namespace (print .name "-last-run") }}
-  {{- range $secret := dig "metadata" "annotations" "hookwright/planned-secrets" "" $record | splitList "," | compact }}
+  {{- $earlier := pick (dig "metadata" "annotations" dict $record) "hookwright/planned-secrets" "hookwright/revoking" | values | sortAlpha }}
+  {{- range $secret := join "," $earlier | splitList "," | compact | uniq }}
     {{- if or (hasKey $planned .) (not (or $state.values.rbac.create (eq (dir .) $release.Namespace))) }}{{ continue }}{{ end }}
     {{- $keys := dict }}
     {{- range $key, $givers := lookup "v1" "Secret" (dir .) (base .) | dig "metadata" "annotations" "hookwright/givers" "{}" | fromJson }}
       {{- if deepEqual $givers (list $id) }}{{ $_ := set $keys $key (dict "given" "") }}{{ end }}
     {{- end }}
-    {{- with $keys }}{{ $entries = append $entries (dict "secret" (base $secret) "namespace" (dir $secret) "keys" .) }}{{ end }}
+    {{- with $keys }}
+      {{- $entries = append $entries (dict "secret" (base $secret) "namespace" (dir $secret) "keys" .) }}{{ $_ := set $state.revoking $secret true }}
+    {{- end }}
   {{- end }}
   {{- with $entries }}{{ $_ := set $state.plan "secrets" . }}{{ end }}
 {{- end }}

@@ -61,6 +61,7 @@ Sets the state's .candidates to the objects that the plan makes, and to its inje
   {{- end }}
 {{- end }}
 {{- range .entries.secrets }}
+  {{- if hasKey $state.revoking (print .namespace "/" .entry.secret) }}{{ continue }}{{ end }}
   {{- $keys := (index $state.plan.secrets .index).keys }}{{ $data := dict }}
   {{- range $key, $_ := $keys }}{{ $_ := set $data $key "" }}{{ end }}
   {{- include $add (list $found "" "Secret" .namespace .entry.secret (dict "wanted" (dict "data" $data) "keys" $keys "template" .entry.secretTemplate)) }}

@@ -8,6 +8,7 @@ results to that dict. These are its keys, under the template that sets them.
     name, parents              the prefix of every object's name, and the path that _names.tpl describes
     tables                     the tables that are generated from the binary's source, in _tables.tpl
     jobValues                  for each phase, the default values with those under jobs.PHASE laid over them
+    revoking                   the Secrets that have left the plan and still hold a value that it gave
     hasMounts                  whether a value mounts a volume beside the plan, where a relative path may lead
   hookwright.readPlan
     givenFiles, textFiles      the `given` values and the texts, by the paths of the files that they have become

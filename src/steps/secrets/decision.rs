@@ -115,7 +115,7 @@ fn decide(
                 giver.note(&mut draft.marks, key, &verdict);
             }
             let verdict = match draft.values.get(&key.name).filter(|_| is_held) {
-                Some(stored) => held(key, &stored, verdict),
+                Some(stored) => held(key, !stored.is_empty() && draft.marks.provenance(&key.name).is_none(), verdict),
                 None => verdict,
             };
             carry_out(&mut draft, key, verdict, terms.changes)
@@ -141,10 +141,10 @@ fn is_a_source(secret: &Secret, name: &str, secrets: &[&Secret]) -> bool {
 }
 
 /// The verdict on an existing key that Helm is about to write. The chart renders a given value with `replace: true`.
-fn held(key: &SecretKey, stored: &[u8], verdict: KeyVerdict) -> KeyVerdict {
+fn held(key: &SecretKey, has_charts_value: bool, verdict: KeyVerdict) -> KeyVerdict {
     let has_no_value = matches!((&key.recipe, &key.given), (Recipe::Empty, Given::Nothing));
     match verdict {
-        KeyVerdict::Keep if has_no_value && !stored.is_empty() && key.on_difference == OnDifference::Stop => {
+        KeyVerdict::Keep if has_no_value && has_charts_value && key.on_difference == OnDifference::Stop => {
             KeyVerdict::Conflict(Conflict::NoLongerGiven)
         }
         KeyVerdict::Write(_, given @ Some(Provenance::Given)) if key.on_difference == OnDifference::Replace => {
