@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     failure::{Failure, Result, joined},
-    k8s::{FieldPath, Fields, Object, managed, ownership},
-    plan::{Alphabet, Secret, SecretKey},
+    k8s::{FieldPath, Fields, ManagerEntry, Object, managed, ownership},
+    plan::{Alphabet, Given, Secret, SecretKey},
 };
 
 #[derive(Default)]
@@ -95,8 +95,16 @@ impl<'a> SecretDraft<'a> {
     }
 
     /// For a Secret that Helm renders once more. Taking a key from Helm would make its rollback conflict.
+    ///
+    /// A derived key that is not Helm's is still claimed, or `post` could not make it follow a value that Helm changes.
     pub fn leave_to_helm(&mut self, awaits_helm: bool) {
-        self.claimed.clear();
+        let entries = self.live.map(Object::managed_fields).unwrap_or_default();
+        let is_derived = |name: &str| {
+            let is_it = |key: &SecretKey| *key.name == *name && !matches!(key.given, Given::Value(_));
+            self.values.secret.keys.iter().any(|key| is_it(key) && !key.recipe.sources().is_empty())
+        };
+        self.claimed
+            .retain(|name| is_derived(name) && !entries.owners_of_key(name).into_iter().any(ManagerEntry::is_helms));
         self.has_template = !awaits_helm;
     }
 
