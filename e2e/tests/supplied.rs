@@ -53,6 +53,46 @@ fn a_supplied_certificate_stays_until_a_rotation_asks_for_another() {
 
 #[test]
 #[ignore = "needs the test cluster"]
+fn a_public_name_under_an_older_ca_counts_as_supplied_and_fails_the_run_once_expired() {
+    let world = World::new("supplied-expired");
+    let plan = |more: &str| format!("certificates: [{{secret: tls, dnsNames: [shop.example], {more}}}]");
+    let mut tls = Foreign::new(&world, "ec", "DNS:shop.example");
+    let key = tls.key.clone();
+    let mut issue = |start: &str, end: &str| {
+        world.file("index.txt", "");
+        world.file("ca.conf", "[ca]\ndefault_ca=a\n[a]\ndatabase=index.txt\nrand_serial=yes\nnew_certs_dir=.\ncopy_extensions=copy\npolicy=p\n[p]\ncommonName=supplied\n");
+        let sign = "ca -batch -notext -config ca.conf -md sha256 -keyfile ca.key";
+        world
+            .tool("openssl", "req -new -subj /CN=company -key ca.key -addext basicConstraints=CA:TRUE -out ca.csr")
+            .ok();
+        let lifetime = "-startdate 20200101000000Z -enddate 20900101000000Z";
+        tls.ca = world.tool("openssl", &format!("{sign} -selfsign {lifetime} -in ca.csr")).ok().stdout;
+        world.file("company.crt", &tls.ca);
+        world
+            .tool(
+                "openssl",
+                "req -new -subj /CN=shop -key leaf.key -addext subjectAltName=DNS:shop.example -out leaf.csr",
+            )
+            .ok();
+        let lifetime = format!("-startdate {start}0101000000Z -enddate {end}0101000000Z");
+        tls.cert = world.tool("openssl", &format!("{sign} -cert company.crt {lifetime} -in leaf.csr")).ok().stdout;
+        store(&world, "tls", "helm", &tls);
+    };
+    issue("2021", "2080");
+    world.converge(&plan("service: new")).says("its CA was not made with it");
+    issue("2021", "2022");
+    world
+        .hookwright("run", &plan(""))
+        .exits(3)
+        .says("it expired at 2022")
+        .says("someone has supplied this certificate");
+    assert_eq!(world.secret("tls", "tls.key"), key);
+    world.converge(&plan("rotation: '1'"));
+    assert!(verify(&world, "tls", TLS_KEYS).contains("DNS:shop.example"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
 fn an_adopted_certificate_of_one_year_gets_a_cron_job_or_is_reissued() {
     let world = World::new("adopted-short");
     let plan = "{certificates: [{secret: tls, dnsNames: [a]}]}";

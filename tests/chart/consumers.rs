@@ -61,6 +61,21 @@ fn one_line_upgrades_the_crds_of_every_enabled_dependency_at_any_depth() {
 }
 
 #[test]
+fn the_one_line_also_takes_a_plan_and_default_values() {
+    let workspace = Workspace::new("wrapper-with-plan");
+    let line = r#"{{ include "hookwright.upgradeCRDs" (dict "root" . "plan" (dict "crds" (dict "migrate" true))
+        "values" (dict "priorityClassName" "urgent")) }}"#;
+    helm::parent(&workspace, "wrapper", &[("templates/crds.yaml", line), ("crds/own.yml", &named("own", ""))]);
+    for helm in Helm::BOTH {
+        let rendered = helm.run(&workspace, "template app wrapper").ok().stdout;
+        assert_eq!(applied_crds(&workspace, &rendered), ["own"]);
+        let jobs = documents(&rendered).into_iter().filter(|object| object["kind"] == "Job");
+        let classes: Vec<_> = jobs.map(|job| job["spec"]["template"]["spec"]["priorityClassName"].clone()).collect();
+        assert_eq!(classes, ["urgent"; 4], "a migration needs both Jobs, and each has another for a rollback");
+    }
+}
+
+#[test]
 fn no_crd_is_lost_from_what_helm_show_crds_prints() {
     let workspace = Workspace::new("show-crds");
     let block = |plural: &str| {

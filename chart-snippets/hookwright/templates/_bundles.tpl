@@ -2,7 +2,7 @@
 
 {{/*
 Helm removes a field that its chart no longer renders. Helm 4 spares the bundle once `pre` owns it too. Helm 3 does not, and
-no hook runs until every pod is ready, so an ordinary Job puts the bundle back. Takes a candidate of _leaving.tpl.
+no hook runs until every pod is ready, so an ordinary Job puts the bundle back. Takes a candidate of _candidates.tpl.
 */}}
 {{- define "hookwright.keepRenderedBundle" }}
 {{- if contains `"f:caBundle"` (toJson .helmFields) }}
@@ -39,10 +39,9 @@ manifest of a webhook configuration or an APIService.
 {{- define "hookwright.renderLiveBundles" }}
 {{- $body := last . }}{{ $annotation := "hookwright/renders-ca-bundle" }}{{ $live := dict }}
 {{- if (first .).Release.IsUpgrade }}{{ $live = lookup $body.apiVersion $body.kind "" $body.metadata.name }}{{ end }}
-{{- $isClientSide := true }}{{ $owners := dict }}
+{{- $isClientSide := include "hookwright.isPatchedByHelm" $live }}{{ $owners := dict }}
 {{- range ($live.metadata).managedFields }}
   {{- $isHelm := include "hookwright.isHelmsEntry" . }}
-  {{- if and $isHelm (eq .operation "Apply") }}{{ $isClientSide = false }}{{ end }}
   {{- if contains `"f:caBundle"` (toJson .fieldsV1) }}{{ $_ := set $owners (empty $isHelm | ternary "other" "helm") true }}{{ end }}
 {{- end }}
 {{- if or (and $owners.helm (or $isClientSide (not $owners.other))) (and $isClientSide (dig "metadata" "annotations" $annotation "" $live)) }}

@@ -1,4 +1,4 @@
-{{/* The manifests with which leaving objects are rendered once more. Each template here takes a candidate of _leaving.tpl, and sets its .manifest. */}}
+{{/* The manifests with which leaving objects are rendered once more. Each template here takes a candidate of _candidates.tpl, and sets its .manifest. */}}
 
 {{/*
 Copies the fields that Helm or the plan sets, with their live values. Helm 3 removes a field that is missing from this
@@ -36,8 +36,7 @@ does not show which of the two a chart has used. So if others have keys in the S
 `stringData`. At worst that clears the keys that `pre` has just added, and `post` adds those again.
 */}}
 {{- define "hookwright.spareOthersKeys" }}
-{{- $data := .manifest.data | default dict }}{{ $others := dict }}{{ $isClientSide := true }}
-{{- range .live.metadata.managedFields }}{{ if and (include "hookwright.isHelmsEntry" .) (eq .operation "Apply") }}{{ $isClientSide = false }}{{ end }}{{ end }}
+{{- $data := .manifest.data | default dict }}{{ $others := dict }}{{ $isClientSide := include "hookwright.isPatchedByHelm" .live }}
 {{- range $key, $value := .live.data }}
   {{- if not (or (hasKey $data $key) (dig "f:data" (print "f:" $key) false $.helmFields | kindIs "map")) }}{{ $_ := set $others $key $value }}{{ end }}
 {{- end }}

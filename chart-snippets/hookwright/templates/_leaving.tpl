@@ -43,57 +43,6 @@ The plan's ConfigMap lists a hash of each object of the plan, so that only those
 {{- with $hashes.leaving }}{{ $_ := set (set $state.objectLists "leaving" (keys . | sortAlpha | join "\n")) "leaving-in" (toString $release.Revision) }}{{ end }}
 {{- end }}
 
-{{/*
-Sets the state's .candidates to the objects that the plan makes, and to its injection targets. Each has its .group, .kind,
-.namespace and .name, and in .wanted, the fields that the plan sets. Takes the state.
-*/}}
-{{- define "hookwright.readCandidates" }}
-{{- $state := . }}{{ $found := dict }}{{ $add := "hookwright.addCandidate" }}
-{{- range .entries.createNamespaces }}{{ include $add (list $found "" "Namespace" "" .entry.name dict) }}{{ end }}
-{{- range .entries.crd }}{{ include $add (list $found "apiextensions.k8s.io" "CustomResourceDefinition" "" .name (dict "isCrd" true)) }}{{ end }}
-{{- range .entries.certificates }}
-  {{- if or .entry.external (deepEqual .entry.create false) }}{{ continue }}{{ end }}
-  {{- $names := merge (pick (.entry.keys | default dict) "ca" "cert" "key") (dict "ca" "ca.crt" "cert" "tls.crt" "key" "tls.key") }}
-  {{- $wanted := dict "data" (dict $names.ca "" $names.cert "" $names.key "") }}
-  {{- include $add (list $found "" "Secret" .namespace .entry.secret (dict "wanted" $wanted "template" .entry.secretTemplate)) }}
-  {{- if not (or .entry.isCA .entry.issuer) }}
-    {{- include $add (list $found "" "Secret" .namespace (print .entry.secret "-ca") (dict "wanted" (dict "data" (dict "ca.crt" "" "tls.crt" "" "tls.key" "")))) }}
-  {{- end }}
-{{- end }}
-{{- range .entries.secrets }}
-  {{- if hasKey $state.revoking (print .namespace "/" .entry.secret) }}{{ continue }}{{ end }}
-  {{- $keys := (index $state.plan.secrets .index).keys }}{{ $data := dict }}
-  {{- range $key, $_ := $keys }}{{ $_ := set $data $key "" }}{{ end }}
-  {{- include $add (list $found "" "Secret" .namespace .entry.secret (dict "wanted" (dict "data" $data) "keys" $keys "template" .entry.secretTemplate)) }}
-{{- end }}
-{{- range .entries.manifest }}
-  {{- if or (not .name) (eq (dig "hookwright/adopt" "" (.entry.metadata.annotations | default dict) | toString) "false") }}{{ continue }}{{ end }}
-  {{- $wanted := omit .entry "apiVersion" "kind" "stringData" "status" }}
-  {{- if kindIs "map" .entry.stringData }}{{ $_ := set $wanted "data" (merge dict .entry.stringData (.entry.data | default dict)) }}{{ end }}
-  {{- include $add (list $found (dir .entry.apiVersion | trimPrefix ".") .entry.kind .namespace .name (dict "wanted" $wanted "apiVersion" .entry.apiVersion "isStaged" true)) }}
-{{- end }}
-{{- range get .entries "certificates.inject" }}
-  {{- $isConfigMap := eq .kind.kind "ConfigMap" }}
-  {{- $details := $isConfigMap | ternary (dict "wanted" (dict "data" (dict (.entry.key | default "ca.crt") ""))) (dict "isTarget" (ne .kind.kind "CustomResourceDefinition") "isInjected" true) }}
-  {{- if or (and $isConfigMap (not .entry.deferred) (not .parent.external)) $details.isTarget (hasKey $found (print .kind.kind "." .kind.group "//" .name)) }}
-    {{- include $add (list $found .kind.group .kind.kind ($isConfigMap | ternary .namespace "") .name $details) }}
-  {{- end }}
-{{- end }}
-{{- $_ := set . "candidates" $found }}
-{{- end }}
-
-{{/* Takes a list: the candidates, a group, a kind, a namespace, a name, and the details to add to that object's. */}}
-{{- define "hookwright.addCandidate" }}
-{{- $object := dict "group" (index . 1) "kind" (index . 2) "namespace" (index . 3) "name" (toString (index . 4)) }}
-{{- $key := print $object.kind "." $object.group "/" $object.namespace "/" $object.name }}
-{{- $object = get (first .) $key | default $object }}
-{{- range $detail, $value := last . }}
-  {{- if and (hasKey $object $detail) (kindIs "map" $value) }}{{ $value = merge dict $value (get $object $detail) }}{{ end }}
-  {{- if $value }}{{ $_ := set $object $detail $value }}{{ end }}
-{{- end }}
-{{- $_ := set (first .) $key $object }}
-{{- end }}
-
 {{/* If the candidate exists and has this release's marks, sets its .live, its .helmFields, and its .address for the Jobs. */}}
 {{- define "hookwright.lookUpIfRendered" }}
 {{- $state := .state }}{{ $version := include "hookwright.servedVersion" (list $state .group .kind) }}
@@ -112,6 +61,13 @@ Sets the state's .candidates to the objects that the plan makes, and to its inje
 
 {{/* Prints true for an entry of `managedFields` that is Helm's. Helm names its field manager after its program, such as helm3. */}}
 {{- define "hookwright.isHelmsEntry" }}{{ if and (contains "helm" (toString .manager)) (not .subresource) }}true{{ end }}{{ end }}
+
+{{/* Prints true unless Helm has applied this live object server-side, as Helm 4 does. */}}
+{{- define "hookwright.isPatchedByHelm" }}
+{{- $isPatched := true }}
+{{- range (.metadata).managedFields }}{{ if and (include "hookwright.isHelmsEntry" .) (eq .operation "Apply") }}{{ $isPatched = false }}{{ end }}{{ end }}
+{{- if $isPatched }}true{{ end }}
+{{- end }}
 
 {{/*
 Decides whether a candidate that has the release's marks is leaving. No template can see what the others render, and a stage
