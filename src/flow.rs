@@ -231,7 +231,7 @@ async fn run_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Resul
     certificates::inject_during(run, plan, &due, Box::pin(wait::until_all_ready(run, &waits))).await?;
 
     enter("apply");
-    let install = async |definitions| crds::install_now(run, plan.on_unsafe, definitions).await;
+    let install = async |definitions| crds::install_now(run, plan, definitions).await;
     apply::stage(run, plan, index, apply, install).await?;
 
     if plan.is_rollback() && stage.has_changes() {

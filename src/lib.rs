@@ -16,6 +16,7 @@ mod steps;
 mod guards;
 
 mod chart;
+mod helm_record;
 mod rbac;
 mod recovery;
 mod run;

@@ -78,6 +78,23 @@ impl Run {
         self.record(object, written.map(|written| (outcome(written.created), Some(written.object)))).await
     }
 
+    /// Makes `diff` show a change that a run would not make, with a note that says why. A real run does nothing here.
+    pub async fn show_without_writing(
+        &self,
+        object: &ObjectRef,
+        write: impl FnOnce(Option<&Object>) -> Write,
+        note: &str,
+    ) -> Result<(), ApiError> {
+        if self.cluster.mode() == Mode::Preview {
+            let live = self.cluster.get(object, Extent::Whole).await?;
+            self.report.record(object, if live.is_some() { Outcome::Configured } else { Outcome::Created });
+            self.report.explain(object, note);
+            let write = write(live.as_ref());
+            self.cluster.assume_written(object, live, write).await;
+        }
+        Ok(())
+    }
+
     /// Deletes the object if it is still as it was read, and records that in the report.
     pub async fn delete(
         &self,

@@ -197,3 +197,25 @@ fn migration(count: usize) -> Sample {
     quiet();
     hookwright(world, "run", "crds: {paths: [crd.yaml], migrate: true}")
 }
+
+/// CRDs with no objects, so that only the fixed cost of a migration shows.
+pub fn many_migrations() {
+    let world = &World::new("migrations");
+    let [one, forty] = [1, 40].map(|count| {
+        let write = |version: &str| {
+            let crd = fixtures::crd_of(&[fixtures::version(version, true, "size: {type: integer}")], "");
+            let crds = (0..count).map(|n| format!("---\n{}", crd.replace("$GROUP", &format!("g{n}.$GROUP"))));
+            world.file("crds.yaml", &crds.collect::<String>());
+        };
+        summary(&[(); 3].map(|()| {
+            remove_crds(world);
+            write("v1");
+            hookwright(world, "run", "crds: {paths: [crds.yaml]}");
+            write("v2");
+            quiet();
+            hookwright(world, "run", "crds: {paths: [crds.yaml], migrate: true}")
+        }))
+    });
+    println!("\n| Work | One | Peak memory | Forty | Peak memory | Times longer |\n|---|---|---|---|---|---|");
+    row("A migration of empty CRDs (median of three)", [one, forty]);
+}

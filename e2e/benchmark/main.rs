@@ -39,6 +39,7 @@ fn main() {
     }
     match flags.first().map(String::as_str) {
         Some("--growth") => return growth::all(&world),
+        Some("--migrate") => return growth::many_migrations(),
         Some("--large") => return growth::large_input(),
         Some("--helm") => return release::all(&world),
         _ => {}
@@ -48,6 +49,7 @@ fn main() {
     certgen(&world);
     large_crds(&world);
     reaction(&world);
+    growth::many_migrations();
     let size = world.tool("sh", world.file("size.sh", "gzip -c <\"$E2E_DIR/image.tar\" | wc -c").to_str().unwrap());
     println!("Compressed image, on scratch: {:.2} MB", size.ok().stdout.trim().parse::<f64>().unwrap() / 1e6);
 }

@@ -119,8 +119,9 @@ fn a_migration_that_would_erase_a_field_is_refused_before_storage_switches() {
     world
         .hookwright("run", MIGRATE)
         .exits(3)
-        .says("storage is not switched")
         .says(&world.fill(".spec.colour (storing v1 objects as v2), used by $NS/a"));
+    world.hookwright("run --on-unsafe keep", MIGRATE).ok().says("storage is not switched");
+    world.hookwright("run --phase post", MIGRATE).exits(3).says("storage is not switched");
     assert_eq!(world.get(CRD)["status"]["storedVersions"], json!(["v1"]));
     assert_eq!(world.get("widgets/a")["spec"]["colour"], "red");
 
@@ -331,4 +332,84 @@ fn a_value_that_the_webhook_changes_must_come_back_whole_before_any_object_is_re
     assert_eq!((stored(&world), &world.get("widgets/exact")["spec"]["bytes"]), ([0, 1], &json!(3000)));
     world.delete(CRD);
     crate::support::eventually("the CRD is gone", || !world.has(CRD));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn pre_refuses_an_object_that_post_could_not_migrate() {
+    // The API server's ratcheting would let an unchanged value pass, but not beside a field that has no schema.
+    let old =
+        "name: {type: string}, extra: {type: string}, free: {type: object, x-kubernetes-preserve-unknown-fields: true}";
+    let new = |is_storage: bool, from: &str, to: &str| version("v2", is_storage, old).replacen(from, to, 1);
+    let required = ("spec: {type: object,", "spec: {type: object, required: [name],");
+    let rule =
+        ("extra: {type: string}", "extra: {type: string, x-kubernetes-validations: [{rule: \"self != 'bad'\"}]}");
+    let pattern = ("spec: {type: object,", "spec: {type: object, maxProperties: 1,");
+    for (number, ((from, to), is_served, diff, cause)) in [
+        (required, false, 3, "requires .spec.name (storing v1 objects as v2), missing from"),
+        (("extra: {type: string},", ""), false, 3, "drops .spec.extra"),
+        (pattern, true, 3, "cannot be rewritten at v2"),
+        (pattern, false, 1, "cannot be rewritten at v2"),
+        (rule, false, 1, ""),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let world = World::new(&format!("outlook-{number}"));
+        let versions = [version("v1", true, old), new(false, from, to)];
+        world.apply(&crd_of(&versions[..=usize::from(is_served)], ""));
+        world.apply(&widget("a", "extra: bad, free: {any: 1}"));
+        world.file("crd.yaml", &crd_of(&[new(true, from, to)], ""));
+        world.hookwright("diff", MIGRATE).exits(diff);
+        world.act_with_least_rights("pre", MIGRATE);
+        let pre = world.hookwright("run --phase pre", MIGRATE);
+        world.act_as(None);
+        if cause.is_empty() {
+            // Whether this rule is ratcheted depends on the version of Kubernetes, and `pre` must agree with `post`.
+            assert_eq!(pre.code, world.hookwright("run --phase post", MIGRATE).code);
+        } else {
+            pre.exits(3).says(cause);
+            assert_eq!(world.get(CRD)["status"]["storedVersions"], json!(["v1"]));
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn migrations_that_fail_or_hang_do_not_stop_the_others() {
+    let (world, size) = (World::new("side-by-side"), "size: {type: integer}");
+    let down = "conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: 'https://127.0.0.1:1'}}},";
+    let in_group = |text: &str, group: &str| text.replace("$GROUP", &format!("{group}.$GROUP"));
+    let mut files = Vec::new();
+    for (group, fields, conversion) in [("down", size, down), ("lossy", "", ""), ("good", size, "")] {
+        world.apply(&in_group(&crd(size), group));
+        world.apply(&in_group(&widget("a", "size: 1"), group));
+        let both = [version("v1", true, size), version("v2", false, fields)];
+        world.apply(&in_group(&crd_of(&both, conversion), group));
+        files.push(in_group(&crd_of(&[version("v2", true, fields)], conversion), group));
+    }
+    world.file("crd.yaml", &files.join("---\n"));
+    let stored_versions = |group: &str| world.get(&in_group(CRD, group))["status"]["storedVersions"].clone();
+    let mut run = world.start("run --phase post --timeout 10m", MIGRATE);
+    crate::support::eventually("the last CRD is migrated", || stored_versions("good") == json!(["v2"]));
+    assert!(run.is_running());
+    world.delete(&in_group("/apis/$GROUP/v1/namespaces/$NS/widgets/a", "down"));
+    run.wait().exits(3).says("widgets.lossy").says("drops .spec.size");
+    assert_eq!(["down", "lossy"].map(stored_versions), [json!(["v2"]), json!(["v1"])]);
+    world.delete(&in_group(CRD, "down"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_dropped_value_is_found_even_if_the_webhook_adds_an_equal_one() {
+    let (world, webhook) = (World::new("migrate-equal"), Webhook::listen());
+    world.apply(&crd("colour: {type: string}"));
+    world.apply(&widget("a", "colour: basic"));
+    let conversion = webhook.conversion(&Foreign::new(&world, "ec", "IP:127.0.0.1"));
+    // The default of the new field has the value of the one that is lost.
+    world.file("crd.yaml", &crd_of(&[version("v2", true, "tier: {type: string, default: basic}")], &conversion));
+    world.hookwright("run", MIGRATE).exits(3).says(".spec.colour");
+    assert_eq!((stored(&world), &world.get("widgets/a")["spec"]["colour"]), ([1, 0], &json!("basic")));
+    world.delete("widgets/a");
+    world.delete(CRD);
 }

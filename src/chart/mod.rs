@@ -4,6 +4,7 @@
 //! the chart, and `init` proposes a plan for a chart that has none.
 
 mod admission;
+mod crd_files;
 mod delivery;
 pub mod init;
 mod item;
@@ -12,5 +13,6 @@ mod origins;
 mod pod;
 mod rendered;
 
+pub use crd_files::crd_files;
 pub use delivery::{PLAN_KEY, RenderedPlan, is_plan, plans};
 pub use rendered::Chart;

@@ -10,7 +10,7 @@ use crate::{
     input::Digests,
     k8s::{Name, Namespace, release::NamespacedName},
     plan::{
-        OnUnsafe, ReleaseArgs,
+        CrdFlags, OnUnsafe, ReleaseArgs,
         footprint::{Phase, RetiredKind},
     },
     report::log::Format,
@@ -102,14 +102,17 @@ pub struct PlanArgs {
 pub struct PlanWithCrdsArgs {
     #[command(flatten)]
     pub plan: PlanArgs,
-    /// A file or folder of CRDs to add to the plan, or `-` for standard input. With this, no plan file is needed
+    /// A file or folder of CRDs to add to the plan, or `-` for standard input. With this, no plan file is needed. Other
+    /// kinds are left out. From the output of `helm template --include-crds`, only the files under `crds/` are used
     #[arg(long, value_name = "PATH")]
     pub crds: Vec<PathBuf>,
+    #[command(flatten)]
+    pub crd_flags: CrdFlags,
 }
 
 impl From<PlanArgs> for PlanWithCrdsArgs {
     fn from(plan: PlanArgs) -> Self {
-        Self { plan, crds: Vec::new() }
+        Self { plan, crds: Vec::new(), crd_flags: CrdFlags::default() }
     }
 }
 

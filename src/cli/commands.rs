@@ -121,7 +121,7 @@ impl Session<'_> {
         let prepared = self.prepare(arguments.plan, WithoutPlan::EmbeddedCrds, mode);
         let Some((mut given, run)) = self.attach_release(&arguments.release, prepared).await? else { return Ok(()) };
         for plan in given.plans() {
-            plan.on_unsafe = arguments.on_unsafe.unwrap_or(plan.on_unsafe);
+            plan.crd_policy.on_unsafe = arguments.on_unsafe.unwrap_or(plan.crd_policy.on_unsafe);
             if arguments.rollback {
                 plan.operation = Operation::Rollback;
             }

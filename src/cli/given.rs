@@ -5,12 +5,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::args::PlanWithCrdsArgs;
 use crate::{
     chart::{self, Chart, RenderedPlan},
     failure::{Failure, Result},
     input::{Digests, Folder, Location, Source},
     k8s::Namespace,
-    plan::{self, Plan},
+    plan::{self, CrdFile, GivenCrds, Plan},
 };
 
 const PLAN_VARIABLE: &str = "HOOKWRIGHT_PLAN";
@@ -40,13 +41,13 @@ impl Input {
 
     /// `namespace` is used where the plan names none.
     pub fn load(
-        file: Option<&Path>,
-        crds: &[PathBuf],
+        PlanWithCrdsArgs { plan, crds, crd_flags }: PlanWithCrdsArgs,
         without: WithoutPlan,
         takes: Accepts,
         digests: &Digests,
         namespace: Namespace,
     ) -> Result<Self> {
+        let file = plan.file.as_deref();
         if crds.iter().map(PathBuf::as_path).chain(file).filter(|path| *path == Path::new("-")).count() > 1 {
             return Err(Failure::usage("standard input", "it is named twice", "give `-` to only one flag"));
         }
@@ -60,17 +61,28 @@ impl Input {
             (None, Some(text)) => Source::read(PLAN_VARIABLE, text.as_encoded_bytes())?,
             (None, None) if !crds.is_empty() => Source::read("--crds", &b"version: 1"[..])?,
             (None, None) if without == WithoutPlan::EmbeddedCrds => {
-                return plan::embedded_only(namespace).map(|plan| Self::Plan(plan.into()));
+                Source::read("the default plan", plan::EMBEDDED_ONLY)?
             }
             (None, None) => {
                 let remedy = format!("pass -f PLAN, or set {PLAN_VARIABLE}");
                 return Err(Failure::usage("the plan", "none was given", remedy));
             }
         };
-        let folder = Folder::Disk(base.into(), checked);
+        let (folder, has_crd_flags) = (Folder::Disk(base.into(), checked), crd_flags.is_any_set());
+        let is_without_plan = !crds.is_empty() && !Self::is_any(file);
+        let paths = crds.iter().map(|path| name_of(path)).collect();
+        let given = GivenCrds { paths, files: crd_files(&crds)?, flags: crd_flags, is_without_plan };
         // The input is tried as a plan first, because checking for a chart beforehand would parse every plan twice.
-        match plan::load_with_crds(&source, &folder, namespace.clone(), crd_files(crds)?) {
+        match plan::load_with_crds(&source, &folder, namespace.clone(), given) {
             Err(_) if takes == Accepts::PlanOrChart && crds.is_empty() && Chart::is_rendered_chart(&source) => {
+                if has_crd_flags {
+                    let cause = "a rendered chart's Jobs would not get --exclude-crds, --migrate or --take-over";
+                    return Err(Failure::usage(
+                        &source.name,
+                        cause,
+                        "render it with those keys under `overrides.crds`",
+                    ));
+                }
                 let mut chart = Chart::read(&source, Some(namespace))?;
                 chart::plans(&mut chart).map(|plans| Self::Chart(chart, plans))
             }
@@ -86,22 +98,22 @@ impl Input {
     }
 }
 
-fn crd_files(paths: &[PathBuf]) -> Result<Vec<Location>> {
+fn crd_files(paths: &[PathBuf]) -> Result<Vec<CrdFile>> {
     let mut files = Vec::new();
     for path in paths {
         if path.is_dir() {
-            files.extend(Location::in_folder(path)?);
+            files.extend(Location::in_folder(path)?.into_iter().map(|file| (file, None)));
         } else {
-            files.push(read(path)?.into_separate_manifests());
+            files.extend(chart::crd_files(read(path)?));
         }
     }
     Ok(files)
 }
 
 pub fn read(path: &Path) -> Result<Source> {
-    if path == Path::new("-") {
-        Source::read("standard input", io::stdin())
-    } else {
-        Location::File(path.into()).read()
-    }
+    if path == Path::new("-") { Source::read(&name_of(path), io::stdin()) } else { Location::File(path.into()).read() }
+}
+
+fn name_of(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
 }

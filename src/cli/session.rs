@@ -151,9 +151,8 @@ impl<'a> Session<'a> {
         namespace: Namespace,
     ) -> Result<Input> {
         self.progress.enter("plan");
-        let PlanWithCrdsArgs { plan, crds } = arguments.into();
-        let digests = self.common.digests.clone();
-        run_blocking(move || Input::load(plan.file.as_deref(), &crds, without, takes, &digests, namespace)).await
+        let (arguments, digests) = (arguments.into(), self.common.digests.clone());
+        run_blocking(move || Input::load(arguments, without, takes, &digests, namespace)).await
     }
 
     pub(super) async fn config(&self) -> Result<Config> {

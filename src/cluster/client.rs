@@ -91,11 +91,10 @@ impl Cluster {
         if self.preview.as_ref().is_some_and(|preview| preview.has_rewritten(resource)) { list.emptied() } else { list }
     }
 
-    /// A list for [`List::next_converted`]. A preview leaves it empty, since the webhook may not be there yet.
-    pub fn list_for_conversion(&self, resource: &Resource) -> List {
-        let list = List::new(&self.api, resource, Extent::Whole);
+    /// A list that makes sense only once the run's writes are real. A preview leaves it empty, and adds the note.
+    pub fn list_in_real_run(&self, resource: &Resource, extent: Extent, note: &str) -> List {
+        let list = List::new(&self.api, resource, extent);
         let Some(preview) = &self.preview else { return list };
-        let note = "conversion is proven only by a run, once its webhook answers";
         preview.add_note(ObjectRef::definition_of(resource), note.into());
         list.emptied()
     }
@@ -114,6 +113,15 @@ impl Cluster {
         match &self.preview {
             Some(preview) => preview.write(&self.api, object, write).await,
             None => self.api.write(object, write).await,
+        }
+    }
+
+    /// Puts a write into the preview even if the API server would reject it. A real run sends nothing.
+    pub async fn assume_written(&self, object: &ObjectRef, live: Option<Object>, write: Write) {
+        if let Some(preview) = &self.preview {
+            let estimate = write.estimate(object, live.as_ref());
+            let after = preview.predict(&self.api, object, live.as_ref(), write).await.unwrap_or(estimate);
+            preview.store(object, live, Some(after));
         }
     }
 

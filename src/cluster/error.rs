@@ -44,6 +44,11 @@ impl ApiError {
         }
     }
 
+    /// Whether the object fails its schema's validation, as opposed to a policy or a webhook.
+    pub fn is_schema_violation(&self) -> bool {
+        self.fault == Fault::Invalid && self.cause.contains("\" is invalid: ")
+    }
+
     pub(super) fn from_reply(request: &Request, code: StatusCode, body: &[u8]) -> Self {
         let status: Status = serde_json::from_slice(body).unwrap_or_default();
         let fault = fault::classify(request, code, &status, || Missing::new(&request.subject, &status).rule());

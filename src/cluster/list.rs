@@ -55,6 +55,10 @@ impl List {
         Self { position: Position::End, ..self }
     }
 
+    pub(super) fn resource(&self) -> &Resource {
+        &self.resource
+    }
+
     pub fn within(self, namespace: Option<&Namespace>) -> Self {
         Self { namespace: namespace.cloned(), ..self }
     }

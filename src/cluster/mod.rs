@@ -29,6 +29,7 @@ pub use error::error_from;
 pub use fault::Fault;
 #[cfg(fuzzing)]
 pub use kubeconfig::read as read_kubeconfig;
+pub use list::List;
 pub use poll::WaitStatus;
 pub use preview::Previewed;
 pub use retry::RetryPolicy;

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    ANSWERS_IN_A_ROW, Action, ApiError, Cluster, Extent, Fault, Precondition, RetryPolicy, WaitStatus, Write,
+    ANSWERS_IN_A_ROW, Action, ApiError, Cluster, Extent, Fault, List, Precondition, RetryPolicy, WaitStatus, Write,
     retry::SCHEMA_LAG,
 };
 use crate::{
@@ -62,6 +62,28 @@ impl Cluster {
         self.until_ready(versions, check, "look at each API server's log").await
     }
 
+    /// The first few of the listed objects that a dry run of a rewrite finds invalid by their schema.
+    ///
+    /// Any other error ends the search, because it says nothing of a rewrite after Helm has upgraded the webhooks.
+    pub async fn invalid_objects(&self, objects: List) -> Vec<Finding> {
+        let (cluster, resource) = (self.with(RetryPolicy::Never), objects.resource().clone());
+        let try_out = async |live: Object| {
+            let Some(object) = live.reference(&resource) else { return Ok(None) };
+            match cluster.dry_run(&object, empty_patch().with_reply(Extent::Metadata)).await {
+                Err(error) if error.is_schema_violation() => Ok(Some(Finding::new(error.object, error.cause))),
+                Ok(_) | Err(ApiError { fault: Fault::Conflict | Fault::Denied(_), .. }) => Ok(None),
+                Err(error) => Err(error),
+            }
+        };
+        let (mut results, mut found) = (pin!(objects.into_stream().map_ok(try_out).try_buffered(AT_ONCE)), Vec::new());
+        while found.len() < MOST_REFUSALS
+            && let Ok(Some(finding)) = results.try_next().await
+        {
+            found.extend(finding);
+        }
+        found
+    }
+
     /// Writes each object once. Objects that others write in the meantime are stored at the new version anyway.
     pub async fn rewrite_all(
         &self,
@@ -81,6 +103,11 @@ impl Cluster {
         let renamed = retiring.iter().copied().filter(may_rename).collect();
         RewritePass { cluster: self, resource, crd, retiring, renamed, goal }.rewrite_objects().await
     }
+}
+
+/// An empty patch is enough, because the API server stores an object again whenever its encoding would differ.
+fn empty_patch() -> Write {
+    Write::new(Action::Merge(json!({})), Precondition::None)
 }
 
 struct RewritePass<'a> {
@@ -125,14 +152,13 @@ impl RewritePass<'_> {
         if refusals.is_empty() { Ok(()) } else { Err(Failure::new(Class::Refused, refusals, remedy)) }
     }
 
-    /// An empty patch is enough, because the API server stores an object again whenever its encoding would differ.
     async fn rewrite(&self, mut live: Object) -> Result<(), ApiError> {
         let Some(object) = live.reference(self.resource) else { return Ok(()) };
         loop {
             let (renamings, version) = (self.renamings(&object, &live).await?, self.resource.api_version());
             let write = match managed::move_entries_to_version(&live, self.retiring, &version, &renamings) {
                 None if self.goal == RewriteGoal::Labels => return Ok(()),
-                None => Write::new(Action::Merge(json!({})), Precondition::None),
+                None => empty_patch(),
                 Some(entries) => Write::merge(entries.to_patch(), &live),
             };
             match self.cluster.write(&object, write.with_reply(Extent::Metadata)).await {

@@ -1,10 +1,18 @@
-//! Separates manifests that follow each other with no `---`, as Helm 3's `helm show crds` prints them.
+//! Turns what Helm prints into YAML documents. Helm 3's `helm show crds` puts no `---` between two files.
 
 use std::collections::BTreeSet;
 
 use super::{Location, Source};
 
 impl Source {
+    /// Blanks the lines that some versions of Helm print first for a chart from a registry.
+    pub fn without_pull_notice(mut self) -> Self {
+        let is_notice = |line: &&str| ["Pulled: ", "Digest: "].iter().any(|start| line.starts_with(start));
+        let notice: Vec<_> = self.text.split_inclusive('\n').take_while(is_notice).map(str::len).collect();
+        self.text.replace_range(..notice.iter().sum::<usize>(), &"\n".repeat(notice.len()));
+        self
+    }
+
     /// Starts a new document at each top-level key that the current one already has, and around each JSON document.
     pub fn into_separate_manifests(self) -> Location {
         let (mut lines, mut keys) = (Vec::<&str>::new(), BTreeSet::new());

@@ -35,6 +35,12 @@ impl Source {
 }
 
 impl<'a> TextPart<'a> {
+    /// Whether the text has anything but its `---`, comments and blank lines.
+    pub fn has_content(&self) -> bool {
+        let mut lines = self.text.strip_prefix("---").unwrap_or(self.text).lines().map(str::trim);
+        lines.any(|line| !line.is_empty() && !line.starts_with('#'))
+    }
+
     /// Parses the documents as Helm does, which lets the last of two equal keys win.
     pub fn parse_as_helm(&self) -> Result<Vec<(Value, Place<'a>)>> {
         self.parse(DuplicateKeyPolicy::LastWins)

@@ -16,7 +16,11 @@ pub struct Source {
 
 impl Source {
     pub fn read(name: &str, reader: impl Read) -> Result<Self> {
-        Ok(Self::new(name, TextReader::new(name, reader)?.whole()?, 0))
+        Ok(Self::of_text(name, TextReader::new(name, reader)?.whole()?))
+    }
+
+    pub fn of_text(name: &str, text: String) -> Self {
+        Self::new(name, text, 0)
     }
 
     pub(super) fn new(name: &str, text: String, offset: u64) -> Self {

@@ -1,13 +1,13 @@
 //! Builds the CRD that is to be applied, from the plan's CRD and the live one. No I/O.
 
-use std::collections::BTreeSet;
-
 use kube::core::Version;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::{Value, json};
 
 use super::{
-    Crd, FIELD_MANAGER, Fields, Object, WebhookClient, decode_bytes, encode_bytes, ownership,
+    Crd, FieldPath, Fields, ManagerEntry, Object, WebhookClient,
+    crd_record::CrdRecord,
+    decode_bytes, encode_bytes, merge_patch, ownership,
     view::webhook::{CRD_BUNDLE, CRD_SERVICE},
 };
 
@@ -26,15 +26,36 @@ pub fn retiring_versions<'a>(live: Crd<'a>, wanted: Crd) -> Vec<&'a str> {
     live.versions().filter(|name| !wanted.has_version(name) && is_older(name, wanted.storage_version())).collect()
 }
 
-/// The form of `wanted` to apply before a migration. It keeps the storage version, and serves every stored version.
+/// The versions that `live` serves and `wanted` does not.
+pub fn withdrawn_versions<'a>(live: Crd<'a>, wanted: Crd) -> impl Iterator<Item = &'a str> {
+    live.served_versions().filter(move |name| !wanted.is_served(name))
+}
+
+/// The withdrawn versions that a migration leaves behind, because they are older than the storage version of `wanted`.
+pub fn superseded_versions<'a>(live: Crd<'a>, wanted: Crd) -> Vec<&'a str> {
+    let is_superseded = |name: &&str| can_migrate(live, wanted) && is_older(name, wanted.storage_version());
+    withdrawn_versions(live, wanted).filter(is_superseded).collect()
+}
+
+pub fn moves_storage_forward(live: Crd, wanted: Crd) -> bool {
+    is_older(live.storage_version(), wanted.storage_version())
+}
+
+/// Whether a migration from `live` to `wanted` is possible, and has anything to do.
+pub fn needs_migration(live: Crd, wanted: Crd) -> bool {
+    let is_stored_elsewhere = live.stored_versions().iter().any(|name| *name != wanted.storage_version());
+    let has_old_versions = !retiring_versions(live, wanted).is_empty() || !superseded_versions(live, wanted).is_empty();
+    can_migrate(live, wanted) && (is_stored_elsewhere || has_old_versions)
+}
+
+/// The form of `wanted` to apply before a migration. It keeps the storage version, and serves every older version that
+/// is stored or served.
 pub fn before_migration(live: Crd, mut wanted: Value) -> Value {
     let (retiring, stored) = (retiring_versions(live, Crd(&wanted)), live.stored_versions());
-    if retiring.is_empty() && stored.iter().eq([&Crd(&wanted).storage_version()]) {
-        return wanted;
-    }
+    let superseded = superseded_versions(live, Crd(&wanted));
     let kept = retiring.into_iter().filter_map(|name| live.version_entry(name));
     *wanted.at(&["spec", "versions"]) = Crd(&wanted).version_entries().iter().chain(kept).cloned().collect();
-    let is_served = |name: &str| Crd(&wanted).is_served(name) || stored.contains(name);
+    let is_served = |name: &str| Crd(&wanted).is_served(name) || stored.contains(name) || superseded.contains(&name);
     *wanted.at(&["spec", "versions"]) = versions_with(Crd(&wanted), "served", is_served);
     *wanted.at(&["spec", "versions"]) = versions_with(Crd(&wanted), "storage", |name| name == live.storage_version());
     if live.has_webhook() && !Crd(&wanted).has_webhook() {
@@ -66,10 +87,12 @@ pub fn with_preserved_fields(mut crd: Value, live: Option<&Object>, injected: Op
     ownership::keep_argo_cd_options(crd.at(&["metadata"]), live);
     // A placeholder such as `Cg==` stops the CRD from being served.
     let is_real = |bundle: &Value| CertificateDer::from_pem_slice(&decode_bytes(bundle)).is_ok();
+    let is_stand_in = live.is_some_and(|live| is_bundle_someone_elses(live, Crd(&crd)));
     let own = crd.unset(&CRD_BUNDLE).filter(is_real);
-    let live = live.and_then(|live| WebhookClient::all(live).pop()).map(|client| client.ca_bundle).filter(is_real);
+    let live = live.map(|live| Crd(live).ca_bundle().clone()).filter(is_real);
     let bundle = match injected {
         Some(pem) => live.or(Some(encode_bytes(pem))),
+        None if is_stand_in => live.or(own),
         None => own.or(live),
     };
     if !Crd(&crd).has_webhook() {
@@ -80,11 +103,21 @@ pub fn with_preserved_fields(mut crd: Value, live: Option<&Object>, injected: Op
     crd
 }
 
-/// If the live CRD's spec has fields that `crd` lacks, returns the spec that it should have, with its defaults.
+/// Whether a live `caBundle` that differs from the file's was written after that one, as by the webhook's controller.
+fn is_bundle_someone_elses(live: &Object, file: Crd) -> bool {
+    if let Some(record) = CrdRecord::of(live) {
+        return record.had_bundle_of(file);
+    }
+    let entries = live.managed_fields();
+    let owners = entries.owners(&FieldPath::of(&CRD_BUNDLE));
+    owners.is_empty() || !owners.into_iter().all(ManagerEntry::is_crd_installers)
+}
+
+/// If the live CRD has fields that `crd` has dropped, returns a merge patch that removes them and updates the spec.
 ///
-/// An apply removes only the fields that hookwright alone owns, so an earlier installer's would stay. An apply also
-/// cannot turn a conversion webhook off while another field manager owns the `caBundle`.
-pub fn spec_without_leftovers(live: &Value, crd: &Value) -> Option<Value> {
+/// An apply removes only the fields that hookwright alone owns, and hookwright gives those up. An apply also cannot turn
+/// a conversion webhook off while another field manager owns the `caBundle`.
+pub fn removal_of_leftovers(live: &Object, crd: &Value) -> Option<Value> {
     fn has_more(live: &Value, wanted: &Value) -> bool {
         live.entries().any(|(key, value)| wanted[key].is_null() || has_more(value, &wanted[key]))
     }
@@ -97,13 +130,17 @@ pub fn spec_without_leftovers(live: &Value, crd: &Value) -> Option<Value> {
     }
     // The list of versions is atomic, so an apply replaces all that is in it.
     json_patch::merge(&mut wanted["spec"], &crd["spec"]);
-    has_more(&live["spec"], &wanted["spec"]).then(|| wanted["spec"].take())
-}
 
-/// The field managers, other than hookwright, that own part of the CRD's names or versions.
-pub fn other_installers(live: &Object) -> BTreeSet<String> {
-    let entries = live.managed_fields().0.into_iter().filter(|entry| entry.manager != FIELD_MANAGER);
-    let installers =
-        entries.filter(|entry| ["versions", "names"].iter().any(|key| entry.fields.reaches(&["spec", key])));
-    installers.map(|entry| entry.manager).collect()
+    let (record, entries, mut patch) = (CrdRecord::of(live), live.managed_fields(), json!({}));
+    for (map, key) in record.iter().flat_map(CrdRecord::metadata_keys) {
+        let is_dropped = crd["metadata"][map][key].is_null() && !live["metadata"][map][key].is_null();
+        if is_dropped && entries.owners(&FieldPath::of(&["metadata", map, key])).is_empty() {
+            *patch.at(&["metadata", map, key]) = Value::Null;
+        }
+    }
+    if patch.entries().next().is_none() && !has_more(&live["spec"], &wanted["spec"]) {
+        return None;
+    }
+    patch["spec"] = merge_patch(&live["spec"], &wanted["spec"]);
+    Some(patch)
 }

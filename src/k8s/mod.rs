@@ -1,7 +1,9 @@
 //! Kubernetes objects: their names, kinds, schemas, readiness and field ownership. No I/O.
 
 mod bound;
+pub mod crd_record;
 pub mod crd_update;
+pub mod edition;
 mod field_test;
 mod injector;
 mod json;

@@ -8,6 +8,7 @@ pub const HELM_NAME: &str = "meta.helm.sh/release-name";
 pub const HELM_NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const HELM_LABEL: &str = "app.kubernetes.io/managed-by";
 pub const FLUX_HELM_RELEASE: &str = "helm.toolkit.fluxcd.io/name";
+pub const FLUX_HELM_NAMESPACE: &str = "helm.toolkit.fluxcd.io/namespace";
 pub const FLUX_KUSTOMIZATION: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const ARGO_CD_ID: &str = "argocd.argoproj.io/tracking-id";
 pub const ARGO_CD_LABEL: &str = "argocd.argoproj.io/instance";
@@ -20,7 +21,7 @@ pub fn leads_to_helm_mark(path: &FieldPath) -> bool {
 }
 
 /// A name of the form `NAMESPACE/NAME`.
-#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 #[display("{namespace}/{name}")]
 pub struct NamespacedName {
     pub namespace: Namespace,
@@ -72,11 +73,14 @@ impl Identity {
     }
 
     fn has_own_helm_marks(&self, live: &Object) -> bool {
-        self.release.as_ref().is_some_and(|release| {
-            live.annotation(HELM_NAME) == Some(&release.name)
-                && live.annotation(HELM_NAMESPACE) == Some(&release.namespace)
-        })
+        self.release.is_some() && helm_release_of(live) == self.release
     }
+}
+
+/// The Helm release whose marks the object has.
+pub fn helm_release_of(live: &Object) -> Option<NamespacedName> {
+    let (namespace, name) = (live.annotation(HELM_NAMESPACE)?, live.annotation(HELM_NAME)?);
+    Some(NamespacedName { namespace: namespace.parse().ok()?, name: name.parse().ok()? })
 }
 
 /// The Argo CD or Flux application that has marked the object: its namespace if the marks have one, and its name.
@@ -98,4 +102,21 @@ pub fn is_tracked_by_argo_cd(live: &Object) -> bool {
     live.annotation(ARGO_CD_ID).is_some()
         || live.label(ARGO_CD_LABEL).is_some()
         || live.managed_fields().iter().any(|entry| entry.manager == "argocd-controller")
+}
+
+/// One revision of a Helm release, as `NAMESPACE/NAME@REVISION`.
+#[derive(Clone)]
+pub struct Revision {
+    pub release: NamespacedName,
+    pub number: u32,
+}
+
+impl FromStr for Revision {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts = text.split_once('@').and_then(|(release, number)| Some((release, number.parse().ok()?)));
+        let (release, number) = parts.ok_or("write NAMESPACE/NAME@REVISION")?;
+        Ok(Self { release: release.parse()?, number })
+    }
 }

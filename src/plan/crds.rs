@@ -1,25 +1,20 @@
-//! The syntax of `crds` in a plan file, and the loading of the CRDs that it names.
+//! The syntax of `crds` in a plan file, and the flags that add to it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::{definition::Definition, loader::Loader, syntax, syntax::SparseList, syntax::Text};
+use super::syntax::{SparseList, Text};
 use crate::{
-    failure::{Failure, Result, joined},
-    input::{Location, Place},
-    k8s::Fields,
-    k8s::ValuePath,
+    input::Location,
+    k8s::{Subdomain, ValuePath, edition::ChartVersion},
     warning::Warning,
 };
 
-/// A run applies the CRDs server-side and waits until they are served. It takes them over from any other field manager,
-/// and removes whatever their manifests drop from `spec`. Other parties' labels and annotations stay.
+/// A run applies the CRDs server-side, removes whatever their manifests drop, and waits until they are served. Other
+/// parties' labels and annotations stay, and those parties can go on writing the CRDs.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct CrdSettings {
@@ -27,6 +22,11 @@ pub struct CrdSettings {
     pub embedded: bool,
     /// Files or folders of CRDs in YAML or JSON, which may be packed with gzip or bzip2.
     pub paths: SparseList<PathBuf>,
+    /// The names of CRDs, or their API groups, to leave alone. This also covers the CRDs that a stage applies.
+    pub exclude: SparseList<Subdomain>,
+    /// Apply a file even if that takes versions, fields or enum values from a CRD that someone else has written, or if
+    /// the live CRD is the later edition. The check for lost data still applies.
+    pub take_over: bool,
     /// What to do about a change that would lose data.
     ///
     /// A change is unsafe in these cases:
@@ -35,6 +35,7 @@ pub struct CrdSettings {
     /// - It drops a field that an object has set, or changes that field's type, at any depth. A field that has only its
     ///   default value does not count.
     /// - It moves storage to a version that lacks such a field, and there is no conversion webhook.
+    /// - It stops serving a version that a Helm release has in its manifests.
     /// - It might do one of those, and the objects cannot be read, because permissions are missing, the conversion
     ///   webhook is down or no version is served.
     ///
@@ -42,7 +43,8 @@ pub struct CrdSettings {
     /// through one that is. If that hides the field in question, the change is unsafe. Tighter validation, a changed
     /// default and a CRD with no served version get a warning.
     pub on_unsafe: OnUnsafe,
-    /// Rewrite the stored objects at the newest version, so that an old version can be dropped.
+    /// Rewrite the stored objects at the newest version, so that an old version can be dropped. Old versions stay served
+    /// until `post`.
     pub migrate: bool,
     /// Labels for every CRD. They win over those in the CRD's file.
     pub labels: BTreeMap<String, Option<String>>,
@@ -62,66 +64,79 @@ pub enum OnUnsafe {
     /// Change no CRD's schema, and exit 3
     #[default]
     Refuse,
-    /// Leave the live CRD as it is, with a warning
+    /// Leave the live CRD as it is, with a warning. This also covers a refused downgrade
     Keep,
     /// Apply it anyway
     Apply,
 }
 
-pub fn definitions(
-    loader: &Loader,
-    settings: CrdSettings,
-    more: Vec<Location>,
-    place: &Place,
-) -> Result<Vec<Definition>> {
-    let given = more.len();
-    let mut files: Vec<_> = more.into_iter().chain(Location::embedded_crds().filter(|_| settings.embedded)).collect();
-    let mut seen = BTreeSet::new();
-    for (path, place) in settings.paths.placed(place.key("paths")) {
-        files.extend(loader.files(&path, &mut seen, &place)?);
+/// The flags that add to a plan's `crds`. Doc comments here are the help text.
+#[derive(Clone, Default, clap::Args)]
+pub struct CrdFlags {
+    /// A CRD, or an API group, to leave alone. Repeat it for several
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub exclude_crds: Vec<Subdomain>,
+    /// Rewrite stored objects at the newest version, so that an old version can be dropped
+    #[arg(long)]
+    pub migrate: bool,
+    /// Apply a CRD even if that takes fields from one that someone else has written. Lost data is still refused
+    #[arg(long)]
+    pub take_over: bool,
+}
+
+impl CrdFlags {
+    pub fn is_any_set(&self) -> bool {
+        self.migrate || self.take_over || !self.exclude_crds.is_empty()
     }
-    let patches: Value = settings.patches.iter().map(|(name, patch)| (name, Value::from(patch.clone()))).collect();
-    if let Some(expression) = place.key("patches").helm_expression_in(&patches) {
-        return Err(syntax::unrendered(&expression));
-    }
-    let common = json!({"metadata": {"labels": settings.labels, "annotations": settings.annotations}});
-    if let Some(expression) = place.helm_expression_in(&common["metadata"]) {
-        return Err(syntax::unrendered(&expression));
-    }
-    let removals: BTreeMap<_, Vec<_>> =
-        settings.remove.into_iter().map(|(name, list)| (name, list.values().collect())).collect();
-    let definitions = Loader::read(&files, |mut body, place| {
-        for Text(path) in removals.get(body["metadata"]["name"].text()).into_iter().flatten() {
-            if path.remove_from(&mut body).is_none() {
-                place.warn(Warning::PlanAdvice, format!("`crds.remove` names {path}, which this CRD does not have"));
-            }
+}
+
+/// A file under `--crds`, and the chart that it comes from if the input shows that.
+pub type CrdFile = (Location, Option<ChartVersion>);
+
+/// What the command line adds to a plan's CRDs.
+#[derive(Default)]
+pub struct GivenCrds {
+    /// The paths under `--crds`, for a message.
+    pub paths: Vec<String>,
+    pub files: Vec<CrdFile>,
+    pub flags: CrdFlags,
+    /// Whether these files are all that the run has.
+    pub is_without_plan: bool,
+}
+
+/// How a run treats its CRDs, by the plan and the flags together.
+pub struct CrdPolicy {
+    pub on_unsafe: OnUnsafe,
+    pub migrate: bool,
+    pub take_over: bool,
+    pub(super) is_without_plan: bool,
+    exclude: Vec<Subdomain>,
+}
+
+impl CrdPolicy {
+    pub(super) fn new(settings: &mut CrdSettings, GivenCrds { flags, is_without_plan, .. }: &GivenCrds) -> Self {
+        Self {
+            on_unsafe: settings.on_unsafe,
+            migrate: settings.migrate || flags.migrate,
+            take_over: settings.take_over || flags.take_over,
+            is_without_plan: *is_without_plan,
+            exclude: std::mem::take(&mut settings.exclude).values().chain(flags.exclude_crds.clone()).collect(),
         }
-        for map in ["labels", "annotations"] {
-            for (key, value) in common["metadata"][map].entries().filter(|(_, value)| !value.is_null()) {
-                *body.at(&["metadata", map, key]) = value.clone();
-            }
+    }
+
+    pub fn excludes(&self, crd: &str) -> bool {
+        self.exclude.iter().any(|entry| is_named_by(crd, entry))
+    }
+
+    /// Warns of each entry of `exclude` that matches none of these CRDs, and so may be misspelt.
+    pub(super) fn warn_of_idle_entries<'a>(&self, crds: impl Iterator<Item = &'a str>) {
+        let crds: Vec<_> = crds.collect();
+        for entry in self.exclude.iter().filter(|entry| !crds.iter().any(|crd| is_named_by(crd, entry))) {
+            Warning::PlanAdvice.log(format_args!("{entry} is excluded, but no CRD here has that name or group"));
         }
-        let patch = patches[body["metadata"]["name"].text()].as_object();
-        let definition = Definition::new(body, patch, place)?;
-        loader.add_to_total_size(&definition.body, place)?;
-        loader.check_not_defined_twice(&definition.object, place)?;
-        Ok(definition)
-    })?;
-    if given > 0 && definitions.iter().take(given).all(Vec::is_empty) {
-        let remedy = "correct --crds. If it is piped in, see why that command printed nothing";
-        return Err(Failure::usage(joined(files.iter().take(given), ", "), "it holds no CRD", remedy));
     }
-    let definitions: Vec<_> = definitions.into_iter().flatten().collect();
-    if definitions.is_empty() && !files.is_empty() {
-        return Err(place.key("paths").fail("these files hold no CRD", "correct the paths"));
-    }
-    let mut named =
-        settings.patches.keys().map(|name| ("patches", name)).chain(removals.keys().map(|name| ("remove", name)));
-    match named.find(|(_, name)| !definitions.iter().any(|crd| *crd.object.name == ***name)) {
-        Some((key, name)) if !loader.is_partial() => {
-            let cause = format!("there is a patch for {name}, but no such CRD in the plan");
-            Err(place.key(key).key(name).fail(cause, "correct the name, or add the CRD"))
-        }
-        _ => Ok(definitions),
-    }
+}
+
+fn is_named_by(crd: &str, entry: &str) -> bool {
+    crd == entry || crd.split_once('.').is_some_and(|(_, group)| group == entry)
 }

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     failure::Result,
     input::Place,
-    k8s::{Crd, Fields, ObjectRef, ResourceNames, kinds, view::crd::CrdHeader},
+    k8s::{Crd, Fields, ObjectRef, ResourceNames, edition::ChartVersion, kinds, view::crd::CrdHeader},
     pki::fingerprint,
 };
 
@@ -25,6 +25,8 @@ pub struct Definition {
     pub metadata: Value,
     pub body: Compact,
     pub hash: String,
+    /// This is known only for a file from a whole rendering under `--crds`.
+    pub chart: Option<ChartVersion>,
 }
 
 impl Definition {
@@ -61,6 +63,7 @@ impl Definition {
             metadata: body["metadata"].clone(),
             hash: fingerprint(compact.text()),
             body: compact,
+            chart: None,
         })
     }
 }

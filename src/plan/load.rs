@@ -11,7 +11,8 @@ use serde_json::Value;
 use super::{
     certificate::{Certificate, Injection},
     certificate_file::CertificateEntry,
-    crds::{self, CrdSettings, OnUnsafe},
+    crd_files,
+    crds::{CrdPolicy, CrdSettings, GivenCrds},
     definition::Definition,
     footprint::{Footprint, INVENTORY_SUFFIX, Phase, Sources},
     issuers,
@@ -27,8 +28,8 @@ use super::{
 };
 use crate::{
     failure::{Failure, Result},
-    input::{Folder, Location, Place, Source},
-    k8s::{Fields, Namespace, ObjectRef, Subdomain, kinds, release::NamespacedName},
+    input::{Folder, Place, Source},
+    k8s::{Fields, Namespace, ObjectRef, Subdomain, crd_record::Writer, kinds, release::NamespacedName},
     warning::Warning,
 };
 
@@ -90,8 +91,7 @@ pub struct Plan {
     pub scope: Scope,
     pub namespaces: Vec<NewNamespace>,
     pub crds: Vec<Definition>,
-    pub on_unsafe: OnUnsafe,
-    pub migrate: bool,
+    pub crd_policy: CrdPolicy,
     /// Each issuer comes before the certificates that it signs.
     pub certificates: Vec<Certificate>,
     /// Each Secret comes after the Secrets that its `text` keys refer to.
@@ -120,6 +120,12 @@ impl Plan {
 
     pub fn is_helm_uninstall(&self) -> bool {
         self.operation == Operation::Uninstall
+    }
+
+    /// Who this run records as a CRD's writer. A run with only `--crds` is nobody, since the last may have been for another chart.
+    pub fn crd_writer(&self) -> Option<Writer> {
+        let plan = self.name.as_ref().map(|name| format!("{}/{name}", self.scope.namespace));
+        (!self.crd_policy.is_without_plan).then(|| Writer { plan, release: self.release.id() })
     }
 
     /// The inventory that the plan had before it was renamed. A plan that has lost its name has none to move it into.
@@ -202,22 +208,16 @@ fn is_known_key(key: &str) -> bool {
 
 /// Relative paths start from `folder`. `namespace` is used where the plan names none.
 pub fn load(source: &Source, folder: &Folder, namespace: Namespace) -> Result<Plan> {
-    load_with_crds(source, folder, namespace, Vec::new())
+    load_with_crds(source, folder, namespace, GivenCrds::default())
 }
 
-/// `more_crds` are files of CRDs that the plan gets in addition to its own.
-pub fn load_with_crds(
-    source: &Source,
-    folder: &Folder,
-    namespace: Namespace,
-    more_crds: Vec<Location>,
-) -> Result<Plan> {
+pub fn load_with_crds(source: &Source, folder: &Folder, namespace: Namespace, given: GivenCrds) -> Result<Plan> {
     let remedy = "add crds, certificates, secrets or stages; or if it was piped in, see why that command failed";
     let empty = || Failure::usage(&source.name, "the plan is empty", remedy);
     let (mut document, place) = only_document(source)?.ok_or_else(empty)?;
     super::unset::check(&document, &place)?;
     secrets::normalise_plan(&mut document, &place, is_known_key)?;
-    let file = syntax::typed::<Option<PlanFile>>(&document, &place)?.ok_or_else(empty)?;
+    let mut file = syntax::typed::<Option<PlanFile>>(&document, &place)?.ok_or_else(empty)?;
     if let Some(version) = file.version.filter(|version| *version != 1) {
         let cause = format!("this build reads plans of version 1, not {version}");
         return Err(place.key("version").fail(cause, "set `version: 1`, or use a newer hookwright"));
@@ -232,11 +232,13 @@ pub fn load_with_crds(
     }
 
     let loader = Loader::new(folder);
-    let (on_unsafe, migrate) = (file.crds.on_unsafe, file.crds.migrate);
-    let crds = crds::definitions(&loader, file.crds, more_crds, &place.key("crds"))?;
+    let crd_policy = CrdPolicy::new(&mut file.crds, &given);
+    // The footprint reads this key from the document, and a flag may have set it.
+    *document.at(&["crds", "migrate"]) = crd_policy.migrate.into();
+    let crds = crd_files::load(&loader, file.crds, given, &crd_policy, &place.key("crds"))?;
     let scope = Scope {
         namespace: file.namespace.unwrap_or(namespace),
-        kinds: crds.iter().map(|definition| definition.defines.clone()).collect(),
+        kinds: crds.definitions.iter().map(|definition| definition.defines.clone()).collect(),
         staged_kinds: Vec::new(),
     };
     let inventory = file.name.as_ref().map(|name| inventory(name, &scope, &place.key("name"))).transpose()?;
@@ -252,11 +254,16 @@ pub fn load_with_crds(
     for (certificate, place) in &certificates {
         check_order(certificate, &stages, place)?;
     }
-    let entries = namespaces.len() + crds.len() + certificates.len() + secrets.len() + stages.len();
+    let entries = namespaces.len() + crds.names().count() + certificates.len() + secrets.len() + stages.len();
     if entries == 0 && !file.prune && !loader.is_partial() {
         return Err(empty());
     }
-    let manifests = stages.iter().flat_map(|stage| &stage.apply).collect();
+    let manifests: Vec<_> = stages.iter().flat_map(|stage| &stage.apply).collect();
+    if !crds.is_empty() && !loader.is_partial() {
+        let applied = manifests.iter().filter_map(|manifest| Some(&*manifest.definition.as_ref()?.object.name));
+        crd_policy.warn_of_idle_entries(crds.names().chain(applied));
+    }
+    let crds = crds.definitions;
     let probes =
         stages.iter().flat_map(|stage| stage.wait.iter().filter_map(|wait| Some((wait.probe()?, stage.phase))));
     let (document, probes) = (&document, probes.collect());
@@ -279,14 +286,16 @@ pub fn load_with_crds(
         inventory,
         namespaces,
         crds,
-        on_unsafe,
-        migrate,
+        crd_policy,
     })
 }
 
 /// The default plan, which only applies the embedded CRDs.
+pub const EMBEDDED_ONLY: &[u8] = b"crds: {embedded: true}";
+
+#[cfg(test)]
 pub fn embedded_only(namespace: Namespace) -> Result<Plan> {
-    load(&Source::read("the default plan", &b"crds: {embedded: true}"[..])?, &Folder::current(), namespace)
+    load(&Source::read("the default plan", EMBEDDED_ONLY)?, &Folder::current(), namespace)
 }
 
 /// Parses the arguments of `wait`. An argument that starts with `{` is a map, as in a plan file.

@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use jiff::Timestamp;
 
-use crate::k8s::{Name, Object, ObjectRef, release::NamespacedName};
+use crate::k8s::{
+    Name, Object, ObjectRef,
+    release::{NamespacedName, Revision},
+};
 
 /// What the record of earlier runs shows of the plan's generated Secrets.
 #[derive(Clone, Default)]
@@ -54,6 +57,9 @@ pub struct ReleaseArgs {
     /// A CRD that Helm applies once more from the plan's file, so that `pre` only checks it. Repeat it for several
     #[arg(long, value_name = "NAME")]
     pub left_to_helm: Vec<Name>,
+    /// A current revision of a release that may use a version which a CRD stops serving, or 0 if it has none. Repeat it for several
+    #[arg(long, value_name = "NS/NAME@REVISION")]
+    pub client_revision: Vec<Revision>,
     /// Nothing renews between upgrades, so reissue an adopted certificate that has less than a third of `duration` left
     #[arg(long)]
     pub no_renewal: bool,

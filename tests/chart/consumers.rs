@@ -58,6 +58,10 @@ fn one_line_upgrades_the_crds_of_every_enabled_dependency_at_any_depth() {
         .run(&workspace, "template app wrapper")
         .exits(1)
         .says("crds/c.yaml and charts/packed/charts/inner/crds/c.yaml have different versions");
+    let excluded =
+        Helm::V4.run(&workspace, "template app wrapper --set hooks.overrides.crds.exclude={c.$GROUP}").ok().stdout;
+    assert_eq!(applied_crds(&workspace, &excluded), ["a", "b", "own"]);
+    helm::assert_least_rights(&workspace, &documents(&excluded), "");
 }
 
 #[test]
@@ -103,8 +107,74 @@ fn no_crd_is_lost_from_what_helm_show_crds_prints() {
         assert_has(&roles, &json!(expected).to_string());
     }
     run("validate --crds -", "").exits(2).says("standard input: it holds no CRD");
-    run("validate --crds -", &config_map("a")).exits(2).says("is not a CustomResourceDefinition");
+    run("validate --crds -", &config_map("a"))
+        .exits(2)
+        .says("is not a CustomResourceDefinition")
+        .says("it holds no CRD");
+    run("validate --crds -", &block("a").replace("CustomResourceDefinition", "CustomResourceDefinitions"))
+        .exits(2)
+        .never_says("left to Helm");
     run("validate --crds - -f -", "").exits(2).says("it is named twice");
+}
+
+#[test]
+fn from_what_helm_prints_only_the_crds_of_enabled_crd_folders_are_taken() {
+    let workspace = Workspace::new("piped");
+    let policy = "apiVersion: admissionregistration.k8s.io/v1\nkind: ValidatingAdmissionPolicy\nmetadata: {name: a}\n";
+    let generated = format!(
+        "---\n# Source: upstream/templates/crd.yaml\n{}---\n# Source: upstream/templates/policy.yaml\n{policy}",
+        named("a", "")
+    );
+    let templated = format!("{}---\n{}", named("templated", ""), config_map("a")).replace("}}", "} }");
+    plain_chart(&workspace, "shop", &[("crds/a.yaml", &generated), ("templates/all.yaml", &templated)]);
+    let shared = |fields: &str| format!("---\n{}", named("shared", fields));
+    plain_chart(&workspace, "shop/charts/one", &[("crds/shared.yaml", &shared(""))]);
+    plain_chart(
+        &workspace,
+        "shop/charts/two",
+        &[("crds/shared.yaml", &shared("")), ("crds/z.yaml", &format!("---\n{}", named("z", "")))],
+    );
+    let dependencies = "[{name: one, version: 1.0.0}, {name: two, version: 1.0.0, condition: two.enabled}]";
+    workspace.file(
+        "shop/Chart.yaml",
+        &format!("{{apiVersion: v2, name: shop, version: 1.0.0, dependencies: {dependencies}}}"),
+    );
+    let piped = |flags: &str, input: &str| {
+        let arguments = format!("rbac --service-account a/a -o json --phase pre --crds - {flags}");
+        process::start(&mut workspace.hookwright_command(&arguments), input).wait()
+    };
+    let taken = |flags: &str, input: &str| {
+        let roles = piped(flags, input).ok().stdout;
+        let is_taken = |plural: &&str| roles.contains(&workspace.fill(&format!("\"{plural}.$GROUP\"")));
+        ["a", "shared", "templated", "z"].into_iter().filter(is_taken).collect::<Vec<_>>().join(" ")
+    };
+    let render = |helm: Helm, flags: &str| helm.run(&workspace, &format!("template app shop {flags}")).ok().stdout;
+    let notice = "Pulled: registry.example/shop:1.0.0\nDigest: sha256:0a\n";
+    for helm in Helm::BOTH {
+        let (rendered, shown) =
+            (render(helm, "--include-crds"), workspace.tool(&helm.program(), "show crds shop").ok().stdout);
+        for input in [&rendered, &shown] {
+            for input in [input.clone(), format!("{notice}{input}"), format!("{notice}{input}").replace('\n', "\r\n")] {
+                assert_eq!(taken("", &input), "a shared z", "{input}");
+            }
+        }
+        assert_eq!(taken("", &render(helm, "--include-crds --set two.enabled=false")), "a shared");
+        piped("", &render(helm, "")).exits(2).says("only what --include-crds adds counts");
+    }
+    assert_eq!(taken("", &generated.replace("$GROUP", &workspace.fill("$GROUP"))), "a");
+
+    workspace.file("shop/charts/two/crds/shared.yaml", &shared("added: {type: string}"));
+    let rendered = render(Helm::V4, "--include-crds");
+    piped("", &rendered)
+        .exits(2)
+        .says("charts/one/crds/shared.yaml:2")
+        .says("charts/two/crds/shared.yaml:2")
+        .says("different editions");
+    assert_eq!(taken("--exclude-crds shared.$GROUP", &rendered), "a z");
+    assert_eq!(taken("--exclude-crds $GROUP", &rendered), "");
+    piped("--exclude-crds shared.$GROUP,misspelt.example", &rendered)
+        .ok()
+        .says("misspelt.example is excluded, but no CRD");
 }
 
 #[test]

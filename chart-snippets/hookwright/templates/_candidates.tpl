@@ -8,6 +8,8 @@ Sets the state's .candidates to the objects that the plan makes, and to its inje
 {{- $state := . }}{{ $found := dict }}{{ $add := "hookwright.addCandidate" }}
 {{- range .entries.createNamespaces }}{{ include $add (list $found "" "Namespace" "" .entry.name dict) }}{{ end }}
 {{- range .entries.crd }}{{ include $add (list $found "apiextensions.k8s.io" "CustomResourceDefinition" "" .name (dict "isCrd" true)) }}{{ end }}
+{{- /* No Job touches an excluded CRD, but Helm would still delete one that the chart used to render. */}}
+{{- range .excludedCrds }}{{ include $add (list $found "apiextensions.k8s.io" "CustomResourceDefinition" "" . (dict "isCrd" true "isExcluded" true)) }}{{ end }}
 {{- range .entries.certificates }}
   {{- if or .entry.external (deepEqual .entry.create false) }}{{ continue }}{{ end }}
   {{- $names := merge (pick (.entry.keys | default dict) "ca" "cert" "key") (dict "ca" "ca.crt" "cert" "tls.crt" "key" "tls.key") }}

@@ -10,7 +10,9 @@ Or it takes a dict with that context as `root`, and with the `plan` and `values`
 {{- $work := dict "root" . "crds" dict "plan" dict }}
 {{- if and (kindIs "map" .) (hasKey . "root") }}{{ $work = dict "root" .root "crds" dict "plan" (.plan | default dict | deepCopy) "defaults" .values }}{{ end }}
 {{- include "hookwright.findOwnContext" $work }}
-{{- include "hookwright.readCrdFolders" $work }}
+{{- $settings := dict "crds" (deepCopy ($work.plan.crds | default dict)) }}
+{{- include "hookwright.overlay" (list $settings (pick ($work.context.Values.overrides | default dict) "crds")) }}
+{{- include "hookwright.readCrdFolders" (set $work "settings" $settings) }}
 {{- include "hookwright.renderWork" $work }}
 {{- end }}
 
@@ -37,8 +39,8 @@ Or it takes a dict with that context as `root`, and with the `plan` and `values`
       {{- $name := toString ($crd.metadata).name }}{{ $text := index $split.texts $index }}
       {{- if $isList }}{{ $text = include "hookwright.json" $crd }}{{ end }}
       {{- with get $work.crds $name }}
-        {{- if not (or (eq .text $text) (deepEqual (fromYaml .text).spec (fromYaml $text).spec)) }}
-          {{- fail (printf "hookwright: %s and %s have different versions of the CRD %s, so it is not clear which to apply. Turn one of them off, or bring both to the same version" .place $split.place $name) }}
+        {{- if not (or (eq .text $text) (include "hookwright.isExcluded" (list $work.settings $name)) (deepEqual (fromYaml .text).spec (fromYaml $text).spec)) }}
+          {{- fail (printf "hookwright: %s and %s have different versions of the CRD %s, so it is not clear which to apply. Turn one of them off, bring both to the same version, or list that CRD under hookwright's value overrides.crds.exclude" .place $split.place $name) }}
         {{- end }}
       {{- else }}
         {{- $_ := set $work.crds $name (dict "text" $text "place" $split.place) }}
@@ -47,7 +49,7 @@ Or it takes a dict with that context as `root`, and with the `plan` and `values`
   {{- end }}
 {{- end }}
 {{- range $name, $subchart := .root.Subcharts }}
-  {{- include "hookwright.readCrdFolders" (dict "root" $subchart "prefix" (print $prefix "charts/" $name "/") "crds" $work.crds "context" $work.context "defaults" $work.defaults) }}
+  {{- include "hookwright.readCrdFolders" (dict "root" $subchart "prefix" (print $prefix "charts/" $name "/") "crds" $work.crds "context" $work.context "defaults" $work.defaults "settings" $work.settings) }}
 {{- end }}
 {{- end }}
 

@@ -33,7 +33,11 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
   {{- $names = append $names .entry.metadata.name }}{{ $_ := set $state.crdSources .entry.metadata.name (pick . "entry" "place" "text") }}
 {{- end }}
 {{- $entries := dict "plan" (list (dict "entry" $plan "place" "plan")) "crd" list "probe" list "secretSource" list "followerRestart" list "policyParameter" list }}
+{{- $_ := set . "excludedCrds" list }}
 {{- range $names }}
+  {{- if include "hookwright.isExcluded" (list $plan .) }}
+    {{- $_ := set $state "excludedCrds" (append $state.excludedCrds .) }}{{ $_ := unset $state.crdSources . }}{{ continue }}
+  {{- end }}
   {{- $crd := dict "apiVersion" "apiextensions.k8s.io/v1" "kind" "CustomResourceDefinition" "metadata" (dict "name" .) }}
   {{- $_ := set $entries "crd" (append $entries.crd (dict "entry" $crd "place" "plan.crds" "isManifest" true)) }}
 {{- end }}
@@ -106,6 +110,13 @@ in a stage is moved to one of the .secretFiles, and .plan then has that file's p
 {{- include "hookwright.readPolicyParameters" . }}
 {{- include "hookwright.refuseSecretValues" . }}
 {{- include "hookwright.qualifyTargets" . }}
+{{- end }}
+
+{{/* Prints true if `crds.exclude` has a CRD's name or its group. Takes a list: a plan, and that name. */}}
+{{- define "hookwright.isExcluded" }}
+{{- range $entry := ((first .).crds).exclude | default list | compact }}
+  {{- if has (toString $entry) (list (last $) (splitn "." 2 (last $))._1) }}true{{ end }}
+{{- end }}
 {{- end }}
 
 {{/* Adds an entry for each Secret that a `text` key refers to, and sets .follows on each entry of `secrets` that includes a certificate. Takes a list: the state (see _state.tpl), and its entries. */}}

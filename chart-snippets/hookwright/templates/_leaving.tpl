@@ -88,7 +88,7 @@ may add to an object that its chart still renders. So an object stays with the c
   {{- $_ := set $state.leaving .address (include "hookwright.rival" (list $state .address) | empty | ternary .manifest dict) }}
   {{- if hasKey $state.crdsLeftToHelm .name | and .isCrd }}
     {{- include "hookwright.tell" (list $state "pre" (print "--left-to-helm=" .name)) }}
-  {{- else }}
+  {{- else if not .isExcluded }}
     {{- range list "pre" "post" }}{{ include "hookwright.tell" (list $state . (print "--leaving=" $.address)) }}{{ end }}
     {{- include "hookwright.deferToPost" . }}
   {{- end }}

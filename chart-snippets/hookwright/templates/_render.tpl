@@ -16,6 +16,7 @@ Renders every object for one plan. Its argument is a dict:
 {{- include "hookwright.readRelease" $state }}
 {{- include "hookwright.readLeaving" $state }}
 {{- include "hookwright.grantFromInventory" $state }}
+{{- include "hookwright.grantClientRecords" $state }}
 {{- include "hookwright.readLifetimes" $state }}
 {{- include "hookwright.readChecksum" $state }}
 {{- include "hookwright.shrinkCheckedCrds" $state }}
@@ -35,7 +36,7 @@ Renders every object for one plan. Its argument is a dict:
   {{- $postNeedsCrds = or $postNeedsCrds (and (eq (.parent.phase | default "post") "post") (deepEqual .kind (get $state.kinds "crd"))) }}
 {{- end }}
 {{- if and .crdFiles (not $postNeedsCrds) }}
-  {{- $_ := set (set $ordinary "plan" (set (omit .plan) "crds" (pick $crds "onUnsafe"))) "files" .stageFiles }}
+  {{- $_ := set (set $ordinary "plan" (set (omit .plan) "crds" (pick $crds "onUnsafe" "takeOver" "exclude"))) "files" .stageFiles }}
 {{- end }}
 
 {{- range .jobs }}

@@ -20,6 +20,7 @@ results to that dict. These are its keys, under the template that sets them.
     stageFiles, crdFiles       the files that the stages use, and those that `crds` uses
     secretFiles, binaryFiles   the paths of the files that must not go into a ConfigMap, and of those that are not text
     crdSources, hasUnreadCrds  the file and text of each CRD by its name, and whether `crds` has a file that the chart cannot read
+    excludedCrds               the names of the CRDs that `crds.exclude` leaves out of .entries and .crdSources
   hookwright.footprint
     uses                       each object or kind that the plan uses, with the table row that says what for
     certificateSecrets         the certificates' Secrets, both as NAME and as NAMESPACE/NAME

@@ -1,11 +1,12 @@
 {{/* Generated from src/plan by `UPDATE_GENERATED=1 cargo test --lib generated`. Do not edit. */}}
 {{- define "hookwright.tables" }}
 {
-"edition": "ab2cfdf5e3b188840b955223e04232b6",
+"edition": "97b1ccb4765cd93ce297fc53d67aebec",
 "listedValues": {"containerSecurityContext":{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true},"jobs":{"cleanup":{"enabled":null},"post":{},"postCleanup":{"enabled":null},"pre":{},"renew":{"check":null,"enabled":null,"schedule":null}},"overrides":{},"plan":{},"podAnnotations":{"linkerd.io/inject":"disabled"},"podLabels":{"sidecar.istio.io/inject":"false"},"podSecurityContext":{"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}},"resources":{"limits":{"memory":"128Mi"},"requests":{"cpu":"50m","memory":"32Mi"}}},
 "rows": [
   {"each":"crd","isSpared":true,"onRollback":"same","purpose":"InstallCrd","subject":"target","verbs":{"pre":["get","create","patch"]},"when":[]},
   {"each":"crd","onRollback":"lenient","purpose":"CheckCrdSafety","subject":"definedKind","verbs":{"pre":["list"]},"when":[]},
+  {"each":"crd","isIncidental":true,"onRollback":"skipped","purpose":"TryRewrite","subject":"definedKind","verbs":{"pre":["patch"]},"when":[{"set":"plan.crds.migrate"}]},
   {"each":"crd","onRollback":"lenient","purpose":"MigrateCrd","subject":"target","verbs":{"post":["get","patch"]},"when":[{"set":"plan.crds.migrate"}]},
   {"each":"crd","onRollback":"same","purpose":"TrimStoredVersions","subject":{"named":{"name":{"field":"entry.metadata.name","suffix":""},"resource":{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions/status"}}},"verbs":{"post":["patch"]},"when":[{"set":"plan.crds.migrate"}]},
   {"each":"crd","onRollback":"same","purpose":"RewriteObjects","subject":"definedKind","verbs":{"post":["get","list","patch"]},"when":[{"set":"plan.crds.migrate"}]},
@@ -477,6 +478,15 @@
         "embedded": {
           "types": "boolean"
         },
+        "exclude": {
+          "items": {
+            "maxLength": 253,
+            "pattern": "^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$",
+            "types": "string",
+            "x-rule": "use at most 253 lower-case letters, digits, `-` and `.`, with a letter or digit at each end"
+          },
+          "types": "array"
+        },
         "labels": {
           "items": {
             "types": "string"
@@ -515,6 +525,9 @@
             "types": "array"
           },
           "types": "object"
+        },
+        "takeOver": {
+          "types": "boolean"
         }
       },
       "types": "object"

@@ -48,7 +48,7 @@ impl Preview {
         }
     }
 
-    fn store(&self, object: &ObjectRef, before: Option<Object>, after: Option<Object>) {
+    pub fn store(&self, object: &ObjectRef, before: Option<Object>, after: Option<Object>) {
         self.objects.borrow_mut().entry(object.clone()).or_insert(Previewed { before, after: None }).after = after;
     }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     effects::Effect,
-    slot::{ALWAYS_KEPT, JsonType, Slot},
+    slot::{JsonType, Slot},
 };
 use crate::k8s::Fields;
 
@@ -48,10 +48,7 @@ impl Comparison {
         self.tightened.extend(tightenings(old.schema(), new.schema()).map(|what| format!("{shown}: {what}")));
 
         // Children are compared whatever `type` says, since an object may hold a map or a list from an earlier schema.
-        let listed = [old, new].into_iter().flat_map(|slot| slot.schema()["properties"].entries());
-        let is_embedded = [old, new].iter().any(|slot| slot.schema()["x-kubernetes-embedded-resource"] == true);
-        let header = ALWAYS_KEPT.into_iter().filter(|_| is_embedded);
-        for key in listed.map(|(key, _)| key.as_str()).chain(header).collect::<BTreeSet<_>>() {
+        for key in old.listed_keys().chain(new.listed_keys()).collect::<BTreeSet<_>>() {
             self.visit(old.field(Some(key)), new.field(Some(key)), &format!("{path}.{key}"), false);
         }
         let known = self.losses.len();

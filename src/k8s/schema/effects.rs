@@ -50,6 +50,31 @@ pub fn effects(object: &Object, old: &Value, new: &Value) -> BTreeSet<Effect> {
     found
 }
 
+/// The paths of the fields that `object` lacks, and that the schema `new` requires although `old` did not.
+pub fn newly_required(object: &Object, old: &Value, new: &Value) -> BTreeSet<String> {
+    fn walk(value: &Value, old: Slot, new: Slot, path: &str, found: &mut BTreeSet<String>) {
+        if !matches!(new, Slot::Typed { .. }) {
+            return;
+        }
+        let is_new = |key: &&Value| value.is_object() && !old.schema()["required"].items().contains(key);
+        for key in new.schema()["required"].items().iter().filter(is_new).map(Fields::text) {
+            if value.get(key).is_none() && new.field(Some(key)).default().is_none() {
+                found.insert(format!("{path}.{key}"));
+            }
+        }
+        for (key, child) in value.entries() {
+            let shown = if new.schema()["properties"].get(key).is_some() { key } else { "*" };
+            walk(child, old.field(Some(key)), new.field(Some(key)), &format!("{path}.{shown}"), found);
+        }
+        for item in value.items() {
+            walk(item, old.item(), new.item(), &format!("{path}[]"), found);
+        }
+    }
+    let mut found = BTreeSet::new();
+    walk(object, Slot::root(old), Slot::root(new), "", &mut found);
+    found
+}
+
 struct FieldCursor<'a> {
     old: Slot<'a>,
     new: Slot<'a>,

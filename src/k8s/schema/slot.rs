@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::k8s::Fields;
 
 /// The API server keeps these keys in every object and embedded resource, whatever the schema says.
-pub const ALWAYS_KEPT: [&str; 3] = ["apiVersion", "kind", "metadata"];
+const ALWAYS_KEPT: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 /// The fields of `apiVersion`, `kind` and `metadata` that survive pruning in an embedded resource.
 static EMBEDDED: LazyLock<Value> = LazyLock::new(|| {
@@ -66,6 +66,21 @@ impl<'a> Slot<'a> {
             (Self::Typed { keeps_unknown: true, .. }, ..) => Self::Free,
             _ => Self::Pruned,
         }
+    }
+
+    /// Like [`Self::field`], but also `Pruned` for a key that `additionalProperties: false` makes invalid.
+    pub fn valid_field(self, key: Option<&str>) -> Self {
+        match self.field(key) {
+            Self::Bare if self.schema()["additionalProperties"] == false => Self::Pruned,
+            slot => slot,
+        }
+    }
+
+    /// The keys that the schema names, and those that an embedded resource always has.
+    pub fn listed_keys(self) -> impl Iterator<Item = &'a str> {
+        let is_embedded = self.schema()["x-kubernetes-embedded-resource"] == true;
+        let header = ALWAYS_KEPT.into_iter().filter(move |_| is_embedded);
+        self.schema()["properties"].entries().map(|(key, _)| key.as_str()).chain(header)
     }
 
     pub fn item(self) -> Self {
@@ -144,7 +159,7 @@ impl JsonType {
         }
     }
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         ["null", "boolean", "integer", "number", "string", "array", "object"][self as usize]
     }
 }

@@ -64,6 +64,10 @@ impl<'a> Crd<'a> {
         &self.0["spec"]["conversion"]
     }
 
+    pub fn ca_bundle(self) -> &'a Value {
+        &self.conversion()["webhook"]["clientConfig"]["caBundle"]
+    }
+
     pub fn has_webhook(self) -> bool {
         self.conversion()["strategy"] == "Webhook"
     }

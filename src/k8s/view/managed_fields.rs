@@ -42,6 +42,11 @@ impl ManagerEntry {
         self.is_helms() || GITOPS_MANAGERS.contains(&self.manager.as_str())
     }
 
+    /// Whether the entry is of a program that has written a whole CRD, as opposed to one of its fields.
+    pub fn is_crd_installers(&self) -> bool {
+        self.fields.reaches(&["spec", "group"])
+    }
+
     pub fn is_at_version(&self, version: &str) -> bool {
         self.api_version.rsplit('/').next() == Some(version)
     }

@@ -29,6 +29,8 @@ pub enum Purpose {
     CreateNamespace,
     InstallCrd,
     CheckCrdSafety,
+    /// Optional. Without this permission, an object that is invalid at the new version may be found only in `post`.
+    TryRewrite,
     MigrateCrd,
     TrimStoredVersions,
     RewriteObjects,
@@ -164,6 +166,14 @@ impl Purpose {
             Self::CheckCrdSafety => {
                 lenient(broad("a CRD change is checked against every object of its kind", verbs(&[List])))
             }
+            Self::TryRewrite => Needs {
+                on_rollback: OnRollback::Skipped,
+                is_incidental: true,
+                ..broad(
+                    "a dry run shows before the upgrade whether a migration can rewrite each object; this rule may be left out",
+                    verbs(&[Patch]),
+                )
+            },
             Self::RewriteObjects => broad("a migration rewrites every object of its kind", verbs(&[Get, List, Patch])),
             Self::RecallJob => verbs(&[Watch]),
             Self::ExplainWait => Needs {
@@ -223,6 +233,7 @@ fn crd_rows() -> Vec<Row<Purpose>> {
     vec![
         row(Crd, [], Target, Purpose::InstallCrd, &[Pre]),
         row(Crd, [], DefinedKind, Purpose::CheckCrdSafety, &[Pre]),
+        row(Crd, migrates(), DefinedKind, Purpose::TryRewrite, &[Pre]),
         row(Crd, migrates(), Target, Purpose::MigrateCrd, &[Post]),
         row(Crd, migrates(), named(status, "entry.metadata.name"), Purpose::TrimStoredVersions, &[Post]),
         row(Crd, migrates(), DefinedKind, Purpose::RewriteObjects, &[Post]),

@@ -3,18 +3,13 @@
 //! The object itself cannot show that. Helm 3 takes an object back without writing to it, so an object that has
 //! returned to the chart looks the same as one that has been dropped altogether.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use flate2::read::GzDecoder;
-use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    input::{Source, each_object},
-    k8s::{
-        Fields, KindQuery, Name, Object, ObjectRef, Reference, encode_bytes, kinds, ownership, release::NamespacedName,
-    },
+    helm_record::{self, ListError, Record, ReleaseStatus},
+    k8s::{Fields, KindQuery, Object, ObjectRef, Reference, encode_bytes, ownership, release::NamespacedName},
     plan::ReleaseArgs,
 };
 
@@ -28,30 +23,6 @@ pub enum Rendering {
     NoAccess(String),
     /// The record is missing, damaged or from another revision. This holds the reason.
     Unreadable(String),
-}
-
-/// A release record also holds the release's values and Secrets, so no part of a record is ever printed.
-#[derive(Deserialize)]
-struct Record {
-    #[serde(default)]
-    manifest: String,
-    info: Info,
-}
-
-#[derive(Deserialize)]
-struct Info {
-    status: ReleaseStatus,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum ReleaseStatus {
-    #[serde(rename = "pending-install", alias = "pending-upgrade", alias = "pending-rollback")]
-    Pending,
-    Deployed,
-    /// The revision is superseded, failed or uninstalled.
-    #[serde(other)]
-    Past,
 }
 
 /// What is known of the revisions after the one whose record was read.
@@ -92,7 +63,7 @@ impl<'a> HelmRecord<'a> {
             return Some(manifest.map_or(Rendering::Dropped, renders));
         }
         let record = self.record.get_or_init(|| self.read(cluster)).await;
-        Some(record.as_ref().map_or_else(Clone::clone, |record| record.rendering(object)))
+        Some(record.as_ref().map_or_else(Clone::clone, |record| rendering_in(record, object)))
     }
 
     async fn read(&self, cluster: &Cluster) -> Result<Record, Rendering> {
@@ -104,33 +75,29 @@ impl<'a> HelmRecord<'a> {
             Some(revision) => (revision, Successor::Irrelevant),
             None => (latest_revision(cluster, release).await?, Successor::Irrelevant),
         };
-        let secret = secret_of(release, revision)?;
-        let live = cluster.with(RetryPolicy::Brief).get(&secret, Extent::Whole).await.map_err(unreadable)?;
-        let live = live.ok_or_else(|| unreadable(format_args!("{secret} does not exist")))?;
-        let damaged = || unreadable(format_args!("{secret} is not a record of a release"));
-        let compressed = BASE64_STANDARD.decode(live.secret_value("release")).map_err(|_| damaged())?;
-        let reader = std::io::BufReader::new(GzDecoder::new(compressed.as_slice()));
-        let record: Record = serde_json::from_reader(reader).map_err(|_| damaged())?;
-        let doubt = "may be of another revision than this run, as after a reinstall or in a rollback";
-        if self.may_be_past || is_current(record.info.status, successor) {
-            Ok(record)
-        } else {
-            Err(unreadable(format!("{secret} {doubt}")))
+        let record = Record::read(cluster, release, revision).await.map_err(unreadable)?;
+        if self.may_be_past || is_current(record.status(), successor) {
+            return Ok(record);
         }
+        let secret = helm_record::secret_of(release, revision).map_err(unreadable)?;
+        Err(unreadable(format!(
+            "{secret} may be of another revision than this run, as after a reinstall or in a rollback"
+        )))
     }
 }
 
 /// Whether the record describes what is being deployed now. A Job that is not a hook may run after Helm has finished.
 fn is_current(status: ReleaseStatus, successor: Successor) -> bool {
     match status {
-        ReleaseStatus::Past => false,
+        ReleaseStatus::Past | ReleaseStatus::Uninstalled => false,
         ReleaseStatus::Deployed => successor == Successor::Irrelevant,
         ReleaseStatus::Pending => successor != Successor::Exists,
     }
 }
 
 async fn successor_of_first(cluster: &Cluster, release: &NamespacedName) -> Result<Successor, Rendering> {
-    match cluster.with(RetryPolicy::Optional).get(&secret_of(release, 2)?, Extent::Metadata).await {
+    let second = helm_record::secret_of(release, 2).map_err(unreadable)?;
+    match cluster.with(RetryPolicy::Optional).get(&second, Extent::Metadata).await {
         Ok(None) => Ok(Successor::Irrelevant),
         Ok(Some(_)) => Ok(Successor::Exists),
         Err(ApiError { fault: Fault::Forbidden(_), .. }) => Ok(Successor::Unknown),
@@ -138,32 +105,16 @@ async fn successor_of_first(cluster: &Cluster, release: &NamespacedName) -> Resu
     }
 }
 
-/// Finds the latest revision by listing Secrets. A user who runs the plan by hand may do that, but a Job may not.
 async fn latest_revision(cluster: &Cluster, release: &NamespacedName) -> Result<u32, Rendering> {
-    let records =
-        cluster.with(RetryPolicy::Optional).list(&kinds::SECRET, Extent::Metadata).within(Some(&release.namespace));
-    let (mut records, mut latest) = (records.with_labels(format!("owner=helm,name={}", release.name)), None);
-    loop {
-        match records.next().await {
-            Ok(Some(record)) => {
-                let version = record.label("version").and_then(|version| version.parse().ok());
-                let damaged = || unreadable(format_args!("the Secret {} has no revision number", record.name()));
-                latest = latest.max(Some(version.ok_or_else(damaged)?));
-            }
-            Ok(None) => {
-                return latest.ok_or_else(|| unreadable(format_args!("release {release} has none in its namespace")));
-            }
-            Err(ApiError { fault: Fault::Forbidden(_), .. }) => {
-                return Err(Rendering::NoAccess("this run was not given --revision, and may not list Secrets".into()));
-            }
-            Err(error) => return Err(unreadable(error)),
+    match helm_record::current_revisions(cluster, release).await {
+        Ok(mut found) => {
+            found.pop().ok_or_else(|| unreadable(format_args!("release {release} has none in its namespace")))
         }
+        Err(ListError::Forbidden) => {
+            Err(Rendering::NoAccess("this run was not given --revision, and may not list Secrets".into()))
+        }
+        Err(error) => Err(unreadable(error)),
     }
-}
-
-fn secret_of(release: &NamespacedName, revision: u32) -> Result<ObjectRef, Rendering> {
-    let name = format!("sh.helm.release.v1.{}.v{revision}", release.name).parse::<Name>().map_err(unreadable)?;
-    Ok(ObjectRef::new(kinds::SECRET, &release.namespace, name))
 }
 
 fn unreadable(cause: impl std::fmt::Display) -> Rendering {
@@ -179,29 +130,11 @@ fn renders(manifest: &Object) -> Rendering {
     Rendering::Renders(manifest)
 }
 
-impl Record {
-    fn rendering(&self, object: &ObjectRef) -> Rendering {
-        let damaged = || unreadable("a manifest in it cannot be parsed");
-        let Ok(source) = Source::read("the record", self.manifest.as_bytes()) else { return damaged() };
-        let (mut found, mut answer) = (None, Rendering::Dropped);
-        for part in source.parts().filter(|part| part.text.contains(&*object.name)) {
-            let Ok(documents) = part.parse_as_helm() else {
-                answer = damaged();
-                continue;
-            };
-            for (document, place) in documents {
-                let _ = each_object(document, &place, &mut |manifest, _| {
-                    // The copy of a leaving object is hookwright's own, and no sign that the chart has that object.
-                    let is_it = |manifest: &Object| {
-                        is_manifest_of(manifest, object) && manifest.annotation(ownership::LEAVING).is_none()
-                    };
-                    found = found.take().or(Some(Object(manifest)).filter(is_it));
-                    Ok(())
-                });
-            }
-        }
-        found.as_ref().map_or(answer, renders)
-    }
+fn rendering_in(record: &Record, object: &ObjectRef) -> Rendering {
+    // The copy of a leaving object is hookwright's own, and no sign that the chart has that object.
+    let is_it =
+        |manifest: &Object| is_manifest_of(manifest, object) && manifest.annotation(ownership::LEAVING).is_none();
+    record.find(&object.name, is_it).map_or_else(unreadable, |found| found.as_ref().map_or(Rendering::Dropped, renders))
 }
 
 /// The API group and an unstated namespace are ignored. A false match only keeps an object, which is the safe side.
@@ -214,11 +147,7 @@ fn is_manifest_of(manifest: &Object, object: &ObjectRef) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::k8s::Namespace;
-
-    fn record(manifest: &str) -> Record {
-        Record { manifest: manifest.into(), info: Info { status: ReleaseStatus::Deployed } }
-    }
+    use crate::k8s::{Name, Namespace, kinds};
 
     #[test]
     fn an_object_is_rendered_only_under_its_own_kind_name_and_namespace() {
@@ -233,12 +162,15 @@ mod tests {
             ("{kind: ConfigMap, metadata: {name: app, annotations: {hookwright/leaving: 'true'}}}", false),
             ("{kind: ConfigMap, metadata: {name: app-plan}, data: {plan: 'name: app'}}", false),
         ] {
-            let answer = record(&format!("---\n# Source: app/a.yaml\n{{}}\n---\n{document}\n")).rendering(&object);
+            let answer = rendering_in(
+                &Record::deployed(&format!("---\n# Source: app/a.yaml\n{{}}\n---\n{document}\n")),
+                &object,
+            );
             let is_right =
                 if expected { matches!(answer, Rendering::Renders(_)) } else { matches!(answer, Rendering::Dropped) };
             assert!(is_right, "{document}");
         }
-        assert!(matches!(record("name: [app").rendering(&object), Rendering::Unreadable(_)));
+        assert!(matches!(rendering_in(&Record::deployed("name: [app"), &object), Rendering::Unreadable(_)));
     }
 
     #[test]

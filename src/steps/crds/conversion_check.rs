@@ -1,65 +1,129 @@
 //! Checks that every object fits the schema of the version at which a migration is about to store it.
 
+use std::pin::pin;
+
+use futures_util::{TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::survey::Survey;
+use super::{objects::Objects, survey::Survey};
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, Write},
+    concurrency::AT_ONCE,
     failure::{Failure, Result},
-    k8s::{Crd, Fields, Object, Resource, contains, schema, schema::Effect},
-    plan::Definition,
-    run::Run,
+    k8s::{Fields, Object, ObjectRef, Resource, contains, schema, schema::Effect},
 };
 
-/// Finds what objects would lose at version `to`. A webhook must convert each one, which proves that it works.
-///
-/// Once `to` is the storage version, a dry run takes each doubtful object there and back, and shows what it would lose.
-pub async fn survey(run: &Run, definition: &Definition, live: Crd<'_>, to: &str) -> Result<Survey> {
-    let (cluster, resource, has_webhook) = (&run.cluster, &definition.defines.resource, live.has_webhook());
-    let mut lost = Survey::default();
+/// A version's name and its schema.
+type Version<'a> = (&'a str, &'a Value);
+
+/// What objects would lose at the new storage version, and what they would lack there.
+#[derive(Default)]
+pub struct Misfits {
+    lost: Survey,
+    lacking: Survey,
+}
+
+impl Misfits {
+    /// Examines an object that no webhook converts, so that only its `apiVersion` changes.
+    pub fn examine(&mut self, object: &Object, from: Version, to: Version) {
+        self.add_losses(object, from, to);
+        for field in schema::newly_required(object, from.1, to.1) {
+            self.lacking.add(format!("requires {field} {}", label(from, to)), object);
+        }
+    }
+
+    fn add_losses(&mut self, object: &Object, from: Version, to: Version) {
+        for loss in schema::effects(object, from.1, to.1).into_iter().filter(Effect::is_loss) {
+            self.lost.add(format!("{loss} {}", label(from, to)), object);
+        }
+    }
+
+    pub fn into_sentences(self) -> Vec<String> {
+        let lost = self.lost.sentences("used by", "; first move or remove that field in those objects");
+        lost.chain(self.lacking.sentences("missing from", "; first set that field in those objects")).collect()
+    }
+}
+
+fn label((from, _): Version, (to, _): Version) -> String {
+    format!("(storing {from} objects as {to})")
+}
+
+pub fn may_not_fit(old: &Value, new: &Value) -> bool {
+    let comparison = schema::compare(old, new);
+    !comparison.losses.is_empty() || !comparison.tightened.is_empty()
+}
+
+/// Finds the objects that do not fit version `to`. A webhook must convert each one, which proves that it works.
+pub async fn survey(objects: Objects<'_>, to: &str) -> Result<Misfits> {
+    let (Objects { cluster, resource, live }, mut misfits) = (objects, Misfits::default());
     for from in live.stored_versions().into_iter().filter(|from| *from != to) {
-        let (old, new) = (live.schema(from), live.schema(to));
-        if !has_webhook && schema::compare(old, new).losses.is_empty() {
+        let (old, new) = ((from, live.schema(from)), (to, live.schema(to)));
+        if !live.has_webhook() && !may_not_fit(old.1, new.1) {
             continue;
         }
         if !live.is_served(from) {
             let cause = format!("objects may be stored at {from}, which is not served, so they cannot be checked");
-            return Err(Failure::refused(&definition.object, cause, "run the `pre` phase first, which serves it"));
+            let remedy = "run the `pre` phase first, which serves it";
+            return Err(Failure::refused(ObjectRef::definition_of(resource), cause, remedy));
         }
-        let label = format!("storing {from} objects as {to}");
-        let tally = |survey: &mut Survey, object: &Object| {
-            for loss in schema::effects(object, old, new).into_iter().filter(Effect::is_loss) {
-                survey.add(format!("{loss} ({label})"), object);
-            }
-        };
-        if has_webhook {
-            let mut objects = cluster.list_for_conversion(&resource.at(from));
-            while let Some([object, converted]) = objects.next_converted(to).await? {
-                match classify_conversion(&object, &converted, new) {
-                    Conversion::Unclear if live.storage_version() == to => {
-                        for field in lost_in_round_trip(cluster, &resource.at(from), object.clone()).await? {
-                            let effect = format!("loses {field} on the way to {to} and back ({label})");
-                            lost.add(effect, &object);
-                        }
-                    }
-                    Conversion::Carried | Conversion::Unclear => {}
-                    Conversion::Erased => tally(&mut lost, &object),
-                }
-            }
+        if live.has_webhook() {
+            survey_conversions(objects, old, new, &mut misfits).await?;
         } else {
-            let mut objects = cluster.list(&resource.at(from), Extent::Whole);
-            while let Some(object) = objects.next().await? {
-                tally(&mut lost, &object);
+            let mut list = cluster.list(&resource.at(from), Extent::Whole);
+            while let Some(object) = list.next().await? {
+                misfits.examine(&object, old, new);
             }
         }
     }
-    Ok(lost)
+    Ok(misfits)
+}
+
+/// Once `to` is the storage version, a dry run takes each object that the webhook changes there and back.
+async fn survey_conversions(
+    objects: Objects<'_>,
+    from: Version<'_>,
+    to: Version<'_>,
+    misfits: &mut Misfits,
+) -> Result<()> {
+    let (cluster, resource) = (objects.cluster, objects.resource.at(from.0));
+    let list = cluster.list_in_real_run(
+        &resource,
+        Extent::Whole,
+        "conversion is proven only by a run, once its webhook answers",
+    );
+    let pairs = stream::try_unfold(list, async |mut list| {
+        Ok::<_, ApiError>(list.next_converted(to.0).await?.map(|pair| (pair, list)))
+    });
+    let try_out = async |[object, converted]: [Object; 2]| {
+        let conversion = classify_conversion(&object, &converted, to.1);
+        let is_changed = !missing_fields(&object, &converted).is_empty();
+        if !is_changed || objects.live.storage_version() != to.0 {
+            return Ok((object, conversion, Vec::new()));
+        }
+        match lost_in_round_trip(cluster, &resource, object.clone()).await {
+            // The rewrite names each object that admission rejects.
+            Err(error) if conversion == Conversion::Carried && error.fault.is_rejection() => {
+                Ok((object, conversion, Vec::new()))
+            }
+            fields => Ok((object, conversion, fields?)),
+        }
+    };
+    let mut results = pin!(pairs.map_ok(try_out).try_buffered(AT_ONCE));
+    while let Some((object, conversion, fields)) = results.try_next().await? {
+        if conversion == Conversion::Erased {
+            misfits.add_losses(&object, from, to);
+        }
+        for field in fields {
+            misfits.lost.add(format!("loses {field} on the way to {} and back {}", to.0, label(from, to)), &object);
+        }
+    }
+    Ok(())
 }
 
 /// The fields that an object lacks, or has with another value, after it has been stored and is read again at `resource`.
 ///
 /// A dry run converts its result to the storage version and back, as a real write does, and stores nothing.
-async fn lost_in_round_trip(cluster: &Cluster, resource: &Resource, mut live: Object) -> Result<Vec<String>> {
+async fn lost_in_round_trip(cluster: &Cluster, resource: &Resource, mut live: Object) -> Result<Vec<String>, ApiError> {
     let Some(object) = live.reference(resource) else { return Ok(Vec::new()) };
     loop {
         match cluster.dry_run(&object, Write::merge(json!({}), &live)).await {
@@ -73,7 +137,10 @@ async fn lost_in_round_trip(cluster: &Cluster, resource: &Resource, mut live: Ob
 
 fn missing_fields(original: &Object, returned: &Object) -> Vec<String> {
     fn collect(original: &Value, returned: &Value, path: &str, found: &mut Vec<String>) {
-        for (key, value) in original.entries().filter(|(key, _)| !path.is_empty() || *key != "metadata") {
+        for (key, value) in original
+            .entries()
+            .filter(|(key, _)| !path.is_empty() || !["apiVersion", "metadata"].contains(&key.as_str()))
+        {
             if value.is_object() {
                 collect(value, &returned[key], &format!("{path}.{key}"), found);
             } else if !contains(&returned[key], value) {

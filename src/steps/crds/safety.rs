@@ -2,10 +2,14 @@
 
 use serde_json::json;
 
-use super::survey::{Survey, list_first_few};
+use super::{
+    advice,
+    objects::{Objects, unreadable},
+    survey::{Survey, list_first_few},
+};
 use crate::{
-    cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    k8s::{Crd, Object, Resource, crd_update, schema},
+    cluster::{ApiError, Extent},
+    k8s::{Crd, Object, crd_update, schema},
 };
 
 #[derive(Debug, Default)]
@@ -40,13 +44,9 @@ fn version_pairs<'a>(live: Crd<'a>, new: Crd<'a>) -> Vec<VersionPair<'a>> {
 }
 
 /// Checks the change against the existing objects. An error means that the API server could not be read in time.
-pub async fn assess(
-    cluster: &Cluster,
-    resource: &Resource,
-    live: Crd<'_>,
-    new: Crd<'_>,
-) -> Result<SafetyVerdict, ApiError> {
-    let mut assessment = SafetyCheck { cluster, resource, live, new, verdict: SafetyVerdict::default() };
+pub async fn assess(objects: Objects<'_>, new: Crd<'_>) -> Result<SafetyVerdict, ApiError> {
+    let live = objects.live;
+    let mut assessment = SafetyCheck { objects, live, new, verdict: SafetyVerdict::default() };
     assessment.check_dropped_versions().await?;
     for passage in version_pairs(live, new) {
         assessment.check_schema(&passage).await?;
@@ -59,8 +59,7 @@ pub async fn assess(
 }
 
 struct SafetyCheck<'a> {
-    cluster: &'a Cluster,
-    resource: &'a Resource,
+    objects: Objects<'a>,
     live: Crd<'a>,
     new: Crd<'a>,
     verdict: SafetyVerdict,
@@ -71,9 +70,9 @@ impl<'a> SafetyCheck<'a> {
         let (live, new, stored) = (self.live, self.new, self.live.stored_versions());
         let dropped: Vec<_> = live.versions().filter(|name| !new.has_version(name)).collect();
         let way_on = if crd_update::can_migrate(live, new) && crd_update::retiring_versions(live, new) == dropped {
-            "list the CRD under `crds` and set `crds.migrate: true`, which moves objects to the newer version"
+            advice::migrate("moves the objects of a CRD under `crds` to the newer version")
         } else {
-            "a migration never goes back to an older version, so keep that one in the CRD"
+            "a migration never goes back to an older version, so use an edition that has this one".into()
         };
         for name in dropped.iter().filter(|name| stored.contains(*name)) {
             self.verdict.dangers.push(format!("it drops version {name}, at which objects may be stored; {way_on}"));
@@ -89,12 +88,11 @@ impl<'a> SafetyCheck<'a> {
                 named.add(format!("drops version {name}"), object);
             }
         };
-        let view = self.version_to_read_at(live.storage_version());
-        if let Some(cause) = self.read_all(view, Extent::Metadata, examine).await? {
+        if let Some(cause) = self.objects.read_metadata(examine).await? {
             self.verdict.dangers.push(unreadable(&format!("drops version {}", dropped.join(", ")), &cause));
         }
         let harm = format!(" in managedFields, so that applying them would fail; {way_on}");
-        self.verdict.dangers.extend(named.sentences(&harm));
+        self.verdict.dangers.extend(named.sentences("used by", &harm));
         Ok(())
     }
 
@@ -120,7 +118,7 @@ impl<'a> SafetyCheck<'a> {
         }
 
         let stored_at = if self.live.stored_versions().contains(from) { from } else { self.live.storage_version() };
-        let view = self.version_to_read_at(stored_at);
+        let view = self.objects.version_to_read_at(stored_at);
         let (mut lost, mut redefaulted, mut has_objects) = (Survey::default(), Survey::default(), false);
         let examine = |object: &Object| {
             has_objects = true;
@@ -128,7 +126,7 @@ impl<'a> SafetyCheck<'a> {
                 if effect.is_loss() { &mut lost } else { &mut redefaulted }.add(format!("{effect} ({label})"), object);
             }
         };
-        let unread = self.read_all(view, Extent::Whole, examine).await?;
+        let unread = self.objects.read_all(view, Extent::Whole, examine).await?;
         let is_hidden = has_objects && view.is_some_and(|view| self.hides_affected_field(view, from, &comparison));
         let SafetyVerdict { dangers, warnings, .. } = &mut self.verdict;
         match unread {
@@ -139,18 +137,10 @@ impl<'a> SafetyCheck<'a> {
             None if may_lose && lost.is_empty() => warnings.push(format!("it {change}, which no object uses")),
             None => {}
         }
-        dangers.extend(lost.sentences("; keep the field, or first remove it from those objects"));
-        warnings.extend(redefaulted.sentences("; set the field in the objects that rely on the old default"));
+        dangers.extend(lost.sentences("used by", "; first remove the field from those objects"));
+        warnings
+            .extend(redefaulted.sentences("used by", "; set the field in the objects that rely on the old default"));
         Ok(())
-    }
-
-    /// The version at which to read objects: `name` if that is served, or else the served version that hides least.
-    fn version_to_read_at(&self, name: &'a str) -> Option<&'a str> {
-        if self.live.is_served(name) {
-            return Some(name);
-        }
-        let hidden = |view: &&str| schema::compare(self.live.schema(name), self.live.schema(view)).losses.len();
-        self.live.served_versions().min_by_key(hidden)
     }
 
     /// Whether reading at `view` hides a field of the objects stored at `from` that the change could erase.
@@ -159,28 +149,4 @@ impl<'a> SafetyCheck<'a> {
         let is_hidden = |loss: &schema::Effect| hidden.iter().any(|effect| effect.overlaps(loss));
         self.live.stored_versions().contains(from) && change.losses.iter().any(is_hidden)
     }
-
-    /// Checks every object. Returns a reason if the objects cannot be read and retrying would not help.
-    async fn read_all(
-        &self,
-        version: Option<&str>,
-        extent: Extent,
-        mut examine: impl FnMut(&Object),
-    ) -> Result<Option<String>, ApiError> {
-        let Some(version) = version else { return Ok(Some("no version is served; serve one first".into())) };
-        let mut objects =
-            self.cluster.with(RetryPolicy::UnlessConversionFails).list(&self.resource.at(version), extent);
-        loop {
-            match objects.next().await {
-                Ok(Some(object)) => examine(&object),
-                Ok(None) => return Ok(None),
-                Err(error @ ApiError { fault: Fault::Transient | Fault::OutOfTime, .. }) => return Err(error),
-                Err(error) => return Ok(Some(error.to_string())),
-            }
-        }
-    }
-}
-
-fn unreadable(change: &str, cause: &str) -> String {
-    format!("it {change}, and its objects cannot be read to see if that matters: {cause}")
 }

@@ -19,7 +19,7 @@ impl Survey {
         let affected = self.0.entry(effect).or_default();
         affected.count += 1;
         if affected.examples.len() < 3 {
-            affected.examples.push(format!("{}/{}", object.namespace(), object.name()).trim_start_matches('/').into());
+            affected.examples.push(name_of(object));
         }
     }
 
@@ -27,12 +27,20 @@ impl Survey {
         self.0.is_empty()
     }
 
-    /// A sentence for each effect, with `ending` after it.
-    pub fn sentences(self, ending: &str) -> impl Iterator<Item = String> {
+    /// A sentence for each effect. `relation`, such as "used by", comes before the objects, and `ending` after them.
+    pub fn sentences(self, relation: &str, ending: &str) -> impl Iterator<Item = String> {
         self.0.into_iter().map(move |(effect, Affected { count, examples })| {
-            format!("it {effect}, used by {}{}{ending}", examples.join(", "), and_more_suffix(count - examples.len()))
+            format!(
+                "it {effect}, {relation} {}{}{ending}",
+                examples.join(", "),
+                and_more_suffix(count - examples.len())
+            )
         })
     }
+}
+
+pub fn name_of(object: &Object) -> String {
+    format!("{}/{}", object.namespace(), object.name()).trim_start_matches('/').into()
 }
 
 pub fn list_first_few(items: impl IntoIterator<Item = impl Display>) -> String {

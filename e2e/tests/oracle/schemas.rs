@@ -1,6 +1,4 @@
-//! CRD safety against its oracle: for generated pairs of schemas, the verdict is what the API server then does.
-//!
-//! `E2E_ORACLE_PAIRS` asks for more pairs.
+//! Generates structural schemas and values for them, and reads what the API server has made of those.
 
 use std::collections::BTreeSet;
 
@@ -9,16 +7,10 @@ use proptest::{
     test_runner::{RngAlgorithm, TestRng},
 };
 
-use crate::support::{
-    Value, World, api, eventually,
-    fixtures::{self, CRD, WITH_CRD},
-    items, json, text,
-};
+use crate::support::{Value, items, json, text};
 
-/// Each is one field of one CRD, and of its one object.
-const PAIRS_PER_CRD: usize = 100;
-const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
-const EMBEDDED: &str = "x-kubernetes-embedded-resource";
+pub const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+pub const EMBEDDED: &str = "x-kubernetes-embedded-resource";
 const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 const LIST_TYPE: &str = "x-kubernetes-list-type";
 const NAMES: [&str; 14] = [
@@ -38,18 +30,22 @@ const NAMES: [&str; 14] = [
     PRESERVE,
 ];
 
-struct Generator(TestRng);
+pub struct Generator(TestRng);
 
 impl Generator {
-    fn chance(&mut self, percent: u32) -> bool {
+    pub fn new(seed: u8) -> Self {
+        Self(TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]))
+    }
+
+    pub fn chance(&mut self, percent: u32) -> bool {
         self.0.random_range(0..100) < percent
     }
 
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.0.random_range(0..choices.len())].clone()
     }
 
-    fn schema(&mut self, depth: u32) -> Value {
+    pub fn schema(&mut self, depth: u32) -> Value {
         let fields = |it: &mut Self| (0..3).map(|_| (it.pick(&NAMES), it.schema(depth - 1))).collect::<Value>();
         let mut schema = match self.0.random_range(if depth == 0 { 0..5 } else { 0..16 }) {
             0 | 1 => json!({"type": self.pick(&["string", "integer", "number", "boolean"])}),
@@ -93,7 +89,7 @@ impl Generator {
         }
     }
 
-    fn changed(&mut self, schema: &Value) -> Value {
+    pub fn changed(&mut self, schema: &Value) -> Value {
         if self.chance(10) {
             return self.schema(1);
         }
@@ -130,9 +126,10 @@ impl Generator {
     }
 
     /// A value that the schema takes, with keys that it may or may not keep.
-    fn value(&mut self, schema: &Value) -> Value {
+    pub fn value(&mut self, schema: &Value) -> Value {
         match text(&schema["type"]) {
             _ if schema["nullable"] == true && self.chance(25) => Value::Null,
+            "string" if schema["enum"].is_array() => self.pick(items(&schema["enum"])),
             "string" => json!("s"),
             "integer" => json!(1),
             "number" => self.pick(&[json!(1), json!(1.5)]),
@@ -161,7 +158,7 @@ impl Generator {
 }
 
 /// Takes off what the server would refuse, so that every generated schema is structural.
-fn repair(mut schema: Value, has_defaults: bool) -> Value {
+pub fn repair(mut schema: Value, has_defaults: bool) -> Value {
     for key in ["items", "additionalProperties"] {
         if schema[key].is_object() {
             schema[key] = repair(schema[key].take(), has_defaults);
@@ -212,30 +209,9 @@ fn repair(mut schema: Value, has_defaults: bool) -> Value {
     schema
 }
 
-struct Pair {
-    /// What the object was written under. If that is not `old`, the object may hold anything.
-    first: Value,
-    old: Value,
-    new: Value,
-    value: Value,
-}
-
-impl Pair {
-    fn new(generator: &mut Generator) -> Self {
-        let has_past = generator.chance(35);
-        let old = repair(generator.schema(3), !has_past);
-        let (new, earlier) = (repair(generator.changed(&old), true), repair(generator.changed(&old), false));
-        if has_past {
-            Self { first: json!({PRESERVE: true, "nullable": true}), value: generator.value(&earlier), old, new }
-        } else {
-            Self { first: old.clone(), value: generator.value(&old), old, new }
-        }
-    }
-}
-
 /// A malformed header in an embedded object can make the whole object unreadable, and every other pair in it too.
 /// That has a test of its own.
-fn is_readable(value: &Value, schema: &Value) -> bool {
+pub fn is_readable(value: &Value, schema: &Value) -> bool {
     let has_header = || {
         let are_texts = |map: &Value| map.as_object().is_some_and(|it| it.values().all(Value::is_string));
         ["apiVersion", "kind"].iter().all(|key| value.get(key).is_none_or(Value::is_string))
@@ -248,7 +224,7 @@ fn is_readable(value: &Value, schema: &Value) -> bool {
 }
 
 /// Whether anything that `before` has is missing from `after`, or is different there.
-fn has_lost(before: &Value, after: &Value) -> bool {
+pub fn has_lost(before: &Value, after: &Value) -> bool {
     match (before, after) {
         (Value::Object(before), Value::Object(after)) => {
             before.iter().any(|(key, value)| after.get(key).is_none_or(|it| has_lost(value, it)))
@@ -259,108 +235,22 @@ fn has_lost(before: &Value, after: &Value) -> bool {
 }
 
 /// The pairs that any of the texts is about, where `lead` comes just before the pair's number.
-fn numbers<'a>(texts: impl Iterator<Item = &'a str>, lead: &str) -> BTreeSet<usize> {
+pub fn numbers<'a>(texts: impl Iterator<Item = &'a str>, lead: &str) -> BTreeSet<usize> {
     let number = |text: &str| text.split_once(lead)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
     texts.filter_map(number).collect()
 }
 
-/// Returns how many pairs lost a value, how many had one retyped, and each disagreement.
-fn try_out(world: &World, pairs: &[Pair]) -> (usize, usize, Vec<String>) {
-    let crd = |step: &str, schema: fn(&Pair) -> &Value| {
-        let fields: Value =
-            pairs.iter().enumerate().map(|(at, pair)| (format!("p{at}"), schema(pair).clone())).collect();
-        // A default shows on every read, and so tells which schema the server is going by.
-        let marker = json!({"type": "string", "default": step});
-        let root =
-            json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}, step: marker}});
-        json!({
+/// A CRD whose `spec` has a field for each schema.
+pub fn crd_of_fields<'a>(step: &str, schemas: impl Iterator<Item = &'a Value>) -> String {
+    let fields: Value = schemas.enumerate().map(|(at, schema)| (format!("p{at}"), schema.clone())).collect();
+    // A default shows on every read, and so tells which schema the server is going by.
+    let marker = json!({"type": "string", "default": step});
+    let root =
+        json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}, step: marker}});
+    json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": "widgets.$GROUP"},
             "spec": {"group": "$GROUP", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
                      "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": root}}]},
         })
         .to_string()
-    };
-    let read_under = |step: &str, schema| {
-        world.apply(&crd(step, schema));
-        eventually("the schema is in force", || world.get("widgets/a")[step] == step);
-        world.get("widgets/a")["spec"].clone()
-    };
-    let widget = |name, spec: &Value| json!({"apiVersion": world.fill("$GROUP/v1"), "kind": "Widget", "metadata": {"name": name}, "spec": spec});
-
-    world.apply(&crd("first", |pair| &pair.first));
-    let spec = pairs.iter().enumerate().map(|(at, pair)| (format!("p{at}"), pair.value.clone())).collect();
-    eventually("the kind is served", || world.has("widgets"));
-    api::must("POST", &world.path("widgets"), api::JSON, &widget("a", &spec));
-    let before = read_under("old", |pair| &pair.old);
-
-    world.file("crd.yaml", &crd("new", |pair| &pair.new));
-    let verdict = world.hookwright("diff --on-unsafe keep -o json", WITH_CRD).json();
-    assert!(verdict["failure"].is_null(), "{verdict}");
-    let notes = || items(&verdict["results"][0]["notes"]).iter().map(text).filter(|note| note.contains(", used by "));
-    let (dropped, retyped) = (numbers(notes(), "it drops .spec.p"), numbers(notes(), "it retypes .spec.p"));
-
-    let after = read_under("new", |pair| &pair.new);
-    let (code, reply) = api::send("POST", &world.path("widgets?dryRun=All"), api::JSON, &widget("b", &after));
-    assert!([201, 422].contains(&code), "{reply}");
-    let causes =
-        items(&reply["details"]["causes"]).iter().filter(|it| text(&it["message"]).contains("must be of type"));
-    let mistyped = numbers(causes.map(|it| text(&it["field"])), "spec.p");
-
-    let (mut pruned, mut disagreements) = (0, Vec::new());
-    for (at, Pair { first, old, new, .. }) in pairs.iter().enumerate() {
-        let key = format!("p{at}");
-        let is_pruned = before.get(&key).is_some_and(|value| after.get(&key).is_none_or(|it| has_lost(value, it)));
-        pruned += usize::from(is_pruned);
-        let said = (dropped.contains(&at), retyped.contains(&at));
-        // A value that was already invalid tells nothing about the new schema's types.
-        let happened = (is_pruned, if first == old { mistyped.contains(&at) } else { said.1 });
-        if said != happened {
-            disagreements.push(format!(
-                "(drops, retypes) was said to be {said:?}, and was {happened:?}\n  old: {old}\n  new: {new}\n  {} became {}",
-                before[&key], after[&key]
-            ));
-        }
-    }
-    world.delete(CRD);
-    (pruned, retyped.len(), disagreements)
-}
-
-#[test]
-#[ignore = "needs the test cluster"]
-fn the_verdict_on_generated_schemas_is_what_the_server_then_prunes_and_rejects() {
-    let count = std::env::var("E2E_ORACLE_PAIRS").map_or(400, |it| it.parse().unwrap());
-    let mut generator = Generator(TestRng::from_seed(RngAlgorithm::ChaCha, &[14; 32]));
-    let is_fit = |pair: &Pair| is_readable(&pair.value, &pair.old) && is_readable(&pair.value, &pair.new);
-    let pairs: Vec<_> = std::iter::repeat_with(|| Pair::new(&mut generator)).filter(is_fit).take(count).collect();
-    let (mut pruned, mut retyped, mut disagreements) = (0, 0, Vec::new());
-    for (number, pairs) in pairs.chunks(PAIRS_PER_CRD).enumerate() {
-        let result = try_out(&World::new(&format!("oracle-{number}")), pairs);
-        (pruned, retyped) = (pruned + result.0, retyped + result.1);
-        disagreements.extend(result.2);
-    }
-    eprintln!("{count} pairs: {pruned} lost a value, {retyped} had one retyped, {} disagree", disagreements.len());
-    disagreements.sort_by_key(String::len);
-    assert!(disagreements.is_empty(), "{:.8000}", disagreements.join("\n"));
-    assert!((count / 10..count * 3 / 4).contains(&pruned) && retyped > count / 20, "the pairs are too much alike");
-}
-
-#[test]
-#[ignore = "needs the test cluster"]
-fn embedding_that_would_cost_a_malformed_header_is_refused() {
-    for (number, header) in ["kind: 1", "metadata: text", "metadata: {labels: {a: 1}}"].into_iter().enumerate() {
-        let world = World::new(&format!("oracle-header-{number}"));
-        let schema = |is_embedded| {
-            fixtures::crd(&format!("inner: {{type: object, {PRESERVE}: true, {EMBEDDED}: {is_embedded}}}"))
-        };
-        world.apply(&schema(false));
-        world.apply(&fixtures::widget("a", &format!("inner: {{{header}}}")));
-        world.file("crd.yaml", &schema(true));
-        world.hookwright("diff --on-unsafe keep", WITH_CRD).says("it drops .spec.inner.");
-        let before = world.get("widgets/a")["spec"].clone();
-        world.apply(&schema(true));
-        eventually("the value cannot be read", || {
-            api::send("GET", &world.path("widgets/a"), api::JSON, &Value::Null).1["spec"] != before
-        });
-        world.apply(&schema(false));
-    }
 }
