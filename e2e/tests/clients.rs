@@ -1,5 +1,6 @@
 //! A CRD stops serving a version only once no Helm release needs that version.
 
+use crate::shared_crds::piped;
 use crate::support::{
     World, conversion,
     fixtures::{CRD, WITH_CRD, crd_of, version, widget},
@@ -95,4 +96,19 @@ fn a_charts_jobs_read_only_the_records_that_they_need_and_its_own_objects_move_w
     assert!(!serves_old(&world) && reads_records());
     deploy("").ok();
     assert!(!reads_records());
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn by_hand_a_release_can_move_to_a_version_that_only_the_new_crd_has() {
+    let world = World::new("client-by-hand");
+    world.apply(&crd_of(&[version("v1beta1", true, A)], ""));
+    deploy_client(Helm::V4, &world, "v1beta1");
+    let file = crd_of(&[version("v1", true, A)], "");
+    let refusal = piped(&world, "run --migrate", &file).exits(3).stderr;
+    let advised = refusal.split("`hookwright run --crds PATH").nth(1).unwrap().split('`').next().unwrap();
+    piped(&world, &format!("run {advised}"), &file).ok();
+    deploy_client(Helm::V4, &world, "v1");
+    piped(&world, "run --migrate", &file).ok();
+    assert!(!serves_old(&world) && world.get("widgets/theirs")["spec"]["a"] == "b");
 }

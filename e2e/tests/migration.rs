@@ -413,3 +413,36 @@ fn a_dropped_value_is_found_even_if_the_webhook_adds_an_equal_one() {
     world.delete("widgets/a");
     world.delete(CRD);
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_lossy_switch_is_undone_after_a_kill_and_another_runs_undoing_proves_nothing() {
+    let (world, webhook) = (World::new("migrate-undone"), Webhook::listen());
+    let (old, new) = ("bytes: {type: integer}", "kilobytes: {type: integer}");
+    world.apply(&crd(old));
+    world.apply(&widget("rounded", "bytes: 3500"));
+    let conversion = webhook.conversion(&Foreign::new(&world, "ec", "IP:127.0.0.1"));
+    world.file("crd.yaml", &crd_of(&[version("v1", false, old), version("v2", true, new)], &conversion));
+    world.start("run", MIGRATE).await_log("waiting for").await_log("must store the new version").kill();
+    assert_eq!(versions(&world), [("v1".into(), false), ("v2".into(), true)]);
+    world.hookwright("run", MIGRATE).exits(3).says("switching storage back to v1");
+
+    // Another run switches storage back just before this one's dry run, which then stores at v1 and loses nothing.
+    let flags = [(0, true), (1, false)]
+        .map(|(at, value)| json!({"op": "replace", "path": format!("/spec/versions/{at}/storage"), "value": value}));
+    let mut undo = Some((world.path(CRD), json!(flags)));
+    let via = proxy::start(&world, move |seen| {
+        if let Some((path, patch)) =
+            undo.take_if(|_| seen.uri.contains("/widgets/rounded") && seen.uri.contains("dryRun"))
+        {
+            api::must("PATCH", &path, "application/json-patch+json", &patch);
+            pause(1_000);
+        }
+        Harm::None
+    });
+    let run = world.hookwright(&format!("run --phase post {via}"), MIGRATE);
+    assert_eq!(world.get("widgets/rounded")["spec"]["bytes"], 3500);
+    run.exits(3).says("loses .spec.bytes");
+    world.delete("widgets/rounded");
+    world.delete(CRD);
+}

@@ -109,3 +109,15 @@ fn a_stand_in_bundle_never_replaces_the_one_that_a_controller_has_written() {
         assert_eq!(bundle(), chosen, "a bundle that has changed in the file is meant");
     }
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_keep_annotations_still_count_as_hookwrights_once_it_has_given_them_up() {
+    let world = World::new("writer-delete");
+    world.file("crd.yaml", &edition("a"));
+    let plan =
+        format!("{WITH_CRD}stages: [{{phase: cleanup, delete: [{{target: crd/widgets.$GROUP, withData: true}}]}}]");
+    world.converge(&plan);
+    world.hookwright("cleanup", &plan).ok();
+    assert!(!world.has(CRD));
+}

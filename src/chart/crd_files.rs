@@ -13,9 +13,14 @@ use crate::{
 };
 
 /// From a whole rendering, this returns only the files under `crds/`, because Helm itself upgrades a templated CRD.
-pub fn crd_files(printed: Source) -> Vec<CrdFile> {
+pub fn crd_files(printed: Source, is_piped: bool) -> Vec<CrdFile> {
     let printed = printed.without_pull_notice();
-    let Some(mut rendering) = Rendering::of(&printed) else { return vec![(printed.into_separate_manifests(), None)] };
+    let Some(mut rendering) = Rendering::of(&printed, is_piped) else {
+        return vec![(printed.into_separate_manifests(), None)];
+    };
+    for (template, _) in &rendering.crd_templates {
+        tracing::info!("{template} is a template, so its CRD is left to Helm");
+    }
     let files = std::mem::take(&mut rendering.files);
     let located = |(file, text): (ChartFile, String)| {
         let source = Source::of_text(&(file.prefix() + &file.path), text);
@@ -29,32 +34,53 @@ struct Rendering {
     name: String,
     /// Each file under `crds/`, with its text.
     files: Vec<(ChartFile, String)>,
+    /// The path and the text of each document of a template that is a CRD.
+    crd_templates: Vec<(String, String)>,
     /// The values of the label in which charts state their name and version, as `NAME-VERSION`.
     chart_labels: BTreeSet<String>,
 }
 
 impl Rendering {
     /// Returns `None` unless this is a whole rendering.
-    fn of(printed: &Source) -> Option<Self> {
+    fn of(printed: &Source, is_piped: bool) -> Option<Self> {
         let (mut origins, mut rendering, mut has_other_templates) = (Origins::default(), Self::default(), false);
+        let mut last_text = "";
         for part in printed.parts() {
-            match (origins.next(part.text), rendering.files.last_mut()) {
-                (Some(ItemOrigin::CrdFolder(file)), Some((last, text))) if file == last => text.push_str(part.text),
-                (Some(ItemOrigin::CrdFolder(file)), _) => {
-                    let (_, text) = part.text.split_once("# Source: ")?.1.split_once('\n')?;
-                    rendering.files.push((file.clone(), text.into()));
-                }
-                (Some(_), _) => {
-                    has_other_templates |= part.has_content() && !is_usual_in_crd_folder(part.text);
+            match origins.next(part.text) {
+                Some(ItemOrigin::CrdFolder(file)) => rendering.add_to_file(file, part.text)?,
+                Some(template) => {
+                    if has_kind(part.text, &kinds::CRD.kind) {
+                        rendering.crd_templates.push((template.to_string(), part.text.into()));
+                    } else {
+                        // Gateway API ships an admission policy with its CRDs.
+                        has_other_templates |= part.has_content() && !has_kind(part.text, "ValidatingAdmissionPolicy");
+                    }
                     rendering.chart_labels.extend(part.text.lines().filter_map(chart_label));
                 }
-                (None, _) if part.has_content() => return None,
-                (None, _) => {}
+                None if part.has_content() => return None,
+                None => {}
             }
+            last_text = part.text;
         }
         rendering.name = origins.chart?.into();
-        // A file under `crds/` may itself come from `helm template`, and `helm show crds` then prints that run's comments.
-        (has_other_templates || !rendering.files.is_empty()).then_some(rendering)
+        // A file of CRDs may itself come from `helm template`, and then has that run's comments. `helm show crds` ends
+        // with a blank line, and a rendering of nothing but templated CRDs does not.
+        let is_straight_from_helm = is_piped && last_text.lines().next_back().is_some_and(|line| !line.is_empty());
+        (has_other_templates || !rendering.files.is_empty() || is_straight_from_helm).then_some(rendering)
+    }
+
+    fn add_to_file(&mut self, file: &ChartFile, part: &str) -> Option<()> {
+        if let Some((last, text)) = self.files.last_mut() {
+            // Helm prints no template before a file under `crds/`, so any such comment was part of the last file.
+            text.extend(self.crd_templates.drain(..).map(|(_, text)| text));
+            if last == file {
+                text.push_str(part);
+                return Some(());
+            }
+        }
+        let (_, text) = part.split_once("# Source: ")?.1.split_once('\n')?;
+        self.files.push((file.clone(), text.into()));
+        Some(())
     }
 
     /// The innermost chart around the file that states exactly one version. A subchart of CRDs often states none.
@@ -76,9 +102,8 @@ fn chart_label(line: &str) -> Option<String> {
     ["helm.sh/chart", "chart"].contains(&key.trim_matches('"')).then(|| value.trim_matches(['"', '\'', ',']).into())
 }
 
-fn is_usual_in_crd_folder(text: &str) -> bool {
-    [&*kinds::CRD.kind, "ValidatingAdmissionPolicy"].iter().any(|kind| {
-        text.lines()
-            .any(|line| line.trim_start().trim_start_matches(['{', '"']).starts_with("kind") && line.contains(kind))
-    })
+/// Reads the text alone, since a template of no interest here need not even be valid YAML.
+fn has_kind(text: &str, kind: &str) -> bool {
+    let is_key = |before: &str| before.trim_end_matches(['"', '\'', ' ', ':']).ends_with("kind");
+    text.match_indices(kind).any(|(at, _)| is_key(text.split_at(at).0))
 }

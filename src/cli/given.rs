@@ -104,7 +104,7 @@ fn crd_files(paths: &[PathBuf]) -> Result<Vec<CrdFile>> {
         if path.is_dir() {
             files.extend(Location::in_folder(path)?.into_iter().map(|file| (file, None)));
         } else {
-            files.extend(chart::crd_files(read(path)?));
+            files.extend(chart::crd_files(read(path)?, path == Path::new("-")));
         }
     }
     Ok(files)

@@ -77,6 +77,14 @@ pub fn missing_keep_annotations(live: Option<&Object>) -> Value {
     missing
 }
 
+/// The value of [`PROTECTED`] that also lists the keep annotations which hookwright has set in an apply.
+pub fn own_keep_annotations(live: &Object) -> String {
+    let entries = live.managed_fields();
+    let is_applied = |key: &&str| entries.apply_by(FIELD_MANAGER).is_some_and(|entry| entry.owns_annotation(key));
+    let applied = KEEP.into_iter().map(|(key, _)| key).filter(is_applied);
+    Vec::from_iter(protected(live).chain(applied).collect::<BTreeSet<_>>()).join(",")
+}
+
 fn protected(live: &Object) -> impl Iterator<Item = &str> {
     live.annotation(PROTECTED).into_iter().flat_map(|keys| keys.split(','))
 }

@@ -94,7 +94,7 @@ pub fn load(
         }
     }
     if !given.paths.is_empty() && crds.loaded.is_empty() {
-        let remedy = "correct --crds. If it is piped in, see why that command printed none. From `helm template`, only what --include-crds adds counts, since Helm upgrades the rest";
+        let remedy = "correct --crds. If it is piped in, see why that command printed none. From `helm template`, only what --include-crds adds counts, since Helm upgrades the rest. To apply a rendering of only CRDs, name it as a file";
         return Err(Failure::usage(given.paths.join(", "), "it holds no CRD", remedy));
     }
     for object in of_plan.into_iter().flatten() {

@@ -110,7 +110,7 @@ pub struct CrdPolicy {
     pub migrate: bool,
     pub take_over: bool,
     pub(super) is_without_plan: bool,
-    exclude: Vec<Subdomain>,
+    pub(super) exclude: Vec<Subdomain>,
 }
 
 impl CrdPolicy {

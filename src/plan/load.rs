@@ -254,8 +254,8 @@ pub fn load_with_crds(source: &Source, folder: &Folder, namespace: Namespace, gi
     for (certificate, place) in &certificates {
         check_order(certificate, &stages, place)?;
     }
-    let entries = namespaces.len() + crds.names().count() + certificates.len() + secrets.len() + stages.len();
-    if entries == 0 && !file.prune && !loader.is_partial() {
+    let entries = namespaces.len() + crds.definitions.len() + certificates.len() + secrets.len() + stages.len();
+    if entries == 0 && !file.prune && crd_policy.exclude.is_empty() && !loader.is_partial() {
         return Err(empty());
     }
     let manifests: Vec<_> = stages.iter().flat_map(|stage| &stage.apply).collect();

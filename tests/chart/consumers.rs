@@ -62,6 +62,9 @@ fn one_line_upgrades_the_crds_of_every_enabled_dependency_at_any_depth() {
         Helm::V4.run(&workspace, "template app wrapper --set hooks.overrides.crds.exclude={c.$GROUP}").ok().stdout;
     assert_eq!(applied_crds(&workspace, &excluded), ["a", "b", "own"]);
     helm::assert_least_rights(&workspace, &documents(&excluded), "");
+    let none = Helm::V4.run(&workspace, "template app wrapper --set hooks.overrides.crds.exclude={$GROUP}").ok().stdout;
+    assert!(!none.contains("kind: Job"));
+    workspace.hookwright("validate", &none).ok();
 }
 
 #[test]
@@ -161,7 +164,16 @@ fn from_what_helm_prints_only_the_crds_of_enabled_crd_folders_are_taken() {
         assert_eq!(taken("", &render(helm, "--include-crds --set two.enabled=false")), "a shared");
         piped("", &render(helm, "")).exits(2).says("only what --include-crds adds counts");
     }
-    assert_eq!(taken("", &generated.replace("$GROUP", &workspace.fill("$GROUP"))), "a");
+    // A chart of only templated CRDs prints what a chart with that rendering under crds/ shows, but for the last line.
+    plain_chart(&workspace, "templated", &[("templates/a.yaml", &named("a", "").replace("}}", "} }"))]);
+    for helm in Helm::BOTH {
+        let rendered = helm.run(&workspace, "template app templated --include-crds").ok().stdout;
+        piped("", &rendered).exits(2).says("templates/a.yaml is a template");
+        plain_chart(&workspace, "copied", &[("crds/a.yaml", &rendered)]);
+        assert_eq!(taken("", &workspace.tool(&helm.program(), "show crds copied").ok().stdout), "a");
+        assert_eq!(taken("", &helm.run(&workspace, "template app copied --include-crds").ok().stdout), "a");
+        workspace.hookwright("validate --crds copied/crds/a.yaml", "").ok();
+    }
 
     workspace.file("shop/charts/two/crds/shared.yaml", &shared("added: {type: string}"));
     let rendered = render(Helm::V4, "--include-crds");

@@ -66,7 +66,10 @@ releases that have objects of the CRD. Takes the state.
   {{- range $phases }}
     {{- include "hookwright.tell" (list $state . (printf "--client-revision=%s/%s@%s" $.namespace $.name $revision)) }}
     {{- if ne $revision "0" }}
-      {{- include "hookwright.useForRelease" (list $state "ReadClientRecord" (dict . (list "get")) (get $state.kinds "secret.") $.namespace (printf "sh.helm.release.v1.%s.v%s" $.name $revision)) }}
+      {{- /* A rollback comes at any later time, when that namespace may be gone. */}}
+      {{- $row := dict "purpose" "ReadClientRecord" "verbs" (dict . (list "get")) "isNeverClusterWide" true "onRollback" "skipped" }}
+      {{- $use := dict "row" $row "kind" (get $state.kinds "secret.") "namespace" $.namespace "name" (printf "sh.helm.release.v1.%s.v%s" $.name $revision) }}
+      {{- $_ := set $state.uses (toJson $use) $use }}
     {{- end }}
   {{- end }}
 {{- end }}

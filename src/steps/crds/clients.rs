@@ -73,7 +73,7 @@ pub async fn stranded(
             Some(OwnRelease::NotUpgraded) => {
                 advice::migrate("serves that version until Helm has upgraded this release")
             }
-            _ => check.what_to_do(new),
+            _ => check.what_to_do(&release, new),
         };
         match (check.has_withdrawn_version(&release, &sighting, own).await, sighting.suspect) {
             (Ok(true), _) => dangers.push(format!(
@@ -95,7 +95,7 @@ struct ClientCheck<'a> {
 }
 
 impl ClientCheck<'_> {
-    fn what_to_do(&self, new: Crd) -> String {
+    fn what_to_do(&self, release: &NamespacedName, new: Crd) -> String {
         let Objects { resource, live, .. } = self.objects;
         let mut staying: Vec<_> = new.served_versions().filter(|version| live.is_served(version)).collect();
         staying.sort_by_key(|version| *version != new.storage_version());
@@ -104,7 +104,7 @@ impl ClientCheck<'_> {
                 format!("first upgrade it to a chart that renders each {} as {api_version}", resource.kind)
             }
             None => format!(
-                "first install an edition of this CRD that also serves {}, and upgrade that release to it",
+                "first serve {} beside it, as `hookwright run --crds PATH --migrate --phase pre --release {release}` does if no other release is listed, and upgrade that release to the new version",
                 joined(new.served_versions(), " or ")
             ),
         }

@@ -40,7 +40,8 @@ impl Misfits {
 
     pub fn into_sentences(self) -> Vec<String> {
         let lost = self.lost.sentences("used by", "; first move or remove that field in those objects");
-        lost.chain(self.lacking.sentences("missing from", "; first set that field in those objects")).collect()
+        let way_on = "; first set that field in those objects. If their version has no such field, save and delete them, and create them again afterwards";
+        lost.chain(self.lacking.sentences("missing from", way_on)).collect()
     }
 }
 

@@ -51,14 +51,16 @@ pub fn from_metadata(definition: &Definition, live: &Object, writer: Option<&Wri
     let is_as_stamped = Stamp::current(live).is_some_and(|stamp| stamp.hash == definition.hash)
         && ["labels", "annotations"].iter().all(|key| contains(&live["metadata"][key], &wanted[key]))
         && ownership::missing_keep_annotations(Some(live)).entries().next().is_none()
-        && has_record(live, writer)
+        && has_record(live, writer, definition.chart.as_ref())
         && !live.is_terminating();
     is_as_stamped.then(|| CrdDecision::up_to_date(live))
 }
 
-/// A plan puts its name on a CRD that has no writer's. It leaves another plan's, or two plans would take turns forever.
-fn has_record(live: &Object, writer: Option<&Writer>) -> bool {
-    CrdRecord::of(live).is_some_and(|record| record.writer.is_some() || writer.is_none())
+/// A record that names nobody gets this run's plan or chart. Any other stays, or two writers would take turns forever.
+fn has_record(live: &Object, writer: Option<&Writer>, chart: Option<&ChartVersion>) -> bool {
+    let says_enough =
+        |record: CrdRecord| record.writer.is_some() || writer.is_none() && (record.chart.is_some() || chart.is_none());
+    CrdRecord::of(live).is_some_and(says_enough)
 }
 
 /// What to do with a CRD change that would lose data. The text in a variant is the start of each warning.
@@ -135,8 +137,8 @@ impl<'a> Candidate<'a> {
     pub fn decide(self, predicted: &Object) -> CrdDecision {
         let Self { live, hash, record, body, leftovers } = self;
         // A stamp whose generation is old only because someone wrote the `caBundle` does not justify a write.
-        let is_stamped =
-            Stamp::of(live).is_some_and(|stamp| stamp.hash == hash) && has_record(live, record.writer.as_ref());
+        let is_stamped = Stamp::of(live).is_some_and(|stamp| stamp.hash == hash)
+            && has_record(live, record.writer.as_ref(), record.chart.as_ref());
         if is_stamped && leftovers.is_none() && predicted.content() == live.content() {
             return CrdDecision::up_to_date(live);
         }

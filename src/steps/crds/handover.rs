@@ -6,7 +6,8 @@ use crate::{
     cluster::{Extent, Write},
     failure::Result,
     k8s::{
-        FIELD_MANAGER, FieldPath, ManagedFields, ManagerEntry, Object, ObjectRef, ownership, view::webhook::CRD_BUNDLE,
+        FIELD_MANAGER, FieldPath, Fields, ManagedFields, ManagerEntry, Object, ObjectRef, ownership,
+        view::webhook::CRD_BUNDLE,
     },
     run::{Attempt, Run},
 };
@@ -17,7 +18,10 @@ pub async fn hand_over(run: &Run, crd: &ObjectRef) -> Result<()> {
     while let Some(live) = run.cluster.get(crd, Extent::Metadata).await?
         && let Some(entries) = entries_after(&live)
     {
-        let write = Write::merge(entries.to_patch(), &live).with_reply(Extent::Metadata);
+        let mut patch = entries.to_patch();
+        // Without an owner, the keep annotations would otherwise pass for a user's.
+        *patch.at(&["metadata", "annotations", ownership::PROTECTED]) = ownership::own_keep_annotations(&live).into();
+        let write = Write::merge(patch, &live).with_reply(Extent::Metadata);
         if let Attempt::Done(_) = run.write(crd, write).await? {
             break;
         }

@@ -206,27 +206,45 @@ impl Migration<'_> {
             Ok(true) => {}
             Err(failure) if failure.class != Class::Refused => return Err(failure),
             refusal => {
-                if let Some(previous) = &self.switched_from {
+                if let Some(previous) = self.version_to_return_to(Crd(live), refusal.is_err()).await {
                     self.switch_storage_back(target, previous).await?;
                 }
                 return refusal.map(|_| Next::End);
             }
         }
+        // If another run has switched storage back meanwhile, the dry runs since then have proven nothing.
+        if self.if_unchanged(live).await?.is_none() {
+            return Ok(Next::Step);
+        }
         run.report.explain(object, format_args!("rewriting every object at {target}"));
         let resource = self.definition.defines.resource.at(target);
         self.cluster.rewrite_all(&resource, Crd(live), retiring, RewriteGoal::Storage).await?;
         // During the rewrite, an object can only be stored at another version if the CRD's spec changes.
-        let now = self.cluster.get(object, Extent::Metadata).await?;
-        if let Some(now) = now.filter(|now| (now.uid(), now.generation()) == (live.uid(), live.generation())) {
+        if let Some(now) = self.if_unchanged(live).await? {
             let trim = Action::MergeStatus(json!({"status": {"storedVersions": [target]}}));
             run.write(object, Write::new(trim, Precondition::of(Some(&now)))).await?;
         }
         Ok(Next::Step)
     }
 
+    /// The CRD's metadata, if its spec is still that of `read`.
+    async fn if_unchanged(&self, read: &Object) -> Result<Option<Object>> {
+        let now = self.cluster.get(&self.definition.object, Extent::Metadata).await?;
+        Ok(now.filter(|now| (now.uid(), now.generation()) == (read.uid(), read.generation())))
+    }
+
+    /// Since an earlier run's switch, objects may have gained fields that the old version lacks, so that is checked.
+    async fn version_to_return_to<'a>(&'a self, live: Crd<'a>, is_refused: bool) -> Option<&'a str> {
+        if self.switched_from.is_some() || !is_refused {
+            return self.switched_from.as_deref();
+        }
+        let mut others = live.stored_versions().into_iter().filter(|version| *version != live.storage_version());
+        let previous = others.next().filter(|_| others.next().is_none())?;
+        let misfits = conversion_check::survey(self.objects(live), previous).await.ok()?;
+        misfits.into_sentences().is_empty().then_some(previous)
+    }
+
     /// While the new version is the storage version, any client's write would erase what the rewrite would have erased.
-    ///
-    /// Only this run's own switch is undone. After an earlier one, objects may have fields that the old version lacks.
     async fn switch_storage_back(&self, target: &str, previous: &str) -> Result<()> {
         let object = &self.definition.object;
         while let Some(live) = self.run.cluster.get(object, Extent::Whole).await? {
