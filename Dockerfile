@@ -18,10 +18,12 @@ WORKDIR /src
 COPY . .
 # With --target named, the flags do not reach procedural macros, which cannot be static.
 # A panic aborts, so unwind tables would only add to the image. Packed relocations need glibc 2.36.
+# Only LLD folds identical functions, and Rust links with it only on x86-64.
 RUN target="$(rustc -vV | sed -n 's/^host: //p')" \
+ && case "$target" in x86_64-*) fold=,--icf=all,-O2 ;; *) fold= ;; esac \
  && HOOKWRIGHT_CRDS="$CRDS" RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" \
     cargo auditable rustc --release --locked --bin hookwright --target "$target" -- \
-      -C link-arg=-Wl,-z,pack-relative-relocs -C link-arg=-T.cargo/no-unwind-tables.ld \
+      -C "link-arg=-Wl,-z,pack-relative-relocs$fold" -C link-arg=-T.cargo/no-unwind-tables.ld \
  && install -m 755 "target/$target/release/hookwright" /hookwright \
  && /hookwright version
 

@@ -80,6 +80,11 @@ build_hookwright() {
     link=(-C 'link-arg=-Wl,-z,pack-relative-relocs')
   fi
   [ "$profile" != release ] || link+=(-C link-arg=-T.cargo/no-unwind-tables.ld)
+  # Only LLD folds identical functions, and Rust links with it only on this target.
+  if [ "$profile/$CARGO_BUILD_TARGET" = release/x86_64-unknown-linux-gnu ] &&
+    [ -d "$(rustc --print sysroot)/lib/rustlib/$CARGO_BUILD_TARGET/bin/gcc-ld" ]; then
+    link+=(-C 'link-arg=-Wl,--icf=all,-O2')
+  fi
   cargo auditable rustc --locked --profile "$profile" --bin hookwright -- "${link[@]}"
   declare -gx E2E_BINARY=$E2E_BUILD/${profile/#dev/debug}/hookwright
 }

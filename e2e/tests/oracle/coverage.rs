@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{
     PAIRS_PER_CRD, count_of_pairs,
-    schemas::{Generator, crd_of_fields, has_lost, is_readable, numbers, repair},
+    schemas::{Generator, PRESERVE, crd_of_fields, has_lost, is_readable, numbers, repair},
 };
 use crate::support::{
     Value, World, api, eventually,
@@ -35,6 +35,24 @@ fn vary_enums(generator: &mut Generator, schema: &mut Value, is_new: bool) {
             _ => {}
         }
     }
+}
+
+/// Where two maps keep unknown keys, coverage goes by the fields that they name, which the API server cannot judge.
+fn names_other_open_keys([old, new]: [&Value; 2], mut are_open: [bool; 2]) -> bool {
+    for (is_open, schema) in are_open.iter_mut().zip([old, new]) {
+        *is_open |= schema[PRESERVE] == true;
+    }
+    let names =
+        |schema: &Value| schema["properties"].as_object().map(|it| it.keys().cloned().collect()).unwrap_or_default();
+    let [old_names, new_names]: [BTreeSet<String>; 2] = [old, new].map(names);
+    let in_both = |key: &str| old[key].is_object() && new[key].is_object();
+    are_open == [true; 2] && old_names != new_names
+        || in_both("items") && names_other_open_keys([&old["items"], &new["items"]], are_open)
+        || old_names.union(&new_names).map(Some).chain([None]).any(|name| {
+            let below = [old, new]
+                .map(|it| name.and_then(|name| it["properties"].get(name)).unwrap_or(&it["additionalProperties"]));
+            below.iter().all(|it| it.is_object()) && names_other_open_keys(below, [false; 2])
+        })
 }
 
 /// Coverage does not count a null.
@@ -101,7 +119,7 @@ fn a_generated_schema_covers_another_exactly_if_the_server_keeps_and_accepts_its
     let (count, mut generator) = (count_of_pairs(), Generator::new(34));
     let (mut with_gap, mut missed, mut unconfirmed) = (0, Vec::new(), Vec::new());
     for number in 0..count / PAIRS_PER_CRD {
-        let mut pair = || {
+        let pair = || {
             let mut old = generator.schema(3);
             vary_enums(&mut generator, &mut old, true);
             let old = repair(old, false);
@@ -109,7 +127,10 @@ fn a_generated_schema_covers_another_exactly_if_the_server_keeps_and_accepts_its
             vary_enums(&mut generator, &mut new, false);
             [old, repair(new, false)]
         };
-        let pairs: Vec<_> = (0..PAIRS_PER_CRD).map(|_| pair()).collect();
+        let pairs: Vec<_> = std::iter::repeat_with(pair)
+            .filter(|pair| !names_other_open_keys(pair.each_ref(), [false; 2]))
+            .take(PAIRS_PER_CRD)
+            .collect();
         let [said, happened] = try_out(&World::new(&format!("covers-{number}")), &mut generator, &pairs);
         let describe = |at: &usize| format!("  old: {}\n  new: {}", pairs[*at][0], pairs[*at][1]);
         with_gap += happened.len();

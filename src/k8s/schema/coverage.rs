@@ -33,10 +33,17 @@ fn visit(whole: Slot, part: Slot, path: &str, found: &mut Vec<String>) {
         found.extend(lost.map(|value| format!("{path} = {value}")));
     }
     if part.accepts(JsonType::Object) {
+        // Among the keys that both keep, to name one is to add a field, although that gives it a type.
+        let is_open =
+            [whole, part].iter().all(|slot| matches!((slot, slot.field(None)), (Slot::Typed { .. }, Slot::Free)));
         let keys: BTreeSet<_> = whole.listed_keys().chain(part.listed_keys()).collect();
         for key in keys.into_iter().map(Some).chain([None]) {
             let path = format!("{path}.{}", key.unwrap_or("*"));
-            visit(whole.valid_field(key), part.valid_field(key), &path, found);
+            match (is_open, whole.valid_field(key), part.valid_field(key)) {
+                (true, Slot::Typed { .. }, Slot::Free) => {}
+                (true, Slot::Free, Slot::Typed { .. }) => found.push(path),
+                (_, whole, part) => visit(whole, part, &path, found),
+            }
         }
     }
     if part.accepts(JsonType::Array) {
@@ -59,5 +66,28 @@ pub fn write_outline(schema: &Value, into: &mut String) {
         into.extend([key, "("]);
         write_outline(child, into);
         into.push(')');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn naming_a_field_or_its_values_for_the_first_time_takes_nothing_away() {
+        let open = |fields: Value| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": fields});
+        let (unnamed, named) = (open(json!({})), open(json!({"a": {"type": "string"}})));
+        let listed = |values: &[&str]| open(json!({"a": {"type": "string", "enum": values}}));
+        for (whole, part, expected) in [
+            (&named, &unnamed, ""),
+            (&unnamed, &named, ".a"),
+            (&listed(&["x"]), &named, ""),
+            (&named, &listed(&["x"]), ""),
+            (&listed(&["x"]), &listed(&["x", "y"]), r#".a = "y""#),
+        ] {
+            assert_eq!(gaps(whole, part).join(", "), expected, "{whole} {part}");
+        }
     }
 }
