@@ -81,6 +81,9 @@ fn it_gives_the_verdict_on_a_crd_that_the_chart_delivers_as_a_file() {
     world.apply(&format!("{}---\n{}", crd("old: {type: string}"), widget("a", "old: used")));
     world.file("app/files/widgets.yaml", &crd("new: {type: string}"));
     app::piped(&world, "app", "diff").exits(3).says("unsafe: it drops").says("spec.old");
+    app::piped(&world, "app", "diff --take-over").exits(2).says("overrides.crds");
+    world
+        .file("app/values.yaml", "{plan: {crds: {paths: [files]}}, hookwright: {overrides: {crds: {takeOver: true}}}}");
     app::piped(&world, "app", "diff --on-unsafe apply").exits(1).says("-              old:");
     app::piped(&world, "app", "crds").ok().says("new:");
 }

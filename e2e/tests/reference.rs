@@ -75,7 +75,11 @@ fn spire_0_3_moves_from_templates_to_the_plan_upgrades_and_rolls_back_with_every
             world.kubectl("patch clusterspiffeid a --type merge -p {\"spec\":{\"className\":\"in-use\"}}", "").ok();
             world.get("clusterspiffeids/a")["spec"]["className"] == "in-use"
         });
-        world.hookwright("run", &format!("crds: {{paths: [{old}]}}")).exits(3).says("drops .spec.className");
+        world.hookwright("run", &format!("crds: {{paths: [{old}]}}")).ok().says("so it is kept");
+        world
+            .hookwright("run --take-over", &format!("crds: {{paths: [{old}]}}"))
+            .exits(3)
+            .says("drops .spec.className");
         helm.run(&world, "rollback app 4").ok().says("clusterspiffeids.spire.spiffe.io kept");
         helm.run(&world, "uninstall app").ok();
         assert_eq!(uids(), before);

@@ -129,6 +129,9 @@ fn crds_and_their_migration_use_every_right_that_they_are_given() {
     world.apply(&widget("a", "a: b"));
     world.file("crd.yaml", &crd("a: {type: string}, user: {type: string}"));
     pre.run("", PLAN);
+    // Only a version that validates more strictly calls for a dry run of each rewrite.
+    world.file("crd.yaml", &crd_of(&[version("v2", true, "a: {type: string, maxLength: 9}")], ""));
+    pre.run("", PLAN);
     // An object is read by name only after a conflict, or to see what a webhook makes of its fields.
     let webhook = Webhook::listen();
     let conversion = webhook.conversion(&Foreign::new(&world, "ec", "IP:127.0.0.1"));

@@ -7,9 +7,12 @@ use super::{Location, Source};
 impl Source {
     /// Blanks the lines that some versions of Helm print first for a chart from a registry.
     pub fn without_pull_notice(mut self) -> Self {
-        let is_notice = |line: &&str| ["Pulled: ", "Digest: "].iter().any(|start| line.starts_with(start));
-        let notice: Vec<_> = self.text.split_inclusive('\n').take_while(is_notice).map(str::len).collect();
-        self.text.replace_range(..notice.iter().sum::<usize>(), &"\n".repeat(notice.len()));
+        let is_notice = |line: &str| ["Pulled: ", "Digest: "].iter().any(|start| line.starts_with(start));
+        let is_in_head = |line: &&str| is_notice(line) || line.trim().is_empty() || line.starts_with('#');
+        let head: Vec<_> = self.text.split_inclusive('\n').take_while(is_in_head).collect();
+        let blanked: String = head.iter().map(|line| if is_notice(line) { "\n" } else { line }).collect();
+        let length: usize = head.iter().map(|line| line.len()).sum();
+        self.text.replace_range(..length, &blanked);
         self
     }
 

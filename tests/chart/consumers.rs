@@ -157,7 +157,11 @@ fn from_what_helm_prints_only_the_crds_of_enabled_crd_folders_are_taken() {
         let (rendered, shown) =
             (render(helm, "--include-crds"), workspace.tool(&helm.program(), "show crds shop").ok().stdout);
         for input in [&rendered, &shown] {
-            for input in [input.clone(), format!("{notice}{input}"), format!("{notice}{input}").replace('\n', "\r\n")] {
+            for input in [
+                input.clone(),
+                format!("{notice}{input}"),
+                format!("# Saved.\n \n{notice}{input}").replace('\n', "\r\n"),
+            ] {
                 assert_eq!(taken("", &input), "a shared z", "{input}");
             }
         }
