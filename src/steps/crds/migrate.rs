@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     cluster::{Action, Cluster, Extent, Precondition, RetryPolicy, RewriteGoal, Write},
-    concurrency::{AT_ONCE, MemoryBudget},
+    concurrency::MemoryBudget,
     failure::{Class, Failure, Finding, Result},
     k8s::{Crd, Object, crd_update},
     plan::{Definition, OnUnsafe, Plan},
@@ -28,6 +28,8 @@ use crate::{
     warning::Warning,
 };
 
+/// Much of a turn is spent waiting, since the first list after each change of a CRD takes a tenth of a second.
+const TURNS: usize = 16;
 /// With less time left, another attempt would only replace a failure's cause with "the deadline passed".
 const TIME_FOR_A_RETRY: Duration = Duration::from_secs(1);
 
@@ -37,7 +39,7 @@ pub async fn migrate(run: &Run, plan: &Plan) -> Result<()> {
         return Ok(());
     }
     run.progress().enter("migration");
-    let turns = Turns { count: Semaphore::new(AT_ONCE), memory: MemoryBudget::default() };
+    let turns = Turns { count: Semaphore::new(TURNS), memory: MemoryBudget::default() };
     let migrations = plan.crds.iter().map(|definition| {
         let cluster = run.cluster.with(RetryPolicy::Brief);
         let migration =
