@@ -1,4 +1,4 @@
-# A static binary on distroless. It runs as any UID, on a read-only root.
+# A static binary on distroless. It runs as any UID, on a read-only root, and has only what runs in a cluster.
 #
 #   docker build .                                     with SPIRE's CRDs compiled in
 #   docker build --build-arg CRDS=my-crds .            with those in another folder of the build context
@@ -22,7 +22,7 @@ COPY . .
 RUN target="$(rustc -vV | sed -n 's/^host: //p')" \
  && case "$target" in x86_64-*) fold=,--icf=all,-O2 ;; *) fold= ;; esac \
  && HOOKWRIGHT_CRDS="$CRDS" RUSTFLAGS="-C target-feature=+crt-static -C force-unwind-tables=no" \
-    cargo auditable rustc --release --locked --bin hookwright --target "$target" -- \
+    cargo auditable rustc --release --locked --no-default-features --bin hookwright --target "$target" -- \
       -C "link-arg=-Wl,-z,pack-relative-relocs$fold" -C link-arg=-T.cargo/no-unwind-tables.ld \
  && install -m 755 "target/$target/release/hookwright" /hookwright \
  && /hookwright version

@@ -48,7 +48,8 @@ pub async fn for_each<T, E: Into<Failure>>(
     memory: impl Fn(&T) -> usize,
     work: impl AsyncFn(T) -> Result<()>,
 ) -> Result<()> {
-    let (budget, items) = (MemoryBudget::default(), pin!(items.map_err(Into::into)));
+    let budget = MemoryBudget::default();
+    let items = pin!(items.map_err(Into::into));
     let admitted = stream::try_unfold(items, async |mut items| {
         drop(budget.reserve(1).await);
         let Some(item) = items.try_next().await? else { return Ok(None) };

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
+    cluster::{ApiError, Fault, RetryPolicy},
     deadline::Completion,
     failure::{Class, Failure, Result},
     k8s::ObjectRef,
@@ -37,7 +38,7 @@ pub async fn run_phases(run: &Run, plan: &Plan, phases: &[Phase]) -> Result<()> 
 /// The old release is still running, and stays if the upgrade fails. So `pre` only adds, and `post` removes.
 async fn pre(run: &Run, plan: &Plan) -> Result<()> {
     if plan.manifests().next().is_some() && !plan.is_rollback() {
-        apply::refusal_if_not_owner(run, plan).await?.map_or(Ok(()), Err)?;
+        apply::refusal_if_not_owner(&run.cluster, plan).await?.map_or(Ok(()), Err)?;
     }
     let secrets = secrets::check(run, plan).await?;
     // The three steps after this repair read objects, perhaps through a conversion webhook whose CA bundle is wrong.
@@ -193,7 +194,11 @@ async fn check_targets_and_refusals(run: &Run, plan: &Plan, phase: Phase) -> Res
 
 /// A release whose install was refused because another release uses its plan name must still be able to uninstall.
 async fn belongs_to_another_release(run: &Run, plan: &Plan) -> Result<bool> {
-    let refusal = apply::refusal_if_not_owner(run, plan).await?;
+    let refusal = match apply::refusal_if_not_owner(&run.cluster.with(RetryPolicy::Optional), plan).await {
+        // The plan's namespace may be gone by now, and with it the inventory and the Job's permission to read that.
+        Err(ApiError { fault: Fault::Forbidden(_), .. }) => None,
+        refusal => refusal?,
+    };
     if let (Some(_), Some(inventory)) = (&refusal, &plan.inventory) {
         run.report.record(inventory, Outcome::Kept);
         run.report.warn(

@@ -5,18 +5,17 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::{
-    chart,
-    chart::Chart,
     cluster,
     duration::GoDuration,
     failure::Failure,
     input::{Folder, Source},
     k8s::{Bound, Fields, LabelSelector, Name, Namespace, Object, ObjectRef, ValuePath, kinds},
-    last_run,
     pki::password_hash,
     plan,
     report::text::printable,
-    steps::{apply::Signature, secrets::SecretMarks},
+    steps::secrets::SecretMarks,
+    stored::{last_run, signature::Signature},
+    workstation::{self, RenderedChart},
 };
 
 /// Feeds `data` to the named parser, and panics if it misbehaves.
@@ -25,13 +24,11 @@ pub fn run(parser: &str, data: &[u8]) {
     match parser {
         "plan" | "changes" => load(data),
         "chart" => {
-            let chart = Source::read("chart", data).and_then(|source| Chart::read(&source, None));
-            if let Ok(mut chart) = chart {
-                let _ = chart::init::propose(&chart).map(|proposal| chart::init::text(&proposal));
-                let _ = chart::plans(&mut chart).map(|plans| chart::lint::check(&chart, &plans));
-            }
+            let chart =
+                Source::read("chart", data).and_then(|source| RenderedChart::read(&source, Namespace::default()));
+            drop(chart.map(|chart| chart.problems()));
         }
-        "source" => chart::init::read_as_chart_files(&text),
+        "source" => workstation::read_as_chart_files(&text),
         "crds" => drop(Source::read("crds", data).map(|source| source.into_separate_manifests().read())),
         "target" => drop(plan::wait_targets(&[text.into()], Namespace::default()).map(|waits| waits[0].to_string())),
         "duration" => {

@@ -2,24 +2,26 @@
 //!
 //! `flow` has the whole of a run, and `docs/architecture.md` is the map.
 
+// Some helpers stand beside their types although only `workstation` calls them. The full build finds real dead code.
+#![cfg_attr(not(feature = "workstation"), allow(dead_code, unused_imports))]
+
 // Each group of modules may use only the groups that are listed below it.
 mod cli;
 
+#[cfg_attr(not(feature = "workstation"), path = "workstation/absent.rs")]
+mod workstation;
+
 mod flow;
-mod installed;
-mod last_run;
-mod secret_record;
 mod status;
 
 mod steps;
 
 mod guards;
 
-mod chart;
-mod helm_record;
 mod rbac;
 mod recovery;
 mod run;
+mod stored;
 mod webhook_server;
 
 mod plan;
@@ -58,15 +60,4 @@ fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(0x686f_6f6b);
     let cases = std::env::var("PROPTEST_CASES").ok().and_then(|count| count.parse().ok()).unwrap_or(cases);
     proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
-}
-
-/// Fails unless the file at this path in the repository has the wanted content. `UPDATE_GENERATED=1` writes it first.
-#[cfg(test)]
-fn check_generated(path: &str, wanted: &str) {
-    let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path);
-    if std::env::var_os("UPDATE_GENERATED").is_some() {
-        std::fs::write(&file, wanted).unwrap();
-    }
-    let is_current = std::fs::read_to_string(&file).is_ok_and(|found| found == wanted);
-    assert!(is_current, "{path} is out of date; run UPDATE_GENERATED=1 cargo test --lib generated");
 }

@@ -58,7 +58,8 @@ impl Progress {
 
     /// Records why the run is waiting for `object`. Logs the cause if it has changed, or if a reminder is due.
     pub fn waiting(&self, object: impl Display, cause: impl Display) {
-        let (object, cause) = (object.to_string(), cause.to_string());
+        let object = object.to_string();
+        let cause = cause.to_string();
         let mut waits = self.waits.borrow_mut();
         let new = Waiting { cause: String::new(), since: Instant::now(), logged: None };
         let wait = waits.entry(object.clone()).or_insert(new);
@@ -72,7 +73,8 @@ impl Progress {
 
     /// Like [`Self::waiting`], but logs at once, because the caller knows that the wait will be long.
     pub fn expect_wait(&self, object: impl Display, cause: impl Display) {
-        let (line, mut announced) = (format!("waiting for {object}: {cause}"), self.announced.borrow_mut());
+        let line = format!("waiting for {object}: {cause}");
+        let mut announced = self.announced.borrow_mut();
         if announced.get(&line).is_none_or(|at| at.elapsed() >= REMINDER) {
             tracing::info!("{line}");
             announced.insert(line, Instant::now());

@@ -49,7 +49,8 @@ impl Run {
         work: impl Future<Output = Result<()>>,
     ) -> Result<Completion> {
         let Some(limit) = limit else { return work.await.map(|()| Completion::Finished) };
-        let (mut work, mut allowed) = (std::pin::pin!(work), limit.0);
+        let mut work = std::pin::pin!(work);
+        let mut allowed = limit.0;
         // A refusal such as a 403 is retried for some seconds. It is no slowness, so its outcome is awaited.
         loop {
             if let Ok(result) = tokio::time::timeout(allowed, &mut work).await {
@@ -60,7 +61,8 @@ impl Run {
             }
             allowed = Duration::from_millis(20);
         }
-        let (step, late) = (self.progress().step(), self.progress().pending_waits());
+        let step = self.progress().step();
+        let late = self.progress().pending_waits();
         let causes: String = late.iter().flat_map(|finding| ["; ".into(), finding.to_string()]).collect();
         Warning::AsRequested
             .log(format_args!("{step}: gave up after {limit}, and skipped the rest of this stage{causes}"));

@@ -24,7 +24,7 @@ fn modules() -> BTreeMap<ModulePath, String> {
         for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
             let name = path.file_stem().unwrap().to_str().unwrap().to_owned();
             let module = if name == "mod" || name == "lib" { parent.to_vec() } else { [parent, &[name]].concat() };
-            if module.last().is_some_and(|name| name == "tests") {
+            if module.last().is_some_and(|name| name == "tests" || name == "generated" || name == "absent") {
             } else if path.is_dir() {
                 collect(&path, &module, found);
             } else if path.extension().is_some_and(|extension| extension == "rs") {

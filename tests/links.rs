@@ -11,7 +11,7 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The pages of the released versions, to which their messages and other people's pages may link.
 const RELEASED_PAGES: &str =
-    "adoption architecture capsule certgen certificates chart checking crds gatekeeper getting-started
+    "architecture capsule certificates crds gatekeeper getting-started
     gitops moving performance plan recipes secrets security spire stages testing troubleshooting";
 
 fn files_under(path: &Path) -> Vec<PathBuf> {

@@ -71,8 +71,11 @@ use_static_target() {
 }
 
 # The tests and a release build the binary in this one way. cargo-auditable stores the list of its crates in it, for the SBOM.
+# Takes a profile, and `image` or `workstation`. Both builds have one path, so the result is copied to $E2E_BUILD/EDITION/.
 build_hookwright() {
-  local -r profile=$1
+  local -r profile=$1 edition=$2
+  local -a features=()
+  [ "$edition" != image ] || features=(--no-default-features)
   "$ROOT/e2e/install" auditable
   # As in the Dockerfile, if this C library can read packed relocations.
   local -a link=()
@@ -85,8 +88,8 @@ build_hookwright() {
     [ -d "$(rustc --print sysroot)/lib/rustlib/$CARGO_BUILD_TARGET/bin/gcc-ld" ]; then
     link+=(-C 'link-arg=-Wl,--icf=all,-O2')
   fi
-  cargo auditable rustc --locked --profile "$profile" --bin hookwright -- "${link[@]}"
-  declare -gx E2E_BINARY=$E2E_BUILD/${profile/#dev/debug}/hookwright
+  cargo auditable rustc --locked --profile "$profile" "${features[@]}" --bin hookwright -- "${link[@]}"
+  install -D -m 755 "$E2E_BUILD/${profile/#dev/debug}/hookwright" "$E2E_BUILD/$edition/hookwright"
 }
 
 # Takes an architecture such as arm64. Prints the path of the qemu that runs its programs, or nothing for this machine's own.
@@ -97,10 +100,13 @@ emulator_for() {
   command -v "qemu-$processor-static"
 }
 
+# E2E_BINARY is the image's build. E2E_FULL_BINARY is a debug build with everything, for the commands that only read.
 build_binaries() {
   say "building hookwright (${E2E_PROFILE:-release}) and the stand-in servers"
-  build_hookwright "${E2E_PROFILE:-release}"
-  cargo build --locked --example standin
+  build_hookwright "${E2E_PROFILE:-release}" image
+  cargo build --locked --bin hookwright --example standin
+  install -D -m 755 "$E2E_BUILD/debug/hookwright" "$E2E_BUILD/workstation/hookwright"
+  declare -gx E2E_BINARY=$E2E_BUILD/image/hookwright E2E_FULL_BINARY=$E2E_BUILD/workstation/hookwright
 }
 
 # Prints the path of the named test program.

@@ -23,7 +23,7 @@ impl Reader {
     /// Runs commands, which must exit as their `# exits N` says, or with 0.
     #[track_caller]
     fn run(&self, script: &str) -> String {
-        let binary = variable("E2E_BINARY");
+        let binary = variable("E2E_FULL_BINARY");
         let path = format!("{}:{}", Path::new(&binary).parent().unwrap().display(), variable("PATH"));
         let code = script.split_once("# exits ").map_or(0, |(_, code)| code.trim().parse().unwrap());
         let mut command = self.world.command("bash", "-e -o pipefail -c");

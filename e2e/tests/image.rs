@@ -9,7 +9,7 @@ use crate::support::{
     helm::{self},
     json,
     proxy::{self, Harm},
-    text,
+    text, variable,
 };
 
 const IMAGE: &str = concat!("localhost/hookwright:", env!("CARGO_PKG_VERSION"));
@@ -100,6 +100,28 @@ fn the_empty_image_looks_a_name_up_and_speaks_plain_http() {
     );
     pod(&world, "lookup", &format!("wait, 'http://server:{port}/', --timeout=90s"), "");
     assert_eq!(ended(&world, "lookup")["exitCode"], json!(0));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_images_build_reads_plans_and_says_where_to_get_what_it_lacks() {
+    let world = World::new("image-build");
+    let run = |arguments: &str| world.tool(&variable("E2E_BINARY"), &format!("{arguments} -n $NS"));
+    world.file("plan.yaml", "certificates: [{secret: tls, service: web}]");
+    run("validate -f plan.yaml").ok().says("the plan is valid");
+    run("rbac -f plan.yaml --service-account $NS/job").ok().says("kind: RoleBinding");
+    run("diff -f plan.yaml").exits(1).says("secret/tls");
+    run("run -f plan.yaml").ok();
+    run("status").ok().says("tls-ca");
+    run("crds").ok().says("clusterspiffeids");
+
+    world.file(
+        "rendered.yaml",
+        "---\n# Source: app/templates/a.yaml\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+    );
+    for arguments in ["init .", "completion bash", "validate -f rendered.yaml", "diff -f rendered.yaml"] {
+        run(arguments).exits(2).says("only what runs in a cluster").says("a release's downloads");
+    }
 }
 
 #[test]

@@ -15,6 +15,7 @@ use crate::{
     },
     report::log::Format,
     steps::certificates::{ReinjectArgs, certgen},
+    workstation,
 };
 
 /// One Helm hook for CRDs, certificates, webhook readiness and the resources that depend on them.
@@ -82,10 +83,9 @@ pub enum Command {
     /// Print the plan's JSON Schema
     Schema,
     /// Print a script that completes commands and flags in a shell
-    #[command(alias = "completions")]
     Completion {
         /// The shell. In bash, load the script with `source <(hookwright completion bash)`
-        shell: clap_complete::Shell,
+        shell: workstation::Shell,
     },
 }
 
@@ -119,17 +119,13 @@ impl From<PlanArgs> for PlanWithCrdsArgs {
 #[derive(Args)]
 pub struct InitArgs {
     /// The chart's folder. This runs `helm template` many times, to prove the conversion
-    pub chart: Option<PathBuf>,
+    pub chart: PathBuf,
     /// A file of values under which the conversion must hold too. Repeat it for several
     #[arg(long, value_name = "FILE")]
     pub values: Vec<PathBuf>,
-    /// Change the chart's files. With -f, name the chart's folder here
-    #[arg(long, value_name = "CHART")]
-    #[allow(clippy::option_option, reason = "this is how clap spells a flag whose value is optional")]
-    pub write: Option<Option<PathBuf>>,
-    /// In place of a chart: the output of `helm template --include-crds`, for which a plan with fixed names is printed
-    #[arg(short, long, value_name = "RENDERED", conflicts_with = "chart", required_unless_present_any = ["chart", "write"])]
-    pub file: Option<PathBuf>,
+    /// Change the chart's files
+    #[arg(long)]
+    pub write: bool,
 }
 
 #[derive(Args)]
@@ -198,9 +194,6 @@ pub struct RunArgs {
 pub struct CleanupArgs {
     #[command(flatten)]
     pub plan: PlanArgs,
-    /// Succeed if the plan's file does not exist, as after a first install that failed in `pre`
-    #[arg(long, requires = "file")]
-    pub ignore_missing_plan: bool,
     #[command(flatten)]
     pub release: ReleaseArgs,
 }

@@ -3,18 +3,18 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io,
-    path::Path,
 };
 
+use clap::CommandFactory;
 use serde_json::json;
 
 use super::{
-    args::{CleanupArgs, Command, RbacArgs, RbacPhase, RenewArgs, RotateArgs, RunArgs, StatusArgs},
+    args::{CleanupArgs, Cli, Command, InitArgs, RbacArgs, RbacPhase, RenewArgs, RotateArgs, RunArgs, StatusArgs},
     day_two,
     given::{Accepts, Input, WithoutPlan},
-    offline,
     session::Session,
     uninstall,
+    validate::validate,
 };
 use crate::{
     cluster::{Mode, RetryPolicy},
@@ -22,8 +22,10 @@ use crate::{
     flow,
     k8s::{KindQuery, Namespace, Resource},
     k8s::{ObjectRef, kinds},
-    last_run::{self, RunLog},
-    plan::{self, Operation, Plan, ReleaseArgs, Wait, footprint::Phase},
+    plan::{
+        self, Operation, Plan, ReleaseArgs, Wait,
+        footprint::{Phase, release_table},
+    },
     rbac::{self, Roles},
     report::{colour::Palette, output},
     run::Run,
@@ -32,7 +34,9 @@ use crate::{
         certificates::{self, certgen},
         wait,
     },
+    stored::last_run::{self, RunLog},
     warning::Warning,
+    workstation,
 };
 
 impl Session<'_> {
@@ -61,11 +65,11 @@ impl Session<'_> {
                 let given =
                     self.load(arguments, WithoutPlan::Fail, Accepts::PlanOrChart, namespace.unwrap_or_default());
                 let given = given.await?;
-                self.answer(move || offline::validate(&given)).await?;
+                self.answer(move || validate(&given)).await?;
             }
-            Command::Init(arguments) => {
+            Command::Init(InitArgs { chart, values, write }) => {
                 self.progress.enter("init");
-                self.answer(move || offline::init(&arguments, namespace)).await?;
+                self.answer(move || workstation::init(&chart, &values, namespace.as_ref(), write)).await?;
             }
             Command::Status(arguments) => self.status(arguments).await?,
             Command::Crds(arguments) => {
@@ -74,7 +78,7 @@ impl Session<'_> {
                 let crds = given.plans().into_iter().flat_map(|plan| plan.definitions());
                 self.print_manifests(crds.map(|crd| crd.body.value()));
             }
-            Command::Completion { shell } => output::print(&offline::completion(shell)),
+            Command::Completion { shell } => output::print(&workstation::completion(shell, Cli::command())?),
             Command::Version => {
                 let version = env!("CARGO_PKG_VERSION");
                 let commit = Some(env!("HOOKWRIGHT_COMMIT")).filter(|commit| !commit.is_empty());
@@ -94,8 +98,10 @@ impl Session<'_> {
         self.begin_recording(&[Phase::Renew]).await;
         let (mut given, run) = self.prepare(plan, WithoutPlan::Fail, Mode::Persist).await?;
         self.run_input(run, &mut given, &[Phase::Renew]).await?;
-        for plan in given.plans().into_iter().filter(|_| check) {
-            day_two::check(run, plan).await?;
+        if check {
+            for plan in given.plans() {
+                day_two::check(run, plan).await?;
+            }
         }
         Ok(())
     }
@@ -135,14 +141,16 @@ impl Session<'_> {
 
     async fn status(&self, StatusArgs { plan, all_namespaces, expires_within }: StatusArgs) -> Result<()> {
         let config = self.config().await;
-        let (namespace, mut subjects, mut run_log) = (self.namespace(config.as_ref().ok()), None, None);
+        let namespace = self.namespace(config.as_ref().ok());
+        let mut subjects = None;
+        let mut run_log = None;
         if !all_namespaces && Input::is_any(plan.file.as_deref()) {
             let mut given = self.load(plan, WithoutPlan::Fail, Accepts::PlanOrChart, namespace.clone()).await?;
             run_log = match &given {
                 Input::Plan(plan) => {
                     RunLog::in_events(plan).map(|own| (plan.scope.namespace.clone(), Some(own.config_map.name)))
                 }
-                Input::Chart(chart, _) => Some((chart.namespace.clone(), None)),
+                Input::Chart(chart) => Some((chart.namespace().clone(), None)),
             };
             subjects = Some(Subjects::of(given.plans().into_iter().map(|plan| &*plan)));
         }
@@ -166,15 +174,6 @@ impl Session<'_> {
     }
 
     async fn cleanup(&self, arguments: CleanupArgs) -> Result<()> {
-        if let Some(file) = &arguments.plan.file
-            && arguments.ignore_missing_plan
-            && file != Path::new("-")
-            && matches!(file.try_exists(), Ok(false))
-        {
-            tracing::info!("{} does not exist, so there is nothing to clean up", file.display());
-            self.print("", &json!({"results": [], "failure": null}));
-            return Ok(());
-        }
         self.begin_recording(&[Phase::Cleanup]).await;
         let prepared = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist);
         let Some((mut given, run)) = self.attach_release(&arguments.release, prepared).await? else { return Ok(()) };
@@ -239,7 +238,12 @@ impl Session<'_> {
         let home = if is_chart { &service_account.namespace } else { &plan.scope.namespace };
         plan.footprint.add_run_record(home.clone(), phase.phases());
         let resolved = self.resolve_kinds(plan, rbac::unresolved_kinds(&plan.footprint, phase.phases())).await?;
-        let roles = Roles::new(&plan.footprint, phase.phases(), &resolved);
+        let mut roles = Roles::new(&plan.footprint, phase.phases(), &resolved);
+        let mut release_rows = release_table::rows();
+        release_rows.retain(|row| {
+            row.applies_to(&plan.footprint, phase.phases()) && !(rollback && row.is_skipped_in_rollback())
+        });
+        roles.add_release_rows(&release_rows, plan.release.chart_prefix.as_ref());
         let suffix = if phase == RbacPhase::All { String::new() } else { format!("-{phase:?}").to_lowercase() };
         let suffix = suffix + if rollback { "-rollback" } else { "" };
         let name = format!("{}-{}{suffix}", service_account.namespace, service_account.name);

@@ -3,17 +3,19 @@
 use crate::{
     cluster::{ApiError, Extent, Fault, RetryPolicy},
     failure::{Class, Failure, Finding, Result},
-    flow, installed,
+    flow,
     k8s::{Namespace, ObjectRef},
     plan::{Plan, footprint::Phase},
     run::Run,
     status::{Status, Subjects},
+    stored::installed,
 };
 
 /// Renews from each installed plan. A plan that fails, or that cannot be trusted, does not hold up the others.
 pub async fn renew_installed(run: &Run, namespace: Option<&Namespace>, checks: bool) -> Result<()> {
     run.progress().enter("plan");
-    let (found, mut failures) = (installed::find(&run.cluster, namespace).await?, Vec::new());
+    let found = installed::find(&run.cluster, namespace).await?;
+    let mut failures = Vec::new();
     if found.is_empty() {
         let place = namespace.map_or("the cluster".into(), |namespace| format!("the namespace {namespace}"));
         let remedy = "pass -f PLAN, or set HOOKWRIGHT_PLAN. For an installed release, name its namespace with -n";
@@ -58,7 +60,8 @@ async fn plans_with(run: &Run, secret: &ObjectRef) -> Result<(Vec<Plan>, Vec<Fai
         }
         found => found?,
     };
-    let (mut plans, mut refusals) = (Vec::new(), Vec::new());
+    let mut plans = Vec::new();
+    let mut refusals = Vec::new();
     for stored in found.iter().filter(|stored| stored.mentions(&secret.name)) {
         let vouched = async {
             let plan = stored

@@ -7,18 +7,18 @@ use std::{
 
 use super::args::PlanWithCrdsArgs;
 use crate::{
-    chart::{self, Chart, RenderedPlan},
     failure::{Failure, Result},
     input::{Digests, Folder, Location, Source},
     k8s::Namespace,
     plan::{self, CrdFile, GivenCrds, Plan},
+    workstation::RenderedChart,
 };
 
 const PLAN_VARIABLE: &str = "HOOKWRIGHT_PLAN";
 
 pub enum Input {
     Plan(Box<Plan>),
-    Chart(Chart, Vec<RenderedPlan>),
+    Chart(Box<RenderedChart>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -68,32 +68,31 @@ impl Input {
                 return Err(Failure::usage("the plan", "none was given", remedy));
             }
         };
-        let (folder, has_crd_flags) = (Folder::Disk(base.into(), checked), crd_flags.is_any_set());
+        let folder = Folder::Disk(base.into(), checked);
+        let has_crd_flags = crd_flags.is_any_set();
         let is_without_plan = !crds.is_empty() && !Self::is_any(file);
         let paths = crds.iter().map(|path| name_of(path)).collect();
         let given = GivenCrds { paths, files: crd_files(&crds)?, flags: crd_flags, is_without_plan };
         // The input is tried as a plan first, because checking for a chart beforehand would parse every plan twice.
-        match plan::load_with_crds(&source, &folder, namespace.clone(), given) {
-            Err(_) if takes == Accepts::PlanOrChart && crds.is_empty() && Chart::is_rendered_chart(&source) => {
-                if has_crd_flags {
-                    let cause = "a rendered chart's Jobs would not get --exclude-crds, --migrate or --take-over";
-                    return Err(Failure::usage(
-                        &source.name,
-                        cause,
-                        "render it with those keys under `overrides.crds`",
-                    ));
-                }
-                let mut chart = Chart::read(&source, Some(namespace))?;
-                chart::plans(&mut chart).map(|plans| Self::Chart(chart, plans))
-            }
-            loaded => loaded.map(|plan| Self::Plan(plan.into())),
+        let failure = match plan::load_with_crds(&source, &folder, namespace.clone(), given) {
+            Ok(plan) => return Ok(Self::Plan(plan.into())),
+            Err(failure) => failure,
+        };
+        let source = source.without_pull_notice();
+        if takes == Accepts::Plan || !crds.is_empty() || !source.starts_with_manifest() {
+            return Err(failure);
         }
+        if has_crd_flags {
+            let cause = "a rendered chart's Jobs would not get --exclude-crds, --migrate or --take-over";
+            return Err(Failure::usage(&source.name, cause, "render it with those keys under `overrides.crds`"));
+        }
+        Ok(Self::Chart(RenderedChart::read(&source, namespace)?.into()))
     }
 
     pub fn plans(&mut self) -> Vec<&mut Plan> {
         match self {
             Self::Plan(plan) => vec![plan],
-            Self::Chart(_, delivered) => delivered.iter_mut().map(|rendered| &mut rendered.plan).collect(),
+            Self::Chart(chart) => chart.plans(),
         }
     }
 }
@@ -104,13 +103,13 @@ fn crd_files(paths: &[PathBuf]) -> Result<Vec<CrdFile>> {
         if path.is_dir() {
             files.extend(Location::in_folder(path)?.into_iter().map(|file| (file, None)));
         } else {
-            files.extend(chart::crd_files(read(path)?, path == Path::new("-")));
+            files.extend(plan::crd_files_in(read(path)?, path == Path::new("-")));
         }
     }
     Ok(files)
 }
 
-pub fn read(path: &Path) -> Result<Source> {
+fn read(path: &Path) -> Result<Source> {
     if path == Path::new("-") { Source::read(&name_of(path), io::stdin()) } else { Location::File(path.into()).read() }
 }
 

@@ -4,18 +4,17 @@ mod args;
 mod commands;
 mod day_two;
 mod given;
-mod offline;
 mod recorder;
-#[cfg(test)]
-mod reference;
 mod session;
 mod sidecar;
 mod stop;
 mod uninstall;
+mod validate;
 
 use std::{fmt::Display, io, io::Write, process::ExitCode, rc::Rc, time::Duration};
 
-use args::{Cli, Command};
+pub use args::Cli;
+use args::Command;
 use clap::{CommandFactory, Parser};
 use session::Session;
 use stop::{LAST_WORDS, Stop, Stopped};
@@ -80,8 +79,8 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
         Command::Init(_) => 60,
         _ => 4,
     });
-    let (deadline, progress) =
-        (Deadline::after(common.timeout.map_or(usual, |given| given.0)), Rc::new(Progress::default()));
+    let deadline = Deadline::after(common.timeout.map_or(usual, |given| given.0));
+    let progress = Rc::new(Progress::default());
     progress.enter("start");
     let session = Session::new(&common, deadline, progress.clone());
     let interrupted = |class, cause: &str, remedy: &str| {

@@ -10,9 +10,9 @@ use crate::{
     cluster::Cluster,
     deadline::Deadline,
     failure::{Failure, joined},
-    last_run::{RunLog, RunOutcome},
     plan::footprint::Phase,
     report::log,
+    stored::last_run::{RunLog, RunOutcome},
 };
 
 /// The record may be written after the run's own deadline, so it has one of its own.
@@ -39,15 +39,16 @@ impl Recorder {
 
     /// The warnings and the failure go to the last phase that began, and each earlier phase is recorded as clean.
     pub async fn record(&self, cluster: &Cluster, run_log: &RunLog, failure: Option<(&Failure, &str)>) {
-        let (cluster, phases) = (cluster.until(Deadline::after(LIMIT)), self.begun.take());
+        let cluster = cluster.until(Deadline::after(LIMIT));
+        let phases = self.begun.take();
         let last = phases.keys().last().copied();
         for (phase, secrets) in phases {
             let mut outcome = RunOutcome { secrets, ..RunOutcome::default() };
             if Some(phase) == last {
                 outcome.warnings = log::warnings();
                 outcome.failure = failure.map(|(failure, step)| {
-                    let (findings, remedy) =
-                        (log::clipped(&joined(&failure.findings, "; ")), log::clipped(&failure.remedy));
+                    let findings = log::clipped(&joined(&failure.findings, "; "));
+                    let remedy = log::clipped(&failure.remedy);
                     format!("{step}: {findings}. What to do: {remedy}")
                 });
             }

@@ -12,29 +12,26 @@ use serde_json::{Value, json};
 use super::{
     args::{Common, PlanWithCrdsArgs},
     given::{Accepts, Input, WithoutPlan},
-    offline::Answer,
     recorder::Recorder,
 };
 use crate::{
-    chart::{Chart, RenderedPlan},
     cluster::{Cluster, Mode, Transport, config},
     deadline::Deadline,
     failure::{Failure, Result},
     flow,
     k8s::{Namespace, ObjectRef},
-    last_run::RunLog,
     plan::{Plan, footprint::Phase},
     progress::Progress,
     report::{
         Report,
         log::Format,
-        output,
+        output::{self, Answer},
         stream::{STDERR, STDOUT},
         text,
     },
     run::Run,
-    secret_record::SecretRecord,
-    warning::Warning,
+    stored::last_run::RunLog,
+    stored::secret_record::SecretRecord,
 };
 
 pub struct Session<'a> {
@@ -50,8 +47,15 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(common: &'a Common, deadline: Deadline, progress: Rc<Progress>) -> Self {
-        let (run, needs_attention, recorder, run_log) = Default::default();
-        Self { common, deadline, progress, run, needs_attention, recorder, run_log }
+        Self {
+            common,
+            deadline,
+            progress,
+            run: OnceCell::new(),
+            needs_attention: Cell::new(false),
+            recorder: Recorder::default(),
+            run_log: OnceCell::new(),
+        }
     }
 
     /// Returns whether `diff` found a difference, or `status` a problem.
@@ -122,7 +126,7 @@ impl<'a> Session<'a> {
     pub(super) async fn run_input(&self, run: &Run, given: &mut Input, phases: &[Phase]) -> Result<()> {
         match given {
             Input::Plan(plan) => self.run_plan(run, plan, phases).await,
-            Input::Chart(chart, plans) => preview_chart(run, chart, plans, phases).await,
+            Input::Chart(chart) => chart.preview(run, phases).await,
         }
     }
 
@@ -133,8 +137,8 @@ impl<'a> Session<'a> {
         without: WithoutPlan,
         mode: Mode,
     ) -> Result<(Input, &Run)> {
-        let (config, takes) =
-            (self.config().await, if mode == Mode::Preview { Accepts::PlanOrChart } else { Accepts::Plan });
+        let config = self.config().await;
+        let takes = if mode == Mode::Preview { Accepts::PlanOrChart } else { Accepts::Plan };
         let mut given = self.load(arguments, without, takes, self.namespace(config.as_ref().ok())).await?;
         let plans = given.plans();
         // A plan that only waits for URLs needs no cluster credentials.
@@ -151,7 +155,8 @@ impl<'a> Session<'a> {
         namespace: Namespace,
     ) -> Result<Input> {
         self.progress.enter("plan");
-        let (arguments, digests) = (arguments.into(), self.common.digests.clone());
+        let arguments = arguments.into();
+        let digests = self.common.digests.clone();
         run_blocking(move || Input::load(arguments, without, takes, &digests, namespace)).await
     }
 
@@ -203,22 +208,6 @@ impl<'a> Session<'a> {
             }
         }
     }
-}
-
-/// Only the phases with a Job run, and Helm's objects appear before `post`.
-async fn preview_chart(run: &Run, chart: &Chart, plans: &[RenderedPlan], phases: &[Phase]) -> Result<()> {
-    for phase in phases {
-        for delivered in plans.iter().filter(|rendered| rendered.job(chart, *phase).is_some()) {
-            for (object, manifest) in delivered.objects_read_in_post(chart).filter(|_| *phase == Phase::Post) {
-                run.cluster.assume_applied_by_helm(&object, manifest).await?;
-            }
-            flow::run_phases(run, &delivered.plan, &[*phase]).await?;
-        }
-        if phase.is_uninstall() && plans.iter().all(|rendered| rendered.job(chart, *phase).is_none()) {
-            Warning::PartialView.log(format_args!("the chart renders no Job for {phase}, so that phase does nothing"));
-        }
-    }
-    Ok(())
 }
 
 /// Runs blocking work on another thread, so that signals and the deadline are still handled.

@@ -36,8 +36,12 @@ struct WatchEvent {
 
 impl Api {
     pub fn new(connection: Connection) -> Self {
-        let (kinds, job_versions) = Default::default();
-        Self { connection: Rc::new(connection), retry: RetryPolicy::UntilDeadline, kinds, job_versions }
+        Self {
+            connection: Rc::new(connection),
+            retry: RetryPolicy::UntilDeadline,
+            kinds: Rc::default(),
+            job_versions: Rc::default(),
+        }
     }
 
     pub fn with(&self, retry: RetryPolicy) -> Self {

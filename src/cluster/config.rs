@@ -37,7 +37,8 @@ pub async fn find(named: Option<PathBuf>, context: Option<String>) -> Result<Con
 fn as_kubectl_reads(mut kubeconfig: Kubeconfig) -> Kubeconfig {
     let unwrapped = |data: &str| Some(data.replace(['\r', '\n'], "")).filter(|data| !data.is_empty());
     let clear = |text: &mut Option<String>| drop(text.take_if(|text| text.is_empty()));
-    (kubeconfig.kind, kubeconfig.api_version) = (None, None);
+    kubeconfig.kind = None;
+    kubeconfig.api_version = None;
     clear(&mut kubeconfig.current_context);
     for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
         cluster.certificate_authority_data = cluster.certificate_authority_data.as_deref().and_then(unwrapped);

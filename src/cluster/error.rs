@@ -116,7 +116,8 @@ struct Missing<'a> {
 
 impl<'a> Missing<'a> {
     fn new(subject: &'a RequestSubject, status: &'a Status) -> Self {
-        let (message, details) = (status.message.as_str(), status.details.as_ref());
+        let message = status.message.as_str();
+        let details = status.details.as_ref();
         let between = |start, end| Some(message.split_once(start)?.1.split_once(end)?.0);
         Self {
             subject,

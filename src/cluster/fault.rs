@@ -96,7 +96,8 @@ const MALFORMED: [&str; 8] = [
 
 /// `missing_rule` describes the permission that is missing, and is called only for a 403.
 pub fn classify(request: &Request, code: StatusCode, status: &Status, missing_rule: impl Fn() -> String) -> Fault {
-    let (message, details) = (status.message.as_str(), status.details.as_ref());
+    let message = status.message.as_str();
+    let details = status.details.as_ref();
     let names_object = details.is_some_and(|details| !details.name.is_empty());
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     match (code.as_u16(), denying_webhook(message)) {

@@ -46,9 +46,17 @@ struct Page {
 
 impl List {
     pub(super) fn new(api: &Api, resource: &Resource, extent: Extent) -> Self {
-        let (api, resource, position) = (api.clone(), resource.clone(), Position::Start);
-        let (namespace, selectors, unread, converted) = Default::default();
-        Self { api, resource, extent, namespace, selectors, position, limit: FIRST_PAGE_OBJECTS, unread, converted }
+        Self {
+            api: api.clone(),
+            resource: resource.clone(),
+            extent,
+            namespace: None,
+            selectors: Vec::new(),
+            position: Position::Start,
+            limit: FIRST_PAGE_OBJECTS,
+            unread: VecDeque::new(),
+            converted: VecDeque::new(),
+        }
     }
 
     pub(super) fn emptied(self) -> Self {

@@ -128,7 +128,8 @@ struct Pace<'a> {
 
 impl<'a> Pace<'a> {
     fn new(progress: &'a Progress) -> Self {
-        let (first, requests) = (FIRST_PAUSES_MS.iter(), progress.requests());
+        let first = FIRST_PAUSES_MS.iter();
+        let requests = progress.requests();
         Self { progress, first, requests, interval: PER_REQUEST, last: Instant::now() }
     }
 
@@ -137,7 +138,8 @@ impl<'a> Pace<'a> {
         self.interval = (self.interval * 3 + PER_REQUEST * made) / 4;
         tokio::time::sleep_until(self.last + self.first.next().map_or(self.interval, |ms| Duration::from_millis(*ms)))
             .await;
-        (self.requests, self.last) = (self.progress.requests(), Instant::now());
+        self.requests = self.progress.requests();
+        self.last = Instant::now();
     }
 }
 

@@ -98,7 +98,9 @@ impl Request {
 
     fn path(uri: String) -> Self {
         let subject = RequestSubject { label: uri.clone(), verb: "get", ..RequestSubject::default() };
-        let (method, body, longest_reply) = (Method::GET, Bytes::new(), usize::MAX);
+        let method = Method::GET;
+        let body = Bytes::new();
+        let longest_reply = usize::MAX;
         Self { subject, method, uri, content_type: JSON, body, is_known_served: false, longest_reply, accept: JSON }
     }
 

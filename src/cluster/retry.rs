@@ -67,7 +67,8 @@ pub struct Connection {
 
 impl Connection {
     pub fn new(transport: Option<Transport>, deadline: Deadline, progress: Rc<Progress>) -> Self {
-        let (hold_until, schema_changed) = (Cell::new(Instant::now()), Cell::new(None));
+        let hold_until = Cell::new(Instant::now());
+        let schema_changed = Cell::new(None);
         Self { transport, deadline, progress, hold_until, schema_changed, warned: RefCell::default() }
     }
 
@@ -79,7 +80,8 @@ impl Connection {
         let Self { deadline, progress, .. } = self;
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_jitter();
         let mut delays = backoff.with_max_delay(Duration::from_millis(500)).without_max_times().build();
-        let (first_try, mut limit) = (Instant::now(), FIRST_ATTEMPT_LIMIT);
+        let first_try = Instant::now();
+        let mut limit = FIRST_ATTEMPT_LIMIT;
         let mut last: Option<ApiError> = None;
         let mut _refusal = None;
         let out_of_time = || ApiError::new(request, Fault::OutOfTime, "the deadline passed first");
@@ -127,7 +129,10 @@ impl Connection {
     ///
     /// Reading the namespace is an optional permission. Without it, the 403 is reported as it is.
     async fn is_in_vanished_namespace(&self, request: &Request) -> bool {
-        let Some(namespace) = request.subject.namespace.clone().filter(|_| request.method == Method::GET) else {
+        if request.method != Method::GET {
+            return false;
+        }
+        let Some(namespace) = request.subject.namespace.clone() else {
             return false;
         };
         let read = Request::get(&ObjectRef::cluster_wide(kinds::NAMESPACE, namespace), Extent::Metadata);

@@ -66,7 +66,8 @@ impl Cluster {
     ///
     /// Any other error ends the search, because it says nothing of a rewrite after Helm has upgraded the webhooks.
     pub async fn invalid_objects(&self, objects: List) -> Vec<Finding> {
-        let (cluster, resource) = (self.with(RetryPolicy::Never), objects.resource().clone());
+        let cluster = self.with(RetryPolicy::Never);
+        let resource = objects.resource().clone();
         let try_out = async |live: Object| {
             let Some(object) = live.reference(&resource) else { return Ok(None) };
             match cluster.dry_run(&object, empty_patch().with_reply(Extent::Metadata)).await {
@@ -75,7 +76,8 @@ impl Cluster {
                 Err(error) => Err(error),
             }
         };
-        let (mut results, mut found) = (pin!(objects.into_stream().map_ok(try_out).try_buffered(AT_ONCE)), Vec::new());
+        let mut results = pin!(objects.into_stream().map_ok(try_out).try_buffered(AT_ONCE));
+        let mut found = Vec::new();
         while found.len() < MOST_REFUSALS
             && let Ok(Some(finding)) = results.try_next().await
         {
@@ -97,7 +99,8 @@ impl Cluster {
             return Ok(());
         }
         let may_rename = |version: &&str| {
-            let (old, new) = (crd.schema(version), crd.schema(&resource.version));
+            let old = crd.schema(version);
+            let new = crd.schema(&resource.version);
             crd.has_webhook() && crd.is_served(version) && !schema::compare(old, new).losses.is_empty()
         };
         let renamed = retiring.iter().copied().filter(may_rename).collect();
@@ -126,8 +129,10 @@ impl RewritePass<'_> {
         let objects = self.cluster.list(self.resource, Extent::Metadata).into_stream();
         let results =
             objects.map_ok(async |object| Ok::<_, ApiError>(self.rewrite(object).await)).try_buffer_unordered(AT_ONCE);
-        let (mut results, mut refusals) = (pin!(results), Vec::new());
-        let (mut seen, mut told) = (0_usize, Instant::now());
+        let mut results = pin!(results);
+        let mut refusals = Vec::new();
+        let mut seen = 0_usize;
+        let mut told = Instant::now();
         while refusals.len() < MOST_REFUSALS
             && let Some(result) = results.try_next().await?
         {
@@ -155,7 +160,8 @@ impl RewritePass<'_> {
     async fn rewrite(&self, mut live: Object) -> Result<(), ApiError> {
         let Some(object) = live.reference(self.resource) else { return Ok(()) };
         loop {
-            let (renamings, version) = (self.renamings(&object, &live).await?, self.resource.api_version());
+            let renamings = self.renamings(&object, &live).await?;
+            let version = self.resource.api_version();
             let write = match managed::move_entries_to_version(&live, self.retiring, &version, &renamings) {
                 None if self.goal == RewriteGoal::Labels => return Ok(()),
                 None => empty_patch(),
@@ -176,7 +182,9 @@ impl RewritePass<'_> {
             let object = ObjectRef { resource: self.resource.at(version), ..object.clone() };
             self.cluster.get_served(&object, Extent::Whole).await
         };
-        let (mut renamings, to, entries) = (Vec::new(), &*self.resource.version, live.managed_fields());
+        let mut renamings = Vec::new();
+        let to = &*self.resource.version;
+        let entries = live.managed_fields();
         for from in self.renamed.iter().filter(|from| entries.iter().any(|entry| entry.is_at_version(from))) {
             if let (Some(old), Some(new)) = (read(from).await?, read(to).await?) {
                 renamings.push(Renaming::between((&old, self.crd.schema(from)), (&new, self.crd.schema(to))));

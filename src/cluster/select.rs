@@ -46,8 +46,8 @@ impl Cluster {
                 }
             }
             (which, namespace) => {
-                let list =
-                    List::new(&self.api, &resource, extent).within(namespace.as_ref().filter(|_| resource.namespaced));
+                let namespace = if resource.namespaced { namespace.as_ref() } else { None };
+                let list = List::new(&self.api, &resource, extent).within(namespace);
                 let list = match which {
                     Which::Named(name) => list.with_name(name),
                     Which::Labelled(selector) => list.with_labels(selector.to_string()),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Location, Source};
+use super::{Location, Source, split::starts_a_document};
 
 impl Source {
     /// Blanks the lines that some versions of Helm print first for a chart from a registry.
@@ -18,14 +18,13 @@ impl Source {
 
     /// Starts a new document at each top-level key that the current one already has, and around each JSON document.
     pub fn into_separate_manifests(self) -> Location {
-        let (mut lines, mut keys) = (Vec::<&str>::new(), BTreeSet::new());
+        let mut lines = Vec::<&str>::new();
+        let mut keys = BTreeSet::new();
         for line in self.text.split_inclusive('\n') {
             let start = line.trim_start_matches('\u{feff}');
-            let key = start.split_once(':').map(|(key, _)| key.trim_matches(['"', '\'', ' ']));
-            let key = key.filter(|_| start.starts_with(|c: char| c.is_ascii_alphabetic() || c == '"' || c == '\''));
-            if start.starts_with("---") {
+            if starts_a_document(start.as_bytes()) {
                 keys.clear();
-            } else if let Some(key) = if start.starts_with('{') { Some(JSON) } else { key } {
+            } else if let Some(key) = top_level_key(start) {
                 if keys.contains(key) || keys.contains(JSON) || key == JSON && !keys.is_empty() {
                     keys.clear();
                     // Helm puts a blank line between two files. Using that line keeps the line numbers in messages right.
@@ -37,6 +36,14 @@ impl Source {
             lines.push(start);
         }
         Location::Mounted(self.name.clone().into(), lines.concat().into_bytes().into())
+    }
+}
+
+fn top_level_key(line: &str) -> Option<&str> {
+    match line.chars().next()? {
+        '{' => Some(JSON),
+        'a'..='z' | 'A'..='Z' | '"' | '\'' => Some(line.split_once(':')?.0.trim_matches(['"', '\'', ' '])),
+        _ => None,
     }
 }
 

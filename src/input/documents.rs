@@ -1,4 +1,4 @@
-//! Splits a file into YAML documents, and a `kind: List` into its objects. No other code does either.
+//! Parses a file's YAML documents, and splits a `kind: List` into its objects.
 
 use serde_json::Value;
 use serde_saphyr::DuplicateKeyPolicy;
@@ -6,6 +6,7 @@ use serde_saphyr::DuplicateKeyPolicy;
 use super::{
     Place, Source,
     cache::{Documents, ParseCache},
+    split::split_documents,
     tree::Tree,
     yaml,
 };
@@ -20,7 +21,13 @@ pub struct TextPart<'a> {
 
 impl Source {
     pub fn parts(&self) -> impl Iterator<Item = TextPart<'_>> {
-        yaml::parts(&self.text).map(|(lines_before, text)| TextPart { source: self, lines_before, text })
+        split_documents(&self.text).map(|(lines_before, text)| TextPart { source: self, lines_before, text })
+    }
+
+    /// Whether the first document is a manifest, as in a rendered chart. A plan never starts with one.
+    pub fn starts_with_manifest(&self) -> bool {
+        let mut documents = self.parts().map_while(|part| part.parse_as_helm().ok()).flatten();
+        documents.next().is_some_and(|(document, _)| is_manifest(&document))
     }
 
     /// Visits each document that is not empty. Only one part of a large file is in memory as a tree at any time.
@@ -68,6 +75,10 @@ impl<'a> TextPart<'a> {
         let place = |line| Place::document(self.source, self.lines_before + line);
         documents.into_iter().map(|(document, line)| (document, place(line))).collect()
     }
+}
+
+pub fn is_manifest(document: &Value) -> bool {
+    document["apiVersion"].is_string() && document["kind"].is_string()
 }
 
 /// Calls `visit` for the document itself, or for each of its items if it is a `kind: List`.

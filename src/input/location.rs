@@ -43,7 +43,8 @@ impl Location {
 
     /// Visits the file in pieces of whole documents. Each piece is freed before the next is read.
     pub fn for_each_piece(&self, mut visit: impl FnMut(&Source) -> Result<()>) -> Result<()> {
-        let (name, mut reader) = (self.to_string(), self.open()?);
+        let name = self.to_string();
+        let mut reader = self.open()?;
         loop {
             let offset = reader.lines_read;
             match reader.piece(PIECE_BYTES)? {

@@ -5,26 +5,30 @@ mod concatenation;
 mod dialect;
 mod documents;
 mod folder;
-mod helm_expression;
+pub mod go_template;
 mod listing;
 mod location;
+mod origins;
 mod outline;
 mod pinned;
 mod place;
 mod source;
+mod split;
 mod text;
 mod tree;
 mod yaml;
 
 pub use cache::ParseCache;
-pub use documents::each_object;
+pub use documents::{each_object, is_manifest};
 pub use folder::{Files, Folder};
 pub use location::Location;
+pub use origins::{ChartFile, FileOrigin, Origins};
 pub use pinned::Digests;
 #[cfg(test)]
 pub use pinned::SALT_FILE;
 pub use place::Place;
 pub use source::Source;
+pub use split::split_documents;
 
 #[cfg(test)]
 mod tests;

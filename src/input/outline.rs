@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Deserializer, de};
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
-use super::yaml;
+use super::{split::split_documents, yaml};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PathStep {
@@ -19,7 +19,7 @@ pub struct Outline(BTreeMap<u64, (u64, Children)>);
 impl Outline {
     pub fn of(text: &str) -> Self {
         let mut documents = BTreeMap::new();
-        for (lines_before, part) in yaml::parts(text) {
+        for (lines_before, part) in split_documents(text) {
             for document in yaml::documents(part, DuplicateKeyPolicy::Error).unwrap_or_default() {
                 documents.insert(lines_before + document.referenced.line(), (lines_before, document.value));
             }
@@ -33,7 +33,8 @@ impl Outline {
         let mut children = root;
         for step in path {
             let Some((_, own_line, below)) = children.0.iter().find(|(own, ..)| own == step) else { break };
-            (line, children) = (lines_before + own_line, below);
+            line = lines_before + own_line;
+            children = below;
         }
         line
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Source,
-    helm_expression::has_helm_expression,
+    go_template::has_helm_expression,
     outline::{Outline, PathStep},
 };
 use crate::{failure::Failure, warning::Warning};

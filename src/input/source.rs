@@ -2,7 +2,7 @@
 
 use std::{fmt, io::Read, sync::OnceLock};
 
-use super::{helm_expression::has_helm_expression, outline::Outline, text::TextReader};
+use super::{go_template::has_helm_expression, outline::Outline, text::TextReader};
 use crate::failure::{Failure, Result};
 
 pub struct Source {

@@ -3,7 +3,7 @@ use std::{fs, io::Write, os::unix::fs::symlink};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
 
-use super::{helm_expression::has_helm_expression, *};
+use super::{go_template::has_helm_expression, *};
 
 fn read(bytes: &[u8]) -> Result<Vec<Value>, String> {
     let mut documents = Vec::new();

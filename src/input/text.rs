@@ -8,6 +8,7 @@ use std::{
 use bzip2::read::MultiBzDecoder;
 use flate2::read::MultiGzDecoder;
 
+use super::split::starts_a_document;
 use crate::failure::{Failure, Result};
 
 /// The limit for one file after decompression. The Prometheus operator's CRDs, the largest common set, are 4.5 MB.
@@ -53,8 +54,7 @@ impl<'a> TextReader<'a> {
             let start = piece.len();
             let count = self.content.read_until(b'\n', &mut piece).map_err(|error| unreadable(&self.name, &error))?;
             let (before, line) = piece.split_at(start);
-            let is_marker = line.strip_prefix(b"---").and_then(<[u8]>::first).is_some_and(u8::is_ascii_whitespace);
-            if count == 0 || is_marker && before.ends_with(b"\n") {
+            if count == 0 || before.ends_with(b"\n") && starts_a_document(line) {
                 self.carried = piece.split_off(start);
                 break;
             }

@@ -14,21 +14,6 @@ const MAX_TEXT_MIB: usize = 32;
 /// The parser stores anchored values and merged keys as events, and each event takes about 160 bytes.
 const MAX_KEPT_EVENTS: usize = 200_000;
 
-/// Cuts the text before each `---`, as kubectl does, and counts the lines before each part.
-///
-/// The parser can stream documents from a reader, but it is quicker on a string.
-pub fn parts(mut rest: &str) -> impl Iterator<Item = (u64, &str)> {
-    let mut lines = 0;
-    std::iter::from_fn(move || {
-        let is_marker = |at: &usize| rest.as_bytes().get(at + 3).is_none_or(u8::is_ascii_whitespace);
-        let end = rest.match_indices("\n---").map(|(at, _)| at + 1).find(is_marker).unwrap_or(rest.len());
-        let (before, part) = (lines, rest.split_at(end).0);
-        rest = rest.split_at(end).1;
-        lines += part.matches('\n').count() as u64;
-        (!part.is_empty()).then_some((before, part))
-    })
-}
-
 /// Whether the text is sure to parse into a small tree. Every key has a `:` or a `,`, and every item a `- ` or a `,`.
 pub fn has_few_nodes(text: &str) -> bool {
     let count = |marks: &[u8]| text.bytes().filter(|byte| marks.contains(byte)).count();

@@ -12,7 +12,8 @@ pub struct Bound(String);
 impl Bound {
     /// Whether a field's value is below the bound. This is `None` if the two cannot be compared.
     pub fn is_above(&self, text: &str, is_number: bool) -> Option<bool> {
-        let (text, bound) = (text.trim(), self.0.as_str());
+        let text = text.trim();
+        let bound = self.0.as_str();
         if let Some(bound) = parse_time(bound) {
             return Some(parse_time(text)? < bound);
         }

@@ -63,7 +63,9 @@ pub struct CrdRecord {
 impl CrdRecord {
     pub fn new(file: &Value, writer: Option<&Writer>, chart: Option<&ChartVersion>) -> Self {
         let keys = |map: &str| file["metadata"][map].entries().map(|(key, _)| key.clone()).collect();
-        let (labels, annotations, bundle) = (keys("labels"), keys("annotations"), bundle_digest(Crd(file)));
+        let labels = keys("labels");
+        let annotations = keys("annotations");
+        let bundle = bundle_digest(Crd(file));
         Self {
             writer: writer.cloned(),
             chart: chart.cloned(),

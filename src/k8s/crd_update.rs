@@ -51,7 +51,8 @@ pub fn needs_migration(live: Crd, wanted: Crd) -> bool {
 /// The form of `wanted` to apply before a migration. It keeps the storage version, and serves every older version that
 /// is stored or served.
 pub fn before_migration(live: Crd, mut wanted: Value) -> Value {
-    let (retiring, stored) = (retiring_versions(live, Crd(&wanted)), live.stored_versions());
+    let retiring = retiring_versions(live, Crd(&wanted));
+    let stored = live.stored_versions();
     let superseded = superseded_versions(live, Crd(&wanted));
     let kept = retiring.into_iter().filter_map(|name| live.version_entry(name));
     *wanted.at(&["spec", "versions"]) = Crd(&wanted).version_entries().iter().chain(kept).cloned().collect();
@@ -131,7 +132,9 @@ pub fn removal_of_leftovers(live: &Object, crd: &Value) -> Option<Value> {
     // The list of versions is atomic, so an apply replaces all that is in it.
     json_patch::merge(&mut wanted["spec"], &crd["spec"]);
 
-    let (record, entries, mut patch) = (CrdRecord::of(live), live.managed_fields(), json!({}));
+    let record = CrdRecord::of(live);
+    let entries = live.managed_fields();
+    let mut patch = json!({});
     for (map, key) in record.iter().flat_map(CrdRecord::metadata_keys) {
         let is_dropped = crd["metadata"][map][key].is_null() && !live["metadata"][map][key].is_null();
         if is_dropped && entries.owners(&FieldPath::of(&["metadata", map, key])).is_empty() {

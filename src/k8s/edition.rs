@@ -55,7 +55,9 @@ pub fn compare<'a>(
         found = under(&|key| key == APPLICATION);
     }
     if let Some((live, file)) = charts.filter(|(live, file)| found.is_empty() && live.name == file.name) {
-        let (key, live, file) = ("the chart's version", &*live.version, &*file.version);
+        let key = "the chart's version";
+        let live = &*live.version;
+        let file = &*file.version;
         found.extend(order(file, live).map(|order| Editions { order, key, live, file }));
     }
     if found.is_empty() {
@@ -63,7 +65,8 @@ pub fn compare<'a>(
         return under(&|key| key == GENERATOR).pop().filter(|editions| editions.order.is_lt());
     }
     found.sort_by_key(|editions| editions.order.is_eq());
-    let (mut first, mut others) = (found.remove(0), found.into_iter().map(|editions| editions.order));
+    let mut first = found.remove(0);
+    let mut others = found.into_iter().map(|editions| editions.order);
     let is_contradicted = others.any(|order| order.is_ne() && order != first.order);
     // A later edition of Gateway API's standard channel is no successor of an earlier experimental one.
     if first.order.is_gt() && differs(|key| name(key) == "channel") {

@@ -88,7 +88,8 @@ impl FieldTest {
 
 impl Operand {
     fn equals(&self, value: &Value) -> Option<bool> {
-        let (text, own) = (text_of(value)?, self.text.as_str());
+        let text = text_of(value)?;
+        let own = self.text.as_str();
         let is_boolean = ["true", "false"].iter().any(|word| [&text, own].iter().all(|t| t.eq_ignore_ascii_case(word)));
         let is_amount = value.is_number() || [&text, own].into_iter().any(Quantity::is_unmistakable);
         let is_same_amount = is_amount && Quantity::parse(own).is_some_and(|own| Quantity::parse(&text) == Some(own));

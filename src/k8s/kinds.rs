@@ -89,7 +89,8 @@ impl Resource {
     }
 
     pub fn query(&self) -> KindQuery {
-        let (group, version) = (Some(self.group.to_string()), Some(self.version.to_string()));
+        let group = Some(self.group.to_string());
+        let version = Some(self.version.to_string());
         KindQuery { name: self.plural.to_string(), group, version }
     }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{FIELD_MANAGER, FieldPath, FieldSet, FieldStep, Fields, ManagedFields, ManagerEntry, Object};
+use super::{
+    FIELD_MANAGER, FieldPath, FieldSet, FieldStep, Fields, ManagedFields, ManagerEntry, Object, Resource, kinds,
+};
 
 /// Whether applying `sent` is certain to change nothing: the object has each of its values, and hookwright owns no
 /// field that `sent` lacks. Otherwise only a dry run can tell, because the server may fill in or rewrite a value.
@@ -35,7 +37,8 @@ pub fn transfer_fields(
     mut gained: Vec<FieldPath>,
     take: impl Fn(&ManagerEntry, &mut FieldSet) -> Vec<FieldPath>,
 ) -> Option<ManagedFields> {
-    let (mut entries, mut api_version) = (live.managed_fields().0, live["apiVersion"].text().to_owned());
+    let mut entries = live.managed_fields().0;
+    let mut api_version = live["apiVersion"].text().to_owned();
     for entry in &mut entries {
         let taken = take(&entry.clone(), &mut entry.fields);
         if !taken.is_empty() {
@@ -53,6 +56,17 @@ pub fn transfer_fields(
     }
     entries.iter_mut().find(|entry| entry.is_apply_by(manager))?.fields.extend(gained);
     Some(ManagedFields(entries))
+}
+
+/// Keys that were applied as a Secret's `stringData` are stored under `data`, and only there can they be removed.
+pub fn map_string_data_paths(resource: &Resource, mut paths: Vec<FieldPath>) -> Vec<FieldPath> {
+    if resource.is(&kinds::SECRET) {
+        paths.retain(|path| *path != FieldPath::of(&["stringData"]));
+        for path in paths.iter_mut().filter(|path| path.is_under(&["stringData"])) {
+            path.0.splice(..1, [FieldStep::Key("data".into())]);
+        }
+    }
+    paths
 }
 
 /// Returns the entries after hookwright has become an owner of these fields too, or `None` if it is one already.
@@ -81,7 +95,8 @@ pub fn move_entries_to_version(
     renamings: &[Renaming],
 ) -> Option<ManagedFields> {
     let is_retiring = |entry: &ManagerEntry| retiring.iter().any(|version| entry.is_at_version(version));
-    let (before, mut after) = (live.managed_fields(), Vec::<ManagerEntry>::new());
+    let before = live.managed_fields();
+    let mut after = Vec::<ManagerEntry>::new();
     if !before.iter().any(is_retiring) {
         return None;
     }

@@ -23,6 +23,7 @@ pub mod stamp;
 mod value_path;
 mod version;
 pub mod view;
+pub mod writers;
 
 #[cfg(fuzzing)]
 pub use bound::Bound;

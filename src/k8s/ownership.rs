@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{
-    FIELD_MANAGER, Fields, ManagerEntry, Object,
+    FIELD_MANAGER, FieldPath, Fields, ManagerEntry, Object,
     release::{self, is_tracked_by_argo_cd},
 };
 
@@ -28,6 +28,14 @@ pub const SECRETS_MANAGER: &str = "hookwright-secrets";
 const OWN_KEEP: &str = "hookwright/keep";
 /// This annotation names the inventory, as `NAMESPACE/NAME`, of the plan whose stages applied the object.
 pub const INVENTORY: &str = "hookwright/inventory";
+/// This annotation on an object that a plan owns records what that plan has put into the object.
+pub const CONTENTS: &str = "hookwright/contents";
+/// This prefix and a hash of a plan's ID form the annotation that has the same record on a shared object.
+pub const SHARED_PREFIX: &str = "hookwright/shared-";
+/// This annotation marks an object that a plan has adopted.
+pub const ADOPTED: &str = "hookwright/adopted";
+/// This annotation on a certificate's Secret records its issuance and the progress of a rotation.
+pub const CERTIFICATE_STATE: &str = "hookwright/state";
 
 /// The chart puts this annotation on an object that it renders once more, while the object moves into the plan.
 pub const LEAVING: &str = "hookwright/leaving";
@@ -85,7 +93,8 @@ pub fn own_keep_annotations(live: &Object) -> String {
     Vec::from_iter(protected(live).chain(applied).collect::<BTreeSet<_>>()).join(",")
 }
 
-fn protected(live: &Object) -> impl Iterator<Item = &str> {
+/// The keys of the keep annotations that [`PROTECTED`] lists.
+pub fn protected(live: &Object) -> impl Iterator<Item = &str> {
     live.annotation(PROTECTED).into_iter().flat_map(|keys| keys.split(','))
 }
 
@@ -128,37 +137,45 @@ pub fn foreign_keep_mark(live: &Object) -> Option<String> {
 
 /// The keep annotation that someone other than hookwright has put on the object, if there is one.
 pub fn foreign_keep_annotation(live: &Object) -> Option<&'static str> {
-    // The write that creates a CRD or a Secret has our keep annotations. A stage's write has only the user's.
-    let is_our_manager = |manager: &str| {
-        [KEEP_MANAGER, SECRETS_MANAGER].contains(&manager)
-            || manager == FIELD_MANAGER && live.annotation(INVENTORY).is_none()
-    };
     let asks = |value: &str, ours: &str| {
         value.split(',').any(|option| ours.split(',').any(|known| known.eq_ignore_ascii_case(option.trim())))
     };
-    let entries = live.managed_fields();
-    let managers_of = |key: &str| -> Vec<&str> {
-        // Helm's share of the annotation is ours too, if that comes from rendering a leaving object.
-        let is_ours = |entry: &ManagerEntry| key == HELM_KEEP && is_of_leaving_object(entry);
-        let owners = entries.iter().filter(|entry| entry.owns_annotation(key));
-        owners.map(|entry| if is_ours(entry) { KEEP_MANAGER } else { entry.manager.as_str() }).collect()
-    };
-    let is_ours = |key: &str| {
-        // After a restore, the restoring tool owns both our keep annotations and the annotation that lists them.
-        let (managers, restorers) = (managers_of(key), managers_of(PROTECTED));
-        let is_listed = protected(live).any(|listed| listed == key);
-        let is_ours_or_restorer = |manager: &&str| is_our_manager(manager) || is_listed && restorers.contains(manager);
-        key != OWN_KEEP && (is_listed || !managers.is_empty()) && managers.iter().all(is_ours_or_restorer)
-    };
     let is_asked_by_another = |(key, ours): &(&str, &str)| {
         let value = live.annotation(key).unwrap_or_default();
-        // After we append to a list of options we own the whole annotation, but the options before ours are the user's.
-        match value.strip_suffix(&format!(",{ours}")).filter(|_| is_ours(key)) {
-            Some(theirs) => asks(theirs, ours),
-            None => asks(value, ours) && !is_ours(key),
+        if *key == OWN_KEEP || !is_our_keep_annotation(live, key) {
+            return asks(value, ours);
         }
+        // After we append to a list of options we own the whole annotation, but the options before ours are the user's.
+        value.strip_suffix(&format!(",{ours}")).is_some_and(|theirs| asks(theirs, ours))
     };
     KEEP.into_iter().chain([(OWN_KEEP, "true")]).find(is_asked_by_another).map(|(key, _)| key)
+}
+
+/// Whether hookwright alone has set this keep annotation.
+fn is_our_keep_annotation(live: &Object, key: &str) -> bool {
+    let is_listed = protected(live).any(|listed| listed == key);
+    let is_ours = |entry: &&ManagerEntry| match entry.manager.as_str() {
+        KEEP_MANAGER | SECRETS_MANAGER => true,
+        // The write that creates a CRD or a Secret has our keep annotations. A stage's write has only the user's.
+        FIELD_MANAGER => live.annotation(INVENTORY).is_none() || is_listed && entry.owns_annotation(PROTECTED),
+        _ => is_listed && is_restore(entry) || key == HELM_KEEP && is_of_leaving_object(entry),
+    };
+    let entries = live.managed_fields();
+    let owners = entries.owners(&FieldPath::of(&["metadata", "annotations", key]));
+    (is_listed || !owners.is_empty()) && owners.iter().all(is_ours)
+}
+
+/// Whether the entry comes from a copy of the whole object, as in a restore from a backup.
+///
+/// Only a copy gives hookwright's own annotations to another field manager. Such an entry owns every field, whoever
+/// first set it, so it shows nothing about a field's real owner.
+pub fn is_restore(entry: &ManagerEntry) -> bool {
+    let is_a_record = |key: &str| {
+        [INVENTORY, PROTECTED, CONTENTS, ADOPTED, CERTIFICATE_STATE].contains(&key) || key.starts_with(SHARED_PREFIX)
+    };
+    let annotations = entry.fields.get(&FieldPath::of(&["metadata", "annotations"]));
+    entry.is_foreign()
+        && annotations.is_some_and(|set| set.leaves().any(|path| path.last_key().is_some_and(is_a_record)))
 }
 
 /// Whether the entry is Helm's, from the revision in which hookwright's chart rendered the object for it.

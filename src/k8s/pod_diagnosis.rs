@@ -59,7 +59,8 @@ fn diagnose_container(status: ContainerStatus) -> Option<(Outlook, String)> {
     let state = status.state.unwrap_or_default();
     let exit = state.terminated.or(status.last_state.and_then(|last| last.terminated));
     let waiting = state.waiting.unwrap_or_default();
-    let (reason, message) = (waiting.reason.unwrap_or_default(), waiting.message.unwrap_or_default());
+    let reason = waiting.reason.unwrap_or_default();
+    let message = waiting.message.unwrap_or_default();
     let exited =
         |exit: ContainerStateTerminated| format!("exit code {} ({})", exit.exit_code, exit.reason.unwrap_or_default());
     let (outlook, text) = match (reason.as_str(), exit) {

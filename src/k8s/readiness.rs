@@ -52,7 +52,8 @@ pub fn why_not_ready(object: &ObjectRef, live: &Object, readiness: &Readiness) -
 
 /// Fails if the object's controller has given up on its current generation.
 fn check_not_failed(object: &ObjectRef, live: &Object) -> Result<()> {
-    let (kind, look) = (&object.resource, format!("look at `kubectl describe {object}`, fix it, and run again"));
+    let kind = &object.resource;
+    let look = format!("look at `kubectl describe {object}`, fix it, and run again");
     let logs = format!("read its log with `kubectl logs {object}`, fix it, and run again");
     let (cause, remedy) = if kind.is(&kinds::JOB)
         && let Some(failed) = Condition::if_true(live, "Failed").or(Condition::if_true(live, "FailureTarget"))

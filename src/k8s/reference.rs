@@ -31,6 +31,11 @@ impl ObjectRef {
 
     /// Formats the object as `kind/name`, as kubectl does.
     /// `NAMESPACE/NAME`, which is how records and annotations name an object of a known kind.
+    /// The object as `kind/name`. Messages leave out the API group, to stay short.
+    pub fn short_name(&self) -> String {
+        format!("{}/{}", self.resource.kind.to_ascii_lowercase(), self.name)
+    }
+
     pub fn namespace_and_name(&self) -> String {
         format!("{}/{}", self.namespace.as_deref().unwrap_or_default(), self.name)
     }

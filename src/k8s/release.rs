@@ -79,7 +79,8 @@ impl Identity {
 
 /// The Helm release whose marks the object has.
 pub fn helm_release_of(live: &Object) -> Option<NamespacedName> {
-    let (namespace, name) = (live.annotation(HELM_NAMESPACE)?, live.annotation(HELM_NAME)?);
+    let namespace = live.annotation(HELM_NAMESPACE)?;
+    let name = live.annotation(HELM_NAME)?;
     Some(NamespacedName { namespace: namespace.parse().ok()?, name: name.parse().ok()? })
 }
 

@@ -80,7 +80,8 @@ impl FromStr for ValuePath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (mut steps, mut rest) = (Vec::new(), text);
+        let mut steps = Vec::new();
+        let mut rest = text;
         while steps.is_empty() || !rest.is_empty() {
             let examples = ".status.phase, .spec.ports[0].name or .metadata.labels['a.b/c']";
             let (step, after) =

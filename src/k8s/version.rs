@@ -62,7 +62,8 @@ impl Version {
         }
         let mut found = Vec::from_iter(Self::at_start(tag).map(|(version, _)| version));
         for (at, separator) in tag.match_indices(['-', '_', ' ', '=', '+']) {
-            let (before, after) = (tag.split_at(at).0, tag.split_at(at + 1).1);
+            let before = tag.split_at(at).0;
+            let after = tag.split_at(at + 1).1;
             let word = before.rsplit(['-', '_', ' ', '=']).next().unwrap_or_default();
             // Build metadata follows a `+`, which Helm turns into `_` in a label.
             if separator == "+" || separator == "_" && !found.is_empty() || is_among(FLOATING, word) {

@@ -58,7 +58,8 @@ impl Bundle {
         if self.contains(leaf) {
             return vec![vec![leaf.clone()]];
         }
-        let (mut found, mut open) = (Vec::new(), vec![vec![leaf.clone()]]);
+        let mut found = Vec::new();
+        let mut open = vec![vec![leaf.clone()]];
         for _ in 0..MAX_PATHS {
             let Some(path) = open.pop() else { break };
             let extended = |issuer: &Cert| {

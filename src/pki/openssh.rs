@@ -16,12 +16,14 @@ type KeyBytes = Zeroizing<Vec<u8>>;
 
 /// Encodes the private key in OpenSSH's format, without encryption and without a comment.
 pub fn private_pem(key: &PrivateKey) -> Result<Zeroizing<String>, KeyError> {
-    let (public, private) = (public_blob(key)?, private_fields(key)?);
+    let public = public_blob(key)?;
+    let private = private_fields(key)?;
     // The format starts with two equal check numbers, which verify a passphrase. Without one, zeros are fine.
     let mut section = KeyBytes::new([&[0; 8], private.as_slice(), &encode_strings(&[b""])].concat());
     let padding = section.len().next_multiple_of(8) - section.len();
     section.extend((1..=7).take(padding));
-    let (header, keys) = (encode_strings(&[b"none", b"none", b""]), encode_strings(&[&public, &section]));
+    let header = encode_strings(&[b"none", b"none", b""]);
+    let keys = encode_strings(&[&public, &section]);
     Ok(pem_encode(LABEL, &KeyBytes::new([MAGIC, &header, &1_u32.to_be_bytes(), &keys].concat())))
 }
 

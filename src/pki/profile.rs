@@ -96,9 +96,8 @@ impl FromStr for AltName {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
-#[schemars(extend("x-aliases" = ["signing"]))]
 pub enum Usage {
-    #[serde(rename = "digital signature", alias = "signing")]
+    #[serde(rename = "digital signature")]
     DigitalSignature,
     #[serde(rename = "key encipherment")]
     KeyEncipherment,
@@ -132,12 +131,11 @@ pub enum KeyType {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[schemars(extend("x-aliases" = ["SEC1"]))]
 pub enum Encoding {
     #[default]
     #[serde(rename = "PKCS8")]
     Pkcs8,
     /// PKCS#1 for RSA, and SEC1 for ECDSA.
-    #[serde(rename = "PKCS1", alias = "SEC1")]
+    #[serde(rename = "PKCS1")]
     Pkcs1,
 }

@@ -97,8 +97,8 @@ impl Cert {
             return true;
         }
         let verify = || {
-            let (own, issuer) =
-                (parse_x509_certificate(&self.der).ok()?.1, parse_x509_certificate(&issuer.der).ok()?.1);
+            let own = parse_x509_certificate(&self.der).ok()?.1;
+            let issuer = parse_x509_certificate(&issuer.der).ok()?.1;
             own.verify_signature(Some(issuer.public_key())).ok().or_else(|| verify_wide_ecdsa(&own, &issuer))
         };
         let is_verified = self.issuer == issuer.subject_der && verify().is_some();

@@ -31,8 +31,15 @@ pub struct Certificate {
 impl Certificate {
     /// A certificate with every default, and no injection target.
     pub fn new(secret: ObjectRef, role: CertificateRole) -> Self {
-        let (keys, profile, inject, distrusted) = Default::default();
-        Self { secret, keys, profile, role, inject, grace: DEFAULT_GRACE, distrusted }
+        Self {
+            secret,
+            keys: SecretKeys::default(),
+            profile: Profile::default(),
+            role,
+            inject: Vec::new(),
+            grace: DEFAULT_GRACE,
+            distrusted: BTreeSet::new(),
+        }
     }
 
     pub fn managed(&self) -> Option<&Managed> {

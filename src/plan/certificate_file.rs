@@ -270,7 +270,8 @@ impl<'a> UnresolvedCertificate<'a> {
 }
 
 fn profile(entry: &mut CertificateEntry, namespace: &Namespace, place: &Place) -> Result<Profile> {
-    let (mut names, mut spare_names) = (BTreeSet::new(), BTreeSet::new());
+    let mut names = BTreeSet::new();
+    let mut spare_names = BTreeSet::new();
     if let Some(service) = &entry.service {
         let dns = |name: String| AltName::dns(&name).map_err(|cause| place.key("service").fail(cause, "correct it"));
         let base = format!("{service}.{namespace}");
@@ -386,7 +387,7 @@ pub fn workload(entry: TargetEntry, scope: &Scope, place: &Place) -> Result<Obje
         return Err(place.key("deferred").fail("only an `inject` target can be deferred", "remove it"));
     }
     let rolls = kinds::WORKLOADS.iter().any(|kind| reference.is(kind));
-    let object = reference.known().filter(|_| rolls && entry.key.is_none()).cloned();
+    let object = if rolls && entry.key.is_none() { reference.known().cloned() } else { None };
     object.ok_or_else(|| {
         place.fail(format!("{reference} cannot be restarted"), "name a deployment, statefulset or daemonset")
     })

@@ -41,9 +41,10 @@ pub fn load(
     policy: &CrdPolicy,
     place: &Place,
 ) -> Result<LoadedCrds> {
-    let (given_files, charts): (Vec<_>, Vec<_>) = given.files.into_iter().unzip();
-    let mut files: Vec<_> =
-        given_files.into_iter().chain(Location::embedded_crds().filter(|_| settings.embedded)).collect();
+    let (mut files, charts): (Vec<_>, Vec<_>) = given.files.into_iter().unzip();
+    if settings.embedded {
+        files.extend(Location::embedded_crds());
+    }
     let mut seen = BTreeSet::new();
     for (path, place) in settings.paths.placed(place.key("paths")) {
         files.extend(loader.files(&path, &mut seen, &place)?);
@@ -84,7 +85,8 @@ pub fn load(
         loader.add_to_total_size(&definition.body, place)?;
         Ok(Found::Crd(definition.into(), place.to_string()))
     })?;
-    let (of_plan, mut crds) = (found.split_off(charts.len()), Collection::default());
+    let of_plan = found.split_off(charts.len());
+    let mut crds = Collection::default();
     for (objects, chart) in found.into_iter().zip(charts) {
         for mut object in objects {
             if let Found::Crd(definition, _) = &mut object {
@@ -165,7 +167,8 @@ impl Collection {
                 return Ok(());
             }
         };
-        let (name, definitions) = (definition.object.name.to_string(), &mut self.loaded.definitions);
+        let name = definition.object.name.to_string();
+        let definitions = &mut self.loaded.definitions;
         match self.seen.get(&name) {
             None => {
                 self.seen.insert(name, (definitions.len(), place, origin));

@@ -117,7 +117,8 @@ fn check_usages(profile: &Profile, issuer: usize, ordered: &[(Certificate, Place
 impl<'a> UnresolvedCertificate<'a> {
     /// Finds the issuer: a Secret of that name in the plan, preferably in the same namespace, or else an implied CA.
     fn find_issuer(&self, drafts: &UnresolvedCertificates<'a>, settle: Option<GoDuration>) -> Result<Self> {
-        let (secret, place) = (&self.certificate.secret, self.place.key("issuer"));
+        let secret = &self.certificate.secret;
+        let place = self.place.key("issuer");
         let implied = || format!("{}-ca", secret.name).parse::<Subdomain>();
         let name = self.issuer.clone().map_or_else(implied, Ok);
         let name = name.map_err(|_| place.fail("the name is too long to add `-ca` to", "name an `issuer`"))?;
@@ -157,7 +158,7 @@ impl<'a> UnresolvedCertificate<'a> {
             is_ca: true,
             // A leaf cannot outlive its issuer, so the implied CA lasts at least as long as the leaf.
             duration: leaf.duration.filter(|duration| *duration > Profile::default().duration()),
-            key_type: leaf.key_type.filter(|_| self.issuer.is_none()),
+            key_type: if self.issuer.is_none() { leaf.key_type } else { None },
             ..Profile::default()
         };
         let certificate = Certificate { profile, grace: self.certificate.grace, ..Certificate::new(beside, role) };

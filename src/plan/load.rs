@@ -266,7 +266,8 @@ pub fn load_with_crds(source: &Source, folder: &Folder, namespace: Namespace, gi
     let crds = crds.definitions;
     let probes =
         stages.iter().flat_map(|stage| stage.wait.iter().filter_map(|wait| Some((wait.probe()?, stage.phase))));
-    let (document, probes) = (&document, probes.collect());
+    let document = &document;
+    let probes = probes.collect();
     let footprint =
         Footprint::of(&Sources { document, scope: &scope, crds: &crds, manifests, probes, secrets: &secrets });
     for stage in &stages {

@@ -26,7 +26,10 @@ pub struct Manifest {
 impl Manifest {
     /// If this is one of cert-manager's Certificates, returns the Secret that it asks for.
     pub fn requested_secret(&self) -> Option<ObjectRef> {
-        let namespace = self.reference.namespace().filter(|_| self.reference.is(&kinds::CERTIFICATE))?;
+        if !self.reference.is(&kinds::CERTIFICATE) {
+            return None;
+        }
+        let namespace = self.reference.namespace()?;
         let name = self.body.value()["spec"]["secretName"].text().parse::<Name>().ok()?;
         Some(ObjectRef::new(kinds::SECRET, namespace, name))
     }

@@ -74,6 +74,9 @@ pub struct ReleaseArgs {
     pub first_install: bool,
     #[arg(skip)]
     pub secret_history: SecretHistory,
+    /// For a rendered chart, the release's namespace and the start of the names of hookwright's objects there.
+    #[arg(skip)]
+    pub chart_prefix: Option<NamespacedName>,
     /// The objects of a rendered chart. `diff` uses them in place of Helm's record, which does not exist yet.
     #[arg(skip)]
     pub rendered: Option<Vec<Object>>,

@@ -137,7 +137,8 @@ pub fn normalise(entry: &mut Value, place: &Place, is_known_key: fn(&str) -> boo
             *empty = default;
         }
     }
-    let (had_given, had_empty_text) = (entry.get("given").is_some(), entry["text"] == "");
+    let had_given = entry.get("given").is_some();
+    let had_empty_text = entry["text"] == "";
     syntax::normalise(entry, place, is_known_key)?;
     if entry.entries().all(|(key, _)| ["given", "replace"].contains(&key.as_str())) && had_empty_text {
         *entry.at(&["text"]) = "".into();
@@ -155,7 +156,8 @@ pub fn check(
     loader: &Loader,
     map: &Place,
 ) -> Result<Vec<SecretKey>> {
-    let (mut recipes, mut givens) = (Vec::new(), BTreeMap::new());
+    let mut recipes = Vec::new();
+    let mut givens = BTreeMap::new();
     for (name, mut entry) in entries {
         let place = map.key(&name);
         let given = entry.given.take().map(|given| given.read(loader, &place.key("given"))).transpose()?;
@@ -242,12 +244,11 @@ fn text_recipe(
 ) -> Result<Recipe> {
     let text =
         secret_text::parse(text).map_err(|cause| place.key("text").fail(cause, "correct it; `$${` stands for `${`"))?;
-    let (mut with, map) = (Vec::new(), place.key("with"));
+    let mut with = Vec::new();
+    let map = place.key("with");
     for (name, LocalEntry { random, alphabet, uuid, private_key, public_key, bcrypt }) in locals {
-        let (entry, place) = (
-            KeyEntry { random, alphabet, uuid, private_key, public_key, bcrypt, ..KeyEntry::default() },
-            map.key(&name),
-        );
+        let entry = KeyEntry { random, alphabet, uuid, private_key, public_key, bcrypt, ..KeyEntry::default() };
+        let place = map.key(&name);
         with.push((name, recipe_of(entry, secret, loader, &place)?.ok_or_else(|| no_single_recipe(&place))?));
     }
     Ok(if with.is_empty() {

@@ -33,7 +33,8 @@ impl SecretTemplate {
     ///
     /// A key that an `earlier` template set and this one lacks is removed, unless `only_adds` is set.
     pub fn patch(&self, metadata: &Value, earlier: &TemplateKeys, only_adds: bool) -> (Value, TemplateKeys) {
-        let (mut patch, mut ours) = (json!({}), TemplateKeys::new());
+        let mut patch = json!({});
+        let mut ours = TemplateKeys::new();
         for (field, wanted) in [("labels", &self.labels), ("annotations", &self.annotations)] {
             let current = wanted.iter().filter(|(_, value)| value.is_some()).map(|(key, _)| key);
             for key in current.chain(earlier.get(field).into_iter().flatten()) {

@@ -138,7 +138,8 @@ impl Stage {
         list: &Place,
     ) -> Result<Vec<Self>> {
         // Every stage's manifests come first, because a CRD in any stage can make the name of a kind ambiguous.
-        let (mut with_manifests, mut scope) = (Vec::new(), scope.clone());
+        let mut with_manifests = Vec::new();
+        let mut scope = scope.clone();
         for (position, mut entry) in entries.indexed() {
             let place = list.index(position);
             if !matches!(entry.phase, StagePhase::Post) && !entry.apply.is_empty() {
@@ -152,7 +153,8 @@ impl Stage {
         }
         let stage = |(position, entry, apply)| {
             let StageEntry { phase, give_up_after, refuse, wait, apply: _, patch, delete } = entry;
-            let (place, scope) = (list.index(position), &scope);
+            let place = list.index(position);
+            let scope = &scope;
             let phase = match phase {
                 StagePhase::Pre => Phase::Pre,
                 StagePhase::Post => Phase::Post,
@@ -243,7 +245,8 @@ fn load_manifests(
         }
         Ok(manifest)
     };
-    let (mut apply, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut apply = Vec::new();
+    let mut seen = BTreeSet::new();
     for (item, place) in items.placed(place.key("apply")) {
         match item {
             Value::String(path) if path.contains('\n') => {

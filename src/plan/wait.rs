@@ -196,7 +196,8 @@ impl Wait {
     /// Parses a wait on objects. Also returns the name of the one option that this type of wait accepts.
     fn on_objects(entry: WaitEntry, scope: &Scope, place: &Place) -> Result<(Self, &'static str)> {
         let target = entry.check_target(scope, place)?;
-        let (kind, single) = (&target.selection.kind, target.selection.single().filter(|_| target.tests.is_empty()));
+        let kind = &target.selection.kind;
+        let single = if target.tests.is_empty() { target.selection.single() } else { None };
         let is_any = |resources: &[Resource]| resources.iter().any(|resource| kind.is(resource));
         let is_webhook = is_any(&kinds::WEBHOOK_CONFIGURATIONS);
         let (readiness, option) = match (entry.until, entry.condition) {

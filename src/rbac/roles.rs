@@ -7,12 +7,18 @@ use serde_json::{Value, json};
 
 use crate::{
     failure::joined,
-    k8s::{Kind, KindQuery, Name, Namespace, Resource, kinds, release::NamespacedName},
-    plan::footprint::{Footprint, Phase, UseSubject, Verb, row::Needs},
+    k8s::{Fields, Kind, KindQuery, Name, Namespace, Resource, kinds, release::NamespacedName},
+    plan::footprint::{
+        Footprint, Phase, UseSubject, Verb,
+        release_table::{ReleaseRow, ReleaseSubject},
+        row::Needs,
+    },
 };
 
 /// This annotation on a role lists each rule that is wider than the plan's named objects, with the reason.
 const BROAD: &str = "hookwright/broad-rules";
+/// This annotation on the first role lists the rules that hookwright's chart may add to its Jobs' roles.
+const OF_CHART: &str = "hookwright/chart-rules";
 const FUTURE: &str = "a namespace that the plan creates cannot hold a Role beforehand";
 
 /// The kinds that these phases use and that neither this binary nor the plan's `crds` define.
@@ -32,8 +38,13 @@ fn needed<'a>(
     })
 }
 
-/// The roles, keyed by namespace. The key `None` is the ClusterRole.
-pub struct Roles(BTreeMap<Option<Namespace>, Role>);
+/// The roles that some phases of one plan need.
+pub struct Roles {
+    /// The key `None` is the ClusterRole.
+    by_namespace: BTreeMap<Option<Namespace>, Role>,
+    /// One line for each row of the release table that applies.
+    of_chart: Vec<String>,
+}
 
 #[derive(Default)]
 struct Role {
@@ -51,7 +62,8 @@ struct Grants {
 impl Roles {
     /// `resolved` must have an entry for each of the [`unresolved_kinds`].
     pub fn new(footprint: &Footprint, phases: &[Phase], resolved: &BTreeMap<KindQuery, Resource>) -> Self {
-        let (future, mut roles) = (footprint.future_namespaces(phases), BTreeMap::<_, Role>::new());
+        let future = footprint.future_namespaces(phases);
+        let mut roles = BTreeMap::<_, Role>::new();
         for (subject, needs, verbs) in needed(footprint, phases) {
             let Some(resource) = subject.kind.resolve(|kind| resolved.get(kind).cloned()) else { continue };
             let owner = subject.owner.as_ref().and_then(|owner| owner.resolve(|kind| resolved.get(kind).cloned()));
@@ -71,15 +83,33 @@ impl Roles {
                 let named = subject.name.as_ref().map(|name| format!(" named {name}")).unwrap_or_default();
                 role.broad.insert(format!("{what}{named}, in every namespace: {FUTURE}"));
             }
-            let grants = role.grants.entry((resource.group.to_string(), resource.plural.to_string())).or_default();
             if let Some(name) = subject.name.clone() {
-                grants.by_name.entry(name).or_default().extend(verbs);
+                role.grants_on(&resource).by_name.entry(name).or_default().extend(verbs);
             } else {
                 role.broad.insert(format!("{} on all {what}: {}", joined(&verbs, ", "), needs.why_broad));
-                grants.on_every.extend(verbs);
+                role.grants_on(&resource).on_every.extend(verbs);
             }
         }
-        Self(roles)
+        Self { by_namespace: roles, of_chart: Vec::new() }
+    }
+
+    /// Adds what the chart grants beyond the plan. Its records become rules if the `prefix` of their names is known.
+    pub fn add_release_rows(&mut self, rows: &[ReleaseRow], prefix: Option<&NamespacedName>) {
+        for row in rows {
+            match (&row.subject, prefix) {
+                // The footprint has this rule for a run without the chart too.
+                (ReleaseSubject::Events, _) => {}
+                (ReleaseSubject::Record(suffix), Some(NamespacedName { namespace, name }))
+                    if let Ok(name) = format!("{name}{suffix}").parse() =>
+                {
+                    let role = self.by_namespace.entry(Some(namespace.clone())).or_default();
+                    role.grants_on(&kinds::CONFIG_MAP).by_name.entry(name).or_default().extend(&row.verbs);
+                }
+                _ => {
+                    self.of_chart.push(format!("{} on {}: {}", joined(&row.verbs, ", "), row.subject, row.description));
+                }
+            }
+        }
     }
 
     /// A Role and a RoleBinding for each namespace, and a ClusterRole with its binding. All are called `name`.
@@ -100,11 +130,21 @@ impl Roles {
             }
             [json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": role.rules()}), binding]
         };
-        self.0.iter().flat_map(pair).collect()
+        let mut manifests: Vec<_> = self.by_namespace.iter().flat_map(pair).collect();
+        if let Some(first) = manifests.first_mut()
+            && !self.of_chart.is_empty()
+        {
+            *first.at(&["metadata", "annotations", OF_CHART]) = (self.of_chart.join("\n") + "\n").into();
+        }
+        manifests
     }
 }
 
 impl Role {
+    fn grants_on(&mut self, resource: &Resource) -> &mut Grants {
+        self.grants.entry((resource.group.to_string(), resource.plural.to_string())).or_default()
+    }
+
     /// For each resource, builds one rule for all its objects, and one for each set of extra verbs on named objects.
     fn rules(&self) -> Vec<PolicyRule> {
         let mut rules = Vec::new();

@@ -65,7 +65,8 @@ pub fn coloured(diff: &str, palette: Palette) -> String {
 }
 
 fn redacted_copy(reference: &ObjectRef, object: &Object) -> Value {
-    let (mut content, stored) = (object.content(), Crd(object).reported_stored_versions());
+    let mut content = object.content();
+    let stored = Crd(object).reported_stored_versions();
     if reference.resource.is(&kinds::CRD) && stored.len() > 1 {
         *content.at(&["status", "storedVersions"]) = json!(stored);
     }

@@ -62,7 +62,8 @@ impl<S: Subscriber> Layer<S> for LogWriter {
             "reason" => reason = Some(format!("{value:?}")),
             _ => message = printable(&format!("{value:?}")),
         });
-        let (now, level): (_, Level) = (Timestamp::now(), *event.metadata().level());
+        let now = Timestamp::now();
+        let level: Level = *event.metadata().level();
         if level == Level::WARN
             && let Ok(mut warnings) = WARNINGS.lock()
             && warnings.len() < MOST_WARNINGS_KEPT
@@ -109,7 +110,9 @@ pub fn failure(failure: &Failure, step: &str, termination_log: &Path) {
                 tracing::error!("{finding}");
             }
             let first = findings.first().map(|finding| format!(", the first being {}", clipped(&finding.to_string())));
-            let (count, first, remedy) = (findings.len(), first.unwrap_or_default(), &failure.remedy);
+            let count = findings.len();
+            let first = first.unwrap_or_default();
+            let remedy = &failure.remedy;
             tracing::error!("{step}: {verdict}, for the {count} above{first}. What to do: {remedy}");
         }
     }

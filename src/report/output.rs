@@ -18,6 +18,12 @@ use crate::{
     k8s::Namespace,
 };
 
+/// A command's result, as text and as JSON.
+pub struct Answer {
+    pub text: String,
+    pub json: serde_json::Value,
+}
+
 /// A write error is reported later, when [`STDOUT`] is flushed.
 pub fn print(text: &str) {
     STDOUT.write(text.into());
@@ -40,7 +46,8 @@ pub fn results(
 ) -> bool {
     let is_preview = cluster.is_some_and(|cluster| cluster.mode() == Mode::Preview);
     let palette = Palette::of(&io::stdout());
-    let (mut differs, mut results) = (false, Vec::new());
+    let mut differs = false;
+    let mut results = Vec::new();
     for entry in entries {
         let ReportEntry { object, outcome, notes } = entry;
         let change = cluster.and_then(|cluster| cluster.previewed(object));

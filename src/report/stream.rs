@@ -30,7 +30,8 @@ enum Message {
 
 impl Stream {
     fn new(mut sink: impl Write + Send + 'static) -> Self {
-        let ((queue, messages), queued_bytes) = (mpsc::channel(), Arc::new(AtomicUsize::new(0)));
+        let (queue, messages) = mpsc::channel();
+        let queued_bytes = Arc::new(AtomicUsize::new(0));
         let stream = Self { queue, queued_bytes: queued_bytes.clone() };
         // If the thread cannot start, `flush` returns the error.
         let _ = thread::Builder::new().spawn(move || {

@@ -24,7 +24,8 @@ const SCHEME: &str = "spiffe://";
 const MAX_HINT_BYTES: usize = 1024;
 
 pub fn check(manifest: &Value, place: &Place) -> Result<()> {
-    let (spec, place) = (&manifest["spec"], place.key("spec"));
+    let spec = &manifest["spec"];
+    let place = place.key("spec");
     if spec["className"].text().is_empty() {
         place.warn(Warning::PlanAdvice, format!(
             "{} has no className. A controller from SPIRE's chart ignores it unless it is RELEASE_NAMESPACE-RELEASE_NAME",
@@ -154,14 +155,17 @@ fn example_id(pieces: &[Piece]) -> Option<String> {
     let is_open = |piece: &Piece| matches!(piece, Piece::Value(Type::Text | Type::Unknown));
     let (fixed, rest) = pieces.split_at(pieces.iter().position(is_open).unwrap_or(pieces.len()));
     // A template value could contain a slash, and so end the trust domain and start the path.
-    let (start, rest) = (example(fixed, "x/x"), example(rest, "x/x"));
+    let start = example(fixed, "x/x");
+    let rest = example(rest, "x/x");
     if start == SCHEME || !SCHEME.starts_with(&start) {
         Some(start + &rest)
     } else if rest.is_empty() {
         Some(start).filter(|start| !start.is_empty())
+    } else if rest.contains(':') || rest.contains("//") {
+        None
     } else {
-        // A value occurs before the end of `spiffe://`. Assume that it prints the scheme, unless the later text does.
-        Some(format!("{SCHEME}{rest}")).filter(|_| !rest.contains(':') && !rest.contains("//"))
+        // A value occurs before the end of `spiffe://`. Assume that it prints the scheme, since the later text does not.
+        Some(format!("{SCHEME}{rest}"))
     }
 }
 

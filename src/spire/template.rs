@@ -1,8 +1,9 @@
 //! Just enough of Go's `text/template` to tell what a template prints, and which of its fields do not exist.
 
-use std::{collections::BTreeMap, iter::Peekable};
+use std::{collections::BTreeMap, iter::Peekable, ops::Range};
 
 use super::data::{ROOT, Type};
+use crate::input::go_template::{self, Action};
 
 /// Parentheses that are nested deeper than this are not analysed.
 const MAX_DEPTH: usize = 32;
@@ -36,17 +37,22 @@ type Tokens<'a> = Peekable<std::vec::IntoIter<&'a str>>;
 
 impl<'a> Template<'a> {
     /// Returns `None` if the braces, quotes or blocks are unbalanced.
-    pub fn parse(mut rest: &'a str) -> Option<Self> {
+    pub fn parse(text: &'a str) -> Option<Self> {
         let mut template = Self { variables: BTreeMap::from([("$", ROOT)]), ..Self::default() };
-        while let Some((text, after)) = rest.split_once("{{") {
-            let trimmed = after.strip_prefix('-').filter(|after| after.starts_with(char::is_whitespace));
-            template.print(Piece::Text(if trimmed.is_some() { text.trim_end() } else { text }));
-            let (action, after) = split_action(trimmed.unwrap_or(after))?;
-            let trimmed = action.strip_suffix('-').filter(|action| action.ends_with(char::is_whitespace));
-            template.action(trimmed.unwrap_or(action).trim())?;
-            rest = if trimmed.is_some() { after.trim_start() } else { after };
+        let mut at = 0;
+        for action in go_template::actions(text) {
+            let before = text.get(at..action.span.start)?;
+            template.print(Piece::Text(if action.trims_before { before.trim_end() } else { before }));
+            if !action.is_closed {
+                return None;
+            }
+            if !action.is_comment {
+                template.action(&tokens(text, &action))?;
+            }
+            let after = text.get(action.span.end..)?;
+            at = text.len() - if action.trims_after { after.trim_start().len() } else { after.len() };
         }
-        template.print(Piece::Text(rest));
+        template.print(Piece::Text(text.get(at..)?));
         template.dots.is_empty().then_some(template)
     }
 
@@ -60,11 +66,8 @@ impl<'a> Template<'a> {
         self.dots.last().copied().unwrap_or(ROOT)
     }
 
-    fn action(&mut self, action: &'a str) -> Option<()> {
-        if action.starts_with("/*") {
-            return Some(());
-        }
-        match tokens(action).as_slice() {
+    fn action(&mut self, tokens: &[&'a str]) -> Option<()> {
+        match tokens {
             [] => self.has_empty_action = true,
             ["end"] => drop(self.dots.pop()?),
             ["else"] => {
@@ -183,49 +186,17 @@ fn element_of(collection: Type) -> Type {
     }
 }
 
-/// Splits an action into words, strings and punctuation. A `)` keeps the fields that follow it, as in `).Name`.
-fn tokens(action: &str) -> Vec<&str> {
-    let mut cuts = vec![0];
-    let mut previous = ' ';
-    for (at, character) in unquoted(action) {
-        let next = at + character.len_utf8();
-        match character {
-            ')' | ':' => cuts.push(at),
-            '=' if previous == ':' => cuts.push(next),
-            '(' | '|' | ',' | '=' => cuts.extend([at, next]),
-            _ if character.is_whitespace() => cuts.extend([at, next]),
-            _ => {}
+/// The action's tokens without its commas. A `)` keeps the fields that follow it, as in `).Name`.
+fn tokens<'a>(text: &'a str, action: &Action) -> Vec<&'a str> {
+    let word = |span: &Range<usize>| text.get(span.clone()).unwrap_or_default();
+    let mut spans: Vec<Range<usize>> = Vec::new();
+    for span in action.tokens.iter().filter(|span| word(span) != ",") {
+        match spans.last_mut() {
+            Some(last) if word(last) == ")" && last.end == span.start && word(span).starts_with('.') => {
+                last.end = span.end;
+            }
+            _ => spans.push(span.clone()),
         }
-        previous = character;
     }
-    cuts.push(action.len());
-    let all = cuts.windows(2).filter_map(|pair| action.get(pair[0]..pair[1]));
-    all.filter(|token| !token.trim().is_empty() && *token != ",").collect()
-}
-
-/// Splits the text at the `}}` that ends the action, ignoring any `}}` inside a string or a comment.
-fn split_action(text: &str) -> Option<(&str, &str)> {
-    let end = if text.trim_start().starts_with("/*") {
-        let close = text.find("*/")?;
-        close + text.split_at(close).1.find("}}")?
-    } else {
-        unquoted(text).find(|(at, _)| text.split_at(*at).1.starts_with("}}"))?.0
-    };
-    let (action, rest) = text.split_at(end);
-    Some((action, rest.strip_prefix("}}")?))
-}
-
-/// The characters outside string and character literals, with their offsets.
-fn unquoted(text: &str) -> impl Iterator<Item = (usize, char)> {
-    let (mut quote, mut escaped) = (None, false);
-    text.char_indices().filter(move |&(_, character)| {
-        match quote {
-            None if matches!(character, '"' | '`' | '\'') => quote = Some(character),
-            None => return true,
-            Some(_) if escaped => escaped = false,
-            Some(open) if character == open => quote = None,
-            Some(open) => escaped = character == '\\' && open != '`',
-        }
-        false
-    })
+    spans.iter().map(word).collect()
 }

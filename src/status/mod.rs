@@ -2,6 +2,8 @@
 
 mod search;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use search::search;

@@ -2,28 +2,31 @@
 
 use super::Subjects;
 use crate::{
-    chart,
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
     failure::{Result, joined},
-    installed::InstalledPlan,
     k8s::view::crd::without_schemas,
     k8s::{Namespace, Object, ObjectRef, Resource, kinds, ownership},
-    last_run,
     plan::footprint::INVENTORY_SUFFIX,
     steps::certificates::marks,
+    stored::{
+        installed::{self, InstalledPlan},
+        last_run,
+    },
     warning::Warning,
 };
 
 /// With no namespace, every namespace is searched.
 pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<Subjects> {
     let is_injected = |live: &Object| live.annotation(ownership::INJECTED).is_some();
-    let (mut subjects, mut injected) = (Subjects::default(), Vec::new());
-    let is_ours = |live: &Object| is_injected(live) || chart::is_plan(live) || live.name().ends_with(INVENTORY_SUFFIX);
+    let mut subjects = Subjects::default();
+    let mut injected = Vec::new();
+    let is_ours =
+        |live: &Object| is_injected(live) || installed::is_plan(live) || live.name().ends_with(INVENTORY_SUFFIX);
     for object in find(cluster, &kinds::CONFIG_MAP, namespace, is_ours).await? {
         if object.name.ends_with(INVENTORY_SUFFIX) {
             subjects.inventories.insert(object);
         } else if let Some(live) = cluster.get(&object, Extent::Whole).await? {
-            if chart::is_plan(&live) {
+            if installed::is_plan(&live) {
                 // A plan that cannot be parsed, as from a newer chart, is reported and does not hide the other plans.
                 if let Err(failure) = add_installed(cluster, &mut subjects, &InstalledPlan::new(object, &live)).await {
                     subjects.problems.push(format!("this plan cannot be read: {}", joined(failure.findings, "; ")));
@@ -64,9 +67,12 @@ async fn find(
     namespace: Option<&Namespace>,
     is_wanted: impl Fn(&Object) -> bool,
 ) -> Result<Vec<ObjectRef>, ApiError> {
-    let (mut list, mut found) = (cluster.list(resource, Extent::Metadata).within(namespace), Vec::new());
+    let mut list = cluster.list(resource, Extent::Metadata).within(namespace);
+    let mut found = Vec::new();
     while let Some(live) = list.next().await? {
-        found.extend(live.reference(resource).filter(|_| is_wanted(&live)));
+        if is_wanted(&live) {
+            found.extend(live.reference(resource));
+        }
     }
     Ok(found)
 }

@@ -8,15 +8,15 @@ use crate::{
     duration::GoDuration,
     failure::{Class, Finding, Result},
     k8s::ObjectRef,
-    last_run::RunRecord,
     plan::{Certificate, Plan, Secret},
     run::Run,
     steps::{apply, certificates, secrets},
+    stored::last_run::RunRecord,
 };
 
 #[derive(Default)]
 pub struct Subjects {
-    certificates: Vec<Certificate>,
+    pub(super) certificates: Vec<Certificate>,
     pub(super) secrets: Vec<Secret>,
     /// The last runs that warned or failed.
     pub runs: Vec<RunRecord>,
@@ -31,7 +31,9 @@ impl Subjects {
         for plan in plans {
             subjects.add(plan.certificates.clone());
             subjects.secrets.extend(plan.secrets.clone());
-            subjects.inventories.extend(plan.inventory.clone().filter(|_| plan.manifests().next().is_some()));
+            if plan.manifests().next().is_some() {
+                subjects.inventories.extend(plan.inventory.clone());
+            }
         }
         subjects
     }
@@ -63,7 +65,9 @@ pub struct Status {
 
 impl Status {
     pub async fn read(run: &Run, subjects: &Subjects, within: Option<GoDuration>) -> Result<Self> {
-        let (mut inventories, mut secrets, mut problems) = (Vec::new(), Vec::new(), subjects.problems.clone());
+        let mut inventories = Vec::new();
+        let mut secrets = Vec::new();
+        let mut problems = subjects.problems.clone();
         for at in &subjects.inventories {
             match apply::health::health(run, at).await {
                 Ok(health) => inventories.push(health),

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 
 use super::Status;
 use crate::{
-    last_run::RunRecord,
     report::{
         colour::{Colour, Palette},
         table::{TableRow, table},
@@ -12,17 +11,20 @@ use crate::{
     },
     steps::apply::health::ObjectState,
     steps::secrets::health::SecretHealth,
+    stored::last_run::RunRecord,
 };
 
 pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
-    let (mut certificates, mut targets, mut inventories) = (Vec::new(), Vec::new(), Vec::new());
+    let mut certificates = Vec::new();
+    let mut targets = Vec::new();
+    let mut inventories = Vec::new();
     for certificate in &status.certificates {
-        let (namespace, secret) =
-            (certificate.namespace.as_deref().unwrap_or_default().to_owned(), certificate.secret.to_string());
+        let namespace = certificate.namespace.as_deref().unwrap_or_default().to_owned();
+        let secret = certificate.secret.to_string();
         let (verdict, colour) = verdict(&certificate.problems);
         let end = certificate.not_after.map_or("-".into(), |end| end.strftime("%Y-%m-%d").to_string());
-        let (kind, rotation) =
-            (if certificate.is_ca { "CA" } else { "leaf" }, format!("{:?}", certificate.rotation).to_lowercase());
+        let kind = if certificate.is_ca { "CA" } else { "leaf" };
+        let rotation = format!("{:?}", certificate.rotation).to_lowercase();
         let left = certificate.not_after.map_or("-".into(), |end| time_left(end, now));
         for target in &certificate.targets {
             let (trusts, colour) =
@@ -38,14 +40,14 @@ pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
             0 => inventory.objects.len().to_string(),
             unknown => format!("{} ({unknown} not readable)", inventory.objects.len()),
         };
-        let (namespace, release) =
-            (inventory.namespace.as_deref().unwrap_or_default(), inventory.release.as_deref().unwrap_or("-"));
+        let namespace = inventory.namespace.as_deref().unwrap_or_default();
+        let release = inventory.release.as_deref().unwrap_or("-");
         let cells = [namespace.into(), inventory.plan.clone(), release.into(), objects, verdict];
         inventories.push(TableRow { cells, colour });
     }
     let secret_row = |health: &SecretHealth| {
-        let ((verdict, colour), namespace) =
-            (verdict(&health.problems), health.namespace.as_deref().unwrap_or_default());
+        let (verdict, colour) = verdict(&health.problems);
+        let namespace = health.namespace.as_deref().unwrap_or_default();
         TableRow {
             cells: [namespace.into(), health.secret.to_string(), health.keys.len().to_string(), verdict],
             colour,

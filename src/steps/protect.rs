@@ -16,7 +16,8 @@ use crate::{
 /// Adds the keep annotations to the plan's objects. Returns each CRD's metadata, so that no later step refetches it.
 pub async fn add_keep_annotations(run: &Run, plan: &Plan) -> Result<BTreeMap<ObjectRef, Option<Object>>> {
     run.progress().enter("protect");
-    let (mut objects, mut kinds) = (Vec::new(), BTreeMap::new());
+    let mut objects = Vec::new();
+    let mut kinds = BTreeMap::new();
     for (reference, protection) in plan.footprint.protected() {
         // A rollback deletes whatever the failed revision renders, even if Helm never got as far as applying that.
         let is_at_risk = plan.is_rollback() && protection == Protection::UnlessOnlyOurs;

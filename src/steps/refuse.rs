@@ -20,7 +20,8 @@ const LIMIT_IN_A_ROLLBACK: GoDuration = GoDuration::seconds(12);
 ///
 /// `about_to_go` has the UIDs of the objects that this run deletes anyway. Those match only an entry with `where`.
 pub async fn check_refusals(run: &Run, plan: &Plan, phase: Phase, about_to_go: &BTreeSet<String>) -> Result<()> {
-    let (mut findings, mut messages) = (Vec::new(), Vec::new());
+    let mut findings = Vec::new();
+    let mut messages = Vec::new();
     for refusal in plan.stages_in(phase).flat_map(|(_, stage)| &stage.refuse) {
         run.progress().enter("refuse");
         let search = matches(run, refusal, about_to_go);
@@ -61,7 +62,9 @@ async fn warn_on_read_failure(
 async fn matches(run: &Run, refusal: &Refusal, about_to_go: &BTreeSet<String>) -> Result<Vec<Finding>> {
     let target = &refusal.target;
     let extent = if target.needs_only_metadata() { Extent::Metadata } else { Extent::Whole };
-    let (mut objects, mut findings, mut count) = (run.select(&target.selection, extent).await?, Vec::new(), 0);
+    let mut objects = run.select(&target.selection, extent).await?;
+    let mut findings = Vec::new();
+    let mut count = 0;
     while let Some((object, live)) = objects.next().await? {
         let cause = match target.evaluate_as_gate(&object, &live) {
             WhereResult::Passes if !target.tests.is_empty() => "it matches `where`, which the plan refuses".into(),

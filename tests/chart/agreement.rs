@@ -54,10 +54,10 @@ impl Generator {
     fn certificate(&mut self) -> Value {
         let mut certificate = self.one_of(&[
             "{secret: s#, service: a}",
-            "{secret: s#, isCA: true, rotation: 2027, usages: [signing]}",
+            "{secret: s#, isCA: true, rotation: 2027, usages: [digital signature]}",
             "{secret: s#, isCA: true, issuer: root}",
             "{secret: s#, service: a, issuer: theirs#, create: true}",
-            "{secret: s#, service: a, create: false, privateKey: {encoding: SEC1}}",
+            "{secret: s#, service: a, create: false, privateKey: {encoding: PKCS1}}",
             "{secret: s#, external: true, issuer: '', keys: {}}",
             "{secret: 'no', service: a, duration: 90d}",
             "{secret: no-ca, external: true}",
@@ -321,6 +321,24 @@ fn compare(helm: Helm, seed: u8, is_value: bool) {
     }
     eprintln!("{tally:?}");
     assert!(tally[&Agreement::SameRules] > PLANS / 3 && tally[&Agreement::BothRefuse] > PLANS / 5, "{tally:?}");
+}
+
+#[test]
+fn for_a_rendered_chart_rbac_prints_each_rule_of_its_job_and_lists_what_an_upgrade_may_add() {
+    let workspace = Workspace::new("chart-rules");
+    workspace
+        .file("values.yaml", "plan: {name: app, prune: true, secrets: [{secret: db, keys: {password: {random: 16}}}]}");
+    let rendered = Helm::V4.run(&workspace, &format!("template app {CHARTS}/hookwright -f values.yaml")).ok().stdout;
+    let manifests = documents(&rendered);
+    let print = |flags: &str| workspace.hookwright(&format!("rbac --service-account $NS/x {flags}"), &rendered).ok();
+    for job in Job::all(&manifests).iter().filter(|job| !job.is_rollback()) {
+        let printed = documents(&print(&format!("--phase {}", job.phase())).stdout);
+        assert_eq!(job.grants(), helm::grants(&printed, |_| true), "{}", job.name);
+    }
+    let deletes = "get, delete on any kind: each listed object";
+    print("--phase post").says("get on secrets: Helm's record of this revision").says(deletes).never_says("caBundle");
+    print("--phase post --rollback").never_says(deletes);
+    print("--phase pre").never_says(deletes);
 }
 
 #[test]

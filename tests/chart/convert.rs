@@ -370,7 +370,6 @@ fn a_chart_that_does_not_render_or_a_missing_helm_is_explained() {
     plain_chart(&workspace, "shop", &[("templates/a.yaml", r#"{{ required "name the cluster" .Values.cluster }}"#)]);
     init(Helm::V3, &workspace, "shop --write").exits(2).says("name the cluster").says("pass --values");
     init(Helm::V3, &workspace, "shop --values none.yaml").exits(2).says("none.yaml: there is no such file");
-    init(Helm::V3, &workspace, "shop --write other").exits(2).says("two charts are named");
     let mut command = workspace.hookwright_command("init shop");
     crate::support::process::start(command.env("HELM_BIN", "./none"), "")
         .wait()

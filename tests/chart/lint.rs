@@ -367,9 +367,10 @@ fn a_chart_is_read_as_helm_prints_it_and_only_by_the_commands_that_read() {
     for command in ["run", "renew", "cleanup"] {
         workspace.hookwright(command, &rendered).exits(2).says("Only the commands that read take a rendered chart");
     }
-    workspace.hookwright("init", &rendered).exits(2).says("has a plan already");
     app::piped(workspace, "app --no-hooks", "validate").exits(2).says("without --no-hooks");
-    app::piped(workspace, "app --set hookwright.plan=null", "validate").exits(2).says("`hookwright init` proposes one");
+    app::piped(workspace, "app --set hookwright.plan=null", "validate")
+        .exits(2)
+        .says("`hookwright init CHART` writes one");
 
     // A path in the Job's image is never looked for on this machine.
     let local = workspace.file("local/widgets.yaml", "not: [yaml");

@@ -11,7 +11,6 @@ mod consumers;
 mod convert;
 mod delivery;
 mod implied;
-mod init;
 mod lint;
 mod merging;
 mod mistakes;

@@ -6,11 +6,15 @@ use tempfile::TempDir;
 
 use super::process::{self, Ended, Running};
 
+const MAY_READ_A_CHART: [&str; 6] = ["init", "validate", "diff", "status", "rbac", "crds"];
+
 /// In any text given to a workspace, `$NS` stands for its namespace and `$GROUP` for an API group of its own.
 pub struct Workspace {
     pub namespace: String,
     pub folder: TempDir,
     binary: String,
+    /// The build that has everything, for the commands in [`MAY_READ_A_CHART`].
+    full_binary: String,
     /// What Helm and kubectl get as `KUBECONFIG`. hookwright gets the file `kubeconfig` in the folder.
     tools_kubeconfig: PathBuf,
 }
@@ -18,16 +22,18 @@ pub struct Workspace {
 impl Workspace {
     /// Every program gets an empty kubeconfig, so that none can reach a cluster.
     pub fn new(name: &str) -> Self {
-        let workspace = Self::with(name, option_env!("CARGO_BIN_EXE_hookwright").unwrap_or_default(), "/dev/null");
+        let binary = option_env!("CARGO_BIN_EXE_hookwright").unwrap_or_default();
+        let workspace = Self::with(name, binary, binary, "/dev/null");
         workspace.file("kubeconfig", "");
         workspace
     }
 
-    pub fn with(name: &str, binary: &str, tools_kubeconfig: &str) -> Self {
+    pub fn with(name: &str, binary: &str, full_binary: &str, tools_kubeconfig: &str) -> Self {
         Self {
             namespace: format!("{name}-{}", std::process::id()),
             folder: TempDir::new().unwrap(),
             binary: binary.into(),
+            full_binary: full_binary.into(),
             tools_kubeconfig: tools_kubeconfig.into(),
         }
     }
@@ -56,7 +62,9 @@ impl Workspace {
     }
 
     pub fn hookwright_command(&self, arguments: &str) -> Command {
-        let mut command = self.command(&self.binary, &format!("--timeout 100s {arguments}"));
+        let may_read_a_chart = arguments.split_whitespace().any(|word| MAY_READ_A_CHART.contains(&word));
+        let binary = if may_read_a_chart { &self.full_binary } else { &self.binary };
+        let mut command = self.command(binary, &format!("--timeout 100s {arguments}"));
         command.env("KUBECONFIG", self.folder.path().join("kubeconfig"));
         command
     }

@@ -5,21 +5,22 @@ the Jobs before the release, and one for all the others. Takes the Job, and sets
 */}}
 {{- define "hookwright.account" }}
 {{- $values := .state.values }}{{ $given := $values.serviceAccount }}
-{{- $account := dict "state" .state "name" .name "annotations" .annotations }}
+{{- $name := .name }}{{ $annotations := .annotations }}{{ $isDue := $given.create }}
 {{- if not $given.create }}
-  {{- $_ := set $account "name" (required "hookwright: serviceAccount.name is needed when serviceAccount.create is false" $given.name) }}
+  {{- $name = required "hookwright: serviceAccount.name is needed when serviceAccount.create is false" $given.name }}
 {{- else if or $given.name (not $values.rbac.create) }}
-  {{- $_ := set $account "name" (print ($given.name | default .state.name) (eq .valuesKey "pre" | ternary "-pre" "")) }}
+  {{- $name = print ($given.name | default .state.name) (eq .valuesKey "pre" | ternary "-pre" "") }}
   {{- /* An uninstall Job also renders the ServiceAccount as a hook, because a failed first install leaves none. */}}
   {{- if not .isUninstall }}
-    {{- $_ := set (set $account "annotations" .delivery.annotations) "isMade" .delivery.hasAccount }}
+    {{- $annotations = .delivery.annotations }}{{ $isDue = not .delivery.hasAccount }}
     {{- $_ := set .delivery "hasAccount" true }}
   {{- end }}
 {{- end }}
-{{- $_ := set . "account" $account.name }}
-{{- $_ := set $account "annotations" (merge dict ($account.annotations | default dict) ($given.annotations | default dict)) }}
+{{- $_ := set . "account" $name }}
+{{- $annotations = merge dict ($annotations | default dict) ($given.annotations | default dict) }}
+{{- $account := dict "state" .state "name" $name "annotations" $annotations }}
 {{- include "hookwright.labelIfHook" $account }}
-{{- if and $given.create (not $account.isMade) }}
+{{- if $isDue }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -28,22 +29,32 @@ automountServiceAccountToken: false
 {{- end }}
 {{- end }}
 
-{{/* Orders a Job's ServiceAccount, roles and ConfigMaps before the Job. Takes the Job, and sets its .annotations and those of its .delivery. */}}
+{{/*
+Orders a Job's ServiceAccount, roles and ConfigMaps before the Job. Takes the Job, and sets its .annotations and those of
+its .delivery.
+*/}}
 {{- define "hookwright.orderSupport" }}
 {{- $waveKey := "argocd.argoproj.io/sync-wave" }}{{ $given := .jobValues.annotations | default dict }}
 {{- /* Argo CD uses a hook's weight as its sync wave, unless the hook has a wave annotation. */}}
-{{- $weight := empty .hook | ternary 0 (int .jobValues.hookWeight) }}{{ $wave := dig $waveKey $weight $given | int }}
+{{- $weight := 0 }}
+{{- if .hook }}{{ $weight = int .jobValues.hookWeight }}{{ end }}
+{{- $wave := dig $waveKey $weight $given | int }}
 {{- $annotations := dict }}
 {{- if .hook }}
   {{- /* Helm orders hooks of equal weight by name and not by kind, so the Job's dependencies need a lower weight. */}}
-  {{- $annotations = dict "helm.sh/hook" .hook "helm.sh/hook-weight" (sub $weight 10) }}
-  {{- $_ := set $annotations "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed" }}
+  {{- $annotations = dict
+    "helm.sh/hook" .hook
+    "helm.sh/hook-weight" (sub $weight 10)
+    "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed"
+  }}
 {{- end }}
 {{- if .isSyncHook }}
   {{- /* In an earlier wave, a Role would come before a namespace that the chart renders. */}}
-  {{- $_ := set (set $annotations "argocd.argoproj.io/hook" "Sync") $waveKey $wave }}
+  {{- $annotations = merge (dict "argocd.argoproj.io/hook" "Sync" $waveKey $wave) $annotations }}
+{{- else if and .hook (hasKey $given $waveKey) }}
+  {{- $annotations = merge (dict $waveKey (sub $wave 10)) $annotations }}
 {{- else if hasKey $given $waveKey }}
-  {{- $_ := set $annotations $waveKey (empty .hook | ternary $wave (sub $wave 10)) }}
+  {{- $annotations = dict $waveKey $wave }}
 {{- end }}
 {{- $_ := set . "annotations" $annotations }}
 

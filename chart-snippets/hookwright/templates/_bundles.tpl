@@ -19,16 +19,18 @@ no hook runs until every pod is ready, so an ordinary Job puts the bundle back. 
 
 {{/* Gives the Job that puts the bundles back its arguments and its only permissions, which it ends itself. Takes the Job. */}}
 {{- define "hookwright.prepareReinjection" }}
-{{- $job := set . "grants" dict }}{{ $state := .state }}
-{{- range $target, $arguments := $state.renderedBundles }}
-  {{- $_ := set $job "arguments" (concat $job.arguments $arguments) }}
-  {{- include "hookwright.grant" (list $job "" (get $state.kinds (dir $target)) (base $target) (list "get" "patch")) }}
+{{- $job := set . "grants" dict }}{{ $state := .state }}{{ $arguments := .arguments }}
+{{- range $target, $bundles := $state.renderedBundles }}
+  {{- $arguments = concat $arguments $bundles }}
+  {{- $kind := get $state.kinds (dir $target) }}
+  {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "RestoreBundle" "kind" $kind "name" (base $target)) }}
 {{- end }}
 {{- if $state.values.rbac.create }}
   {{- $binding := print $state.release.Namespace ":" .name }}
-  {{- $_ := set $job "arguments" (append $job.arguments (print "--own-binding=" $binding)) }}
-  {{- include "hookwright.grant" (list $job "" (get $state.kinds "clusterrolebinding") $binding (list "patch")) }}
+  {{- $arguments = append $arguments (print "--own-binding=" $binding) }}
+  {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "EndOwnBinding" "name" $binding) }}
 {{- end }}
+{{- $_ := set $job "arguments" $arguments }}
 {{- end }}
 
 {{/*
@@ -39,15 +41,21 @@ manifest of a webhook configuration or an APIService.
 {{- define "hookwright.renderLiveBundles" }}
 {{- $body := last . }}{{ $annotation := "hookwright/renders-ca-bundle" }}{{ $live := dict }}
 {{- if (first .).Release.IsUpgrade }}{{ $live = lookup $body.apiVersion $body.kind "" $body.metadata.name }}{{ end }}
-{{- $isClientSide := include "hookwright.isPatchedByHelm" $live }}{{ $owners := dict }}
+{{- $isClientSide := include "hookwright.isPatchedByHelm" $live }}{{ $isHelms := false }}{{ $isOthers := false }}
 {{- range ($live.metadata).managedFields }}
-  {{- $isHelm := include "hookwright.isHelmsEntry" . }}
-  {{- if contains `"f:caBundle"` (toJson .fieldsV1) }}{{ $_ := set $owners (empty $isHelm | ternary "other" "helm") true }}{{ end }}
+  {{- if not (contains `"f:caBundle"` (toJson .fieldsV1)) }}{{ continue }}{{ end }}
+  {{- if include "hookwright.isHelmsEntry" . }}{{ $isHelms = true }}{{ else }}{{ $isOthers = true }}{{ end }}
 {{- end }}
-{{- if or (and $owners.helm (or $isClientSide (not $owners.other))) (and $isClientSide (dig "metadata" "annotations" $annotation "" $live)) }}
+{{- $wouldBeRemoved := and $isHelms (or $isClientSide (not $isOthers)) }}
+{{- $wasRendered := and $isClientSide (dig "metadata" "annotations" $annotation "" $live) }}
+{{- if or $wouldBeRemoved $wasRendered }}
   {{- with ($live.spec).caBundle }}{{ $_ := set $body.spec "caBundle" . }}{{ end }}
   {{- range $webhook := $body.webhooks }}
-    {{- range $live.webhooks }}{{ if and (eq .name $webhook.name) .clientConfig.caBundle }}{{ $_ := set $webhook.clientConfig "caBundle" .clientConfig.caBundle }}{{ end }}{{ end }}
+    {{- range $live.webhooks }}
+      {{- if and (eq .name $webhook.name) .clientConfig.caBundle }}
+        {{- $_ := set $webhook.clientConfig "caBundle" .clientConfig.caBundle }}
+      {{- end }}
+    {{- end }}
   {{- end }}
   {{- if $isClientSide }}{{ include "hookwright.overlay" (list $body.metadata (dict "annotations" (dict $annotation "true"))) }}{{ end }}
 {{- end }}

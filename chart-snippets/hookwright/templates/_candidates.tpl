@@ -7,35 +7,46 @@ Sets the state's .candidates to the objects that the plan makes, and to its inje
 {{- define "hookwright.readCandidates" }}
 {{- $state := . }}{{ $found := dict }}{{ $add := "hookwright.addCandidate" }}
 {{- range .entries.createNamespaces }}{{ include $add (list $found "" "Namespace" "" .entry.name dict) }}{{ end }}
-{{- range .entries.crd }}{{ include $add (list $found "apiextensions.k8s.io" "CustomResourceDefinition" "" .name (dict "isCrd" true)) }}{{ end }}
+{{- $crd := list $found "apiextensions.k8s.io" "CustomResourceDefinition" "" }}
+{{- range .entries.crd }}{{ include $add (concat $crd (list .name (dict "isCrd" true))) }}{{ end }}
 {{- /* No Job touches an excluded CRD, but Helm would still delete one that the chart used to render. */}}
-{{- range .excludedCrds }}{{ include $add (list $found "apiextensions.k8s.io" "CustomResourceDefinition" "" . (dict "isCrd" true "isExcluded" true)) }}{{ end }}
+{{- range .excludedCrds }}{{ include $add (concat $crd (list . (dict "isCrd" true "isExcluded" true))) }}{{ end }}
 {{- range .entries.certificates }}
   {{- if or .entry.external (deepEqual .entry.create false) }}{{ continue }}{{ end }}
   {{- $names := merge (pick (.entry.keys | default dict) "ca" "cert" "key") (dict "ca" "ca.crt" "cert" "tls.crt" "key" "tls.key") }}
   {{- $wanted := dict "data" (dict $names.ca "" $names.cert "" $names.key "") }}
   {{- include $add (list $found "" "Secret" .namespace .entry.secret (dict "wanted" $wanted "template" .entry.secretTemplate)) }}
   {{- if not (or .entry.isCA .entry.issuer) }}
-    {{- include $add (list $found "" "Secret" .namespace (print .entry.secret "-ca") (dict "wanted" (dict "data" (dict "ca.crt" "" "tls.crt" "" "tls.key" "")))) }}
+    {{- $wanted = dict "data" (dict "ca.crt" "" "tls.crt" "" "tls.key" "") }}
+    {{- include $add (list $found "" "Secret" .namespace (print .entry.secret "-ca") (dict "wanted" $wanted)) }}
   {{- end }}
 {{- end }}
 {{- range .entries.secrets }}
   {{- if hasKey $state.revoking (print .namespace "/" .entry.secret) }}{{ continue }}{{ end }}
   {{- $keys := (index $state.plan.secrets .index).keys }}{{ $data := dict }}
   {{- range $key, $_ := $keys }}{{ $_ := set $data $key "" }}{{ end }}
-  {{- include $add (list $found "" "Secret" .namespace .entry.secret (dict "wanted" (dict "data" $data) "keys" $keys "template" .entry.secretTemplate)) }}
+  {{- $details := dict "wanted" (dict "data" $data) "keys" $keys "template" .entry.secretTemplate }}
+  {{- include $add (list $found "" "Secret" .namespace .entry.secret $details) }}
 {{- end }}
 {{- range .entries.manifest }}
-  {{- if or (not .name) (eq (dig "hookwright/adopt" "" (.entry.metadata.annotations | default dict) | toString) "false") }}{{ continue }}{{ end }}
+  {{- if not .name }}{{ continue }}{{ end }}
+  {{- if eq (dig "hookwright/adopt" "" (.entry.metadata.annotations | default dict) | toString) "false" }}{{ continue }}{{ end }}
   {{- $wanted := omit .entry "apiVersion" "kind" "stringData" "status" }}
-  {{- if kindIs "map" .entry.stringData }}{{ $_ := set $wanted "data" (merge dict .entry.stringData (.entry.data | default dict)) }}{{ end }}
-  {{- include $add (list $found (dir .entry.apiVersion | trimPrefix ".") .entry.kind .namespace .name (dict "wanted" $wanted "apiVersion" .entry.apiVersion "isStaged" true)) }}
+  {{- if kindIs "map" .entry.stringData }}
+    {{- $_ := set $wanted "data" (merge dict .entry.stringData (.entry.data | default dict)) }}
+  {{- end }}
+  {{- $details := dict "wanted" $wanted "apiVersion" .entry.apiVersion "isStaged" true }}
+  {{- include $add (list $found (dir .entry.apiVersion | trimPrefix ".") .entry.kind .namespace .name $details) }}
 {{- end }}
 {{- range get .entries "certificates.inject" }}
-  {{- $isConfigMap := eq .kind.kind "ConfigMap" }}
-  {{- $details := $isConfigMap | ternary (dict "wanted" (dict "data" (dict (.entry.key | default "ca.crt") ""))) (dict "isTarget" (ne .kind.kind "CustomResourceDefinition") "isInjected" true) }}
-  {{- if or (and $isConfigMap (not .entry.deferred) (not .parent.external)) $details.isTarget (hasKey $found (print .kind.kind "." .kind.group "//" .name)) }}
-    {{- include $add (list $found .kind.group .kind.kind ($isConfigMap | ternary .namespace "") .name $details) }}
+  {{- if eq .kind.kind "ConfigMap" }}
+    {{- if or .entry.deferred .parent.external }}{{ continue }}{{ end }}
+    {{- $wanted := dict "data" (dict (.entry.key | default "ca.crt") "") }}
+    {{- include $add (list $found "" "ConfigMap" .namespace .name (dict "wanted" $wanted)) }}
+  {{- else if ne .kind.kind "CustomResourceDefinition" }}
+    {{- include $add (list $found .kind.group .kind.kind "" .name (dict "isTarget" true "isInjected" true)) }}
+  {{- else if hasKey $found (print .kind.kind "." .kind.group "//" .name) }}
+    {{- include $add (concat $crd (list .name (dict "isInjected" true))) }}
   {{- end }}
 {{- end }}
 {{- $_ := set . "candidates" $found }}

@@ -13,14 +13,23 @@ empty left out, and with each short form spelt out.
 {{- else if not $shape.types }}
   {{- /* The value is Kubernetes content, which the plan's schema does not describe. */}}
 {{- else if not (has $type (splitList " " ($shape.types | replace "number" "number integer"))) }}
-  {{- $words := dict "object" "a map" "array" "a list" "string" "text" "boolean" "true or false" "integer" "a whole number" "number" "a number" "string number" "text" }}
-  {{- $short := get $shape "x-main-key" | empty | ternary "" "text or " }}
+  {{- $words := dict
+    "object" "a map"
+    "array" "a list"
+    "string" "text"
+    "boolean" "true or false"
+    "integer" "a whole number"
+    "number" "a number"
+    "string number" "text"
+  }}
+  {{- $short := "" }}
+  {{- if get $shape "x-main-key" }}{{ $short = "text or " }}{{ end }}
   {{- fail (printf "hookwright: %s must be %s%s, but is %s" $path $short (get $words $shape.types) (get $words $type)) }}
 {{- else if hasKey $shape "keys" }}
   {{- $result = dict }}
   {{- range $key, $item := $value }}
     {{- if not (hasKey $shape.keys $key) }}
-      {{- fail (printf "hookwright: %s has the unknown key %q; the nearest known key is %q" $path $key (include "hookwright.nearest" (list $key (keys $shape.keys)))) }}
+      {{- include "hookwright.failOnUnknownKey" (list $path $key $shape.keys) }}
     {{- end }}
     {{- $checked := dict "value" $item "shape" (get $shape.keys $key) "path" (print $path "." $key) }}
     {{- include "hookwright.check" $checked }}
@@ -47,7 +56,8 @@ empty left out, and with each short form spelt out.
   {{- fail (printf "hookwright: %s is %s, but must be one of: %s" $path (toJson $value) (join ", " $shape.enum)) }}
 {{- else if and $shape.pattern (eq $type "string") }}
   {{- if or (not (regexMatch $shape.pattern $value)) (gt (len $value) ($shape.maxLength | default (len $value) | int)) }}
-    {{- fail (printf "hookwright: %s is %q; %s" $path $value (get $shape "x-rule" | default "write a duration such as 90s, 1h30m or 90d")) }}
+    {{- $rule := get $shape "x-rule" | default "write a duration such as 90s, 1h30m or 90d" }}
+    {{- fail (printf "hookwright: %s is %q; %s" $path $value $rule) }}
   {{- end }}
 {{- end }}
 {{- $_ := set . "result" $result }}
@@ -60,6 +70,12 @@ empty left out, and with each short form spelt out.
 {{- end }}
 
 {{- define "hookwright.eachAsJson" }}{{ range . }}{{ toJson . }}{{ "\n" }}{{ end }}{{ end }}
+
+{{/* Takes a list: a place, a key that is unknown there, and a map that has every known key. */}}
+{{- define "hookwright.failOnUnknownKey" }}
+{{- $key := index . 1 }}{{ $nearest := include "hookwright.nearest" (list $key (keys (last .))) }}
+{{- fail (printf "hookwright: %s has the unknown key %q; the nearest known key is %q" (first .) $key $nearest) }}
+{{- end }}
 
 {{/* Takes a list: a misspelt word, and the valid words. Prints the valid word that shares the most letter pairs with it. */}}
 {{- define "hookwright.nearest" }}

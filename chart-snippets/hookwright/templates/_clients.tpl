@@ -25,15 +25,17 @@ releases that have objects of the CRD. Takes the state.
   {{- end }}
 {{- end }}
 {{- range $release, $fluxNamespace := $releases }}
-  {{- $search := dict "state" $state "namespace" (dir $release) "name" (base $release) }}
-  {{- include "hookwright.grantCurrentRecords" $search }}
-  {{- if and (not $search.isFound) (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` $fluxNamespace) }}
-    {{- include "hookwright.grantCurrentRecords" (set $search "namespace" $fluxNamespace) }}
+  {{- $isFound := include "hookwright.grantCurrentRecords" (dict "state" $state "namespace" (dir $release) "name" (base $release)) }}
+  {{- if and (not $isFound) (regexMatch `^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$` $fluxNamespace) }}
+    {{- $isFound = include "hookwright.grantCurrentRecords" (dict "state" $state "namespace" $fluxNamespace "name" (base $release)) }}
   {{- end }}
 {{- end }}
 {{- end }}
 
-{{/* Prints true if a CRD's file does not serve one of the live versions. Takes a list: the CRD's source, and those as GROUP/VERSION/KIND. */}}
+{{/*
+Prints true if a CRD's file does not serve one of the live versions. Takes a list: the CRD's source, and the live versions
+as GROUP/VERSION/KIND.
+*/}}
 {{- define "hookwright.withdrawsVersion" }}
 {{- $source := first . }}{{ $text := $source.text | default "" }}{{ $names := list }}{{ $isInDoubt := false }}
 {{- range last . }}
@@ -42,14 +44,19 @@ releases that have objects of the CRD. Takes the state.
 {{- end }}
 {{- /* Parsing a large CRD is slow, and its text usually settles the question. */}}
 {{- if $isInDoubt }}
-  {{- range (empty $text | ternary $source.entry (print $text "\n" | fromYaml)).spec.versions }}
+  {{- $crd := $source.entry }}
+  {{- if $text }}{{ $crd = print $text "\n" | fromYaml }}{{ end }}
+  {{- range $crd.spec.versions }}
     {{- if .served }}{{ $names = without $names .name }}{{ end }}
   {{- end }}
   {{- if $names }}true{{ end }}
 {{- end }}
 {{- end }}
 
-{{/* Tells the Jobs the deployed and the latest revision of the release .name in .namespace, and lets them read those. Sets .isFound. */}}
+{{/*
+Tells the Jobs the deployed and the latest revision of the release .name in .namespace, and lets them read those. Prints
+true if that namespace has a record of the release.
+*/}}
 {{- define "hookwright.grantCurrentRecords" }}
 {{- $state := .state }}{{ $deployed := 0 }}{{ $latest := 0 }}
 {{- range (lookup "v1" "Secret" .namespace "").items }}
@@ -59,18 +66,23 @@ releases that have objects of the CRD. Takes the state.
     {{- if deepEqual $labels.status "deployed" }}{{ $deployed = max $deployed $labels.version }}{{ end }}
   {{- end }}
 {{- end }}
-{{- $_ := set . "isFound" (gt $latest 0) }}
-{{- $isOwn := and .isFound (eq .namespace $state.release.Namespace) (eq .name $state.release.Name) }}
-{{- $phases := or $state.checked.crds.migrate $state.installsCrdsInPost (not $state.values.hooks) | empty | ternary (list "pre") (list "pre" "post") }}
-{{- range $revision := list $deployed ($isOwn | ternary $state.release.Revision $latest) | toStrings | uniq }}
+{{- $isFound := gt $latest 0 }}{{ $phases := list "pre" }}
+{{- $isOwn := and $isFound (eq .namespace $state.release.Namespace) (eq .name $state.release.Name) }}
+{{- if $isOwn }}{{ $latest = $state.release.Revision }}{{ end }}
+{{- if or $state.checked.crds.migrate $state.installsCrdsInPost (not $state.values.hooks) }}{{ $phases = list "pre" "post" }}{{ end }}
+{{- range $revision := list $deployed $latest | toStrings | uniq }}
   {{- range $phases }}
     {{- include "hookwright.tell" (list $state . (printf "--client-revision=%s/%s@%s" $.namespace $.name $revision)) }}
-    {{- if ne $revision "0" }}
-      {{- /* A rollback comes at any later time, when that namespace may be gone. */}}
-      {{- $row := dict "purpose" "ReadClientRecord" "verbs" (dict . (list "get")) "isNeverClusterWide" true "onRollback" "skipped" }}
-      {{- $use := dict "row" $row "kind" (get $state.kinds "secret.") "namespace" $.namespace "name" (printf "sh.helm.release.v1.%s.v%s" $.name $revision) }}
-      {{- $_ := set $state.uses (toJson $use) $use }}
-    {{- end }}
+  {{- end }}
+  {{- if ne $revision "0" }}
+    {{- include "hookwright.useReleaseRow" (dict
+      "state" $state
+      "purpose" "ReadClientRecord"
+      "phases" $phases
+      "namespace" $.namespace
+      "name" (printf "sh.helm.release.v1.%s.v%s" $.name $revision)
+    ) }}
   {{- end }}
 {{- end }}
+{{- if $isFound }}true{{ end }}
 {{- end }}

@@ -15,7 +15,8 @@ An init container that waits, as one line of JSON:
   {{- fail `call it as: include "hookwright.waitContainer" (dict "context" .Subcharts.hookwright "targets" (list "tcp://db:5432"))` }}
 {{- end }}
 {{- with omit . "context" "targets" "name" "timeout" "values" "runAsUser" }}
-  {{- fail (printf "hookwright.waitContainer takes context, targets, name, timeout, values and runAsUser, but got %q" (keys . | sortAlpha | first)) }}
+  {{- $unknown := keys . | sortAlpha | first }}
+  {{- fail (printf "hookwright.waitContainer takes context, targets, name, timeout, values and runAsUser, but got %q" $unknown) }}
 {{- end }}
 {{- $read := dict "context" .context "defaults" .values "tables" (include "hookwright.tables" . | mustFromJson) }}
 {{- include "hookwright.readValues" $read }}
@@ -26,12 +27,17 @@ An init container that waits, as one line of JSON:
   {{- /* Dollar signs are escaped, because the kubelet expands $(X) and $$ in arguments. */}}
   {{- $arguments = append $arguments (kindIs "string" . | ternary . (toJson .) | replace "$" "$$") }}
 {{- end }}
-{{- $container := dict "name" (.name | default "wait") "args" $arguments "terminationMessagePolicy" "FallbackToLogsOnError" }}
-{{- $_ := set $container "image" (include "hookwright.image" (dict "values" $values "context" .context)) }}
-{{- $_ := set $container "imagePullPolicy" $values.image.pullPolicy }}
+{{- $container := dict
+  "name" (.name | default "wait")
+  "image" (include "hookwright.image" (dict "values" $values "context" .context))
+  "imagePullPolicy" $values.image.pullPolicy
+  "args" $arguments
+  "terminationMessagePolicy" "FallbackToLogsOnError"
+}}
 {{- with $values.resources }}{{ $_ := set $container "resources" . }}{{ end }}
 {{- /* This container runs in another chart's pod, so it must carry the pod-level security settings itself. */}}
-{{- $security := pick (include "hookwright.securityContext" $values.podSecurityContext | fromYaml) "runAsNonRoot" "runAsUser" "runAsGroup" "seccompProfile" }}
+{{- $ofPod := include "hookwright.securityContext" $values.podSecurityContext | fromYaml }}
+{{- $security := pick $ofPod "runAsNonRoot" "runAsUser" "runAsGroup" "seccompProfile" }}
 {{- include "hookwright.overlay" (list $security (include "hookwright.securityContext" $values.containerSecurityContext | fromYaml)) }}
 {{- with .runAsUser }}{{ $_ := set $security "runAsUser" (int64 .) }}{{ end }}
 {{- with $security }}{{ $_ := set $container "securityContext" . }}{{ end }}

@@ -1,4 +1,7 @@
-{{/* The manifests with which leaving objects are rendered once more. Each template here takes a candidate of _candidates.tpl, and sets its .manifest. */}}
+{{/*
+The manifests with which leaving objects are rendered once more. Each template here takes a candidate of _candidates.tpl,
+and sets its .manifest.
+*/}}
 
 {{/*
 Copies the fields that Helm or the plan sets, with their live values. Helm 3 removes a field that is missing from this
@@ -9,7 +12,10 @@ copy, and in a rollback, one that is only in this copy. So other people's fields
 {{- $wanted := merge (dict "data" dict "binaryData" dict "metadata" (dict "labels" dict "annotations" dict)) (.wanted | default dict) }}
 {{- if not $fields }}
   {{- /* A restore from a backup has erased the record of who set what. */}}
-  {{- range $key, $_ := omit $live "metadata" }}{{ $_ := set $fields (print "f:" $key) dict }}{{ $_ := unset $wanted (has $key (list "data" "binaryData") | ternary "" $key) }}{{ end }}
+  {{- range $key, $_ := omit $live "metadata" }}
+    {{- $_ := set $fields (print "f:" $key) dict }}
+    {{- if not (has $key (list "data" "binaryData")) }}{{ $wanted = omit $wanted $key }}{{ end }}
+  {{- end }}
 {{- end }}
 {{- /* In a converted chart, the plan has every key that the template still renders. Helm removes the others, as it always did. */}}
 {{- $isConverted := and .keys $state.context.isConversion }}
@@ -19,9 +25,14 @@ copy, and in a rollback, one that is only in this copy. So other people's fields
 {{- /* Helm writes these itself, since the new pods need them and the Jobs must leave the object alone until `post`. */}}
 {{- range $key, $settings := .keys }}
   {{- if not (and (kindIs "map" $settings) (deepEqual $settings.replace true) (hasKey $settings "given")) }}{{ continue }}{{ end }}
-  {{- if and (kindIs "map" $settings.given) (not (hasKey $state.givenFiles (toString $settings.given.file))) }}{{ continue }}{{ end }}
-  {{- $value := kindIs "map" $settings.given | ternary $settings.given dict | dig "file" "" | get $state.givenFiles }}
-  {{- if or $value (not (omit $settings "given" "replace")) }}{{ include "hookwright.overlay" (list $manifest (dict "data" (dict $key (b64enc $value)))) }}{{ end }}
+  {{- $value := "" }}
+  {{- if kindIs "map" $settings.given }}
+    {{- if not (hasKey $state.givenFiles (toString $settings.given.file)) }}{{ continue }}{{ end }}
+    {{- $value = get $state.givenFiles $settings.given.file }}
+  {{- end }}
+  {{- if or $value (not (omit $settings "given" "replace")) }}
+    {{- include "hookwright.overlay" (list $manifest (dict "data" (dict $key (b64enc $value)))) }}
+  {{- end }}
 {{- end }}
 {{- range $field, $values := .template }}
   {{- include "hookwright.overlay" (list $manifest.metadata (dict $field (include "hookwright.strings" $values | fromYaml))) }}
@@ -38,9 +49,11 @@ does not show which of the two a chart has used. So if others have keys in the S
 {{- define "hookwright.spareOthersKeys" }}
 {{- $data := .manifest.data | default dict }}{{ $others := dict }}{{ $isClientSide := include "hookwright.isPatchedByHelm" .live }}
 {{- range $key, $value := .live.data }}
-  {{- if not (or (hasKey $data $key) (dig "f:data" (print "f:" $key) false $.helmFields | kindIs "map")) }}{{ $_ := set $others $key $value }}{{ end }}
+  {{- $isHelms := dig "f:data" (print "f:" $key) false $.helmFields | kindIs "map" }}
+  {{- if not (or $isHelms (hasKey $data $key)) }}{{ $_ := set $others $key $value }}{{ end }}
 {{- end }}
-{{- $forms := .state.context.secretForms | default dict }}{{ $form := get $forms (print .namespace "/" .name) | default (empty $others | ternary "data" "stringData") }}
+{{- $form := get (.state.context.secretForms | default dict) (print .namespace "/" .name) }}
+{{- if and $others (not $form) }}{{ $form = "stringData" }}{{ end }}
 {{- $texts := dict }}{{ $areTexts := true }}
 {{- range $key, $value := merge $others $data }}
   {{- $_ := set $texts $key (b64dec $value) }}{{ $areTexts = and $areTexts (not (include "hookwright.isBinary" (b64dec $value))) }}
@@ -54,7 +67,9 @@ does not show which of the two a chart has used. So if others have keys in the S
 {{- range $key, $value := .live }}
   {{- $fields := index $.fields (print "f:" $key) }}{{ $wanted := index $.wanted $key }}
   {{- if not (or (kindIs "map" $fields) (hasKey $.wanted $key)) }}{{ continue }}{{ end }}
-  {{- $hasParts := or (omit ($fields | default dict) ".") (and (kindIs "map" $wanted) (or (has $key (list "data" "binaryData" "labels" "annotations")) (not (kindIs "map" $fields)))) }}
+  {{- $isMapOfKeys := has $key (list "data" "binaryData" "labels" "annotations") }}
+  {{- $wantsParts := and (kindIs "map" $wanted) (or $isMapOfKeys (not (kindIs "map" $fields))) }}
+  {{- $hasParts := or (omit ($fields | default dict) ".") $wantsParts }}
   {{- if and (kindIs "map" $value) $hasParts }}
     {{- $inner := dict "live" $value "fields" ($fields | default dict) "wanted" (kindIs "map" $wanted | ternary $wanted dict) }}
     {{- include "hookwright.project" $inner }}
@@ -72,10 +87,12 @@ Any other CRD is rendered as it is in the cluster, and `post` updates it.
 */}}
 {{- define "hookwright.copyCrd" }}
 {{- $state := .state }}{{ $settings := $state.checked.crds }}{{ $file := get $state.crdSources .name }}
-{{- $isPlain := not (or .isInjected $settings.migrate (eq (toString $settings.onUnsafe) "keep") (hasKey ($settings.patches | default dict) .name)) }}
+{{- $isPatched := hasKey ($settings.patches | default dict) .name }}
+{{- $isPlain := not (or .isInjected $settings.migrate (eq (toString $settings.onUnsafe) "keep") $isPatched) }}
 {{- /* Helm 4 would conflict with any other owner of the versions, such as a plan that has had this CRD before. */}}
 {{- range .live.metadata.managedFields }}
-  {{- if and (not (include "hookwright.isHelmsEntry" .)) (dig "f:spec" "f:versions" false (.fieldsV1 | default dict) | kindIs "map") }}{{ $isPlain = false }}{{ end }}
+  {{- $ownsVersions := dig "f:spec" "f:versions" false (.fieldsV1 | default dict) | kindIs "map" }}
+  {{- if and $ownsVersions (not (include "hookwright.isHelmsEntry" .)) }}{{ $isPlain = false }}{{ end }}
 {{- end }}
 {{- if and $file $isPlain $state.values.hooks }}
   {{- $_ := set $state.crdsLeftToHelm .name true }}
@@ -92,14 +109,18 @@ descriptions. Takes the state, and changes its .crdFiles.
 */}}
 {{- define "hookwright.shrinkCheckedCrds" }}
 {{- $state := . }}{{ $byFile := dict }}
-{{- range $name, $source := .crdSources }}{{ $_ := set $byFile $source.place (append (get $byFile $source.place | default list) $name) }}{{ end }}
+{{- range $name, $source := .crdSources }}
+  {{- $_ := set $byFile $source.place (append (get $byFile $source.place | default list) $name) }}
+{{- end }}
 {{- range $path, $names := $byFile }}
   {{- $canShrink := gt (get $state.crdFiles $path | len) 100000 }}{{ $documents := list }}
   {{- range $names }}{{ $canShrink = and $canShrink (hasKey $state.crdsLeftToHelm .) }}{{ end }}
-  {{- range $canShrink | ternary $names list }}
+  {{- if not $canShrink }}{{ continue }}{{ end }}
+  {{- range $names }}
     {{- $source := get $state.crdSources . }}
     {{- $crd := hasKey $source "text" | ternary (print $source.text "\n" | fromYaml) $source.entry }}
-    {{- $documents = append $documents (regexReplaceAll `"description": "(?:[^"\\]|\\.)*"` (include "hookwright.flatJson" $crd) `"description": ""`) }}
+    {{- $text := include "hookwright.flatJson" $crd }}
+    {{- $documents = append $documents (regexReplaceAll `"description": "(?:[^"\\]|\\.)*"` $text `"description": ""`) }}
   {{- end }}
   {{- with $documents }}{{ $_ := set $state.crdFiles $path (join "\n---\n" .) }}{{ end }}
 {{- end }}

@@ -8,39 +8,57 @@ Or it takes a dict with that context as `root`, and with the `plan` and `values`
 */}}
 {{- define "hookwright.upgradeCRDs" }}
 {{- $work := dict "root" . "crds" dict "plan" dict }}
-{{- if and (kindIs "map" .) (hasKey . "root") }}{{ $work = dict "root" .root "crds" dict "plan" (.plan | default dict | deepCopy) "defaults" .values }}{{ end }}
+{{- if and (kindIs "map" .) (hasKey . "root") }}
+  {{- $work = dict "root" .root "crds" dict "plan" (.plan | default dict | deepCopy) "defaults" .values }}
+{{- end }}
 {{- include "hookwright.findOwnContext" $work }}
 {{- $settings := dict "crds" (deepCopy ($work.plan.crds | default dict)) }}
 {{- include "hookwright.overlay" (list $settings (pick ($work.context.Values.overrides | default dict) "crds")) }}
-{{- include "hookwright.readCrdFolders" (set $work "settings" $settings) }}
+{{- $_ := set $work "settings" $settings }}
+{{- include "hookwright.readCrdFolders" $work }}
 {{- include "hookwright.renderWork" $work }}
 {{- end }}
 
 {{/* Sets .context to a copy of this chart's context, which may have an alias among the dependencies of .root. */}}
 {{- define "hookwright.findOwnContext" }}
-{{- range $subchart := kindIs "map" .root | ternary .root dict | pluck "Subcharts" | first }}
+{{- $subcharts := dict }}
+{{- if kindIs "map" .root }}{{ $subcharts = .root.Subcharts }}{{ end }}
+{{- range $subchart := $subcharts }}
   {{- if and (kindIs "map" .Values.jobs) (hasKey .Values.jobs "postCleanup") }}{{ $_ := set $ "context" (omit $subchart) }}{{ end }}
 {{- end }}
-{{- if not .context }}{{ fail "hookwright: this template takes the context of a chart that has hookwright among its own dependencies. Pass it `.`, or `$` inside a range" }}{{ end }}
+{{- if not .context }}
+  {{- fail (cat
+    "hookwright: this template takes the context of a chart that has hookwright among its own dependencies."
+    "Pass it `.`, or `$` inside a range"
+  ) }}
+{{- end }}
 {{- end }}
 
 {{/* Adds the CRDs under crds/ of .root and of its dependencies to .crds, by name. Other objects there are left to Helm. */}}
 {{- define "hookwright.readCrdFolders" }}
 {{- $work := . }}{{ $prefix := .prefix | default "" }}
 {{- $skips := hasKey .context.Values "skipCRDs" | ternary .context.Values.skipCRDs (.defaults).skipCRDs }}
-{{- range $path, $content := not (empty $skips) | ternary dict (.root.Files.Glob "crds/**") }}
+{{- $files := dict }}
+{{- if not $skips }}{{ $files = .root.Files.Glob "crds/**" }}{{ end }}
+{{- range $path, $content := $files }}
   {{- if not (regexMatch `\.(ya?ml|json)$` (lower $path)) }}{{ continue }}{{ end }}
   {{- $split := dict "text" (toString $content) "place" (print $prefix $path) "skipsCrdVersions" true }}
   {{- include "hookwright.splitDocuments" $split }}
   {{- range $index, $document := $split.documents }}
-    {{- $isList := hasSuffix "List" (toString $document.kind) }}
-    {{- range $crd := $isList | ternary $document.items (list $document) }}
+    {{- $isList := hasSuffix "List" (toString $document.kind) }}{{ $objects := list $document }}
+    {{- if $isList }}{{ $objects = $document.items }}{{ end }}
+    {{- range $crd := $objects }}
       {{- if ne (toString $crd.kind) "CustomResourceDefinition" }}{{ continue }}{{ end }}
       {{- $name := toString ($crd.metadata).name }}{{ $text := index $split.texts $index }}
       {{- if $isList }}{{ $text = include "hookwright.json" $crd }}{{ end }}
       {{- with get $work.crds $name }}
-        {{- if not (or (eq .text $text) (include "hookwright.isExcluded" (list $work.settings $name)) (deepEqual (fromYaml .text).spec (fromYaml $text).spec)) }}
-          {{- fail (printf "hookwright: %s and %s have different versions of the CRD %s, so it is not clear which to apply. Turn one of them off, bring both to the same version, or list that CRD under hookwright's value overrides.crds.exclude" .place $split.place $name) }}
+        {{- if or (eq .text $text) (include "hookwright.isExcluded" (list $work.settings $name)) }}{{ continue }}{{ end }}
+        {{- if not (deepEqual (fromYaml .text).spec (fromYaml $text).spec) }}
+          {{- fail (cat
+            (printf "hookwright: %s and %s have different versions of the CRD %s," .place $split.place $name)
+            "so it is not clear which to apply. Turn one of them off, bring both to the same version,"
+            "or list that CRD under hookwright's value overrides.crds.exclude"
+          ) }}
         {{- end }}
       {{- else }}
         {{- $_ := set $work.crds $name (dict "text" $text "place" $split.place) }}
@@ -49,7 +67,14 @@ Or it takes a dict with that context as `root`, and with the `plan` and `values`
   {{- end }}
 {{- end }}
 {{- range $name, $subchart := .root.Subcharts }}
-  {{- include "hookwright.readCrdFolders" (dict "root" $subchart "prefix" (print $prefix "charts/" $name "/") "crds" $work.crds "context" $work.context "defaults" $work.defaults "settings" $work.settings) }}
+  {{- include "hookwright.readCrdFolders" (dict
+    "root" $subchart
+    "prefix" (print $prefix "charts/" $name "/")
+    "crds" $work.crds
+    "context" $work.context
+    "defaults" $work.defaults
+    "settings" $work.settings
+  ) }}
 {{- end }}
 {{- end }}
 
@@ -70,7 +95,8 @@ release for each one. So the CRDs are packed into as few files as will hold them
 {{- if $file }}
   {{- $_ := set $files (printf "collected-crds/%d.yaml" (len $files)) $file }}
   {{- $crds := .plan.crds | default dict }}
-  {{- $_ := set .plan "crds" (set $crds "paths" (append ($crds.paths | default list) "collected-crds")) }}
+  {{- $_ := set $crds "paths" (append ($crds.paths | default list) "collected-crds") }}
+  {{- $_ := set .plan "crds" $crds }}
 {{- end }}
 {{- if or .plan (.context.Values.overrides).stages }}
   {{- include "hookwright.render" (dict "context" .context "plan" .plan "files" $files "values" .defaults) }}

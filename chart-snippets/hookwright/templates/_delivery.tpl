@@ -11,7 +11,8 @@ Takes .state, .name, .plan, .files, and the .annotations of all its objects.
 ---
 apiVersion: v1
 kind: ConfigMap
-{{- include "hookwright.metadata" (dict "state" $state "name" (print .name "-plan") "annotations" (merge (dict "hookwright/checksum" $state.checksum) $annotations)) }}
+{{- $withChecksum := merge (dict "hookwright/checksum" $state.checksum) $annotations }}
+{{- include "hookwright.metadata" (dict "state" $state "name" (print .name "-plan") "annotations" $withChecksum) }}
 data:
   plan.yaml: |-
     {{- include "hookwright.json" .plan | nindent 4 }}
@@ -39,7 +40,8 @@ binaryData:
 data:
   content: {{ include "hookwright.textBlock" $content }}
 {{- end }}
-{{- include "hookwright.metadata" (dict "state" $state "name" (print $delivery.name "-" (include "hookwright.fileKey" $path)) "annotations" $annotations) }}
+{{- $name := print $delivery.name "-" (include "hookwright.fileKey" $path) }}
+{{- include "hookwright.metadata" (dict "state" $state "name" $name "annotations" $annotations) }}
 {{- end }}
 {{- end }}
 
@@ -49,7 +51,7 @@ apiVersion: v1
 kind: Secret
 {{- include "hookwright.metadata" (dict "state" $state "name" (print $delivery.name "-files") "annotations" $annotations) }}
 data:
-  {{- include "hookwright.strings" (set . $state.tables.saltFile (b64enc $state.salt)) | nindent 2 }}
+  {{- include "hookwright.strings" (merge (dict $state.tables.saltFile (b64enc $state.salt)) .) | nindent 2 }}
 {{- end }}
 
 {{- if and $values.networkPolicy.enabled .isUsed }}
@@ -68,16 +70,18 @@ spec:
 
 {{/* The sources of the volume that a Job finds its plan in. Takes the Job. */}}
 {{- define "hookwright.sources" }}
-{{- $job := . }}{{ $delivery := .delivery }}{{ $isRenewal := eq .valuesKey "renew" }}
-{{- $source := dict "name" (print $delivery.name "-plan") "items" (list (dict "key" ($isRenewal | ternary "renew.yaml" "plan.yaml") "path" "plan.yaml")) }}
+{{- $job := . }}{{ $delivery := .delivery }}{{ $planKey := "plan.yaml" }}{{ $files := $delivery.files }}
+{{- if eq .valuesKey "renew" }}{{ $planKey = "renew.yaml" }}{{ $files = $delivery.renewalFiles }}{{ end }}
+{{- $source := dict "name" (print $delivery.name "-plan") "items" (list (dict "key" $planKey "path" "plan.yaml")) }}
 {{- $sources := list (dict "configMap" $source) }}
 {{- $secrets := list }}
-{{- range $path, $_ := $isRenewal | ternary $delivery.renewalFiles $delivery.files }}
+{{- range $path, $_ := $files }}
   {{- $key := include "hookwright.fileKey" $path }}
   {{- if hasKey $job.state.secretFiles $path }}
     {{- $secrets = append $secrets (dict "key" $key "path" $path) }}
   {{- else }}
-    {{- $sources = append $sources (dict "configMap" (dict "name" (print $delivery.name "-" $key) "items" (list (dict "key" "content" "path" $path)))) }}
+    {{- $source = dict "name" (print $delivery.name "-" $key) "items" (list (dict "key" "content" "path" $path)) }}
+    {{- $sources = append $sources (dict "configMap" $source) }}
   {{- end }}
 {{- end }}
 {{- with $secrets }}
@@ -98,7 +102,7 @@ so that no tool sees those as drift. Takes the state.
 {{- define "hookwright.lastRun" }}
 {{- $phases := list }}{{ $secrets := list }}
 {{- range .jobs }}{{ $phases = concat $phases .phases }}{{ end }}
-{{- /* A missing Secret counts as lost only while this ConfigMap lists it, as src/secret_record.rs explains. */}}
+{{- /* A missing Secret counts as lost only while this ConfigMap lists it, as src/stored/secret_record.rs explains. */}}
 {{- range .entries.secrets }}
   {{- $secret := print .namespace "/" .entry.secret }}
   {{- if not (hasKey $.revoking $secret) }}{{ $secrets = append $secrets $secret }}{{ end }}
@@ -108,5 +112,6 @@ so that no tool sees those as drift. Takes the state.
 ---
 apiVersion: v1
 kind: ConfigMap
-{{- include "hookwright.metadata" (dict "state" . "name" (print .name "-last-run") "labels" (dict "hookwright/last-run" "true") "annotations" $annotations) }}
+{{- $labels := dict "hookwright/last-run" "true" }}
+{{- include "hookwright.metadata" (dict "state" . "name" (print .name "-last-run") "labels" $labels "annotations" $annotations) }}
 {{- end }}

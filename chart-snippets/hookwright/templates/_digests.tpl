@@ -7,22 +7,29 @@ with a salt. That salt is made from those files by scrypt, and is delivered with
 {{- define "hookwright.readChecksum" }}
 {{- $state := . }}{{ $plain := dict }}{{ $salt := "" }}
 {{- range $path, $content := merge dict .stageFiles .crdFiles }}
-  {{- if hasKey $state.secretFiles $path }}{{ $salt = print $salt $path $content }}{{ else }}{{ $_ := set $plain $path (sha256sum $content) }}{{ end }}
+  {{- if hasKey $state.secretFiles $path }}
+    {{- $salt = print $salt $path $content }}
+  {{- else }}
+    {{- $_ := set $plain $path (sha256sum $content) }}
+  {{- end }}
 {{- end }}
 {{- if $salt }}{{ $salt = derivePassword 1 "maximum" $salt .name .release.Namespace }}{{ end }}
-{{- $_ := set (set . "salt" $salt) "checksum" (list .plan $plain $salt (include "hookwright.image" .) | toJson | sha256sum) }}
+{{- $checksum := list .plan $plain $salt (include "hookwright.image" .) | toJson | sha256sum }}
+{{- include "hookwright.assign" (list . (dict "salt" $salt "checksum" $checksum)) }}
 {{- end }}
 
 {{/* Prints as JSON the arguments with which a Job refuses any other plan or file than those rendered with it. Takes the Job. */}}
 {{- define "hookwright.digestArguments" }}
-{{- $state := .state }}{{ $delivery := .delivery }}{{ $isRenewal := eq .valuesKey "renew" }}
-{{- $plan := include "hookwright.json" ($isRenewal | ternary $delivery.renewal $delivery.plan) }}
-{{- $arguments := list (printf "--digest=%s:plan.yaml" (sha256sum $plan | trunc 32)) }}
-{{- range $path, $content := $isRenewal | ternary $delivery.renewalFiles $delivery.files }}
-  {{- $isSecret := hasKey $state.secretFiles $path }}
-  {{- $digest := print ($isSecret | ternary $state.salt "") $content | sha256sum | trunc 32 }}
-  {{- if $isSecret }}{{ $arguments = append $arguments (printf "--digest=%s:%s" (sha256sum $state.salt | trunc 32) $state.tables.saltFile) }}{{ end }}
-  {{- $arguments = append $arguments (printf "--%sdigest=%s:%s" ($isSecret | ternary "salted-" "") $digest $path) }}
+{{- $state := .state }}{{ $plan := .delivery.plan }}{{ $files := .delivery.files }}
+{{- if eq .valuesKey "renew" }}{{ $plan = .delivery.renewal }}{{ $files = .delivery.renewalFiles }}{{ end }}
+{{- $arguments := list (printf "--digest=%s:plan.yaml" (include "hookwright.json" $plan | sha256sum | trunc 32)) }}
+{{- range $path, $content := $files }}
+  {{- if hasKey $state.secretFiles $path }}
+    {{- $arguments = append $arguments (printf "--digest=%s:%s" (sha256sum $state.salt | trunc 32) $state.tables.saltFile) }}
+    {{- $arguments = append $arguments (printf "--salted-digest=%s:%s" (print $state.salt $content | sha256sum | trunc 32) $path) }}
+  {{- else }}
+    {{- $arguments = append $arguments (printf "--digest=%s:%s" (sha256sum $content | trunc 32) $path) }}
+  {{- end }}
 {{- end }}
 {{- uniq $arguments | toJson }}
 {{- end }}

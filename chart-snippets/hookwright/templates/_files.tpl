@@ -1,14 +1,16 @@
 {{/*
-Finds the manifests at .path, which the plan has at .place, among the files that .state was given. Adds them to
-.found, and the files to .used. A path that the chart cannot read, in the image for example, sets .unread.
+Finds the manifests at a path among the files that the chart was given. Takes a list: a dict with the .state, the path,
+and the path's place in the plan. Adds the manifests to that dict's .found, and the files to its .used. A path that the
+chart cannot read, in the image for example, sets its .unread.
 */}}
 {{- define "hookwright.readPath" }}
-{{- $into := . }}{{ $state := .state }}{{ $isFound := false }}
-{{- $path := clean .path | trimPrefix "/etc/hookwright/" }}
+{{- $into := first . }}{{ $written := index . 1 }}{{ $place := last . }}{{ $state := $into.state }}{{ $isFound := false }}
+{{- $path := clean $written | trimPrefix "/etc/hookwright/" }}
 {{- range $name, $content := $state.files }}
   {{- /* Like the binary, take only the manifest files of a folder, and ignore hidden files. */}}
   {{- $inFolder := trimPrefix $path $name | lower }}
-  {{- $isListed := and (hasPrefix (print $path "/") $name) (regexMatch `\.(ya?ml|json)(\.gz|\.bz2)?$` $inFolder) (not (regexMatch `/(\.|kustomization\.[^/]*$)` $inFolder)) }}
+  {{- $isManifest := regexMatch `\.(ya?ml|json)(\.gz|\.bz2)?$` $inFolder }}
+  {{- $isListed := and (hasPrefix (print $path "/") $name) $isManifest (not (regexMatch `/(\.|kustomization\.[^/]*$)` $inFolder)) }}
   {{- if or (eq $name $path) $isListed }}
     {{- $isFound = true }}
     {{- $_ := set $into.used $name $content }}
@@ -23,7 +25,9 @@ Finds the manifests at .path, which the plan has at .place, among the files that
       {{- range $index, $document := $split.documents }}
         {{- $read := dict "document" $document "place" $name "found" list }}
         {{- include "hookwright.readDocument" $read }}
-        {{- if eq (toString $document.kind) "CustomResourceDefinition" }}{{ $_ := set (first $read.found) "text" (index $split.texts $index) }}{{ end }}
+        {{- if eq (toString $document.kind) "CustomResourceDefinition" }}
+          {{- $_ := set (first $read.found) "text" (index $split.texts $index) }}
+        {{- end }}
         {{- if $read.hasSecret }}{{ $_ := set $state.secretFiles $name true }}{{ end }}
         {{- $_ := set $into "found" (concat $into.found $read.found) }}
       {{- end }}
@@ -34,9 +38,15 @@ Finds the manifests at .path, which the plan has at .place, among the files that
 {{- else if or (isAbs $path) $state.hasMounts }}
   {{- $_ := set $into "unread" $path }}
 {{- else if $state.files }}
-  {{- fail (printf "hookwright: %s is %q, but no manifest among the files given to hookwright.render is at that path. They are: %s" .place .path (keys $state.files | sortAlpha | join ", " | abbrev 400)) }}
+  {{- fail (cat
+    (printf "hookwright: %s is %q, but no manifest among the files given to hookwright.render is at that path." $place $written)
+    "They are:" (keys $state.files | sortAlpha | join ", " | abbrev 400)
+  ) }}
 {{- else }}
-  {{- fail (printf "hookwright: %s is %q, but hookwright.render got no files. Pass them as `files`, and see that the glob matches; or give an absolute path in the image" .place .path) }}
+  {{- fail (cat
+    (printf "hookwright: %s is %q, but hookwright.render got no files." $place $written)
+    "Pass them as `files`, and see that the glob matches; or give an absolute path in the image"
+  ) }}
 {{- end }}
 {{- end }}
 
@@ -50,16 +60,19 @@ parsed if all that the chart needs comes before them, which is how generators wr
 {{- define "hookwright.splitDocuments" }}
 {{- $split := . }}{{ $documents := list }}{{ $texts := list }}
 {{- range $text := print "\n" .text | splitList "\n---" }}
-  {{- $parts := splitn "\n  versions:" 2 $text }}
-  {{- $document := and $split.skipsCrdVersions $parts._1 | empty | ternary "" $parts._0 | fromYaml }}
+  {{- $parts := splitn "\n  versions:" 2 $text }}{{ $document := dict }}
+  {{- if and $split.skipsCrdVersions $parts._1 }}{{ $document = fromYaml $parts._0 }}{{ end }}
   {{- $spec := kindIs "map" $document.spec | ternary $document.spec dict }}
-  {{- if not (and (eq (toString $document.kind) "CustomResourceDefinition") $document.apiVersion $document.metadata $spec.group $spec.names $spec.scope) }}
+  {{- $isCrd := eq (toString $document.kind) "CustomResourceDefinition" }}
+  {{- if not (and $isCrd $document.apiVersion $document.metadata $spec.group $spec.names $spec.scope) }}
     {{- $document = print $text "\n" | fromYaml }}
   {{- end }}
-  {{- with $document.Error }}{{ fail (printf "hookwright: document %d of %s is not valid YAML: %s" (len $documents | add1) $split.place .) }}{{ end }}
+  {{- with $document.Error }}
+    {{- fail (printf "hookwright: document %d of %s is not valid YAML: %s" (len $documents | add1) $split.place .) }}
+  {{- end }}
   {{- if $document }}{{ $documents = append $documents $document }}{{ $texts = append $texts $text }}{{ end }}
 {{- end }}
-{{- $_ := set (set . "documents" $documents) "texts" $texts }}
+{{- include "hookwright.assign" (list . (dict "documents" $documents "texts" $texts)) }}
 {{- end }}
 
 {{/* Adds .document, or each item of a `kind: List`, to .found as an entry. Sets .hasSecret if one is a Secret. */}}
@@ -69,7 +82,10 @@ parsed if all that the chart needs comes before them, which is how generators wr
 {{- else if not (kindIs "map" $document) }}
   {{- fail (printf "hookwright: %s must be a manifest or a path" .place) }}
 {{- else if and (hasSuffix "List" (toString $document.kind)) (hasKey $document "items") }}
-  {{- range $document.items }}{{ include "hookwright.readDocument" (set $read "document" .) }}{{ end }}
+  {{- range $document.items }}
+    {{- $_ := set $read "document" . }}
+    {{- include "hookwright.readDocument" $read }}
+  {{- end }}
 {{- else }}
   {{- range $field := list "apiVersion" "kind" "metadata.name" }}
     {{- $found := dict "root" $document "field" $field }}{{ include "hookwright.field" $found }}
@@ -83,7 +99,9 @@ parsed if all that the chart needs comes before them, which is how generators wr
 {{- end }}
 
 {{/* Prints true for content that is not UTF-8 text, such as gzip. `upper` turns each invalid byte into U+FFFD. */}}
-{{- define "hookwright.isBinary" }}{{ if or (hasPrefix "BZh" .) (contains "\x00" .) (replace "\ufffd" "?" . | upper | contains "\ufffd") }}true{{ end }}{{ end }}
+{{- define "hookwright.isBinary" }}
+{{- if or (hasPrefix "BZh" .) (contains "\x00" .) (replace "\ufffd" "?" . | upper | contains "\ufffd") }}true{{ end }}
+{{- end }}
 
 {{/* Sets .value to what .root has at the dotted path .field. */}}
 {{- define "hookwright.field" }}

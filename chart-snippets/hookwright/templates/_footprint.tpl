@@ -4,11 +4,15 @@ explains the tests and subjects in those rows, and this file fails on any that i
 */}}
 {{- define "hookwright.footprint" }}
 {{- $state := . }}
-{{- $_ := set . "uses" dict }}{{ $_ := set . "phases" dict }}{{ $_ := set . "certificateSecrets" dict }}
-{{- $_ := set . "rollback" (dict "hasWork" dict "differs" dict "skips" dict) }}
+{{- include "hookwright.assign" (list . (dict
+  "uses" dict
+  "phases" dict
+  "certificateSecrets" dict
+  "rollback" (dict "hasWork" dict "differs" dict "skips" dict)
+)) }}
 {{- range .entries.certificates }}
   {{- if not .entry.secret }}{{ fail (printf "hookwright: %s.secret is missing or empty" .place) }}{{ end }}
-  {{- $_ := set (set $state.certificateSecrets .entry.secret true) (print .namespace "/" .entry.secret) true }}
+  {{- $_ := merge $state.certificateSecrets (dict .entry.secret true (print .namespace "/" .entry.secret) true) }}
 {{- end }}
 
 {{- range $number, $row := .tables.rows }}
@@ -22,20 +26,23 @@ explains the tests and subjects in those rows, and this file fails on any that i
     {{- end }}
   {{- end }}
   {{- /* With rbac.create: false, the CRDs that the chart cannot read need no names, and so may have no entry. */}}
-  {{- if and (eq $row.each "crd") $state.hasUnreadCrds (or (not $row.when) $state.checked.crds.migrate) }}{{ include "hookwright.notePhases" (list $row $state) }}{{ end }}
+  {{- if and (eq $row.each "crd") $state.hasUnreadCrds (or (not $row.when) $state.checked.crds.migrate) }}
+    {{- include "hookwright.notePhases" (list $row $state) }}
+  {{- end }}
 {{- end }}
 
 {{- range $entries := .entries }}
   {{- range $entries }}
     {{- if and .isItem (not .isUnderstood) }}
-      {{- fail (printf "hookwright: %s is %q, whose kind is not allowed there. docs/reference/plan.md lists the kinds" .place .entry.target) }}
+      {{- $cause := printf "%s is %q, whose kind is not allowed there" .place .entry.target }}
+      {{- fail (printf "hookwright: %s. docs/reference/plan.md lists the kinds" $cause) }}
     {{- end }}
   {{- end }}
 {{- end }}
 
 {{- range $index, $text := .values.rbac.retiredKinds }}
-  {{- $entry := dict "state" $state "place" (printf "rbac.retiredKinds[%d]" $index) "isItem" true "parent" dict }}
-  {{- $_ := set $entry "entry" (dict "target" (print (base $text) "/any") "namespace" (dir $text | trimPrefix ".")) }}
+  {{- $target := dict "target" (print (base $text) "/any") "namespace" (dir $text | trimPrefix ".") }}
+  {{- $entry := dict "state" $state "entry" $target "place" (printf "rbac.retiredKinds[%d]" $index) "isItem" true "parent" dict }}
   {{- include "hookwright.readTarget" $entry }}
   {{- if ne (include "hookwright.test" (list (dict "kind" $state.tables.holdData) $entry)) "true" }}
     {{- range $row := $state.tables.retiredKindRows }}
@@ -49,7 +56,8 @@ explains the tests and subjects in those rows, and this file fails on any that i
 {{- define "hookwright.notePhases" }}
 {{- $row := first . }}{{ $state := last . }}
 {{- /* A plan without stages has no inventory to remove, unless it prunes what an earlier plan applied. */}}
-{{- if and (not $row.isIncidental) (or (ne $row.purpose "RemoveInventory") $state.checked.prune) }}{{ $_ := merge $state.phases $row.verbs }}{{ end }}
+{{- $isWork := or (ne $row.purpose "RemoveInventory") $state.checked.prune }}
+{{- if and $isWork (not $row.isIncidental) }}{{ $_ := merge $state.phases $row.verbs }}{{ end }}
 {{- if ne $row.onRollback "skipped" }}{{ $_ := merge $state.rollback.hasWork $row.verbs }}{{ end }}
 {{- if and (ne $row.onRollback "same") (not $row.isIncidental) }}{{ $_ := merge $state.rollback.differs $row.verbs }}{{ end }}
 {{- if and (eq $row.onRollback "skipped") (not $row.isIncidental) }}{{ $_ := merge $state.rollback.skips $row.verbs }}{{ end }}
@@ -99,7 +107,9 @@ explains the tests and subjects in those rows, and this file fails on any that i
 {{- define "hookwright.name" }}
 {{- with (first .).field }}
   {{- $found := dict "root" (last $) "field" . }}{{ include "hookwright.field" $found }}
-  {{- if not (and $found.value (kindIs "string" $found.value)) }}{{ fail (printf "hookwright: %s needs %s as text" (last $).place (base (replace "." "/" .))) }}{{ end }}
+  {{- if not (and $found.value (kindIs "string" $found.value)) }}
+    {{- fail (printf "hookwright: %s needs %s as text" (last $).place (base (replace "." "/" .))) }}
+  {{- end }}
   {{- $found.value }}
 {{- end }}
 {{- (first .).suffix }}
@@ -109,36 +119,47 @@ explains the tests and subjects in those rows, and this file fails on any that i
 {{- define "hookwright.use" }}
 {{- $row := first . }}{{ $entry := last . }}{{ $state := $entry.state }}
 {{- $word := kindIs "map" $row.subject | ternary $row.subject (dict (toString $row.subject) "") | keys | first }}
-{{- $use := dict "row" $row "namespace" $entry.namespace }}
+{{- $kind := dict }}{{ $namespace := $entry.namespace }}{{ $name := "" }}{{ $isEvery := true }}
 {{- if eq $word "named" }}
   {{- $named := $row.subject.named }}
-  {{- $_ := set (set $use "kind" $named.resource) "name" (include "hookwright.name" (list $named.name $entry)) }}
-  {{- if hasPrefix "plan." (toString $named.name.field) }}{{ $_ := set $use "namespace" $state.namespace }}{{ end }}
+  {{- $kind = $named.resource }}{{ $name = include "hookwright.name" (list $named.name $entry) }}{{ $isEvery = false }}
+  {{- if hasPrefix "plan." (toString $named.name.field) }}{{ $namespace = $state.namespace }}{{ end }}
 {{- else if eq $word "every" }}
-  {{- $_ := set (set $use "kind" $row.subject.every) "isEvery" true }}
+  {{- $kind = $row.subject.every }}
 {{- else if eq $word "ownable" }}
-  {{- $ownable := $row.subject.ownable }}
   {{- if not ($entry.kind).namespaced }}
-    {{- $use = dict "row" $row "kind" $ownable "namespace" "" "isEvery" true }}
-  {{- else if $ownable.namespaced }}
-    {{- $use = dict "row" $row "kind" $ownable "namespace" $entry.namespace "isEvery" true }}
+    {{- $kind = $row.subject.ownable }}{{ $namespace = "" }}
+  {{- else if $row.subject.ownable.namespaced }}
+    {{- $kind = $row.subject.ownable }}
   {{- end }}
 {{- else if eq $word "definedKind" }}
   {{- $parts := splitn "." 2 $entry.name }}
-  {{- $_ := set (set $use "kind" (dict "resource" $parts._0 "group" (toString $parts._1))) "isEvery" true }}
+  {{- $kind = dict "resource" $parts._0 "group" (toString $parts._1) }}
 {{- else if has $word (list "target" "targetsKind") }}
   {{- if and $entry.spelling (not $entry.kind) }}
     {{- $nearest := include "hookwright.nearest" (list $entry.spelling (keys $state.kinds)) | trimSuffix "." }}
-    {{- fail (printf "hookwright: %s has the kind %q, which the chart does not know. If you meant %q, correct it. If its CRD comes from elsewhere, add it to rbac.kinds as {group, kind, resource, namespaced}" $entry.place (trimSuffix "." $entry.spelling) $nearest) }}
+    {{- fail (cat
+      (printf "hookwright: %s has the kind %q, which the chart does not know." $entry.place (trimSuffix "." $entry.spelling))
+      (printf "If you meant %q, correct it." $nearest)
+      "If its CRD comes from elsewhere, add it to rbac.kinds as {group, kind, resource, namespaced}"
+    ) }}
   {{- end }}
   {{- $isSet := and $entry.isItem (or $entry.entry.selector $entry.entry.all) }}
-  {{- $_ := set (set (set $use "kind" $entry.kind) "name" $entry.name) "isEvery" (or $isSet (eq $word "targetsKind")) }}
+  {{- $kind = $entry.kind }}{{ $isEvery = or $isSet (eq $word "targetsKind") }}
+  {{- if not $isEvery }}{{ $name = $entry.name }}{{ end }}
 {{- else if ne $word "nothing" }}
   {{- fail (printf "hookwright: the chart does not know the subject %q in its own tables" $word) }}
 {{- end }}
-{{- with $use.kind }}
-  {{- if or (not .namespaced) (eq $use.namespace "*") }}{{ $_ := set $use "namespace" "" }}{{ end }}
-  {{- if $use.isEvery }}{{ $_ := set $use "name" "" }}{{ else if not $use.name }}{{ fail (printf "hookwright: %s has an empty name" $entry.place) }}{{ end }}
-  {{- $_ := set $state.uses (list $row.purpose $row.verbs .group .resource $use.namespace $use.name | toJson) $use }}
+{{- if $kind }}
+  {{- if not (or $isEvery $name) }}{{ fail (printf "hookwright: %s has an empty name" $entry.place) }}{{ end }}
+  {{- if or (not $kind.namespaced) (eq $namespace "*") }}{{ $namespace = "" }}{{ end }}
+  {{- include "hookwright.addUse" (list $state (dict "row" $row "kind" $kind "namespace" $namespace "name" $name)) }}
 {{- end }}
+{{- end }}
+
+{{/* Takes a list: the state, and a use with its .row, .kind, .namespace and .name. An empty namespace or name means all. */}}
+{{- define "hookwright.addUse" }}
+{{- $use := last . }}
+{{- $key := list $use.row.purpose $use.row.verbs $use.kind.group $use.kind.resource $use.namespace $use.name | toJson }}
+{{- $_ := set (first .).uses $key $use }}
 {{- end }}

@@ -4,13 +4,17 @@ or copies the plan, so that no such value can end up in a message or a ConfigMap
 */}}
 {{- define "hookwright.moveGivenValues" }}
 {{- $files := dict }}
-{{- range $index, $secret := kindIs "slice" .plan.secrets | ternary .plan.secrets list }}
-  {{- $keys := kindIs "map" $secret | ternary $secret dict | dig "keys" dict }}
-  {{- range $name, $key := kindIs "map" $keys | ternary $keys dict }}
+{{- $secrets := kindIs "slice" .plan.secrets | ternary .plan.secrets list }}
+{{- range $index, $secret := $secrets }}
+  {{- if not (and (kindIs "map" $secret) (kindIs "map" $secret.keys)) }}{{ continue }}{{ end }}
+  {{- range $name, $key := $secret.keys }}
     {{- if and (kindIs "map" $key) (kindIs "map" $key.text) $key.text }}
       {{- /* The chart must read a text, to grant the permissions for the Secrets that it refers to. */}}
       {{- $path := toString $key.text.file | clean }}
-      {{- if not (hasKey $.files $path) }}{{ fail (printf "hookwright: plan.secrets[%d].keys.%s.text must be text, or {file: PATH} with a file that hookwright.render was given" $index $name) }}{{ end }}
+      {{- if not (hasKey $.files $path) }}
+        {{- $place := printf "plan.secrets[%d].keys.%s.text" $index $name }}
+        {{- fail (printf "hookwright: %s must be text, or {file: PATH} with a file that hookwright.render was given" $place) }}
+      {{- end }}
       {{- $_ := set $key "text" (get $.files $path) }}
     {{- end }}
     {{- if not (and (kindIs "map" $key) (hasKey $key "given")) }}{{ continue }}{{ end }}
@@ -23,7 +27,7 @@ or copies the plan, so that no such value can end up in a message or a ConfigMap
     {{- else if or (kindIs "invalid" $value) (has (toJson $value) (list "{}" "[]")) }}
       {{- $value = "" }}
     {{- else if not (kindIs "string" $value) }}
-      {{- fail (printf "hookwright: %s must be text. Quote the value, because YAML changes one that looks like a number or a boolean" $place) }}
+      {{- fail (cat "hookwright:" $place "must be text. Quote the value, because YAML changes one that looks like a number or a boolean") }}
     {{- else if regexMatch `^(%!.?\(<nil>\)|<nil>)$` $value }}
       {{- fail (printf `hookwright: %s holds what Helm prints for a value that is not set. Pipe the value through default ""` $place) }}
     {{- else }}
@@ -31,8 +35,12 @@ or copies the plan, so that no such value can end up in a message or a ConfigMap
       {{- $value = replace (print "<no" " value>") "" $value }}
     {{- end }}
     {{- $path := printf "given-values/%d/%s" $index (include "hookwright.fileKey" $name) }}
-    {{- if $value }}{{ $_ := set $files $path $value }}{{ end }}
-    {{- $_ := set $key "given" (empty $value | ternary "" (dict "file" $path)) }}
+    {{- if $value }}
+      {{- $_ := set $files $path $value }}
+      {{- $_ := set $key "given" (dict "file" $path) }}
+    {{- else }}
+      {{- $_ := set $key "given" "" }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- $_ := set . "givenFiles" $files }}
@@ -49,7 +57,7 @@ or copies the plan, so that no such value can end up in a message or a ConfigMap
     {{- $_ := set $key "text" (dict "file" $path) }}
   {{- end }}
 {{- end }}
-{{- $_ := set (set . "textFiles" $files) "stageFiles" (merge .stageFiles $files) }}
+{{- include "hookwright.assign" (list . (dict "textFiles" $files "stageFiles" (merge .stageFiles $files))) }}
 {{- end }}
 
 {{/*
@@ -57,22 +65,26 @@ A Secret that has left the plan stays, but the values that this plan gave it mus
 keys, that Secret gets an entry in which they have no value. Takes the state, and lists such Secrets in its .revoking.
 */}}
 {{- define "hookwright.revokeDroppedSecrets" }}
-{{- $state := . }}{{ $release := .release }}{{ $entries := .plan.secrets | default list }}{{ $planned := dict }}{{ $_ := set . "revoking" dict }}
+{{- $state := . }}{{ $release := .release }}{{ $entries := .plan.secrets | default list }}{{ $planned := list }}
+{{- $_ := set . "revoking" dict }}
 {{- if and $release.IsUpgrade (kindIs "slice" $entries) }}
   {{- range $entries }}
-    {{- if kindIs "map" . }}{{ $_ := set $planned (print (.namespace | default $state.plan.namespace | default $release.Namespace) "/" .secret) true }}{{ end }}
+    {{- if not (kindIs "map" .) }}{{ continue }}{{ end }}
+    {{- $planned = append $planned (print (.namespace | default $state.plan.namespace | default $release.Namespace) "/" .secret) }}
   {{- end }}
   {{- $id := list "release" $release.Namespace $release.Name .parents | compact | join "/" }}
   {{- $record := lookup "v1" "ConfigMap" $release.Namespace (print .name "-last-run") }}
-  {{- $earlier := pick (dig "metadata" "annotations" dict $record) "hookwright/planned-secrets" "hookwright/revoking" | values | sortAlpha }}
+  {{- $annotations := dig "metadata" "annotations" dict $record }}
+  {{- $earlier := pick $annotations "hookwright/planned-secrets" "hookwright/revoking" | values | sortAlpha }}
   {{- range $secret := join "," $earlier | splitList "," | compact | uniq }}
-    {{- if or (hasKey $planned .) (not (or $state.values.rbac.create (eq (dir .) $release.Namespace))) }}{{ continue }}{{ end }}
+    {{- if or (has . $planned) (not (or $state.values.rbac.create (eq (dir .) $release.Namespace))) }}{{ continue }}{{ end }}
     {{- $keys := dict }}
     {{- range $key, $givers := lookup "v1" "Secret" (dir .) (base .) | dig "metadata" "annotations" "hookwright/givers" "{}" | fromJson }}
       {{- if deepEqual $givers (list $id) }}{{ $_ := set $keys $key (dict "given" "") }}{{ end }}
     {{- end }}
     {{- with $keys }}
-      {{- $entries = append $entries (dict "secret" (base $secret) "namespace" (dir $secret) "keys" .) }}{{ $_ := set $state.revoking $secret true }}
+      {{- $entries = append $entries (dict "secret" (base $secret) "namespace" (dir $secret) "keys" .) }}
+      {{- $_ := set $state.revoking $secret true }}
     {{- end }}
   {{- end }}
   {{- with $entries }}{{ $_ := set $state.plan "secrets" . }}{{ end }}

@@ -50,7 +50,8 @@ Text as the value of a key that is indented by two spaces, and that another key 
 so that a diff of two renderings is short. A block cannot hold every character, and Helm removes its own word for "unset".
 */}}
 {{- define "hookwright.textBlock" }}
-{{- if or (regexMatch `[\x00-\x08\x0b-\x1f\x7f-\x9f\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]` .) (contains (print "<no" " value>") .) (not (trim .)) }}
+{{- $hasSpecialCharacter := regexMatch `[\x00-\x08\x0b-\x1f\x7f-\x9f\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]` . }}
+{{- if or $hasSpecialCharacter (contains (print "<no" " value>") .) (not (trim .)) }}
   {{- $lines := list }}
   {{- range splitList "\n" . }}{{ $lines = append $lines (quote . | trimPrefix `"` | trimSuffix `"` | replace "<" `\x3c`) }}{{ end }}
   {{- join "\\n\\\n" $lines | replace "\n " "\n\\ " | replace "\n" "\n    " | printf `"%s"` }}
@@ -65,9 +66,15 @@ so that a diff of two renderings is short. A block cannot hold every character, 
 {{- range $key, $value := . }}
   {{- /* toString would write a large number with an exponent. */}}
   {{- $text := kindIs "string" $value | ternary $value (toJson $value) }}
-  {{- if not (kindIs "invalid" $value) }}{{ $lines = append $lines (print (regexMatch `^[a-z]+[-./]` $key | ternary $key (quote $key)) ": " (quote $text)) }}{{ end }}
+  {{- if kindIs "invalid" $value }}{{ continue }}{{ end }}
+  {{- $lines = append $lines (print (regexMatch `^[a-z]+[-./]` $key | ternary $key (quote $key)) ": " (quote $text)) }}
 {{- end }}
 {{- join "\n" $lines }}
+{{- end }}
+
+{{/* A template returns its results with this. It copies each key of the second dict into the first, and merges nothing. */}}
+{{- define "hookwright.assign" }}
+{{- range $key, $value := last . }}{{ $_ := set (first $) $key $value }}{{ end }}
 {{- end }}
 
 {{/* Merges the second map into the first, in place. Unlike Sprig's merge, this treats false and 0 as values that are set. */}}

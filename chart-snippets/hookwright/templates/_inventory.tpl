@@ -6,7 +6,11 @@ Looks up the inventory of the plan .id, which is NAMESPACE/NAME. Sets .live to i
 */}}
 {{- define "hookwright.readInventory" }}
 {{- $applied := dict }}{{ $listed := dict }}{{ $dropped := dict }}
-{{- range .state.entries.manifest }}{{ $_ := set $applied (list .entry.kind ((.kind).namespaced | empty | ternary "" .namespace) .name | toJson) true }}{{ end }}
+{{- range .state.entries.manifest }}
+  {{- $namespace := "" }}
+  {{- if (.kind).namespaced }}{{ $namespace = .namespace }}{{ end }}
+  {{- $_ := set $applied (list .entry.kind $namespace .name | toJson) true }}
+{{- end }}
 {{- $live := lookup "v1" "ConfigMap" (dir .id) (print (base .id) .state.tables.inventorySuffix) }}
 {{- range $kind := ($live | dig "data" "inventory.json" "{}" | fromJson).kinds }}
   {{- range .objects }}
@@ -16,7 +20,12 @@ Looks up the inventory of the plan .id, which is NAMESPACE/NAME. Sets .live to i
     {{- if not (hasKey $applied $key) }}{{ $_ := set $dropped $key $entry }}{{ end }}
   {{- end }}
 {{- end }}
-{{- $_ := set (set (set (set . "live" $live) "listed" $listed) "dropped" $dropped) "isExact" (and (not $dropped) (eq (len $listed) (len $applied))) }}
+{{- include "hookwright.assign" (list . (dict
+  "live" $live
+  "listed" $listed
+  "dropped" $dropped
+  "isExact" (and (not $dropped) (eq (len $listed) (len $applied)))
+)) }}
 {{- end }}
 
 {{/* Takes the state. */}}
@@ -27,7 +36,8 @@ Looks up the inventory of the plan .id, which is NAMESPACE/NAME. Sets .live to i
   {{- range .inventories }}
     {{- $inventory := dict "state" $state "id" . }}{{ include "hookwright.readInventory" $inventory }}
     {{- /* An inventory without both of these annotations does not say which objects have Helm's marks. */}}
-    {{- $isComplete := and (dig "metadata" "annotations" "hookwright/release" "" $inventory.live) (dig "metadata" "annotations" "hookwright/uid" "" $inventory.live) }}
+    {{- $annotations := dig "metadata" "annotations" dict $inventory.live }}
+    {{- $isComplete := and (get $annotations "hookwright/release") (get $annotations "hookwright/uid") }}
     {{- $needsRecord = or $needsRecord (not $isComplete) (not $inventory.isExact) }}
     {{- range $inventory.listed }}{{ if .helm }}{{ $needsRecord = true }}{{ end }}{{ end }}
     {{- if $state.checked.prune }}{{ include "hookwright.grantPruneByName" (list $state $inventory.dropped) }}{{ end }}
@@ -41,8 +51,11 @@ Job may read that Secret, unless the inventory lists exactly what the plan appli
 {{- if and $needsRecord .values.rbac.create }}
   {{- include "hookwright.tell" (list . "post" (print "--revision=" $release.Revision)) }}
   {{- /* Every install is rendered as revision 1. If there is a record 2, Helm has given this install a later number. */}}
-  {{- range eq (int $release.Revision) 1 | ternary (list 1 2) (list (int $release.Revision)) }}
-    {{- include "hookwright.useForRelease" (list $state "ReadHelmRecord" (dict "post" (list "get")) (get $state.kinds "secret") $release.Namespace (printf "sh.helm.release.v1.%s.v%d" $release.Name .)) }}
+  {{- $revisions := list (int $release.Revision) }}
+  {{- if eq (int $release.Revision) 1 }}{{ $revisions = list 1 2 }}{{ end }}
+  {{- range $revisions }}
+    {{- $name := printf "sh.helm.release.v1.%s.v%d" $release.Name . }}
+    {{- include "hookwright.useReleaseRow" (dict "state" $state "purpose" "ReadHelmRecord" "namespace" $release.Namespace "name" $name) }}
   {{- end }}
 {{- end }}
 {{- end }}
@@ -53,40 +66,53 @@ add to an inventory, so `delete` is granted only on an object that itself has th
 and the dropped entries.
 */}}
 {{- define "hookwright.grantPruneByName" }}
-{{- $state := first . }}{{ $marks := list }}{{ $sharings := list }}{{ $covered := dict }}{{ $namespaces := dict "" true $state.release.Namespace true }}
-{{- range $state.inventories }}
-  {{- $marks = append $marks (print . $state.tables.inventorySuffix) }}{{ $sharings = append $sharings (print "hookwright/shared-" (sha256sum . | trunc 8)) }}
-{{- end }}
+{{- $state := first . }}{{ $covered := dict }}{{ $namespaces := dict "" true $state.release.Namespace true }}
 {{- $future := dict "state" $state "valuesKey" "post" }}{{ include "hookwright.readFutureNamespaces" $future }}
 {{- range $state.uses }}
-  {{- if and (eq .row.purpose "Prune") .isEvery (not (hasKey $future.futureNamespaces .namespace)) }}{{ $_ := set $covered (list .kind.resource .kind.group .namespace | toJson) true }}{{ end }}
+  {{- if and (eq .row.purpose "Prune") (not (hasKey $future.futureNamespaces .namespace)) }}
+    {{- $_ := set $covered (list .kind.resource .kind.group .namespace | toJson) true }}
+  {{- end }}
 {{- end }}
 {{- range last . }}
-  {{- $group := .kind.group | default "" | toString }}{{ $spelling := print (lower (toString .kind.kind)) "." $group }}
-  {{- $kind := get $state.kinds $spelling | default (dict "group" $group "kind" (toString .kind.kind) "resource" (toString .kind.plural) "namespaced" (ne .namespace "")) }}
+  {{- $group := .kind.group | default "" | toString }}{{ $isNamespaced := ne .namespace "" }}
+  {{- $asListed := dict "group" $group "kind" (toString .kind.kind) "resource" (toString .kind.plural) "namespaced" $isNamespaced }}
+  {{- $kind := get $state.kinds (print (lower $asListed.kind) "." $group) | default $asListed }}
   {{- $entry := dict "state" $state "place" "the inventory" "entry" dict "kind" $kind "namespace" .namespace "name" .name }}
   {{- $version := include "hookwright.servedVersion" (list $state $group $kind.kind) }}
   {{- $isWellFormed := regexMatch `^[a-z0-9-]+ ([a-z0-9][-a-z0-9]*)? [^/%\s]+$` (print $kind.resource " " .namespace " " .name) }}
-  {{- if or (not $version) (not $isWellFormed) (ne $kind.namespaced (ne .namespace "")) (hasKey $covered (list $kind.resource $group .namespace | toJson)) }}{{ continue }}{{ end }}
+  {{- if not (and $version $isWellFormed (eq $kind.namespaced $isNamespaced)) }}{{ continue }}{{ end }}
+  {{- if hasKey $covered (list $kind.resource $group .namespace | toJson) }}{{ continue }}{{ end }}
   {{- if eq (include "hookwright.test" (list (dict "kind" $state.tables.holdData) $entry)) "true" }}{{ continue }}{{ end }}
-  {{- if not (hasKey $namespaces .namespace) }}{{ $_ := set $namespaces .namespace (include "hookwright.namespaceExists" (list $state .namespace)) }}{{ end }}
-  {{- if not (get $namespaces .namespace) }}
-    {{- include "hookwright.useForRelease" (list $state "ConfirmNamespaceGone" (dict "post" (list "get")) (get $state.kinds "namespace") "" .namespace) }}
-    {{- continue }}
+  {{- if not (hasKey $namespaces .namespace) }}
+    {{- $_ := set $namespaces .namespace (include "hookwright.namespaceExists" (list $state .namespace)) }}
   {{- end }}
-  {{- $annotations := (lookup $version $kind.kind .namespace .name).metadata | default dict | dig "annotations" dict }}
-  {{- $isOurs := has (get $annotations "hookwright/inventory") $marks }}
-  {{- range $sharings }}{{ $isOurs = or $isOurs (hasKey $annotations .) }}{{ end }}
-  {{- range $row := $state.tables.retiredKindRows }}
-    {{- /* By the time of a rollback to this revision, the object has been pruned, and its namespace may be gone. */}}
-    {{- $row = set (set (omit $row) "onRollback" "skipped") "isInLiveNamespace" true }}
-    {{- if eq $row.purpose "Prune" }}
-      {{- $_ := set $row "subject" "target" }}
-      {{- if not $isOurs }}{{ $_ := set $row "verbs" (dict "post" (list "get") "cleanup" (list "get")) }}{{ end }}
-    {{- end }}
-    {{- if and (or $isOurs (eq $row.purpose "Prune")) (include "hookwright.passes" (list $row $entry)) }}
-      {{- include "hookwright.use" (list (set $row "purpose" (print $row.purpose " by name")) $entry) }}
-    {{- end }}
+  {{- $object := dict "state" $state "kind" $kind "namespace" .namespace "name" .name }}
+  {{- if not (get $namespaces .namespace) }}
+    {{- include "hookwright.useReleaseRow" (dict "state" $state "purpose" "ConfirmNamespaceGone" "name" .namespace) }}
+  {{- else if include "hookwright.hasPlansMark" (list $state (lookup $version $kind.kind .namespace .name)) }}
+    {{- include "hookwright.useReleaseRow" (set $object "purpose" "PruneListed") }}
+    {{- include "hookwright.grantDataGuard" $entry }}
+  {{- else }}
+    {{- include "hookwright.useReleaseRow" (set $object "purpose" "ReadListed") }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Prints true if the plan owns or shares an object, under any of its names. Takes a list: the state, and the live object. */}}
+{{- define "hookwright.hasPlansMark" }}
+{{- $state := first . }}{{ $annotations := (last .).metadata | default dict | dig "annotations" dict }}
+{{- range $state.inventories }}
+  {{- $isOwner := eq (get $annotations "hookwright/inventory") (print . $state.tables.inventorySuffix) }}
+  {{- if or $isOwner (hasKey $annotations (print "hookwright/shared-" (sha256sum . | trunc 8))) }}true{{ break }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Adds the reads with which prune finds the data that one object would take along. Takes that object's entry. */}}
+{{- define "hookwright.grantDataGuard" }}
+{{- $limits := pick .state.tables.releaseRows.GuardListed "purpose" "onRollback" "isInLiveNamespace" }}
+{{- range $row := .state.tables.retiredKindRows }}
+  {{- if and (ne $row.purpose "Prune") (include "hookwright.passes" (list $row $)) }}
+    {{- include "hookwright.use" (list (merge dict $limits $row) $) }}
   {{- end }}
 {{- end }}
 {{- end }}
@@ -101,12 +127,14 @@ and the dropped entries.
 {{- end }}
 {{- end }}
 
-{{/* Prints an apiVersion at which a kind is served, since `lookup` fails on any other. Takes a list: the state, the group and the kind. */}}
+{{/* Prints an apiVersion at which a kind is served, since `lookup` fails on any other. Takes a list: the state, a group and a kind. */}}
 {{- define "hookwright.servedVersion" }}
 {{- $state := first . }}
 {{- if not (hasKey $state "servedVersions") }}
   {{- $served := dict }}
-  {{- range $state.context.Capabilities.APIVersions }}{{ $_ := set $served (print (dir . | dir | trimPrefix ".") " " (base .)) (dir .) }}{{ end }}
+  {{- range $state.context.Capabilities.APIVersions }}
+    {{- $_ := set $served (print (dir . | dir | trimPrefix ".") " " (base .)) (dir .) }}
+  {{- end }}
   {{- $_ := set $state "servedVersions" $served }}
 {{- end }}
 {{- get $state.servedVersions (rest . | join " ") }}

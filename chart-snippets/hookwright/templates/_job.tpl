@@ -4,9 +4,11 @@
 {{- $name := .name }}
 {{- $annotations := $jobValues.annotations | default dict | deepCopy }}
 {{- if .hook }}
-  {{- $_ := set $annotations "helm.sh/hook" .hook }}
-  {{- $_ := set $annotations "helm.sh/hook-weight" (int $jobValues.hookWeight) }}
-  {{- $_ := set $annotations "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+  {{- include "hookwright.assign" (list $annotations (dict
+    "helm.sh/hook" .hook
+    "helm.sh/hook-weight" (int $jobValues.hookWeight)
+    "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded"
+  )) }}
   {{- /* This annotation crashes Flux's helm-controller: https://github.com/fluxcd/helm-controller/issues/1562 */}}
   {{- if and $jobValues.hookLogs (not ($state.context.Capabilities.APIVersions.Has "helm.toolkit.fluxcd.io/v2")) }}
     {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-succeeded,hook-failed" }}
@@ -16,8 +18,10 @@
 {{- end }}
 {{- /* Under Argo CD the revision is always 1, so an ordinary Job would keep its name and run only once. */}}
 {{- if or .isSyncHook (not .hook) }}
-  {{- $_ := set $annotations "argocd.argoproj.io/hook" "Sync" }}
-  {{- $_ := set $annotations "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation,HookSucceeded" }}
+  {{- include "hookwright.assign" (list $annotations (dict
+    "argocd.argoproj.io/hook" "Sync"
+    "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation,HookSucceeded"
+  )) }}
 {{- end }}
 ---
 apiVersion: batch/v1
@@ -58,8 +62,10 @@ spec:
 {{- end }}
 {{- $labels := $jobValues.podLabels | default dict | deepCopy }}
 {{- include "hookwright.overlay" (list $labels (include "hookwright.labels" $state | fromYaml)) }}
-{{- $_ := set $labels "hookwright/set" .delivery.name }}
-{{- $_ := set $labels "app.kubernetes.io/component" .valuesKey }}
+{{- include "hookwright.assign" (list $labels (dict "hookwright/set" .delivery.name "app.kubernetes.io/component" .valuesKey)) }}
+{{- $arguments := .arguments }}
+{{- if not .onlyInjects }}{{ $arguments = concat $arguments (include "hookwright.digestArguments" . | fromJsonArray) }}{{ end }}
+{{- $scheduling := list "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
 {{- if eq .valuesKey "renew" -}}
 # The schedule is the retry. Early 1.29 servers add nulls to a podFailurePolicy, which would read as a conflict.
 backoffLimit: 0
@@ -106,7 +112,7 @@ template:
     {{- with uniq $pullSecrets }}
     imagePullSecrets: {{ toJson . }}
     {{- end }}
-    {{- range $key := list "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "hostNetwork" "dnsPolicy" }}
+    {{- range $key := concat $scheduling (list "hostNetwork" "dnsPolicy") }}
     {{- with get $jobValues $key }}
     {{ $key }}: {{ toJson . }}
     {{- end }}
@@ -116,7 +122,7 @@ template:
         image: {{ include "hookwright.image" $state | quote }}
         imagePullPolicy: {{ $values.image.pullPolicy }}
         args:
-          {{- range concat .arguments (.onlyInjects | empty | ternary (include "hookwright.digestArguments" . | fromJsonArray) list) }}
+          {{- range $arguments }}
           {{- /* Dollar signs are escaped, because the kubelet expands $(X) and $$ in arguments. */}}
           - {{ regexMatch `^[-\w=/.:]*\w$` . | ternary . (replace "$" "$$" . | quote) }}
           {{- end }}
@@ -164,7 +170,13 @@ template:
 {{- $name := list ((.values.global).imageRegistry | default $image.registry) $image.repository | compact | join "/" }}
 {{- $tagged := print $name ":" ($image.tag | default $chart.AppVersion) }}
 {{- $published := index $chart.Annotations "hookwright/image" }}
-{{- if $image.digest }}{{ $name }}@{{ $image.digest }}{{ else if hasPrefix (print $tagged "@") $published }}{{ $published }}{{ else }}{{ $tagged }}{{ end }}
+{{- if $image.digest }}
+  {{- $name }}@{{ $image.digest }}
+{{- else if hasPrefix (print $tagged "@") $published }}
+  {{- $published }}
+{{- else }}
+  {{- $tagged }}
+{{- end }}
 {{- end }}
 
 {{/* Prints a map as JSON without its Bitnami-style `enabled` key. Prints nothing if that key is false. */}}

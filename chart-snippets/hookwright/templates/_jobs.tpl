@@ -18,32 +18,52 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- if and .entries.certificates (not $renewal.job) }}{{ include "hookwright.tell" (list . "post" "--no-renewal") }}{{ end }}
 {{- /* A failed rollback hook would leave the release pending-rollback, so a rollback refuses nothing and keeps an unsafe CRD. */}}
 {{- $rollbackFlags := list "--on-unsafe=keep" "--rollback" }}
-{{- $pre := dict "suffix" "pre" "valuesKey" "pre" "phases" (list "pre") "hook" "pre-install,pre-upgrade" "arguments" (concat (list "run" "--phase=pre") .identityArguments .preArguments) }}
-{{- $post := dict "suffix" "post" "valuesKey" "post" "phases" (list "post") "arguments" (concat (list "run" "--phase=post") .identityArguments .postArguments) }}
+{{- $pre := dict
+  "suffix" "pre"
+  "valuesKey" "pre"
+  "phases" (list "pre")
+  "hook" "pre-install,pre-upgrade"
+  "arguments" (concat (list "run" "--phase=pre") .identityArguments .preArguments)
+}}
+{{- $post := dict
+  "suffix" "post"
+  "valuesKey" "post"
+  "phases" (list "post")
+  "arguments" (concat (list "run" "--phase=post") .identityArguments .postArguments)
+}}
 
 {{- if and $values.hooks .phases.pre }}
   {{- $jobs = append $jobs $pre }}
   {{- if .rollback.hasWork.pre }}
-    {{- $jobs = append $jobs (merge (dict "suffix" "rollback" "hook" "pre-rollback" "isRollback" true "arguments" (concat $pre.arguments $rollbackFlags)) $pre) }}
+    {{- $rollback := dict "suffix" "rollback" "hook" "pre-rollback" "isRollback" true "arguments" (concat $pre.arguments $rollbackFlags) }}
+    {{- $jobs = append $jobs (merge $rollback $pre) }}
   {{- end }}
 {{- end }}
 {{- if not $values.hooks }}
   {{- if or .phases.pre .phases.post }}
-    {{- $jobs = append $jobs (dict "suffix" "all" "valuesKey" "post" "phases" (list "pre" "post") "arguments" (concat (list "run" "--phase=all") .identityArguments .postArguments)) }}
+    {{- $arguments := concat (list "run" "--phase=all") .identityArguments .postArguments }}
+    {{- $jobs = append $jobs (dict "suffix" "all" "valuesKey" "post" "phases" (list "pre" "post") "arguments" $arguments) }}
   {{- end }}
 {{- else if and .phases.post (eq $mode "job") }}
   {{- $jobs = append $jobs $post }}
 {{- else if .phases.post }}
   {{- $needsRollbackJob := .rollback.differs.post }}
-  {{- /* A wait may be for the effect of a change that the rollback has skipped. */}}
-  {{- range .rollback.skips.pre | empty | ternary list (get .entries "stages.wait") }}
-    {{- if and (eq (.parent.phase | default "post") "post") (or .entry.where (eq (toString .entry.for) "absent")) }}{{ $needsRollbackJob = true }}{{ end }}
+  {{- if .rollback.skips.pre }}
+    {{- /* A wait may be for the effect of a change that the rollback has skipped. */}}
+    {{- range get .entries "stages.wait" }}
+      {{- $mayAwaitChange := or .entry.where (eq (toString .entry.for) "absent") }}
+      {{- if and $mayAwaitChange (eq (.parent.phase | default "post") "post") }}{{ $needsRollbackJob = true }}{{ end }}
+    {{- end }}
   {{- end }}
-  {{- if and $needsRollbackJob .rollback.hasWork.post }}
-    {{- $jobs = append $jobs (merge (dict "suffix" "post-rollback" "hook" "post-rollback" "isRollback" true "arguments" (concat $post.arguments $rollbackFlags)) $post) }}
+  {{- $hook := "post-install,post-upgrade" }}
+  {{- if not $needsRollbackJob }}
+    {{- $hook = print $hook ",post-rollback" }}
+  {{- else if .rollback.hasWork.post }}
+    {{- $arguments := concat $post.arguments $rollbackFlags }}
+    {{- $rollback := dict "suffix" "post-rollback" "hook" "post-rollback" "isRollback" true "arguments" $arguments }}
+    {{- $jobs = append $jobs (merge $rollback $post) }}
   {{- end }}
-  {{- $_ := set $post "hook" (print "post-install,post-upgrade" (empty $needsRollbackJob | ternary ",post-rollback" "")) }}
-  {{- $jobs = append $jobs (set $post "isSyncHook" (eq $mode "argocd")) }}
+  {{- $jobs = append $jobs (merge (dict "hook" $hook "isSyncHook" (eq $mode "argocd")) $post) }}
 {{- end }}
 {{- if and $values.hooks .checked.stages (not $jobs) }}
   {{- /* Without this Job, which has no permissions, a mistake in the plan would show only when the uninstall fails. */}}
@@ -51,12 +71,20 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- end }}
 
 {{- if and $values.hooks .renderedBundles (eq $mode "hook") }}
-  {{- $jobs = append $jobs (dict "suffix" "bundles" "valuesKey" "post" "phases" (list "post") "onlyInjects" true "arguments" (list "reinject")) }}
+  {{- $jobs = append $jobs (merge (dict "suffix" "bundles" "onlyInjects" true "arguments" (list "reinject")) $post) }}
 {{- end }}
 
 {{- $cleanup := dict "suffix" "cleanup" "valuesKey" "cleanup" "hook" "pre-delete" "arguments" (list "cleanup") }}
-{{- range list $cleanup (dict "suffix" "post-cleanup" "valuesKey" "postCleanup" "hook" "post-delete" "arguments" (list "run" "--phase=postCleanup")) }}
-  {{- if include "hookwright.isUninstallJobDue" (list $state .) }}{{ $jobs = append $jobs (set (set . "phases" (list .valuesKey)) "isUninstall" true) }}{{ end }}
+{{- $postCleanup := dict
+  "suffix" "post-cleanup"
+  "valuesKey" "postCleanup"
+  "hook" "post-delete"
+  "arguments" (list "run" "--phase=postCleanup")
+}}
+{{- range list $cleanup $postCleanup }}
+  {{- if include "hookwright.isUninstallJobDue" (list $state .) }}
+    {{- $jobs = append $jobs (merge (dict "phases" (list .valuesKey) "isUninstall" true) .) }}
+  {{- end }}
 {{- end }}
 {{- if (last $jobs | default dict).isUninstall }}{{ $_ := set (last $jobs) "isLastUninstall" true }}{{ end }}
 {{- with $renewal.job }}{{ $jobs = append $jobs . }}{{ end }}
@@ -71,9 +99,12 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- $canRun := and $values.hooks (ne $values.jobs.post.mode "argocd") }}
 {{- range $plan.stages }}{{ $hasStages = or $hasStages (eq (toString (.).phase) $phase) }}{{ end }}
 {{- if not (kindIs "bool" $switch) }}
-  {{- range $canRun | ternary (get $state.entries "stages.delete") list }}
-    {{- if and .entry.withData (eq (toString .parent.phase) $phase) }}
-      {{- fail (printf "hookwright: %s has withData, so an uninstall would delete data. Set hookwright's value jobs.%s.enabled to true to allow that, or to false to run none of the %[2]s stages" .place $phase) }}
+  {{- range get $state.entries "stages.delete" }}
+    {{- if and $canRun .entry.withData (eq (toString .parent.phase) $phase) }}
+      {{- fail (cat
+        (printf "hookwright: %s has withData, so an uninstall would delete data." .place)
+        (printf "Set hookwright's value jobs.%s.enabled to true to allow that, or to false to run none of the %[1]s stages" $phase)
+      ) }}
     {{- end }}
   {{- end }}
   {{- $switch = or $prunes $hasStages }}{{ $_ := set $job "keepsApplied" (and (eq $phase "cleanup") (not $prunes)) }}
@@ -91,7 +122,13 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- $checks := kindIs "bool" $renew.check | ternary $renew.check (not (empty $alerts)) }}
 {{- $isDue := or $alerts (kindIs "bool" $renew.enabled | ternary $renew.enabled $state.needsRenewal) }}
 {{- if and $isDue (or $state.phases.renew (and $checks $state.entries.secrets)) }}
-  {{- $arguments := $checks | ternary (list "renew" "--check") (list "renew") }}
-  {{- $_ := set . "job" (dict "suffix" "renew" "valuesKey" "renew" "phases" (list "renew") "checks" $checks "arguments" $arguments "schedule" (include "hookwright.schedule" $state)) }}
+  {{- $_ := set . "job" (dict
+    "suffix" "renew"
+    "valuesKey" "renew"
+    "phases" (list "renew")
+    "checks" $checks
+    "arguments" ($checks | ternary (list "renew" "--check") (list "renew"))
+    "schedule" (include "hookwright.schedule" $state)
+  ) }}
 {{- end }}
 {{- end }}

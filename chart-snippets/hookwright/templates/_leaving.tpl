@@ -13,34 +13,44 @@ The plan's ConfigMap lists a hash of each object of the plan, so that only those
 {{- $lists := list (get $stored "objects") }}
 {{- with get $stored "leaving-in" }}
   {{- $record := lookup "v1" "Secret" $release.Namespace (printf "sh.helm.release.v1.%s.v%s" $release.Name .) }}
-  {{- if has (dig "metadata" "labels" "status" "deployed" $record) (list "deployed" "superseded") }}{{ $lists = append $lists $stored.leaving }}{{ end }}
+  {{- $status := dig "metadata" "labels" "status" "deployed" $record }}
+  {{- if has $status (list "deployed" "superseded") }}{{ $lists = append $lists $stored.leaving }}{{ end }}
 {{- end }}
 {{- range join "\n" $lists | splitList "\n" }}{{ $_ := set $settled . true }}{{ end }}
 {{- $isListed := or (not .installed) (hasKey $stored "objects") }}
 {{- $mayLeave := and .isLive $release.IsUpgrade .values.renderLeavingObjects }}
 
-{{- $hashes := dict "objects" dict "leaving" dict }}{{ $_ := set (set (set . "leaving" dict) "crdsLeftToHelm" dict) "renderedBundles" dict }}
+{{- $hashes := dict "objects" dict "leaving" dict }}
+{{- include "hookwright.assign" (list . (dict "leaving" dict "crdsLeftToHelm" dict "renderedBundles" dict)) }}
 {{- include "hookwright.readCandidates" . }}
 {{- range $key, $object := .candidates }}
   {{- $hash := sha256sum $key | trunc 8 }}{{ $list := "objects" }}
   {{- $isSettled := hasKey $settled $hash }}
   {{- if and (not $isListed) (not $state.values.rbac.create) (ne .namespace $release.Namespace) }}
     {{- /* Such an installer may be unable to read what its plan has always had, so only the stored plan's text can tell. */}}
-    {{- $isSettled = contains (.isCrd | empty | ternary .name `"crds"`) (get $stored "plan.yaml") }}
+    {{- $word := .name }}
+    {{- if .isCrd }}{{ $word = `"crds"` }}{{ end }}
+    {{- $isSettled = contains $word (get $stored "plan.yaml") }}
   {{- end }}
   {{- if and $mayLeave (not $isSettled) }}
-    {{- include "hookwright.lookUpIfRendered" (set $object "state" $state) }}
+    {{- $_ := set $object "state" $state }}
+    {{- include "hookwright.lookUpIfRendered" $object }}
     {{- /* A release without the list may have had this object in its plan for a long time. A Job has then protected it. */}}
     {{- $annotations := ((.live).metadata).annotations | default dict }}
-    {{- $isOld := and (not $isListed) (hasKey $annotations "hookwright/protected") (eq (get $annotations "helm.sh/resource-policy") "keep") }}
-    {{- if and .live (not $isOld) }}{{ include (.isTarget | empty | ternary "hookwright.leave" "hookwright.keepRenderedBundle") $object }}{{ end }}
+    {{- $isProtected := and (hasKey $annotations "hookwright/protected") (eq (get $annotations "helm.sh/resource-policy") "keep") }}
+    {{- if and .live (or $isListed (not $isProtected)) }}
+      {{- if .isTarget }}{{ include "hookwright.keepRenderedBundle" $object }}{{ else }}{{ include "hookwright.leave" $object }}{{ end }}
+    {{- end }}
     {{- if .isLeaving }}{{ $list = "leaving" }}{{ end }}
   {{- end }}
   {{- $_ := set (get $hashes $list) $hash true }}
 {{- end }}
-{{- $_ := set . "objectLists" (dict "objects" (keys $hashes.objects | sortAlpha | join "\n")) }}
-{{- with rest (.inventories | default (list "")) }}{{ $_ := set $state.objectLists "former-plan" (first .) }}{{ end }}
-{{- with $hashes.leaving }}{{ $_ := set (set $state.objectLists "leaving" (keys . | sortAlpha | join "\n")) "leaving-in" (toString $release.Revision) }}{{ end }}
+{{- $objectLists := dict "objects" (keys $hashes.objects | sortAlpha | join "\n") }}
+{{- with rest (.inventories | default (list "")) }}{{ $_ := set $objectLists "former-plan" (first .) }}{{ end }}
+{{- with $hashes.leaving }}
+  {{- $objectLists = merge (dict "leaving" (keys . | sortAlpha | join "\n") "leaving-in" (toString $release.Revision)) $objectLists }}
+{{- end }}
+{{- $_ := set . "objectLists" $objectLists }}
 {{- end }}
 
 {{/* If the candidate exists and has this release's marks, sets its .live, its .helmFields, and its .address for the Jobs. */}}
@@ -49,13 +59,19 @@ The plan's ConfigMap lists a hash of each object of the plan, so that only those
 {{- if and .apiVersion ($state.context.Capabilities.APIVersions.Has (print .apiVersion "/" .kind)) }}{{ $version = .apiVersion }}{{ end }}
 {{- $live := dict }}{{ if $version }}{{ $live = lookup $version .kind .namespace .name }}{{ end }}
 {{- $metadata := $live.metadata | default dict }}
-{{- $marks := list (dig "annotations" "meta.helm.sh/release-namespace" "" $metadata) (dig "annotations" "meta.helm.sh/release-name" "" $metadata) }}
-{{- $isOfRelease := and (deepEqual $marks (list $state.release.Namespace $state.release.Name)) (eq (dig "labels" "app.kubernetes.io/managed-by" "" $metadata) "Helm") }}
+{{- $isOfRelease := and
+  (eq (dig "annotations" "meta.helm.sh/release-namespace" "" $metadata) $state.release.Namespace)
+  (eq (dig "annotations" "meta.helm.sh/release-name" "" $metadata) $state.release.Name)
+  (eq (dig "labels" "app.kubernetes.io/managed-by" "" $metadata) "Helm")
+}}
 {{- /* An operator may copy the marks from its own resource to the objects that it controls. */}}
 {{- if and $isOfRelease (not $metadata.deletionTimestamp) (not (contains `"controller":true` (toJson $metadata.ownerReferences))) }}
   {{- $fields := dict }}
-  {{- range $metadata.managedFields }}{{ if include "hookwright.isHelmsEntry" . }}{{ include "hookwright.overlay" (list $fields .fieldsV1) }}{{ end }}{{ end }}
-  {{- $_ := set (set (set . "live" $live) "helmFields" $fields) "address" (print .kind "." .group "/" ($metadata.namespace | default "") "/" .name) }}
+  {{- range $metadata.managedFields }}
+    {{- if include "hookwright.isHelmsEntry" . }}{{ include "hookwright.overlay" (list $fields .fieldsV1) }}{{ end }}
+  {{- end }}
+  {{- $address := print .kind "." .group "/" ($metadata.namespace | default "") "/" .name }}
+  {{- include "hookwright.assign" (list . (dict "live" $live "helmFields" $fields "address" $address)) }}
 {{- end }}
 {{- end }}
 
@@ -65,7 +81,9 @@ The plan's ConfigMap lists a hash of each object of the plan, so that only those
 {{/* Prints true unless Helm has applied this live object server-side, as Helm 4 does. */}}
 {{- define "hookwright.isPatchedByHelm" }}
 {{- $isPatched := true }}
-{{- range (.metadata).managedFields }}{{ if and (include "hookwright.isHelmsEntry" .) (eq .operation "Apply") }}{{ $isPatched = false }}{{ end }}{{ end }}
+{{- range (.metadata).managedFields }}
+  {{- if and (include "hookwright.isHelmsEntry" .) (eq .operation "Apply") }}{{ $isPatched = false }}{{ end }}
+{{- end }}
 {{- if $isPatched }}true{{ end }}
 {{- end }}
 
@@ -77,15 +95,19 @@ may add to an object that its chart still renders. So an object stays with the c
 {{- $state := .state }}{{ $wanted := .wanted | default dict }}{{ $content := dict }}
 {{- range $key, $value := omit $wanted "metadata" }}{{ if $value }}{{ $_ := set $content $key $value }}{{ end }}{{ end }}
 {{- if not (or $content (eq .kind "Namespace")) }}
-  {{- range $key, $value := pick ($wanted.metadata | default dict) "labels" "annotations" }}{{ if $value }}{{ $_ := merge $content (dict "metadata" (dict $key $value)) }}{{ end }}{{ end }}
+  {{- range $key, $value := pick ($wanted.metadata | default dict) "labels" "annotations" }}
+    {{- if $value }}{{ $_ := merge $content (dict "metadata" (dict $key $value)) }}{{ end }}
+  {{- end }}
 {{- end }}
 {{- if or (not .isStaged) (not $content) (include "hookwright.overlaps" (list $content .live)) }}
   {{- $_ := set . "isLeaving" true }}
-  {{- include (.isCrd | empty | ternary "hookwright.copyLiveObject" "hookwright.copyCrd") . }}
+  {{- if .isCrd }}{{ include "hookwright.copyCrd" . }}{{ else }}{{ include "hookwright.copyLiveObject" . }}{{ end }}
   {{- $annotations := dict "helm.sh/resource-policy" "keep" $state.tables.leavingAnnotation "true" }}
   {{- include "hookwright.overlay" (list .manifest (dict "metadata" (dict "annotations" $annotations))) }}
   {{- /* Two plans of one release may have the same object, which must still be rendered only once. */}}
-  {{- $_ := set $state.leaving .address (include "hookwright.rival" (list $state .address) | empty | ternary .manifest dict) }}
+  {{- $manifest := .manifest }}
+  {{- if include "hookwright.rival" (list $state .address) }}{{ $manifest = dict }}{{ end }}
+  {{- $_ := set $state.leaving .address $manifest }}
   {{- if hasKey $state.crdsLeftToHelm .name | and .isCrd }}
     {{- include "hookwright.tell" (list $state "pre" (print "--left-to-helm=" .name)) }}
   {{- else if not .isExcluded }}
@@ -99,7 +121,9 @@ may add to an object that its chart still renders. So an object stays with the c
 {{- define "hookwright.overlaps" }}
 {{- $wanted := first . }}{{ $live := last . }}
 {{- if and (kindIs "map" $wanted) (kindIs "map" $live) }}
-  {{- range $key, $value := $wanted }}{{ if and (hasKey $live $key) (include "hookwright.overlaps" (list $value (get $live $key))) }}true{{ break }}{{ end }}{{ end }}
+  {{- range $key, $value := $wanted }}
+    {{- if and (hasKey $live $key) (include "hookwright.overlaps" (list $value (get $live $key))) }}true{{ break }}{{ end }}
+  {{- end }}
 {{- else if and (kindIs "slice" $wanted) (kindIs "slice" $live) }}
   {{- range $entry := $wanted }}{{ range $live }}
     {{- $isMap := and (kindIs "map" $entry) (kindIs "map" .) }}
@@ -111,13 +135,15 @@ may add to an object that its chart still renders. So an object stays with the c
 
 {{/* Gives the post Job the permissions with which it does to a leaving candidate what `pre` otherwise does. */}}
 {{- define "hookwright.deferToPost" }}
-{{- $state := .state }}{{ $purposes := list }}{{ $_ := set $state.phases "post" true }}
-{{- if .isCrd }}{{ $purposes = list "InstallCrd" "CheckCrdSafety" }}{{ $_ := set $state "installsCrdsInPost" true }}{{ end }}
-{{- if .keys }}{{ $purposes = list "MakeSecret" "Compose" }}{{ end }}
+{{- $state := .state }}{{ $rows := $state.tables.releaseRows }}{{ $purposes := list }}
+{{- $_ := set $state.phases "post" true }}
+{{- if .isCrd }}{{ $purposes = $rows.FinishCrd.usedFor }}{{ $_ := set $state "installsCrdsInPost" true }}{{ end }}
+{{- if .keys }}{{ $purposes = $rows.FinishSecret.usedFor }}{{ end }}
 {{- range $state.uses }}
-  {{- $isItsOwn := and (eq .name $.name) (has .row.purpose (list "CreateNamespace" "Issue" "Publish")) }}
+  {{- $isItsOwn := and (eq .name $.name) (has .row.purpose $rows.FinishObject.usedFor) }}
   {{- if and .row.verbs.pre (or $isItsOwn (has .row.purpose $purposes)) }}
-    {{- $_ := set . "row" (set (omit .row) "verbs" (set (omit .row.verbs) "post" .row.verbs.pre)) }}
+    {{- $verbs := merge (dict "post" .row.verbs.pre) .row.verbs }}
+    {{- $_ := set . "row" (merge (dict "verbs" $verbs) .row) }}
   {{- end }}
 {{- end }}
 {{- end }}

@@ -22,7 +22,8 @@ The names of a nested copy's objects and inventory include the path of its paren
 {{/* The prefix without any parent in it. Takes this chart's context. */}}
 {{- define "hookwright.unnestedName" }}
 {{- $chart := .Values.nameOverride | default .Chart.Name | lower | replace "_" "-" }}
-{{- $name := .Values.fullnameOverride | default (eq .Release.Name $chart | ternary $chart (print .Release.Name "-" $chart)) | replace "." "-" }}
+{{- $usual := eq .Release.Name $chart | ternary $chart (print .Release.Name "-" $chart) }}
+{{- $name := .Values.fullnameOverride | default $usual | replace "." "-" }}
 {{- if gt (len $name) 40 }}{{ $name | trunc 31 | trimAll "-" }}-{{ $name | sha256sum | trunc 8 }}{{ else }}{{ $name }}{{ end }}
 {{- end }}
 
@@ -49,13 +50,22 @@ All charts of a rendering share one .Release, so the claims are kept there. Take
 {{- if ne $holder $path }}{{ $holder }}{{ end }}
 {{- end }}
 
-{{/* Fails if another copy of the chart has this one's prefix or inventory. Helm 4 would run only one of the two plans. Takes the state. */}}
+{{/*
+Fails if another copy of the chart has this one's prefix or inventory. Helm 4 would run only one of the two plans. Takes
+the state.
+*/}}
 {{- define "hookwright.claimNames" }}
 {{- $path := dir .context.Template.BasePath }}
 {{- with include "hookwright.rival" (list . (print "prefix " .name)) }}
-  {{- fail (printf "hookwright: %s and %s would both name their objects %s-*. Give one of them another fullnameOverride, or none" . $path $.name) }}
+  {{- fail (cat
+    (printf "hookwright: %s and %s would both name their objects %s-*." . $path $.name)
+    "Give one of them another fullnameOverride, or none"
+  ) }}
 {{- end }}
 {{- with and .checked.name (include "hookwright.rival" (list . (print "plan " .namespace "/" .checked.name))) }}
-  {{- fail (printf "hookwright: the plans of %s and %s are both named %s, so each would prune the other's objects. Rename one of them" . $path $.checked.name) }}
+  {{- fail (cat
+    (printf "hookwright: the plans of %s and %s are both named %s," . $path $.checked.name)
+    "so each would prune the other's objects. Rename one of them"
+  ) }}
 {{- end }}
 {{- end }}

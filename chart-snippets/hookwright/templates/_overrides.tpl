@@ -2,27 +2,37 @@
 {{- define "hookwright.applyOverrides" }}
 {{- $plan := .plan }}{{ $overrides := .values.overrides | default dict }}
 {{- range $list := list "certificates" "secrets" }}
-  {{- $byName := dict }}
-  {{- range kindIs "slice" (get $plan $list) | ternary (get $plan $list) list }}
-    {{- if and (kindIs "map" .) .secret }}{{ $_ := set $byName (toString .secret) (append (get $byName (toString .secret) | default list) .) }}{{ end }}
+  {{- $byName := dict }}{{ $entries := get $plan $list }}
+  {{- if not (kindIs "slice" $entries) }}{{ $entries = list }}{{ end }}
+  {{- range $entries }}
+    {{- if not (and (kindIs "map" .) .secret) }}{{ continue }}{{ end }}
+    {{- $_ := set $byName (toString .secret) (append (get $byName (toString .secret) | default list) .) }}
   {{- end }}
   {{- range $name, $changes := get $overrides $list | default dict }}
     {{- if not $changes }}{{ continue }}{{ end }}
     {{- if not (hasKey $byName $name) }}
-      {{- fail (printf "hookwright: overrides.%s names the Secret %q, but the plan's %[1]s are: %[3]s" $list $name (keys $byName | sortAlpha | join ", " | default "none")) }}
+      {{- $known := keys $byName | sortAlpha | join ", " | default "none" }}
+      {{- fail (printf "hookwright: overrides.%s names the Secret %q, but the plan's %[1]s are: %[3]s" $list $name $known) }}
     {{- end }}
     {{- range $entry := get $byName $name }}
-      {{- range $key, $settings := eq $list "secrets" | ternary $changes.keys dict }}
-        {{- if and (not (hasKey ($entry.keys | default dict) $key)) (kindIs "map" $settings) (not (omit $settings "replace")) }}
-          {{- fail (printf "hookwright: overrides.secrets.%s.keys names %q, but that Secret's keys are: %s" $name $key ($entry.keys | default dict | keys | sortAlpha | join ", ")) }}
-        {{- end }}
-      {{- end }}
+      {{- if eq $list "secrets" }}{{ include "hookwright.refuseUnknownKeys" (list $name $entry $changes) }}{{ end }}
       {{- include "hookwright.overlay" (list $entry $changes) }}
     {{- end }}
   {{- end }}
 {{- end }}
 {{- with $overrides.crds }}{{ include "hookwright.overlay" (list $plan (dict "crds" .)) }}{{ end }}
 {{- with $overrides.stages }}{{ $_ := set $plan "stages" (concat ($plan.stages | default list) (deepCopy .)) }}{{ end }}
+{{- end }}
+
+{{/* An override that has only `replace` must name an existing key. Takes a list: the Secret's name, its entry, and the override. */}}
+{{- define "hookwright.refuseUnknownKeys" }}
+{{- $known := (index . 1).keys | default dict }}
+{{- range $key, $settings := (last .).keys }}
+  {{- if and (not (hasKey $known $key)) (kindIs "map" $settings) (not (omit $settings "replace")) }}
+    {{- $names := keys $known | sortAlpha | join ", " }}
+    {{- fail (printf "hookwright: overrides.secrets.%s.keys names %q, but that Secret's keys are: %s" (first $) $key $names) }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{/*
@@ -35,13 +45,15 @@ Takes this chart's context.
 {{- $onlyAdjusts := and $entries (not .Chart.IsRoot) (not (omit $plan "certificates" "secrets" | values | compact)) }}
 {{- range $entries }}
   {{- $settings := omit . "secret" "namespace" }}
-  {{- $others := omit $settings "rotation" "duration" "renewBefore" "rotateUntil" "settle" "grace" "privateKey" "secretTemplate" "restart" }}
+  {{- $others := omit $settings "rotation" "duration" "renewBefore" "rotateUntil" "settle" "grace" }}
+  {{- $others = omit $others "privateKey" "secretTemplate" "restart" }}
   {{- $onlyAdjusts = and $onlyAdjusts $settings (not $others) }}
 {{- end }}
 {{- if and $plan .Values.mergePlan }}
   {{- fail (print "hookwright: mergePlan no longer exists. " (include "hookwright.howToOverride" $plan)) }}
 {{- else if $onlyAdjusts }}
-  {{- fail (print "hookwright: `plan` only adjusts entries, but it is never merged with a chart's plan. " (include "hookwright.howToOverride" $plan)) }}
+  {{- $cause := "`plan` only adjusts entries, but it is never merged with a chart's plan." }}
+  {{- fail (cat "hookwright:" $cause (include "hookwright.howToOverride" $plan)) }}
 {{- end }}
 {{- end }}
 
@@ -55,5 +67,10 @@ Takes this chart's context.
   {{- $_ := merge $overrides (dict "secrets" (dict (toString .secret) (dict "keys" "..."))) }}
 {{- end }}
 {{- if .stages }}{{ $_ := set $overrides "stages" "..." }}{{ end }}
-{{- print "To change the chart's plan, remove hookwright's value `plan`, and write this in its place: overrides: " (toJson $overrides) ". If you have never set `plan`, --reuse-values has brought it from an earlier version of the chart. Use --reset-then-reuse-values instead" }}
+{{- cat
+  "To change the chart's plan, remove hookwright's value `plan`, and write this in its place:"
+  (printf "overrides: %s." (toJson $overrides))
+  "If you have never set `plan`, --reuse-values has brought it from an earlier version of the chart."
+  "Use --reset-then-reuse-values instead"
+}}
 {{- end }}

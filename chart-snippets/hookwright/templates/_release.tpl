@@ -4,14 +4,22 @@
 {{- $arguments := list (printf "--release=%s/%s" $release.Namespace $release.Name) }}
 {{- with .values.application }}{{ $arguments = append $arguments (print "--application=" .) }}{{ end }}
 {{- with .parents }}{{ $arguments = append $arguments (print "--subchart=" .) }}{{ end }}
-{{- $_ := set (set (set . "identityArguments" $arguments) "preArguments" list) "postArguments" list }}
-{{- /* Roles that the chart has not made may not allow reading the record that tells a lost Secret from a new one. */}}
-{{- if and .entries.secrets $release.IsInstall (not .values.rbac.create) }}{{ include "hookwright.tell" (list . "pre" "--first-install") }}{{ end }}
-
+{{- $inventories := list }}
+{{- with .checked.name }}{{ $inventories = list (print $.namespace "/" .) }}{{ end }}
 {{- /* Every namespace has kube-root-ca.crt. If the release's own is yet to be created, its installer can read namespaces. */}}
-{{- $_ := set . "isLive" (not (empty (or (lookup "v1" "ConfigMap" $release.Namespace "kube-root-ca.crt") (lookup "v1" "Namespace" "" "default")))) }}
-{{- $_ := set . "installed" (lookup "v1" "ConfigMap" $release.Namespace (print .name "-plan")) }}
-{{- $_ := set . "inventories" (empty .checked.name | ternary list (list (print .namespace "/" .checked.name))) }}
+{{- $signOfCluster := or (lookup "v1" "ConfigMap" $release.Namespace "kube-root-ca.crt") (lookup "v1" "Namespace" "" "default") }}
+{{- include "hookwright.assign" (list . (dict
+  "identityArguments" $arguments
+  "preArguments" list
+  "postArguments" list
+  "isLive" (not (empty $signOfCluster))
+  "installed" (lookup "v1" "ConfigMap" $release.Namespace (print .name "-plan"))
+  "inventories" $inventories
+)) }}
+{{- /* Roles that the chart has not made may not allow reading the record that tells a lost Secret from a new one. */}}
+{{- if and .entries.secrets $release.IsInstall (not .values.rbac.create) }}
+  {{- include "hookwright.tell" (list . "pre" "--first-install") }}
+{{- end }}
 {{- if .parents }}{{ include "hookwright.readUnnested" . }}{{ end }}
 {{- /* Helm creates the ordinary plan only after the pre hooks. */}}
 {{- $_ := set . "hasPassedPre" (and $release.IsUpgrade (not (empty .installed))) }}
@@ -24,28 +32,25 @@
 {{- $_ := set (first .) $key (append (get (first .) $key) (last .)) }}
 {{- end }}
 
-{{/* Gives the Jobs permissions that follow from the release's state. Takes a list: the state, a purpose, verbs by phase, a kind, a namespace and a name. */}}
-{{- define "hookwright.useForRelease" }}
-{{- $row := dict "purpose" (index . 1) "verbs" (index . 2) "isNeverClusterWide" true }}
-{{- $_ := set (first .).uses (rest . | toJson) (dict "row" $row "kind" (index . 3) "namespace" (index . 4) "name" (last .)) }}
-{{- end }}
-
 {{/*
 Finds what a nested copy stored before its chart was wrapped, or before names included parents. Another copy may have
 those names, so they count as this one's only if the stored plan has this plan's name. Takes the state.
 */}}
 {{- define "hookwright.readUnnested" }}
 {{- $release := .release }}{{ $prefix := include "hookwright.unnestedName" .context }}{{ $suffix := .tables.inventorySuffix }}
-{{- $id := empty .writtenName | ternary (printf "release/%s/%s" $release.Namespace $release.Name) (print .namespace "/" .writtenName) }}
+{{- $id := printf "release/%s/%s" $release.Namespace $release.Name }}
+{{- with .writtenName }}{{ $id = print $.namespace "/" . }}{{ end }}
 {{- $stored := lookup "v1" "ConfigMap" $release.Namespace (print $prefix "-plan") }}
 {{- $storedName := (dig "data" "plan.yaml" "{}" $stored | fromYaml).name | default "" }}
 {{- $isNamesake := and $stored (eq (toString $storedName) .writtenName) }}
 {{- $succeedsIt := and $isNamesake (not .installed) }}
 {{- if $succeedsIt }}
   {{- $_ := set . "installed" $stored }}
-  {{- range and .entries.secrets (ne $prefix .name) | empty | ternary list (list "-last-run" "-secrets") }}
-    {{- include "hookwright.useForRelease" (list $ "ReadFormerRecord" (dict "pre" (list "get")) (get $.kinds "configmap.") $release.Namespace (print $prefix .)) }}
-    {{- if eq . "-last-run" }}{{ include "hookwright.tell" (list $ ($.values.hooks | ternary "pre" "post") (print "--former-record=" $prefix .)) }}{{ end }}
+  {{- if and .entries.secrets (ne $prefix .name) }}
+    {{- include "hookwright.tell" (list . (.values.hooks | ternary "pre" "post") (print "--former-record=" $prefix "-last-run")) }}
+    {{- range list (print $prefix "-last-run") (print $prefix "-secrets") }}
+      {{- include "hookwright.useReleaseRow" (dict "state" $ "purpose" "ReadFormerRecord" "namespace" $release.Namespace "name" .) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- $mayHaveMarks := or (not .isLive) $succeedsIt }}
@@ -55,7 +60,8 @@ those names, so they count as this one's only if the stored plan has this plan's
 {{- if and $mayHaveMarks .entries.manifest }}
   {{- include "hookwright.tell" (list . "post" (print "--unnested-plan=" $id)) }}
   {{- if .writtenName }}
-    {{- include "hookwright.useForRelease" (list . "TakeOverEntries" (dict "post" (list "get" "patch" "delete")) (get .kinds "configmap.") .namespace (print .writtenName $suffix)) }}
+    {{- $name := print .writtenName $suffix }}
+    {{- include "hookwright.useReleaseRow" (dict "state" . "purpose" "TakeOverEntries" "namespace" .namespace "name" $name) }}
   {{- end }}
 {{- end }}
 {{- end }}
@@ -78,12 +84,15 @@ those names, so they count as this one's only if the stored plan has this plan's
   {{- end }}
   {{- if $isOurs }}
     {{- with include "hookwright.rival" (list . (print "plan " $id)) }}
-      {{- fail (printf "hookwright: the inventory %s/%s could be that of %s or of %s. Upgrade once without the chart that is new to the release, and add that chart afterwards" $namespace $name . (dir $.context.Template.BasePath)) }}
+      {{- fail (cat
+        (printf "hookwright: the inventory %s/%s could be that of %s or of %s." $namespace $name . (dir $.context.Template.BasePath))
+        "Upgrade once without the chart that is new to the release, and add that chart afterwards"
+      ) }}
     {{- end }}
     {{- include "hookwright.tell" (list . "post" (print "--former-plan=" $id)) }}
     {{- if .checked.name }}
       {{- $_ := set . "inventories" (append .inventories $id) }}
-      {{- include "hookwright.useForRelease" (list . "TakeOverInventory" (dict "post" (list "get" "delete")) (get .kinds "configmap.") $namespace $name) }}
+      {{- include "hookwright.useReleaseRow" (dict "state" . "purpose" "TakeOverInventory" "namespace" $namespace "name" $name) }}
     {{- end }}
   {{- end }}
 {{- end }}

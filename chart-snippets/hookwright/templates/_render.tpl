@@ -36,14 +36,20 @@ Renders every object for one plan. Its argument is a dict:
   {{- $postNeedsCrds = or $postNeedsCrds (and (eq (.parent.phase | default "post") "post") (deepEqual .kind (get $state.kinds "crd"))) }}
 {{- end }}
 {{- if and .crdFiles (not $postNeedsCrds) }}
-  {{- $_ := set (set $ordinary "plan" (set (omit .plan) "crds" (pick $crds "onUnsafe" "takeOver" "exclude"))) "files" .stageFiles }}
+  {{- $plan := set (omit .plan) "crds" (pick $crds "onUnsafe" "takeOver" "exclude") }}
+  {{- include "hookwright.assign" (list $ordinary (dict "plan" $plan "files" .stageFiles)) }}
 {{- end }}
 
 {{- range .jobs }}
-  {{- $_ := set (set (set . "state" $state) "name" (print $state.name "-" .suffix)) "jobValues" (get $state.jobValues .valuesKey) }}
-  {{- $delivery := eq .valuesKey "pre" | ternary $early $ordinary }}
-  {{- if .isUninstall }}{{ $delivery = dict "state" $state "name" .name "files" dict }}{{ end }}
-  {{- $_ := set . "delivery" (set $delivery "isUsed" true) }}
+  {{- $name := print $state.name "-" .suffix }}{{ $delivery := eq .valuesKey "pre" | ternary $early $ordinary }}
+  {{- if .isUninstall }}{{ $delivery = dict "state" $state "name" $name "files" dict }}{{ end }}
+  {{- $_ := set $delivery "isUsed" true }}
+  {{- include "hookwright.assign" (list . (dict
+    "state" $state
+    "name" $name
+    "jobValues" (get $state.jobValues .valuesKey)
+    "delivery" $delivery
+  )) }}
   {{- include "hookwright.orderSupport" . }}
   {{- if $values.rbac.create }}{{ include "hookwright.readGrants" . }}{{ end }}
   {{- if .isUninstall }}{{ include "hookwright.prepareUninstall" . }}{{ end }}

@@ -16,21 +16,25 @@
     {{- continue }}
   {{- end }}
   {{- $secrets = append $secrets $written }}{{ $text := toJson $written }}
-  {{- range $path, $content := merge dict $state.givenFiles $state.textFiles }}{{ if contains (quote $path) $text }}{{ $_ := set $files $path $content }}{{ end }}{{ end }}
+  {{- range $path, $content := merge dict $state.givenFiles $state.textFiles }}
+    {{- if contains (quote $path) $text }}{{ $_ := set $files $path $content }}{{ end }}
+  {{- end }}
 {{- end }}
 {{- with $secrets }}{{ $_ := set $plan "secrets" . }}{{ end }}
-{{- $_ := set (set .delivery "renewal" $plan) "renewalFiles" $files }}
+{{- include "hookwright.assign" (list .delivery (dict "renewal" $plan "renewalFiles" $files)) }}
 
-{{- range and .checks $state.values.rbac.create | ternary $state.uses dict }}
-  {{- if has .row.purpose (list "MakeSecret" "Compose" "RecordInventory" "Apply") }}
-    {{- if or (not .namespace) (not (hasKey $job.futureNamespaces .namespace)) }}{{ include "hookwright.grant" (list $job .namespace .kind .name (list "get")) }}{{ end }}
+{{- if and .checks $state.values.rbac.create }}
+  {{- range $state.uses }}
+    {{- if and (has .row.purpose $state.tables.releaseRows.CheckHealth.usedFor) (not (hasKey $job.futureNamespaces .namespace)) }}
+      {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "CheckHealth" "kind" .kind "namespace" .namespace "name" .name) }}
+    {{- end }}
   {{- end }}
 {{- end }}
 {{- end }}
 
 {{/*
 Prints the annotation with which the renewal's roles vouch for the stored plan. `hookwright renew` and `rotate` run a
-stored plan only if such roles cover it, as src/installed.rs explains. Takes the ordinary delivery.
+stored plan only if such roles cover it, as src/stored/installed.rs explains. Takes the ordinary delivery.
 */}}
 {{- define "hookwright.planDigest" }}
 {{- $text := printf "%s/%s-plan\n%s" .state.release.Namespace .name (include "hookwright.json" .plan) }}
@@ -39,16 +43,25 @@ stored plan only if such roles cover it, as src/installed.rs explains. Takes the
 
 {{/* Without the CronJob, its roles are rendered alone. Nothing is bound to them, so they grant nothing. Takes the ordinary delivery. */}}
 {{- define "hookwright.vouchingRoles" }}
-{{- $holder := dict "state" .state "name" (print .state.name "-renew") "valuesKey" "renew" "phases" (list "renew") "isUnbound" true }}
+{{- $holder := dict
+  "state" .state
+  "name" (print .state.name "-renew")
+  "valuesKey" "renew"
+  "phases" (list "renew")
+  "isUnbound" true
+  "annotations" (include "hookwright.planDigest" . | fromJson)
+}}
 {{- include "hookwright.readGrants" $holder }}
-{{- include "hookwright.roles" (set $holder "annotations" (include "hookwright.planDigest" . | fromJson)) }}
+{{- include "hookwright.roles" $holder }}
 {{- end }}
 
 {{/* The alert for a renewal CronJob that has not succeeded in two periods. Takes the Job. */}}
 {{- define "hookwright.prometheusRule" }}
 {{- $state := .state }}{{ $values := $state.values.prometheusRule }}
 {{- $gaps := dict "schedule" .schedule }}{{ include "hookwright.readGaps" $gaps }}
-{{- if not (or $values.periodSeconds $gaps.atMost) }}{{ fail (printf "hookwright: the period of the schedule %q cannot be told. Set prometheusRule.periodSeconds" .schedule) }}{{ end }}
+{{- if not (or $values.periodSeconds $gaps.atMost) }}
+  {{- fail (printf "hookwright: the period of the schedule %q cannot be told. Set prometheusRule.periodSeconds" .schedule) }}
+{{- end }}
 {{- $limit := $values.periodSeconds | default $gaps.atMost | int64 | mul 2 }}
 {{- $series := printf `{namespace=%q, cronjob=%q}` $state.release.Namespace .name }}
 ---
@@ -71,5 +84,6 @@ spec:
             severity: warning
           annotations:
             summary: Certificates are not being renewed.
-            description: {{ printf "The CronJob %s/%s has not succeeded in two periods. Run `hookwright status -n %[1]s` to see why." $state.release.Namespace .name | quote }}
+            {{- $finding := printf "The CronJob %s/%s has not succeeded in two periods." $state.release.Namespace .name }}
+            description: {{ printf "%s Run `hookwright status -n %s` to see why." $finding $state.release.Namespace | quote }}
 {{- end }}

@@ -1,11 +1,18 @@
-{{/* A namespace that does not exist yet cannot hold a Role. Takes the Job, and sets its .futureNamespaces, and its .madeInPre to those that `pre` has created. */}}
+{{/*
+Turns the footprint into each Job's roles. Every verb comes from a row of the tables, which `hookwright rbac` prints too.
+*/}}
+
+{{/*
+A namespace that does not exist yet cannot hold a Role. Takes the Job, and sets its .futureNamespaces, and its .madeInPre
+to those that `pre` has created.
+*/}}
 {{- define "hookwright.readFutureNamespaces" }}
 {{- $precedesPre := or (eq .valuesKey "pre") (not .state.values.hooks) }}{{ $future := dict }}{{ $madeInPre := dict }}
 {{- range .state.uses }}
   {{- if eq .row.purpose "CreateNamespace" }}{{ $_ := set ($precedesPre | ternary $future $madeInPre) .name true }}{{ end }}
   {{- if and (eq .row.purpose "Apply") (eq .kind.resource "namespaces") (not .kind.group) }}{{ $_ := set $future .name true }}{{ end }}
 {{- end }}
-{{- $_ := set (set . "madeInPre" $madeInPre) "futureNamespaces" $future }}
+{{- include "hookwright.assign" (list . (dict "madeInPre" $madeInPre "futureNamespaces" $future)) }}
 {{- end }}
 
 {{/* Works out a Job's permissions. Takes the Job, and sets its .grants. */}}
@@ -14,34 +21,62 @@
 {{- include "hookwright.readFutureNamespaces" . }}
 {{- if and .phases (not .isUnbound) }}
   {{- if $state.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
-  {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "event.") "" (list "get" "create" "patch")) }}
-  {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "configmap.") (print $state.name "-last-run") (list "get" "patch")) }}
-  {{- if and $state.entries.secrets (or (has "pre" .phases) (has "post" .phases)) }}
-    {{- $verbs := has "pre" .phases | ternary (list "get" "create" "patch") (list "get") }}
-    {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "configmap.") (print $state.name "-secrets") $verbs) }}
+  {{- range $purpose, $row := $state.tables.releaseRows }}
+    {{- if not $row.isUnconditional }}{{ continue }}{{ end }}
+    {{- if and $row.needsSecrets (not $state.entries.secrets) }}{{ continue }}{{ end }}
+    {{- $name := "" }}
+    {{- with $row.suffix }}{{ $name = print $state.name . }}{{ end }}
+    {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" $purpose "namespace" $state.release.Namespace "name" $name) }}
   {{- end }}
 {{- end }}
 {{- range $use := $state.uses }}
-  {{- $verbs := list }}{{ $isFuture := and (hasKey $job.futureNamespaces $use.namespace) (not $use.row.isInLiveNamespace) }}
-  {{- range $job.phases }}{{ $verbs = concat $verbs (get $use.row.verbs . | default list) }}{{ end }}
+  {{- $isFuture := and (hasKey $job.futureNamespaces $use.namespace) (not $use.row.isInLiveNamespace) }}
   {{- if and $job.keepsApplied (has $use.row.each (list "plan" "manifest")) }}{{ continue }}{{ end }}
-  {{- if and $verbs (not (and $isFuture $use.row.isNeverClusterWide)) (not (and $job.isRollback (eq (toString $use.row.onRollback) "skipped"))) }}
-    {{- include "hookwright.grant" (list $job ($isFuture | ternary "" $use.namespace) $use.kind $use.name $verbs) }}
+  {{- if and $job.isRollback (eq (toString $use.row.onRollback) "skipped") }}{{ continue }}{{ end }}
+  {{- if not $isFuture }}
+    {{- include "hookwright.grant" (list $job $use.row $use.namespace $use.kind $use.name) }}
+  {{- else if not $use.row.isNeverClusterWide }}
+    {{- include "hookwright.grant" (list $job $use.row "" $use.kind $use.name) }}
   {{- end }}
 {{- end }}
 {{- end }}
 
 {{/*
-Takes a list: a Job, a namespace, a kind, a name and verbs. An empty namespace or name means all. The Job's .grants are
-keyed by namespace, then `resource group`, then name, then verb.
+Gives the Jobs a permission that follows from the release's state, as src/plan/footprint/release_table.rs lists them.
+Takes the .state, the row's .purpose and a .name. A .namespace, a .kind and fewer .phases than the row has are optional.
+*/}}
+{{- define "hookwright.useReleaseRow" }}
+{{- $row := get .state.tables.releaseRows .purpose }}
+{{- with .phases }}
+  {{- $verbs := dict }}
+  {{- range . }}{{ $_ := set $verbs . (get $row.verbs .) }}{{ end }}
+  {{- $row = merge (dict "verbs" $verbs) (omit $row "verbs") }}
+{{- end }}
+{{- $use := dict "row" $row "kind" (.kind | default $row.kind) "namespace" (.namespace | default "") "name" .name }}
+{{- include "hookwright.addUse" (list .state $use) }}
+{{- end }}
+
+{{/* Like hookwright.useReleaseRow, but for only one .job, whose .grants exist already. */}}
+{{- define "hookwright.grantReleaseRow" }}
+{{- $row := get .job.state.tables.releaseRows .purpose }}
+{{- include "hookwright.grant" (list .job $row (.namespace | default "") (.kind | default $row.kind) .name) }}
+{{- end }}
+
+{{/*
+Gives a Job the verbs that a row has for its phases. Takes a list: the Job, the row, a namespace, a kind and a name. An
+empty namespace or name means all. The Job's .grants are keyed by namespace, then `resource group`, then name, then verb.
 */}}
 {{- define "hookwright.grant" }}
-{{- $node := (first .).grants }}{{ $kind := index . 2 }}
-{{- range list (index . 1) (print $kind.resource " " $kind.group) (index . 3) }}
-  {{- if not (hasKey $node .) }}{{ $_ := set $node . dict }}{{ end }}
-  {{- $node = get $node . }}
+{{- $job := first . }}{{ $row := index . 1 }}{{ $kind := index . 3 }}{{ $verbs := list }}
+{{- range $job.phases }}{{ $verbs = concat $verbs (get $row.verbs . | default list) }}{{ end }}
+{{- if $verbs }}
+  {{- $node := $job.grants }}
+  {{- range list (index . 2) (print $kind.resource " " $kind.group) (last .) }}
+    {{- if not (hasKey $node .) }}{{ $_ := set $node . dict }}{{ end }}
+    {{- $node = get $node . }}
+  {{- end }}
+  {{- range $verbs }}{{ $_ := set $node . true }}{{ end }}
 {{- end }}
-{{- range last . }}{{ $_ := set $node . true }}{{ end }}
 {{- end }}
 
 {{/* The roles and bindings of one Job. Takes the Job: its .name, .account and .grants, and the .annotations that make them hooks. */}}
@@ -53,7 +88,7 @@ keyed by namespace, then `resource group`, then name, then verb.
   {{- $role := dict "state" $state "name" $name "namespace" $namespace "annotations" $job.annotations }}
   {{- $binding := omit $role }}
   {{- if hasKey ($job.bindings | default dict) $namespace }}
-    {{- $_ := set (set $role "name" (print $name ":" $namespace)) "namespace" "" }}
+    {{- $role = dict "state" $state "name" (print $name ":" $namespace) "namespace" "" "annotations" $job.annotations }}
     {{- $_ := set $binding "annotations" (get $job.bindings $namespace) }}
     {{- if kindIs "bool" $binding.annotations }}{{ continue }}{{ end }}
   {{- end }}
@@ -65,8 +100,10 @@ kind: {{ $kind }}
 {{- include "hookwright.metadata" $role }}
 rules:
   {{- range $resource, $names := $resources }}{{ include "hookwright.rules" (list $resource $names) }}{{ end }}
-  {{- range and (empty $namespace) (not $job.isUnbound) (not $job.onlyInjects) | ternary $extra list }}
+  {{- if not (or $namespace $job.isUnbound $job.onlyInjects) }}
+  {{- range $extra }}
   - {{ toJson . }}
+  {{- end }}
   {{- end }}
   {{- if $job.isUnbound }}{{ continue }}{{ end }}
 ---
@@ -84,7 +121,10 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{/* Renders one rule for all objects of a resource, and one for each set of extra verbs on named objects. Takes a list: `resource group`, and its verbs by object name. */}}
+{{/*
+Renders one rule for all objects of a resource, and one for each set of extra verbs on named objects. Takes a list:
+`resource group`, and its verbs by object name.
+*/}}
 {{- define "hookwright.rules" }}
 {{- $parts := splitList " " (first .) }}{{ $onEvery := get (last .) "" | default dict | keys }}{{ $namesByVerbs := dict }}
 {{- range $name, $verbs := last . }}

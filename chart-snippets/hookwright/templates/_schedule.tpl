@@ -2,7 +2,8 @@
 
 {{/*
 Sets the state's .needsRenewal, and its .renewalWindow to the fewest seconds for which any certificate is due before it
-expires. .liveRenewalWindow is the same for the certificates that exist now. Upgrades alone renew a certificate whose window is as long as the default one. Takes the state.
+expires. .liveRenewalWindow is the same for the certificates that exist now. Upgrades alone renew a certificate whose
+window is as long as the default one. Takes the state.
 */}}
 {{- define "hookwright.readLifetimes" }}
 {{- $usual := div .tables.defaultLifetimeSeconds 3 }}{{ $window := $usual }}{{ $liveWindow := $usual }}{{ $needsRenewal := false }}
@@ -14,9 +15,16 @@ expires. .liveRenewalWindow is the same for the certificates that exist now. Upg
   {{- with .entry.renewBefore }}{{ $own = include "hookwright.seconds" . | int64 }}{{ end }}
   {{- $window = min $window $own }}
   {{- $lifetime := include "hookwright.shortLiveLifetime" . }}
-  {{- if $lifetime }}{{ $liveWindow = min $liveWindow (and .entry.renewBefore $own | default (div $lifetime 3)) }}{{ $needsRenewal = true }}{{ end }}
+  {{- if $lifetime }}
+    {{- $liveWindow = min $liveWindow (and .entry.renewBefore $own | default (div $lifetime 3)) }}
+    {{- $needsRenewal = true }}
+  {{- end }}
 {{- end }}
-{{- $_ := set (set (set . "needsRenewal" (or $needsRenewal (lt $window $usual))) "renewalWindow" $window) "liveRenewalWindow" $liveWindow }}
+{{- include "hookwright.assign" (list . (dict
+  "needsRenewal" (or $needsRenewal (lt $window $usual))
+  "renewalWindow" $window
+  "liveRenewalWindow" $liveWindow
+)) }}
 {{- end }}
 
 {{/*
@@ -49,21 +57,39 @@ years. The first two times in a certificate's DER form are its start and its end
 {{/* Prints the CronJob's schedule. Unless the user gives one, at least four runs fall into the shortest window. Takes the state. */}}
 {{- define "hookwright.schedule" }}
 {{- $window := .renewalWindow }}{{ $fitting := "* * * * *" }}
-{{- range list (list 300 "*/5 * * * *") (list 900 "*/15 * * * *") (list 3600 "17 * * * *") (list 21600 "17 */6 * * *") (list 86400 "17 3 * * *") }}
+{{- $periods := list
+  (list 300 "*/5 * * * *")
+  (list 900 "*/15 * * * *")
+  (list 3600 "17 * * * *")
+  (list 21600 "17 */6 * * *")
+  (list 86400 "17 3 * * *")
+}}
+{{- range $periods }}
   {{- if le (mul 4 (first .)) (min $window $.liveRenewalWindow) }}{{ $fitting = last . }}{{ end }}
 {{- end }}
 {{- with .values.jobs.renew.schedule }}
   {{- $gaps := dict "schedule" . }}{{ include "hookwright.readGaps" $gaps }}
   {{- if gt ($gaps.atLeast | default 0 | int64) $window }}
-    {{- fail (printf "hookwright: jobs.renew.schedule is %q, so a certificate that is due for only %s would expire between two runs. Remove the value to get %q" . (toString $window | duration) $fitting) }}
+    {{- fail (cat
+      (printf "hookwright: jobs.renew.schedule is %q, so a certificate that is due for only %s" . (toString $window | duration))
+      (printf "would expire between two runs. Remove the value to get %q" $fitting)
+    ) }}
   {{- end }}
 {{- end }}
 {{- .values.jobs.renew.schedule | default $fitting }}
 {{- end }}
 
-{{/* Sets .atLeast and .atMost to bounds, in seconds, of the longest gap between two runs of the cron .schedule, if that has five fields. */}}
+{{/* If the cron .schedule has five fields, sets .atLeast and .atMost to bounds, in seconds, of the longest gap between two runs. */}}
 {{- define "hookwright.readGaps" }}
-{{- $named := dict "@hourly" "0 * * * *" "@daily" "0 0 * * *" "@midnight" "0 0 * * *" "@weekly" "0 0 * * 0" "@monthly" "0 0 1 * *" "@yearly" "0 0 1 1 *" "@annually" "0 0 1 1 *" }}
+{{- $named := dict
+  "@hourly" "0 * * * *"
+  "@daily" "0 0 * * *"
+  "@midnight" "0 0 * * *"
+  "@weekly" "0 0 * * 0"
+  "@monthly" "0 0 1 * *"
+  "@yearly" "0 0 1 1 *"
+  "@annually" "0 0 1 1 *"
+}}
 {{- $fields := regexSplit `\s+` (get $named (trim .schedule) | default (trim .schedule) | replace "?" "*") -1 }}
 {{- if eq (len $fields) 5 }}
   {{- $most := 60 }}{{ $least := 60 }}{{ $span := 0 }}
@@ -82,6 +108,6 @@ years. The first two times in a certificate's DER form are its start and its end
     {{- if not (and $hasTwoDays (has (first .) (list 2 4))) }}{{ $least = max $least (sub $gap (min $span $unit)) }}{{ end }}
     {{- if not (or (regexMatch `^\w+$` $field) (and (eq (first .) 4) (eq $field "*"))) }}{{ $span = $cycle }}{{ end }}
   {{- end }}
-  {{- $_ := set (set . "atLeast" $least) "atMost" $most }}
+  {{- include "hookwright.assign" (list . (dict "atLeast" $least "atMost" $most)) }}
 {{- end }}
 {{- end }}

@@ -9,7 +9,7 @@ a stage is left to the binary, which sees the whole plan in the first Job of an 
   {{- range $field := omit $merge "metadata" "type" "immutable" }}
     {{- if kindIs "map" $field }}{{ $field = values $field | compact }}{{ end }}
     {{- if $field }}
-      {{- fail (printf "hookwright: %s would put a Secret's value into the plan's ConfigMap. Use `apply` or `secrets` for it" $patch.place) }}
+      {{- fail (cat "hookwright:" $patch.place "would put a Secret's value into the plan's ConfigMap. Use `apply` or `secrets` for it") }}
     {{- end }}
   {{- end }}
 {{- end }}
@@ -23,7 +23,8 @@ not see that a name has two meanings either, nor that a kind from rbac.kinds is 
 {{- define "hookwright.qualifyTargets" }}
 {{- $state := . }}
 {{- range $number, $stage := .plan.stages }}
-  {{- range $verb := kindIs "map" $stage | ternary $state.tables.targetVerbs list }}
+  {{- if not (kindIs "map" $stage) }}{{ continue }}{{ end }}
+  {{- range $verb := $state.tables.targetVerbs }}
     {{- $entries := list }}
     {{- range $index, $entry := get $stage $verb | default list }}
       {{- $place := printf "plan.stages[%d].%s[%d]" $number $verb $index }}
@@ -32,9 +33,15 @@ not see that a name has two meanings either, nor that a kind from rbac.kinds is 
       {{- $meanings := get $state.ownMeanings (lower $parts._0) | default list }}
       {{- if $kind }}{{ $meanings = append $meanings (print $kind.resource "." $kind.group) | uniq | sortAlpha }}{{ end }}
       {{- if gt (len $meanings) 1 }}
-        {{- fail (printf "hookwright: in %s, %q could mean %s. Write the one that is meant. A core kind ends with a dot, since its API group is empty" $place $parts._0 (join " or " $meanings)) }}
+        {{- fail (cat
+          (printf "hookwright: in %s, %q could mean %s." $place $parts._0 (join " or " $meanings))
+          "Write the one that is meant. A core kind ends with a dot, since its API group is empty"
+        ) }}
       {{- else if and $kind (not $kind.namespaced) (not $parts._1) (kindIs "map" $entry) (not (has $entry.namespace (list nil "" "*"))) }}
-        {{- fail (printf "hookwright: %s is a set of %s objects, which are in no namespace, so `namespace` would not narrow it. Remove it, and narrow the target with `selector`" $place $kind.kind) }}
+        {{- fail (cat
+          (printf "hookwright: %s is a set of %s objects, which are in no namespace," $place $kind.kind)
+          "so `namespace` would not narrow it. Remove it, and narrow the target with `selector`"
+        ) }}
       {{- end }}
       {{- if and $kind (not (contains "." $parts._0)) (contains "." $kind.group) (not (has $kind $state.tables.builtInKinds)) }}
         {{- $target := print $parts._0 "." $kind.group (empty $parts._1 | ternary "" (print "/" $parts._1)) }}
@@ -52,8 +59,10 @@ Warnings for a chart's NOTES.txt. It takes the context and plan of hookwright.re
 own notes only with --render-subchart-notes, so a parent includes this in its own.
 */}}
 {{- define "hookwright.notes" }}
-{{- $values := .context.Values }}{{ $phases := dict }}
-{{- range concat ((.plan | default $values.plan | default dict).stages | default list) (($values.overrides).stages | default list) }}{{ $_ := set $phases (toString (.).phase) true }}{{ end }}
+{{- $values := .context.Values }}{{ $plan := .plan | default $values.plan | default dict }}{{ $phases := dict }}
+{{- range concat ($plan.stages | default list) (($values.overrides).stages | default list) }}
+  {{- $_ := set $phases (toString (.).phase) true }}
+{{- end }}
 {{- range $phase := (include "hookwright.tables" . | mustFromJson).uninstallPhases }}
 {{- if not (hasKey $phases $phase) }}
 {{- else if deepEqual (dig $phase "enabled" "" $values.jobs) false }}

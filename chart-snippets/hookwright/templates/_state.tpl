@@ -53,21 +53,34 @@ results to that dict. These are its keys, under the template that sets them.
 {{- if not (kindIs "map" $found.value) }}
   {{- fail (printf "hookwright.render needs hookwright's own context, under the dependency's name or alias; %s" $usage) }}
 {{- end }}
-{{- with omit $given "context" "plan" "files" "values" }}{{ fail (printf "hookwright.render takes context, plan, files and values, but got %q" (keys . | sortAlpha | first)) }}{{ end }}
-{{- $_ := set $state "tables" (include "hookwright.tables" . | mustFromJson) }}
-{{- $read := dict "context" $given.context "defaults" $given.values "tables" $state.tables }}{{ include "hookwright.readValues" $read }}
+{{- with omit $given "context" "plan" "files" "values" }}
+  {{- fail (printf "hookwright.render takes context, plan, files and values, but got %q" (keys . | sortAlpha | first)) }}
+{{- end }}
+{{- $tables := include "hookwright.tables" . | mustFromJson }}
+{{- $read := dict "context" $given.context "defaults" $given.values "tables" $tables }}{{ include "hookwright.readValues" $read }}
 {{- $values := $read.values }}{{ $context := set (omit $given.context) "Values" $values }}
 {{- if and $values.plan (omit $given "context") }}
-  {{- fail (print "hookwright: this chart builds a plan, and hookwright's value `plan` is set too. " (include "hookwright.howToOverride" $values.plan)) }}
+  {{- $cause := "this chart builds a plan, and hookwright's value `plan` is set too." }}
+  {{- fail (cat "hookwright:" $cause (include "hookwright.howToOverride" $values.plan)) }}
 {{- end }}
 {{- $plan := $given.plan | default $values.plan | default dict }}
 {{- if not (kindIs "map" $plan) }}{{ fail "hookwright: the plan must be a map; pipe text through fromYaml" }}{{ end }}
 {{- with $plan.Error }}{{ fail (print "hookwright: the plan is not valid YAML: " .) }}{{ end }}
-{{- if and $given.files (not (kindIs "map" $given.files)) }}{{ fail `hookwright: files must be a map from path to content, such as (.Files.Glob "definitions/*")` }}{{ end }}
+{{- if and $given.files (not (kindIs "map" $given.files)) }}
+  {{- fail `hookwright: files must be a map from path to content, such as (.Files.Glob "definitions/*")` }}
+{{- end }}
 
-{{- $_ := set (set (set $state "context" $context) "values" $values) "release" $context.Release }}
-{{- $_ := set (set (set $state "plan" (deepCopy $plan)) "files" dict) "jobValues" dict }}
-{{- $_ := set (set $state "name" (include "hookwright.fullname" $context)) "parents" (include "hookwright.parents" $context) }}
+{{- include "hookwright.assign" (list $state (dict
+  "context" $context
+  "values" $values
+  "release" $context.Release
+  "plan" (deepCopy $plan)
+  "files" dict
+  "name" (include "hookwright.fullname" $context)
+  "parents" (include "hookwright.parents" $context)
+  "tables" $tables
+  "jobValues" dict
+)) }}
 {{- range $path, $content := $given.files | default dict }}{{ $_ := set $state.files $path (toString $content) }}{{ end }}
 {{- include "hookwright.applyOverrides" $state }}
 {{- include "hookwright.revokeDroppedSecrets" $state }}
@@ -76,6 +89,8 @@ results to that dict. These are its keys, under the template that sets them.
   {{- include "hookwright.overlay" (list $jobValues (get $values.jobs $job | default dict)) }}
   {{- $_ := set $state.jobValues $job $jobValues }}
   {{- /* A relative path in the plan may lead into one of the Job's extra volumes. */}}
-  {{- range $jobValues.extraVolumeMounts }}{{ if hasPrefix "/etc/hookwright/" (toString .mountPath) }}{{ $_ := set $state "hasMounts" true }}{{ end }}{{ end }}
+  {{- range $jobValues.extraVolumeMounts }}
+    {{- if hasPrefix "/etc/hookwright/" (toString .mountPath) }}{{ $_ := set $state "hasMounts" true }}{{ end }}
+  {{- end }}
 {{- end }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{/* Generated from src/plan by `UPDATE_GENERATED=1 cargo test --lib generated`. Do not edit. */}}
 {{- define "hookwright.tables" }}
 {
-"edition": "234e0e296ae3825672238bf4ac2754a5",
+"edition": "7119e1d9b8e474671678efcc990c72d2",
 "listedValues": {"containerSecurityContext":{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true},"jobs":{"cleanup":{"enabled":null},"post":{},"postCleanup":{"enabled":null},"pre":{},"renew":{"check":null,"enabled":null,"schedule":null}},"overrides":{},"plan":{},"podAnnotations":{"linkerd.io/inject":"disabled"},"podLabels":{"sidecar.istio.io/inject":"false"},"podSecurityContext":{"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}},"resources":{"limits":{"memory":"128Mi"},"requests":{"cpu":"50m","memory":"32Mi"}}},
 "rows": [
   {"each":"crd","isSpared":true,"onRollback":"same","purpose":"InstallCrd","subject":"target","verbs":{"pre":["get","create","patch"]},"when":[]},
@@ -81,7 +81,8 @@
   {"each":"manifest","onRollback":"same","purpose":"FindData(Cleanup)","subject":{"ownable":{"group":"","namespaced":false,"resource":"persistentvolumes"}},"verbs":{"cleanup":["list"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}},{"set":"plan.name"}]},
   {"each":"manifest","onRollback":"same","purpose":"FollowOwners(Cleanup)","subject":{"ownable":{"group":"apps","namespaced":true,"resource":"statefulsets"}},"verbs":{"cleanup":["get"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}},{"set":"plan.name"}]},
   {"each":"manifest","onRollback":"same","purpose":"FollowOwners(Cleanup)","subject":"targetsKind","verbs":{"cleanup":["get"]},"when":[{"not":{"kind":[{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}]}},{"set":"plan.name"},{"builtIn":false}]},
-  {"each":"manifest","isIncidental":true,"onRollback":"skipped","purpose":"CheckInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"postCleanup":["get"],"pre":["get"]},"when":[{"set":"plan.name"}]},
+  {"each":"manifest","isIncidental":true,"onRollback":"skipped","purpose":"CheckInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"pre":["get"]},"when":[{"set":"plan.name"}]},
+  {"each":"plan","isIncidental":true,"onRollback":"skipped","purpose":"CheckInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"postCleanup":["get"]},"when":[{"set":"plan.name"}]},
   {"each":"manifest","onRollback":"same","purpose":"RecordInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"post":["get","create","patch"]},"when":[{"set":"plan.name"}]},
   {"each":"plan","onRollback":"lenient","purpose":"UpdateInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"post":["get","patch"]},"when":[{"set":"plan.prune"}]},
   {"each":"plan","onRollback":"same","purpose":"RemoveInventory","subject":{"named":{"name":{"field":"plan.name","suffix":"-hookwright-inventory"},"resource":{"group":"","namespaced":true,"resource":"configmaps"}}},"verbs":{"cleanup":["get","patch","delete"]},"when":[{"set":"plan.name"}]}
@@ -98,6 +99,30 @@
   {"each":"plan","isNeverClusterWide":true,"onRollback":"same","purpose":"FollowOwners(Prune)","subject":{"ownable":{"group":"apps","namespaced":true,"resource":"statefulsets"}},"verbs":{"cleanup":["get"],"post":["get"]},"when":[]},
   {"each":"plan","isNeverClusterWide":true,"onRollback":"same","purpose":"FollowOwners(Prune)","subject":"targetsKind","verbs":{"cleanup":["get"],"post":["get"]},"when":[{"builtIn":false}]}
 ],
+"releaseRows": {
+  "RecordEvent": {"isNeverClusterWide":true,"isUnconditional":true,"kind":{"group":"","namespaced":true,"resource":"events"},"onRollback":"same","purpose":"RecordEvent","verbs":{"cleanup":["get","create","patch"],"post":["get","create","patch"],"postCleanup":["get","create","patch"],"pre":["get","create","patch"],"renew":["get","create","patch"]}},
+  "RecordLastRun": {"isNeverClusterWide":true,"isUnconditional":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"needsSecrets":false,"onRollback":"same","purpose":"RecordLastRun","suffix":"-last-run","verbs":{"cleanup":["get","patch"],"post":["get","patch"],"postCleanup":["get","patch"],"pre":["get","patch"],"renew":["get","patch"]}},
+  "RecordSecrets": {"isNeverClusterWide":true,"isUnconditional":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"needsSecrets":true,"onRollback":"same","purpose":"RecordSecrets","suffix":"-secrets","verbs":{"pre":["get","create","patch"]}},
+  "ReadSecretRecord": {"isNeverClusterWide":true,"isUnconditional":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"needsSecrets":true,"onRollback":"same","purpose":"ReadSecretRecord","suffix":"-secrets","verbs":{"post":["get"]}},
+  "ReadFormerRecord": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"onRollback":"same","purpose":"ReadFormerRecord","verbs":{"pre":["get"]}},
+  "ReadHelmRecord": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"secrets"},"onRollback":"same","purpose":"ReadHelmRecord","verbs":{"post":["get"]}},
+  "ReadClientRecord": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"secrets"},"onRollback":"skipped","purpose":"ReadClientRecord","verbs":{"post":["get"],"pre":["get"]}},
+  "TakeOverEntries": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"onRollback":"same","purpose":"TakeOverEntries","verbs":{"post":["get","patch","delete"]}},
+  "TakeOverInventory": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"onRollback":"same","purpose":"TakeOverInventory","verbs":{"post":["get","delete"]}},
+  "ReadListed": {"each":"plan","isInLiveNamespace":true,"isNeverClusterWide":true,"onRollback":"skipped","purpose":"ReadListed","verbs":{"cleanup":["get"],"post":["get"]}},
+  "PruneListed": {"each":"plan","isInLiveNamespace":true,"isNeverClusterWide":true,"onRollback":"skipped","purpose":"PruneListed","verbs":{"cleanup":["get","delete"],"post":["get","delete"]}},
+  "GuardListed": {"each":"plan","isInLiveNamespace":true,"isNeverClusterWide":true,"onRollback":"skipped","purpose":"GuardListed","verbs":{"cleanup":["get","list"],"post":["get","list"]}},
+  "ConfirmNamespaceGone": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":false,"resource":"namespaces"},"onRollback":"same","purpose":"ConfirmNamespaceGone","verbs":{"post":["get"]}},
+  "FinishObject": {"isNeverClusterWide":true,"onRollback":"same","purpose":"FinishObject","usedFor":["CreateNamespace","Issue","Publish"],"verbs":{"post":["get","create","patch"]}},
+  "FinishCrd": {"isNeverClusterWide":true,"onRollback":"same","purpose":"FinishCrd","usedFor":["InstallCrd","CheckCrdSafety"],"verbs":{"post":["get","list","create","patch"]}},
+  "FinishSecret": {"isNeverClusterWide":true,"onRollback":"same","purpose":"FinishSecret","usedFor":["MakeSecret","Compose"],"verbs":{"post":["get","create","patch"]}},
+  "RestoreBundle": {"isNeverClusterWide":true,"onRollback":"same","purpose":"RestoreBundle","usedFor":["Inject"],"verbs":{"post":["get","patch"]}},
+  "EndOwnBinding": {"isNeverClusterWide":true,"kind":{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterrolebindings"},"onRollback":"same","purpose":"EndOwnBinding","verbs":{"post":["patch"]}},
+  "CheckHealth": {"isNeverClusterWide":true,"onRollback":"same","purpose":"CheckHealth","usedFor":["MakeSecret","Compose","RecordInventory","Apply"],"verbs":{"renew":["get"]}},
+  "RemoveReceipt": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"onRollback":"same","purpose":"RemoveReceipt","verbs":{"cleanup":["get","delete"],"postCleanup":["get","delete"]}},
+  "RemoveOwnBinding": {"isNeverClusterWide":true,"kind":{"group":"rbac.authorization.k8s.io","namespaced":true,"resource":"rolebindings"},"onRollback":"same","purpose":"RemoveOwnBinding","verbs":{"postCleanup":["get","delete"]}},
+  "FindNamespace": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":false,"resource":"namespaces"},"onRollback":"same","purpose":"FindNamespace","verbs":{"cleanup":["get"],"postCleanup":["get"]}}
+},
 "holdData": [{"group":"apiextensions.k8s.io","namespaced":false,"resource":"customresourcedefinitions"},{"group":"","namespaced":false,"resource":"namespaces"},{"group":"","namespaced":true,"resource":"persistentvolumeclaims"},{"group":"","namespaced":false,"resource":"persistentvolumes"}],
 "builtInKinds": [
   {"group":"","kind":"Secret","namespaced":true,"resource":"secrets","shortNames":[]},
@@ -297,8 +322,7 @@
               "encoding": {
                 "enum": [
                   "PKCS8",
-                  "PKCS1",
-                  "SEC1"
+                  "PKCS1"
                 ],
                 "types": "string"
               },
@@ -455,8 +479,7 @@
                 "crl sign",
                 "server auth",
                 "client auth",
-                "code signing",
-                "signing"
+                "code signing"
               ],
               "types": "string"
             },

@@ -23,10 +23,14 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
 {{- $_ := set . "receipt" (dict "name" $name "key" $key) }}
 {{- end }}
 
-{{/* Prints as JSON the annotations of a hook that Helm does not delete. Takes a list: the state, and whether it comes before the pre Job. */}}
+{{/* Prints as JSON the annotations of a hook that Helm does not delete. Takes a list: the state, and whether it precedes the pre Job. */}}
 {{- define "hookwright.lastingHook" }}
 {{- $weight := add (first .).jobValues.pre.hookWeight (last . | ternary -10 1) }}
-{{- dict "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback" "helm.sh/hook-weight" $weight "helm.sh/hook-delete-policy" "before-hook-creation" | toJson }}
+{{- toJson (dict
+  "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback"
+  "helm.sh/hook-weight" $weight
+  "helm.sh/hook-delete-policy" "before-hook-creation"
+) }}
 {{- end }}
 
 {{/* Gives an uninstall Job its own plan and its arguments. Takes the Job, whose .grants are known. */}}
@@ -44,27 +48,29 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
 {{- if $job.keepsApplied }}
   {{- /* Without a name, the plan has no inventory to remove. */}}
 {{- else if and $state.checked.name (eq $phase "cleanup") }}
-  {{- $_ := set (set $plan "name" $state.checked.name) "prune" true }}
+  {{- $plan = merge (dict "name" $state.checked.name "prune" true) $plan }}
   {{- $arguments = concat $arguments (include "hookwright.sparedObjects" $state | fromJsonArray) }}
-{{- else if and $state.checked.name $state.entries.manifest }}
+{{- else if $state.checked.name }}
   {{- $_ := set $plan "name" $state.checked.name }}
 {{- end }}
 
 {{- if $state.values.rbac.create }}
   {{- include "hookwright.placeBindings" $job }}
-  {{- $leftovers := list }}
-  {{- range $namespace, $_ := eq $phase "postCleanup" | ternary $job.bindings dict }}
-    {{- $name := print $state.release.Namespace ":" $job.name }}
-    {{- $leftovers = append $leftovers (dict "target" (print "rolebinding/" $name) "namespace" $namespace) }}
-    {{- include "hookwright.grant" (list $job "" (get $state.kinds "rolebinding") $name (list "get" "delete")) }}
+  {{- $leftovers := list }}{{ $home := $state.release.Namespace }}
+  {{- if eq $phase "postCleanup" }}
+    {{- range $namespace, $_ := $job.bindings }}
+      {{- $name := print $home ":" $job.name }}
+      {{- $leftovers = append $leftovers (dict "target" (print "rolebinding/" $name) "namespace" $namespace) }}
+      {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "RemoveOwnBinding" "name" $name) }}
+    {{- end }}
   {{- end }}
   {{- if and $state.isLive $job.isLastUninstall }}
-    {{- $leftovers = append $leftovers (dict "target" (print "configmap/" $state.receipt.name) "namespace" $state.release.Namespace) }}
-    {{- include "hookwright.grant" (list $job $state.release.Namespace (get $state.kinds "configmap") $state.receipt.name (list "get" "delete")) }}
+    {{- $leftovers = append $leftovers (dict "target" (print "configmap/" $state.receipt.name) "namespace" $home) }}
+    {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "RemoveReceipt" "namespace" $home "name" $state.receipt.name) }}
   {{- end }}
   {{- with $leftovers }}{{ $stages = append $stages (dict "phase" $phase "delete" .) }}{{ end }}
 {{- end }}
-{{- $_ := set $job.delivery "plan" (set $plan "stages" $stages) }}
+{{- $_ := set $job.delivery "plan" (merge (dict "stages" $stages) $plan) }}
 {{- $_ := set $job "arguments" (concat $job.arguments $arguments $state.identityArguments) }}
 {{- end }}
 
@@ -77,7 +83,9 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
   {{- end }}
 {{- end }}
 {{- range .entries.manifest }}
-  {{- if .kind }}{{ $_ := unset $spared (printf "--spare=%s.%s/%s/%s" .kind.resource .kind.group (.kind.namespaced | ternary .namespace "") .name) }}{{ end }}
+  {{- if not .kind }}{{ continue }}{{ end }}
+  {{- $namespace := .kind.namespaced | ternary .namespace "" }}
+  {{- $_ := unset $spared (printf "--spare=%s.%s/%s/%s" .kind.resource .kind.group $namespace .name) }}
 {{- end }}
 {{- keys $spared | sortAlpha | toJson }}
 {{- end }}
@@ -106,7 +114,7 @@ Takes the Job, and sets its .bindings: for each such namespace, the binding's an
       {{- $_ := set $job.bindings $namespace false }}
     {{- end }}
     {{- /* With this, the Job can tell a namespace that is gone from one in which it has no permissions. */}}
-    {{- include "hookwright.grant" (list $job "" (get $state.kinds "namespace") $namespace (list "get")) }}
+    {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "FindNamespace" "name" $namespace) }}
   {{- else if and $isCleanup $isMadeInPre }}
     {{- $_ := set $job.bindings $namespace dict }}
   {{- end }}
@@ -133,7 +141,8 @@ Takes the Job, and sets its .bindings: for each such namespace, the binding's an
 apiVersion: v1
 kind: ConfigMap
 {{- /* If any revision has completed `pre`, the receipt stays, even if a later revision fails. */}}
-{{- include "hookwright.metadata" (dict "state" $state "name" $state.receipt.name "annotations" (include "hookwright.lastingHook" (list $state $state.hasPassedPre) | fromJson)) }}
+{{- $annotations := include "hookwright.lastingHook" (list $state $state.hasPassedPre) | fromJson }}
+{{- include "hookwright.metadata" (dict "state" $state "name" $state.receipt.name "annotations" $annotations) }}
 data:
   {{ $state.receipt.key }}: This release has got through hookwright's pre Job. Without this ConfigMap, its uninstall Jobs do nothing.
 {{- end }}
@@ -141,7 +150,11 @@ data:
 ---
 apiVersion: v1
 kind: ConfigMap
-{{- $later := dict "helm.sh/hook" .hook "helm.sh/hook-weight" (add .jobValues.hookWeight 1) "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $later := dict
+  "helm.sh/hook" .hook
+  "helm.sh/hook-weight" (add .jobValues.hookWeight 1)
+  "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded"
+}}
 {{- include "hookwright.metadata" (dict "state" $state "name" (print .name "-later-hook") "annotations" $later) }}
 data:
   exists: While this ConfigMap exists, the Job {{ .name }} does nothing.

@@ -5,11 +5,16 @@ own. Takes a dict that also has this chart's .context and the .tables.
 {{- define "hookwright.readValues" }}
 {{- $own := .context.Files.Get "defaults.yaml" | fromYaml }}{{ $parents := .defaults | default dict }}
 {{- if ne (.context.Files.Get "edition" | trim) .tables.edition }}
-  {{- fail (printf "hookwright: %s differs from another copy of hookwright's chart in this release. Helm gives all copies one set of named templates, so they must be the same version. Choose versions of your charts that depend on the same hookwright, or install those charts as separate releases" (dir .context.Template.BasePath)) }}
+  {{- fail (cat
+    (printf "hookwright: %s differs from another copy of hookwright's chart in this release." (dir .context.Template.BasePath))
+    "Helm gives all copies one set of named templates, so they must be the same version."
+    "Choose versions of your charts that depend on the same hookwright, or install those charts as separate releases"
+  ) }}
 {{- end }}
 {{- if not (kindIs "map" $parents) }}{{ fail "hookwright: values must be a map; pipe text through fromYaml" }}{{ end }}
 {{- with $parents.Error }}{{ fail (print "hookwright: values is not valid YAML: " .) }}{{ end }}
-{{- include "hookwright.refuseUnknownValues" (list "values" $parents (merge (omit .tables.listedValues "plan" "overrides" | deepCopy) $own)) }}
+{{- $known := merge (omit .tables.listedValues "plan" "overrides" | deepCopy) $own }}
+{{- include "hookwright.refuseUnknownValues" (list "values" $parents $known) }}
 {{- range $key := list "image" "rbac" "serviceAccount" "networkPolicy" "prometheusRule" }}
   {{- include "hookwright.refuseUnknownValues" (list (print "values." $key) (get $parents $key) (get $own $key)) }}
 {{- end }}
@@ -24,7 +29,8 @@ own. Takes a dict that also has this chart's .context and the .tables.
 {{- /* The user's value for every Job also wins over the parent's default for one Job. */}}
 {{- range $job := $parents.jobs }}
   {{- range $key := $job | default dict | keys }}
-    {{- if and (or (hasKey $own $key) (hasKey $listed $key)) (hasKey $values $key) (ne (index $values $key | toJson) (index $listed $key | toJson)) }}{{ $_ := unset $job $key }}{{ end }}
+    {{- $isForEveryJob := and (or (hasKey $own $key) (hasKey $listed $key)) (hasKey $values $key) }}
+    {{- if and $isForEveryJob (ne (index $values $key | toJson) (index $listed $key | toJson)) }}{{ $_ := unset $job $key }}{{ end }}
   {{- end }}
 {{- end }}
 {{- include "hookwright.fillUnset" (list $values $parents $listed) }}
@@ -35,13 +41,11 @@ own. Takes a dict that also has this chart's .context and the .tables.
 {{/* Takes a list: a place for the message, a map of values, and a map that has every known key. */}}
 {{- define "hookwright.refuseUnknownValues" }}
 {{- range $key, $_ := index . 1 | default dict }}
-  {{- if not (hasKey (last $) $key) }}
-    {{- fail (printf "hookwright: %s has the unknown key %q; the nearest known key is %q" (first $) $key (include "hookwright.nearest" (list $key (keys (last $))))) }}
-  {{- end }}
+  {{- if not (hasKey (last $) $key) }}{{ include "hookwright.failOnUnknownKey" (list (first $) $key (last $)) }}{{ end }}
 {{- end }}
 {{- end }}
 
-{{/* Copies defaults into the values wherever those are as values.yaml has them. Takes a list: the values, the defaults, and values.yaml. */}}
+{{/* Copies defaults into the values that are as values.yaml has them. Takes a list: the values, the defaults, and values.yaml. */}}
 {{- define "hookwright.fillUnset" }}
 {{- $values := first . }}{{ $listed := last . }}
 {{- range $key, $default := index . 1 }}

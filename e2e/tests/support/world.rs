@@ -31,7 +31,12 @@ fn audit_log() -> File {
 impl World {
     pub fn new(name: &str) -> Self {
         let world = Self {
-            workspace: Workspace::with(name, &variable("E2E_BINARY"), &variable("KUBECONFIG")),
+            workspace: Workspace::with(
+                name,
+                &variable("E2E_BINARY"),
+                &variable("E2E_FULL_BINARY"),
+                &variable("KUBECONFIG"),
+            ),
             audit_offset: Mutex::new(audit_log().metadata().unwrap().len()),
         };
         world.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS, labels: {pod-security.kubernetes.io/enforce: restricted}}}");

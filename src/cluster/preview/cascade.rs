@@ -28,7 +28,8 @@ impl Preview {
             Ok(resources) => resources,
             Err(error) => return Some(format!("its objects are deleted with it, and cannot be counted: {error}")),
         };
-        let (mut counts, mut unread) = (BTreeMap::new(), 0);
+        let mut counts = BTreeMap::new();
+        let mut unread = 0;
         for resource in resources {
             match self.count(api, &resource, namespace.as_ref()).await {
                 // Some kinds, such as TokenReview, are never stored and cannot be listed.
@@ -38,7 +39,8 @@ impl Preview {
             }
         }
         let kinds = joined(counts.iter().map(|(kind, count)| format!("{count} {kind}")), ", ");
-        let (total, separator) = (counts.values().sum::<usize>(), if counts.is_empty() { "" } else { ": " });
+        let total = counts.values().sum::<usize>();
+        let separator = if counts.is_empty() { "" } else { ": " };
         Some(match unread {
             0 => format!("it takes {total} objects along{separator}{kinds}"),
             _ => format!("it takes at least {total} objects along{separator}{kinds}; {unread} kinds cannot be listed"),
@@ -59,7 +61,8 @@ impl Preview {
 
 async fn namespaced_kinds(discovery: Discovery<'_>) -> Result<Vec<Resource>, ApiError> {
     let mut resources: Vec<Resource> = Vec::new();
-    let (core, others) = (discovery.served("", "v1").await?, discovery.all_groups().await?);
+    let core = discovery.served("", "v1").await?;
+    let others = discovery.all_groups().await?;
     for ResourceNames { resource, .. } in core.into_iter().chain(others) {
         let is_new = !resources.iter().any(|other| other.is(&resource));
         if resource.namespaced && resource.plural != kinds::EVENT.plural && is_new {

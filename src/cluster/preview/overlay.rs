@@ -78,7 +78,8 @@ impl Preview {
 
 /// Estimates what Helm would make of `live`. Which fields Helm removes is not known, except for the entries of a list.
 fn applied_by_helm(manifest: &Object, object: &ObjectRef, live: Option<&Object>) -> Object {
-    let (mut result, mut sent) = (live.map(|live| live.0.clone()).unwrap_or_default(), manifest.0.clone());
+    let mut result = live.map(|live| live.0.clone()).unwrap_or_default();
+    let mut sent = manifest.0.clone();
     // The entries of a webhook configuration are merged by name, so they keep their bundles.
     for entry in webhook::entries_mut(&mut sent) {
         if let Some(kept) = webhook::entries_mut(&mut result).find(|other| other["name"] == entry["name"]) {

@@ -66,7 +66,8 @@ fn tightenings<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = Strin
         |rule: &Value| old["x-kubernetes-validations"].items().iter().any(|earlier| earlier["rule"] == rule["rule"]);
     let rules = new["x-kubernetes-validations"].items().iter().filter(move |rule| !has_rule(rule));
     let keywords = new.entries().filter(|(key, value)| {
-        let (was, bounds) = (&old[key], old[key].as_f64().zip(value.as_f64()));
+        let was = &old[key];
+        let bounds = old[key].as_f64().zip(value.as_f64());
         match key.as_str() {
             "minimum" | "minLength" | "minItems" | "minProperties" => bounds.is_none_or(|(was, is)| is > was),
             "maximum" | "maxLength" | "maxItems" | "maxProperties" => bounds.is_none_or(|(was, is)| is < was),

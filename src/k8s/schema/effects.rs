@@ -44,7 +44,9 @@ impl Effect {
 pub fn effects(object: &Object, old: &Value, new: &Value) -> BTreeSet<Effect> {
     let entries = object.managed_fields();
     let owners = entries.iter().map(|entry| &entry.fields).collect();
-    let (old, new, ownership) = (Slot::root(old), Slot::root(new), Ownership::Partly(owners));
+    let old = Slot::root(old);
+    let new = Slot::root(new);
+    let ownership = Ownership::Partly(owners);
     let mut found = BTreeSet::new();
     FieldCursor { old, new, ownership, path: String::new(), is_item: false }.walk(object, &mut found);
     found
@@ -85,7 +87,8 @@ struct FieldCursor<'a> {
 
 impl FieldCursor<'_> {
     fn walk(&self, value: &Value, found: &mut BTreeSet<Effect>) {
-        let (Self { old, new, path, .. }, kind) = (self, JsonType::of(value));
+        let Self { old, new, path, .. } = self;
+        let kind = JsonType::of(value);
         if matches!((old, new), (Slot::Pruned, _) | (Slot::Free, Slot::Free)) {
             return;
         }
@@ -109,7 +112,8 @@ impl FieldCursor<'_> {
             self.field(key).walk(child, found);
         }
         for item in value.items() {
-            let (ownership, path) = (self.ownership.of_list_item(item), format!("{path}[]"));
+            let ownership = self.ownership.of_list_item(item);
+            let path = format!("{path}[]");
             FieldCursor { old: old.item(), new: new.item(), ownership, path, is_item: true }.walk(item, found);
         }
         // The new schema may add a default, which gives a value to a field that the user left out on purpose.

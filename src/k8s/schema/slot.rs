@@ -14,7 +14,8 @@ const ALWAYS_KEPT: [&str; 3] = ["apiVersion", "kind", "metadata"];
 
 /// The fields of `apiVersion`, `kind` and `metadata` that survive pruning in an embedded resource.
 static EMBEDDED: LazyLock<Value> = LazyLock::new(|| {
-    let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
+    let text = json!({"type": "string"});
+    let number = json!({"type": "integer"});
     let map = json!({"type": "object", "additionalProperties": text});
     let list = json!({"type": "array", "x-kubernetes-preserve-unknown-fields": true});
     let metadata = json!({

@@ -23,8 +23,8 @@ pub fn kinds_of_all_groups(reply: APIGroupDiscoveryList) -> Vec<ResourceNames> {
             let version = served.version.unwrap_or_default();
             for listed in served.resources {
                 let kind = listed.response_kind.and_then(|response| response.kind).unwrap_or_default();
-                let (plural, is_namespaced) =
-                    (listed.resource.unwrap_or_default(), listed.scope.as_deref() == Some("Namespaced"));
+                let plural = listed.resource.unwrap_or_default();
+                let is_namespaced = listed.scope.as_deref() == Some("Namespaced");
                 let aliases = listed.short_names.into_iter().chain(listed.singular_resource).collect();
                 let resource = Resource::named(&name, &version, &kind, &plural, is_namespaced);
                 kinds.push(ResourceNames { resource, aliases });

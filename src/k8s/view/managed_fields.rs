@@ -32,9 +32,14 @@ impl ManagerEntry {
         self.is_apply && self.manager == manager
     }
 
+    /// Whether someone other than hookwright wrote the object itself, as opposed to its status.
+    pub fn is_foreign(&self) -> bool {
+        self.subresource.is_none() && !self.manager.starts_with(FIELD_MANAGER)
+    }
+
     /// Helm names its field manager after the program, so this also matches `helm3`, Flux and Terraform.
     pub fn is_helms(&self) -> bool {
-        self.manager.contains("helm") && self.subresource.is_none() && !self.manager.starts_with(FIELD_MANAGER)
+        self.manager.contains("helm") && self.is_foreign()
     }
 
     /// Whether the entry is of Helm, Argo CD or Flux.

@@ -116,7 +116,8 @@ impl Object {
     pub fn is_unchanged_by(&self, sent: &Value, predicted: &Self) -> bool {
         // Only the metadata is copied, because the rest may be large.
         let metadata = |object: &Self| Self(json!({"metadata": object["metadata"]})).content();
-        let (before, mut after) = (metadata(self), metadata(predicted));
+        let before = metadata(self);
+        let mut after = metadata(predicted);
         let is_content = |(key, _): &(&String, &Value)| !["metadata", "status"].contains(&key.as_str());
         // A mutating webhook that stamps every write with the time also stamps the dry run, which is no real change.
         for map in ["labels", "annotations"] {

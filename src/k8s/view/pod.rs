@@ -104,7 +104,8 @@ impl PodTemplate {
             ("apps" | "batch", _) => object["spec"].get("template")?,
             _ => return None,
         };
-        let (spec, volumes) = (&template["spec"], template["spec"]["volumes"].items());
+        let spec = &template["spec"];
+        let volumes = spec["volumes"].items();
         let containers = || spec["containers"].items().iter().chain(spec["initContainers"].items());
         let places: Vec<VolumeMount> = containers().flat_map(|own| typed_items(&own["volumeMounts"])).collect();
         let in_volumes = |source: &str, field: &str| -> Vec<String> {
@@ -135,7 +136,8 @@ fn container(spec: &Value, pods_security: &Value) -> Container {
                 "configMapKeyRef" | "configMapRef" => kinds::CONFIG_MAP,
                 _ => continue,
             };
-            let (name, key) = (typed(&source["name"]), typed(&source["key"]));
+            let name = typed(&source["name"]);
+            let key = typed(&source["key"]);
             env_sources.push(EnvSource { resource, name, key, is_optional: source["optional"] == true });
         }
     }
@@ -154,7 +156,8 @@ fn mounts(volume: &Value, places: &[VolumeMount]) -> Vec<Mount> {
         for (resource, source) in [(kinds::SECRET, &holder["secret"]), (kinds::CONFIG_MAP, &holder["configMap"])] {
             let Some(name) = typed(source.get("secretName").unwrap_or(&source["name"])) else { continue };
             let places = places.iter().filter(|place| volume["name"] == place.name).cloned().collect();
-            let (is_optional, items) = (source["optional"] == true, typed_items(&source["items"]));
+            let is_optional = source["optional"] == true;
+            let items = typed_items(&source["items"]);
             mounts.push(Mount { resource, name, is_optional, items, places });
         }
     }

@@ -53,7 +53,8 @@ enum Content<'a> {
 
 impl<'a> Sources<'a> {
     pub fn entries(&self, each: Each) -> Vec<PlanEntry<'a>> {
-        let (plan, home) = (self.document, &self.scope.namespace);
+        let plan = self.document;
+        let home = &self.scope.namespace;
         let entry = |value, target: Option<Reference>| PlanEntry {
             value,
             parent: &Value::Null,
@@ -139,7 +140,8 @@ impl<'a> Sources<'a> {
             let (kind, target_name) = scope::split(value["target"].text()).ok().unzip();
             let kind = kind.map(|kind| self.scope.kind(kind));
             let phase = Phase::deserialize(&parent["phase"]).unwrap_or(Phase::Post);
-            let (value, target_name) = (Content::Written(value), target_name.flatten());
+            let value = Content::Written(value);
+            let target_name = target_name.flatten();
             PlanEntry { value, parent, plan, namespace, kind, target_name, phase }
         };
         found.into_iter().map(entry).collect()

@@ -81,7 +81,7 @@ pub enum Purpose {
     /// The API server lets only a reader of its parameters write an admission policy or a binding.
     ReadParameter,
     SelectParameters,
-    /// Optional. Without this permission, a second release with the same plan name is refused only in `post`.
+    /// Refusing a second release with the same plan name before that release changes anything.
     CheckInventory,
     RecordInventory,
     UpdateInventory,
@@ -244,9 +244,11 @@ fn crd_rows() -> Vec<Row<Purpose>> {
 fn certificate_rows() -> Vec<Row<Purpose>> {
     const ALWAYS: &[Phase] = &[Pre, Post, Renew];
     let secret = |name| Select::Named { resource: kinds::SECRET, name };
-    let (own, issuer) = (field("entry.secret"), field("entry.issuer"));
+let own = field("entry.secret");
+let issuer = field("entry.issuer");
     let implied = Naming { suffix: "-ca", ..own };
-    let (managed, rendered) = (|| not(Set("entry.external")), || Equals("entry.create", Value::Bool(false)));
+let managed = || not(Set("entry.external"));
+let rendered = || Equals("entry.create", Value::Bool(false));
     let implies_ca = [managed(), not(Set("entry.isCA")), not(Set("entry.issuer")), not(Listed { name: implied, anywhere: false })];
     let borrows_ca = [managed(), Set("entry.issuer"), not(Listed { name: issuer, anywhere: true })];
     let has_bundle = || Kind(kinds::HAVE_CA_BUNDLE.to_vec());
@@ -268,7 +270,9 @@ fn certificate_rows() -> Vec<Row<Purpose>> {
 
 #[rustfmt::skip]
 fn secret_rows() -> Vec<Row<Purpose>> {
-    let (own, source, follows) = (|| named(kinds::SECRET, "entry.secret"), || named(kinds::SECRET, "entry.source"), || [Set("entry.followsCertificate")]);
+let own = || named(kinds::SECRET, "entry.secret");
+let source = || named(kinds::SECRET, "entry.source");
+let follows = || [Set("entry.followsCertificate")];
     vec![
         row(SECRET, [], own(), Purpose::MakeSecret, &[Pre]),
         row(SecretSource, [], source(), Purpose::Compose, &[Pre]),
@@ -286,7 +290,8 @@ fn wait_rows() -> Vec<Row<Purpose>> {
         [&[Kind(kinds.to_vec()), not(Set("entry.for")), not(Set("entry.where"))], more].concat()
     };
     let usual = |kinds, more: &[Test]| ready(kinds, &[&[Single(true), not(Set("entry.condition"))], more].concat());
-    let (service, webhook) = ([kinds::SERVICE], kinds::WEBHOOK_CONFIGURATIONS);
+let service = [kinds::SERVICE];
+let webhook = kinds::WEBHOOK_CONFIGURATIONS;
     let has_pods = ready(&kinds::HAVE_PODS, &[not(Equals("entry.namespace", "*".into()))]);
     // Without a cluster, only the name of a webhook configuration hints at whether it is SPIRE's.
     let may_be_spires = usual(&webhook, &[not(Set("entry.probe")), NameContains("spire")]);
@@ -383,7 +388,8 @@ fn inventory_rows() -> Vec<Row<Purpose>> {
     let name = Naming { suffix: INVENTORY_SUFFIX, ..field("plan.name") };
     let inventory = || Select::Named { resource: kinds::CONFIG_MAP, name };
     vec![
-        row(Manifest, [Set("plan.name")], inventory(), Purpose::CheckInventory, &[Pre, PostCleanup]),
+        row(Manifest, [Set("plan.name")], inventory(), Purpose::CheckInventory, &[Pre]),
+        row(Plan, [Set("plan.name")], inventory(), Purpose::CheckInventory, &[PostCleanup]),
         row(Manifest, [Set("plan.name")], inventory(), Purpose::RecordInventory, &[Post]),
         row(Plan, [Set("plan.prune")], inventory(), Purpose::UpdateInventory, &[Post]),
         row(Plan, [Set("plan.name")], inventory(), Purpose::RemoveInventory, &[Cleanup]),

@@ -1,18 +1,12 @@
 //! Decides what to send for a stage's object, and whether to delete an object that has left the plan. No I/O.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value;
 
-use super::{
-    adoption, managers,
-    owner::{Evidence, Intent, Owner},
-    sharing,
-    signature::Contents,
-};
+use super::{evidence::Evidence, owner::Owner};
 use crate::{
-    k8s::{FIELD_MANAGER, Fields, ManagedFields, ManagerEntry, Object, ObjectRef, Resource, kinds, ownership},
+    k8s::{FIELD_MANAGER, Fields, ManagedFields, ManagerEntry, Object, ObjectRef, kinds, ownership, writers},
     plan::Plan,
+    stored::signature::{Contents, keys_of},
     warning::Warning,
 };
 
@@ -43,24 +37,6 @@ pub fn add_preserved_fields(plan: &Plan, body: &mut Value, object: &ObjectRef, l
     depends_on_live
 }
 
-pub fn holds_keys(resource: &Resource) -> bool {
-    resource.is(&kinds::SECRET) || resource.is(&kinds::CONFIG_MAP)
-}
-
-fn keys_of<'a>(resource: &Resource, object: &'a Value) -> impl Iterator<Item = &'a String> {
-    let maps: &[&str] = if holds_keys(resource) { &["data", "binaryData"] } else { &[] };
-    maps.iter().flat_map(|map| object[map].entries()).map(|(key, _)| key)
-}
-
-/// The keys and list entries that `body` puts into the object. `merged_entries` are the plan's part of a shared list.
-pub fn contents(resource: &Resource, body: &Value, merged_entries: Option<BTreeSet<String>>) -> Contents {
-    let all_entries = || {
-        sharing::mergeable_list(resource).iter().flat_map(|list| body[list].items()).map(sharing::entry_hash).collect()
-    };
-    let keys = keys_of(resource, body).cloned().collect();
-    Contents { keys, entries: merged_entries.unwrap_or_else(all_entries), ..Contents::default() }
-}
-
 #[derive(Debug, PartialEq)]
 pub enum Remove {
     Gone,
@@ -77,20 +53,19 @@ pub enum Remove {
 
 /// Decides what prune or cleanup does with an object. A ConfigMap or a Secret must be read whole.
 pub fn removal(object: &ObjectRef, evidence: &Evidence, owner: Owner, chart_keeps_it: bool) -> Remove {
-    let Evidence { live, signature, intent, .. } = evidence;
+    let Evidence { live, signature, .. } = evidence;
     let only_added = "the plan only added to it, and the fields that the plan set stay";
     let has_left_the_chart = match owner {
         Owner::Plan => false,
-        Owner::Adoptable(_) if signature.has_signed(live) => true,
+        Owner::PlanOnRequest | Owner::PlanAfterChart if signature.has_signed(live) => true,
         // Anyone who can write a ConfigMap can add an entry to the inventory.
-        Owner::Adoptable(_) => {
+        Owner::PlanOnRequest | Owner::PlanAfterChart => {
             return Remove::Forget(Warning::SomeoneElses, "nothing on it shows that the plan ever applied it".into());
         }
         Owner::Chart => {
             let blocks_helm =
                 live.annotation(ownership::HELM_KEEP).is_some() && ownership::foreign_keep_annotation(live).is_none();
-            if blocks_helm && !chart_keeps_it && matches!(intent, Intent::Prune) && evidence.needs_helm_release_record()
-            {
+            if blocks_helm && !chart_keeps_it && evidence.needs_helm_record() {
                 return Remove::Watch;
             }
             return Remove::Forget(Warning::SomeoneElses, RENDERED_AGAIN.into());
@@ -130,17 +105,17 @@ pub const MAY_BE_RENDERED: &str = "the chart may render it, and Helm's record ca
 /// Explains why one key of a ConfigMap or a Secret is not known to belong to this release, or returns `None`.
 fn why_not_ours(evidence: &Evidence, entries: &ManagedFields, key: &str, has_left_the_chart: bool) -> Option<String> {
     let Evidence { live, signature, .. } = evidence;
-    let mut writers = entries.owners_of_key(key);
-    writers.retain(|entry| !adoption::is_of_unknown_writer(entry));
+    let mut owners = entries.owners_of_key(key);
+    owners.retain(|entry| !writers::is_of_unknown_writer(entry));
     let is_ours = |entry: &ManagerEntry| {
-        entry.is_apply_by(FIELD_MANAGER) && !managers::is_generator_write(entry)
+        entry.is_apply_by(FIELD_MANAGER) && !writers::is_generator_write(entry)
             || signature.is_sharing_manager(&entry.manager)
-            || has_left_the_chart && managers::is_release_tool(entry)
+            || has_left_the_chart && writers::is_release_tool(entry)
     };
-    if let Some(entry) = writers.iter().find(|entry| !is_ours(entry)) {
+    if let Some(entry) = owners.iter().find(|entry| !is_ours(entry)) {
         return Some(format!("field manager {:?} has keys of its own in it", entry.manager));
     }
     let is_recorded = signature.own_contents(live).is_some_and(|contents| contents.keys.contains(key));
-    (writers.is_empty() && !is_recorded)
+    (owners.is_empty() && !is_recorded)
         .then(|| format!("nothing records who set its key {key}. If nobody needs it, delete it by hand"))
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{inventory, inventory::InventoryEntry};
+use super::inventory;
 use crate::{
     cluster::{ApiError, Extent, Fault, RetryPolicy},
     concurrency::{AT_ONCE, each},
@@ -10,6 +10,7 @@ use crate::{
     k8s::{Namespace, ObjectRef},
     plan::footprint::INVENTORY_SUFFIX,
     run::Run,
+    stored::inventory::InventoryEntry,
 };
 
 #[derive(Serialize)]

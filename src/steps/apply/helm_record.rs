@@ -8,9 +8,9 @@ use tokio::sync::OnceCell;
 
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    helm_record::{self, ListError, Record, ReleaseStatus},
     k8s::{Fields, KindQuery, Object, ObjectRef, Reference, encode_bytes, ownership, release::NamespacedName},
     plan::ReleaseArgs,
+    stored::helm_record::{self, ListError, Record, ReleaseStatus},
 };
 
 /// What Helm's record says of one object. It has no `Debug`, since the object may be a Secret.
@@ -19,9 +19,7 @@ pub enum Rendering {
     /// The chart renders the object. This holds the rendered manifest.
     Renders(Value),
     Dropped,
-    /// The run was given no revision, and has no permission to search for one. This holds the reason.
-    NoAccess(String),
-    /// The record is missing, damaged or from another revision. This holds the reason.
+    /// The record is forbidden, missing, damaged or from another revision. This holds the reason.
     Unreadable(String),
 }
 
@@ -54,21 +52,17 @@ impl<'a> HelmRecord<'a> {
         Self { may_be_past: true, ..Self::new(arguments, arguments.release.clone()) }
     }
 
-    /// Returns `None`, and reads nothing, unless the answer `is_needed`.
-    pub async fn rendering(&self, cluster: &Cluster, object: &ObjectRef, is_needed: bool) -> Option<Rendering> {
-        if !is_needed {
-            return None;
-        } else if let Some(rendered) = &self.arguments.rendered {
+    pub async fn rendering(&self, cluster: &Cluster, object: &ObjectRef) -> Rendering {
+        if let Some(rendered) = &self.arguments.rendered {
             let manifest = rendered.iter().find(|manifest| is_manifest_of(manifest, object));
-            return Some(manifest.map_or(Rendering::Dropped, renders));
+            return manifest.map_or(Rendering::Dropped, renders);
         }
         let record = self.record.get_or_init(|| self.read(cluster)).await;
-        Some(record.as_ref().map_or_else(Clone::clone, |record| rendering_in(record, object)))
+        record.as_ref().map_or_else(Clone::clone, |record| rendering_in(record, object))
     }
 
     async fn read(&self, cluster: &Cluster) -> Result<Record, Rendering> {
-        let release =
-            self.release.as_ref().ok_or_else(|| Rendering::NoAccess("this run was not given --release".into()))?;
+        let release = self.release.as_ref().ok_or_else(|| unreadable("this run was not given --release"))?;
         let (revision, successor) = match self.arguments.revision {
             // `.Release.Revision` is 1 in every install, even if Helm then continues the numbering of a kept history.
             Some(1) => (1, successor_of_first(cluster, release).await?),
@@ -110,9 +104,7 @@ async fn latest_revision(cluster: &Cluster, release: &NamespacedName) -> Result<
         Ok(mut found) => {
             found.pop().ok_or_else(|| unreadable(format_args!("release {release} has none in its namespace")))
         }
-        Err(ListError::Forbidden) => {
-            Err(Rendering::NoAccess("this run was not given --revision, and may not list Secrets".into()))
-        }
+        Err(ListError::Forbidden) => Err(unreadable("this run was not given --revision, and may not list Secrets")),
         Err(error) => Err(unreadable(error)),
     }
 }

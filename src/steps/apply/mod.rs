@@ -2,17 +2,16 @@
 
 mod adoption;
 mod decision;
+mod evidence;
 pub mod health;
 mod helm_record;
 mod inventory;
-mod managers;
 mod nulls;
 mod owner;
 mod remove;
 mod remover;
 mod rendered_twice;
 mod sharing;
-mod signature;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -20,6 +19,4 @@ mod tests;
 pub use inventory::{refusal_if_not_owner, take_over_former_inventory};
 pub use remove::{CleanupProgress, cleanup, cleanup_would_delete, prune};
 pub use rendered_twice::restore_charts_manifests;
-#[cfg(fuzzing)]
-pub use signature::Signature;
 pub use stage::stage;

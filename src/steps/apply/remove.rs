@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use tokio::time::Instant;
 
 use super::{
-    inventory::{self, Entries, HelmClaim, Inventory, InventoryEntry},
+    inventory,
     remover::{Removal, Remover},
 };
 use crate::{
@@ -15,6 +15,7 @@ use crate::{
     k8s::{Cascade, Object, ObjectRef},
     plan::{Plan, footprint::Phase},
     run::Run,
+    stored::inventory::{Entries, HelmClaim, Inventory, InventoryEntry},
     warning::fail_unless_excused,
 };
 
@@ -23,7 +24,7 @@ const TIME_FOR_FINALIZERS: Duration = Duration::from_secs(30);
 
 /// Deletes what an earlier run applied and the plan no longer names.
 pub async fn prune(run: &Run, plan: &Plan) -> Result<()> {
-    let Some(at) = plan.inventory.as_ref().filter(|_| plan.prune) else { return Ok(()) };
+    let (Some(at), true) = (&plan.inventory, plan.prune) else { return Ok(()) };
     run.progress().enter("prune");
     let inventory = inventory::read(run, at).await?;
     inventory.check_release(plan, at)?;

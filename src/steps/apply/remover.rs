@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{
     decision::{self, Remove},
+    evidence::{Evidence, Intent},
     helm_record::{HelmRecord, Rendering},
-    inventory::{Entries, HelmClaim, Inventory, InventoryEntry},
-    owner::{self, Evidence, Intent},
-    signature::Signature,
+    owner,
 };
 use crate::{
     cluster::{ApiError, Deleting, Extent, Fault, RetryPolicy},
@@ -18,6 +17,11 @@ use crate::{
     plan::{Plan, footprint::RetiredKind},
     report::Outcome,
     run::{Attempt, Run},
+    stored::{
+        inventory::{Entries, HelmClaim, Inventory, InventoryEntry},
+        migrate,
+        signature::{self, Signature},
+    },
     warning::Warning,
 };
 
@@ -179,24 +183,30 @@ impl<'a> Remover<'a> {
             let kept = Remove::Keep(Warning::HoldsData, format!("hookwright never deletes a {}", object.resource.kind));
             return Err(if is_gone { Remove::Gone } else { kept }.into());
         }
-        let is_judged_by_content = decision::holds_keys(&object.resource) || object.resource.is(&kinds::STATEFUL_SET);
+        let is_judged_by_content = signature::holds_keys(&object.resource) || object.resource.is(&kinds::STATEFUL_SET);
         let extent = if is_judged_by_content { Extent::Whole } else { Extent::Metadata };
         let live = match cluster.get_served(object, extent).await {
             Err(ApiError { fault: Fault::Forbidden(_), .. }) if self.has_lost_its_namespace(object).await => None,
             live => live?,
         };
-        let live = live.filter(|live| !self.uids_in_use.contains(live.uid())).ok_or(Remove::Gone)?;
+        let mut live = live.filter(|live| !self.uids_in_use.contains(live.uid())).ok_or(Remove::Gone)?;
+        if let Some(patch) = migrate::stage_object(&object.resource, &live, &self.signature, &self.identity) {
+            json_patch::merge(&mut live.0, &patch);
+        }
 
         let is_uninstall = self.applied.contains(object) || self.plan.is_helm_uninstall();
         let intent = if is_uninstall { Intent::Uninstall } else { Intent::Prune };
         let evidence =
             Evidence { live: &live, intent, signature: &self.signature, identity: &self.identity, entry: Some(entry) };
-        let rendering = self.helms_record.rendering(&cluster, object, evidence.needs_helm_release_record()).await;
+        let rendering =
+            if evidence.needs_helm_record() { Some(self.helms_record.rendering(&cluster, object).await) } else { None };
         let chart_keeps_it = match &rendering {
             Some(Rendering::Renders(manifest)) => !manifest["metadata"]["annotations"][ownership::HELM_KEEP].is_null(),
             _ => false,
         };
-        match decision::removal(object, &evidence, owner::decide(&evidence, rendering.as_ref()), chart_keeps_it) {
+        let owner = owner::decide(&evidence.facts(rendering.as_ref()));
+        tracing::debug!("{object}: its owner is {owner:?}");
+        match decision::removal(object, &evidence, owner, chart_keeps_it) {
             Remove::Delete => Ok(live),
             other => Err(other.into()),
         }
@@ -205,8 +215,8 @@ impl<'a> Remover<'a> {
     /// A namespace that is gone or terminating can hold no Role, and takes its objects along.
     async fn has_lost_its_namespace(&self, object: &ObjectRef) -> bool {
         let Some(name) = object.namespace.clone() else { return false };
-        let (cluster, namespace) =
-            (self.run.cluster.with(RetryPolicy::Optional), ObjectRef::cluster_wide(kinds::NAMESPACE, name));
+        let cluster = self.run.cluster.with(RetryPolicy::Optional);
+        let namespace = ObjectRef::cluster_wide(kinds::NAMESPACE, name);
         cluster.get(&namespace, Extent::Metadata).await.is_ok_and(|live| live.is_none_or(|live| live.is_terminating()))
     }
 

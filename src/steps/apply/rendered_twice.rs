@@ -15,11 +15,15 @@ use crate::{
 
 /// Writes the chart's own manifest of each such object again, in the way that Helm did.
 pub async fn restore_charts_manifests(run: &Run, plan: &Plan) -> Result<()> {
+    if plan.release.leaving.is_empty() {
+        return Ok(());
+    }
     let record = HelmRecord::of_own_revision(&plan.release);
-    for reference in plan.footprint.applied().filter(|_| !plan.release.leaving.is_empty()) {
-        let Some(object) = run.cluster.discovery().resolve(&reference).await? else { continue };
-        let rendering = record.rendering(&run.cluster, &object, plan.release.is_leaving(&object)).await;
-        if let Some(Rendering::Renders(manifest)) = rendering {
+    for reference in plan.footprint.applied() {
+        if let Some(object) = run.cluster.discovery().resolve(&reference).await?
+            && plan.release.is_leaving(&object)
+            && let Rendering::Renders(manifest) = record.rendering(&run.cluster, &object).await
+        {
             write_as_helm(run, &object, &manifest).await?;
         }
     }

@@ -7,41 +7,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::signature::Signature;
 use crate::{
-    k8s::{FieldPath, FieldSet, Fields, ManagedFields, Object, Resource, kinds},
-    pki::fingerprint,
+    k8s::{FieldPath, FieldSet, Fields, ManagedFields, Object},
+    stored::signature::{Signature, entry_hash},
 };
-
-/// The atomic lists whose entries are independent and unordered, so that two writers' lists can be merged.
-const MERGEABLE: [(Resource, &str); 5] = [
-    (kinds::SERVICE_ACCOUNT, "imagePullSecrets"),
-    (kinds::ROLE_BINDING, "subjects"),
-    (kinds::CLUSTER_ROLE_BINDING, "subjects"),
-    (kinds::ROLE, "rules"),
-    (kinds::CLUSTER_ROLE, "rules"),
-];
-
-/// Which of the fields that have left the plan's manifest must stay in the object all the same.
-#[derive(Clone, Copy)]
-pub enum Retain<'a> {
-    Nothing,
-    /// Keep the fields that the chart's manifest for this object has.
-    Rendered(&'a Value),
-    /// Keep every field, because the chart may render any of them.
-    Everything,
-}
-
-pub fn mergeable_list(resource: &Resource) -> Option<&'static str> {
-    MERGEABLE.iter().find(|(kind, _)| kind.is(resource)).map(|(_, field)| *field)
-}
-
-/// Identifies a list entry. Empty values and `apiGroup` are ignored, because the API server drops or defaults them.
-pub fn entry_hash(entry: &Value) -> String {
-    let is_empty = |value: &Value| *value == "" || value.as_array().is_some_and(Vec::is_empty);
-    let parts = entry.entries().filter(|(key, value)| *key != "apiGroup" && !is_empty(value));
-    format!("{:.12}", fingerprint(parts.map(|(key, value)| (key, value.clone())).collect::<Value>().to_string()))
-}
 
 /// The context of one apply to an object that other writers also manage.
 pub struct Sharing<'a> {
@@ -50,31 +19,29 @@ pub struct Sharing<'a> {
     pub entries: ManagedFields,
     pub manager: &'a str,
     pub signature: &'a Signature,
-    pub retain: Retain<'a>,
+    /// A manifest whose fields must stay in the object, even if they have left the plan's manifest.
+    pub retained: &'a Value,
 }
 
 impl Sharing<'_> {
     /// Adds other writers' entries to the list in `body`. Returns the hashes of the plan's own entries.
     pub fn merge_list(&self, field: &str, body: &mut Value) -> BTreeSet<String> {
-        let (live, path) = (self.live[field].items(), FieldPath::of(&[field]));
+        let live = self.live[field].items();
+        let path = FieldPath::of(&[field]);
         let hashes = |list: &[Value]| list.iter().map(entry_hash).collect::<BTreeSet<_>>();
         let mut ours = match self.signature.own_contents(self.live) {
             Some(contents) => contents.entries,
-            // Earlier versions recorded no entries, and replaced the list whole.
+            // A plan with neither a name nor a release records no entries.
             None if self.owns_alone(&path) => hashes(live),
             None => BTreeSet::new(),
         };
         let of_other_plans: BTreeSet<_> =
             self.signature.others_contents(self.live).into_iter().flat_map(|contents| contents.entries).collect();
         let manifest = body.unset(&[field]).unwrap_or_default();
-        let (wanted, mut present) = (hashes(manifest.items()), hashes(live));
+        let wanted = hashes(manifest.items());
+        let mut present = hashes(live);
 
-        let mut dropped = &ours - &wanted;
-        match self.retain {
-            Retain::Nothing => {}
-            Retain::Rendered(rendered) => dropped = &dropped - &hashes(rendered[field].items()),
-            Retain::Everything => dropped.clear(),
-        }
+        let dropped = &(&ours - &wanted) - &hashes(self.retained[field].items());
         let stays =
             |entry: &&Value| !dropped.contains(&entry_hash(entry)) || of_other_plans.contains(&entry_hash(entry));
         let mut merged: Vec<_> = live.iter().filter(stays).cloned().collect();
@@ -100,14 +67,10 @@ impl Sharing<'_> {
             path.last_key().is_some_and(|key| key.starts_with("hookwright/"))
                 || merged_list.is_some_and(|list| *path == FieldPath::of(&[list]))
         };
-        let must_stay = |path: &FieldPath| match self.retain {
-            Retain::Nothing => false,
-            Retain::Rendered(rendered) => path.value_in(rendered).is_some(),
-            Retain::Everything => true,
-        };
-        let (ours, mut has_retained) = (self.entries.apply_by(self.manager), false);
+        let ours = self.entries.apply_by(self.manager);
+        let mut has_retained = false;
         for path in &ours.iter().flat_map(|ours| ours.fields.leaves()).collect::<Vec<_>>() {
-            if must_stay(path)
+            if path.value_in(self.retained).is_some()
                 && path.value_in(body).is_none()
                 && !is_bookkeeping(path)
                 && self.owns_alone(path)

@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::{
     adoption, decision,
+    evidence::{Evidence, Intent},
     helm_record::{HelmRecord, Rendering},
-    inventory::{self, Applied, HelmClaim, Inventory},
+    inventory::{self, Applied},
     nulls::Nulls,
-    owner::{self, Evidence, Intent, Origin, Owner},
-    sharing::{self, Retain, Sharing},
-    signature::Signature,
+    owner::{self, Origin, Owner},
+    sharing::Sharing,
 };
 use crate::{
     cluster::{Action, ApiError, Fault, Precondition, Write},
@@ -22,6 +22,11 @@ use crate::{
     plan::{Compact, Definition, Manifest, Plan, footprint::Phase},
     report::Outcome,
     run::{Attempt, Run},
+    stored::{
+        inventory::{HelmClaim, Inventory},
+        migrate,
+        signature::{Contents, Signature, mergeable_list},
+    },
     warning::{Warning, fail_unless_excused},
 };
 
@@ -44,10 +49,12 @@ pub async fn stage<'a>(
         let intents = resolved.iter().map(|(_, object)| (object.clone(), None));
         let inventory = inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
         let identity = inventory.identity(plan);
-        let (signature, helms_record) = (Signature::of(plan), HelmRecord::new(&plan.release, identity.release.clone()));
+        let signature = Signature::of(plan);
+        let helms_record = HelmRecord::new(&plan.release, identity.release.clone());
         let applier = Applier { run, plan, inventory, identity, signature, nulls: Nulls::default(), helms_record };
 
-        let (mut stored, budget) = (Vec::new(), MemoryBudget::default());
+        let mut stored = Vec::new();
+        let budget = MemoryBudget::default();
         for batch in resolved.chunk_by(|(_, a), (_, b)| a.resource == b.resource) {
             run.report.reserve(batch.iter().map(|(_, object)| object));
             let definitions: Vec<_> = batch.iter().filter_map(|(manifest, _)| manifest.definition.as_ref()).collect();
@@ -85,14 +92,14 @@ struct OwnershipVerdict {
 }
 
 impl OwnershipVerdict {
-    fn retain(&self) -> Retain<'_> {
+    /// The fields that must stay in the object, even if they have left the plan's manifest.
+    fn retained<'a>(&'a self, live: &'a Object) -> &'a Value {
         match (&self.owner, &self.rendering) {
-            (Owner::Adoptable(_), _) => Retain::Nothing,
-            (_, Some(Rendering::Renders(manifest))) => Retain::Rendered(manifest),
-            // Under a role that cannot read Helm's record, retaining every field would keep the plan from dropping any.
-            (Owner::Unknown(_), Some(Rendering::NoAccess(_))) if !self.origin.is_own() => Retain::Nothing,
-            (Owner::Unknown(_), _) => Retain::Everything,
-            _ => Retain::Nothing,
+            (Owner::PlanOnRequest, _) => &Value::Null,
+            (_, Some(Rendering::Renders(manifest))) => manifest,
+            // The chart may render any field.
+            (Owner::Unknown(_), _) => live,
+            _ => &Value::Null,
         }
     }
 }
@@ -144,20 +151,32 @@ impl Applier<'_> {
     async fn try_apply(&self, manifest: &Manifest, object: &ObjectRef, live: Option<Object>) -> ApplyResult {
         let Self { run, plan, signature, .. } = self;
         let mut body = self.nulls.body(&run.cluster, manifest, object, live.as_ref()).await?;
-        let Some(live) = live else {
-            let contents = decision::contents(&object.resource, &body, None);
+        let Some(mut live) = live else {
+            let contents = Contents::of(&object.resource, &body);
             signature.sign_as_owner(&mut body, contents);
             // The precondition keeps an object that someone else has just created from being recorded as the plan's.
             return Ok((run.write(object, Write::new(Action::Apply(body), Precondition::Absent)).await?, None));
         };
 
+        if let Some(patch) = migrate::stage_object(&object.resource, &live, signature, &self.identity) {
+            let Attempt::Done(Some(migrated)) = run.write(object, Write::merge(patch, &live)).await? else {
+                return Ok((Attempt::Stale, None));
+            };
+            live = migrated;
+        }
+
         let intent =
             Intent::Apply { manifest: &body, is_inject_target: plan.targets().any(|target| target.object == *object) };
         let entry = self.inventory.entries.get(object);
         let evidence = Evidence { live: &live, intent, signature, identity: &self.identity, entry };
-        let rendering = self.helms_record.rendering(&run.cluster, object, evidence.needs_helm_release_record()).await;
-        let owner = owner::decide(&evidence, rendering.as_ref());
-        let verdict = OwnershipVerdict { owner, origin: evidence.origin(), rendering };
+        let rendering = if evidence.needs_helm_record() {
+            Some(self.helms_record.rendering(&run.cluster, object).await)
+        } else {
+            None
+        };
+        let facts = evidence.facts(rendering.as_ref());
+        let verdict = OwnershipVerdict { owner: owner::decide(&facts), origin: facts.origin, rendering };
+        tracing::debug!("{object}: its owner is {:?}", verdict.owner);
         self.report_sharing(object, &live, &verdict);
         let helm = match (&verdict.owner, &verdict.rendering) {
             (Owner::Chart, _) => Some(HelmClaim::Rendered),
@@ -189,15 +208,17 @@ impl Applier<'_> {
         let Self { run, plan, signature, .. } = self;
         let as_owner = adoption::applies_as_owner(&verdict.owner, &verdict.origin);
         let manager = if as_owner { FIELD_MANAGER.to_owned() } else { signature.id.sharing_manager() };
-        let is_ours_alone =
-            matches!(verdict.owner, Owner::Plan | Owner::Adoptable(_)) && signature.others_contents(&live).is_empty();
-        let (entries, retain) = (live.managed_fields(), verdict.retain());
-        let sharing = Sharing { live: &live, entries, manager: &manager, signature, retain };
+        let is_ours_alone = verdict.owner.is_the_plan() && signature.others_contents(&live).is_empty();
+        let retained = verdict.retained(&live);
+        let sharing = Sharing { live: &live, entries: live.managed_fields(), manager: &manager, signature, retained };
 
-        let list = if is_ours_alone { None } else { sharing::mergeable_list(&object.resource) };
+        let list = if is_ours_alone { None } else { mergeable_list(&object.resource) };
         let merged_entries = list.map(|list| sharing.merge_list(list, &mut body));
         let has_retained = sharing.retain_dropped_fields(&mut body, list);
-        let contents = decision::contents(&object.resource, &body, merged_entries);
+        let mut contents = Contents::of(&object.resource, &body);
+        if let Some(own_entries) = merged_entries {
+            contents.entries = own_entries;
+        }
         let depends_on_live =
             decision::add_preserved_fields(plan, &mut body, object, &live, &manager) || has_retained || list.is_some();
         if as_owner {
@@ -215,7 +236,8 @@ impl Applier<'_> {
         }
 
         // The body is kept as text from here on, so that no more than two copies of a large object are trees at once.
-        let (metadata, mut body) = (json!({"metadata": body["metadata"]}), Compact::new(&std::mem::take(&mut body)));
+        let metadata = json!({"metadata": body["metadata"]});
+        let mut body = Compact::new(&std::mem::take(&mut body));
         let as_read = Precondition::of(Some(&live));
         let write = |body: &Compact, depends_on_live| {
             let precondition = if depends_on_live { as_read.clone() } else { Precondition::None };
@@ -254,7 +276,8 @@ impl Applier<'_> {
 
     /// Reports why the plan only shares this object. A verdict that will not change is reported only in the first run.
     fn report_sharing(&self, object: &ObjectRef, live: &Object, verdict: &OwnershipVerdict) {
-        let (OwnershipVerdict { owner, origin, .. }, report) = (verdict, &self.run.report);
+        let OwnershipVerdict { owner, origin, .. } = verdict;
+        let report = &self.run.report;
         let how_to_adopt = format!("To adopt it, annotate its manifest with {}: \"true\"", owner::ADOPT);
         match owner {
             Owner::Unknown(cause) => {
@@ -266,7 +289,7 @@ impl Applier<'_> {
                     format_args!("{}: {cause}. {effect}. {remedy}", decision::MAY_BE_RENDERED),
                 );
             }
-            Owner::Plan | Owner::Adoptable(_) => {}
+            Owner::Plan | Owner::PlanOnRequest | Owner::PlanAfterChart => {}
             _ if origin.is_own() || self.signature.has_shared(live) => {}
             Owner::Chart => report.explain(object, "the release has it too, so the plan only adds to it"),
             Owner::Other(evidence) => {

@@ -4,16 +4,19 @@ use serde_json::{Value, json};
 
 use super::{
     adoption, decision,
+    evidence::{Evidence, Intent},
     helm_record::Rendering,
-    inventory::{HelmClaim, InventoryEntry},
-    managers,
-    owner::{self, Evidence, Grounds, Intent, Owner},
-    sharing::{Retain, Sharing, entry_hash},
-    signature::{Contents, Signature},
+    owner::{self, Owner},
+    sharing::Sharing,
 };
 use crate::{
     cluster::Action,
-    k8s::{Fields, Name, Namespace, Object, ObjectRef, Resource, kinds, release::Identity},
+    k8s::{Fields, Name, Namespace, Object, ObjectRef, Resource, kinds, release::Identity, writers},
+    stored::{
+        inventory::{HelmClaim, InventoryEntry},
+        migrate,
+        signature::{Contents, Signature, entry_hash},
+    },
 };
 
 /// One writer's part in an object: its field manager, and the fields that it set.
@@ -71,7 +74,7 @@ fn argo_cd(application: &str) -> Part {
 /// What a plan's apply of the key `ours` leaves in an object that the plan owns.
 fn made_by(plan: &str) -> Part {
     let mut body = json!({"data": {"ours": "1"}});
-    let contents = decision::contents(&kinds::CONFIG_MAP, &body, None);
+    let contents = Contents::of(&kinds::CONFIG_MAP, &body);
     signature(plan).sign_as_owner(&mut body, contents);
     ("hookwright", body)
 }
@@ -103,9 +106,24 @@ fn with_verdict<T>(
     judge: impl FnOnce(&Evidence, Owner) -> T,
 ) -> T {
     let identity = Identity { release: "shop/app".parse().ok(), application: None };
+    let live = &migrated(live, &signature("app"));
     let evidence = Evidence { live, intent, signature: &signature("app"), identity: &identity, entry: Some(entry) };
-    let owner = owner::decide(&evidence, evidence.needs_helm_release_record().then_some(record));
+    let owner = owner::decide(&evidence.facts(evidence.needs_helm_record().then_some(record)));
     judge(&evidence, owner)
+}
+
+fn migrated(live: &Object, signature: &Signature) -> Object {
+    let identity = Identity { release: "shop/app".parse().ok(), application: None };
+    let mut migrated = live.clone();
+    if let Some(patch) = migrate::stage_object(&kinds::CONFIG_MAP, live, signature, &identity) {
+        json_patch::merge(&mut migrated.0, &patch);
+        assert_eq!(
+            migrate::stage_object(&kinds::CONFIG_MAP, &migrated, signature, &identity),
+            None,
+            "a second run writes"
+        );
+    }
+    migrated
 }
 
 fn variant(value: impl std::fmt::Debug) -> String {
@@ -116,9 +134,8 @@ fn config_map() -> ObjectRef {
     ObjectRef::new(kinds::CONFIG_MAP, &Namespace::default(), Name::fixed("x"))
 }
 
-fn records() -> [Rendering; 4] {
-    let no = String::new;
-    [Rendering::Renders(json!({})), Rendering::Dropped, Rendering::Unreadable(no()), Rendering::NoAccess(no())]
+fn records() -> [Rendering; 3] {
+    [Rendering::Renders(json!({})), Rendering::Dropped, Rendering::Unreadable(String::new())]
 }
 
 #[test]
@@ -126,16 +143,16 @@ fn an_object_with_helms_marks_is_adopted_or_pruned_only_if_the_record_shows_it_d
     let manifest = json!({"data": {"ours": "1"}});
     let (apply, prune) = (applying(&manifest), Intent::Prune);
     let rewritten = ("helm", json!({"data": {"charts": "1"}}));
-    // The answers are for a record that has the object, one that lacks it, an unreadable one and a forbidden one.
+    // The answers are for a record that has the object, one that lacks it, and an unreadable one.
     for (parts, intent, expected) in [
-        (vec![helm("app")], apply, ["Chart", "Adoptable", "Unknown", "Unknown"]),
-        (vec![helm("app"), adopted()], apply, ["Chart", "Adoptable", "Unknown", "Plan"]),
-        (vec![helm("app"), adopted(), rewritten], apply, ["Chart", "Adoptable", "Unknown", "Unknown"]),
-        (vec![helm("app"), adopted()], prune, ["Chart", "Adoptable", "Unknown", "Unknown"]),
-        (vec![helm("app"), made_by("app")], prune, ["Chart", "Adoptable", "Unknown", "Unknown"]),
-        (vec![helm("other")], apply, ["Other"; 4]),
-        (vec![helm("other"), made_by("app")], prune, ["Other"; 4]),
-        (vec![helm("app"), made_by("neighbour")], prune, ["Other"; 4]),
+        (vec![helm("app")], apply, ["Chart", "PlanAfterChart", "Unknown"]),
+        (vec![helm("app"), adopted()], apply, ["Chart", "PlanAfterChart", "Unknown"]),
+        (vec![helm("app"), adopted(), rewritten], apply, ["Chart", "PlanAfterChart", "Unknown"]),
+        (vec![helm("app"), adopted()], prune, ["Chart", "PlanAfterChart", "Unknown"]),
+        (vec![helm("app"), made_by("app")], prune, ["Chart", "PlanAfterChart", "Unknown"]),
+        (vec![helm("other")], apply, ["Other"; 3]),
+        (vec![helm("other"), made_by("app")], prune, ["Other"; 3]),
+        (vec![helm("app"), made_by("neighbour")], prune, ["Other"; 3]),
     ] {
         let verdict = |record| with_verdict(&object(&parts), intent, &LISTED, &record, |_, owner| variant(owner));
         assert_eq!(records().map(verdict), expected, "{parts:?}");
@@ -192,20 +209,21 @@ fn the_owner_of_any_other_object_follows_from_its_marks_and_the_manifest() {
     // The earlier versions left only this mark, and gave the keep annotations only to an object that they had found.
     let marked = || annotated("hookwright", "hookwright/inventory", "shop/app");
     let protected = || annotated("hookwright-keep", "helm.sh/resource-policy", "keep");
+    let listed = || annotated("hookwright-keep", "hookwright/protected", "helm.sh/resource-policy");
     let kubectl_again = [adopted(), key("kubectl-client-side-apply", "a")];
     for (parts, intent, expected) in [
         (&[made_by("app")][..], applying(&plain), "Plan"),
         (&[made_by("app")], Intent::Prune, "Plan"),
         (&[made_by("neighbour")], applying(&plain), "Other"),
-        (&[made_by("neighbour")], applying(&requests), "Adoptable"),
+        (&[made_by("neighbour")], applying(&requests), "PlanOnRequest"),
         (&[annotated("hookwright", "hookwright/contents", "{")], applying(&plain), "Other"),
         (&[key("admin", "a")], applying(&plain), "Other"),
-        (&[key("admin", "a")], applying(&requests), "Adoptable"),
+        (&[key("admin", "a")], applying(&requests), "PlanOnRequest"),
         (&[key("hookwright", "ours")], applying(&plain), "Plan"),
         (&[unnamed_plans], applying(&plain), "Other"),
         (&[helm("app")], applying(&declines), "Other"),
         (&[helm("app"), operators], applying(&plain), "Other"),
-        (&[argo_cd("app")], applying(&plain), "Adoptable"),
+        (&[argo_cd("app")], applying(&plain), "PlanAfterChart"),
         (&[argo_cd("other")], applying(&plain), "Other"),
         (&[argo_cd("app"), adopted()], Intent::Prune, "Chart"),
         (&kubectl_again, Intent::Prune, "Other"),
@@ -222,6 +240,10 @@ fn the_owner_of_any_other_object_follows_from_its_marks_and_the_manifest() {
         (&[marked(), key("admin", "a")], Intent::Prune, "Plan"),
         (&[marked(), protected(), key("admin", "a")], Intent::Prune, "Other"),
         (&[made_by("app"), annotated("hookwright", "hookwright/shared", "true")], Intent::Prune, "Other"),
+        // A rollback protects the plan's own objects too, and lists the annotations that it has set.
+        (&[marked(), protected(), listed(), key("operator", "a")], Intent::Prune, "Plan"),
+        // A plan with no name had only added to this one, so a plan that gets a name must not take it for its own.
+        (&[key("hookwright", "ours"), protected(), key("admin", "a")], applying(&plain), "Other"),
     ] {
         let verdict = with_verdict(&object(parts), intent, &LISTED, &Rendering::Dropped, |_, owner| variant(owner));
         assert_eq!(verdict, expected, "{parts:?}");
@@ -245,7 +267,7 @@ fn the_inventory_entry_decides_what_the_object_itself_cannot_show() {
         ),
         (&[helm("app")], Intent::Uninstall, entry("u", Some(HelmClaim::Marked)), "Chart"),
         (&[argo_cd("app"), adopted()], applying(&manifest), entry("u", None), "Chart"),
-        (&[argo_cd("app"), adopted()], applying(&manifest), LISTED, "Adoptable"),
+        (&[argo_cd("app"), adopted()], applying(&manifest), LISTED, "PlanAfterChart"),
     ] {
         let verdict = with_verdict(&object(parts), intent, &entry, &Rendering::Dropped, |_, owner| variant(owner));
         assert_eq!(verdict, expected, "{parts:?} {entry:?}");
@@ -254,7 +276,7 @@ fn the_inventory_entry_decides_what_the_object_itself_cannot_show() {
 
 #[test]
 fn an_object_is_deleted_only_while_all_of_its_content_is_known_to_be_the_releases() {
-    let [renders, dropped, unreadable, _] = &records();
+    let [renders, dropped, unreadable] = &records();
     let kept = |manager| annotated(manager, "helm.sh/resource-policy", "keep");
     let ours = [made_by("app")];
     let mixed = [made_by("app"), key("admin", "theirs")];
@@ -295,7 +317,7 @@ fn an_object_is_deleted_only_while_all_of_its_content_is_known_to_be_the_release
 
 /// The keys that each of these managers owns once the claim that precedes an apply has been written.
 fn keys_after_claim(resource: Resource, live: &Object, owner: &Owner, managers: [&str; 2]) -> [String; 2] {
-    let (manifest, mut after) = (json!({"data": {"ours": "1"}}), live.clone());
+    let (manifest, mut after) = (json!({"data": {"ours": "1"}}), migrated(live, &signature("app")));
     with_verdict(live, applying(&manifest), &LISTED, &Rendering::Dropped, |evidence, _| {
         let claim = adoption::ownership_transfer(&ObjectRef { resource, ..config_map() }, &manifest, evidence, owner);
         if let Some(Action::Merge(patch)) = claim.map(|claim| claim.write.action) {
@@ -311,7 +333,7 @@ fn keys_after_claim(resource: Resource, live: &Object, owner: &Owner, managers: 
 #[test]
 fn a_claim_takes_the_installers_fields_and_moves_what_earlier_releases_shared() {
     let (stages, sharing, secrets) = ("hookwright", "hookwright/shop/app", "hookwright-secrets");
-    let (left_the_chart, other) = (Owner::Adoptable(Grounds::LeftTheChart), Owner::Other(String::new()));
+    let (left_the_chart, other) = (Owner::PlanAfterChart, Owner::Other(String::new()));
     let installed = object(&[helm("app"), key("helm", "charts"), key("kubectl-edit", "theirs")]);
     let keys = |live, owner| keys_after_claim(kinds::CONFIG_MAP, live, owner, [stages, sharing]);
     assert_eq!(keys(&installed, &left_the_chart), [".data.charts", ""]);
@@ -330,7 +352,7 @@ fn a_claim_takes_the_installers_fields_and_moves_what_earlier_releases_shared() 
 
     let keeps = crate::k8s::ownership::missing_keep_annotations(None);
     let generated = object(&[(stages, json!({"data": {"password": "x"}, "metadata": {"annotations": keeps}}))]);
-    let requested = Owner::Adoptable(Grounds::Requested);
+    let requested = Owner::PlanOnRequest;
     assert_eq!(keys_after_claim(kinds::SECRET, &generated, &requested, [stages, secrets]), ["", ".data.password"]);
 }
 
@@ -339,13 +361,13 @@ fn a_shared_list_loses_only_the_entries_that_this_plan_alone_added() {
     let list = |names: &str| names.chars().map(|name| json!({"name": name.to_string()})).collect::<Vec<_>>();
     let rendered = json!({"subjects": list("b")});
     // The columns are: the live list, this plan's entries in it, the neighbour's, the manifest's, and the result.
-    for (live, ours, neighbours, wanted, retain, expected) in [
-        ("t", "", "", "a", Retain::Nothing, "ta"),
-        ("tab", "ab", "", "a", Retain::Nothing, "ta"),
-        ("tb", "", "", "a", Retain::Nothing, "tba"),
-        ("tab", "ab", "b", "a", Retain::Nothing, "tab"),
-        ("tabc", "abc", "", "a", Retain::Rendered(&rendered), "tab"),
-        ("tab", "ab", "", "", Retain::Everything, "tab"),
+    for (live, ours, neighbours, wanted, retained, expected) in [
+        ("t", "", "", "a", &Value::Null, "ta"),
+        ("tab", "ab", "", "a", &Value::Null, "ta"),
+        ("tb", "", "", "a", &Value::Null, "tba"),
+        ("tab", "ab", "b", "a", &Value::Null, "tab"),
+        ("tabc", "abc", "", "a", &rendered, "tab"),
+        ("tab", "ab", "", "", &json!({"subjects": list("tab")}), "tab"),
     ] {
         let (signature, mut own) = (signature("app"), json!({"subjects": list(live)}));
         let entries = list(ours).iter().map(entry_hash).collect();
@@ -357,7 +379,7 @@ fn a_shared_list_loses_only_the_entries_that_this_plan_alone_added() {
             entries: object.managed_fields(),
             manager: "hookwright/shop/app",
             signature: &signature,
-            retain,
+            retained,
         };
         let recorded = sharing.merge_list("subjects", &mut body);
         assert_eq!(body["subjects"], json!(list(expected)), "{live} {ours} {neighbours} {wanted}");
@@ -379,7 +401,7 @@ fn an_atomic_list_counts_as_replaced_only_if_it_loses_someone_elses_entry() {
             entries: live.managed_fields(),
             manager,
             signature: &signature,
-            retain: Retain::Nothing,
+            retained: &Value::Null,
         };
         let replaced: Vec<_> = sharing.replaced_fields(&with(manager, sent)).iter().map(ToString::to_string).collect();
         assert_eq!(replaced == [".spec.hosts"], is_replaced, "{sent:?}");
@@ -391,13 +413,13 @@ fn a_field_that_leaves_the_manifest_stays_while_the_chart_may_render_it() {
     let (signature, manager) = (signature("app"), "hookwright/shop/app");
     let live = object(&[(manager, json!({"data": {"moved": "1", "dropped": "1"}}))]);
     let rendered = json!({"data": {"moved": "1"}});
-    for (retain, expected) in [
-        (Retain::Nothing, Value::Null),
-        (Retain::Rendered(&rendered), json!({"moved": "1"})),
-        (Retain::Everything, json!({"moved": "1", "dropped": "1"})),
+    for (retained, expected) in [
+        (&Value::Null, Value::Null),
+        (&rendered, json!({"moved": "1"})),
+        (&live.0, json!({"moved": "1", "dropped": "1"})),
     ] {
         let mut body = json!({});
-        Sharing { live: &live, entries: live.managed_fields(), manager, signature: &signature, retain }
+        Sharing { live: &live, entries: live.managed_fields(), manager, signature: &signature, retained }
             .retain_dropped_fields(&mut body, None);
         assert_eq!(body["data"], expected);
     }
@@ -419,14 +441,14 @@ fn kubectl_takes_an_adopted_object_back_only_by_an_apply_after_the_adoption() {
             live.0["metadata"]["managedFields"][entry]["time"] =
                 day.map(|day: u8| format!("2027-01-0{day}T00:00:00Z")).into();
         }
-        assert_eq!(managers::has_kubectl_applied_since_adoption(&live), expected, "{applied_at:?}");
+        assert_eq!(writers::has_kubectl_applied_since_adoption(&live), expected, "{applied_at:?}");
     }
-    assert!(!managers::has_kubectl_applied_since_adoption(&restored(&[adopted()], Some("kubectl-create"))));
+    assert!(!writers::has_kubectl_applied_since_adoption(&restored(&[adopted()], Some("kubectl-create"))));
 }
 
 #[test]
 fn an_adoption_takes_the_keys_of_the_installer_and_of_nobody_else() {
-    let (requested, left) = (Owner::Adoptable(Grounds::Requested), Owner::Adoptable(Grounds::LeftTheChart));
+    let (requested, left) = (Owner::PlanOnRequest, Owner::PlanAfterChart);
     let marking = |manager| (manager, json!({"data": {"a": "1"}, "metadata": helm("other").1["metadata"]}));
     let overlapping = |manager| (manager, json!({"data": {"a": "1", "ours": "1"}}));
     for (parts, owner, expected) in [

@@ -18,7 +18,8 @@ const ONE_RENDERING: Duration = Duration::from_mins(5);
 
 /// The evidence that the Secret's certificate was supplied, if there is any.
 pub fn sign_of_supplied_leaf(wanted: &Certificate, stored: &StoredSecret) -> Option<String> {
-    let (secret, pair) = (stored.object.as_ref()?, stored.pair.as_ref().ok()?);
+    let secret = stored.object.as_ref()?;
+    let pair = stored.pair.as_ref().ok()?;
     if wanted.profile.is_ca || stored.is_ours {
         return None;
     }
@@ -30,10 +31,11 @@ pub fn sign_of_supplied_leaf(wanted: &Certificate, stored: &StoredSecret) -> Opt
     let writers = entries.owners_of_key(&wanted.keys.key);
     // A chart can render a certificate from its user's values. One that it generates comes with a CA that is just as new.
     let has_own_ca = stored.anchor().is_some_and(|ca| later(ca.not_before, ONE_RENDERING) >= pair.cert.not_before);
-    if let Some(name) = public.first().filter(|_| !has_own_ca && !writers.iter().any(|entry| is_generator(entry))) {
+    let is_generated = has_own_ca || writers.iter().any(|entry| is_generator(entry));
+    if !is_generated && let Some(name) = public.first() {
         return Some(format!("it is for {name}, and its CA was not made with it"));
     }
-    let writer = writers.into_iter().find(|entry| is_stranger(entry))?;
+    let writer = writers.into_iter().find(|entry| is_stranger(entry, secret))?;
     // A Secret that the chart renders empty may have been filled by the chart's own controller.
     let may_be_controller = wanted.is_only_filled() && !writer.manager.starts_with("kubectl");
     let is_creator = |entry: &ManagerEntry| entry.manager != writer.manager && entry.fields.reaches(&["type"]);
@@ -43,9 +45,11 @@ pub fn sign_of_supplied_leaf(wanted: &Certificate, stored: &StoredSecret) -> Opt
         .then(|| format!("field manager {:?} put it there", writer.manager))
 }
 
-fn is_stranger(entry: &ManagerEntry) -> bool {
-    let is_restore = entry.owns_annotation(STATE) || entry.owns_annotation(release::HELM_NAME);
-    !entry.is_deployers() && !is_restore && !is_generator(entry)
+/// A restore hides who wrote the key. That writer is taken to be hookwright only if the Secret has hookwright's state.
+fn is_stranger(entry: &ManagerEntry, secret: &Object) -> bool {
+    let is_installer = entry.is_deployers() || entry.owns_annotation(release::HELM_NAME);
+    let is_copy_of_ours = ownership::is_restore(entry) && secret.annotation(STATE).is_some();
+    !is_installer && !is_copy_of_ours && !is_generator(entry)
 }
 
 fn is_generator(entry: &ManagerEntry) -> bool {

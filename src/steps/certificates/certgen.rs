@@ -146,7 +146,8 @@ pub async fn patch(run: &Run, arguments: PatchArgs, namespace: &Namespace) -> Re
     }
     let secret = ObjectRef::new(kinds::SECRET, namespace, arguments.secret.secret_name);
     // The newest certgen fork falls back to the Secret key that older versions wrote, so this does the same.
-    let (mut ca, first_name) = (arguments.secret.ca_name, DataKey::fixed("ca"));
+    let mut ca = arguments.secret.ca_name;
+    let first_name = DataKey::fixed("ca");
     if ca != first_name
         && let Some(live) = run.cluster.get(&secret, Extent::Whole).await?
         && live.secret_value(&ca).is_empty()
@@ -157,12 +158,15 @@ pub async fn patch(run: &Run, arguments: PatchArgs, namespace: &Namespace) -> Re
     // `patch` gets no flags for the leaf's key names, and needs only the CA.
     let keys = SecretKeys { ca, cert: DataKey::fixed("unused.crt"), key: DataKey::fixed("unused.key") };
     // There is no grace period, so the bundle becomes exactly the Secret's CA, as with certgen.
-    let (grace, role) = (GoDuration::seconds(0), CertificateRole::External { issuer: None });
+    let grace = GoDuration::seconds(0);
+    let role = CertificateRole::External { issuer: None };
     let certificate = Certificate { keys, inject, grace, ..Certificate::new(secret, role) };
     let avoids_patch = arguments.patch_mode == PatchMode::Update;
     as_certgen(run, &certificate, avoids_patch).await?;
-    for target in certificate.inject.iter().filter(|_| arguments.patch_failure_policy == FailurePolicy::Fail) {
-        fail_closed(run, &target.object, avoids_patch).await?;
+    if arguments.patch_failure_policy == FailurePolicy::Fail {
+        for target in &certificate.inject {
+            fail_closed(run, &target.object, avoids_patch).await?;
+        }
     }
     Ok(())
 }

@@ -100,7 +100,8 @@ fn refuse_to_lose_a_key(object: &ObjectRef, stored: &StoredSecret, patch: &Value
 
 /// The merge patch that makes a Secret's metadata match `secretTemplate`, and the keys that the template has set.
 pub fn template_patch(seen: &Observed, index: usize) -> Option<(Value, TemplateKeys)> {
-    let (template, stored) = (&seen.plan[index].managed()?.template, &seen.secrets[index]);
+    let template = &seen.plan[index].managed()?.template;
+    let stored = &seen.secrets[index];
     let live = stored.object.as_ref().map_or(&Value::Null, |secret| &secret["metadata"]);
     let only_adds = seen.pass.only_adds() || seen.pass == AllowedChanges::Certgen;
     let (patch, ours) = template.patch(live, &stored.state.template, only_adds);
@@ -110,12 +111,16 @@ pub fn template_patch(seen: &Observed, index: usize) -> Option<(Value, TemplateK
 impl SecretChange {
     /// Builds the Secret's new content. It has only the certificate's own keys, so the Secret's other keys stay.
     fn content(&self, seen: &Observed, now: Timestamp) -> Result<Value, Box<dyn Error>> {
-        let (wanted, stored) = (&seen.plan[self.index], &seen.secrets[self.index]);
-        let (mut content, mut state) = (json!({}), self.state.clone());
+        let wanted = &seen.plan[self.index];
+        let stored = &seen.secrets[self.index];
+        let mut content = json!({});
+        let mut state = self.state.clone();
         if self.material != Material::MetadataOnly {
             content["data"] = self.data(seen, now, &mut state)?;
         }
-        if let Some(managed) = wanted.managed().filter(|_| stored.object.is_none()) {
+        if stored.object.is_none()
+            && let Some(managed) = wanted.managed()
+        {
             content["type"] = managed.secret_type.as_str().into();
             *content.at(&["metadata", "annotations"]) = ownership::missing_keep_annotations(None);
         }
@@ -132,10 +137,16 @@ impl SecretChange {
     }
 
     fn data(&self, seen: &Observed, now: Timestamp, state: &mut RotationState) -> Result<Value, Box<dyn Error>> {
-        let (wanted, stored) = (&seen.plan[self.index], &seen.secrets[self.index]);
-        let (old, mut trust, mut data) = (stored.pair.as_ref().ok(), self.trust.clone(), json!({}));
+        let wanted = &seen.plan[self.index];
+        let stored = &seen.secrets[self.index];
+        let old = stored.pair.as_ref().ok();
+        let mut trust = self.trust.clone();
+        let mut data = json!({});
         // Key properties that the plan does not specify stay as they were, since a server may support only that type.
-        let asked = wanted.profile.encoding.filter(|_| !matches!(self.material, Material::Widen | Material::Copy));
+        let asked = match self.material {
+            Material::Widen | Material::Copy => None,
+            _ => wanted.profile.encoding,
+        };
         let encoding = asked.or(old.map(|pair| pair.key.encoding)).unwrap_or_default();
         let mut put = |pair: &Pair, cert_key: &str, key_key: &str| -> Result<(), Box<dyn Error>> {
             data[cert_key] = encode_bytes(Bundle::from_iter(pair.chain()).to_pem());
@@ -158,8 +169,8 @@ impl SecretChange {
             }
             Material::MetadataOnly | Material::Keep | Material::Copy | Material::Recode => None,
         };
-        let rewritten =
-            old.filter(|_| matches!(self.material, Material::Copy | Material::Recode) || stored.is_misplaced);
+        let is_rewritten = matches!(self.material, Material::Copy | Material::Recode) || stored.is_misplaced;
+        let rewritten = if is_rewritten { old } else { None };
         if let Some(pair) = new.as_ref().or(rewritten) {
             put(pair, &wanted.keys.cert, &wanted.keys.key)?;
         }
@@ -189,7 +200,8 @@ impl SecretChange {
 
     /// Generates the new certificate and key. Also returns the root CA, if that had to be generated too.
     fn generate(&self, seen: &Observed, now: Timestamp) -> Result<(Pair, Option<Cert>), Box<dyn Error>> {
-        let (wanted, name) = (&seen.plan[self.index], &seen.plan[self.index].secret.name);
+        let wanted = &seen.plan[self.index];
+        let name = &seen.plan[self.index].secret.name;
         let profile = match &seen.secrets[self.index].pair {
             Ok(old) if self.material == Material::Widen => widened_profile(&wanted.profile, old),
             Ok(old) => Profile { key_type: wanted.profile.key_type.or(Some(old.key.kind)), ..wanted.profile.clone() },

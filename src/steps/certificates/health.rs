@@ -76,8 +76,8 @@ pub async fn health(
         Ok(SeenCertificate::new(wanted, cluster.get(&wanted.secret, Extent::Whole).await?, targets))
     };
     let all = each(0..certificates.len(), AT_ONCE, one).await?;
-    let (needed, assessor) =
-        (all.iter().filter(|seen| !seen.is_unneeded(&all)), Assessor { all: &all, within, now: cluster.now() });
+    let needed = all.iter().filter(|seen| !seen.is_unneeded(&all));
+    let assessor = Assessor { all: &all, within, now: cluster.now() };
     Ok(needed.map(|seen| assessor.assess(seen)).collect())
 }
 
@@ -97,7 +97,10 @@ impl<'a> SeenCertificate<'a> {
     fn new(wanted: &'a Certificate, secret: Option<Object>, targets: Targets<'a>) -> Self {
         // The names are unknown if the Secret was found without a plan, or if it holds only a CA certificate.
         let is_vague = wanted.managed().is_none() && wanted.profile.names.is_empty();
-        let keys = secret.as_ref().filter(|_| is_vague).and_then(|secret| stored::keys_of_pair(secret, &wanted.keys));
+        let keys = match &secret {
+            Some(secret) if is_vague => stored::keys_of_pair(secret, &wanted.keys),
+            _ => None,
+        };
         let mut stored = StoredSecret::read(secret, keys.as_ref().unwrap_or(&wanted.keys));
         if stored.is_misplaced {
             stored.pair = Err(Defect::Damaged(format!("it is not under {} and {}", wanted.keys.cert, wanted.keys.key)));
@@ -139,7 +142,7 @@ struct Assessor<'a> {
 impl Assessor<'_> {
     fn assess(&self, seen: &SeenCertificate) -> CertificateHealth {
         let SeenCertificate { wanted, stored, chain, targets } = seen;
-        let end = stored.end().filter(|_| !chain.is_empty()).or(chain.iter().map(|cert| cert.not_after).min());
+        let end = chain.iter().map(|cert| cert.not_after).min().map(|of_chain| stored.end().unwrap_or(of_chain));
         let mut problems = match chain.first().zip(end) {
             Some((cert, end)) => self.own_problems(&wanted.profile, cert, end),
             None => vec![stored.pair.as_ref().err().unwrap_or(&Defect::Empty).to_string()],
@@ -153,7 +156,8 @@ impl Assessor<'_> {
             problems.push("its workloads have yet to be restarted".into());
         }
 
-        let (mut is_published, mut verdicts) = (true, Vec::new());
+        let mut is_published = true;
+        let mut verdicts = Vec::new();
         for (at, live) in targets {
             let mut target = InjectionTarget::new((*at).clone());
             let cause = live.clone().and_then(|live| {

@@ -174,7 +174,8 @@ pub fn has_new_rotation(ReissueCase { wanted, stored, pair, .. }: &ReissueCase) 
 }
 
 pub fn is_due(ReissueCase { wanted, stored, pair, issuer_end, must_last, times }: &ReissueCase) -> Option<Reissue> {
-    let (profile, end) = (&wanted.profile, stored.end()?);
+    let profile = &wanted.profile;
+    let end = stored.end()?;
     let margin = profile.renewal_margin(pair.cert.not_before, end);
     let margin = if *must_last { margin.max(profile.duration().0 / 3) } else { margin };
     // If the issuer's expiry limits the certificate, renewing would not extend it, and every run would renew it again.

@@ -36,14 +36,15 @@ impl RotationRequest {
                 "replace it where it comes from, and then run `renew`",
             );
         };
-        let (wanted, stored) = (&seen.plan[index], &seen.secrets[index]);
+        let wanted = &seen.plan[index];
+        let stored = &seen.secrets[index];
         let pair = match &stored.pair {
             Ok(pair) => pair,
             Err(defect) => {
                 return refuse(&defect.to_string(), "run `renew`, which issues a missing or broken certificate");
             }
         };
-        if let Some(root) = seen.lineage(index).skip(1).last().filter(|_| drops_old) {
+        if drops_old && let Some(root) = seen.lineage(index).skip(1).last() {
             let root = &seen.plan[root].secret;
             let cause = "nothing revokes a certificate, so the old one stays valid for as long as its root is trusted";
             return refuse(cause, &format!("give --drop-old to the root, {root}, or leave that flag out"));

@@ -32,7 +32,8 @@ impl RotationRequest {
         run.progress().enter("rotate");
         let switched = run.cluster.now();
         loop {
-            let (seen, mut obstacles) = (observe(run, plan).await?, Vec::new());
+            let seen = observe(run, plan).await?;
+            let mut obstacles = Vec::new();
             let affected = self.affected(&seen);
             let new: Bundle =
                 affected.first().and_then(|root| seen.secrets[*root].anchor().cloned()).into_iter().collect();
@@ -60,7 +61,7 @@ impl RotationRequest {
                         }
                     }
                 }
-                if let Some(user) = unproven.filter(|_| !is_settled) {
+                if !is_settled && let Some(user) = unproven {
                     wait(format!("{user} may need up to two minutes to get the new certificate"));
                 }
             }
@@ -94,9 +95,10 @@ impl RotationRequest {
 
 /// One client for each distinct server that the API server verifies against this leaf.
 fn servers<'a>(seen: &'a Observed, index: usize) -> Vec<&'a WebhookClient> {
-    let Some(leaf) = seen.secrets[index].pair.as_ref().ok().filter(|_| !seen.plan[index].profile.is_ca) else {
+    if seen.plan[index].profile.is_ca {
         return Vec::new();
-    };
+    }
+    let Ok(leaf) = &seen.secrets[index].pair else { return Vec::new() };
     let slots = seen.trusting_targets(index).flat_map(|target| &target.slots);
     let served = slots.filter(|slot| slot.host.as_ref().is_none_or(|host| leaf.cert.covers(host)));
     let mut clients: Vec<_> = served.filter_map(|slot| slot.client.as_ref()).collect();

@@ -78,10 +78,13 @@ pub fn decide(seen: &Observed, times: Times) -> Result<Round> {
     if seen.pass == AllowedChanges::Repair {
         return Ok(round);
     }
-    let (rotation, is_publishing) = (RotationPlanner { seen, statuses, times }, !round.changes.is_empty());
+    let rotation = RotationPlanner { seen, statuses, times };
+    let is_publishing = !round.changes.is_empty();
     for (index, certificate) in seen.plan.iter().enumerate() {
-        let may_write = statuses[index].is_writable() && !seen.leaving.contains(&certificate.secret);
-        let Some(managed) = certificate.managed().filter(|_| may_write) else { continue };
+        if !statuses[index].is_writable() || seen.leaving.contains(&certificate.secret) {
+            continue;
+        }
+        let Some(managed) = certificate.managed() else { continue };
         if let Some(change) = rotation.change_for_step(index, rotation.step(index, managed), &mut round) {
             round.changes.push(Change::Secret(change));
         } else if seen.secrets[index].state.restart_pending && !is_publishing {
@@ -126,11 +129,17 @@ impl<'a> RotationPlanner<'a> {
     }
 
     fn step_under(&self, issuer: usize, index: usize, managed: &Managed, reason: &'a Reissue) -> RotationStep<'a> {
-        let (seen, stored, signer) = (self.seen, &self.seen.secrets[index], &self.seen.secrets[issuer]);
+        let seen = self.seen;
+        let stored = &self.seen.secrets[index];
+        let signer = &self.seen.secrets[issuer];
         let can_sign = signer.pair.as_ref().is_ok_and(|pair| pair.cert.is_ca) && signer.end() > Some(self.times.now);
         let is_mended_first = self.statuses[issuer].reissue().is_some_and(Reissue::is_broken);
-        let Some(anchor) = signer.anchor().filter(|_| can_sign && !is_mended_first) else { return RotationStep::Hold };
-        let (issue, is_a_move) = (RotationStep::Issue(reason, Some(anchor)), stored.anchor() != Some(anchor));
+        if !can_sign || is_mended_first {
+            return RotationStep::Hold;
+        }
+        let Some(anchor) = signer.anchor() else { return RotationStep::Hold };
+        let issue = RotationStep::Issue(reason, Some(anchor));
+        let is_a_move = stored.anchor() != Some(anchor);
         if reason.is_broken() {
             // A server may still serve the certificate of a deleted Secret, and will load the new one at once.
             let must_settle = is_a_move && stored.pair.is_err();
@@ -182,9 +191,9 @@ impl<'a> RotationPlanner<'a> {
         let mut until = self.times.now;
         // A reader that trusts no other CA cannot be broken by the move, so it needs no settle time.
         for (object, held, settle) in readers.into_iter().filter(|(_, held, _)| held.iter().any(|ca| ca != anchor)) {
-            match self.seen.held_since(object, anchor).filter(|_| held.contains(anchor)) {
-                Some(since) => until = until.max(later(since, settle)),
-                None => return Some(RotationStep::Publish),
+            match self.seen.held_since(object, anchor) {
+                Some(since) if held.contains(anchor) => until = until.max(later(since, settle)),
+                _ => return Some(RotationStep::Publish),
             }
         }
         (until > self.times.now).then_some(RotationStep::Settle(until))
@@ -192,7 +201,8 @@ impl<'a> RotationPlanner<'a> {
 
     /// Applies rules 2 and 3. Returns whether every server is certain to have left this certificate's old CA.
     fn has_left_old_ca(&self, index: usize) -> bool {
-        let (seen, status) = (self.seen, &self.statuses[index]);
+        let seen = self.seen;
+        let status = &self.statuses[index];
         let moved = if status.is_writable() {
             seen.secrets[index].state.switch.as_ref().map(|switch| switch.at)
         } else {
@@ -213,7 +223,8 @@ impl<'a> RotationPlanner<'a> {
 
     /// Returns the change to the certificate's own Secret, if this step needs one.
     fn change_for_step(&self, index: usize, step: RotationStep, round: &mut Round) -> Option<SecretChange> {
-        let (seen, stored) = (self.seen, &self.seen.secrets[index]);
+        let seen = self.seen;
+        let stored = &self.seen.secrets[index];
         match step {
             RotationStep::Stage(reason) => {
                 let held = seen.plan[index].managed().filter(|managed| managed.rotate_until == RotateUntil::Published);
@@ -242,7 +253,8 @@ impl<'a> RotationPlanner<'a> {
                 let above = seen.plan[index].issuer().map(|issuer| seen.required_cas(issuer)).unwrap_or_default();
                 let is_needed =
                     |cert: &Cert| !switch.retiring.contains(&cert.fingerprint) || stored.anchor() == Some(cert);
-                (change.trust, change.state.switch) = (stored.trust.filtered(is_needed).union(&above), None);
+                change.trust = stored.trust.filtered(is_needed).union(&above);
+                change.state.switch = None;
                 let is_anchor = |ca: &String| stored.anchor().is_some_and(|anchor| anchor.fingerprint == *ca);
                 let unasked = switch.retiring.iter().filter(|ca| !is_anchor(ca) && !seen.ca_needs.contains_key(*ca));
                 round.notes.unasked_cas.extend(unasked.cloned());
@@ -262,7 +274,8 @@ impl<'a> RotationPlanner<'a> {
 
     /// Builds the change that issues a new certificate. `anchor` is its root, if that root exists already.
     fn replace(&self, index: usize, material: Material, anchor: Option<&Cert>, why: String) -> SecretChange {
-        let (seen, stored) = (self.seen, &self.seen.secrets[index]);
+        let seen = self.seen;
+        let stored = &self.seen.secrets[index];
         let trust = seen.required_cas(index);
         let mut state = if material == Material::Promote { stored.state.clone() } else { self.with_rotation(index) };
         if anchor.is_none() || anchor != stored.anchor() {
@@ -294,7 +307,9 @@ impl<'a> RotationPlanner<'a> {
 
     /// The change to a Secret whose certificate stays the same, such as a new CA bundle or new labels.
     fn maintenance_change(&self, index: usize) -> Option<SecretChange> {
-        let (seen, stored, wanted) = (self.seen, &self.seen.secrets[index], &self.seen.plan[index]);
+        let seen = self.seen;
+        let stored = &self.seen.secrets[index];
+        let wanted = &self.seen.plan[index];
         let pair = stored.pair.as_ref().ok()?;
         let is_settled = self.statuses[index].chains_to_current_ca() && self.statuses[index].reissue().is_none();
         let may_drop = is_settled

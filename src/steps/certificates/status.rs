@@ -151,8 +151,10 @@ impl<'a> StatusCheck<'a> {
     /// The evidence that someone has supplied this leaf, unless `rotation` or `rotate` asks to replace it anyway.
     fn sign_of_supplied_leaf(&self) -> Option<String> {
         let is_asked_for = self.reissue_case(None).is_ok_and(|case| reissue::has_new_rotation(&case).is_some());
-        let counts = !is_asked_for && self.seen.pass != AllowedChanges::Certgen;
-        authorship::sign_of_supplied_leaf(self.wanted, self.stored).filter(|_| counts)
+        if is_asked_for || self.seen.pass == AllowedChanges::Certgen {
+            return None;
+        }
+        authorship::sign_of_supplied_leaf(self.wanted, self.stored)
     }
 
     /// A supplied leaf is never written, whatever it lacks. Once it has expired, the run fails.
@@ -266,7 +268,10 @@ impl<'a> StatusCheck<'a> {
         let is_asked_for = || {
             resumed.is_some() || self.reissue_case(None).is_ok_and(|case| reissue::has_new_rotation(&case).is_some())
         };
-        if let Some(reason) = reissue.as_ref().filter(|_| self.is_foreign_ca() && !is_asked_for()) {
+        if let Some(reason) = &reissue
+            && self.is_foreign_ca()
+            && !is_asked_for()
+        {
             let rule = "hookwright did not create this CA, and replaces it only when `rotation` gets a new value";
             notes.warn(&wanted.secret, Warning::SomeoneElses, format!("{reason}, but {rule}"));
             return Ok(CertStatus::Managed { reissue: None, is_in_place });
@@ -296,7 +301,8 @@ impl<'a> StatusCheck<'a> {
     /// Refuses to overwrite a CA that the plan describes wrongly, because the Secret may hold the only copy of its key.
     fn refuse_to_destroy_a_ca(&self) -> Result<()> {
         let Self { wanted, stored, .. } = *self;
-        let (keys, is_ca) = (&wanted.keys, wanted.profile.is_ca);
+        let keys = &wanted.keys;
+        let is_ca = wanted.profile.is_ca;
         let key =
             Zeroizing::new(stored.object.as_ref().map(|secret| secret.secret_value(&keys.key)).unwrap_or_default());
         // Server certificates are often marked as CAs by accident. One that has the server's name is treated as a leaf.

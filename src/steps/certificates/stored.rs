@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// These three names and the form of [`RotationState`] are stored in clusters. Later versions must go on reading them.
-pub const STATE: &str = "hookwright/state";
+pub const STATE: &str = ownership::CERTIFICATE_STATE;
 pub const NEXT_CERT: &str = "hookwright-next.crt";
 pub const NEXT_KEY: &str = "hookwright-next.key";
 
@@ -85,15 +85,18 @@ impl StoredSecret {
             None => Err(Defect::Missing),
         };
         let state = object.as_ref().map_or(Ok(RotationState::default()), |secret| read_state(secret, keys));
-        let (state_defect, state) = (state.clone().err(), state.unwrap_or_default());
+        let state_defect = state.clone().err();
+        let state = state.unwrap_or_default();
 
         let in_place = pair(&keys.cert, &keys.key);
-        let misplaced =
-            object.as_ref().filter(|_| in_place.is_err()).and_then(|secret| find_pair(secret, state.issued.as_ref()?));
+        let misplaced = match (&in_place, &object, &state.issued) {
+            (Err(_), Some(secret), Some(issued)) => find_pair(secret, issued),
+            _ => None,
+        };
         let chain = misplaced.as_ref().map_or_else(|| Bundle::from_pem(&field(&keys.cert)).to_vec(), Pair::chain);
         let listed = Bundle::from_pem(&field(&keys.ca));
         let is_anchor = |top: &&Cert| top.is_self_signed() || chain.first().is_some_and(|cert| cert.is_ca);
-        let top = chain.last().filter(|_| listed.anchor_of(&chain).is_none()).filter(is_anchor);
+        let top = if listed.anchor_of(&chain).is_none() { chain.last().filter(is_anchor) } else { None };
         let next = pair(NEXT_CERT, NEXT_KEY);
         let implied: Vec<_> = top.into_iter().chain(next.iter().map(|next| &next.cert)).cloned().collect();
         let is_stored = |issued: &String| chain.first().is_none_or(|cert| cert.fingerprint == *issued);

@@ -84,7 +84,9 @@ impl InjectionTarget {
             operations.extend(slot.client.iter().flat_map(|client| client.bundle_patch(&bundle.to_pem())));
         }
         let annotate = |key: &str, value: String| json!({"op": "add", "path": format!("/metadata/annotations/{}", key.replace('/', "~1")), "value": value});
-        if let Some(stamp) = self.live.as_ref().and_then(Stamp::current).filter(|_| !operations.is_empty()) {
+        if !operations.is_empty()
+            && let Some(stamp) = self.live.as_ref().and_then(Stamp::current)
+        {
             operations.push(annotate(stamp::KEY, Stamp { generation: stamp.generation + 1, ..stamp }.text()));
         }
         if let Some(claims) = claims {

@@ -83,7 +83,9 @@ impl BundlePlanner<'_> {
     }
 
     fn bundle_update(&self, target: &InjectionTarget, notes: &mut Notes) -> Option<Change> {
-        let (seen, wanted, held) = (self.seen, self.seen.cas_required_by(target), target.all_cas());
+        let seen = self.seen;
+        let wanted = self.seen.cas_required_by(target);
+        let held = target.all_cas();
         let all = Claims::read(if seen.pass == AllowedChanges::Certgen { None } else { target.live.as_ref() });
         let are_claims_known = all.is_some();
         let (ours, others) = all.unwrap_or_default().split(&self.own_identity());
@@ -160,7 +162,9 @@ impl BundlePlanner<'_> {
 
     /// Returns why a server of this certificate may still depend on `cert`, a CA that only the target still holds.
     fn reason_to_keep(&self, index: usize, cert: &Cert, target: &InjectionTarget, is_drift: bool) -> Option<KeepCa> {
-        let (seen, stored, status) = (self.seen, &self.seen.secrets[index], &self.statuses[index]);
+        let seen = self.seen;
+        let stored = &self.seen.secrets[index];
+        let status = &self.statuses[index];
         if !status.chains_to_current_ca() {
             return Some(KeepCa::NotMoved);
         }

@@ -33,7 +33,9 @@ pub struct Objections {
 
 /// The failure for these CRDs, or `None` if there are none.
 pub fn refusal<'a, T: Display>(refused: impl IntoIterator<Item = (T, &'a Objections)>) -> Option<Failure> {
-    let (mut findings, mut has_downgrade, mut has_danger) = (Vec::new(), false, false);
+    let mut findings = Vec::new();
+    let mut has_downgrade = false;
+    let mut has_danger = false;
     for (crd, Objections { downgrade, dangers }) in refused {
         findings.extend(downgrade.iter().map(|cause| Finding::new(&crd, cause)));
         findings.extend(dangers.iter().map(|danger| Finding::new(&crd, format!("unsafe: {danger}"))));

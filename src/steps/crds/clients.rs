@@ -11,12 +11,12 @@ use super::{
 use crate::{
     cluster::ApiError,
     failure::joined,
-    helm_record::{self, ListError, Record, ReleaseStatus},
     k8s::{
         Crd, Namespace, Object, crd_update,
         release::{self, NamespacedName},
     },
     plan::ReleaseArgs,
+    stored::helm_record::{self, ListError, Record, ReleaseStatus},
 };
 
 /// Which manifests of the run's own release must still work once the version is no longer served.
@@ -53,8 +53,12 @@ pub async fn stranded(
     let mut releases = BTreeMap::<NamespacedName, Sighting>::new();
     let examine = |object: &Object| {
         // Operators copy Helm's marks to the objects that they control.
-        let Some(release) = release::helm_release_of(object).filter(|_| !object.has_controller()) else { return };
-        let (sighting, entries) = (releases.entry(release).or_default(), object.managed_fields());
+        if object.has_controller() {
+            return;
+        }
+        let Some(release) = release::helm_release_of(object) else { return };
+        let sighting = releases.entry(release).or_default();
+        let entries = object.managed_fields();
         let last = entries.iter().filter(|entry| entry.is_helms()).max_by_key(|entry| entry.time);
         if last.is_none_or(|entry| withdrawn.iter().any(|version| entry.is_at_version(version))) {
             sighting.suspect = Some(super::survey::name_of(object));
@@ -65,9 +69,10 @@ pub async fn stranded(
         return Ok(vec![unreadable(&change, &cause)]);
     }
 
-    let (check, mut dangers) = (ClientCheck { objects, withdrawn, arguments }, Vec::new());
+    let check = ClientCheck { objects, withdrawn, arguments };
+    let mut dangers = Vec::new();
     for (release, sighting) in releases {
-        let own = Some(own).filter(|_| arguments.release.as_ref() == Some(&release));
+        let own = if arguments.release.as_ref() == Some(&release) { Some(own) } else { None };
         let way_on = match own {
             Some(OwnRelease::CheckedLater) => continue,
             Some(OwnRelease::NotUpgraded) => {
@@ -123,12 +128,14 @@ impl ClientCheck<'_> {
                 && self.withdrawn.iter().any(|version| manifest["apiVersion"] == resource.at(version).api_version())
         };
         let is_upgraded = own == Some(OwnRelease::Upgraded);
-        if let Some(rendered) = self.arguments.rendered.as_ref().filter(|_| is_upgraded) {
+        if is_upgraded && let Some(rendered) = &self.arguments.rendered {
             return Ok(rendered.iter().any(is_stranded));
         }
         let mut home = release.clone();
         let mut revisions = self.revisions(&home).await?;
-        if let Some(namespace) = sighting.flux_namespace.as_ref().filter(|_| revisions.is_empty()) {
+        if revisions.is_empty()
+            && let Some(namespace) = &sighting.flux_namespace
+        {
             home.namespace = namespace.clone();
             revisions = self.revisions(&home).await?;
         }

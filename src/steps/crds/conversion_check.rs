@@ -56,9 +56,11 @@ pub fn may_not_fit(old: &Value, new: &Value) -> bool {
 
 /// Finds the objects that do not fit version `to`. A webhook must convert each one, which proves that it works.
 pub async fn survey(objects: Objects<'_>, to: &str) -> Result<Misfits> {
-    let (Objects { cluster, resource, live }, mut misfits) = (objects, Misfits::default());
+    let Objects { cluster, resource, live } = objects;
+    let mut misfits = Misfits::default();
     for from in live.stored_versions().into_iter().filter(|from| *from != to) {
-        let (old, new) = ((from, live.schema(from)), (to, live.schema(to)));
+        let old = (from, live.schema(from));
+        let new = (to, live.schema(to));
         if !live.has_webhook() && !may_not_fit(old.1, new.1) {
             continue;
         }
@@ -86,7 +88,8 @@ async fn survey_conversions(
     to: Version<'_>,
     misfits: &mut Misfits,
 ) -> Result<()> {
-    let (cluster, resource) = (objects.cluster, objects.resource.at(from.0));
+    let cluster = objects.cluster;
+    let resource = objects.resource.at(from.0);
     let list = cluster.list_in_real_run(
         &resource,
         Extent::Whole,
@@ -175,7 +178,8 @@ fn classify_conversion(original: &Object, converted: &Object, schema: &Value) ->
             }
         }
     }
-    let (mut gone, mut has_gained) = (scalar_values(original, &Value::Null), false);
+    let mut gone = scalar_values(original, &Value::Null);
+    let mut has_gained = false;
     for (value, is_default) in after {
         match gone.iter().position(|(old, _)| *old == value) {
             Some(index) => drop(gone.swap_remove(index)),

@@ -107,7 +107,8 @@ pub struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     pub fn new(live: &'a Object, wanted: Value, Additions { writer, chart, bundle }: Additions) -> Self {
-        let (hash, record) = (fingerprint(Compact::new(&wanted).text()), CrdRecord::new(&wanted, writer, chart));
+        let hash = fingerprint(Compact::new(&wanted).text());
+        let record = CrdRecord::new(&wanted, writer, chart);
         let mut body = crd_update::with_preserved_fields(wanted, Some(live), bundle);
         for key in [stamp::KEY, crd_record::KEY] {
             if let Some(mark) = live.annotation(key) {

@@ -84,13 +84,16 @@ impl CheckedCrds<'_> {
 
 /// Returns `Configured` if any CRD was written, and otherwise `Unchanged`.
 async fn write_all(judge: &Judge<'_>, mut decisions: Decisions<'_>) -> Result<Outcome> {
-    let (mut to_serve, mut written) = (Vec::new(), Vec::new());
+    let mut to_serve = Vec::new();
+    let mut written = Vec::new();
     while !decisions.is_empty() {
         let carry_out = async |(crd, decision): &(&Definition, CrdDecision)| write(judge, crd, decision).await;
         let results = each(&decisions, AT_ONCE, carry_out).await?;
         let mut stale = Vec::new();
         for ((definition, decision), attempt) in decisions.into_iter().zip(results) {
-            written.extend(decision.writes().then_some(&definition.object));
+            if decision.writes() {
+                written.push(&definition.object);
+            }
             match decision {
                 _ if matches!(attempt, Attempt::Stale) => stale.push(definition),
                 CrdDecision::Keep => {}
@@ -106,7 +109,8 @@ async fn write_all(judge: &Judge<'_>, mut decisions: Decisions<'_>) -> Result<Ou
 }
 
 async fn write(judge: &Judge<'_>, definition: &Definition, decision: &CrdDecision) -> Result<Attempt> {
-    let (run, object) = (judge.run, &definition.object);
+    let run = judge.run;
+    let object = &definition.object;
     let write = async |action, precondition| {
         run.write(object, Write::new(action, precondition).with_reply(Extent::Metadata)).await
     };

@@ -93,7 +93,8 @@ impl<'a> Judge<'a> {
 
     /// Lets a refused `diff` show what the files would change.
     async fn show(&self, definition: &Definition, decision: &CrdDecision) -> Result<(), ApiError> {
-        let (object, additions) = (&definition.object, self.additions(definition));
+        let object = &definition.object;
+        let additions = self.additions(definition);
         let note = match decision {
             CrdDecision::Refuse(_) => "a run would refuse this change",
             CrdDecision::Create | CrdDecision::Update { .. } => {
@@ -109,7 +110,8 @@ impl<'a> Judge<'a> {
     }
 
     async fn decide(&self, definition: &Definition, metadata: Option<&Option<Object>>) -> Result<CrdDecision> {
-        let (cluster, object) = (&self.run.cluster, &definition.object);
+        let cluster = &self.run.cluster;
+        let object = &definition.object;
         let metadata = match metadata {
             Some(metadata) => metadata.clone(),
             None => cluster.get(object, Extent::Metadata).await?,
@@ -117,7 +119,9 @@ impl<'a> Judge<'a> {
         let Some(metadata) = metadata else { return Ok(CrdDecision::Create) };
         let by_metadata = || decision::from_metadata(definition, &metadata, self.writer.as_ref());
         // Only a CRD's status shows whether a migration is due.
-        if let Some(decision) = by_metadata().filter(|_| !self.looks_ahead()) {
+        if !self.looks_ahead()
+            && let Some(decision) = by_metadata()
+        {
             return Ok(decision);
         }
         loop {
@@ -126,7 +130,9 @@ impl<'a> Judge<'a> {
                 let remedy = "wait until it is gone, then run again. Finalizers on its objects may be holding it";
                 return Err(Failure::refused(object, "it is being deleted, with all its objects", remedy));
             }
-            if let Some(decision) = by_metadata().filter(|_| Crd(&live).stored_versions().len() == 1) {
+            if Crd(&live).stored_versions().len() == 1
+                && let Some(decision) = by_metadata()
+            {
                 return Ok(decision);
             }
             match self.decide_update(definition, &live).await {
@@ -150,7 +156,8 @@ impl<'a> Judge<'a> {
     }
 
     async fn decide_update(&self, definition: &Definition, live: &Object) -> Result<CrdDecision, ApiError> {
-        let (Run { cluster, report }, object) = (self.run, &definition.object);
+        let Run { cluster, report } = self.run;
+        let object = &definition.object;
         let mut wanted = definition.body.value();
         let downgrade = match self.ruling(definition, live, Crd(&wanted)) {
             Ruling::Apply => None,

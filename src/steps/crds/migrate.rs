@@ -70,7 +70,8 @@ enum MigrationStep {
 }
 
 fn next_step(live: Crd, wanted: Crd) -> MigrationStep {
-    let (target, retiring) = (wanted.storage_version(), crd_update::retiring_versions(live, wanted));
+    let target = wanted.storage_version();
+    let retiring = crd_update::retiring_versions(live, wanted);
     if !live.is_served(target) || !wanted.is_served(target) || !crd_update::needs_migration(live, wanted) {
         MigrationStep::Done
     } else if live.storage_version() != target {
@@ -138,16 +139,20 @@ impl Migration<'_> {
     }
 
     async fn take_step(&mut self) -> Result<Next> {
-        let (run, Definition { object, defines, body, .. }) = (self.run, self.definition);
+        let run = self.run;
+        let Definition { object, defines, body, .. } = self.definition;
         let Some(live) = self.cluster.get(object, Extent::Whole).await? else { return Ok(Next::End) };
         let file = body.value();
-        let (crd, wanted) = (Crd(&live), Crd(&file));
-        let (target, step) = (wanted.storage_version(), next_step(crd, wanted));
+        let crd = Crd(&live);
+        let wanted = Crd(&file);
+        let target = wanted.storage_version();
+        let step = next_step(crd, wanted);
         if !self.has_begun && (step == MigrationStep::Done || !self.may_begin(&live, wanted).await?) {
             return Ok(Next::End);
         }
         self.has_begun = true;
-        let (resource, retiring) = (defines.resource.at(target), crd_update::retiring_versions(crd, wanted));
+        let resource = defines.resource.at(target);
+        let retiring = crd_update::retiring_versions(crd, wanted);
         let versions = match step {
             // Even with no version to drop, the CRD needs its final stamp, or the next `pre` would write to it.
             MigrationStep::Done | MigrationStep::Finish => return self.apply_final_crd().await,
@@ -202,7 +207,8 @@ impl Migration<'_> {
     }
 
     async fn rewrite(&self, live: &Object, target: &str, retiring: &[&str]) -> Result<Next> {
-        let (run, object) = (self.run, &self.definition.object);
+        let run = self.run;
+        let object = &self.definition.object;
         // Check again, since another tool may have switched storage or a client may have set a field.
         match self.objects_fit(Crd(live), target, "no object is rewritten").await {
             Ok(true) => {}
@@ -241,7 +247,7 @@ impl Migration<'_> {
             return self.switched_from.as_deref();
         }
         let mut others = live.stored_versions().into_iter().filter(|version| *version != live.storage_version());
-        let previous = others.next().filter(|_| others.next().is_none())?;
+        let (Some(previous), None) = (others.next(), others.next()) else { return None };
         let misfits = conversion_check::survey(self.objects(live), previous).await.ok()?;
         misfits.into_sentences().is_empty().then_some(previous)
     }
@@ -281,7 +287,9 @@ impl Migration<'_> {
     ///
     /// `or_else` tells the user, in the warning or the refusal, which step is skipped.
     fn may_go_on(&self, dangers: Vec<String>, or_else: &str) -> Result<bool> {
-        let (report, object, on_unsafe) = (&self.run.report, &self.definition.object, self.plan.crd_policy.on_unsafe);
+        let report = &self.run.report;
+        let object = &self.definition.object;
+        let on_unsafe = self.plan.crd_policy.on_unsafe;
         let lead = match on_unsafe {
             _ if dangers.is_empty() => return Ok(true),
             OnUnsafe::Refuse => {

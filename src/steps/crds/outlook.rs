@@ -16,11 +16,13 @@ use crate::{
 
 /// What the objects would lose at the storage version of `file`, and why they would be invalid there.
 pub async fn dangers(objects: Objects<'_>, file: Crd<'_>) -> Result<Vec<String>, ApiError> {
-    let (Objects { cluster, resource, live }, to) = (objects, file.storage_version());
+    let Objects { cluster, resource, live } = objects;
+    let to = file.storage_version();
     if live.has_webhook() || file.has_webhook() {
         return Ok(Vec::new());
     }
-    let (mut misfits, new) = (Misfits::default(), file.schema(to));
+    let mut misfits = Misfits::default();
+    let new = file.schema(to);
     for from in live.stored_versions().into_iter().filter(|from| *from != to) {
         let old = live.schema(from);
         if conversion_check::may_not_fit(old, new) {
@@ -43,7 +45,8 @@ pub async fn check_new_versions(cluster: &Cluster, updated: &[&Definition]) -> R
     let mut findings = Vec::new();
     for definition in updated {
         let Some(live) = cluster.get(&definition.object, Extent::Whole).await? else { continue };
-        let (live, file) = (Crd(&live), definition.body.value());
+        let live = Crd(&live);
+        let file = definition.body.value();
         let to = Crd(&file).storage_version();
         if crd_update::needs_migration(live, Crd(&file)) && !live.has_webhook() && may_reject(live, to) {
             let note = "only a run can have the API server validate each object at the new version";

@@ -6,14 +6,15 @@ use super::{advice, survey::list_first_few};
 use crate::{
     failure::joined,
     k8s::{
-        Crd, FIELD_MANAGER, FieldPath, ManagerEntry, Object,
-        crd_record::{self, CrdRecord, Writer},
+        Crd, FieldPath, ManagerEntry, Object,
+        crd_record::{CrdRecord, Writer},
         crd_update,
         edition::{self, ChartVersion},
         release::{self, Identity},
-        schema, stamp,
+        schema,
     },
     plan::Plan,
+    stored::migrate,
 };
 
 /// One CRD covers another if it has every served version, field and enum value of the other.
@@ -61,7 +62,8 @@ pub fn decide(plan: &Plan, live: &Object, file: Crd, chart: Option<&ChartVersion
     if plan.crd_policy.take_over {
         return Ruling::Apply;
     }
-    let (migrates, superseded) = (plan.crd_policy.migrate, crd_update::superseded_versions(Crd(live), file));
+    let migrates = plan.crd_policy.migrate;
+    let superseded = crd_update::superseded_versions(Crd(live), file);
     // Whoever asks for a migration means to leave the older versions behind.
     let only_live = gaps(file, Crd(live), if migrates { &superseded } else { &[] });
     let only_file = gaps(Crd(live), file, &[]);
@@ -84,7 +86,8 @@ pub fn decide(plan: &Plan, live: &Object, file: Crd, chart: Option<&ChartVersion
             tracing::debug!("{}: only {place} has {gap}", live.name());
         }
     }
-    let (only_live, only_file) = (list_first_few(&only_live), list_first_few(&only_file));
+    let only_live = list_first_few(&only_live);
+    let only_file = list_first_few(&only_file);
     let later = editions.filter(|editions| editions.order.is_lt());
     let later = later.map(|editions| format!("the live CRD, from {writer}, is the later edition: {editions}"));
     match (ruling, later) {
@@ -144,17 +147,16 @@ impl LastWriter {
         if let Some(record) = CrdRecord::current(live) {
             return record.writer.map_or(Self::Flag, Self::Plan);
         }
+        if let Some(writer) = migrate::crd_writer(live) {
+            return Self::Plan(writer);
+        }
         let managers: Vec<_> =
             live.managed_fields().owners(&FieldPath::of(&["spec", "versions"])).into_iter().cloned().collect();
         let names: BTreeSet<_> = managers.iter().map(|entry| entry.manager.as_str()).collect();
-        let has_only_stamp = live.annotation(stamp::KEY).is_some() && live.annotation(crd_record::KEY).is_none();
-        if has_only_stamp && names.contains(FIELD_MANAGER) {
-            return Self::Plan(Writer::default());
-        }
-        let name = match release::helm_release_of(live).filter(|_| managers.iter().any(ManagerEntry::is_helms)) {
-            Some(release) => format!("the Helm release {release}"),
-            None if names.is_empty() => "an unknown writer".into(),
-            None => format!("field manager {}", joined(names, ", ")),
+        let name = match release::helm_release_of(live) {
+            Some(release) if managers.iter().any(ManagerEntry::is_helms) => format!("the Helm release {release}"),
+            _ if names.is_empty() => "an unknown writer".into(),
+            _ => format!("field manager {}", joined(names, ", ")),
         };
         Self::Other { managers, name }
     }

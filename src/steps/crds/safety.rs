@@ -67,7 +67,9 @@ struct SafetyCheck<'a> {
 
 impl<'a> SafetyCheck<'a> {
     async fn check_dropped_versions(&mut self) -> Result<(), ApiError> {
-        let (live, new, stored) = (self.live, self.new, self.live.stored_versions());
+        let live = self.live;
+        let new = self.new;
+        let stored = self.live.stored_versions();
         let dropped: Vec<_> = live.versions().filter(|name| !new.has_version(name)).collect();
         let way_on = if crd_update::can_migrate(live, new) && crd_update::retiring_versions(live, new) == dropped {
             advice::migrate("moves the objects of a CRD under `crds` to the newer version")
@@ -119,7 +121,9 @@ impl<'a> SafetyCheck<'a> {
 
         let stored_at = if self.live.stored_versions().contains(from) { from } else { self.live.storage_version() };
         let view = self.objects.version_to_read_at(stored_at);
-        let (mut lost, mut redefaulted, mut has_objects) = (Survey::default(), Survey::default(), false);
+        let mut lost = Survey::default();
+        let mut redefaulted = Survey::default();
+        let mut has_objects = false;
         let examine = |object: &Object| {
             has_objects = true;
             for effect in schema::effects(object, old, new) {

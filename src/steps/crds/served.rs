@@ -33,7 +33,8 @@ pub async fn wait(run: &Run, definitions: &[&Definition], is_new: bool) -> Resul
     }
     let groups: Vec<_> = groups.into_iter().map(|((name, version), crds)| Group { name, version, crds }).collect();
 
-    let (cluster, started) = (run.cluster.with(RetryPolicy::Polling), Instant::now());
+    let cluster = run.cluster.with(RetryPolicy::Polling);
+    let started = Instant::now();
     let answers = if is_new { ANSWERS_IN_A_ROW } else { 1 };
     let is_served = async |group: &Group| {
         let lacking =

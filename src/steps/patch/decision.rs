@@ -66,7 +66,9 @@ pub struct Operations {
 impl Operations {
     pub fn add(&mut self, named: &Map<String, Value>, live: &Value, wanted: &Value, parent: &str) {
         for (key, named) in named {
-            let (path, before, after) = (pointer_to(parent, key), &live[key], &wanted[key]);
+            let path = pointer_to(parent, key);
+            let before = &live[key];
+            let after = &wanted[key];
             match named.as_object() {
                 Some(named) if before.is_object() && (after.is_object() || after.is_null()) => {
                     self.add(named, before, after, &path);

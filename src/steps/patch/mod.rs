@@ -95,13 +95,17 @@ impl Patcher<'_> {
         operations.remove_finalizers(&live, &patch.finalizers);
         let is_merge_alone = operations.changes.is_empty();
         if let Some(body) = &patch.body {
-            if let Some(field) = decision::wiped_field(&patch.merge, &live).filter(|_| !patch.merge.is_null()) {
+            if !patch.merge.is_null()
+                && let Some(field) = decision::wiped_field(&patch.merge, &live)
+            {
                 let cause = format!("`merge` would remove all of {field}, as an unset Helm value there would");
                 return Err(Failure::refused(object, cause, NAME_WHAT_TO_REMOVE));
             }
             let named = decision::named_fields(body);
             decision::trim(&mut live, &named);
-            if let Some(named) = named.as_object().filter(|_| may_change(&live, body)) {
+            if let Some(named) = named.as_object()
+                && may_change(&live, body)
+            {
                 let dry_run = Write::new(Action::Strategic(body.clone()), Precondition::None).with_manager(MANAGER);
                 match run.cluster.predict(object, Some(&live), dry_run).await {
                     Err(ApiError { fault: Fault::Conflict, .. }) => return Ok(Attempt::Stale),

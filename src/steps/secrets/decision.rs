@@ -80,7 +80,7 @@ fn decide(
     let mut draft = SecretDraft::new(KeyGenerator::new(secret, decided), live, has_existed);
     let is_leaving = live.is_some() && terms.leaving.contains(&secret.object);
     let is_held = is_leaving && terms.awaits_helm;
-    let revoker = terms.giver.zip(live).filter(|_| terms.changes == KeyChanges::All && !is_held);
+    let revoker = if terms.changes == KeyChanges::All && !is_held { terms.giver.zip(live) } else { None };
     if let Some((giver, _)) = revoker {
         giver.leave_shared_keys(secret, &mut draft.marks);
     }
@@ -114,9 +114,11 @@ fn decide(
             if let Some(giver) = terms.giver {
                 giver.note(&mut draft.marks, key, &verdict);
             }
-            let verdict = match draft.values.get(&key.name).filter(|_| is_held) {
-                Some(stored) => held(key, !stored.is_empty() && draft.marks.provenance(&key.name).is_none(), verdict),
-                None => verdict,
+            let verdict = match draft.values.get(&key.name) {
+                Some(stored) if is_held => {
+                    held(key, !stored.is_empty() && draft.marks.provenance(&key.name).is_none(), verdict)
+                }
+                _ => verdict,
             };
             carry_out(&mut draft, key, verdict, terms.changes)
         });

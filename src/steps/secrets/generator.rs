@@ -77,8 +77,8 @@ impl<'a> KeyGenerator<'a> {
             },
             Recipe::Text(text) => self.fill(key, text),
             Recipe::Document { text, with } => {
-                let (mut inner, locals): (_, Vec<_>) =
-                    (self.clone(), with.iter().map(|(name, recipe)| (name, recipe)).collect());
+                let mut inner = self.clone();
+                let locals: Vec<_> = with.iter().map(|(name, recipe)| (name, recipe)).collect();
                 for (name, recipe) in with {
                     let value = inner.make_among(name, recipe, &locals)?;
                     inner.set(name, &value);

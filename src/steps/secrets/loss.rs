@@ -14,9 +14,11 @@ pub fn refuse_if_lost(secret: &Secret, live: Option<&Object>, history: &SecretHi
     if keys.is_empty() || live.is_some_and(|live| !is_recreated_by_others(secret, live, history)) {
         return Ok(());
     }
-    let finding = match history.gap.as_ref().filter(|_| !history.has_existed(&secret.object)) {
-        Some(cause) => format!("may have been lost, and the record that would show that cannot be read: {cause}"),
-        None => "has been lost".into(),
+    let finding = match &history.gap {
+        Some(cause) if !history.has_existed(&secret.object) => {
+            format!("may have been lost, and the record that would show that cannot be read: {cause}")
+        }
+        _ => "has been lost".into(),
     };
     let cause = format!(
         "this Secret {finding}. Whatever was set up with it, such as a database, would not know a new value of {}",

@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::{
-    k8s::{FIELD_MANAGER, ManagerEntry, Object, ownership},
+    k8s::{ManagerEntry, Object, ownership},
     plan::{Recipe, Secret, SecretKey, TemplateKeys, TextSegment, ValueSource},
+    stored::migrate,
 };
 
 const GIVEN: &str = "hookwright/given";
@@ -143,18 +144,18 @@ fn layout(recipe: &Recipe) -> Option<Vec<String>> {
     Some(text.iter().filter_map(TextSegment::source).map(name).collect())
 }
 
-/// Earlier versions wrote the keys with another field manager. Helm writes those of a leaving Secret for the plan.
+/// Helm writes the keys of a leaving Secret for the plan.
 fn is_our_entry(entry: &ManagerEntry) -> bool {
-    [ownership::SECRETS_MANAGER, FIELD_MANAGER].contains(&&*entry.manager) || ownership::is_of_leaving_object(entry)
+    entry.manager == ownership::SECRETS_MANAGER || ownership::is_of_leaving_object(entry)
 }
 
 pub fn is_an_owner(live: &Object, key: &str) -> bool {
-    live.managed_fields().owners_of_key(key).into_iter().any(is_our_entry)
+    migrate::owners_of_generated_key(live, key).iter().any(is_our_entry)
 }
 
 /// Whether hookwright wrote or claimed the key, and nobody has edited it since.
 ///
 /// A restore from a backup loses that record. The annotations survive it, but an edit does not change them.
 pub fn is_the_only_owner(live: &Object, key: &str) -> bool {
-    is_an_owner(live, key) && live.managed_fields().owners_of_key(key).into_iter().all(is_our_entry)
+    is_an_owner(live, key) && migrate::owners_of_generated_key(live, key).iter().all(is_our_entry)
 }

@@ -107,7 +107,7 @@ mod tests {
             for index in 0..pieces.len() {
                 let Some(found) = &found else { break };
                 let ranges: BTreeSet<_> = all.iter().map(|ranges| (ranges[index].start, ranges[index].end)).collect();
-                let only = ranges.first().filter(|_| ranges.len() == 1).map(|(start, end)| *start..*end);
+                let only = if ranges.len() == 1 { ranges.first().map(|(start, end)| *start..*end) } else { None };
                 prop_assert_eq!(found.certain_range(index), only);
                 let widest = found.widest_range(index).unwrap();
                 prop_assert!(ranges.iter().all(|(start, end)| widest.start <= *start && *end <= widest.end));

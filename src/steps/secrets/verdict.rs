@@ -119,14 +119,14 @@ impl KeyCase<'_> {
         // After a change of the layout, the place of a shared value may hold one of the text's own values.
         let has_same_places = was_right || self.marks.has_layout_of(self.key);
         let edited = document.follow(stored, was_right.then_some(self.before), self.after)?;
-        Ok(match edited.filter(|_| has_same_places) {
-            Some(edited) => KeyVerdict::Write(edited, None),
+        Ok(match edited {
+            Some(edited) if has_same_places => KeyVerdict::Write(edited, None),
             // The plan had a text without `with` here before, so the stored text has no values of its own to lose.
-            None if self.provenance() == Some(Provenance::Derived) && self.is_written_by_hookwright() => {
+            _ if self.provenance() == Some(Provenance::Derived) && self.is_written_by_hookwright() => {
                 KeyVerdict::Generate
             }
-            None if was_right => self.differs(stored, Conflict::CannotFollow),
-            None => self.differs(stored, Conflict::DerivedDiffers),
+            _ if was_right => self.differs(stored, Conflict::CannotFollow),
+            _ => self.differs(stored, Conflict::DerivedDiffers),
         })
     }
 

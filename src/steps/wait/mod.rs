@@ -22,7 +22,8 @@ pub async fn until_all_ready(run: &Run, waits: &[&Wait]) -> Result<()> {
     let cluster = run.cluster.with(RetryPolicy::Polling);
     let observer = object::Observer::new(&cluster);
     loop {
-        let (prover, has_waited) = (webhook::Prover::new(&cluster), Cell::new(false));
+        let prover = webhook::Prover::new(&cluster);
+        let has_waited = Cell::new(false);
         let look = async |wait: &Wait| match wait {
             Wait::Object { reference, readiness } => match cluster.discovery().resolve(reference).await? {
                 Some(object) => observer.check(&object, readiness).await,

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::pods;
 use crate::{
-    cluster::{ANSWERS_IN_A_ROW, Cluster, Extent, RetryPolicy, WaitStatus},
+    cluster::{ANSWERS_IN_A_ROW, Cluster, Extent, WaitStatus},
     failure::{Finding, Result},
     k8s::{
         Crd, Fields, Object, ObjectRef, ResourceNames, kinds,
@@ -45,6 +45,15 @@ struct Workload {
     next_diagnosis: Instant,
 }
 
+impl Workload {
+    fn outlook(&self, now: Instant) -> Outlook {
+        match self.diagnosis.as_ref().map_or(Outlook::Unready, |diagnosis| diagnosis.outlook) {
+            Outlook::Unready if self.advanced.is_some_and(|at| now - at < LATELY) => Outlook::Moving,
+            outlook => outlook,
+        }
+    }
+}
+
 impl<'a> Observer<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
         Self { cluster, workloads: RefCell::default(), succeeded: RefCell::default() }
@@ -55,13 +64,7 @@ impl<'a> Observer<'a> {
         let workloads = self.workloads.borrow();
         let is_late = |object: &ObjectRef| stragglers.iter().any(|finding| finding.object == object.to_string());
         let late = workloads.iter().filter(|(object, _)| is_late(object));
-        let outlooks = late.map(|(_, workload)| match workload.diagnosis.as_ref().map(|diagnosis| diagnosis.outlook) {
-            Some(Outlook::Unready) | None if workload.advanced.is_some_and(|at| at.elapsed() < LATELY) => {
-                Outlook::Moving
-            }
-            outlook => outlook.unwrap_or(Outlook::Unready),
-        });
-        outlooks.max() == Some(Outlook::Moving)
+        late.map(|(_, workload)| workload.outlook(Instant::now())).max() == Some(Outlook::Moving)
     }
 
     pub async fn check(&self, object: &ObjectRef, readiness: &Readiness) -> Result<WaitStatus> {
@@ -126,8 +129,11 @@ impl<'a> Observer<'a> {
         }
         workload.available = available;
         // If the deadline interrupted this diagnosis, keep the previous one, which is more complete.
-        if let Some(diagnosis) = fresh.filter(|_| !self.cluster.deadline().remaining().is_zero()) {
-            (workload.diagnosis, workload.next_diagnosis) = (diagnosis, now + DIAGNOSE_EVERY.max(now.elapsed() * 10));
+        if let Some(diagnosis) = fresh
+            && !self.cluster.deadline().remaining().is_zero()
+        {
+            workload.diagnosis = diagnosis;
+            workload.next_diagnosis = now + DIAGNOSE_EVERY.max(now.elapsed() * 10);
         }
         match &workload.diagnosis {
             Some(diagnosis) => format!("{obstacle}; {}", diagnosis.cause),
@@ -155,13 +161,11 @@ impl<'a> Observer<'a> {
         } else if !slices.is_empty() {
             return Ok(WaitStatus::pending("it has no ready endpoint"));
         }
-        // Reading the Service is optional, because roles that earlier versions printed do not allow it.
-        Ok(match self.cluster.with(RetryPolicy::Never).get(service, Extent::Whole).await {
+        Ok(match self.cluster.get(service, Extent::Whole).await? {
             // An `ExternalName` Service is only a DNS alias, and never has endpoints.
-            Ok(Some(live)) if service::external_name(&live).is_some() => WaitStatus::Ready,
-            Ok(Some(_)) => WaitStatus::pending("it has no EndpointSlice"),
-            Ok(None) => WaitStatus::pending("it does not exist"),
-            Err(_) => WaitStatus::pending("it does not exist, has no EndpointSlice, or is of type ExternalName"),
+            Some(live) if service::external_name(&live).is_some() => WaitStatus::Ready,
+            Some(_) => WaitStatus::pending("it has no EndpointSlice"),
+            None => WaitStatus::pending("it does not exist"),
         })
     }
 
@@ -177,5 +181,29 @@ impl<'a> Observer<'a> {
             }
         }
         Ok(WaitStatus::Ready)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_workload_that_has_lately_gained_a_pod_is_moving_unless_a_pod_is_stuck() {
+        let start = Instant::now();
+        let now = start + LATELY;
+        // The columns are for a workload that has never advanced, one that did so long ago, and one that just has.
+        for (diagnosis, expected) in [
+            (None, [Outlook::Unready, Outlook::Unready, Outlook::Moving]),
+            (Some(Outlook::Unready), [Outlook::Unready, Outlook::Unready, Outlook::Moving]),
+            (Some(Outlook::Moving), [Outlook::Moving; 3]),
+            (Some(Outlook::Stuck), [Outlook::Stuck; 3]),
+        ] {
+            let outlook = |advanced| {
+                let diagnosis = diagnosis.map(|outlook| Diagnosis { outlook, cause: String::new() });
+                Workload { available: 1, advanced, diagnosis, next_diagnosis: now }.outlook(now)
+            };
+            assert_eq!([None, Some(start), Some(now)].map(outlook), expected, "{diagnosis:?}");
+        }
     }
 }

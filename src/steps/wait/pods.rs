@@ -65,10 +65,12 @@ async fn newest_unready(
 /// The latest Event whose reason starts with `Failed`. Other Events, such as a probe's, may quote secret output.
 async fn last_failure(cluster: &Cluster, object: &ObjectRef, uid: &str) -> Option<String> {
     let events = cluster.list(&kinds::EVENT, Extent::Whole).within(object.namespace.as_ref());
-    let (mut events, mut last) = (events.with_fields(format!("involvedObject.uid={uid},type=Warning")), None);
+    let mut events = events.with_fields(format!("involvedObject.uid={uid},type=Warning"));
+    let mut last = None;
     while let Some(event) = events.next().await.ok()? {
         let event = status::event(&event);
-        let (reason, message) = (event.reason.unwrap_or_default(), event.message.unwrap_or_default());
+        let reason = event.reason.unwrap_or_default();
+        let message = event.message.unwrap_or_default();
         // `FailedScheduling` is skipped, because the pod's own status reports that for as long as it lasts.
         if reason.starts_with("Failed") && reason != "FailedScheduling" {
             last = last.max(Some((event.last_timestamp, format!("{reason}: {message}"))));

@@ -123,3 +123,35 @@ fn probe_status(entries: &[WebhookClient], rejection: Option<ApiError>) -> Resul
         _ => Ok(WaitStatus::pending(format_args!("the probe was rejected before it reached this webhook: {error}"))),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_a_denial_by_one_of_these_webhooks_proves_that_it_answers() {
+        let entries = |policy: &str| {
+            let webhooks =
+                json!([{"name": "ours.example.com", "failurePolicy": policy, "clientConfig": {"url": "https://a"}}]);
+            let api_version = "admissionregistration.k8s.io/v1";
+            WebhookClient::all(&Object(
+                json!({"apiVersion": api_version, "kind": "ValidatingWebhookConfiguration", "webhooks": webhooks}),
+            ))
+        };
+        for (policy, fault, expected) in [
+            ("Fail", Some(Fault::Denied("ours.example.com".into())), "Ok(Ready)"),
+            ("Fail", Some(Fault::Denied("theirs.example.com".into())), "rejected before it reached this webhook"),
+            ("Fail", Some(Fault::Invalid), "rejected before it reached this webhook"),
+            ("Fail", Some(Fault::Transient), "Ok(Pending("),
+            ("Fail", Some(Fault::Unauthorized), "Err("),
+            ("Fail", None, "do not cover the probe"),
+            ("Ignore", None, "failurePolicy: Ignore turns into acceptance"),
+        ] {
+            let rejection = fault.map(|fault| ApiError { fault, object: "the probe".into(), cause: "no".into() });
+            let status = format!("{:?}", probe_status(&entries(policy), rejection));
+            assert!(status.contains(expected), "{status} lacks {expected}");
+        }
+    }
+}
