@@ -10,8 +10,7 @@ use std::{
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The pages of the released versions, to which their messages and other people's pages may link.
-const RELEASED_PAGES: &str =
-    "architecture capsule certificates crds gatekeeper getting-started
+const RELEASED_PAGES: &str = "architecture capsule certificates crds gatekeeper getting-started
     gitops moving performance plan recipes secrets security spire stages testing troubleshooting";
 
 fn files_under(path: &Path) -> Vec<PathBuf> {

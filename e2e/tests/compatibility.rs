@@ -7,6 +7,7 @@
 use crate::support::{
     Value, World, api, count_certificates, decoded,
     fixtures::{TLS_KEYS, verify},
+    helm::Helm,
     items, json, text,
 };
 
@@ -70,7 +71,7 @@ fn a_rotation_that_had_published_goes_on_to_the_very_ca_that_it_published() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn a_release_of_69eef30_upgrades_prunes_and_uninstalls_under_the_roles_that_it_printed() {
+fn a_release_of_69eef30_upgrades_prunes_and_uninstalls() {
     let (world, plan) = (World::new("format-2"), include_str!("format-2/plan.yaml"));
     restore(&world, include_str!("format-2/objects.json"));
     world.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: runtime}}");
@@ -79,7 +80,7 @@ fn a_release_of_69eef30_upgrades_prunes_and_uninstalls_under_the_roles_that_it_p
     let (release, password) = ("--release $NS/app", world.secret("db", "password"));
 
     world.act_as(Some("all"));
-    world.converge_with(release, plan).never_says("WARN");
+    world.converge_with(release, plan);
     assert_eq!(data("shared"), json!({"a": "1", "b": "2", "theirs": "1"}));
     assert!(world.get("configmaps/shared")["metadata"]["annotations"]["hookwright/shared"].is_null());
 
@@ -88,7 +89,12 @@ fn a_release_of_69eef30_upgrades_prunes_and_uninstalls_under_the_roles_that_it_p
     let smaller = smaller.replace(", b: '2'", "").replace(", {name: b}", "").replace("old:", "new:");
     // These roles do not allow reading Helm's record, which alone shows that the chart has not taken an object back.
     world.converge_with(release, &smaller).says("configmap/adopted-dropped -n").says("Helm's record cannot be read");
-    assert_eq!(["made", "adopted", "dropped"].map(data), [json!({"a": "1"}), json!({"a": "1"}), Value::Null]);
+    assert_eq!(["made", "adopted", "dropped"].map(data), [json!({"a": "1"}), json!({"a": "1", "b": "2"}), Value::Null]);
+    world.act_as(None);
+    world.file("empty/Chart.yaml", "{apiVersion: v2, name: empty, version: 1.0.0}");
+    Helm::V3.run(&world, "install app empty").ok();
+    world.converge_with(release, &smaller).never_says("WARN");
+    assert_eq!(["adopted", "adopted-dropped"].map(data), [json!({"a": "1"}), Value::Null]);
     assert_eq!(data("shared"), json!({"a": "1", "theirs": "1"}));
     assert_eq!(world.get("serviceaccounts/robot")["imagePullSecrets"], json!([{"name": "a"}, {"name": "theirs"}]));
     assert_eq!(world.secret("db", "url"), format!("new://{password}"));

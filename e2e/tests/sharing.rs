@@ -4,7 +4,9 @@ use crate::support::{
     Value, World,
     fixtures::{config_map, crd, widget},
     helm::{self, Helm},
-    items, json, text,
+    items, json,
+    proxy::{self, Harm},
+    text,
 };
 
 fn plan(name: &str, manifest: &str) -> String {
@@ -128,4 +130,43 @@ fn a_reinstall_neither_adopts_nor_prunes_what_the_chart_renders() {
     release(&rendered, &applied).never_says("Helm's record cannot be read").never_says("adopting");
     assert_eq!(world.get("configmaps/both")["data"], json!({"charts": "x", "plans": "x"}));
     assert!(world.has("configmaps/moves"));
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn an_object_that_someone_replaces_just_before_the_apply_is_not_taken_for_the_plans_own() {
+    let world = World::new("share-replaced");
+    world.converge(&plan("app", &with_data("settings", "{a: one}")));
+    let (has_paused, pause) = std::sync::mpsc::channel();
+    let (resume, may_resume) = std::sync::mpsc::channel();
+    let mut is_first = true;
+    let via = proxy::start(&world, move |seen| {
+        if seen.is_write() && seen.uri.contains("/configmaps/settings") && std::mem::take(&mut is_first) {
+            has_paused.send(()).unwrap();
+            may_resume.recv().unwrap()
+        }
+        Harm::None
+    });
+    let run = world.start(&format!("run {via}"), &plan("app", &with_data("settings", "{a: two}")));
+    pause.recv().unwrap();
+    world.delete("configmaps/settings");
+    world.apply(&with_data("settings", "{theirs: x}"));
+    resume.send(()).unwrap();
+    run.wait().ok().says("someone else created it");
+    assert!(world.get("configmaps/settings")["metadata"]["annotations"]["hookwright/inventory"].is_null());
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn the_strategy_of_a_deployment_whose_owner_cannot_be_told_changes_to_recreate() {
+    let world = World::new("share-recreate");
+    let deployment = |metadata: &str, strategy: &str| {
+        let pod = "{metadata: {labels: {a: b}}, spec: {containers: [{name: a, image: a}]}}";
+        let spec = format!("{{replicas: 0, selector: {{matchLabels: {{a: b}}}}, template: {pod}, {strategy}}}");
+        format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web, {metadata}}}, spec: {spec}}}")
+    };
+    world.apply(&deployment("annotations: {meta.helm.sh/release-name: app, meta.helm.sh/release-namespace: $NS}", ""));
+    let recreating = plan("app", &deployment("", "strategy: {type: Recreate}"));
+    world.hookwright("run --release $NS/app", &recreating).ok().says("Helm's record cannot be read");
+    assert_eq!(world.get("deployments/web")["spec"]["strategy"], json!({"type": "Recreate"}));
 }

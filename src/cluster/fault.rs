@@ -127,6 +127,7 @@ pub fn classify(request: &Request, code: StatusCode, status: &Status, missing_ru
         410 => Fault::Expired(status.metadata.clone().and_then(|metadata| metadata.continue_)),
         // A JSON patch whose `test` operation fails gets a 422 with no kind and no causes.
         422 if request.content_type == Request::JSON_PATCH && causes(status).is_empty() => Fault::Conflict,
+        422 if causes(status).iter().any(|cause| cause.field == "metadata.uid") => Fault::Conflict,
         422 if immutable_causes(status).next().is_some() => Fault::Immutable { holds_data: request.subject.holds_data },
         // An apply reports a field that is not in the schema as a 500.
         400 | 500 if message.contains("failed to create typed patch object") => Fault::UnknownField,

@@ -106,15 +106,16 @@ impl Request {
 
     pub fn write(object: &ObjectRef, write: Write, dry_run: bool) -> Self {
         let mut request = Self::get(object, write.reply);
-        let version = match write.precondition {
+        let expected = match write.precondition {
             Precondition::None => None,
             // No object has version "1", so the apply fails on an existing object and still creates a missing one.
-            Precondition::Absent => Some("1".into()),
-            Precondition::Version(version) => Some(version),
+            Precondition::Absent => Some(("resourceVersion", "1".into())),
+            Precondition::Version(version) => Some(("resourceVersion", version)),
+            Precondition::Uid(uid) => Some(("uid", uid)),
         };
         let guarded = |mut body: Value| {
-            if let Some(version) = &version {
-                *body.at(&["metadata", "resourceVersion"]) = version.as_str().into();
+            if let Some((field, value)) = &expected {
+                *body.at(&["metadata", field]) = value.as_str().into();
             }
             body
         };
@@ -135,7 +136,9 @@ impl Request {
             }
             Action::Patch(mut operations) => {
                 // With `replace`, a stale version gives a 409. With `test`, it would give a 422 that names no cause.
-                let guard = version.map(|v| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": v}));
+                let guard = expected.map(
+                    |(field, value)| json!({"op": "replace", "path": format!("/metadata/{field}"), "value": value}),
+                );
                 operations.extend(guard);
                 (Method::PATCH, "patch", Self::JSON_PATCH, operations.into())
             }

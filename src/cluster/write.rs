@@ -19,6 +19,8 @@ pub enum Precondition {
     None,
     Absent,
     Version(String),
+    /// The object may have changed, but it has not been replaced by another one of the same name.
+    Uid(String),
 }
 
 impl Precondition {

@@ -30,8 +30,8 @@ pub fn has_helm_expression(text: &str) -> bool {
     const STARTS: [&str; 5] = [".Values.", ".Release.", ".Chart.", ".Capabilities.", ".Files."];
     // Helm's objects are at the root of the context. The `.Values` in `.GroupLabels.Values` is another program's.
     actions(text).flat_map(|action| action.tokens).filter_map(|token| text.get(token)).any(|word| {
-        ["include", "toYaml"].contains(&word)
-            || STARTS.iter().any(|start| word.trim_start_matches('$').starts_with(start))
+        let after_variable = word.strip_prefix('$').map_or(word, |rest| rest.trim_start_matches(|c: char| c != '.'));
+        ["include", "toYaml"].contains(&word) || STARTS.iter().any(|start| after_variable.starts_with(start))
     })
 }
 
@@ -102,6 +102,7 @@ mod tests {
             let tokens: Vec<_> = actions(text).flat_map(|action| action.tokens).filter_map(|at| text.get(at)).collect();
             assert_eq!(tokens.join("·"), expected, "{text}");
         }
+        assert!(has_helm_expression("{{ $root.Values.a }}") && !has_helm_expression("{{ $a.Labels.Values.b }}"));
         let flags = |text| actions(text).map(|one| (one.trims_before, one.trims_after, one.is_closed)).next();
         assert_eq!(flags("{{- a }}"), Some((true, false, true)));
         assert_eq!(flags("{{-3 -}}"), Some((false, true, true)));

@@ -2,7 +2,8 @@
 
 /// Whether the text starts with a line that kubectl takes for the start of a document.
 pub fn starts_a_document(text: &[u8]) -> bool {
-    text.strip_prefix(b"---").is_some_and(|rest| rest.first().is_none_or(u8::is_ascii_whitespace))
+    text.strip_prefix(b"---")
+        .is_some_and(|rest| rest.first().is_none_or(|next| next.is_ascii_whitespace() || *next == b'#'))
 }
 
 /// Cuts the text before each such line. Each part comes with the number of lines before it.
@@ -17,6 +18,19 @@ pub fn split_documents(mut rest: &str) -> impl Iterator<Item = (u64, &str)> {
         let lines_before = lines;
         rest = after;
         lines += part.matches('\n').count() as u64;
+        // YAML itself wants a space between `---` and a comment.
+        let part = part.strip_prefix("---").filter(|comment| comment.starts_with('#')).unwrap_or(part);
         (!part.is_empty()).then_some((lines_before, part))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_comment_may_follow_the_dashes_without_a_space() {
+        let parts: Vec<_> = split_documents("a: 1\n---# b\nb: 1\n---c: 1\n--- # d\n").collect();
+        assert_eq!(parts, [(0, "a: 1\n"), (1, "# b\nb: 1\n---c: 1\n"), (4, "--- # d\n")]);
+    }
 }

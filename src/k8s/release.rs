@@ -50,9 +50,10 @@ impl Identity {
     /// Whether the object has the ownership labels or annotations of this release or application.
     ///
     /// An object with a controller does not count, because operators copy those marks to the objects that they create.
+    /// Helm's marks do not count once an application has marked the object, because nothing ever removes them.
     pub fn has_marked(&self, live: &Object) -> bool {
         !live.has_controller()
-            && (self.has_own_helm_marks(live)
+            && (self.is_helm_release_of(live)
                 || application_of(live).is_some_and(|application| self.is_application(application)))
     }
 
@@ -69,11 +70,8 @@ impl Identity {
 
     /// Whether the object has this Helm release's marks, and neither Argo CD nor a Flux Kustomization has marked it.
     pub fn is_helm_release_of(&self, live: &Object) -> bool {
-        self.has_own_helm_marks(live) && !is_tracked_by_argo_cd(live) && live.label(FLUX_KUSTOMIZATION).is_none()
-    }
-
-    fn has_own_helm_marks(&self, live: &Object) -> bool {
-        self.release.is_some() && helm_release_of(live) == self.release
+        let has_own_marks = self.release.is_some() && helm_release_of(live) == self.release;
+        has_own_marks && !is_tracked_by_argo_cd(live) && live.label(FLUX_KUSTOMIZATION).is_none()
     }
 }
 

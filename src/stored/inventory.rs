@@ -40,14 +40,14 @@ pub struct InventoryEntry {
     pub helm: Option<HelmClaim>,
 }
 
-/// How Helm was involved with the object in the last run. If any entry has this, the chart lets the next run read
+/// How the chart was involved with the object in the last run. If any entry has this, the chart lets the next run read
 /// Helm's release record.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum HelmClaim {
     /// The object has this release's Helm labels and annotations.
     Marked,
-    /// The chart renders the object too.
+    /// The chart renders the object too, whichever tool installs the chart.
     Rendered,
 }
 

@@ -1,4 +1,4 @@
-//! Turns what earlier releases stored into today's form. No other code knows the older forms. No I/O.
+//! Turns what earlier releases stored into today's form. No other Rust code knows the older forms. No I/O.
 //!
 //! `e2e/tests/compatibility.rs` runs on the output of each release that is named here.
 

@@ -1,7 +1,7 @@
 {{/* Generated from src/plan by `UPDATE_GENERATED=1 cargo test --lib generated`. Do not edit. */}}
 {{- define "hookwright.tables" }}
 {
-"edition": "7119e1d9b8e474671678efcc990c72d2",
+"edition": "80160b4fe49330cf310b4fc3263b4c2f",
 "listedValues": {"containerSecurityContext":{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true},"jobs":{"cleanup":{"enabled":null},"post":{},"postCleanup":{"enabled":null},"pre":{},"renew":{"check":null,"enabled":null,"schedule":null}},"overrides":{},"plan":{},"podAnnotations":{"linkerd.io/inject":"disabled"},"podLabels":{"sidecar.istio.io/inject":"false"},"podSecurityContext":{"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}},"resources":{"limits":{"memory":"128Mi"},"requests":{"cpu":"50m","memory":"32Mi"}}},
 "rows": [
   {"each":"crd","isSpared":true,"onRollback":"same","purpose":"InstallCrd","subject":"target","verbs":{"pre":["get","create","patch"]},"when":[]},
@@ -112,7 +112,7 @@
   "ReadListed": {"each":"plan","isInLiveNamespace":true,"isNeverClusterWide":true,"onRollback":"skipped","purpose":"ReadListed","verbs":{"cleanup":["get"],"post":["get"]}},
   "PruneListed": {"each":"plan","isInLiveNamespace":true,"isNeverClusterWide":true,"onRollback":"skipped","purpose":"PruneListed","verbs":{"cleanup":["get","delete"],"post":["get","delete"]}},
   "GuardListed": {"each":"plan","isInLiveNamespace":true,"isNeverClusterWide":true,"onRollback":"skipped","purpose":"GuardListed","verbs":{"cleanup":["get","list"],"post":["get","list"]}},
-  "ConfirmNamespaceGone": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":false,"resource":"namespaces"},"onRollback":"same","purpose":"ConfirmNamespaceGone","verbs":{"post":["get"]}},
+  "ConfirmNamespaceGone": {"isNeverClusterWide":true,"kind":{"group":"","namespaced":false,"resource":"namespaces"},"onRollback":"same","purpose":"ConfirmNamespaceGone","verbs":{"cleanup":["get"],"post":["get"]}},
   "FinishObject": {"isNeverClusterWide":true,"onRollback":"same","purpose":"FinishObject","usedFor":["CreateNamespace","Issue","Publish"],"verbs":{"post":["get","create","patch"]}},
   "FinishCrd": {"isNeverClusterWide":true,"onRollback":"same","purpose":"FinishCrd","usedFor":["InstallCrd","CheckCrdSafety"],"verbs":{"post":["get","list","create","patch"]}},
   "FinishSecret": {"isNeverClusterWide":true,"onRollback":"same","purpose":"FinishSecret","usedFor":["MakeSecret","Compose"],"verbs":{"post":["get","create","patch"]}},

@@ -127,7 +127,7 @@ pub fn rows() -> Vec<ReleaseRow> {
             "each listed object that the plan no longer applies, if that object has the plan's mark"),
         row(For::GuardListed, &[Get, List], Listed, PRUNING, PRUNE,
             "the kinds that prune reads to find the data which a dropped object owns"),
-        row(For::ConfirmNamespaceGone, &[Get], Named(kinds::NAMESPACE), &[Post], PRUNE,
+        row(For::ConfirmNamespaceGone, &[Get], Named(kinds::NAMESPACE), PRUNING, PRUNE,
             "the namespace of a dropped object, if that namespace is gone"),
         as_in_pre(For::FinishObject, &[Purpose::CreateNamespace, Purpose::Issue, Purpose::Publish],
             "a Namespace, a certificate's Secret or an injected ConfigMap of the plan, while that object leaves the chart"),

@@ -157,10 +157,10 @@ fn installers(live: &Object, manifest: &Value, owner: &Owner, origin: &Origin) -
     let entries = live.managed_fields();
     let candidates = || entries.iter().filter(|entry| entry.is_foreign() && !ownership::is_restore(entry));
     let is_first_request = is_requested && *origin == Origin::Found;
+    let is_by_hand = |entry: &ManagerEntry| entry.manager.starts_with("kubectl");
     let is_installer = |entry: &&ManagerEntry| {
-        let is_by_hand = entry.manager.starts_with("kubectl");
         let is_likely =
-            entry.manager == writers::UNKNOWN_MANAGER || !is_by_hand && writers::owns_an_installers_mark(entry);
+            entry.manager == writers::UNKNOWN_MANAGER || !is_by_hand(entry) && writers::owns_an_installers_mark(entry);
         writers::is_release_tool(entry)
             || is_requested && writers::is_kubectl_apply(entry)
             || is_first_request && is_likely
@@ -169,13 +169,13 @@ fn installers(live: &Object, manifest: &Value, owner: &Owner, origin: &Origin) -
     if found.is_empty() && is_first_request {
         // An unknown installer is recognized by owning a field that the manifest sets.
         let overlaps = |entry: &&ManagerEntry| entry.fields.paths().iter().any(|path| sets_field(manifest, path));
-        found.extend(candidates().filter(overlaps).cloned());
+        found.extend(candidates().filter(|entry| !is_by_hand(entry)).filter(overlaps).cloned());
     }
     found
 }
 
 /// The API server defaults `rollingUpdate`, so nobody owns that field, and then rejects any other strategy with it.
-fn obsolete_strategy(object: &ObjectRef, live: &Object, manifest: &Value) -> Vec<FieldPath> {
+pub fn obsolete_strategy(object: &ObjectRef, live: &Object, manifest: &Value) -> Vec<FieldPath> {
     let key = match &object.resource {
         resource if resource.is(&kinds::DEPLOYMENT) => "strategy",
         resource if resource.is(&kinds::STATEFUL_SET) => "updateStrategy",

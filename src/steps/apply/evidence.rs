@@ -98,13 +98,16 @@ impl Evidence<'_> {
         if !self.is_marked_by_own_release(origin) {
             return self.claim_of_another_release();
         }
-        let was_rendered = self.entry.is_some_and(|entry| entry.helm == Some(HelmClaim::Rendered));
         match (rendering, self.intent) {
             (Some(Rendering::Renders(_)), _) => Claim::Rendered,
             (Some(Rendering::Dropped), _) => Claim::Dropped,
             (Some(Rendering::Unreadable(cause)), _) => Claim::CannotTell(cause.clone()),
             // An uninstall has no record to read, so it goes by what the last run found.
-            (None, Intent::Uninstall) if origin.is_own() && !was_rendered => Claim::Nobody,
+            (None, Intent::Uninstall)
+                if origin.is_own() && !self.was_rendered() && !self.is_written_by_application() =>
+            {
+                Claim::Nobody
+            }
             // Argo CD and Flux's kustomize-controller keep no record that a Job could read. But adoption removes their
             // marks, and they put the marks back on any object that they still render.
             (None, Intent::Apply { .. }) if !self.is_marked_again_since_adoption(origin) => Claim::Dropped,
@@ -118,9 +121,17 @@ impl Evidence<'_> {
     }
 
     fn is_marked_again_since_adoption(&self, origin: &Origin) -> bool {
-        *origin == Origin::Adopted
-            && self.listed_uid().is_some()
-            && self.live.managed_fields().iter().any(writers::is_release_tool)
+        // A restore from a backup clears the listed UIDs, but not what the last run found.
+        let has_stayed_in_plan = self.listed_uid().is_some() || self.was_rendered();
+        *origin == Origin::Adopted && has_stayed_in_plan && self.is_written_by_application()
+    }
+
+    fn was_rendered(&self) -> bool {
+        self.entry.is_some_and(|entry| entry.helm == Some(HelmClaim::Rendered))
+    }
+
+    fn is_written_by_application(&self) -> bool {
+        !self.identity.is_helm_release_of(self.live) && self.live.managed_fields().iter().any(writers::is_release_tool)
     }
 
     /// Marks that the plan's own manifest sets are ignored, except in a prune, where every mark counts.

@@ -62,7 +62,7 @@ impl Sharing<'_> {
     }
 
     /// Adds to `body` each field that has left the manifest but must stay. Returns whether there was such a field.
-    pub fn retain_dropped_fields(&self, body: &mut Value, merged_list: Option<&str>) -> bool {
+    pub fn retain_dropped_fields(&self, body: &mut Value, merged_list: Option<&str>, obsolete: &[FieldPath]) -> bool {
         let is_bookkeeping = |path: &FieldPath| {
             path.last_key().is_some_and(|key| key.starts_with("hookwright/"))
                 || merged_list.is_some_and(|list| *path == FieldPath::of(&[list]))
@@ -73,6 +73,7 @@ impl Sharing<'_> {
             if path.value_in(self.retained).is_some()
                 && path.value_in(body).is_none()
                 && !is_bookkeeping(path)
+                && !obsolete.contains(path)
                 && self.owns_alone(path)
                 && path.value_in(self.live).is_some()
             {

@@ -144,7 +144,8 @@ impl Applier<'_> {
         run.protect(object, stored.clone(), protection).await?;
         let Some(stored) = stored.filter(|stored| !stored.uid().is_empty()) else { return Ok(None) };
         // Adoption may just have removed Helm's marks from the object.
-        let helm = if self.identity.is_helm_release_of(&stored) { helm } else { None };
+        let has_lost_marks = helm == Some(HelmClaim::Marked) && !self.identity.is_helm_release_of(&stored);
+        let helm = if has_lost_marks { None } else { helm };
         Ok(Some(Applied { uid: stored.uid().into(), helm }))
     }
 
@@ -214,7 +215,8 @@ impl Applier<'_> {
 
         let list = if is_ours_alone { None } else { mergeable_list(&object.resource) };
         let merged_entries = list.map(|list| sharing.merge_list(list, &mut body));
-        let has_retained = sharing.retain_dropped_fields(&mut body, list);
+        let obsolete = adoption::obsolete_strategy(object, &live, &body);
+        let has_retained = sharing.retain_dropped_fields(&mut body, list, &obsolete);
         let mut contents = Contents::of(&object.resource, &body);
         if let Some(own_entries) = merged_entries {
             contents.entries = own_entries;
@@ -239,8 +241,10 @@ impl Applier<'_> {
         let metadata = json!({"metadata": body["metadata"]});
         let mut body = Compact::new(&std::mem::take(&mut body));
         let as_read = Precondition::of(Some(&live));
+        // The verdict holds only for this object. A version would also fail whenever a controller writes the status.
+        let same_object = Precondition::Uid(live.uid().into());
         let write = |body: &Compact, depends_on_live| {
-            let precondition = if depends_on_live { as_read.clone() } else { Precondition::None };
+            let precondition = if depends_on_live { as_read.clone() } else { same_object.clone() };
             Write::new(Action::Apply(body.value()), precondition).with_manager(manager.clone())
         };
         // Try a dry run first, because even an apply that changes nothing appears as a write in audit logs.

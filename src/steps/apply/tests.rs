@@ -71,6 +71,10 @@ fn argo_cd(application: &str) -> Part {
     annotated("argocd-controller", "argocd.argoproj.io/tracking-id", &format!("{application}:/ConfigMap:shop/x"))
 }
 
+fn kustomization(name: &str) -> Part {
+    ("kustomize-controller", json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": name}}}))
+}
+
 /// What a plan's apply of the key `ours` leaves in an object that the plan owns.
 fn made_by(plan: &str) -> Part {
     let mut body = json!({"data": {"ours": "1"}});
@@ -225,6 +229,11 @@ fn the_owner_of_any_other_object_follows_from_its_marks_and_the_manifest() {
         (&[helm("app"), operators], applying(&plain), "Other"),
         (&[argo_cd("app")], applying(&plain), "PlanAfterChart"),
         (&[argo_cd("other")], applying(&plain), "Other"),
+        (&[helm("app"), argo_cd("other")], applying(&plain), "Other"),
+        (&[helm("app"), kustomization("other")], applying(&plain), "Other"),
+        (&[helm("app"), kustomization("app")], applying(&plain), "PlanAfterChart"),
+        (&[argo_cd("app"), adopted()], Intent::Uninstall, "Chart"),
+        (&[kustomization("app"), made_by("app")], Intent::Uninstall, "Chart"),
         (&[argo_cd("app"), adopted()], Intent::Prune, "Chart"),
         (&kubectl_again, Intent::Prune, "Other"),
         (&kubectl_again, applying(&plain), "Plan"),
@@ -268,6 +277,12 @@ fn the_inventory_entry_decides_what_the_object_itself_cannot_show() {
         (&[helm("app")], Intent::Uninstall, entry("u", Some(HelmClaim::Marked)), "Chart"),
         (&[argo_cd("app"), adopted()], applying(&manifest), entry("u", None), "Chart"),
         (&[argo_cd("app"), adopted()], applying(&manifest), LISTED, "PlanAfterChart"),
+        (
+            &[argo_cd("app"), adopted()],
+            applying(&manifest),
+            InventoryEntry { helm: Some(HelmClaim::Rendered), ..LISTED },
+            "Chart",
+        ),
     ] {
         let verdict = with_verdict(&object(parts), intent, &entry, &Rendering::Dropped, |_, owner| variant(owner));
         assert_eq!(verdict, expected, "{parts:?} {entry:?}");
@@ -353,6 +368,9 @@ fn a_claim_takes_the_installers_fields_and_moves_what_earlier_releases_shared() 
     let keeps = crate::k8s::ownership::missing_keep_annotations(None);
     let generated = object(&[(stages, json!({"data": {"password": "x"}, "metadata": {"annotations": keeps}}))]);
     let requested = Owner::PlanOnRequest;
+    let edited =
+        object(&[key("operator", "installed"), ("kubectl-edit", json!({"data": {"ours": "2", "theirs": "1"}}))]);
+    assert_eq!(keys(&edited, &requested), ["", ""], "an edit by hand is never taken for the installer's");
     assert_eq!(keys_after_claim(kinds::SECRET, &generated, &requested, [stages, secrets]), ["", ".data.password"]);
 }
 
@@ -420,7 +438,7 @@ fn a_field_that_leaves_the_manifest_stays_while_the_chart_may_render_it() {
     ] {
         let mut body = json!({});
         Sharing { live: &live, entries: live.managed_fields(), manager, signature: &signature, retained }
-            .retain_dropped_fields(&mut body, None);
+            .retain_dropped_fields(&mut body, None, &[]);
         assert_eq!(body["data"], expected);
     }
 }

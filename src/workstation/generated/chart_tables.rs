@@ -216,7 +216,9 @@ fn release_row_table(row: &ReleaseRow) -> String {
         ReleaseSubject::Named(resource) => json!({"kind": resource_table(resource)}),
         // A cleanup Job that keeps the applied objects gets no row whose `each` is the plan.
         ReleaseSubject::Listed => json!({"each": "plan", "isInLiveNamespace": true}),
-        ReleaseSubject::Used => json!({"usedFor": row.only_with.iter().map(|own| format!("{own:?}")).collect::<Vec<_>>()}),
+        ReleaseSubject::Used => {
+            json!({"usedFor": row.only_with.iter().map(|own| format!("{own:?}")).collect::<Vec<_>>()})
+        }
     };
     json_patch::merge(&mut table, &subject);
     format!("{purpose:?}: {table}")
