@@ -50,6 +50,7 @@ tolerations: []
 affinity: {}
 topologySpreadConstraints: []
 priorityClassName: ""
+runtimeClassName: ""
 # For a chart that brings the pod network, which is not there before it or after it. It needs a privileged
 # namespace, and a toleration of nodes that are not ready.
 hostNetwork: false

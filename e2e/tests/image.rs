@@ -119,7 +119,7 @@ fn the_images_build_reads_plans_and_says_where_to_get_what_it_lacks() {
         "rendered.yaml",
         "---\n# Source: app/templates/a.yaml\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
     );
-    for arguments in ["init .", "completion bash", "validate -f rendered.yaml", "diff -f rendered.yaml"] {
+    for arguments in ["init .", "prove . .", "completion bash", "validate -f rendered.yaml", "diff -f rendered.yaml"] {
         run(arguments).exits(2).says("only what runs in a cluster").says("a release's downloads");
     }
 }

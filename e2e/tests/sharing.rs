@@ -143,7 +143,7 @@ fn an_object_that_someone_replaces_just_before_the_apply_is_not_taken_for_the_pl
     let via = proxy::start(&world, move |seen| {
         if seen.is_write() && seen.uri.contains("/configmaps/settings") && std::mem::take(&mut is_first) {
             has_paused.send(()).unwrap();
-            may_resume.recv().unwrap()
+            may_resume.recv().unwrap();
         }
         Harm::None
     });

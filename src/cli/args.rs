@@ -51,6 +51,9 @@ pub enum Command {
     /// Convert a chart so that a plan does the work of its CRD templates, certgen Jobs and generated Secrets
     #[command(after_long_help = include_str!("help/init.txt"))]
     Init(InitArgs),
+    /// Check that a new version of a chart does all that the old one did. Exits 1 if the two differ
+    #[command(after_long_help = include_str!("help/prove.txt"))]
+    Prove(ProveArgs),
     /// Show each certificate and whether its targets trust it, each generated Secret and inventory, and how the last runs ended
     #[command(after_long_help = include_str!("help/status.txt"))]
     Status(StatusArgs),
@@ -126,6 +129,23 @@ pub struct InitArgs {
     /// Change the chart's files
     #[arg(long)]
     pub write: bool,
+}
+
+#[derive(Args)]
+pub struct ProveArgs {
+    /// The folder or the package of the chart before the edit
+    pub old: PathBuf,
+    /// The folder or the package of the chart after the edit
+    pub new: PathBuf,
+    /// A file of values under which the two must agree too. Repeat it for several
+    #[arg(long, value_name = "FILE")]
+    pub values: Vec<PathBuf>,
+    /// Leave out each setting in which all of these hold. Repeat it for several
+    #[arg(long, value_name = "KEY=VALUE[,KEY=VALUE]")]
+    pub skip: Vec<String>,
+    /// A value that is meant to lose its effect, or a map of such values. Repeat it for several
+    #[arg(long, value_name = "KEY")]
+    pub retired: Vec<String>,
 }
 
 #[derive(Args)]

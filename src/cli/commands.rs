@@ -9,10 +9,12 @@ use clap::CommandFactory;
 use serde_json::json;
 
 use super::{
-    args::{CleanupArgs, Cli, Command, InitArgs, RbacArgs, RbacPhase, RenewArgs, RotateArgs, RunArgs, StatusArgs},
+    args::{
+        CleanupArgs, Cli, Command, InitArgs, ProveArgs, RbacArgs, RbacPhase, RenewArgs, RotateArgs, RunArgs, StatusArgs,
+    },
     day_two,
     given::{Accepts, Input, WithoutPlan},
-    session::Session,
+    session::{Session, run_blocking},
     uninstall,
     validate::validate,
 };
@@ -70,6 +72,13 @@ impl Session<'_> {
             Command::Init(InitArgs { chart, values, write }) => {
                 self.progress.enter("init");
                 self.answer(move || workstation::init(&chart, &values, namespace.as_ref(), write)).await?;
+            }
+            Command::Prove(ProveArgs { old, new, values, skip, retired }) => {
+                self.progress.enter("prove");
+                let work = move || workstation::prove([&old, &new], &values, [&skip, &retired], namespace.as_ref());
+                let (answer, differs) = run_blocking(work).await?;
+                self.print(&answer.text, &answer.json);
+                self.needs_attention.set(differs);
             }
             Command::Status(arguments) => self.status(arguments).await?,
             Command::Crds(arguments) => {

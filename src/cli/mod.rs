@@ -76,7 +76,7 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
     // A rotation waits twice for pods to see a changed volume, which may take two minutes each time.
     let usual = Duration::from_mins(match command {
         Command::Rotate(_) => 10,
-        Command::Init(_) => 60,
+        Command::Init(_) | Command::Prove(_) => 60,
         _ => 4,
     });
     let deadline = Deadline::after(common.timeout.map_or(usual, |given| given.0));

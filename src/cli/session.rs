@@ -211,7 +211,7 @@ impl<'a> Session<'a> {
 }
 
 /// Runs blocking work on another thread, so that signals and the deadline are still handled.
-async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(super) async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let died = |_| Failure::refused("hookwright", "an internal task ended without a result", "report this as a bug");
     tokio::task::spawn_blocking(work).await.map_err(died)?
 }

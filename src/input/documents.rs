@@ -30,6 +30,16 @@ impl Source {
         documents.next().is_some_and(|(document, _)| is_manifest(&document))
     }
 
+    /// The first document as Helm reads it, or an empty map.
+    pub fn first_document(&self) -> Result<Value> {
+        for part in self.parts() {
+            if let Some((document, _)) = part.parse_as_helm()?.into_iter().next() {
+                return Ok(document);
+            }
+        }
+        Ok(serde_json::json!({}))
+    }
+
     /// Visits each document that is not empty. Only one part of a large file is in memory as a tree at any time.
     pub fn for_each_document<'a>(&'a self, mut visit: impl FnMut(Value, Place<'a>) -> Result<()>) -> Result<()> {
         for part in self.parts() {

@@ -28,7 +28,6 @@ pub use pinned::Digests;
 pub use pinned::SALT_FILE;
 pub use place::Place;
 pub use source::Source;
-pub use split::split_documents;
 
 #[cfg(test)]
 mod tests;

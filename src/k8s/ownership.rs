@@ -37,6 +37,9 @@ pub const ADOPTED: &str = "hookwright/adopted";
 /// This annotation on a certificate's Secret records its issuance and the progress of a rotation.
 pub const CERTIFICATE_STATE: &str = "hookwright/state";
 
+/// This annotation shows that a certificate of Helm's own form has the default lifetime because its plan asks for none.
+pub const DEFAULT_DURATION: &str = "hookwright/default-duration";
+
 /// The chart puts this annotation on an object that it renders once more, while the object moves into the plan.
 pub const LEAVING: &str = "hookwright/leaving";
 

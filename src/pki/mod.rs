@@ -18,7 +18,7 @@ pub use chain::{Rejection, check_issuer, verify};
 pub use issue::{BACKDATE, end_of, issue, later};
 pub use key::{KeyError, PrivateKey};
 pub use pair::{Defect, Pair};
-pub use profile::{AltName, Encoding, KeyType, Profile, Usage};
+pub use profile::{AltName, DEFAULT_DURATION, Encoding, KeyType, Profile, Usage};
 pub use subject::{Attribute, Subject};
 pub use verifier::{REJECTED, Verifier};
 pub use x509::{Cert, fingerprint};

@@ -10,7 +10,7 @@ use super::subject::Subject;
 use crate::duration::GoDuration;
 
 /// The default lifetime is long, because a hook runs only on an upgrade and cannot be relied on to renew.
-const DEFAULT_DURATION: GoDuration = GoDuration::seconds(3_650 * 86_400);
+pub const DEFAULT_DURATION: GoDuration = GoDuration::seconds(3_650 * 86_400);
 
 /// The requested content of a certificate. A field that is `None` or empty never causes a reissue.
 #[derive(Clone, Debug, Default)]
@@ -31,6 +31,12 @@ pub struct Profile {
 impl Profile {
     pub fn duration(&self) -> GoDuration {
         self.duration.unwrap_or(DEFAULT_DURATION)
+    }
+
+    /// Whether this asks for the key and the usages that Helm's functions give a certificate.
+    pub fn is_like_helms(&self) -> bool {
+        let has_usages = self.is_ca || self.usages == [Usage::ServerAuth, Usage::ClientAuth].into();
+        has_usages && matches!((self.key_type, self.encoding), (Some(KeyType::Rsa(_)), Some(Encoding::Pkcs1)))
     }
 
     /// How long before `end` a certificate that is valid from `start` is due for renewal.

@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 use super::{loader::Loader, syntax, unset::is_placeholder};
 use crate::{failure::Result, input::Place};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub enum Given {
     /// The key has no `given`, or an empty one.
     #[default]

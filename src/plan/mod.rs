@@ -48,7 +48,7 @@ pub use recipe::{Alphabet, KeyFormat, Recipe};
 pub use release::{ReleaseArgs, SecretHistory};
 pub use rendered_crds::crd_files_in;
 pub use secret_key::{OnDifference, SecretKey};
-pub use secret_template::TemplateKeys;
+pub use secret_template::{SecretTemplate, TemplateKeys};
 pub use secret_text::{Filter, TextSegment, ValueSource};
 pub use secrets::Secret;
 pub use stage::Stage;

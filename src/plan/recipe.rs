@@ -16,7 +16,7 @@ use crate::{
 
 const MOST_RANDOM: usize = 65_536;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Recipe {
     Random(usize, Alphabet),
     Uuid,
@@ -33,7 +33,7 @@ pub enum Recipe {
     Empty,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum KeyFormat {
     Pem(Encoding),
     OpenSsh,
@@ -71,7 +71,7 @@ pub fn random(length: usize, alphabet: Option<Alphabet>, place: &Place) -> Resul
     Ok(Recipe::Random(length, alphabet.unwrap_or_default()))
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Alphabet {
     #[default]

@@ -109,7 +109,7 @@ struct UuidEntry {
     version: Option<u8>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct SecretKey {
     pub name: DataKey,
     pub recipe: Recipe,

@@ -7,12 +7,15 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::signature::{self, Contents, Signature};
-use crate::k8s::{
-    FIELD_MANAGER, FieldPath, Fields, ManagerEntry, Object, Resource,
-    crd_record::{self, Writer},
-    managed, ownership,
-    release::Identity,
-    stamp, writers,
+use crate::{
+    k8s::{
+        FIELD_MANAGER, FieldPath, Fields, ManagerEntry, Object, Resource,
+        crd_record::{self, Writer},
+        managed, ownership,
+        release::Identity,
+        stamp, writers,
+    },
+    pki::{Cert, DEFAULT_DURATION, Profile},
 };
 
 /// 69eef30 put this annotation on an object that a plan only added fields to.
@@ -39,14 +42,27 @@ pub fn stage_object(resource: &Resource, live: &Object, own: &Signature, identit
     }
 }
 
-/// Those releases gave the keep annotations only to an object that they had found, and did not list them.
+/// Whether a chart that 5dde9dd converted has issued this certificate. Such a chart gave each one the default lifetime.
+///
+/// The chart's next conversion states the lifetime, which must not replace the certificate before that is due.
+pub fn is_stretched(secret: &Object, cert: &Cert, wanted: &Profile) -> bool {
+    // An issuer that was made in the same run may have cut off a few seconds.
+    let days = cert.not_after.duration_since(cert.not_before).as_secs().unsigned_abs().saturating_add(3_600) / 86_400;
+    wanted.is_like_helms()
+        && days == DEFAULT_DURATION.0.as_secs() / 86_400
+        && secret.annotation(ownership::DEFAULT_DURATION).is_none()
+}
+
+/// 1e27c09 and 69eef30 gave the keep annotations only to an object that they had found, and did not list them.
+///
+/// `--force-replace` also erases that list, from a leaving object that keeps Helm's annotation. Those releases had no such objects.
 fn existed_before_the_plan(live: &Object) -> bool {
     let entries = live.managed_fields();
     let is_unlisted = |key: &str| {
         let is_ours = |entry: &ManagerEntry| entry.manager == ownership::KEEP_MANAGER && entry.owns_annotation(key);
         entries.iter().any(is_ours) && !ownership::protected(live).any(|listed| listed == key)
     };
-    live.annotation(ownership::CONTENTS).is_none()
+    [ownership::CONTENTS, ownership::LEAVING].iter().all(|key| live.annotation(key).is_none())
         && ownership::KEEP.iter().any(|(key, _)| is_unlisted(key))
         && entries.iter().any(ManagerEntry::is_foreign)
 }

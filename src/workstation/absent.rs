@@ -44,6 +44,10 @@ pub fn init(_: &Path, _: &[PathBuf], _: Option<&Namespace>, _: bool) -> Result<A
     Err(left_out("init", "this command"))
 }
 
+pub fn prove(_: [&Path; 2], _: &[PathBuf], _: [&[String]; 2], _: Option<&Namespace>) -> Result<(Answer, bool)> {
+    Err(left_out("prove", "this command"))
+}
+
 pub fn completion(_: Shell, _: clap::Command) -> Result<String> {
     Err(left_out("completion", "this command"))
 }

@@ -3,14 +3,18 @@
 mod chart;
 #[cfg(test)]
 mod generated;
+mod helm;
 mod init;
 mod lint;
+mod prove;
 mod rendering;
+mod template;
 
 pub use clap_complete::Shell;
 pub use init::init;
 #[cfg(fuzzing)]
 pub use init::read_as_chart_files;
+pub use prove::prove;
 pub use rendering::RenderedChart;
 
 use crate::failure::Result;

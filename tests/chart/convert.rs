@@ -4,8 +4,8 @@ use std::fs;
 
 use crate::support::{
     Value, Workspace,
-    conversion::{CERTGEN, GENERATED_SECRET, assert_has, certgen_chart, generating_chart, init, plain_chart, yaml},
-    helm::{self, CHARTS, Helm, Job},
+    conversion::{CERTGEN, assert_has, certgen_chart, generating_chart, init, plain_chart, prove, yaml},
+    helm::{self, Helm, Job},
     items, json,
     manifests::crd,
     text,
@@ -38,15 +38,20 @@ fn unchanged(workspace: &Workspace, folder: &str) {
 fn a_chart_that_generates_is_converted_and_follows_its_names_and_values() {
     let workspace = Workspace::new("convert-generated");
     generating_chart(&workspace);
-    let summary = init(Helm::V4, &workspace, "shop --write -o json").ok().says("comparing the converted chart");
+    let summary = init(Helm::V4, &workspace, "shop --write -o json").ok().says("comparing the charts");
     assert!(!summary.all().contains("first-admin") && !summary.all().contains("BEGIN"));
     let summary = summary.json();
     assert_eq!((&summary["leftAlone"], items(&summary["converted"]).len()), (&json!([]), 3), "{summary:#}");
-    assert!(summary["proof"]["compared"].as_u64() > Some(8));
-    assert_has(&summary["guesses"], "cannot block the Job that injects their CA");
+    assert!(summary["proof"]["settings"]["compared"].as_u64() > Some(8));
+    assert_has(&summary["guesses"], "so that it cannot block them");
     let file = |path: &str| fs::read_to_string(workspace.folder.path().join("shop").join(path)).unwrap();
     assert!(file("values.yaml").starts_with("# Who logs in.") && file("Chart.yaml").contains("# a comment"));
-    assert!(!file("templates/_helpers.tpl").contains("genCA"));
+    assert!(
+        !file("templates/_helpers.tpl").contains("shop.tls") && !file("templates/server.yaml").contains("kind: Secret")
+    );
+    assert!(
+        file("templates/hookwright.yaml").contains("certificates:\n  - secret: {{ include \"shop.name\" . }}-tls\n")
+    );
     Helm::V4.run(&workspace, "lint shop").ok();
 
     let (plan, output) = rendered(&workspace, "shop --set fullnameOverride=db,withWidget=true,owner=the-user");
@@ -55,10 +60,11 @@ fn a_chart_that_generates_is_converted_and_follows_its_names_and_values() {
     assert_eq!(plan["stages"][0]["apply"][0]["spec"]["owner"], "the-user");
     let certificate = &plan["certificates"][0];
     assert_eq!([&certificate["secret"], &certificate["restart"][0]], ["db-tls", "deployment/server"]);
+    assert_eq!(certificate["duration"], "365d");
     assert_eq!(certificate["dnsNames"], yaml(&workspace, "[server.$NS.svc]"));
     let keys = &plan["secrets"][0]["keys"];
     assert_eq!([&keys["password"], &keys["id"]], [&json!({"random": 20}), &json!({"uuid": {}})]);
-    assert_eq!(keys["url"]["text"], "${db-parts/url.0}${password}${db-parts/url.2}");
+    assert_eq!(keys["url"]["text"], "db://shop:${password}@db");
 
     let (plan, with_password) = rendered(&workspace, "shop --set installCRDs=false,password=the-users-own");
     assert!(plan["crds"].is_null() && plan["secrets"][0]["keys"]["password"]["given"]["file"].is_string());
@@ -72,26 +78,29 @@ fn a_chart_that_generates_is_converted_and_follows_its_names_and_values() {
 fn certgen_is_replaced_under_its_own_switch_and_nothing_changes_without_write() {
     let workspace = Workspace::new("convert-certgen");
     certgen_chart(&workspace, "shop");
+    workspace.file("shop/README.md", "| `certgen` | on |\n| `certgenImage` | any |\n");
+    workspace.file("shop/tests/job_test.yaml", "templates: [certgen.yaml]");
     workspace.tool("cp", "-r shop before").ok();
     init(Helm::V3, &workspace, "shop").ok().says("Nothing is changed without --write").says("compared in");
     unchanged(&workspace, "shop");
 
     let summary = init(Helm::V3, &workspace, "--write shop -o json").ok().json();
-    assert_eq!(summary["removed"], json!(["templates/rbac/binding.yaml", "templates/rbac/role.yaml"]));
+    assert_eq!(
+        summary["removed"],
+        json!(["templates/certgen.yaml", "templates/rbac/binding.yaml", "templates/rbac/role.yaml"])
+    );
+    let stale = json!({"values": ["certgenImage"], "readmeRows": ["README.md, lines 2"], "unitTests": ["tests/job_test.yaml"], "files": []});
+    assert_eq!(summary["stale"], stale);
+    prove(&workspace, "before shop --retired certgenImage").ok().says("NEW does all that OLD did");
     assert_eq!([&summary["jobsNotUnderstood"], &summary["remove"]], [&json!([]), &json!([])]);
     let (plan, output) = rendered(&workspace, "shop --set tolerations[0].key=the-users");
-    let expected = "{secret: other-tls, namespace: $NS, keys: {ca: ca, cert: cert, key: key}, dnsNames: [server, server.$NS.svc],
+    let expected = "{secret: other-tls, keys: {ca: ca, cert: cert, key: key}, dnsNames: [server, server.$NS.svc],
                      ipAddresses: [10.0.0.1], inject: [validatingwebhookconfiguration/$NS], restart: [deployment/server]}";
     assert_eq!(plan["certificates"], json!([yaml(&workspace, expected)]));
     assert_eq!(plan["stages"][0]["patch"][0]["merge"]["webhooks"][0]["failurePolicy"], "Fail");
     let manifests = crate::support::documents(&output);
     assert!(helm::Job::all(&manifests).iter().all(|job| job.pod["tolerations"] == json!([{"key": "the-users"}])));
     assert!(!output.contains("name: certgen"));
-    let path = workspace.folder.path().join("shop/templates/hookwright.yaml");
-    let shortened =
-        fs::read_to_string(&path).unwrap().replace("\ntemplates:", "\ncertificates: {duration: 90d}\ntemplates:");
-    fs::write(path, shortened).unwrap();
-    assert_eq!(rendered(&workspace, "shop").0["certificates"][0]["duration"], "90d");
     let off = Helm::V4.run(&workspace, "template other shop --set certgen=false,hookwright.skipCRDs=true").ok();
     assert!(!off.stdout.contains("hookwright"), "{}", off.stdout);
 }
@@ -99,12 +108,9 @@ fn certgen_is_replaced_under_its_own_switch_and_nothing_changes_without_write() 
 #[test]
 fn a_release_name_under_which_the_original_could_not_be_installed_does_not_stop_a_conversion() {
     let workspace = Workspace::new("convert-long-name");
-    let name = "{{ $.Release.Name }}-with-a-suffix-that-only-a-short-name-has-room-for";
+    let name = "{{ $.Release.Name }}-with-a-suffix-that-only-a-very-short-name-has-room-for";
     let service = format!("apiVersion: v1\nkind: Service\nmetadata:\n  name: {name}\n");
-    let jobs = CERTGEN.replace(
-        "`'--host=server,server.$(HERE).svc,10.0.0.1'`",
-        "(print `--host=` .Release.Name `-with-a-suffix-that-only-a-short-name-has-room-for`)",
-    );
+    let jobs = CERTGEN.replace("server,server.$(HERE).svc,10.0.0.1", name);
     certgen_chart(&workspace, "shop");
     workspace.file("shop/templates/service.yaml", &service);
     workspace.file(
@@ -130,24 +136,22 @@ data:
     plain_chart(&workspace, "shop", &[("values.yaml", "key: ''\ncert: ''\n"), ("templates/token.yaml", secret)]);
     init(Helm::V3, &workspace, "shop --write").ok().says("The chart shop is converted");
     assert_eq!(rendered(&workspace, "shop").0["certificates"][0]["secret"], "token");
-    Helm::V3.run(&workspace, "template a shop --set key=own").exits(1).says("must have one generated key");
     let own = Helm::V3.run(&workspace, "template a shop --set key=own,cert=own").ok().stdout;
     assert!(own.contains("tls.key: b3du") && !own.contains("kind: Job"), "{own}");
 }
 
 #[test]
-fn a_webhook_is_converted_only_if_its_annotation_does_not_ask_cert_manager_for_the_ca() {
-    for (reference, expected) in
-        [("none", "The plan takes over:\n  - the certgen"), ("a/b", "leave its caBundle to cert-manager")]
-    {
-        let workspace = Workspace::new("convert-annotated");
-        certgen_chart(&workspace, "shop");
-        let path = workspace.folder.path().join("shop/templates/server.yaml");
-        let annotated =
-            format!("Configuration\nmetadata: {{annotations: {{cert-manager.io/inject-ca-from: {reference}}}, ");
-        fs::write(&path, fs::read_to_string(&path).unwrap().replace("Configuration\nmetadata: {", &annotated)).unwrap();
-        init(Helm::V3, &workspace, "shop").ok().says(expected);
-    }
+fn a_setting_with_two_issuers_is_left_out_and_vetoes_nothing() {
+    let workspace = Workspace::new("convert-annotated");
+    certgen_chart(&workspace, "shop");
+    let path = workspace.folder.path().join("shop/templates/server.yaml");
+    let annotated = "Configuration\nmetadata: { {{ if .Values.managed }}annotations: {cert-manager.io/inject-ca-from: a/b},{{ end }} ";
+    fs::write(&path, fs::read_to_string(&path).unwrap().replace("Configuration\nmetadata: {", annotated)).unwrap();
+    workspace.file("shop/ci/both.yaml", "managed: true");
+    init(Helm::V3, &workspace, "shop")
+        .ok()
+        .says("The plan takes over:\n  - the certgen")
+        .says("make no sense in the old chart");
 }
 
 #[test]
@@ -165,41 +169,107 @@ fn a_second_secret_that_only_repeats_a_password_follows_that_password() {
         &[("templates/secrets.yaml", &format!("{secrets}\n---\n{own}")), ("values.yaml", "own: false")],
     );
     init(Helm::V3, &workspace, "shop --write").ok().says("The chart shop is converted");
-    assert_eq!(rendered(&workspace, "shop --set own=true").0["secrets"][3]["keys"]["password"], json!({"random": 30}));
+    assert_eq!(rendered(&workspace, "shop --set own=true").0["secrets"][2]["keys"]["password"], json!({"random": 30}));
     let keys = rendered(&workspace, "shop").0["secrets"][1]["keys"].clone();
     assert_eq!(keys["password"], json!({"text": "${db/db-password}"}));
-    assert_eq!(keys["uri"], json!({"text": "${binding-parts/uri.0}${db/db-password}"}));
+    assert_eq!(keys["uri"], json!({"text": "db://${db/db-password}", "replace": true}));
 }
 
 #[test]
-fn a_password_in_a_dependency_hides_neither_the_values_without_effect_nor_a_copy_of_that_password() {
-    let secret = r#"{{ if not .Values.existingSecret }}{{ $_ := set .Values "made" (randAlphaNum 20) }}
+fn a_marker_follows_its_arguments_and_fails_the_rendering_outside_a_secret() {
+    let workspace = Workspace::new("convert-markers");
+    let secret = r#"{{- $password := include "shop.password" . }}
 apiVersion: v1
 kind: Secret
-metadata: {name: {{ .Release.Name }}-db}
+metadata: {name: db}
 stringData:
-  password: "{{ .Values.made }}"
-{{ end }}
----
-{apiVersion: v1, kind: ConfigMap, metadata: {name: db}, data: {secret: '{{ tpl .Values.existingSecret . | default (print .Release.Name "-db") }}'}}"#;
-    let convert = |copied: &str| {
-        let workspace = Workspace::new("convert-dependency");
-        let own = "{{ if .Values.prints }}{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: 'a{{ COPIED }}'}}{{ end }}";
-        let values = ("values.yaml", "{prints: false, idle: false, unused: true}");
-        workspace.file("shop/crds/a.yaml", &format!("# A comment\n---\n{}", crd("")));
-        plain_chart(&workspace, "shop", &[values, ("templates/a.yaml", &own.replace("COPIED", copied))]);
-        plain_chart(
-            &workspace,
-            "shop/charts/db",
-            &[("values.yaml", "existingSecret: ''"), ("templates/a.yaml", secret)],
-        );
-        init(Helm::V3, &workspace, "shop -o json").ok().json()
+  password: {{ $password }}
+  other: {{ include "shop.password" . }}
+  file: key={{ randAlphaNum 30 }}
+{{ tpl .Values.extra (dict "password" $password "Template" .Template) }}"#;
+    let files = [
+        ("values.yaml", "length: 12\nextra: ''\nmore: ''\n"),
+        ("templates/_password.tpl", r#"{{ define "shop.password" }}{{ randAlphaNum (int .Values.length) }}{{ end }}"#),
+        ("templates/secret.yaml", secret),
+        ("templates/more.yaml", "{{ tpl .Values.more . }}"),
+    ];
+    plain_chart(&workspace, "shop", &files);
+    init(Helm::V3, &workspace, "shop --write").ok().says("The chart shop is converted");
+    let expected =
+        "{password: {random: 48}, other: {random: 48}, file: {text: 'key=${value}', with: {value: {random: 30}}}}";
+    assert_eq!(rendered(&workspace, "shop --set length=48").0["secrets"][0]["keys"], yaml(&workspace, expected));
+
+    let config_map = |value: &str| {
+        format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: a}}, data: {{a: '{{{{ {value} }}}}'}}}}")
     };
-    let summary = convert(".Chart.Name");
-    assert_has(&summary["converted"], "secret/release-name-db");
-    // These are the two booleans and the three overrides of names.
-    assert_eq!(summary["proof"]["withoutEffect"], 5, "{summary:#}");
-    assert_has(&convert(".Values.db.made")["leftAlone"], "its generated key password is also used in configmap/a");
+    for (key, text, expected) in [
+        ("extra", config_map(".password"), "has a generated value in configmap/a"),
+        ("extra", config_map(".password | sha256sum"), "has a generated value in configmap/a"),
+        (
+            "extra",
+            "  short: a{{ trunc 8 .password }}".into(),
+            "the key short of the Secret db in _secret.yaml is new at every rendering",
+        ),
+        ("more", config_map("include `shop.password` ."), "a generated value is used outside the templates"),
+    ] {
+        workspace.file("own.yaml", &json!({key: text}).to_string());
+        for helm in [Helm::V3, Helm::V4] {
+            helm.run(&workspace, "template a shop -f own.yaml").exits(1).says(expected);
+        }
+    }
+}
+
+#[test]
+fn a_crd_job_is_replaced_under_its_switch_and_never_gets_a_second_beside_it() {
+    let job = |name: &str, events: &str, script: &str| {
+        let pod =
+            format!("{{nodeSelector: {{pool: infra}}, containers: [{{name: a, image: kubectl, args: [{script}]}}]}}");
+        format!(
+            "{{{{- if .Values.{name} }}}}\n{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}, annotations: {{helm.sh/hook: {events}}}}}, spec: {{template: {{spec: {pod}}}}}}}\n{{{{- end }}}}"
+        )
+    };
+    let workspace = Workspace::new("convert-crd-job");
+    for (name, script) in [("shop", "apply -f crds/"), ("busy", "apply -f crds/ && kubectl delete pod a")] {
+        let files = [
+            ("values.yaml", "refresh: true\nscale: false\n"),
+            ("crds/a.yaml", &crd("")),
+            ("templates/refresh.yaml", &job("refresh", "pre-upgrade", script)),
+            ("templates/scale.yaml", &job("scale", "pre-delete", "scale deployment a --replicas=0")),
+        ];
+        plain_chart(&workspace, name, &files);
+    }
+    init(Helm::V3, &workspace, "busy").ok().says("Nothing in busy is converted").says("does other work too");
+    let summary = init(Helm::V3, &workspace, "shop --write")
+        .ok()
+        .says("It is not proven that the plan does the work of job/refresh");
+    summary.says(r#"job/scale (templates/scale.yaml), at pre-delete, off by default. See "Scale to zero""#);
+    let (plan, output) = rendered(&workspace, "shop");
+    assert!(plan["crds"].is_object() && !output.contains("kubectl") && output.contains(r#"{"pool":"infra"}"#));
+    assert_eq!(Helm::V3.run(&workspace, "template a shop --set refresh=false").ok().stdout.trim(), "");
+}
+
+#[test]
+fn only_what_helm_loads_is_read_and_no_schema_is_downloaded() {
+    let workspace = Workspace::new("convert-ignored");
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let schema =
+        json!({"properties": {"a": {"$ref": format!("http://{}/a.json", listener.local_addr().unwrap())}}}).to_string();
+    let secret =
+        "\u{feff}apiVersion: v1\r\nkind: Secret\r\nmetadata: {name: db}\r\nstringData:\r\n  id: {{ uuidv4 }}\r\n";
+    plain_chart(
+        &workspace,
+        "shop",
+        &[
+            (".helmignore", "examples/\n"),
+            ("examples/a", ""),
+            ("values.schema.json", &schema),
+            ("templates/a.yaml", secret),
+        ],
+    );
+    workspace.tool("ln", "-s .. shop/examples/loop").ok();
+    init(Helm::V4, &workspace, "shop --write").ok().says("The chart shop is converted");
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
 }
 
 #[test]
@@ -216,36 +286,63 @@ fn a_mistake_that_the_original_has_too_does_not_keep_its_crd_out_of_the_plan() {
 }
 
 #[test]
-fn two_cas_with_one_name_stay_apart_or_are_left() {
-    let authority = |name: &str| {
-        format!(
-            "{{{{- if .Values.{name} }}}}{{{{ $ca := genCA `same` 365 }}}}\n---\napiVersion: v1\nkind: Secret\nmetadata: {{name: {name}}}
-data: {{tls.crt: {{{{ b64enc $ca.Cert }}}}, tls.key: {{{{ b64enc $ca.Key }}}} }}\n{{{{- end }}}}\n"
-        )
-    };
-    let (workspace, values) = (Workspace::new("convert-two-cas"), ("values.yaml", "one: false\ntwo: false\n"));
+fn a_certificate_is_left_to_the_chart_wherever_the_user_brings_one() {
+    let workspace = Workspace::new("convert-own-certificate");
+    let helper = r#"{{- define "shop.pair" }}
+{{- $stored := lookup "v1" "Secret" .Release.Namespace "tls" }}
+{{- $other := lookup "v1" "Secret" .Release.Namespace "from-another-chart" }}
+{{- if .Values.key }}
+key: {{ b64enc .Values.key }}
+cert: {{ b64enc .Values.key }}
+{{- else if $other }}
+key: {{ $other.data.key }}
+cert: {{ $other.data.cert }}
+{{- else if and .Values.keep $stored }}
+key: {{ index $stored.data "tls.key" }}
+{{- else }}
+{{- $pair := genSelfSignedCert "a" nil (list "a.b.svc") (int .Values.days) }}
+key: {{ b64enc $pair.Key }}
+cert: {{ b64enc $pair.Cert }}
+{{- end }}
+{{- end }}"#;
+    let manifests = r#"{{- $tls := include "shop.pair" . | fromYaml }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: tls
+data:
+  tls.key: {{ $tls.key }}
+  tls.crt: {{ $tls.cert }}
+---
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata:
+  name: v1.a.example
+spec:
+  service: {name: a, namespace: b}
+  caBundle: {{ $tls.cert }}
+"#;
     plain_chart(
         &workspace,
-        "apart",
-        &[values, ("templates/one.yaml", &authority("one")), ("templates/two.yaml", &authority("two"))],
+        "shop",
+        &[
+            ("values.yaml", "key: ''\nkeep: true\ndays: 30\n"),
+            ("templates/_pair.tpl", helper),
+            ("templates/a.yaml", manifests),
+        ],
     );
-    init(Helm::V3, &workspace, "apart --write").ok();
-    let certificates = rendered(&workspace, "apart --set one=true,two=true").0["certificates"].clone();
-    assert_eq!(items(&certificates).iter().map(|entry| &entry["issuer"]).collect::<Vec<_>>(), [&Value::Null; 2]);
-
-    // One helper makes both, so they have one label. Only a rendering with both shows that they differ.
-    let helper = format!(
-        "{{{{ define `authority` }}}}{}{{{{ end }}}}",
-        authority("one").replace(".Values.one", "true").replace("name: one", "name: {{ . }} ")
+    let summary = init(Helm::V3, &workspace, "shop --write -o json").ok().json();
+    assert_eq!((&summary["leftAlone"], &summary["stale"]["values"]), (&json!([]), &json!(["keep"])));
+    let left = fs::read_to_string(workspace.folder.path().join("shop/templates/_pair.tpl")).unwrap();
+    assert!(left.contains("from-another-chart") && !left.contains("$stored") && !left.contains("$pair"), "{left}");
+    let (plan, output) = rendered(&workspace, "shop --set days=7");
+    assert_eq!(
+        [&plan["certificates"][0]["duration"], &plan["certificates"][0]["inject"][0]],
+        ["7d", "apiservice/v1.a.example"]
     );
-    let call = |name: &str| format!("{{{{ if .Values.{name} }}}}{{{{ include `authority` `{name}` }}}}{{{{ end }}}}");
-    let [helper, one, two] = [helper, call("one"), call("two")].map(|text| text.replace('`', "\""));
-    plain_chart(
-        &workspace,
-        "alike",
-        &[values, ("templates/_ca.tpl", &helper), ("templates/one.yaml", &one), ("templates/two.yaml", &two)],
-    );
-    init(Helm::V3, &workspace, "alike").ok().says("would not have the same relation of trust");
+    assert!(!output.contains("caBundle") && !output.contains("tls.key"));
+    let own = Helm::V3.run(&workspace, "template a shop --set key=own").ok().stdout;
+    assert!(own.contains("tls.key: b3du") && own.contains("caBundle: b3du") && !own.contains("kind: Job"), "{own}");
 }
 
 #[test]
@@ -254,11 +351,10 @@ fn what_a_plan_cannot_follow_is_left_with_its_reason_and_the_rest_is_converted()
     let secret = |name: &str, data: &str| {
         format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: {name}}}\nstringData: {{{data}}}\n")
     };
-    let shared = "{{- if .Values.shares }}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: {{ b64enc $own }} }}\n{{- end }}";
+    let shared = "{{- if gt (int .Values.replicas) 1 }}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {a: {{ b64enc $own }} }}\n{{- end }}";
     let files = [
-        ("values.yaml", "shares: false\ntls: {enabled: false, generate: false}\n".into()),
+        ("values.yaml", "replicas: 1\ntls: {enabled: false, generate: false}\n".into()),
         ("templates/letters.yaml", secret("letters", "a: {{ randAlpha 30 }} ")),
-        ("templates/text.yaml", secret("text", "a: 'key={{ randAlphaNum 30 }}' ")),
         (
             "templates/shared.yaml",
             format!("{{{{ $own := randAlphaNum 30 }}}}\n{}{shared}", secret("shared", "a: '{{ $own }}'")),
@@ -272,7 +368,10 @@ fn what_a_plan_cannot_follow_is_left_with_its_reason_and_the_rest_is_converted()
         ),
         (
             "templates/never.yaml",
-            format!("{{{{ if .Values.unknown }}}}\n{}{{{{ end }}}}", secret("never", "a: {{ uuidv4 }} ")),
+            format!(
+                "{{{{ if .Capabilities.APIVersions.Has `a/v1` }}}}\n{}{{{{ end }}}}",
+                secret("never", "a: {{ uuidv4 }} ")
+            ),
         ),
         (
             "templates/hidden.yaml",
@@ -289,10 +388,9 @@ fn what_a_plan_cannot_follow_is_left_with_its_reason_and_the_rest_is_converted()
     let summary = init(Helm::V3, &workspace, "shop --write -o json").ok().json();
     assert_eq!(summary["converted"], json!(["the generated secret/hidden (templates/hidden.yaml)"]), "{summary:#}");
     for reason in [
-        "(templates/letters.yaml): its key a has an alphabet that a plan cannot generate",
-        "(templates/text.yaml): its key a has generated values inside a text",
-        "--set shares=true`: secret/shared (templates/shared.yaml): its generated key a is also used in configmap/a",
-        "its generated key a is also used in secret/hashed",
+        "(templates/letters.yaml): it uses randAlpha, whose alphabet a plan cannot generate",
+        "_shared.yaml has a generated value in configmap/a",
+        "the key b of the Secret hashed in _hashed.yaml is new at every rendering",
         "templates/never.yaml: it may generate a Secret",
     ] {
         assert_has(&summary["leftAlone"], reason);
@@ -304,72 +402,14 @@ fn what_a_plan_cannot_follow_is_left_with_its_reason_and_the_rest_is_converted()
     );
 }
 
-/// Each fault is put into the chart's own copy of hookwright's templates, which the proof must not trust.
-#[test]
-fn the_proof_finds_each_fault_in_the_conversion() {
-    for (file, from, to, expected) in [
-        (
-            "_convert_certgen.tpl",
-            r#"list "tolerations" "nodeSelector""#,
-            r#"list "nodeSelector""#,
-            "lacks its tolerations",
-        ),
-        (
-            "_convert_certgen.tpl",
-            r#"| splitList "," | compact"#,
-            r#"| splitList "," | rest"#,
-            "does not make the certificate",
-        ),
-        ("_convert_certgen.tpl", "with $patches", "with list", "certgen makes it fail closed"),
-        (
-            "_crds.tpl",
-            "{{- $text := .text }}",
-            r#"{{- $text := replace "owner" "other" .text }}"#,
-            "the plan has another .spec.versions[0]",
-        ),
-        (
-            "_convert_secrets.tpl",
-            r#""given" $value"#,
-            r#""given" (upper $value)"#,
-            "would not make a like value for its key",
-        ),
-        (
-            "_convert_secrets.tpl",
-            r#""secretTemplate" .template"#,
-            r#""secretTemplate" dict"#,
-            "lacks app among its labels",
-        ),
-    ] {
-        let workspace = Workspace::new("convert-faulty");
-        if file == "_convert_secrets.tpl" {
-            let values = ("values.yaml", "user: shop\nadminPassword: first-admin");
-            plain_chart(
-                &workspace,
-                "shop",
-                &[values, ("templates/secret.yaml", &GENERATED_SECRET.replace("htpasswd .Values.user", "print"))],
-            );
-        } else {
-            certgen_chart(&workspace, "shop");
-            workspace.tool("rm", if file == "_crds.tpl" { "-r shop/templates" } else { "-r shop/crds" }).ok();
-        }
-        workspace.file("shop/charts/.keep", "");
-        workspace.tool("cp", &format!("-r {CHARTS}/hookwright shop/charts")).ok();
-        let path = workspace.folder.path().join("shop/charts/hookwright/templates").join(file);
-        let template = fs::read_to_string(&path).unwrap();
-        assert!(template.contains(from), "{from}");
-        fs::write(path, template.replace(from, to)).unwrap();
-        workspace.tool("cp", "-r shop before").ok();
-        init(Helm::V3, &workspace, "shop --write").ok().says("Nothing in shop is converted").says(expected);
-        unchanged(&workspace, "shop");
-    }
-}
-
 #[test]
 fn a_chart_that_does_not_render_or_a_missing_helm_is_explained() {
     let workspace = Workspace::new("convert-errors");
     plain_chart(&workspace, "shop", &[("templates/a.yaml", r#"{{ required "name the cluster" .Values.cluster }}"#)]);
     init(Helm::V3, &workspace, "shop --write").exits(2).says("name the cluster").says("pass --values");
-    init(Helm::V3, &workspace, "shop --values none.yaml").exits(2).says("none.yaml: there is no such file");
+    init(Helm::V3, &workspace, "shop --values none.yaml")
+        .exits(2)
+        .says("none.yaml: this file of values cannot be read");
     let mut command = workspace.hookwright_command("init shop");
     crate::support::process::start(command.env("HELM_BIN", "./none"), "")
         .wait()

@@ -1,4 +1,4 @@
-//! The chart's templates, `validate` and `init`. These tests need Helm, but neither a cluster nor root.
+//! The chart's templates, `validate`, `init` and `prove`. These tests need Helm, but neither a cluster nor root.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stderr, reason = "these are tests")]
 
@@ -14,5 +14,7 @@ mod implied;
 mod lint;
 mod merging;
 mod mistakes;
+mod mutations;
+mod prove;
 mod umbrellas;
 mod values;

@@ -10,7 +10,7 @@ use super::{
 };
 
 pub const NO_PLAN: Change = (app::VALUES, "");
-pub const CERTGEN: &str = "
+pub const CERTGEN: &str = r#"
 {{- $hook := `annotations: {helm.sh/hook: 'pre-install,post-install'}` }}
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: certgen, {{ $hook }}}}
 ---
@@ -18,13 +18,32 @@ pub const CERTGEN: &str = "
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: certgen, {{ $hook }}},
  roleRef: {kind: Role, name: certgen}, subjects: [{kind: ServiceAccount, name: certgen}]}
-{{- range $name, $arguments := dict `create` `'--host=server,server.$(HERE).svc,10.0.0.1'` `patch` `--webhook-name=$NS, --patch-mutating=false, --patch-failure-policy=Fail` }}
 ---
-{apiVersion: batch/v1, kind: Job, metadata: {name: {{ $name }}, {{ $hook }}}, spec: {template: {spec: {serviceAccountName: certgen,
-  tolerations: {{ toJson $.Values.tolerations }}, containers: [
-  {name: a, image: any, env: [{name: HERE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}],
-   args: [{{ $name }}, --secret-name, server-tls, --namespace=$(HERE), {{ $arguments }}]}]}}}}
-{{- end }}";
+apiVersion: batch/v1
+kind: Job
+metadata: {name: create, annotations: {helm.sh/hook: pre-install}}
+spec:
+  template:
+    spec:
+      serviceAccountName: certgen
+      {{- with .Values.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: a
+          image: {{ .Values.certgenImage }}
+          env: [{name: HERE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]
+          args:
+            - create
+            - --secret-name
+            - server-tls
+            - --namespace=$(HERE)
+            - "--host=server,server.$(HERE).svc,10.0.0.1"
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: patch, annotations: {helm.sh/hook: post-install}}, spec: {template: {spec: {
+  serviceAccountName: certgen, tolerations: {{ toJson $.Values.tolerations }}, containers: [{name: a, image: any,
+  args: [patch, --secret-name=server-tls, --webhook-name=$NS, --patch-mutating=false, --patch-failure-policy=Fail]}]}}}}"#;
 
 const HELPERS: &str = r#"
 {{- define "shop.name" }}{{ .Values.fullnameOverride | default (print .Release.Name "-shop") }}{{ end }}
@@ -73,7 +92,15 @@ pub fn plain_chart(workspace: &Workspace, name: &str, files: &[(&str, &str)]) {
 }
 
 pub fn init(helm: Helm, workspace: &Workspace, arguments: &str) -> Ended {
-    let mut command = workspace.hookwright_command(&format!("--timeout 10m init {arguments}"));
+    with_helm(helm, workspace, &format!("init {arguments}"))
+}
+
+pub fn prove(workspace: &Workspace, arguments: &str) -> Ended {
+    with_helm(Helm::V3, workspace, &format!("prove {arguments}"))
+}
+
+fn with_helm(helm: Helm, workspace: &Workspace, arguments: &str) -> Ended {
+    let mut command = workspace.hookwright_command(&format!("--timeout 10m {arguments}"));
     process::start(command.env("HELM_BIN", helm.program()), "").wait()
 }
 
@@ -118,7 +145,7 @@ pub fn certgen_chart(workspace: &Workspace, name: &str) {
     let binding = "{{- if .Values.certgen }}\napiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRoleBinding\nmetadata: {name: certgen}
 roleRef: {kind: ClusterRole, name: certgen}\nsubjects: [{kind: ServiceAccount, name: certgen}]\n{{- end }}";
     let files = [
-        ("values.yaml", "certgen: true\ntolerations: [{key: infra, operator: Exists}]\n"),
+        ("values.yaml", "certgen: true\ncertgenImage: any\ntolerations: [{key: infra, operator: Exists}]\n"),
         ("templates/server.yaml", &server),
         ("templates/certgen.yaml", &format!("{{{{- if .Values.certgen }}}}{}\n{{{{- end }}}}", named(CERTGEN))),
         ("templates/rbac/role.yaml", role),

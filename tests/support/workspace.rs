@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::process::{self, Ended, Running};
 
-const MAY_READ_A_CHART: [&str; 6] = ["init", "validate", "diff", "status", "rbac", "crds"];
+const MAY_READ_A_CHART: [&str; 7] = ["init", "prove", "validate", "diff", "status", "rbac", "crds"];
 
 /// In any text given to a workspace, `$NS` stands for its namespace and `$GROUP` for an API group of its own.
 pub struct Workspace {

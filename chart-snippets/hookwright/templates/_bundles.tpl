@@ -13,7 +13,7 @@ no hook runs until every pod is ready, so an ordinary Job puts the bundle back. 
   {{- range $webhook := .live.webhooks }}
     {{- with .clientConfig.caBundle }}{{ $arguments = append $arguments (printf "--bundle=%s/%s=%s" $target $webhook.name .) }}{{ end }}
   {{- end }}
-  {{- if and $arguments (not .state.context.isConversion) }}{{ $_ := set .state.renderedBundles $target $arguments }}{{ end }}
+  {{- if $arguments }}{{ $_ := set .state.renderedBundles $target $arguments }}{{ end }}
 {{- end }}
 {{- end }}
 
@@ -31,32 +31,4 @@ no hook runs until every pod is ready, so an ordinary Job puts the bundle back. 
   {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "EndOwnBinding" "name" $binding) }}
 {{- end }}
 {{- $_ := set $job "arguments" $arguments }}
-{{- end }}
-
-{{/*
-Copies the live CA bundles into a manifest that no longer has any, if Helm would otherwise remove them. Helm 3 would do that
-in whichever upgrade first left them out, so an annotation keeps them rendered. Takes a list: any chart's context, and the
-manifest of a webhook configuration or an APIService.
-*/}}
-{{- define "hookwright.renderLiveBundles" }}
-{{- $body := last . }}{{ $annotation := "hookwright/renders-ca-bundle" }}{{ $live := dict }}
-{{- if (first .).Release.IsUpgrade }}{{ $live = lookup $body.apiVersion $body.kind "" $body.metadata.name }}{{ end }}
-{{- $isClientSide := include "hookwright.isPatchedByHelm" $live }}{{ $isHelms := false }}{{ $isOthers := false }}
-{{- range ($live.metadata).managedFields }}
-  {{- if not (contains `"f:caBundle"` (toJson .fieldsV1)) }}{{ continue }}{{ end }}
-  {{- if include "hookwright.isHelmsEntry" . }}{{ $isHelms = true }}{{ else }}{{ $isOthers = true }}{{ end }}
-{{- end }}
-{{- $wouldBeRemoved := and $isHelms (or $isClientSide (not $isOthers)) }}
-{{- $wasRendered := and $isClientSide (dig "metadata" "annotations" $annotation "" $live) }}
-{{- if or $wouldBeRemoved $wasRendered }}
-  {{- with ($live.spec).caBundle }}{{ $_ := set $body.spec "caBundle" . }}{{ end }}
-  {{- range $webhook := $body.webhooks }}
-    {{- range $live.webhooks }}
-      {{- if and (eq .name $webhook.name) .clientConfig.caBundle }}
-        {{- $_ := set $webhook.clientConfig "caBundle" .clientConfig.caBundle }}
-      {{- end }}
-    {{- end }}
-  {{- end }}
-  {{- if $isClientSide }}{{ include "hookwright.overlay" (list $body.metadata (dict "annotations" (dict $annotation "true"))) }}{{ end }}
-{{- end }}
 {{- end }}

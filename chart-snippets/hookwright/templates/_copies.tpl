@@ -17,9 +17,9 @@ copy, and in a rollback, one that is only in this copy. So other people's fields
     {{- if not (has $key (list "data" "binaryData")) }}{{ $wanted = omit $wanted $key }}{{ end }}
   {{- end }}
 {{- end }}
-{{- /* In a converted chart, the plan has every key that the template still renders. Helm removes the others, as it always did. */}}
-{{- $isConverted := and .keys $state.context.isConversion }}
-{{- if $isConverted }}{{ $fields = omit $fields "f:data" }}{{ end }}
+{{- /* The plan has every key that the Secret's template still renders. Helm removes the others, as it always did. */}}
+{{- $isFromTemplate := and .keys (hasKey ($state.context.secretForms | default dict) (print .namespace "/" .name)) }}
+{{- if $isFromTemplate }}{{ $fields = omit $fields "f:data" }}{{ end }}
 {{- $copy := dict "live" $live "fields" $fields "wanted" $wanted }}{{ include "hookwright.project" $copy }}
 {{- $manifest := merge $copy.result (pick $live "apiVersion" "kind" "type") (dict "metadata" (pick $live.metadata "name" "namespace")) }}
 {{- /* Helm writes these itself, since the new pods need them and the Jobs must leave the object alone until `post`. */}}

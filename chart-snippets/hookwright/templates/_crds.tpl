@@ -7,16 +7,21 @@ context of a chart that depends on hookwright:
 Or it takes a dict with that context as `root`, and with the `plan` and `values` of hookwright.render.
 */}}
 {{- define "hookwright.upgradeCRDs" }}
-{{- $work := dict "root" . "crds" dict "plan" dict }}
-{{- if and (kindIs "map" .) (hasKey . "root") }}
-  {{- $work = dict "root" .root "crds" dict "plan" (.plan | default dict | deepCopy) "defaults" .values }}
-{{- end }}
-{{- include "hookwright.findOwnContext" $work }}
-{{- $settings := dict "crds" (deepCopy ($work.plan.crds | default dict)) }}
-{{- include "hookwright.overlay" (list $settings (pick ($work.context.Values.overrides | default dict) "crds")) }}
-{{- $_ := set $work "settings" $settings }}
+{{- $work := dict "root" . }}
+{{- if and (kindIs "map" .) (hasKey . "root") }}{{ $work = dict "root" .root "plan" .plan "defaults" .values }}{{ end }}
+{{- include "hookwright.beginWork" $work }}
 {{- include "hookwright.readCrdFolders" $work }}
 {{- include "hookwright.renderWork" $work }}
+{{- end }}
+
+{{/* Prepares a dict with the parent's context as .root, and any .plan. Sets its .context, its empty .crds, and the .settings for those. */}}
+{{- define "hookwright.beginWork" }}
+{{- include "hookwright.findOwnContext" . }}
+{{- $plan := .plan | default dict | deepCopy }}
+{{- with $plan.Error }}{{ fail (print "hookwright: the plan is not valid YAML: " .) }}{{ end }}
+{{- $settings := dict "crds" (deepCopy ($plan.crds | default dict)) }}
+{{- include "hookwright.overlay" (list $settings (pick (.context.Values.overrides | default dict) "crds")) }}
+{{- include "hookwright.assign" (list . (dict "plan" $plan "crds" dict "settings" $settings)) }}
 {{- end }}
 
 {{/* Sets .context to a copy of this chart's context, which may have an alias among the dependencies of .root. */}}
@@ -37,7 +42,9 @@ Or it takes a dict with that context as `root`, and with the `plan` and `values`
 {{/* Adds the CRDs under crds/ of .root and of its dependencies to .crds, by name. Other objects there are left to Helm. */}}
 {{- define "hookwright.readCrdFolders" }}
 {{- $work := . }}{{ $prefix := .prefix | default "" }}
-{{- $skips := hasKey .context.Values "skipCRDs" | ternary .context.Values.skipCRDs (.defaults).skipCRDs }}
+{{- $skips := false }}
+{{- range kindIs "slice" .defaults | ternary .defaults (list .defaults) }}{{ $skips = or $skips (. | default dict).skipCRDs }}{{ end }}
+{{- $skips = hasKey .context.Values "skipCRDs" | ternary .context.Values.skipCRDs $skips }}
 {{- $files := dict }}
 {{- if not $skips }}{{ $files = .root.Files.Glob "crds/**" }}{{ end }}
 {{- range $path, $content := $files }}
@@ -98,7 +105,7 @@ release for each one. So the CRDs are packed into as few files as will hold them
   {{- $_ := set $crds "paths" (append ($crds.paths | default list) "collected-crds") }}
   {{- $_ := set .plan "crds" $crds }}
 {{- end }}
-{{- if or .plan (.context.Values.overrides).stages }}
+{{- if or (values .plan | compact) (.context.Values.overrides).stages }}
   {{- include "hookwright.render" (dict "context" .context "plan" .plan "files" $files "values" .defaults) }}
 {{- end }}
 {{- end }}

@@ -65,7 +65,7 @@ spec:
 {{- include "hookwright.assign" (list $labels (dict "hookwright/set" .delivery.name "app.kubernetes.io/component" .valuesKey)) }}
 {{- $arguments := .arguments }}
 {{- if not .onlyInjects }}{{ $arguments = concat $arguments (include "hookwright.digestArguments" . | fromJsonArray) }}{{ end }}
-{{- $scheduling := list "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" }}
+{{- $scheduling := list "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "runtimeClassName" }}
 {{- if eq .valuesKey "renew" -}}
 # The schedule is the retry. Early 1.29 servers add nulls to a podFailurePolicy, which would read as a conflict.
 backoffLimit: 0

@@ -3,7 +3,7 @@ Renders every object for one plan. Its argument is a dict:
 
   context  this chart's context: from a parent, .Subcharts.hookwright
   plan     the plan
-  values   optional: the parent's defaults for this chart's values. The user's values win
+  values   optional: the parent's defaults for this chart's values. The user's values win. A list of such maps is joined
   files    optional: path to content, such as .Files.Glob returns. Those that the plan uses are mounted
            at that path beside it.
 */}}

@@ -1,7 +1,7 @@
 {{/* Generated from src/plan by `UPDATE_GENERATED=1 cargo test --lib generated`. Do not edit. */}}
 {{- define "hookwright.tables" }}
 {
-"edition": "80160b4fe49330cf310b4fc3263b4c2f",
+"edition": "5dc68fc653ac789691c208e655dd3835",
 "listedValues": {"containerSecurityContext":{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true},"jobs":{"cleanup":{"enabled":null},"post":{},"postCleanup":{"enabled":null},"pre":{},"renew":{"check":null,"enabled":null,"schedule":null}},"overrides":{},"plan":{},"podAnnotations":{"linkerd.io/inject":"disabled"},"podLabels":{"sidecar.istio.io/inject":"false"},"podSecurityContext":{"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}},"resources":{"limits":{"memory":"128Mi"},"requests":{"cpu":"50m","memory":"32Mi"}}},
 "rows": [
   {"each":"crd","isSpared":true,"onRollback":"same","purpose":"InstallCrd","subject":"target","verbs":{"pre":["get","create","patch"]},"when":[]},
@@ -201,6 +201,7 @@
 "embeddedCrds": ["clusterfederatedtrustdomains.spire.spiffe.io","clusterspiffeids.spire.spiffe.io","clusterstaticentries.spire.spiffe.io"],
 "inventorySuffix": "-hookwright-inventory",
 "leavingAnnotation": "hookwright/leaving",
+"exemption": {"expression":"!(object != null && has(object.metadata) && request.resource.resource in ['pods', 'jobs', 'serviceaccounts', 'roles', 'rolebindings', 'clusterroles', 'clusterrolebindings'] && ((has(request.namespace) ? request.namespace : '') + '/' + (has(object.metadata.name) ? object.metadata.name : has(object.metadata.generateName) ? object.metadata.generateName : '')).matches('^(NAMESPACE/|[^/]*/NAMESPACE:)PREFIX-(pre|rollback|post|post-rollback|bundles|all|cleanup)(-[0-9]+-[0-9a-f]{0,8})?(-|-?[a-z0-9]{5})?$'))","name":"not-hookwright"},
 "saltFile": "digest-salt",
 "textFolder": "text-values",
 "defaultLifetimeSeconds": 315360000,

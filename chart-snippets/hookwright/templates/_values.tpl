@@ -11,8 +11,12 @@ own. Takes a dict that also has this chart's .context and the .tables.
     "Choose versions of your charts that depend on the same hookwright, or install those charts as separate releases"
   ) }}
 {{- end }}
-{{- if not (kindIs "map" $parents) }}{{ fail "hookwright: values must be a map; pipe text through fromYaml" }}{{ end }}
-{{- with $parents.Error }}{{ fail (print "hookwright: values is not valid YAML: " .) }}{{ end }}
+{{- $layers := kindIs "slice" $parents | ternary $parents (list $parents) }}{{ $parents = dict }}
+{{- range $layers }}
+  {{- if not (kindIs "map" .) }}{{ fail "hookwright: values must be a map or a list of maps; pipe text through fromYaml" }}{{ end }}
+  {{- with .Error }}{{ fail (print "hookwright: values is not valid YAML: " .) }}{{ end }}
+  {{- include "hookwright.joinValues" (list $parents .) }}
+{{- end }}
 {{- $known := merge (omit .tables.listedValues "plan" "overrides" | deepCopy) $own }}
 {{- include "hookwright.refuseUnknownValues" (list "values" $parents $known) }}
 {{- range $key := list "image" "rbac" "serviceAccount" "networkPolicy" "prometheusRule" }}
@@ -36,6 +40,21 @@ own. Takes a dict that also has this chart's .context and the .tables.
 {{- include "hookwright.fillUnset" (list $values $parents $listed) }}
 {{- include "hookwright.fillUnset" (list $values $own dict) }}
 {{- $_ := set . "values" $values }}
+{{- end }}
+
+{{/* Adds the second map to the first, in place. Lists are joined, so that one Job gets the tolerations of all that it replaces. */}}
+{{- define "hookwright.joinValues" }}
+{{- $joined := first . }}
+{{- range $key, $value := last . }}
+  {{- $earlier := index $joined $key }}
+  {{- if and (kindIs "slice" $earlier) (kindIs "slice" $value) }}
+    {{- $_ := set $joined $key (concat $earlier $value | uniq) }}
+  {{- else if and (kindIs "map" $earlier) (kindIs "map" $value) (ne $key "affinity") }}
+    {{- include "hookwright.joinValues" (list $earlier $value) }}
+  {{- else if not $earlier }}
+    {{- $_ := set $joined $key (get (pick (last $) $key | deepCopy) $key) }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{/* Takes a list: a place for the message, a map of values, and a map that has every known key. */}}

@@ -27,27 +27,27 @@ pub fn selector(object: &Object, field: &str) -> Option<Selector> {
     typed::<Option<LabelSelector>>(&object["spec"][field])?.try_into().ok()
 }
 
-pub fn template_annotations(workload: &Object) -> &Value {
-    &workload["spec"]["template"]["metadata"]["annotations"]
-}
-
 /// The fields of a Job's pod that decide whether the pod can start, under the names that the chart's values give them too.
+pub const SCHEDULING: [&str; 9] = [
+    "imagePullSecrets",
+    "nodeSelector",
+    "tolerations",
+    "affinity",
+    "topologySpreadConstraints",
+    "priorityClassName",
+    "runtimeClassName",
+    "hostNetwork",
+    "dnsPolicy",
+];
+
+/// Those fields of [`SCHEDULING`] that a Job or a pod has set.
 pub fn scheduling(job: &Object) -> Value {
-    const FIELDS: [&str; 7] = [
-        "tolerations",
-        "nodeSelector",
-        "affinity",
-        "priorityClassName",
-        "hostNetwork",
-        "dnsPolicy",
-        "imagePullSecrets",
-    ];
     let is_set = |value: &Value| {
         *value == true || !value.text().is_empty() || !value.items().is_empty() || value.entries().next().is_some()
     };
-    let fields = job["spec"]["template"]["spec"]
+    let fields = job["spec"].get("template").unwrap_or(job)["spec"]
         .entries()
-        .filter(|(field, value)| FIELDS.contains(&field.as_str()) && is_set(value));
+        .filter(|(field, value)| SCHEDULING.contains(&field.as_str()) && is_set(value));
     fields.map(|(field, value)| (field, value.clone())).collect()
 }
 
@@ -60,6 +60,7 @@ pub struct PodTemplate {
     pub pull_secrets: Vec<String>,
     /// The ordinary containers come first, and then the init containers.
     pub containers: Vec<Container>,
+    ordinary_containers: usize,
     pub mounts: Vec<Mount>,
     pub volume_claims: Vec<String>,
     pub csi_drivers: Vec<String>,
@@ -96,6 +97,12 @@ pub struct Mount {
 }
 
 impl PodTemplate {
+    /// The init containers, and then the ordinary ones.
+    pub fn containers_in_order(&self) -> impl Iterator<Item = &Container> {
+        let (ordinary, init) = self.containers.split_at(self.ordinary_containers);
+        init.iter().chain(ordinary)
+    }
+
     /// Returns `None` for a kind that has no pods.
     pub fn of(resource: &Resource, object: &Value) -> Option<Self> {
         let template = match (&*resource.group, &*resource.kind) {
@@ -118,6 +125,7 @@ impl PodTemplate {
             runtime_class: spec["runtimeClassName"].text().into(),
             pull_secrets: spec["imagePullSecrets"].items().iter().filter_map(|secret| typed(&secret["name"])).collect(),
             containers: containers().map(|own| container(own, &spec["securityContext"])).collect(),
+            ordinary_containers: spec["containers"].items().len(),
             mounts: volumes.iter().flat_map(|volume| mounts(volume, &places)).collect(),
             volume_claims: in_volumes("persistentVolumeClaim", "claimName"),
             csi_drivers: in_volumes("csi", "driver"),

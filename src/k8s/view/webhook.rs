@@ -146,6 +146,15 @@ pub fn service_host(service: &ObjectRef) -> AltName {
 }
 
 /// The entries of a webhook configuration. Any other kind has none.
+pub fn entries(configuration: &Value) -> &[Value] {
+    configuration["webhooks"].items()
+}
+
+/// The `failurePolicy` that an entry states.
+pub fn stated_policy(entry: &Value) -> Option<&str> {
+    entry["failurePolicy"].as_str()
+}
+
 pub fn entries_mut(configuration: &mut Value) -> impl Iterator<Item = &mut Value> {
     configuration.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten()
 }
@@ -158,9 +167,10 @@ pub fn remove_bundles(object: &mut Value) {
     }
 }
 
-pub fn remove_match_condition(configuration: &mut Value, name: &str) {
+pub fn remove_match_conditions(configuration: &mut Value, has_expression: impl Fn(&str) -> bool) {
     for entry in entries_mut(configuration) {
-        let others = entry["matchConditions"].items().iter().filter(|condition| condition["name"] != name);
+        let others =
+            entry["matchConditions"].items().iter().filter(|condition| !has_expression(condition["expression"].text()));
         match others.cloned().collect::<Vec<_>>() {
             others if others.len() == entry["matchConditions"].items().len() => {}
             others if others.is_empty() => drop(entry.unset(&["matchConditions"])),

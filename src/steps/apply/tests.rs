@@ -251,6 +251,12 @@ fn the_owner_of_any_other_object_follows_from_its_marks_and_the_manifest() {
         (&[made_by("app"), annotated("hookwright", "hookwright/shared", "true")], Intent::Prune, "Other"),
         // A rollback protects the plan's own objects too, and lists the annotations that it has set.
         (&[marked(), protected(), listed(), key("operator", "a")], Intent::Prune, "Plan"),
+        // `--force-replace` has erased every mark from a leaving object.
+        (
+            &[key("hookwright", "ours"), protected(), helm("app"), annotated("helm", "hookwright/leaving", "true")],
+            applying(&plain),
+            "PlanAfterChart",
+        ),
         // A plan with no name had only added to this one, so a plan that gets a name must not take it for its own.
         (&[key("hookwright", "ours"), protected(), key("admin", "a")], applying(&plain), "Other"),
     ] {

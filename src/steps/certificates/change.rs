@@ -130,6 +130,9 @@ impl SecretChange {
             }
             state.template = ours;
         }
+        if state.issued != stored.state.issued && wanted.profile.is_like_helms() && wanted.profile.duration.is_none() {
+            *content.at(&["metadata", "annotations", ownership::DEFAULT_DURATION]) = "true".into();
+        }
         if state != stored.state {
             *content.at(&["metadata", "annotations", STATE]) = serde_json::to_string(&state)?.into();
         }

@@ -7,6 +7,7 @@ use crate::{
     failure::joined,
     pki::{self, AltName, BACKDATE, Defect, KeyType, Pair, Rejection, Usage, end_of, later},
     plan::Certificate,
+    stored::migrate,
 };
 
 #[derive(Clone, Debug, PartialEq, derive_more::Display)]
@@ -156,9 +157,11 @@ fn has_withdrawn_subject(ReissueCase { wanted, pair, .. }: &ReissueCase) -> Opti
     (pair.cert.subject != wanted.profile.subject).then_some(Reissue::OtherSubject)
 }
 
-fn is_too_long(ReissueCase { wanted, pair, times, .. }: &ReissueCase) -> Option<Reissue> {
+fn is_too_long(ReissueCase { wanted, stored, pair, times, .. }: &ReissueCase) -> Option<Reissue> {
     let longest = later(times.now, wanted.profile.duration?.0 + BACKDATE);
-    (pair.cert.not_after > longest).then_some(Reissue::TooLong)
+    let is_kept =
+        stored.object.as_ref().is_some_and(|secret| migrate::is_stretched(secret, &pair.cert, &wanted.profile));
+    (pair.cert.not_after > longest && !is_kept).then_some(Reissue::TooLong)
 }
 
 fn has_other_key_type(ReissueCase { wanted, pair, .. }: &ReissueCase) -> Option<Reissue> {

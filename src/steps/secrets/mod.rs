@@ -23,6 +23,7 @@ pub use marks::SecretMarks;
 pub use reconcile::{
     check, prepare_for_new_certificates, restart_for_changed_values, update_certificate_texts, update_leaving,
 };
+pub use values::filter;
 
 #[cfg(test)]
 mod tests;

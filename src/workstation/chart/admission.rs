@@ -3,11 +3,18 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Selector, SelectorExt};
 
-use crate::k8s::{Labels, Resource, WebhookClient, kinds, view::rbac::covers};
+use crate::k8s::{Labels, Namespace, Resource, WebhookClient, kinds, view::rbac::covers};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
-/// The name of the match condition with which a converted chart exempts hookwright's own objects from a webhook.
+/// The name of the match condition that the template `hookwright.exemption` prints.
 pub const EXEMPTION: &str = "not-hookwright";
+/// That condition's expression. An ordinary Job's name ends in a revision and a hash, and a pod's in five more characters.
+pub const EXEMPTION_TEST: &str = "!(object != null && has(object.metadata) && request.resource.resource in \
+    ['pods', 'jobs', 'serviceaccounts', 'roles', 'rolebindings', 'clusterroles', 'clusterrolebindings'] && \
+    ((has(request.namespace) ? request.namespace : '') + '/' + \
+    (has(object.metadata.name) ? object.metadata.name : has(object.metadata.generateName) ? object.metadata.generateName : ''))\
+    .matches('^(NAMESPACE/|[^/]*/NAMESPACE:)PREFIX-(pre|rollback|post|post-rollback|bundles|all|cleanup)\
+    (-[0-9]+-[0-9a-f]{0,8})?(-|-?[a-z0-9]{5})?$'))";
 /// The kinds that Helm or Kubernetes creates for a hook Job.
 pub static HOOK_KINDS: [Resource; 7] = [
     kinds::POD,
@@ -47,10 +54,6 @@ pub fn has_rule_for(client: &WebhookClient, resource: &Resource) -> bool {
     })
 }
 
-pub fn has_rule_for_hooks(client: &WebhookClient) -> bool {
-    HOOK_KINDS.iter().any(|kind| has_rule_for(client, kind))
-}
-
 pub fn intercepts(client: &WebhookClient, object: NewObject) -> Intercepts {
     let NewObject { resource, labels, namespace, mut namespace_labels } = object;
     let Some(webhook) = &client.admission else { return Intercepts::No };
@@ -74,6 +77,14 @@ pub fn intercepts(client: &WebhookClient, object: NewObject) -> Intercepts {
     } else {
         Intercepts::Yes
     }
+}
+
+/// Whether this is the expression of `hookwright.exemption` for some release in this namespace.
+pub fn is_exemption(expression: &str, namespace: &str) -> bool {
+    let pattern = EXEMPTION_TEST.replace("NAMESPACE", namespace);
+    let prefix =
+        pattern.split_once("PREFIX").and_then(|(start, end)| expression.strip_prefix(start)?.strip_suffix(end));
+    prefix.is_some_and(|prefix| prefix.parse::<Namespace>().is_ok())
 }
 
 /// An absent selector selects everything. A selector that the API server would reject selects nothing.

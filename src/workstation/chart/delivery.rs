@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::{
     item::{Item, ItemOrigin},
     pod::{Pod, flag},
@@ -18,6 +20,8 @@ use crate::{
 /// One plan in a rendered chart. A release has one for each use of hookwright's subchart.
 pub struct RenderedPlan {
     pub plan: Plan,
+    /// The plan as it is written.
+    pub document: Value,
     /// The CRDs and the manifests that the plan applies.
     pub items: Vec<Item>,
     /// The files that the plan's first Job mounts.
@@ -30,7 +34,7 @@ impl RenderedPlan {
     pub fn without_work(chart: &Chart) -> Result<Self> {
         let source = Source::read("an empty plan", &b"{name: none, prune: true}"[..])?;
         let plan = plan::load(&source, &Folder::current(), chart.namespace.clone())?;
-        Ok(Self { plan, items: Vec::new(), files: Files::new(), jobs: Vec::new() })
+        Ok(Self { plan, document: Value::Null, items: Vec::new(), files: Files::new(), jobs: Vec::new() })
     }
 
     /// The chart's objects that `post` reads or changes. `diff` must see them as Helm will have left them.
@@ -124,7 +128,7 @@ fn load(chart: &Chart, holder: &Item) -> Result<RenderedPlan> {
     }
     plan.release.chart_prefix = format!("{}/{set}", chart.namespace).parse().ok();
     let jobs = jobs.into_iter().map(|(phase, pod, _)| (phase, pod.owner.object.clone())).collect();
-    Ok(RenderedPlan { items: Vec::new(), plan, files, jobs })
+    Ok(RenderedPlan { items: Vec::new(), document: source.first_document()?, plan, files, jobs })
 }
 
 const WHOLE_CHART: &str = "render the whole chart, without --no-hooks or --show-only";

@@ -26,6 +26,7 @@ use crate::{
     },
     spire,
     stored::installed,
+    workstation::chart::admission,
 };
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/chart-snippets/hookwright");
@@ -147,6 +148,7 @@ fn tables(plan: &Shape, edition: &str) -> String {
         ("embeddedCrds", embedded.crds.iter().map(|crd| json!(crd.object.name)).collect::<Value>().to_string()),
         ("inventorySuffix", json!(table::INVENTORY_SUFFIX).to_string()),
         ("leavingAnnotation", json!(ownership::LEAVING).to_string()),
+        ("exemption", json!({"name": admission::EXEMPTION, "expression": admission::EXEMPTION_TEST}).to_string()),
         ("saltFile", json!(input::SALT_FILE).to_string()),
         ("textFolder", json!(installed::TEXT_FOLDER).to_string()),
         ("defaultLifetimeSeconds", Profile::default().duration().0.as_secs().to_string()),

@@ -1,118 +1,290 @@
-//! Reads the chart's kube-webhook-certgen Jobs, which are recognized by their arguments and not by their image.
+//! Turns the Jobs of kube-webhook-certgen into certificates.
 
-use std::collections::BTreeMap;
-
-use crate::{
-    k8s::{Name, ObjectRef, kinds, view::pod::Container},
-    pki::AltName,
-    workstation::chart::{
-        item::Item,
-        pod::{Pod, flag},
-        rendered::Chart,
-    },
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    ops::Range,
 };
 
-/// A Job with any other flag is from a fork that does more, so it is not replaced. `_convert_certgen.tpl` has the same list.
-const KNOWN_FLAGS: &str = "host namespace secret-name ca-name cert-name key-name webhook-name apiservice-name \
-    patch-validating patch-mutating patch-failure-policy log-level log-format kubeconfig";
+use super::{
+    assumptions::{Assumptions, negation},
+    excerpt::Excerpt,
+    jobs,
+    part::{Choice, DependencyWork, Part, Switch, WorkKind},
+    survey::{Sighting, Survey},
+    targets::{self, Targets},
+    tracing_copy::Place,
+};
+use crate::{
+    failure::joined,
+    workstation::{prove::CertgenCalls, template::Layout},
+};
 
-/// What a key of a certificate's Secret holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum KeyRole {
-    Ca,
-    Cert,
-    Key,
+const RELEASE_NAMESPACE: &str = "{{ .Release.Namespace }}";
+
+/// The source of one container's arguments.
+struct WrittenCall<'a> {
+    job: Place,
+    layout: Layout<'a>,
+    /// Each flag's value.
+    flags: BTreeMap<&'a str, Range<usize>>,
+    /// What the kubelet puts in the place of a variable for the pod's namespace.
+    namespace: String,
 }
 
-#[derive(Default)]
-pub struct CertgenCalls<'a> {
-    /// The Jobs that do nothing but run certgen.
-    pub jobs: Vec<&'a Item>,
-    pub creates: Vec<CreateCall>,
-    pub patches: Vec<PatchCall>,
+pub fn draft(survey: &Survey, choice: &mut Choice) {
+    for jobs in jobs_by_chart(survey).into_values() {
+        let paths: BTreeSet<_> = jobs.iter().map(|job| survey.path(job.file)).collect();
+        let mut part = Part::named(format!("the certgen Jobs in {}", joined(paths, ", ")));
+        let Some(first) = jobs.first() else { continue };
+        let support = jobs::support_of(survey, &jobs);
+        let draft = if survey.is_own(first.file) {
+            jobs::delete(survey, &mut part, &(&jobs | &support))
+                .and_then(|()| write_plan(survey, &mut part, &jobs, None))
+        } else {
+            let (base, chart) = &survey.renderings[0];
+            let gone = survey
+                .sightings_in(base, chart)
+                .filter(|own| own.place().is_some_and(|place| jobs.contains(&place) || support.contains(&place)));
+            let objects = gone.map(|own| own.item.object.short_name()).collect();
+            part.dependency = Some(DependencyWork { file: first.file, objects, kind: WorkKind::Certgen });
+            Ok(())
+        };
+        choice.offer(part, draft);
+    }
 }
 
-pub struct CreateCall {
-    pub secret: ObjectRef,
-    pub hosts: Vec<AltName>,
-    pub keys: BTreeMap<KeyRole, String>,
+/// The places of the certgen Jobs of the chart and of each dependency, by that chart's folder.
+pub fn jobs_by_chart<'a>(survey: &'a Survey) -> BTreeMap<&'a str, BTreeSet<Place>> {
+    let mut found = BTreeMap::<_, BTreeSet<_>>::new();
+    for (_, chart) in &survey.renderings {
+        for place in CertgenCalls::read(chart).jobs.into_iter().filter_map(|job| Place::of(&job.body)) {
+            found.entry(&*survey.source.subchart_of(place.file).folder).or_default().insert(place);
+        }
+    }
+    found
 }
 
-pub struct PatchCall {
-    pub secret: ObjectRef,
-    pub target: ObjectRef,
-    pub fails_closed: bool,
-}
-
-impl<'a> CertgenCalls<'a> {
-    pub fn read(chart: &'a Chart) -> Self {
-        let mut all = Self::default();
-        let jobs = || chart.pods().filter(|pod| pod.owner.is(&kinds::JOB));
-        let containers = jobs().flat_map(|pod| pod.template.containers.iter().map(move |container| (pod, container)));
-        let made: Vec<_> = containers.filter_map(|(pod, container)| create(pod, container)).collect();
-        for pod in jobs() {
-            let mut own = Self::default();
-            let is_understood = pod.template.containers.iter().all(|container| {
-                // The Job stays if no `create` makes the Secret that its `patch` reads, since its source is unknown.
-                let patches =
-                    patch(pod, container).filter(|patch| made.iter().any(|made| made.secret == patch[0].secret));
-                let create = create(pod, container);
-                let is_known = create.is_some() || patches.is_some();
-                own.creates.extend(create);
-                own.patches.extend(patches.into_iter().flatten());
-                is_known
-            });
-            if is_understood && !(own.creates.is_empty() && own.patches.is_empty()) {
-                all.jobs.push(pod.owner);
-                all.creates.append(&mut own.creates);
-                all.patches.append(&mut own.patches);
+/// A dependency's Jobs are read as if its `switch` had not been changed.
+pub fn write_plan(
+    survey: &Survey,
+    part: &mut Part,
+    jobs: &BTreeSet<Place>,
+    switch: Option<&Switch>,
+) -> Result<(), String> {
+    let value = switch.map(|switch| (format!(".Values.{}", switch.value), switch.original == true));
+    let assumptions = &Assumptions { value, ..Assumptions::default() };
+    let begin = |file: usize| {
+        let mut excerpt = Excerpt::new(survey.source, assumptions, 2);
+        excerpt.enter_chart_of(file);
+        switch.inspect(|switch| excerpt.hold_header(switch.header()));
+        excerpt
+    };
+    let calls: Vec<_> = jobs.iter().flat_map(|job| WrittenCall::all(survey, *job)).collect();
+    let (creates, patches): (Vec<_>, Vec<_>) = calls.iter().partition(|call| call.flags.contains_key("host"));
+    if creates.is_empty() {
+        return Err("their flags are not written out in their templates".into());
+    }
+    for create in &creates {
+        let is_own =
+            |patch: &&&WrittenCall| creates.len() == 1 || patch.text("secret-name") == create.text("secret-name");
+        let mut excerpt = begin(create.job.file);
+        create.write_certificate(&mut excerpt);
+        let own: Vec<_> = patches.iter().filter(is_own).collect();
+        if !own.is_empty() {
+            excerpt.line("    inject:");
+        }
+        for patch in own {
+            for (kind, condition) in patch.targets(survey, assumptions) {
+                patch.write_target(survey, &mut excerpt, &kind, condition.as_deref());
+                let mut stage = begin(patch.job.file);
+                patch.write_policy(survey, &mut stage, &kind, condition.as_deref());
+                part.stages += &stage.finish();
             }
         }
-        all
+        let mut readers = Targets::default();
+        for job in survey.sightings().filter(|own| own.place() == Some(create.job)) {
+            let calls = CertgenCalls::read(job.chart);
+            calls.creates.iter().for_each(|call| readers.add_readers(survey, &job, &call.secret));
+            let targets = survey
+                .sightings_in(job.setting, job.chart)
+                .filter(|own| calls.patches.iter().any(|call| call.target == own.item.object));
+            targets.for_each(|target| targets::exempt_hooks(survey, part, &target));
+        }
+        readers.write(survey, &mut excerpt, "restart");
+        part.certificates += &excerpt.finish();
     }
+    jobs::keep_values(survey, assumptions, part, jobs, &jobs::support_of(survey, jobs));
+    Ok(())
 }
 
-/// The container's arguments and the Secret that they name, if the container runs this certgen command.
-fn parse_call(pod: Pod, container: &Container, command: &str) -> Option<(Vec<String>, ObjectRef)> {
-    let arguments = pod.arguments(container);
-    arguments.iter().take(2).find(|argument| *argument == command)?;
-    let mut flags =
-        arguments.iter().filter_map(|argument| argument.strip_prefix('-')?.trim_start_matches('-').split('=').next());
-    flags.all(|name| KNOWN_FLAGS.split_whitespace().any(|known| known == name)).then_some(())?;
-    let stated = flag(&arguments, "namespace").map(str::parse).transpose().ok()?;
-    let name = flag(&arguments, "secret-name")?.parse::<Name>().ok()?;
-    let secret = ObjectRef::new(kinds::SECRET, stated.as_ref().or(pod.owner.object.namespace.as_ref())?, name);
-    Some((arguments, secret))
-}
+impl<'a> WrittenCall<'a> {
+    fn all(survey: &Survey<'a>, job: Place) -> Vec<Self> {
+        let Some((layout, document)) = survey.document(job) else { return Vec::new() };
+        let namespace = targets::name_of(survey, job, "namespace").map_or(RELEASE_NAMESPACE.into(), |(_, text)| text);
+        let paths = ["initContainers", "containers"]
+            .into_iter()
+            .flat_map(|list| ["command", "args"].map(|key| ["spec", "template", "spec", list, key]));
+        let read = |list| {
+            let items = layout.items(&list);
+            let mut flags = BTreeMap::new();
+            for (index, item) in items.iter().enumerate() {
+                let text = layout.file.slice(item);
+                let Some(flag) = text.strip_prefix("--").or(text.strip_prefix('-')) else { continue };
+                match flag.split_once('=').filter(|(name, _)| !name.contains('{')) {
+                    Some((name, value)) => flags.insert(name, item.end - value.len()..item.end),
+                    None => flags.insert(flag, items.get(index + 1).cloned().unwrap_or_default()),
+                };
+            }
+            let call = Self { job, layout: Layout::of(layout.file), flags, namespace: namespace.clone() };
+            call.flags.contains_key("secret-name").then_some(call)
+        };
+        paths.flat_map(|path| layout.find(&document.fields, &path)).filter_map(read).collect()
+    }
 
-fn create(pod: Pod, container: &Container) -> Option<CreateCall> {
-    let (arguments, secret) = parse_call(pod, container, "create")?;
-    let hosts = flag(&arguments, "host")?.split(',').map(str::trim).filter(|host| !host.is_empty());
-    let key = |(part, name)| (part, flag(&arguments, &format!("{name}-name")).unwrap_or(name).to_owned());
-    Some(CreateCall {
-        hosts: hosts.map(str::parse).collect::<Result<_, _>>().ok()?,
-        keys: [(KeyRole::Ca, "ca"), (KeyRole::Cert, "cert"), (KeyRole::Key, "key")].map(key).into(),
-        secret,
-    })
-}
+    fn place(&self, flag: &str) -> Place {
+        Place { file: self.job.file, at: self.flags.get(flag).map_or(self.job.at, |value| value.start) }
+    }
 
-/// One entry for each object that the container's `patch` injects into. The list is never empty.
-fn patch(pod: Pod, container: &Container) -> Option<Vec<PatchCall>> {
-    let (arguments, secret) = parse_call(pod, container, "patch")?;
-    let is_on =
-        |switch| !flag(&arguments, switch).is_some_and(|value| ["false", "f", "0"].contains(&&*value.to_lowercase()));
-    let named = [
-        (kinds::VALIDATING_WEBHOOKS, "webhook-name", is_on("patch-validating")),
-        (kinds::MUTATING_WEBHOOKS, "webhook-name", is_on("patch-mutating")),
-        (kinds::API_SERVICE, "apiservice-name", true),
-    ];
-    let fails_closed = flag(&arguments, "patch-failure-policy") == Some("Fail");
-    let mut patches = Vec::new();
-    for (resource, key, _) in named.into_iter().filter(|(.., is_on)| *is_on) {
-        if let Some(name) = flag(&arguments, key).and_then(|value| value.parse::<Name>().ok()) {
-            let target = ObjectRef::cluster_wide(resource, name);
-            patches.push(PatchCall { secret: secret.clone(), target, fails_closed });
+    fn text(&self, flag: &str) -> Option<String> {
+        self.flags.get(flag).map(|value| self.expanded(value))
+    }
+
+    fn expanded(&self, span: &Range<usize>) -> String {
+        let mut text = self.layout.file.slice(span).trim().replace("{{- ", "{{ ").replace(" -}}", " }}");
+        // The proof shows whether each such variable really has the namespace.
+        while let Some((before, (_, after))) =
+            text.split_once("$(").and_then(|(before, rest)| Some((before, rest.split_once(')')?)))
+        {
+            text = format!("{before}{}{after}", self.namespace.replace("$(", ""));
+        }
+        text
+    }
+
+    fn write_certificate(&self, excerpt: &mut Excerpt) {
+        let at = self.place("secret-name");
+        let secret = self.text("secret-name").unwrap_or_default();
+        excerpt.hold(at, &secret);
+        excerpt.line(format!("  - secret: {secret}"));
+        let namespace = self.text("namespace").unwrap_or(self.namespace.clone());
+        if namespace != RELEASE_NAMESPACE {
+            excerpt.line_at(at, None, &format!("    namespace: {namespace}"));
+        }
+        excerpt.line("    keys:");
+        for role in ["ca", "cert", "key"] {
+            let flag = format!("{role}-name");
+            excerpt.line_at(
+                self.place(&flag),
+                None,
+                &format!("      {role}: {}", self.text(&flag).unwrap_or(role.into())),
+            );
+        }
+        let at = self.place("host");
+        let hosts: Vec<_> =
+            self.layout.split(&self.flags["host"], b',').iter().map(|host| self.expanded(host)).collect();
+        if let [only] = &hosts[..]
+            && let Some(expression) = sole_expression(only)
+        {
+            return excerpt.line_at(
+                at,
+                None,
+                &format!(r#"    dnsNames: {{{{ {expression} | nospace | splitList "," | toJson }}}}"#),
+            );
+        }
+        let (addresses, names): (Vec<_>, Vec<_>) = hosts.iter().partition(|host| host.parse::<IpAddr>().is_ok());
+        for (key, list) in
+            [("dnsNames", names), ("ipAddresses", addresses)].into_iter().filter(|(_, list)| !list.is_empty())
+        {
+            let entries = list.iter().map(|host| {
+                if host.starts_with(['*', ':']) { format!("\n      - '{host}'") } else { format!("\n      - {host}") }
+            });
+            excerpt.line_at(at, None, &format!("    {key}:{}", joined(entries, "")));
         }
     }
-    (!patches.is_empty()).then_some(patches)
+
+    /// The kinds that a `patch` injects into, each with a further condition if a flag can turn it off.
+    fn targets(&self, survey: &Survey, assumptions: &Assumptions) -> Vec<(String, Option<String>)> {
+        let mut targets =
+            Vec::from_iter(self.flags.contains_key("apiservice-name").then(|| ("apiservice".into(), None)));
+        for kind in ["validating", "mutating"].into_iter().filter(|_| self.flags.contains_key("webhook-name")) {
+            let flag = format!("patch-{kind}");
+            let when_written = assumptions.condition_between(
+                survey.source,
+                self.job.file,
+                self.place("webhook-name").at,
+                self.place(&flag).at,
+            );
+            let condition = match self.text(&flag).as_deref() {
+                Some(text) if let Some(expression) = sole_expression(text) => Some(expression.into()),
+                Some(text) if text.eq_ignore_ascii_case("false") => {
+                    Some(negation(&when_written.unwrap_or("true".into())))
+                }
+                _ => None,
+            };
+            if condition.as_deref() != Some("not true") {
+                targets.push((format!("{kind}webhookconfiguration"), condition));
+            }
+        }
+        targets
+    }
+
+    fn name_flag(kind: &str) -> &'static str {
+        if kind == "apiservice" { "apiservice-name" } else { "webhook-name" }
+    }
+
+    /// The target as the chart renders it beside this Job, with the policy that certgen gives it there.
+    fn rendered_target<'b>(&self, survey: &'b Survey, kind: &str) -> Option<(Sighting<'b>, Option<String>)> {
+        survey.sightings().filter(|own| own.place() == Some(self.job)).find_map(|job| {
+            let mut patches = CertgenCalls::read(job.chart).patches.into_iter();
+            let call = patches.find(|call| call.target.resource.kind.eq_ignore_ascii_case(kind))?;
+            Some((survey.sightings_in(job.setting, job.chart).find(|own| own.item.object == call.target)?, call.policy))
+        })
+    }
+
+    fn write_target(&self, survey: &Survey, excerpt: &mut Excerpt, kind: &str, condition: Option<&str>) {
+        let flag = Self::name_flag(kind);
+        let target = format!("{kind}/{}", self.text(flag).unwrap_or_default());
+        // A target that the chart never renders is made by the chart's own program.
+        let is_deferred = self.rendered_target(survey, kind).is_none() && condition.is_none();
+        let entry = if is_deferred {
+            format!("      - target: {target}\n        deferred: true")
+        } else {
+            format!("      - {target}")
+        };
+        excerpt.line_at(self.place(flag), condition, &entry);
+    }
+
+    /// A stage is needed only if certgen sets another policy than the chart renders.
+    fn write_policy(&self, survey: &Survey, excerpt: &mut Excerpt, kind: &str, condition: Option<&str>) {
+        let (Some(written), Some((target, Some(policy)))) =
+            (self.text("patch-failure-policy"), self.rendered_target(survey, kind))
+        else {
+            return;
+        };
+        let changed = target
+            .item
+            .clients
+            .iter()
+            .filter(|client| client.admission.is_some() && client.fails_closed() != (policy == "Fail"));
+        let entries = joined(
+            changed.map(|client| {
+                format!("\n            - name: {}\n              failurePolicy: {written}", client.name())
+            }),
+            "",
+        );
+        if !entries.is_empty() {
+            let name = self.text(Self::name_flag(kind)).unwrap_or_default();
+            let stage =
+                format!("  - patch:\n      - target: {kind}/{name}\n        merge:\n          webhooks:{entries}");
+            excerpt.hold(self.place("patch-failure-policy"), &stage);
+            sole_expression(&written).inspect(|expression| excerpt.hold_header(format!("if {expression}")));
+            excerpt.line_at(self.place("patch-failure-policy"), condition, &stage);
+        }
+    }
+}
+
+/// The expression of a text that is one action and nothing else.
+fn sole_expression(text: &str) -> Option<&str> {
+    let inner = text.strip_prefix("{{")?.strip_suffix("}}")?.trim();
+    (!inner.contains("{{") && !inner.starts_with("template ")).then_some(inner)
 }

@@ -3,39 +3,42 @@ use std::fs;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{changes::Changes, read_as_chart_files, schema_edit, source::TemplateFile, yaml_edit};
-
-fn template(text: &str) -> TemplateFile {
-    TemplateFile::parse("templates/a.yaml".into(), text.into())
-}
-
-#[test]
-fn a_call_ends_at_its_pipe_or_its_parenthesis_and_not_inside_a_text_or_a_comment() {
-    for (text, expected) in [
-        (r#"{{- $ca := genCA "a" 1 -}}"#, &[r#"genCA "a" 1"#][..]),
-        (r#"{{ (genCA (print "a|)" `}}`) (int 1)).Cert | quote }}"#, &[r#"genCA (print "a|)" `}}`) (int 1)"#]),
-        (r#"{{ 1 | genCA "a\"b"|toJson}}{{genCA "c" 2}}"#, &[r#"genCA "a\"b""#, r#"genCA "c" 2"#]),
-        (r#"genCA {{/* genCA }} */}} {{ "genCA" }} {{ .genCA }}"#, &[]),
-    ] {
-        let file = template(text);
-        let calls = file.scopes().flat_map(|scope| scope.calls("genCA"));
-        assert_eq!(calls.map(|call| file.slice(call.name.start..call.end)).collect::<Vec<_>>(), expected, "{text}");
-    }
-}
+use super::{changes::Changes, edit, erasure, read_as_chart_files, schema_edit, tidy, yaml_edit};
+use crate::workstation::{
+    helm::ChartFiles,
+    template::{ChartSource, Scope},
+};
 
 #[test]
-fn a_templates_body_lies_between_its_definitions() {
-    let define = |name: &str| format!("{{{{- define {name:?} }}}}a: {{{{ if . }}}}b{{{{ end }}}}{{{{- end }}}}");
-    let (a, b, body) = (define("a"), define("b"), "\n{{ if . }}kind: A{{ end }}\n");
-    for (text, expected) in [
-        (body.to_owned(), Some(body)),
-        (format!("{{{{/* licence */}}}}\n{a}\n{b}{body}"), Some(body)),
-        (format!("{a}{body}{b}\n"), Some(body)),
-        (format!("{body}{a}{body}"), None),
-        (format!("{body}{a}\nkind: B\n{b}"), None),
+fn erasing_a_call_takes_along_all_that_has_no_purpose_without_it() {
+    for (before, after) in [
+        ("{{ $n := 1 }}\n{{ $ca := genCA $n }}\na: {{ $ca.Cert | b64enc }}\nb: 1\n", "b: 1\n"),
+        ("{{ $ca := genCA 1 }}\n{a: {{ $ca.Cert }}, b: {c: 1, d: {{ $ca.Key }} }}\n", "{b: {c: 1 }}\n"),
+        ("{{ $ca := genCA 1 }}\na: {{ .own | default $ca.Key | b64enc }}\n", "a: {{ .own | b64enc }}\n"),
+        (
+            "{{ if .own }}\na: 1\n{{ else }}\n{{ $ca := genCA 1 }}\na: {{ $ca.Key }}\n{{ end }}\n",
+            "{{ if .own }}\na: 1\n{{ end }}\n",
+        ),
+        (
+            "{{ if .made }}\n{{ $ca := genCA 1 }}\n{{ else }}\na: 1\n{{ end }}\n",
+            "{{ if not .made }}\na: 1\n{{ end }}\n",
+        ),
+        (
+            "{{ $s := lookup 1 }}\n{{- if and .keep $s }}\na: 1\n{{- else if or $s .b }}\na: 2\n{{- end }}\n",
+            "{{- if .b }}\na: 2\n{{- end }}\n",
+        ),
+        ("{{ $s := lookup 1 }}\n{{ if not $s.data }}\na: 1\n{{ else }}\na: 2\n{{ end }}\n", "a: 1\n"),
+        ("{{ $key := \"\" }}\n{{ if .a }}\n{{ $key = (genCA 1).Key }}\n{{ end }}\na: {{ $key }}\nb: 1\n", "b: 1\n"),
     ] {
-        let file = template(&text);
-        assert_eq!(file.body().map(|span| file.slice(span)), expected, "{text}");
+        let mut files = ChartFiles::default();
+        files.put("templates/a.yaml", before);
+        let source = ChartSource::of(&files).unwrap();
+        let (file, scope) = (&source.files[0], Scope::top(0));
+        let calls = source.parts(scope).filter(|part| ["genCA", "lookup"].contains(&part.call().0));
+        let assumptions =
+            erasure::follow(&source, &[scope].into(), calls.map(|call| ((0, call.span.end), false)).collect());
+        let erased = edit::apply(file, 0..before.len(), &erasure::edits(&source, &assumptions, scope));
+        assert_eq!(tidy::tidied(file, erased), after, "{before}");
     }
 }
 
@@ -91,37 +94,39 @@ fn a_strict_schema_gains_one_property_and_any_other_is_left_alone() {
 }
 
 #[test]
-fn a_write_that_fails_halfway_leaves_the_folder_as_it_was() {
-    let [folder, original] = [(); 2].map(|()| {
-        let folder = tempfile::TempDir::new().unwrap();
-        fs::create_dir_all(folder.path().join("z/in-the-way")).unwrap();
-        for file in ["Chart.yaml", "changed", "removed"] {
-            fs::write(folder.path().join(file), "before").unwrap();
-        }
-        folder
-    });
-    let mut changes = Changes([("removed".into(), None)].into());
-    for file in ["changed", "new/deep/file", "z"] {
-        changes.put(file, "after");
+fn a_write_that_fails_leaves_the_folder_as_it_was() {
+    let folder = tempfile::TempDir::new().unwrap();
+    fs::create_dir_all(folder.path().join("templates/z/in-the-way")).unwrap();
+    let before = String::from("before");
+    let mut changes = Changes::default();
+    for (file, after) in [("Chart.yaml", Some("after".into())), ("templates/removed", None)] {
+        fs::write(folder.path().join(file), &before).unwrap();
+        changes.set(file, Some(&before), after.as_ref());
     }
-    let write = |changes: &Changes| changes.write(folder.path(), original.path()).unwrap_err().to_string();
-    assert!(write(&changes).contains("The chart is as it was"));
+    for file in ["charts/hookwright/new", "templates/z"] {
+        changes.set(file, None, Some(&before));
+    }
+    let write = || changes.write(folder.path()).unwrap_err().to_string();
+    assert!(write().contains("The chart is as it was"));
     let mut names: Vec<_> = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     names.sort();
-    assert_eq!(names, ["Chart.yaml", "changed", "removed", "z"]);
-    assert!(["changed", "removed"].iter().all(|file| fs::read(folder.path().join(file)).unwrap() == b"before"));
+    assert_eq!(names, ["Chart.yaml", "templates"]);
+    assert!(
+        ["Chart.yaml", "templates/removed"].iter().all(|file| fs::read(folder.path().join(file)).unwrap() == b"before")
+    );
 
-    fs::write(folder.path().join("changed"), "edited meanwhile").unwrap();
-    assert!(write(&changes).contains("it has changed while `init` ran"));
+    fs::write(folder.path().join("Chart.yaml"), "edited meanwhile").unwrap();
+    assert!(write().contains("it has changed while `init` ran"));
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(300))]
+    #![proptest_config(crate::seeded(3_000))]
 
     #[test]
     fn no_text_makes_the_editors_panic(
         pieces in prop::collection::vec(prop::sample::select(vec![
             "{{", "}}", "-", " ", "\n", "\r\n", "  ", "define", "end", "if", "genCA", "\"", "`", "'", "\\", "(", ")", "|", "/*", "*/",
+            "{{ if . }}", "{{ else }}", "{{ end }}", "{{ $a := . }}", "{{ $a }}", "{{ define \"a\" }}", "kind: ", "metadata: ", "[", "]", ",",
             "é", "a:", "b:", "- ", "#", "{", "}", "---", "\u{feff}",
         ]), 0..24)
     ) {

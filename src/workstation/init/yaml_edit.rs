@@ -14,13 +14,7 @@ use crate::{
 
 /// The file's first document, or an empty map.
 pub fn parse(name: &str, text: &str) -> Result<Value> {
-    let source = Source::read(name, text.as_bytes())?;
-    for part in source.parts() {
-        if let Some((document, _)) = part.parse_as_helm()?.into_iter().next() {
-            return Ok(document);
-        }
-    }
-    Ok(json!({}))
+    Source::read(name, text.as_bytes())?.first_document()
 }
 
 pub fn set(name: &str, text: &str, keys: &[&str], value: &Value) -> Result<String> {

@@ -88,8 +88,7 @@ fn blocks_the_job(release: LintContext, item: &Item, client: &WebhookClient) -> 
         client.name(),
         if reach == Intercepts::Yes { "would" } else { "may" },
     );
-    let remedy =
-        "give that webhook an objectSelector with {key: app.kubernetes.io/name, operator: NotIn, values: [hookwright]}";
+    let remedy = r#"add {{ include "hookwright.exemption" $ }} to that webhook's matchConditions"#;
     Some(Severity::error_if(reach == Intercepts::Yes).at(item, cause, remedy))
 }
 

@@ -1,0 +1,158 @@
+//! Deletes the code that generates certificates, or keeps them by `lookup`, and all that has no purpose without it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    assumptions::{Assumptions, Residual},
+    edit::{self, Edit},
+};
+use crate::workstation::template::{
+    Action, ChartSource, Expression, Guard, Keyword, Layout, Role, Scope, TemplateFile,
+};
+
+/// Follows the assumed results of some calls through the variables and the definitions of these scopes.
+pub fn follow(source: &ChartSource, scopes: &BTreeSet<Scope>, calls: BTreeMap<(usize, usize), bool>) -> Assumptions {
+    let mut assumptions = Assumptions { calls, ..Assumptions::default() };
+    loop {
+        let count = assumptions.variables.len() + assumptions.definitions.len();
+        for scope in scopes.iter().copied() {
+            for action in source.actions(scope).filter(|action| action.role == Role::Declare) {
+                if let (Some(known), [name]) =
+                    (result_of_declaration(source, &assumptions, scope, action), &action.variables[..])
+                {
+                    assumptions.variables.insert((scope, name.clone()), known);
+                }
+            }
+            let file = &source.files[scope.file];
+            let Some(block) = scope.definition.map(|block| &file.blocks[block]) else { continue };
+            let edits = edits(source, &assumptions, scope);
+            if !edits.is_empty() && !edit::prints_anything(&edit::apply(file, file.span_of(block), &edits)) {
+                assumptions.definitions.insert(scope, assumptions.calls.values().any(|known| *known));
+            }
+        }
+        if count == assumptions.variables.len() + assumptions.definitions.len() {
+            return assumptions;
+        }
+    }
+}
+
+/// A variable that starts empty, and gets only known values later, is known too.
+fn result_of_declaration(
+    source: &ChartSource,
+    assumptions: &Assumptions,
+    scope: Scope,
+    declaration: &Action,
+) -> Option<bool> {
+    let result = |action: &Action| match assumptions.headers(source, scope.file, action.span.start) {
+        None => Some(false),
+        Some(_) => {
+            if let Residual::Known(known) = assumptions.residual(source, scope, action.expression.as_ref()?) {
+                Some(known)
+            } else {
+                None
+            }
+        }
+    };
+    let expression = declaration.expression.as_ref()?;
+    if let Residual::Known(known) = assumptions.residual(source, scope, expression) {
+        return Some(known);
+    }
+    let starts_empty = matches!(expression.word(), Some("\"\"" | "dict" | "list"));
+    let assignments =
+        source.actions(scope).filter(|action| action.role == Role::Assign && action.variables == declaration.variables);
+    assignments
+        .map(result)
+        .collect::<Option<Vec<_>>>()
+        .filter(|results| starts_empty && !results.is_empty())
+        .map(|results| results.contains(&true))
+}
+
+/// The edits that remove from a scope all that is known under the assumptions.
+pub fn edits(source: &ChartSource, assumptions: &Assumptions, scope: Scope) -> Vec<Edit> {
+    let file = &source.files[scope.file];
+    let layout = Layout::of(file);
+    let mut edits = Vec::new();
+    for action in source.actions(scope) {
+        let (Role::Output | Role::Declare | Role::Assign, Some(expression)) = (action.role, &action.expression) else {
+            continue;
+        };
+        let is_known_variable =
+            action.variables.iter().any(|name| assumptions.variables.contains_key(&(scope, name.clone())));
+        match assumptions.residual(source, scope, expression) {
+            Residual::Text(text) if !is_known_variable => edits.extend(replacement(file, expression, text)),
+            _ if action.role == Role::Output => {
+                let is_its_value = |field: &&_| is_value_of(&layout, field, action);
+                let fields = layout.all_fields();
+                edits.push(
+                    fields
+                        .iter()
+                        .find(is_its_value)
+                        .map_or(Edit::removal(file, action.span.clone()), |field| Edit::field_removal(file, field)),
+                );
+            }
+            _ => edits.push(Edit::removal(file, action.span.clone())),
+        }
+    }
+    let own = file.blocks.iter().filter(|block| {
+        block.keyword != Keyword::Define && file.actions[block.actions[0]].definition == scope.definition
+    });
+    for block in own {
+        edits.extend(without_dead_branches(source, assumptions, scope, &block.actions));
+    }
+    edits
+}
+
+fn is_value_of(layout: &Layout, field: &crate::workstation::template::Field, action: &Action) -> bool {
+    layout.scalar(field) == layout.file.slice(&action.span) && field.value.contains(&action.span.start)
+}
+
+fn replacement(file: &TemplateFile, expression: &Expression, text: String) -> Option<Edit> {
+    (text != file.slice(&expression.span)).then(|| Edit::new(expression.span.clone(), text))
+}
+
+/// `actions` are those that open each branch of one block, and its `end`.
+fn without_dead_branches(
+    source: &ChartSource,
+    assumptions: &Assumptions,
+    scope: Scope,
+    actions: &[usize],
+) -> Vec<Edit> {
+    let file = &source.files[scope.file];
+    let lines = |action: usize| file.whole_lines(file.actions[action].span.clone());
+    let mut edits = Vec::new();
+    let mut is_open = false;
+    let mut is_settled = false;
+    for pair in actions.windows(2) {
+        let action = &file.actions[pair[0]];
+        let rewrite = |clause: String| {
+            let [start, end] = [("{{-", "{{"), ("-}}", "}}")]
+                .map(|(trimming, plain)| if file.slice(&action.span).contains(trimming) { trimming } else { plain });
+            Edit::new(action.span.clone(), format!("{start} {clause} {end}"))
+        };
+        let header = assumptions.header(source, scope.file, Guard { action: pair[0], is_negated: false });
+        let is_changed = |expression: &Expression| {
+            assumptions.residual(source, scope, expression) != Residual::Text(file.slice(&expression.span).into())
+        };
+        match header {
+            _ if is_settled => edits.push(Edit::new(lines(pair[0]).start..lines(pair[1]).start, "")),
+            Residual::Known(false) => edits.push(Edit::new(lines(pair[0]).start..lines(pair[1]).start, "")),
+            Residual::Known(true) => {
+                is_settled = true;
+                if !is_open {
+                    edits.push(Edit::new(lines(pair[0]), ""));
+                } else if action.expression.is_some() {
+                    edits.push(rewrite("else".into()));
+                }
+            }
+            Residual::Text(clause) => {
+                if action.expression.as_ref().is_some_and(is_changed) || is_open != matches!(action.role, Role::Else(_))
+                {
+                    edits.push(rewrite(if is_open { format!("else {clause}") } else { clause }));
+                }
+                is_open = true;
+            }
+        }
+    }
+    edits.extend(actions.last().filter(|_| !is_open).map(|end| Edit::new(lines(*end), "")));
+    edits
+}
