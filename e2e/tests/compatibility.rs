@@ -128,3 +128,22 @@ fn the_stored_plan_the_record_and_the_marks_of_5dde9dd_are_all_still_understood(
     world.delete(secret);
     world.hookwright(pre, plan).exits(3).says("has been lost");
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_certificate_that_a_conversion_of_5dde9dd_stretched_stays_under_the_charts_own_lifetime() {
+    let world = World::new("stretched");
+    let plan = |more: &str| {
+        let key = "privateKey: {algorithm: RSA, encoding: PKCS1}, usages: [server auth, client auth]";
+        format!(
+            "certificates: [{{secret: old, dnsNames: [a], {key}{more}}}, {{secret: new, dnsNames: [a], {key}{more}}}]"
+        )
+    };
+    world.hookwright("run", &plan("")).ok();
+    // That release wrote the same Secret, but without this annotation.
+    world.patch("secrets/old", "metadata: {annotations: {hookwright/default-duration: null}}");
+    let certificates = || ["old", "new"].map(|name| world.secret(name, "tls.crt"));
+    let before = certificates();
+    world.hookwright("run", &plan(", duration: 365d")).ok();
+    assert!(certificates()[0] == before[0] && certificates()[1] != before[1]);
+}

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use wildmatch::WildMatch;
 
-use crate::support::{World, process, variable};
+use crate::support::{World, helm, process, variable};
 
 const TUTORIAL: &str = include_str!("../../docs/getting-started.md");
 
@@ -61,6 +61,8 @@ impl Reader {
                         assert!(output.lines().any(|it| pattern.matches(it)), "{line:?} is not in:\n{output}");
                     }
                 }
+                // `the_maintainers_guide_makes_a_password_under_helm_and_under_kubectl` renders these.
+                ("gotemplate", _) => {}
                 (language, other) => {
                     assert!(language == "mermaid" || other.starts_with("e2e/shell"), "untested:\n{other}");
                 }
@@ -99,6 +101,17 @@ fn the_maintainers_guide_makes_a_password_under_helm_and_under_kubectl() {
             .run(&format!("kubectl get secret shop-db -n {namespace} -o jsonpath={{.data.password}} | base64 -d"));
         assert_eq!(password.trim().len(), 32);
     }
+    let secret = r#"{apiVersion: v1, kind: Secret, metadata: {name: a}, stringData: {password: {{ include "hookwright.generate" (dict "random" 20) }} }}"#;
+    let [call, condition] = ["{{- include \"hookwright.renderTemplates", "    matchConditions"]
+        .map(|start| helm::snippet("docs/maintainers.md", start));
+    let webhook = format!("apiVersion: a/v1\nkind: A\nmetadata: {{name: a}}\nwebhooks:\n  - name: a\n{condition}");
+    for (file, text) in
+        [("plan.yaml", &*call), ("_secret.yaml", secret), ("_crds.yaml", ""), ("webhook.yaml", &webhook)]
+    {
+        reader.world.file(&format!("deli/templates/{file}"), text);
+    }
+    let rendered = reader.run("helm template shop ./shop");
+    assert!(rendered.contains(r#""random": 20"#) && rendered.contains("deli-hookwright-(pre|"), "{rendered}");
 }
 
 #[test]

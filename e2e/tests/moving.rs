@@ -110,3 +110,32 @@ fn a_converted_chart_upgrades_its_release_and_keeps_every_object_and_value() {
     world.tool("htpasswd", "-vb htpasswd me second-admin").ok();
     assert!(!world.has("widgets/own") && uids() == before.0);
 }
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_converted_chart_guards_a_password_that_lookup_finds_and_exempts_only_its_hooks() {
+    let world = World::new("converted-guards");
+    conversion::generating_chart(&world);
+    conversion::init(Helm::V4, &world, "shop --write").ok();
+    let deploy =
+        |values: &str| Helm::V4.run(&world, &format!("upgrade --install mine shop --set fullnameOverride=db{values}"));
+    deploy("").ok();
+    let generated = world.secret("db", "password");
+    deploy("").ok();
+    deploy(",password=chosen-later").exits(1);
+    assert_eq!(world.secret("db", "password"), generated);
+
+    // With no server, the webhook rejects every Job that it is asked about.
+    world.delete("services/server");
+    let create = |name: &str| {
+        let pod = "{spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}";
+        let labels = "{app.kubernetes.io/name: hookwright}";
+        let job = format!(
+            "{{apiVersion: batch/v1, kind: Job, metadata: {{name: {name}, labels: {labels}}}, spec: {{template: {pod}}}}}"
+        );
+        world.kubectl("create --dry-run=server -f -", &job)
+    };
+    eventually("the webhook is down", || create("any").stderr.contains("failed calling webhook"));
+    create("mine-hookwright-post").ok();
+    create("mine-hookwright-post-of-a-tenant").exits(1).says("failed calling webhook");
+}

@@ -273,6 +273,58 @@ fn only_what_helm_loads_is_read_and_no_schema_is_downloaded() {
 }
 
 #[test]
+fn until_the_templates_are_exchanged_a_write_leaves_the_chart_rendering_as_before() {
+    let workspace = Workspace::new("convert-killed");
+    certgen_chart(&workspace, "shop");
+    workspace.file(
+        "shop/values.schema.json",
+        r#"{"additionalProperties": false, "patternProperties": {"^(cert|tol)": {}}}"#,
+    );
+    workspace.tool("cp", "-r shop killed").ok();
+    let render = || Helm::V3.run(&workspace, "template a killed").ok().stdout;
+    let before = render();
+    init(Helm::V3, &workspace, "shop --write").ok().says("The chart shop is converted");
+    workspace.file("killed/charts/.hookwright-staging/templates/half-written.yaml", "{{");
+    for step in ["values.schema.json", "charts/hookwright", "Chart.yaml"] {
+        workspace.tool("cp", &format!("-r shop/{step} killed/{step}")).ok();
+        assert_eq!(render(), before, "{step}");
+    }
+    init(Helm::V3, &workspace, "killed --write").ok();
+    workspace.tool("diff", "-r shop killed").ok();
+}
+
+#[test]
+fn a_call_that_no_rendering_reaches_is_never_lost() {
+    let workspace = Workspace::new("convert-unreached");
+    let unreached = "{{- if .Capabilities.APIVersions.Has `a/v1` }}";
+    let secret = |name: &str| format!("apiVersion: v1\nkind: Secret\nmetadata: {{name: {name}}}\ndata:\n");
+    let pair = |host: &str| {
+        format!(
+            "{{{{- $c := genSignedCert `a` nil (list `{host}`) 9 $ca }}}}\n  tls.crt: {{{{ b64enc $c.Cert }}}}\n  tls.key: {{{{ b64enc $c.Key }}}}"
+        )
+    };
+    let tls = format!(
+        "{{{{- $ca := genCA `a` 9 }}}}\n{}{unreached}\n{}\n{{{{- else }}}}\n{}\n{{{{- end }}}}",
+        secret("tls"),
+        pair("a"),
+        pair("b")
+    );
+    // This Secret also has a CA, and a `lookup` that serves only its password.
+    let mixed = format!(
+        "{{{{- $old := lookup `v1` `Secret` .Release.Namespace `db` }}}}{{{{ $ca := genCA `a` 9 }}}}\n{}  tls.crt: {{{{ b64enc $ca.Cert }}}}
+  tls.key: {{{{ b64enc $ca.Key }}}}\n  a: {{{{ ($old.data).a | default (randAlphaNum 20) | b64enc }}}}\n{unreached}\n  b: {{{{ uuidv4 | b64enc }}}}\n{{{{- end }}}}",
+        secret("db")
+    );
+    plain_chart(&workspace, "shop", &[("templates/tls.yaml", &tls), ("templates/db.yaml", &mixed)]);
+    let summary = init(Helm::V3, &workspace, "shop --write -o json").ok().json();
+    assert_has(&summary["leftAlone"], "another call of genSignedCert in templates/tls.yaml uses its CA");
+    assert_eq!(
+        rendered(&workspace, "shop --api-versions a/v1").0["secrets"][0]["keys"],
+        json!({"a": {"random": 20}, "b": {"uuid": {}}})
+    );
+}
+
+#[test]
 fn a_mistake_that_the_original_has_too_does_not_keep_its_crd_out_of_the_plan() {
     let workspace = Workspace::new("convert-old-mistake");
     let conversion = "conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {service: {name: a, namespace: b}}}}, scope:";

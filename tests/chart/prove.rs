@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::{
     Workspace,
-    conversion::{certgen_chart, plain_chart, prove},
+    conversion::{assert_has, certgen_chart, plain_chart, prove},
     helm::{CHARTS, Helm},
     json,
 };
@@ -130,6 +130,39 @@ fn a_difference_is_found_behind_a_number_a_text_or_a_pair_of_values() {
     // Another template, which has not changed, refuses this setting.
     chart("senseless", "{{ if eq .Values.mode `never` }}x{{ end }}");
     prove(&workspace, "old senseless").ok();
+}
+
+#[test]
+fn in_a_long_template_only_the_values_around_an_edit_are_varied_and_a_deleted_one_loses_its_own() {
+    let workspace = Workspace::new("prove-focus");
+    let numbered = |line: &str| (0..30).map(|index| line.replace('N', &index.to_string())).collect::<String>();
+    let values = numbered("vN: a\n")
+        + "{outer: false, inner: plain, image: a, gone: true}".trim_matches(['{', '}']).replace(", ", "\n").as_str();
+    let chart = |name: &str, text: &str, job: &str| {
+        let helper =
+            format!(r#"{{{{ define "deep" }}}}{{{{ if eq .Values.inner "odd" }}}}{text}{{{{ end }}}}{{{{ end }}}}"#);
+        let lines = numbered("  vN: {{ .Values.vN }}\n");
+        let manifest = format!(
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata:\n{lines}{{{{- if .Values.outer }}}}\n  b: b{{{{ include `deep` . }}}}\n{{{{- end }}}}\n"
+        );
+        let files = [
+            ("values.yaml", &*values),
+            ("templates/_deep.tpl", &helper),
+            ("templates/a.yaml", &manifest),
+            ("templates/gone.yaml", job),
+        ];
+        plain_chart(&workspace, name, &files[..if job.is_empty() { 3 } else { 4 }]);
+    };
+    chart(
+        "old",
+        "x",
+        "{{ if .Values.gone }}{apiVersion: v1, kind: Pod, metadata: {name: a, annotations: {helm.sh/hook: pre-install}}, spec: {containers: [{image: {{ .Values.image }} }]}}{{ end }}",
+    );
+    chart("new", "y", "");
+    let report = prove(&workspace, "old new -o json").exits(1).json();
+    assert_has(&report["differences"], "--set inner=odd --set outer=true");
+    assert_eq!(report["lostValues"], json!(["gone", "image"]));
+    assert!(report["settings"]["compared"].as_u64() < Some(30), "{report:#}");
 }
 
 #[test]

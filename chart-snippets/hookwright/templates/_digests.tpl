@@ -13,10 +13,13 @@ with a salt. That salt is made from those files by scrypt, and is delivered with
     {{- $_ := set $plain $path (sha256sum $content) }}
   {{- end }}
 {{- end }}
-{{- if $salt }}{{ $salt = derivePassword 1 "maximum" $salt .name .release.Namespace }}{{ end }}
+{{- if $salt }}{{ $salt = include "hookwright.slowDigest" (list $salt .name .release.Namespace) }}{{ end }}
 {{- $checksum := list .plan $plain $salt (include "hookwright.image" .) | toJson | sha256sum }}
 {{- include "hookwright.assign" (list . (dict "salt" $salt "checksum" $checksum)) }}
 {{- end }}
+
+{{/* Prints a digest from which a Secret's value cannot be guessed, by scrypt. Takes a list: the text, and two salts. */}}
+{{- define "hookwright.slowDigest" }}{{ derivePassword 1 "maximum" (first .) (index . 1) (last .) }}{{ end }}
 
 {{/* Prints as JSON the arguments with which a Job refuses any other plan or file than those rendered with it. Takes the Job. */}}
 {{- define "hookwright.digestArguments" }}

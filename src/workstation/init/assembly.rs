@@ -92,8 +92,7 @@ fn edited_templates(baseline: &Baseline, parts: &[Part]) -> BTreeMap<String, Str
     let copied: BTreeSet<_> = parts.iter().flat_map(|part| &part.copied).copied().collect();
     let moved: BTreeSet<_> =
         parts.iter().filter(|part| part.switch.is_none()).flat_map(|part| &part.templates).copied().collect();
-    let with_markers: BTreeSet<_> =
-        parts.iter().filter(|part| !part.generated_keys.is_empty()).flat_map(|part| &part.templates).copied().collect();
+    let marked: BTreeSet<_> = parts.iter().flat_map(|part| &part.marked).copied().collect();
     let edited = |edits: &BTreeMap<usize, Vec<Edit>>, index: usize| {
         let file = &source.files[index];
         match edits.get(&index).filter(|own| !own.is_empty() && !copied.iter().any(|scope| scope.file == index)) {
@@ -105,7 +104,7 @@ fn edited_templates(baseline: &Baseline, parts: &[Part]) -> BTreeMap<String, Str
     };
     let removed: BTreeSet<_> = edits.keys().copied().filter(|index| edited(&edits, *index).is_none()).collect();
     for index in (0..source.files.len()).filter(|index| source.subchart_of(*index).folder.is_empty()) {
-        edits.entry(index).or_default().extend(references(source, index, &moved, &with_markers, &removed));
+        edits.entry(index).or_default().extend(references(source, index, &moved, &marked, &removed));
     }
 
     let mut templates = BTreeMap::<_, String>::new();
@@ -119,8 +118,7 @@ fn edited_templates(baseline: &Baseline, parts: &[Part]) -> BTreeMap<String, Str
     }
     for scope in copied {
         let file = &source.files[scope.file];
-        let span = scope.definition.map_or(0..file.text.len(), |block| file.span_of(&file.blocks[block]));
-        let copy = edit::apply(file, span, edits.get(&scope.file).into_iter().flatten());
+        let copy = edit::apply(file, source.span_of(scope), edits.get(&scope.file).into_iter().flatten());
         let origin = format!("{{{{- /* A copy from {}, in which hookwright generates the values. */}}}}\n", file.path);
         if scope.definition.is_some() {
             templates.entry(COPIES.into()).or_default().extend([&*origin, &copy, "\n\n"]);
@@ -140,30 +138,28 @@ fn references(
     source: &ChartSource,
     index: usize,
     moved: &BTreeSet<usize>,
-    with_markers: &BTreeSet<usize>,
+    marked: &BTreeSet<Scope>,
     removed: &BTreeSet<usize>,
 ) -> Vec<Edit> {
     let file = &source.files[index];
     let mut edits = Vec::new();
     for action in &file.actions {
         for name in action.parts() {
-            let Some(Scope { file: other, definition: None }) =
-                name.literal().and_then(|text| source.named_by(index, text))
-            else {
-                continue;
-            };
-            if removed.contains(&other) {
+            let Some(named) = name.literal().and_then(|text| source.named_by(index, text)) else { continue };
+            let is_file = named.definition.is_none();
+            if is_file && removed.contains(&named.file) {
                 let field =
                     Layout::of(file).all_fields().into_iter().rfind(|field| field.value.contains(&action.span.start));
                 edits.extend(field.map(|field| Edit::field_removal(file, &field)));
-            } else if moved.contains(&other) {
-                edits.push(Edit::insertion(name.span.end - 1 - source.files[other].name().len(), "_"));
+            } else if is_file && moved.contains(&named.file) {
+                edits.push(Edit::insertion(name.span.end - 1 - source.files[named.file].name().len(), "_"));
             }
+            let is_checksum = is_file || action.parts().iter().any(|part| part.call().0.ends_with("sum"));
             let mut calls = action
                 .parts()
                 .into_iter()
                 .filter(|call| call.call().0 == "include" && call.span.contains(&name.span.start));
-            if let Some(call) = calls.next_back().filter(|_| with_markers.contains(&other)) {
+            if let Some(call) = calls.next_back().filter(|_| is_checksum && marked.contains(&named)) {
                 edits.extend(Edit::redirection(call, "hookwright.checksumText", " $", ""));
             }
         }

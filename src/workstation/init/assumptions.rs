@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::edit::{self, Edit};
+use super::edit::{self, Edit, as_argument};
 use crate::{
     failure::joined,
     workstation::template::{ChartSource, Expression, Form, Guard, Keyword, Role, Scope, TemplateFile},
@@ -12,7 +12,8 @@ use crate::{
 pub struct Assumptions {
     /// The result of each call, by its file and the place where the call ends.
     pub calls: BTreeMap<(usize, usize), bool>,
-    pub variables: BTreeMap<(Scope, String), bool>,
+    /// The result of each variable, by its file and the place where its declaration starts.
+    pub variables: BTreeMap<(usize, usize), bool>,
     pub definitions: BTreeMap<Scope, bool>,
     /// The end of a word, such as `.Values.certgen.enabled`, with its result.
     pub value: Option<(String, bool)>,
@@ -73,7 +74,10 @@ impl Assumptions {
         let of_call = || {
             self.calls.get(&(scope.file, expression.span.end)).filter(|_| matches!(expression.form, Form::Call { .. }))
         };
-        let of_variable = || self.variables.get(&(scope, expression.variable()?.into()));
+        let of_variable = || {
+            let declaration = source.files[scope.file].declaration_of(expression.variable()?, expression.span.start)?;
+            self.variables.get(&(scope.file, declaration.span.start))
+        };
         let of_definition = || self.definitions.get(&source.definition(expression.included()?.0)?);
         of_call().or_else(of_variable).or_else(of_definition).or_else(of_value).copied()
     }
@@ -127,16 +131,6 @@ impl Assumptions {
             [only] => Some(only.into()),
             _ => Some(format!("and {}", joined(terms.into_iter().map(as_argument), " "))),
         }
-    }
-}
-
-pub fn as_argument(expression: &str) -> String {
-    if Expression::of(expression)
-        .is_some_and(|parsed| matches!(parsed.form, Form::Call { .. }) && parsed.outer == parsed.span)
-    {
-        format!("({expression})")
-    } else {
-        expression.into()
     }
 }
 

@@ -75,7 +75,7 @@ pub fn write_plan(
     let value = switch.map(|switch| (format!(".Values.{}", switch.value), switch.original == true));
     let assumptions = &Assumptions { value, ..Assumptions::default() };
     let begin = |file: usize| {
-        let mut excerpt = Excerpt::new(survey.source, assumptions, 2);
+        let mut excerpt = Excerpt::new(survey.source, assumptions);
         excerpt.enter_chart_of(file);
         switch.inspect(|switch| excerpt.hold_header(switch.header()));
         excerpt

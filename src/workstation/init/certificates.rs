@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    assumptions::{Assumptions, Residual, as_argument, negation},
+    assumptions::{Assumptions, Residual, negation},
     crds,
-    edit::{self, Edit},
+    edit::{self, Edit, as_argument},
     erasure,
     excerpt::Excerpt,
     part::{Choice, Part},
@@ -141,6 +141,18 @@ impl<'a> Conversion<'a> {
 
     fn write(&self, part: &mut Part) -> Result<(), String> {
         let source = self.survey.source;
+        let is_planned = |index: usize| self.group.iter().any(|own| own.generator == index || own.root == index);
+        for (index, generator) in self.survey.generators.iter().enumerate().filter(|(_, own)| own.makes_certificate()) {
+            let is_erased =
+                matches!(self.remaining.residual(source, generator.scope, generator.call), Residual::Known(_));
+            if is_erased && !is_planned(index) {
+                let call =
+                    format!("another call of {} in {}", generator.function(), self.survey.path(generator.scope.file));
+                return Err(format!(
+                    "{call} uses its CA, and no rendering had that certificate. Pass --values that turn it on"
+                ));
+            }
+        }
         for scope in &self.scopes {
             part.edit(scope.file, erasure::edits(source, &self.remaining, *scope));
         }
@@ -209,7 +221,7 @@ impl<'a> Conversion<'a> {
         let file = own.secret.file;
         let generator = survey.generators[own.generator];
         let (name_at, name) = targets::name_of(survey, own.secret, "name")?;
-        let mut excerpt = Excerpt::new(survey.source, &self.generating, 2);
+        let mut excerpt = Excerpt::new(survey.source, &self.generating);
         excerpt.hold(
             self.key_field(own, layout, document).map_or(own.secret, |field| Place { file, at: field.span.start }),
             "",
@@ -317,6 +329,15 @@ impl<'a> Conversion<'a> {
         }
     }
 
+    /// The opposite of the conditions under which a definition makes this certificate, if those are only about values.
+    fn unless_helper_generates(&self, own: &Stored) -> Option<String> {
+        let generator = self.survey.generators[own.generator];
+        generator.scope.definition?;
+        let condition =
+            self.generating.condition_between(self.survey.source, generator.scope.file, 0, generator.place().at)?;
+        Expression::of(&condition)?.variables().next().is_none().then(|| negation(&condition))
+    }
+
     /// Deletes the Secret, or leaves it to the settings in which the user brings a certificate.
     fn retire_secret(&self, own: &Stored, part: &mut Part, layout: &Layout, document: &Document) {
         let file = own.secret.file;
@@ -361,7 +382,8 @@ impl<'a> Conversion<'a> {
             };
             part.edit(
                 file,
-                remaining(&key)
+                self.unless_helper_generates(own)
+                    .or_else(|| remaining(&key))
                     .or_else(unless_generated)
                     .into_iter()
                     .flat_map(|text| Edit::guarded(layout.file, &document.span, &text)),

@@ -116,7 +116,7 @@ fn does_other_work(job: &Item) -> bool {
 /// The conditions under which the chart renders the Job.
 fn switch_of(survey: &Survey, job: Place) -> CrdSwitch {
     let assumptions = Assumptions::default();
-    let mut excerpt = Excerpt::new(survey.source, &assumptions, 0);
+    let mut excerpt = Excerpt::new(survey.source, &assumptions);
     excerpt.enter_chart_of(job.file);
     excerpt.line_at(job, None, "{{- $upgradesCRDs = true }}");
     let statements = excerpt.finish();

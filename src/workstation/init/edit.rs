@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::workstation::template::{Document, Expression, Field, Form, Layout, Role, TemplateFile};
+use crate::workstation::template::{Block, Document, Expression, Field, Form, Keyword, Layout, Role, TemplateFile};
 
 #[derive(Clone, PartialEq)]
 pub struct Edit {
@@ -63,18 +63,37 @@ impl Edit {
     }
 
     /// Puts the span under a condition.
-    pub fn guarded(file: &TemplateFile, span: &Range<usize>, condition: &str) -> [Self; 2] {
+    pub fn guarded(file: &TemplateFile, span: &Range<usize>, condition: &str) -> Vec<Self> {
+        let has_nothing_else = |block: &&Block| match &file.branches(block).collect::<Vec<_>>()[..] {
+            [(_, only)] => {
+                block.keyword == Keyword::If
+                    && only.contains(&span.start)
+                    && file.slice(only).trim() == file.slice(span).trim()
+            }
+            _ => false,
+        };
+        let around = file.blocks.iter().find(has_nothing_else).map(|block| &file.actions[block.actions[0]]);
+        if let Some(test) =
+            around.filter(|action| action.variables.is_empty()).and_then(|action| action.expression.as_ref())
+        {
+            let earlier = if test.call().0 == "and" {
+                file.slice(&test.span).into()
+            } else {
+                format!("and {}", as_argument(file.slice(&test.span)))
+            };
+            return vec![Self::new(test.outer.clone(), format!("{earlier} {}", as_argument(condition)))];
+        }
         let lines = file.whole_lines(span.clone());
         if lines == *span && !file.slice(span).ends_with('\n') && span.start != file.line_start(span.start) {
             let comma = usize::from(file.slice(&(span.end..file.text.len())).starts_with(','));
-            return [
+            return vec![
                 Self::insertion(span.start, format!("{{{{ if {condition} }}}}")),
                 Self::insertion(span.end + comma, "{{ end }}"),
             ];
         }
         let indentation = file.slice(&(lines.start..span.start));
         let newline = if file.slice(&lines).ends_with('\n') { "" } else { "\n" };
-        [
+        vec![
             Self::insertion(lines.start, format!("{indentation}{{{{- if {condition} }}}}\n")),
             Self::insertion(lines.end, format!("{newline}{indentation}{{{{- end }}}}\n")),
         ]
@@ -117,4 +136,15 @@ pub fn apply<'a>(file: &TemplateFile, span: Range<usize>, edits: impl IntoIterat
 pub fn prints_anything(text: &str) -> bool {
     let file = TemplateFile::parse(String::new(), text.into());
     Layout::of(&file).has_text(0..text.len()) || file.actions.iter().any(|action| action.role == Role::Output)
+}
+
+/// The expression in parentheses, if it needs those to be an argument.
+pub fn as_argument(expression: &str) -> String {
+    if Expression::of(expression)
+        .is_some_and(|parsed| matches!(parsed.form, Form::Call { .. }) && parsed.outer == parsed.span)
+    {
+        format!("({expression})")
+    } else {
+        expression.into()
+    }
 }

@@ -7,7 +7,7 @@ use super::{
     edit::{self, Edit},
 };
 use crate::workstation::template::{
-    Action, ChartSource, Expression, Guard, Keyword, Layout, Role, Scope, TemplateFile,
+    Action, ChartSource, Expression, Field, Guard, Keyword, Layout, Role, Scope, TemplateFile,
 };
 
 /// Follows the assumed results of some calls through the variables and the definitions of these scopes.
@@ -17,10 +17,8 @@ pub fn follow(source: &ChartSource, scopes: &BTreeSet<Scope>, calls: BTreeMap<(u
         let count = assumptions.variables.len() + assumptions.definitions.len();
         for scope in scopes.iter().copied() {
             for action in source.actions(scope).filter(|action| action.role == Role::Declare) {
-                if let (Some(known), [name]) =
-                    (result_of_declaration(source, &assumptions, scope, action), &action.variables[..])
-                {
-                    assumptions.variables.insert((scope, name.clone()), known);
+                if let Some(known) = result_of_declaration(source, &assumptions, scope, action) {
+                    assumptions.variables.insert((scope.file, action.span.start), known);
                 }
             }
             let file = &source.files[scope.file];
@@ -58,8 +56,10 @@ fn result_of_declaration(
         return Some(known);
     }
     let starts_empty = matches!(expression.word(), Some("\"\"" | "dict" | "list"));
-    let assignments =
-        source.actions(scope).filter(|action| action.role == Role::Assign && action.variables == declaration.variables);
+    let is_to_it = |action: &&Action| {
+        action.role == Role::Assign && variable_of(&source.files[scope.file], action) == Some(declaration.span.start)
+    };
+    let assignments = source.actions(scope).filter(is_to_it);
     assignments
         .map(result)
         .collect::<Option<Vec<_>>>()
@@ -77,7 +77,7 @@ pub fn edits(source: &ChartSource, assumptions: &Assumptions, scope: Scope) -> V
             continue;
         };
         let is_known_variable =
-            action.variables.iter().any(|name| assumptions.variables.contains_key(&(scope, name.clone())));
+            variable_of(file, action).is_some_and(|at| assumptions.variables.contains_key(&(scope.file, at)));
         match assumptions.residual(source, scope, expression) {
             Residual::Text(text) if !is_known_variable => edits.extend(replacement(file, expression, text)),
             _ if action.role == Role::Output => {
@@ -102,7 +102,13 @@ pub fn edits(source: &ChartSource, assumptions: &Assumptions, scope: Scope) -> V
     edits
 }
 
-fn is_value_of(layout: &Layout, field: &crate::workstation::template::Field, action: &Action) -> bool {
+/// The place of the declaration of the variable that this action declares or assigns.
+fn variable_of(file: &TemplateFile, action: &Action) -> Option<usize> {
+    let name = action.variables.first()?;
+    Some(if action.role == Role::Assign { file.declaration_of(name, action.span.start)? } else { action }.span.start)
+}
+
+fn is_value_of(layout: &Layout, field: &Field, action: &Action) -> bool {
     layout.scalar(field) == layout.file.slice(&action.span) && field.value.contains(&action.span.start)
 }
 

@@ -4,26 +4,37 @@ use std::{collections::BTreeSet, ops::Range};
 
 use super::{
     assumptions::{Assumptions, Residual},
-    edit::{self, Edit},
+    edit::{self, Edit, as_argument},
     tracing_copy::Place,
 };
 use crate::{
+    failure::joined,
     input::go_template,
     workstation::template::{Action, ChartSource, Expression, Field, Layout, Role, Scope},
 };
 
+/// This gives `$` the context of a dependency.
+const REBINDING: &str = "$ := .";
+
 pub struct Excerpt<'a> {
     source: &'a ChartSource,
     assumptions: &'a Assumptions,
-    /// The indentation of the lines that have only an action.
-    indentation: usize,
-    lines: Vec<String>,
+    lines: Vec<Line>,
     /// The open branches. The first stands for the text outside any.
     levels: Vec<Level>,
     /// How many of those stay open until the end.
     held: usize,
     /// The conditions that are left out, because it does no harm if the lines are there without them.
     assumed: Vec<String>,
+}
+
+#[derive(PartialEq)]
+enum Line {
+    Text(String),
+    /// The clause of an action that opens a branch.
+    Open(String),
+    Statement(String),
+    End,
 }
 
 #[derive(Default)]
@@ -34,16 +45,8 @@ struct Level {
 }
 
 impl<'a> Excerpt<'a> {
-    pub fn new(source: &'a ChartSource, assumptions: &'a Assumptions, indentation: usize) -> Self {
-        Self {
-            source,
-            assumptions,
-            indentation,
-            lines: Vec::new(),
-            levels: vec![Level::default()],
-            held: 1,
-            assumed: Vec::new(),
-        }
+    pub fn new(source: &'a ChartSource, assumptions: &'a Assumptions) -> Self {
+        Self { source, assumptions, lines: Vec::new(), levels: vec![Level::default()], held: 1, assumed: Vec::new() }
     }
 
     /// Has all further lines rendered in the context of the chart that has this file.
@@ -58,7 +61,7 @@ impl<'a> Excerpt<'a> {
             });
         }
         if !keys.is_empty() {
-            self.action("$ := .");
+            self.lines.push(Line::Statement(REBINDING.into()));
         }
     }
 
@@ -80,15 +83,15 @@ impl<'a> Excerpt<'a> {
 
     pub fn line(&mut self, text: impl Into<String>) {
         self.open(&[]);
-        self.lines.push(text.into());
+        self.lines.push(Line::Text(text.into()));
     }
 
     /// Adds a line under the conditions of this place, and under a further one if that is given.
     pub fn line_at(&mut self, place: Place, condition: Option<&str>, text: &str) {
         if self.reach(place, &format!("{text} {{{{ {} }}}}", condition.unwrap_or_default())) {
-            condition.inspect(|condition| self.action(&format!("if {condition}")));
-            self.lines.push(text.into());
-            condition.inspect(|_| self.action("end"));
+            self.lines.extend(condition.map(|condition| Line::Open(format!("if {condition}"))));
+            self.lines.push(Line::Text(text.into()));
+            self.lines.extend(condition.map(|_| Line::End));
         }
     }
 
@@ -125,21 +128,43 @@ impl<'a> Excerpt<'a> {
     pub fn finish(mut self) -> String {
         self.held = 1;
         self.open(&[]);
-        let has_root = |line: &String| {
-            go_template::actions(line)
-                .flat_map(|action| action.tokens)
-                .any(|token| line.get(token).is_some_and(|word| word == "$" || word.starts_with("$.")))
+        let has_root = |line: &Line| {
+            let text = match line {
+                Line::Text(text) => text.clone(),
+                Line::Open(clause) | Line::Statement(clause) if clause != REBINDING => format!("{{{{ {clause} }}}}"),
+                _ => String::new(),
+            };
+            let mut words =
+                go_template::actions(&text).flat_map(|action| action.tokens).filter_map(|token| text.get(token));
+            words.any(|word| word == "$" || word.starts_with("$."))
         };
-        let is_rebinding = |line: &String| line.trim() == "{{- $ := . }}";
-        if !self.lines.iter().any(|line| !is_rebinding(line) && has_root(line)) {
-            self.lines.retain(|line| !is_rebinding(line));
+        if !self.lines.iter().any(has_root) {
+            self.lines.retain(|line| *line != Line::Statement(REBINDING.into()));
         }
-        let has_content = self.lines.iter().any(|line| !line.trim_start().starts_with("{{- ") || line.contains(" = "));
-        self.lines.iter().filter(|_| has_content).flat_map(|line| [line, "\n"]).collect()
-    }
+        if !self.lines.iter().any(|line| matches!(line, Line::Text(_))) {
+            return String::new();
+        }
 
-    fn action(&mut self, clause: &str) {
-        self.lines.push(format!("{:1$}{{{{- {clause} }}}}", "", self.indentation));
+        // An action has the indentation of the next line of text, and an `end` that of the action which it closes.
+        let mut open = Vec::new();
+        let mut text = String::new();
+        for (index, line) in self.lines.iter().enumerate() {
+            let next =
+                self.lines[index..].iter().find_map(|line| if let Line::Text(text) = line { Some(text) } else { None });
+            let next = next.map_or(0, |text| text.len() - text.trim_start_matches(' ').len());
+            let action = |width: usize, clause: &str| format!("{:width$}{{{{- {clause} }}}}\n", "");
+            let written = match line {
+                Line::Text(own) => format!("{own}\n"),
+                Line::Statement(clause) => action(next, clause),
+                Line::Open(clause) => {
+                    open.push(next);
+                    action(next, clause)
+                }
+                Line::End => action(open.pop().unwrap_or_default(), "end"),
+            };
+            text += &written;
+        }
+        text
     }
 
     /// Opens the branches that lead to the place, and declares the variables of `text` on the way. This fails if the place
@@ -157,7 +182,7 @@ impl<'a> Excerpt<'a> {
                 continue;
             };
             self.open(&headers);
-            self.action(template.slice(&statement.clause));
+            self.lines.push(Line::Statement(template.slice(&statement.clause).into()));
             let level = if statement.role == Role::Declare && statement.variables != ["$_"] {
                 self.levels.len()
             } else {
@@ -200,21 +225,58 @@ impl<'a> Excerpt<'a> {
     }
 
     fn open(&mut self, headers: &[String]) {
-        let is_new = |header: &&String| {
-            !self.assumed.contains(header) && self.levels[..self.held].iter().all(|level| level.header != **header)
-        };
-        let wanted: Vec<_> = headers.iter().filter(is_new).cloned().collect();
+        let is_new = |header: &&String| self.levels[..self.held].iter().all(|level| level.header != **header);
+        // A term that is known to hold is left out, for as long as the dot stays the same.
+        let held = self.levels[..self.held]
+            .iter()
+            .rev()
+            .map(|level| &level.header)
+            .take_while(|header| header.starts_with("if "));
+        let mut known: Vec<_> = held.chain(&self.assumed).flat_map(|header| terms(header)).collect();
+        let mut wanted = Vec::new();
+        for header in headers.iter().filter(|header| !self.assumed.contains(header)).filter(is_new) {
+            let all = terms(header);
+            let unknown: Vec<_> = all.iter().copied().filter(|term| !known.contains(term)).collect();
+            match unknown[..] {
+                _ if all.is_empty() => {
+                    known.clear();
+                    wanted.push(header.clone());
+                }
+                _ if unknown == all => wanted.push(header.clone()),
+                [] => {}
+                [only] => wanted.push(format!("if {only}")),
+                _ => wanted.push(format!("if and {}", joined(unknown.iter().map(|term| as_argument(term)), " "))),
+            }
+            known.extend(all);
+        }
         let shared =
             self.levels[self.held..].iter().zip(&wanted).take_while(|(level, header)| level.header == **header).count();
         while self.levels.len() > self.held + shared {
             self.levels.pop();
-            self.action("end");
+            self.lines.push(Line::End);
         }
         for header in wanted.into_iter().skip(shared) {
-            self.action(&header);
+            self.lines.push(Line::Open(header.clone()));
             self.levels.push(Level { header, statements: BTreeSet::new() });
         }
     }
+}
+
+/// The conditions that must all hold under the header of an `if`. Any other header has none.
+fn terms(header: &str) -> Vec<&str> {
+    let Some(condition) = header.strip_prefix("if ").filter(|condition| !condition.contains(":=")) else {
+        return Vec::new();
+    };
+    let Some(parsed) = Expression::of(condition) else { return vec![condition] };
+    let mut due = vec![&parsed];
+    let mut terms = Vec::new();
+    while let Some(expression) = due.pop() {
+        match expression.call() {
+            ("and", inner) => due.extend(inner.iter().rev()),
+            _ => terms.extend(condition.get(expression.span.clone())),
+        }
+    }
+    terms
 }
 
 fn variables_in(text: &str) -> Vec<String> {

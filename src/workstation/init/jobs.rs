@@ -96,10 +96,12 @@ pub fn keep_values(
             .filter(|field| SCHEDULING.contains(&&*field.key))
             .collect();
         let [plain, guarded] = [true, false].map(|is_plain| {
-            let mut excerpt = Excerpt::new(survey.source, assumptions, 0);
+            let mut excerpt = Excerpt::new(survey.source, assumptions);
             excerpt.enter_chart_of(job.file);
             if is_plain {
                 excerpt.assume(*job);
+            } else {
+                excerpt.hold(*job, "");
             }
             for field in &fields {
                 excerpt.copy(job.file, field, 0, |_| false);

@@ -32,7 +32,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::prove::{self, Baseline, Exclusions, Report};
+use super::prove::{self, Baseline, Exclusions, Report, Search};
 use crate::{
     failure::{Failure, Result},
     k8s::Namespace,
@@ -74,7 +74,12 @@ fn keep_proven_parts(folder: &Path, baseline: &Baseline, choice: &mut Choice) ->
     while !choice.parts.is_empty() {
         // A dependency's switch now has the plan do the work, so it no longer means what it did.
         let switches = choice.parts.iter().filter_map(|part| Some(part.switch.as_ref()?.keys()));
-        let report = prove::compare(baseline, &converted(&choice.parts)?, &Exclusions::retiring(switches.collect()))?;
+        let report = prove::compare(
+            baseline,
+            &converted(&choice.parts)?,
+            &Exclusions::retiring(switches.collect()),
+            Search::UntilFirstDifference,
+        )?;
         let Some(first) = report.differences.first() else { return Ok(report) };
 
         // The parts are added one by one, and each stays if the settings that have failed now pass.

@@ -17,6 +17,8 @@ pub struct Part {
     pub edits: BTreeMap<usize, Vec<Edit>>,
     /// The code of dependencies that the chart gets a copy of, because it has to change.
     pub copied: BTreeSet<Scope>,
+    /// The chart's own code that prints a marker, itself or through other definitions.
+    pub marked: BTreeSet<Scope>,
     /// Entries of the plan's `certificates`, and of its `stages`, as lines of a template.
     pub certificates: String,
     pub stages: String,

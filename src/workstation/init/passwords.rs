@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    assumptions::as_argument,
-    edit::Edit,
+    edit::{Edit, as_argument},
     part::{Choice, DependencyWork, Part, WorkKind},
     survey::Survey,
     tracing_copy::{Generator, Token},
@@ -76,8 +75,23 @@ fn convert(survey: &Survey, part: &mut Part, file: usize, generated: &Generated)
     let reached = source.reachable_from(file);
     let mut changed = BTreeSet::new();
     for generator in generated.generators.iter().map(|index| survey.generators[*index]) {
-        part.edit(generator.scope.file, [marker(survey, generator)?]);
+        marker(survey, generator)?;
         changed.insert(generator.scope);
+    }
+    // A call that no rendering has reached gets its marker too, or its setting would fail to render.
+    let is_beside =
+        |own: &&Generator| !own.makes_certificate() && (changed.contains(&own.scope) || own.scope == Scope::top(file));
+    for generator in survey.generators.iter().filter(is_beside).collect::<Vec<_>>() {
+        let Ok(marker) = marker(survey, *generator) else { continue };
+        let call = source.files[generator.scope.file].slice(&marker.span);
+        // A certificate in the same Secret may have had the expression around this call rewritten.
+        let edits = part.edits.entry(generator.scope.file).or_default();
+        for outer in
+            edits.iter_mut().filter(|own| own.span.start <= marker.span.start && marker.span.end <= own.span.end)
+        {
+            outer.text = outer.text.replace(call, &marker.text);
+        }
+        edits.push(marker);
     }
     for scope in &reached {
         let may_find_secret = |call: &&Expression| matches!(call.call(), ("lookup", [_, kind, ..]) if kind.literal().is_none_or(|kind| kind == "Secret"));
@@ -97,6 +111,7 @@ fn convert(survey: &Survey, part: &mut Part, file: usize, generated: &Generated)
         changed.insert(*scope);
     }
     part.copied.extend(changed.iter().copied().filter(is_foreign));
+    part.marked.extend(changed.iter().copied().filter(|scope| !is_foreign(scope)));
     for scope in &changed {
         let copies = named(*scope).filter(|(_, other)| is_foreign(other) && changed.contains(other));
         let renamed =

@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, fmt::Write};
 use serde_json::{Value, json};
 
 use super::{
-    assumptions::{Assumptions, as_argument},
+    assumptions::Assumptions,
+    edit::as_argument,
     excerpt::Excerpt,
     part::{CrdSwitch, Part},
 };
@@ -139,7 +140,7 @@ pub fn included_name(source: &ChartSource, file: usize, is_in_chart: bool) -> St
 fn dependency_templates(source: &ChartSource, part: &Part) -> String {
     let (Some(switch), Some(first)) = (&part.switch, part.templates.first()) else { return String::new() };
     let assumptions = Assumptions::default();
-    let mut excerpt = Excerpt::new(source, &assumptions, 0);
+    let mut excerpt = Excerpt::new(source, &assumptions);
     excerpt.enter_chart_of(*first);
     excerpt.hold_header(switch.header());
     let values =

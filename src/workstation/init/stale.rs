@@ -14,7 +14,7 @@ use crate::{
     workstation::{
         helm::ValueKeys,
         prove::Baseline,
-        template::{ChartSource, Reading, Usage},
+        template::{ChartSource, Reading},
     },
 };
 
@@ -40,12 +40,7 @@ impl Stale {
         let new = ChartSource::of(&files)?;
         let is_edited = |path: &str| changes.0.contains_key(path);
         let kept: Vec<_> = new.rendered().flat_map(|file| Reading::of(&new, file).mentions).collect();
-        let is_read = |keys: &ValueKeys| {
-            kept.iter().any(|own| {
-                own.keys.is_within(keys)
-                    || own.usage == Usage::Used && keys.is_within(&own.keys) && !own.keys.0.is_empty()
-            })
-        };
+        let is_read = |keys: &ValueKeys| kept.iter().any(|own| own.may_read(keys));
 
         // A value that only decided what to do with the result of a `lookup` has had no effect that the proof could see.
         let old = &baseline.source;

@@ -101,7 +101,7 @@ impl<'a> Survey<'a> {
             if !generators.is_empty() && !secrets.is_empty()
                 || text.contains(".Files") && text.to_lowercase().contains("crd")
             {
-                contexts.extend(self.reading(file).contexts_in(file).cloned());
+                contexts.extend(self.reading(file).branches_in(file).map(|(_, context)| context.clone()));
             }
             for Place { file: own, at } in generators.iter().map(|own| own.place()) {
                 let call = self.reading(file).context_at(own, at);

@@ -13,8 +13,9 @@ use crate::{
     failure::Result,
     k8s::{Fields, kinds},
     workstation::{
-        chart::rendered::Chart,
+        chart::{item::Item, rendered::Chart},
         helm::{ValueKeys, in_parallel},
+        prove::annotations,
     },
 };
 
@@ -39,10 +40,6 @@ pub fn find(survey: &Survey, choice: &mut Choice) -> Result<()> {
             switch.keys(),
             switch.converted
         ));
-        if work.kind == WorkKind::Secrets {
-            part.notes
-                .push("A dependency's pods are no longer restarted when a user changes a value in its Secret".into());
-        }
         part.switch = Some(switch);
         choice.offer(part, draft);
     }
@@ -102,7 +99,14 @@ fn search(survey: &Survey, work: &DependencyWork) -> Result<Option<Switch>> {
         let after = renderer.render(folder, &base.with_value(&switch.keys(), switch.converted.clone()))?;
         let is_evaluated =
             |after: &Chart| !switch.converted.is_string() || !after.recorded.contains(switch.converted.text());
-        Ok(after.is_ok_and(|after| is_evaluated(&after) && objects(&after) == remaining))
+        // A checksum of the Secret would go too, and then nothing would restart its pods.
+        let keeps_annotations = |after: &Chart| {
+            let is_kept = |item: &Item| {
+                before.find(&item.object).is_none_or(|old| annotations(&old.body) == annotations(&item.body))
+            };
+            after.items.iter().filter(|item| item.pod.is_some()).all(is_kept)
+        };
+        Ok(after.is_ok_and(|after| is_evaluated(&after) && objects(&after) == remaining && keeps_annotations(&after)))
     };
     let results =
         in_parallel(&format!("looking for a value that turns off a part of {dependency}"), &candidates, works)?;

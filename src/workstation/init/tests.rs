@@ -28,6 +28,10 @@ fn erasing_a_call_takes_along_all_that_has_no_purpose_without_it() {
             "{{- if .b }}\na: 2\n{{- end }}\n",
         ),
         ("{{ $s := lookup 1 }}\n{{ if not $s.data }}\na: 1\n{{ else }}\na: 2\n{{ end }}\n", "a: 1\n"),
+        (
+            "{{ if .a }}\n{{ $c := genCA 1 }}\na: {{ $c.Key }}\n{{ end }}\n{{ $c := .own }}\nb: {{ $c }}\n",
+            "{{ $c := .own }}\nb: {{ $c }}\n",
+        ),
         ("{{ $key := \"\" }}\n{{ if .a }}\n{{ $key = (genCA 1).Key }}\n{{ end }}\na: {{ $key }}\nb: 1\n", "b: 1\n"),
     ] {
         let mut files = ChartFiles::default();
@@ -39,6 +43,13 @@ fn erasing_a_call_takes_along_all_that_has_no_purpose_without_it() {
             erasure::follow(&source, &[scope].into(), calls.map(|call| ((0, call.span.end), false)).collect());
         let erased = edit::apply(file, 0..before.len(), &erasure::edits(&source, &assumptions, scope));
         assert_eq!(tidy::tidied(file, erased), after, "{before}");
+    }
+}
+
+#[test]
+fn each_recipe_that_the_summary_can_name_is_in_the_manual() {
+    for (heading, ..) in super::advice::RECIPES {
+        assert!(include_str!("../../../docs/recipes.md").contains(&format!("# {heading}\n")), "{heading}");
     }
 }
 

@@ -58,26 +58,23 @@ fn empty_branch(file: &TemplateFile) -> Option<Vec<Edit>> {
 fn unused_variable(file: &TemplateFile, original: &TemplateFile) -> Option<Vec<Edit>> {
     let uses =
         |action: &Action, name: &str| action.expression.iter().flat_map(Expression::variables).any(|own| own == name);
+    let sees = |action: &Action, declaration: &Action| {
+        let found = declaration.variables.first().and_then(|name| file.declaration_of(name, action.span.start));
+        found.is_some_and(|own| own.span == declaration.span)
+    };
+    let reassigns = |action: &Action, declaration: &Action| {
+        action.role == Role::Assign && action.variables == declaration.variables && sees(action, declaration)
+    };
     let is_needless = |declaration: &&Action| {
         let (Role::Declare, [name]) = (declaration.role, &declaration.variables[..]) else { return false };
         let has_effect =
             declaration.parts().iter().any(|part| ["fail", "required", "set", "unset"].contains(&part.call().0));
-        let later = file.actions_in(&(declaration.span.end..file.text.len())).iter();
-        let is_reassignment =
-            |action: &Action| action.role == Role::Assign && action.variables == declaration.variables;
-        let mut in_scope =
-            later.filter(|action| action.definition == declaration.definition && !is_reassignment(action));
-        !has_effect
-            && !in_scope.any(|action| uses(action, name))
-            && original.actions.iter().any(|action| uses(action, name))
+        let needs_it =
+            |action: &Action| uses(action, name) && sees(action, declaration) && !reassigns(action, declaration);
+        !has_effect && !file.actions.iter().any(needs_it) && original.actions.iter().any(|action| uses(action, name))
     };
     let declaration = file.actions.iter().rev().find(is_needless)?;
-    let is_about_it = |action: &&Action| {
-        action.role == Role::Assign
-            && action.variables == declaration.variables
-            && action.definition == declaration.definition
-    };
-    let assignments = file.actions_in(&(declaration.span.end..file.text.len())).iter().filter(is_about_it);
+    let assignments = file.actions.iter().filter(|action| reassigns(action, declaration));
     Some(assignments.chain([declaration]).map(|action| Edit::removal(file, action.span.clone())).collect())
 }
 

@@ -7,9 +7,10 @@ use std::{
 
 use serde_json::Value;
 
+use super::focus::Focus;
 use crate::workstation::{
     helm::{ChartFiles, ValueKeys},
-    template::{ChartSource, Layout, Reading, Scope},
+    template::{ChartSource, Expression, Layout, Reading, Scope},
 };
 
 /// A file of CRDs that is larger than this loses its schemas in a slice.
@@ -17,6 +18,9 @@ const LARGE_FILE: usize = 20_000;
 /// A plan's work can depend on objects of these kinds, although their templates have not changed.
 const RELATED_KINDS: [&str; 5] =
     ["ValidatingWebhookConfiguration", "MutatingWebhookConfiguration", "APIService", "Certificate", "Job"];
+
+/// The real definition would take half of a slice's time, and only makes a checksum.
+const QUICK_DIGEST: &str = r#"{{ define "hookwright.slowDigest" }}{{ toJson . | sha256sum }}{{ end }}"#;
 
 /// One of the two charts, with the indexes of its templates that matter.
 pub struct Side<'a> {
@@ -26,6 +30,7 @@ pub struct Side<'a> {
     pub touched: BTreeSet<usize>,
     /// The templates that are the same in both charts, but are needed to judge the touched ones.
     pub related: BTreeSet<usize>,
+    pub focus: Focus<'a>,
 }
 
 impl<'a> Side<'a> {
@@ -41,40 +46,54 @@ impl<'a> Side<'a> {
         };
         let has_other_files =
             old.0.0.keys().chain(new.0.0.keys()).filter(is_data).any(|path| old.0.0.get(path) != new.0.0.get(path));
-        let mut paths = BTreeSet::new();
-        for (own, other) in [(old.1, new.1), (new.1, old.1)] {
-            let is_touched = |file: &usize| {
-                has_other_code(own, other, *file)
-                    || has_other_files && reads_files(own, *file)
-                    || mentions_any(own, *file, &changed_values)
-            };
-            paths.extend(own.rendered().filter(is_touched).map(|file| &*own.files[file].path));
-        }
-        let sides = [old, new].map(|(files, source)| {
-            let touched = paths.iter().filter_map(|path| source.index_of(path)).collect();
-            Self { files, source, touched, related: BTreeSet::new() }
-        });
-        // A template that sets a value can change what any other renders.
-        let touches_all = sides.iter().any(|side| side.touched.iter().any(|file| sets_a_value(side.source, *file)));
-        sides.map(|mut side| {
-            let source = side.source;
-            if touches_all {
-                side.touched.extend(source.rendered());
+        let inputs = |source: &ChartSource, file: usize| {
+            let mut places = mentions_of(source, file, &changed_values);
+            for scope in source.reachable_from(file).into_iter().filter(|_| has_other_files) {
+                places.extend(
+                    source.parts(scope).filter(|part| reads_files(part)).map(|part| (scope.file, part.span.start)),
+                );
             }
-            side.related =
-                source.rendered().filter(|file| !side.touched.contains(file) && is_related(source, *file)).collect();
-            side
+            places
+        };
+        let mut paths = BTreeSet::new();
+        // A template that sets a value can change what any other renders.
+        let mut touches_all = false;
+        for (own, other) in [(old.1, new.1), (new.1, old.1)] {
+            for file in
+                own.rendered().filter(|file| has_other_code(own, other, *file) || !inputs(own, *file).is_empty())
+            {
+                paths.insert(&*own.files[file].path);
+                touches_all |= sets_a_value(own, file);
+            }
+        }
+        [(old, new.1), (new, old.1)].map(|((files, source), other)| {
+            let touched: BTreeSet<_> =
+                source.rendered().filter(|file| touches_all || paths.contains(&*source.files[*file].path)).collect();
+            let related =
+                source.rendered().filter(|file| !touched.contains(file) && is_related(source, *file)).collect();
+            let inputs: Vec<_> = touched.iter().flat_map(|file| inputs(source, *file)).collect();
+            Self { files, source, focus: Focus::of(source, other, &touched, &inputs), touched, related }
         })
     }
 
-    pub fn kept(&self) -> impl Iterator<Item = usize> + '_ {
-        self.touched.union(&self.related).copied()
+    pub fn kept(&self) -> BTreeSet<usize> {
+        &self.touched | &self.related
     }
 
-    pub fn slice(&self, other: &ChartFiles) -> ChartFiles {
+    /// The touched templates that the other chart has nothing of.
+    pub fn deleted(&self, other: &Self) -> BTreeSet<usize> {
+        self.touched
+            .iter()
+            .copied()
+            .filter(|file| other.source.index_of(&self.source.files[*file].path).is_none())
+            .collect()
+    }
+
+    /// The chart with only these templates.
+    pub fn slice(&self, kept: &BTreeSet<usize>, other: &ChartFiles) -> ChartFiles {
         let source = self.source;
-        let reached: BTreeSet<_> = self.kept().flat_map(|file| source.reachable_from(file)).collect();
-        let needs_files = self.kept().any(|file| reads_files(source, file));
+        let reached: BTreeSet<_> = kept.iter().flat_map(|file| source.reachable_from(*file)).collect();
+        let needs_files = kept.iter().any(|file| source.reaches(*file, reads_files));
         let mut slice = ChartFiles::default();
         for (path, content) in with_small_crds(self.files, other).0 {
             let subchart = source.subcharts.iter().rfind(|subchart| path.starts_with(&subchart.folder));
@@ -86,6 +105,7 @@ impl<'a> Side<'a> {
                     path.strip_suffix(file.name()).map(|folder| format!("{folder}_{}.defs", file.name()))
                 }
                 Some(_) => None,
+                None if own_path == "values.schema.json" && subchart.is_some_and(|own| own.is_hookwright) => None,
                 None if needs_files || subchart.is_some_and(|subchart| subchart.is_hookwright) => Some(path),
                 None => ["Chart.", "requirements.", "values.", "crds/"]
                     .iter()
@@ -94,6 +114,7 @@ impl<'a> Side<'a> {
             };
             slice.0.extend(kept_path.map(|path| (path, content)));
         }
+        slice.put("templates/_hookwright-slice.tpl", QUICK_DIGEST);
         slice
     }
 }
@@ -138,26 +159,28 @@ fn differing_values(keys: &ValueKeys, values: [&Value; 2], found: &mut Vec<Value
 }
 
 fn has_other_code(own: &ChartSource, other: &ChartSource, file: usize) -> bool {
-    own.reachable_from(file).into_iter().any(|scope| {
-        let counterpart = match own.name_of(scope) {
-            Some(name) => other.definition(name),
-            None => other.index_of(&own.files[scope.file].path).map(Scope::top),
-        };
-        counterpart.is_none_or(|counterpart| other.text_of(counterpart) != own.text_of(scope))
-    })
+    let differs = |scope| {
+        own.counterpart(scope, other).is_none_or(|counterpart| other.text_of(counterpart) != own.text_of(scope))
+    };
+    own.reachable_from(file).into_iter().any(differs)
 }
 
-fn reads_files(source: &ChartSource, file: usize) -> bool {
-    source.reaches(file, |part| part.call().0.contains(".Files"))
+fn reads_files(part: &Expression) -> bool {
+    part.call().0.contains(".Files")
 }
 
-fn mentions_any(source: &ChartSource, file: usize, changed: &[ValueKeys]) -> bool {
+/// The places at which the template mentions one of the changed values.
+fn mentions_of(source: &ChartSource, file: usize, changed: &[ValueKeys]) -> Vec<(usize, usize)> {
     // A conversion adds hookwright's own values, which none of these templates reads.
     let changed: Vec<_> = changed.iter().filter(|keys| keys.last() != "hookwright").collect();
+    if changed.is_empty() {
+        return Vec::new();
+    }
     let overlaps = |keys: &ValueKeys| {
         changed.iter().any(|other| keys.is_within(other) || other.is_within(keys) && !keys.0.is_empty())
     };
-    !changed.is_empty() && Reading::of(source, file).mentions.iter().any(|mention| overlaps(&mention.keys))
+    let mentions = Reading::of(source, file).mentions.into_iter().filter(|mention| overlaps(&mention.keys));
+    mentions.map(|mention| mention.place.unwrap_or((file, 0))).collect()
 }
 
 fn sets_a_value(source: &ChartSource, file: usize) -> bool {

@@ -14,12 +14,14 @@ use crate::{
     },
 };
 
+/// If the touched templates mention no more values than this, there is time to try each one on both charts.
+const FEW_VALUES: usize = 25;
 /// Under how many different conditions one value is varied.
 const MOST_CONTEXTS: usize = 3;
 /// How many parts of a map are varied if a template passes that map on as a whole.
 const MOST_PARTS: usize = 40;
 /// Up to this many values are tried pair by pair, and more of them in rows that cover each pair.
-const MOST_FOR_PLAIN_PAIRS: usize = 6;
+const MOST_FOR_PLAIN_PAIRS: usize = 4;
 
 /// What `--skip` and `--retired` leave out.
 #[derive(Default)]
@@ -76,9 +78,12 @@ pub struct Variation {
     pub keys: ValueKeys,
     pub before: Setting,
     pub after: Setting,
+    /// Whether only templates that have been deleted mention the value. Those alone then show its effect.
+    pub is_dropped: bool,
 }
 
 /// The templates that the same values turn on, and the values that those templates mention.
+#[derive(Clone)]
 pub struct Group {
     pub setting: Setting,
     pub values: BTreeSet<ValueKeys>,
@@ -89,69 +94,111 @@ pub struct Exploration {
     pub groups: Vec<Group>,
     /// The settings that reach each branch of the touched templates.
     branches: Vec<Setting>,
+    /// The mentions in the new chart that no variation has been chosen for.
+    pub unvaried: Vec<Mention>,
 }
 
 #[derive(Default)]
 struct Choices {
     contexts: Vec<Assignments>,
     options: Vec<Value>,
+    is_in_kept_template: bool,
 }
 
 impl Exploration {
-    pub fn of(baseline: &Baseline, sides: &[Side; 2]) -> Self {
+    pub fn of(baseline: &Baseline, sides @ [old, new]: &[Side; 2]) -> Self {
+        let readings: Vec<_> = sides
+            .iter()
+            .flat_map(|side| side.kept().into_iter().map(move |file| (side, file, Reading::of(side.source, file))))
+            .collect();
+        let touched = readings.iter().filter(|(side, file, _)| side.touched.contains(file));
+        let mentioned: BTreeSet<_> = touched.flat_map(|(.., reading)| &reading.mentions).map(|own| &own.keys).collect();
+        let are_few = mentioned.len() <= FEW_VALUES;
+        let deleted = old.deleted(new);
+
         let mut choices = BTreeMap::<ValueKeys, Choices>::new();
-        let mut exploration = Self { variations: Vec::new(), groups: Vec::new(), branches: Vec::new() };
+        let mut exploration =
+            Self { variations: Vec::new(), groups: Vec::new(), branches: Vec::new(), unvaried: Vec::new() };
         let current = |keys: &ValueKeys| {
             let mut defaults = sides.iter().map(|side| keys.find(&side.source.values));
             defaults.find(|value| !value.is_null()).unwrap_or(&Value::Null)
         };
-        for (side, file) in sides.iter().flat_map(|side| side.kept().map(move |file| (side, file))) {
-            let reading = Reading::of(side.source, file);
-            let mut mentions = with_parts_of_maps(side.source, file, reading.mentions.clone());
-            let documents = Layout::of(&side.source.files[file]).documents();
-            let mut contexts: Vec<_> =
-                documents.iter().map(|document| reading.context_at(file, document.kind.span.start)).collect();
-            if side.touched.contains(&file) {
-                exploration.branches.extend(reading.contexts_in(file).map(|context| baseline.base.with(context)));
-                contexts.extend(contexts.is_empty().then(|| reading.context_at(file, 0)));
-                for context in &contexts {
-                    exploration
-                        .add_to_group(baseline.base.with(context), mentions.iter().map(|mention| mention.keys.clone()));
-                }
+        for (side, file, reading) in &readings {
+            let (mentions, unvaried) = if side.touched.contains(file) {
+                exploration.read_touched(&baseline.base, side, *file, reading, are_few)
             } else {
-                // Of a related template, only the values that decide whether its objects exist are varied.
-                exploration.branches.extend(contexts.iter().map(|context| baseline.base.with(context)));
-                let switches = switches_of(side.source, file);
-                mentions.retain(|mention| {
-                    switches.iter().any(|word| word.ends_with(mention.keys.last()))
-                        && current(&mention.keys).is_boolean()
-                });
-            }
+                exploration.read_related(&baseline.base, side, *file, reading)
+            };
+            let is_old = std::ptr::eq(*side, old);
+            exploration.unvaried.extend(unvaried.into_iter().filter(|_| !is_old));
             for mention in mentions {
                 let own = choices.entry(mention.keys.clone()).or_default();
                 for option in options(&mention, current(&mention.keys)) {
                     push_new(&mut own.options, option);
                 }
                 push_new(&mut own.contexts, mention.context);
+                own.is_in_kept_template |= !(is_old && deleted.contains(file));
             }
         }
-        for (keys, Choices { mut contexts, options }) in choices {
-            contexts.sort_by_key(Assignments::len);
-            for before in contexts.iter().take(MOST_CONTEXTS).map(|context| baseline.base.with(context)) {
-                // A condition may have set this value itself, and then its default is the other choice.
-                let afters = options.iter().map(|option| before.with_value(&keys, option.clone())).map(|after| {
-                    let mut unset = after.clone();
-                    unset.assignments.remove(&keys);
-                    if after == before { unset } else { after }
-                });
-                exploration.variations.extend(afters.map(|after| Variation {
-                    keys: keys.clone(),
-                    before: before.clone(),
-                    after,
-                }));
-            }
+
+        let in_new: Vec<_> =
+            readings.iter().filter(|(side, ..)| std::ptr::eq(*side, new)).flat_map(|(.., own)| &own.mentions).collect();
+        // A conversion adds hookwright's own values, which the old chart cannot be compared under.
+        choices.retain(|keys, _| {
+            !keys.0.iter().any(|key| key == "hookwright") || !keys.find(&old.source.values).is_null()
+        });
+        for (keys, choices) in choices {
+            // hookwright's own chart reads the global values.
+            let is_read =
+                keys.0.iter().any(|key| key == "global") || in_new.iter().any(|mention| mention.may_read(&keys));
+            let is_dropped = !(are_few || choices.is_in_kept_template || is_read);
+            exploration.variations.extend(choices.variations(&baseline.base, &keys, is_dropped));
         }
+        let dropped: BTreeSet<_> =
+            exploration.variations.iter().filter(|own| own.is_dropped).map(|own| &own.keys).collect();
+        exploration.branches.retain(|branch| branch.assignments.keys().all(|keys| !dropped.contains(keys)));
         exploration
+    }
+
+    /// Returns the mentions to vary, and the others.
+    fn read_touched(
+        &mut self,
+        base: &Setting,
+        side: &Side,
+        file: usize,
+        reading: &Reading,
+        takes_all: bool,
+    ) -> (Vec<Mention>, Vec<Mention>) {
+        let (mentions, others) = reading.mentions.iter().cloned().partition(|own| takes_all || side.focus.has(own));
+        let mentions = with_parts_of_maps(side.source, file, mentions);
+        let branches = reading.branches_in(file).filter(|(content, _)| takes_all || side.focus.overlaps(file, content));
+        self.branches.extend(branches.map(|(_, context)| base.with(context)));
+        let mut contexts = contexts_of_objects(side.source, file, reading);
+        if contexts.is_empty() {
+            contexts.push(reading.context_at(file, 0));
+        }
+        for context in &contexts {
+            self.add_to_group(base.with(context), mentions.iter().map(|mention| mention.keys.clone()));
+        }
+        (mentions, others)
+    }
+
+    /// Of a related template, only the values that decide whether its objects exist are varied.
+    fn read_related(
+        &mut self,
+        base: &Setting,
+        side: &Side,
+        file: usize,
+        reading: &Reading,
+    ) -> (Vec<Mention>, Vec<Mention>) {
+        self.branches.extend(contexts_of_objects(side.source, file, reading).iter().map(|context| base.with(context)));
+        let switches = switches_of(side.source, file);
+        let is_switch = |own: &Mention| {
+            switches.iter().any(|word| word.ends_with(own.keys.last()))
+                && own.keys.find(&side.source.values).is_boolean()
+        };
+        let mentions = with_parts_of_maps(side.source, file, reading.mentions.clone());
+        (mentions.into_iter().filter(is_switch).collect(), reading.mentions.clone())
     }
 
     fn add_to_group(&mut self, setting: Setting, values: impl Iterator<Item = ValueKeys>) {
@@ -161,17 +208,34 @@ impl Exploration {
         }
     }
 
-    /// Every setting but the pairs, which depend on what these show.
+    /// The settings that come before the pairs and the other names, which depend on what these show.
     pub fn settings(&self, baseline: &Baseline) -> Vec<Setting> {
         let starts = [&baseline.base].into_iter().chain(self.groups.iter().map(|group| &group.setting));
-        let renamed = starts.flat_map(|setting| [vec![setting.clone()], setting.renamed(&baseline.name)].concat());
-        let varied = self.variations.iter().flat_map(|variation| [&variation.before, &variation.after]);
-        renamed.chain(self.branches.iter().chain(varied).chain(&baseline.examples).cloned()).collect()
+        let varied = self.variations.iter().filter(|own| !own.is_dropped).flat_map(|own| [&own.before, &own.after]);
+        starts.chain(&self.branches).chain(varied).chain(&baseline.examples).cloned().collect()
     }
 
     /// The setting in which as many of the touched templates as possible are on together.
     pub fn with_everything_on(&self, base: &Setting) -> Setting {
         self.groups.iter().rev().fold(base.clone(), |all, group| all.with(&group.setting.assignments))
+    }
+}
+
+impl Choices {
+    fn variations(mut self, base: &Setting, keys: &ValueKeys, is_dropped: bool) -> Vec<Variation> {
+        self.contexts.sort_by_key(Assignments::len);
+        let mut variations = Vec::new();
+        for before in self.contexts.iter().take(MOST_CONTEXTS).map(|context| base.with(context)) {
+            for option in &self.options {
+                let mut after = before.with_value(keys, option.clone());
+                // A condition may have set this value itself, and then its default is the other choice.
+                if after == before {
+                    after.assignments.remove(keys);
+                }
+                variations.push(Variation { keys: keys.clone(), before: before.clone(), after, is_dropped });
+            }
+        }
+        variations
     }
 }
 
@@ -189,7 +253,9 @@ impl Group {
 /// For many numbers, each gets a pattern of bits, one for each set. Patterns with equally many bits, in more than half of
 /// the places, always share a bit. And neither contains the other, so each number also occurs without any given other.
 fn covering_rows(count: usize) -> Vec<Vec<usize>> {
-    if count <= MOST_FOR_PLAIN_PAIRS {
+    if count == 1 {
+        return vec![vec![0]];
+    } else if count <= MOST_FOR_PLAIN_PAIRS {
         return (0..count).flat_map(|one| (0..one).map(move |other| vec![other, one])).collect();
     }
     let patterns = |width: u32| (0..1_u32 << width).filter(move |bits| bits.count_ones() == width / 2 + 1);
@@ -203,6 +269,12 @@ fn covering_rows(count: usize) -> Vec<Vec<usize>> {
             .collect()
     };
     (0..width).map(row).collect()
+}
+
+/// The values that must be set to reach each of the template's objects.
+fn contexts_of_objects(source: &ChartSource, file: usize, reading: &Reading) -> Vec<Assignments> {
+    let documents = Layout::of(&source.files[file]).documents();
+    documents.iter().map(|document| reading.context_at(file, document.kind.span.start)).collect()
 }
 
 /// The words in the conditions around the template's objects.

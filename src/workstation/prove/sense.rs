@@ -47,7 +47,9 @@ fn of_secret(item: &Item) -> Option<&'static str> {
     let is_encoded = |text: &str| BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_ok();
     let is_text = |value: &serde_json::Value| value.is_string() || value.is_null();
     let mut values = item.body["data"].entries().chain(item.body["stringData"].entries());
-    if !values.all(|(_, value)| is_text(value))
+    let are_maps = ["data", "stringData"].iter().all(|key| item.body[key].is_object() || item.body[key].is_null());
+    if !are_maps
+        || !values.all(|(_, value)| is_text(value))
         || !item.body["data"].entries().all(|(_, value)| is_encoded(value.text()))
     {
         return Some("one of its values is not text, or is not in base64");

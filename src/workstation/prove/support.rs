@@ -37,7 +37,10 @@ pub fn is_needless(item: &Item, chart: &Chart) -> bool {
         subject.kind != "ServiceAccount" || accounts.iter().any(|account| *account.name == subject.name)
     });
     let is_used = chart.items.iter().any(|user| !user.is_from_hookwright_chart() && uses(user, item));
-    item.hook().is_some() && is_support_kind(&item.object.resource.kind) && !binds_a_pod && !is_used
+    // Nothing else can read a ConfigMap that Helm deletes as soon as the hooks have run.
+    let is_fleeting = item.is(&kinds::CONFIG_MAP)
+        && item.body.annotation("helm.sh/hook-delete-policy").is_some_and(|policy| policy.contains("hook-succeeded"));
+    item.hook().is_some() && (is_support_kind(&item.object.resource.kind) || is_fleeting) && !binds_a_pod && !is_used
 }
 
 pub fn is_support_kind(kind: &str) -> bool {

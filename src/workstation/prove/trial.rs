@@ -1,6 +1,6 @@
 //! Renders both charts in one setting, and compares the two.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
@@ -20,6 +20,7 @@ use crate::{
         chart::{
             delivery::RenderedPlan,
             item::{ItemOrigin, without_origin},
+            rendered::Chart,
         },
         helm::{ChartFiles, ChartFolder, HelmError, Setting},
         lint::{self, RELEASE_LIMIT, stored_size},
@@ -48,15 +49,28 @@ pub enum Trial {
 
 pub struct Findings {
     pub comparison: Comparison,
-    /// The kind and name of each of the old chart's objects.
-    pub old_objects: BTreeSet<String>,
+    pub old: Outline,
     /// The templates from which either chart has rendered an object.
     pub templates: BTreeSet<String>,
     pub has_crd_job: bool,
     /// The new chart's first plan, as it is written.
     pub plan: Value,
     /// The new chart has no fingerprint if it does not render.
-    pub fingerprints: [Option<u64>; 2],
+    pub new_fingerprint: Option<u64>,
+}
+
+/// As much of a rendering as shows whether a value has changed it.
+pub struct Outline {
+    /// The kind and name of each object.
+    pub objects: BTreeSet<String>,
+    pub fingerprint: u64,
+}
+
+impl Outline {
+    fn of(release: &Release) -> Self {
+        let objects = release.twins().iter().map(|(item, _)| item.object.short_name()).collect();
+        Self { objects, fingerprint: release.fingerprint() }
+    }
 }
 
 impl Trial {
@@ -77,13 +91,43 @@ impl Candidate {
             .chain([files.document("values.yaml")?]);
         Ok(Self { stored_files: Some(stored.collect()), ..Self::slice(files, may_be_random)? })
     }
+
+    /// Returns `None` if the setting makes no sense in this chart.
+    pub fn outline(&self, baseline: &Baseline, setting: &Setting) -> Result<Option<Outline>> {
+        Ok(self.render_old(baseline, setting)?.as_ref().map(Outline::of))
+    }
+
+    fn render_old(&self, baseline: &Baseline, setting: &Setting) -> Result<Option<Release>> {
+        let render = || Ok(baseline.renderer.render(self.folder.path(), setting)?.ok());
+        let Some(first) = render()?.filter(|chart| sense::nonsense(chart).is_none()) else { return Ok(None) };
+        let again: Result<_> = if self.may_be_random { render() } else { Ok(None) };
+        Ok(Release::new(first, again?).ok())
+    }
+
+    /// A rendering that has no text but those of the old chart's has generated nothing, and needs no second one.
+    fn render_new(
+        &self,
+        baseline: &Baseline,
+        setting: &Setting,
+        old: Option<&Release>,
+    ) -> Result<Result<Release, HelmError>> {
+        let render = || baseline.renderer.render(self.folder.path(), setting);
+        let first = match render()? {
+            Ok(first) => first,
+            Err(error) => return Ok(Err(error)),
+        };
+        let may_be_random =
+            self.may_be_random && old.is_none_or(|old| !scalars(&first).is_subset(&scalars(&old.chart)));
+        let again = if may_be_random { render()?.ok() } else { None };
+        Ok(Release::new(first, again).map_err(HelmError::from))
+    }
 }
 
 impl Candidates<'_> {
     pub fn try_setting(&self, setting: &Setting) -> Result<Trial> {
         let [old_chart, new_chart] = &self.charts;
-        let Ok(old) = self.render(old_chart, setting, true)? else { return Ok(Trial::Senseless) };
-        let new = self.render(new_chart, setting, false)?;
+        let Some(old) = old_chart.render_old(self.baseline, setting)? else { return Ok(Trial::Senseless) };
+        let new = new_chart.render_new(self.baseline, setting, Some(&old))?;
         let mut comparison = match &new {
             Ok(new) => comparison::compare(&old, new, setting.is_upgrade),
             Err(error) => {
@@ -102,32 +146,19 @@ impl Candidates<'_> {
         let origins = [&old].into_iter().chain(&new).flat_map(|release| &release.chart.items).map(|item| &item.origin);
         Ok(Trial::Compared(Box::new(Findings {
             comparison,
-            old_objects: old.twins().iter().map(|(item, _)| item.object.short_name()).collect(),
+            old: Outline::of(&old),
             templates: origins
                 .filter(|origin| matches!(origin, ItemOrigin::Template(_)))
                 .map(ToString::to_string)
                 .collect(),
             has_crd_job: old.chart.items.iter().any(|item| hooks::is_crd_job(&old.chart, item)),
             plan: new.iter().flat_map(|new| &new.plans).map(|own| own.document.clone()).next().unwrap_or_default(),
-            fingerprints: [Some(old.fingerprint()), new.ok().map(|new| new.fingerprint())],
+            new_fingerprint: new.ok().map(|new| new.fingerprint()),
         })))
     }
 
     pub fn new_fingerprint(&self, setting: &Setting) -> Result<Option<u64>> {
-        Ok(self.render(&self.charts[1], setting, false)?.ok().map(|new| new.fingerprint()))
-    }
-
-    fn render(&self, chart: &Candidate, setting: &Setting, needs_sense: bool) -> Result<Result<Release, HelmError>> {
-        let render = || self.baseline.renderer.render(chart.folder.path(), setting);
-        let first = match render()? {
-            Ok(first) => first,
-            Err(error) => return Ok(Err(error)),
-        };
-        if let Some(cause) = needs_sense.then(|| sense::nonsense(&first)).flatten() {
-            return Ok(Err(HelmError(cause)));
-        }
-        let again = if chart.may_be_random { render()?.ok() } else { None };
-        Ok(Release::new(first, again).map_err(HelmError::from))
+        Ok(self.charts[1].render_new(self.baseline, setting, None)?.ok().map(|new| new.fingerprint()))
     }
 
     /// Helm stores a release with the chart's own files in one Secret. A chart that was too large before is not our concern.
@@ -142,6 +173,21 @@ impl Candidates<'_> {
         );
         (new_share >= 98 && share(&self.charts[0], old) < 98).then(|| Difference::new("the release", "", cause))
     }
+}
+
+/// Each text and number in the objects that are not hookwright's own.
+fn scalars(chart: &Chart) -> HashSet<&Value> {
+    let mut due: Vec<_> =
+        chart.items.iter().filter(|item| !item.is_from_hookwright_chart()).map(|item| &item.body.0).collect();
+    let mut found = HashSet::new();
+    while let Some(value) = due.pop() {
+        match value {
+            Value::Array(items) => due.extend(items),
+            Value::Object(map) => due.extend(map.values()),
+            scalar => drop(found.insert(scalar)),
+        }
+    }
+    found
 }
 
 /// The errors that `validate` finds in the new chart, and not in the old one.

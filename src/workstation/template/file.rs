@@ -134,6 +134,19 @@ impl TemplateFile {
         guards
     }
 
+    /// The action that declares the variable which has this name at this place.
+    pub fn declaration_of(&self, name: &str, at: usize) -> Option<&Action> {
+        let guards = self.guards_at(at);
+        let definition = self.definition_at(at);
+        let declares = |action: &&Action| {
+            action.role != Role::Assign
+                && action.variables.iter().any(|own| own == name)
+                && action.definition == definition
+        };
+        let earlier = self.actions_in(&(0..at)).iter().rev().filter(|action| action.span.end <= at);
+        earlier.filter(declares).find(|action| guards.starts_with(&self.guards_at(action.span.end)))
+    }
+
     pub fn actions_in(&self, span: &Range<usize>) -> &[Action] {
         let start = self.actions.partition_point(|action| action.span.start < span.start);
         &self.actions[start..self.actions.partition_point(|action| action.span.start < span.end).max(start)]

@@ -12,7 +12,7 @@ mod solver;
 mod source;
 
 pub use expression::{Expression, Form};
-pub use file::{Action, Guard, Keyword, Role, TemplateFile};
+pub use file::{Action, Block, Guard, Keyword, Role, TemplateFile};
 pub use layout::{Document, Field, Layout};
 pub use reading::{Mention, Reading, Usage};
 pub use samples::{emptied, samples};

@@ -27,6 +27,8 @@ pub struct Reading {
 pub struct Mention {
     pub keys: ValueKeys,
     pub usage: Usage,
+    /// The file and the byte at which it is written. The condition of a dependency has none.
+    pub place: Option<(usize, usize)>,
     /// The values that must be set to reach the mention.
     pub context: Assignments,
     /// The literals that the value is compared with.
@@ -38,6 +40,13 @@ pub enum Usage {
     /// It is in a condition, or is only given another name.
     Tested,
     Used,
+}
+
+impl Mention {
+    /// Whether this mentions the value, a part of it, or a map that contains it and is used as a whole.
+    pub fn may_read(&self, keys: &ValueKeys) -> bool {
+        self.keys.is_within(keys) || self.usage == Usage::Used && keys.is_within(&self.keys) && !self.keys.0.is_empty()
+    }
 }
 
 impl Reading {
@@ -56,7 +65,7 @@ impl Reading {
             depth: 0,
         };
         for keys in &subchart.conditions {
-            reader.mention(&frame, keys.clone(), Usage::Tested, &[]);
+            reader.mention(&frame, None, keys.clone(), Usage::Tested, &[]);
         }
         reader.visit(Scope::top(file), Frame { depth: 0, ..frame.called_with(Subject::Chart(subchart.keys.clone())) });
         reader.reading
@@ -71,9 +80,9 @@ impl Reading {
             .unwrap_or_default()
     }
 
-    /// For each branch of this file that the reading has met, the values that must be set to reach it.
-    pub fn contexts_in(&self, file: usize) -> impl Iterator<Item = &Assignments> {
-        self.branches.iter().filter(move |(own, ..)| *own == file).map(|(.., context)| context)
+    /// The content of each branch of this file that the reading has met, and the values that must be set to reach it.
+    pub fn branches_in(&self, file: usize) -> impl Iterator<Item = (&Range<usize>, &Assignments)> {
+        self.branches.iter().filter(move |(own, ..)| *own == file).map(|(_, content, context)| (content, context))
     }
 }
 
@@ -90,9 +99,7 @@ impl Reader {
             return;
         }
         visits.push(visit);
-        let file = &frame.source.files[scope.file];
-        let whole = scope.definition.map_or(0..file.text.len(), |block| file.span_of(&file.blocks[block]));
-        self.reading.branches.push((scope.file, whole, frame.context.clone()));
+        self.reading.branches.push((scope.file, frame.source.span_of(scope), frame.context.clone()));
 
         // For each open block: the frame after it, the frame for its next branch, and its open branch's index in `branches`.
         let mut open = Vec::<(Frame, Frame, usize)>::new();
@@ -103,7 +110,14 @@ impl Reader {
             let start = action.span.end;
             match action.role {
                 Role::Comment | Role::Open(Keyword::Define) => {}
-                Role::Output | Role::Declare | Role::Assign => self.read_statement(scope, action, &mut frame),
+                Role::Output | Role::Declare | Role::Assign => {
+                    if let Some((.., branch)) = open.last() {
+                        let required = required_values(&frame, action);
+                        self.reading.branches[*branch].2.extend(required.clone());
+                        frame.context.extend(required);
+                    }
+                    self.read_statement(scope, action, &mut frame);
+                }
                 Role::End => frame = open.pop().map_or(frame, |(after, ..)| after),
                 Role::Open(_) | Role::Else(_) => {
                     let continued = if matches!(action.role, Role::Else(_)) { open.pop() } else { None };
@@ -158,9 +172,9 @@ impl Reader {
         let subject = frame.subject(expression);
         let is_path = !matches!(expression.form, Form::Call { .. }) || ["index", "get", "dig"].contains(&function);
         if let (Subject::Value(keys), true) = (subject, is_path) {
-            return self.mention(frame, keys, usage, literals);
+            return self.mention(frame, Some((scope.file, expression.span.start)), keys, usage, literals);
         } else if let Some(text) = expression.literal() {
-            return self.read_literal(scope, frame, text);
+            return self.read_literal((scope.file, expression.span.start), frame, text);
         } else if let Form::Fields(inner, _) = &expression.form {
             return self.read(scope, frame, inner, usage, literals);
         }
@@ -183,18 +197,38 @@ impl Reader {
     }
 
     /// A text may name a template, or a value as Bitnami's library does with `"auth.password"`.
-    fn read_literal(&mut self, scope: Scope, frame: &Frame, text: &str) {
+    fn read_literal(&mut self, place @ (file, _): (usize, usize), frame: &Frame, text: &str) {
         let keys = ValueKeys([&frame.chart.0[..], &ValueKeys::parse(text).0].concat());
-        if let Some(named) = frame.source.named_by(scope.file, text) {
+        if let Some(named) = frame.source.named_by(file, text) {
             let chart = &frame.source.subchart_of(named.file).keys;
             let chart = if named.definition.is_some() || chart.0.is_empty() { &frame.chart } else { chart };
             self.visit(named, Frame { depth: 0, ..frame.called_with(Subject::Chart(chart.clone())) });
         } else if text.contains('.') && !keys.find(&frame.source.values).is_null() {
-            self.mention(frame, keys, Usage::Used, &[]);
+            self.mention(frame, Some(place), keys, Usage::Used, &[]);
         }
     }
 
-    fn mention(&mut self, frame: &Frame, keys: ValueKeys, usage: Usage, literals: &[Value]) {
-        self.reading.mentions.push(Mention { keys, usage, context: frame.context.clone(), literals: literals.into() });
+    fn mention(
+        &mut self,
+        frame: &Frame,
+        place: Option<(usize, usize)>,
+        keys: ValueKeys,
+        usage: Usage,
+        literals: &[Value],
+    ) {
+        self.reading.mentions.push(Mention {
+            keys,
+            usage,
+            place,
+            context: frame.context.clone(),
+            literals: literals.into(),
+        });
     }
+}
+
+/// The values to set so that no `required` in the action fails.
+fn required_values(frame: &Frame, action: &Action) -> Assignments {
+    let needed =
+        |part: &Expression| if let ("required", [_, value]) = part.call() { frame.solve(value, true) } else { None };
+    action.parts().into_iter().filter_map(needed).flatten().collect()
 }

@@ -117,6 +117,13 @@ impl Frame<'_> {
             ("ne", [one, other]) => self.solve_equality(one, other, !wanted),
             (test @ ("gt" | "ge" | "lt" | "le"), [value, bound]) => self.solve_order(test, value, bound, wanted),
             ("len", [inner]) => self.solve(inner, wanted),
+            // A chart tests a host's name with a pattern to see whether that is an address.
+            ("regexMatch", [pattern, tested]) if wanted && pattern.literal()?.contains("[0-9]") => {
+                match self.subject(tested) {
+                    Subject::Value(keys) => Some([(keys, "10.0.0.1".into())].into()),
+                    _ => None,
+                }
+            }
             ("hasKey", [map, key]) => self.solve_subject(self.field(self.subject(map), key.literal()?), wanted),
             _ if let Some((name, argument)) = condition.included() => {
                 self.solve_output(self.source.definition(name)?, argument, wanted)

@@ -1,6 +1,9 @@
 //! The templates of a chart and of its dependencies, and which of them use which.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use serde_json::Value;
 
@@ -162,16 +165,32 @@ impl ChartSource {
         self.actions(scope).flat_map(Action::parts)
     }
 
-    /// The source of a definition, or the whole file.
-    pub fn text_of(&self, scope: Scope) -> &str {
+    /// The place of a definition, or the whole file.
+    pub fn span_of(&self, scope: Scope) -> Range<usize> {
         let file = &self.files[scope.file];
-        scope.definition.map_or(&file.text, |block| file.slice(&file.span_of(&file.blocks[block])))
+        scope.definition.map_or(0..file.text.len(), |block| file.span_of(&file.blocks[block]))
+    }
+
+    pub fn text_of(&self, scope: Scope) -> &str {
+        self.files[scope.file].slice(&self.span_of(scope))
+    }
+
+    /// The definition with the same name in another version of the chart, or the file with the same path.
+    pub fn counterpart(&self, scope: Scope, other: &Self) -> Option<Scope> {
+        match self.name_of(scope) {
+            Some(name) => other.definition(name),
+            None => other.index_of(&self.files[scope.file].path).map(Scope::top),
+        }
     }
 
     /// The file's own code, and all that it names directly or through other definitions.
     pub fn reachable_from(&self, file: usize) -> BTreeSet<Scope> {
+        self.reachable_from_scope(Scope::top(file))
+    }
+
+    pub fn reachable_from_scope(&self, start: Scope) -> BTreeSet<Scope> {
         let mut found = BTreeSet::new();
-        let mut due = vec![Scope::top(file)];
+        let mut due = vec![start];
         while let Some(scope) = due.pop() {
             if found.insert(scope) {
                 due.extend(self.named.get(&scope).into_iter().flatten());

@@ -73,6 +73,10 @@ fn a_value_is_mentioned_with_the_settings_that_reach_it() {
         (r#"{{ $m := .Values.map }}{{ if eq .Values.mode "b" }}{{ $m.x }}{{ end }}"#, json!({"mode": "b"})),
         (r#"{{ if include "isOn" . }}{{ with .Values.map }}{{ .x }}{{ end }}{{ end }}"#, json!({"a": true, "b": true})),
         (r#"{{ $off := not .Values.on }}{{ if $off }}{{ include "of" .Values.map }}{{ end }}"#, json!({"on": false})),
+        (
+            r#"{{ if .Values.a }}{{ required "" .Values.host }}{{ .Values.map.x }}{{ end }}"#,
+            json!({"a": true, "host": "set-by-the-user"}),
+        ),
         (r#"{{ if or .Values.on .Values.a }}{{ index .Values "map" "x" }}{{ end }}"#, json!({})),
     ] {
         let mut files = ChartFiles::default();
