@@ -315,9 +315,20 @@ fn a_call_that_no_rendering_reaches_is_never_lost() {
   tls.key: {{{{ b64enc $ca.Key }}}}\n  a: {{{{ ($old.data).a | default (randAlphaNum 20) | b64enc }}}}\n{unreached}\n  b: {{{{ uuidv4 | b64enc }}}}\n{{{{- end }}}}",
         secret("db")
     );
-    plain_chart(&workspace, "shop", &[("templates/tls.yaml", &tls), ("templates/db.yaml", &mixed)]);
+    let job = format!(
+        "{unreached}\n{{apiVersion: batch/v1, kind: Job, metadata: {{name: a, annotations: {{helm.sh/hook: pre-delete}}}}, spec: {{template: {{spec: {{containers: [{{args: [scale]}}]}}}}}}}}\n{{{{- end }}}}"
+    );
+    plain_chart(
+        &workspace,
+        "shop",
+        &[("templates/tls.yaml", &tls), ("templates/db.yaml", &mixed), ("templates/job.yaml", &job)],
+    );
     let summary = init(Helm::V3, &workspace, "shop --write -o json").ok().json();
     assert_has(&summary["leftAlone"], "another call of genSignedCert in templates/tls.yaml uses its CA");
+    assert_has(
+        &summary["jobsNotUnderstood"],
+        r#"templates/job.yaml, at pre-delete, off by default. See \"Scale to zero"#,
+    );
     assert_eq!(
         rendered(&workspace, "shop --api-versions a/v1").0["secrets"][0]["keys"],
         json!({"a": {"random": 20}, "b": {"uuid": {}}})

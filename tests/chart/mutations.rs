@@ -30,7 +30,7 @@ stringData:
 ";
 const CERTIFICATE: &str = r#"{{- if .Values.tls }}
 {{- $ca := genCA "shop-ca" 365 }}
-{{- $leaf := genSignedCert "api" nil (list (print "api." .Release.Namespace ".svc")) (int .Values.days) $ca }}
+{{- $leaf := genSignedCert "api" nil (list (print "api." .Release.Namespace ".svc") "127.0.0.1") (int .Values.days) $ca }}
 apiVersion: v1
 kind: Secret
 metadata:

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{part::Part, survey::Survey};
+use super::{part::Part, survey::Survey, tracing_copy::Place};
 use crate::{
     failure::joined,
     workstation::{
-        chart::item::Item,
         prove::{CertgenCalls, command_of, is_crd_job, is_hook_job},
+        template::{Document, Layout},
     },
 };
 
@@ -64,27 +64,55 @@ pub fn remaining_jobs(survey: &Survey, parts: &[Part]) -> Vec<String> {
         } else if CertgenCalls::read(job.chart).jobs.iter().any(|own| std::ptr::eq(*own, job.item)) {
             vec![RECIPES[0].0]
         } else {
-            recipes_for(job.item)
-        };
-        let advice = if fitting.is_empty() {
-            "No recipe fits its command".into()
-        } else {
-            format!("See {}", joined(fitting.iter().map(|own| format!("\"{own}\"")), " and "))
+            recipes_for(&command_of(job.item).join(" "), job.item.hook().unwrap_or_default())
         };
         let default = if *job.setting == survey.baseline.base { "" } else { ", off by default" };
-        lines.push(format!("{}, at {}{default}. {advice}", job.item, job.item.hook().unwrap_or_default()));
+        lines.push(format!("{}, at {}{default}. {}", job.item, job.item.hook().unwrap_or_default(), advice(&fitting)));
+    }
+    let sighted: BTreeSet<_> = survey.sightings().filter_map(|own| own.place()).collect();
+    for file in survey.source.rendered().filter(|file| survey.source.subchart_of(*file).is_local) {
+        lines.extend(unrendered_jobs(survey, file, &sighted));
     }
     lines
 }
 
-fn recipes_for(job: &Item) -> Vec<&'static str> {
-    let command = command_of(job).join(" ").to_lowercase();
+/// A Job that no rendering has had is known only by its source.
+fn unrendered_jobs(survey: &Survey, file: usize, sighted: &BTreeSet<Place>) -> Vec<String> {
+    let layout = Layout::of(&survey.source.files[file]);
+    let describe = |document: Document| {
+        let hook = layout.find(&document.fields, &["metadata", "annotations", "helm.sh/hook"]).pop()?;
+        let events = layout.scalar(&hook);
+        let is_unseen = !sighted.contains(&Place { file, at: document.kind.span.start });
+        let words = ["image", "command", "args"]
+            .into_iter()
+            .flat_map(|key| layout.find(&document.fields, &["spec", "template", "spec", "containers", key]));
+        let command = joined(words.map(|field| layout.file.slice(&field.value)), " ");
+        (is_unseen && layout.scalar(&document.kind) == "Job" && !events.contains("test")).then(|| {
+            format!(
+                "a Job in {}, at {events}, off by default. {}",
+                survey.path(file),
+                advice(&recipes_for(&command, events))
+            )
+        })
+    };
+    layout.documents().into_iter().filter_map(describe).collect()
+}
+
+fn advice(recipes: &[&str]) -> String {
+    if recipes.is_empty() {
+        return "No recipe fits its command".into();
+    }
+    format!("See {}", joined(recipes.iter().map(|own| format!("\"{own}\"")), " and "))
+}
+
+fn recipes_for(command: &str, events: &str) -> Vec<&'static str> {
+    let command = command.to_lowercase();
     let words: BTreeSet<_> = command
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
         .map(|word| word.trim_start_matches('-'))
         .collect();
     let has = |word: &&str| words.contains(word) || words.contains(&*format!("{word}s"));
-    let is_uninstall = job.runs_at("pre-delete") || job.runs_at("post-delete");
+    let is_uninstall = events.contains("delete");
     let fitting =
         RECIPES.iter().filter(|(_, own, lists)| *own == is_uninstall && lists.iter().all(|list| list.iter().any(has)));
     fitting.map(|(heading, ..)| *heading).take(2).collect()

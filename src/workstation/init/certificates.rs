@@ -416,7 +416,13 @@ fn write_profile(survey: &Survey, excerpt: &mut Excerpt, generator: Generator) {
         ),
     }
     for (key, list) in lists.into_iter().filter(|(_, list)| !["nil", "list"].contains(&text(list))) {
-        line(None, format!("{key}: {{{{ {} | toJson }}}}", text(list)));
+        // Some charts list this address among the DNS names, where it has no effect and a plan refuses it.
+        let loopback = r#""127.0.0.1""#;
+        if key == "dnsNames" && survey.source.text_of(generator.scope).contains(loopback) {
+            line(None, format!("{key}: {{{{ without {} {loopback} | toJson }}}}", as_argument(text(list))));
+        } else {
+            line(None, format!("{key}: {{{{ {} | toJson }}}}", text(list)));
+        }
     }
     line(
         None,

@@ -80,7 +80,22 @@ fn keep_proven_parts(folder: &Path, baseline: &Baseline, choice: &mut Choice) ->
             &Exclusions::retiring(switches.collect()),
             Search::UntilFirstDifference,
         )?;
-        let Some(first) = report.differences.first() else { return Ok(report) };
+        let Some(first) = report.differences.first() else {
+            let is_untried = |part: &Part| {
+                let mut paths = part
+                    .edits
+                    .keys()
+                    .chain(&part.templates)
+                    .filter(|file| baseline.source.files[**file].is_rendered())
+                    .peekable();
+                paths.peek().is_some()
+                    && paths.all(|file| report.never_rendered.contains(&baseline.source.rendered_path(*file)))
+            };
+            let Some(at) = choice.parts.iter().position(is_untried) else { return Ok(report) };
+            let part = choice.parts.remove(at);
+            choice.leave(&part, "the proof has found no sensible setting that turns it on. Pass --values that do");
+            continue;
+        };
 
         // The parts are added one by one, and each stays if the settings that have failed now pass.
         let offered = std::mem::take(&mut choice.parts);

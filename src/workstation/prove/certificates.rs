@@ -72,7 +72,8 @@ impl<'a> CertificateComparison<'a> {
         };
         let profile = &own.profile;
         let differs = |holds, field| require(holds, old, field, "the plan's certificate is different");
-        differs(has_names(own, &cert.names), ".dnsNames")?;
+        let names = cert.names.iter().filter(|name| !keys::is_misplaced_address(name)).cloned().collect();
+        differs(has_names(own, &names), ".dnsNames")?;
         differs(profile.is_ca == cert.is_ca, ".isCA")?;
         let is_too_long = cert.common_name.as_ref().is_some_and(|name| name.len() > LONGEST_COMMON_NAME);
         differs(profile.common_name == cert.common_name || is_too_long, ".commonName")?;

@@ -127,7 +127,12 @@ impl<'a> ObjectComparison<'a> {
     }
 
     fn check_planned(&self, old: &Item, new: &Item) -> Judgement {
-        self.check_content(old, new)?;
+        if let Err(difference) = self.check_content(old, new) {
+            // A Job that has applied its own version of such a file is what the plan is compared with.
+            let mut applied = self.old.chart.items.iter().flat_map(hooks::crds_in);
+            let is_superseded = old.is_in_crd_folder() && applied.any(|crd| crd["metadata"]["name"] == old.body.name());
+            return if is_superseded { Ok(()) } else { Err(difference) };
+        }
         let mut plans =
             self.new.plans.iter().filter(|rendered| rendered.items.iter().any(|own| std::ptr::eq(own, new)));
         let is_pruned = plans.any(|rendered| rendered.plan.prune);

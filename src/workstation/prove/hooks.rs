@@ -1,7 +1,7 @@
 //! Judges the hook Jobs that the new chart no longer has, and whether the plan's Jobs can start wherever those could.
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     baseline::redacted,
@@ -116,22 +116,15 @@ impl<'a> GoneHooks<'a> {
     fn check_crds(&self, job: &Item) -> Judgement {
         let planned = |name: &str| self.new.planned().find(|own| own.is(&kinds::CRD) && own.body.name() == name);
         let in_folders = self.old.chart.items.iter().filter(|item| item.is_in_crd_folder() && item.is(&kinds::CRD));
-        let mounted = self
-            .support
-            .iter()
-            .filter(|item| Pod::of(job).is_some_and(|pod| pod.mounts_of(&item.object).next().is_some()));
-        let texts = mounted
-            .flat_map(|item| item.body["data"].entries())
-            .map(|(_, text)| Source::of_text("", text.text().into()));
-        let files: Vec<_> =
-            texts.filter_map(|source| source.first_document().ok()).filter(|file| kinds::CRD.describes(file)).collect();
+        let is_mounted = |item: &&Item| Pod::of(job).is_some_and(|pod| pod.mounts_of(&item.object).next().is_some());
+        let files: Vec<_> = self.support.iter().copied().filter(is_mounted).flat_map(crds_in).collect();
         for crd in in_folders.map(|item| &item.body.0).chain(&files) {
             let name = crd["metadata"]["name"].text();
             let Some(own) = planned(name) else {
                 return Err(Difference::new(job, "", format!("it applied the CRD {name}, and the plan does not")));
             };
-            if let Some(field) = differing_field(&crd["spec"], &own.body["spec"]).filter(|_| files.contains(crd)) {
-                return Err(Difference::new(own, format!(".spec{field}"), "the old Job applied it with another value"));
+            if let Some(field) = differing_field(&essence(crd), &essence(&own.body)).filter(|_| files.contains(crd)) {
+                return Err(Difference::new(own, field, "the old Job applied it with another value"));
             }
         }
         require(self.new.planned().any(|own| own.is(&kinds::CRD)), job, "", "it applied CRDs, and the plan has none")
@@ -197,6 +190,29 @@ pub fn lacking_scheduling(old: &Item, new: &Item, rivals: &[Value]) -> Option<St
         }
     };
     pod::scheduling(&old.body).entries().find(|entry| !is_kept(entry)).map(|(field, _)| field.clone())
+}
+
+/// A CRD without the labels and annotations that only say which release it is from.
+fn essence(crd: &Value) -> Value {
+    let is_own =
+        |key: &str| !["helm.sh/", "meta.helm.sh/", "app.kubernetes.io/"].iter().any(|start| key.starts_with(start));
+    let own = |map: &str| {
+        crd["metadata"][map]
+            .entries()
+            .filter(|(key, _)| is_own(key))
+            .map(|(key, value)| (key, value.clone()))
+            .collect::<Value>()
+    };
+    json!({"metadata": {"labels": own("labels"), "annotations": own("annotations")}, "spec": crd["spec"]})
+}
+
+/// The CRDs that a ConfigMap brings to a hook Job.
+pub fn crds_in(item: &Item) -> Vec<Value> {
+    if !item.is(&kinds::CONFIG_MAP) || item.hook().is_none() {
+        return Vec::new();
+    }
+    let texts = item.body["data"].entries().map(|(_, text)| Source::of_text("", text.text().into()));
+    texts.filter_map(|source| source.first_document().ok()).filter(|file| kinds::CRD.describes(file)).collect()
 }
 
 pub fn is_hook_job(item: &Item) -> bool {

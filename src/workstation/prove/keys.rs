@@ -6,9 +6,11 @@ use zeroize::Zeroizing;
 
 use crate::{
     k8s::{Fields, Object, decode_bytes, kinds},
-    pki::{Bundle, Cert},
+    pki::{AltName, Bundle, Cert},
     workstation::chart::item::Item,
 };
+
+const LONGEST_PASSWORD: usize = 1_024;
 
 /// A rendered Secret's decoded values, by key.
 pub fn values(secret: &Object) -> BTreeMap<String, Zeroizing<Vec<u8>>> {
@@ -33,4 +35,19 @@ pub fn first_certificate(pem: &[u8]) -> Option<Cert> {
 /// Helm's functions count a lifetime in days.
 pub fn days_of(cert: &Cert) -> i64 {
     cert.not_after.duration_since(cert.not_before).as_secs().saturating_add(3_600) / 86_400
+}
+
+/// What two values have in common if the same call has generated both.
+pub fn form_of(value: &[u8]) -> String {
+    match first_certificate(value) {
+        Some(cert) => format!("{:?} {:?} {}", cert.common_name, cert.names, days_of(&cert)),
+        // The length of a private key varies.
+        None if value.len() > LONGEST_PASSWORD || value.starts_with(b"-----BEGIN") => String::new(),
+        None => value.len().to_string(),
+    }
+}
+
+/// Whether this is an IP address among the DNS names, where no client looks for one.
+pub fn is_misplaced_address(name: &AltName) -> bool {
+    matches!(name, AltName::Dns(host) if host.parse::<std::net::IpAddr>().is_ok())
 }

@@ -66,13 +66,7 @@ impl Release {
         for (item, twin) in self.chart.items.iter().zip(&self.again.as_ref().unwrap_or(&self.chart).items) {
             hash_steady_parts(&item.body, &twin.body, &mut hasher);
             for (_, value) in keys::generated_values(item, twin) {
-                match keys::first_certificate(&value) {
-                    Some(cert) => {
-                        format!("{:?} {:?} {}", cert.common_name, cert.names, keys::days_of(&cert)).hash(&mut hasher);
-                    }
-                    None if value.starts_with(b"-----BEGIN") => {}
-                    None => value.len().hash(&mut hasher),
-                }
+                keys::form_of(&value).hash(&mut hasher);
             }
         }
         hasher.finish()

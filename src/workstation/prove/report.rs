@@ -55,10 +55,11 @@ impl Report {
     pub(super) fn add_unproven(&mut self, jobs: &[Unproven]) {
         let earlier = self.not_proven.len();
         for job in jobs {
-            if !self.not_proven[..earlier]
-                .iter()
-                .any(|known| origin(&known.job) == origin(&job.job) && known.events == job.events)
-            {
+            let name = |job: &Unproven| job.job.split(' ').next().map(str::to_owned);
+            let is_the_same = |known: &Unproven| {
+                (origin(&known.job) == origin(&job.job) || name(known) == name(job)) && known.events == job.events
+            };
+            if !self.not_proven[..earlier].iter().any(is_the_same) {
                 self.not_proven.push(job.clone());
             }
         }

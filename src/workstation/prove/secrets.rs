@@ -84,15 +84,10 @@ impl<'a> SecretComparison<'a> {
 
     /// Checks the values of a Secret that both charts generate while they are rendered.
     pub fn check_still_generated([old, twin]: [&Item; 2], new: &Item) -> Judgement {
-        let form = |value: &[u8]| match keys::first_certificate(value) {
-            Some(cert) => format!("{:?} {}", cert.names, keys::days_of(&cert)),
-            None if value.starts_with(b"-----BEGIN") => String::new(),
-            None => value.len().to_string(),
-        };
         let [again, now] = [twin, new].map(|item| keys::values(&item.body));
         keys::generated_values(old, twin).into_iter().try_for_each(|(key, value)| {
             let has_form = |values: &std::collections::BTreeMap<String, Zeroizing<Vec<u8>>>| {
-                values.get(&key).is_some_and(|other| form(other) == form(&value))
+                values.get(&key).is_some_and(|other| keys::form_of(other) == keys::form_of(&value))
             };
             require(!has_form(&again) || has_form(&now), old, format!(".data.{key}"), "it is generated differently")
         })

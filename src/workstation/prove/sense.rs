@@ -9,7 +9,10 @@ use super::{
 use crate::{
     k8s::{Fields, Injector, Namespace, Subdomain, is_service_name, kinds, view::pod},
     pki::{AltName, PrivateKey},
-    workstation::chart::{item::Item, pod::Pod, rendered::Chart},
+    workstation::{
+        chart::{item::Item, pod::Pod, rendered::Chart},
+        template::USERS_TEXT,
+    },
 };
 
 /// Why this rendering could not be installed, or would not work.
@@ -20,6 +23,12 @@ pub fn nonsense(chart: &Chart) -> Option<String> {
         let is_patched = certgen.patches.iter().any(|call| call.target == item.object);
         if is_patched && Injector::of(&item.body).is_some() || item.requested_secret().is_some_and(is_made_by_certgen) {
             return Some("certgen and another issuer both look after it");
+        }
+        let is_its_double = |other: &&Item| other.object == item.object && other.hook() == item.hook();
+        if item.is(&kinds::SECRET) && chart.items.iter().filter(is_its_double).count() > 1 {
+            return Some("two Secrets have its name");
+        } else if item.pod.is_some() && item.body.to_string().contains(&format!("map[name:{USERS_TEXT}]")) {
+            return Some("a map is printed in the place of a text");
         }
         of_names(item).or_else(|| of_secret(item)).or_else(|| of_job(item))
     };
@@ -60,7 +69,9 @@ fn of_secret(item: &Item) -> Option<&'static str> {
     let private_keys: Vec<_> = values.values().filter_map(|value| PrivateKey::from_pem(value).ok()).collect();
     let own = values.values().filter_map(|value| keys::first_certificate(value));
     let mut own = own.filter(|cert| private_keys.iter().any(|key| cert.matches(key)));
-    let has_bad_name = |name: &AltName| matches!(name, AltName::Dns(host) if AltName::dns(host).is_err());
+    let has_bad_name = |name: &AltName| {
+        matches!(name, AltName::Dns(host) if AltName::dns(host).is_err()) && !keys::is_misplaced_address(name)
+    };
     if has_half_a_pair {
         Some("it has only one half of a certificate and its key")
     } else {

@@ -15,7 +15,7 @@ pub use expression::{Expression, Form};
 pub use file::{Action, Block, Guard, Keyword, Role, TemplateFile};
 pub use layout::{Document, Field, Layout};
 pub use reading::{Mention, Reading, Usage};
-pub use samples::{emptied, samples};
+pub use samples::{USERS_TEXT, emptied, samples};
 pub use source::{CERTIFICATE_FUNCTIONS, ChartSource, RANDOM_FUNCTIONS, Scope};
 
 #[cfg(test)]
