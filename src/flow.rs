@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    cluster::{ApiError, Fault, RetryPolicy},
+    cluster::{ApiError, Fault, Mode, RetryPolicy},
     deadline::Completion,
-    failure::{Class, Failure, Result},
+    failure::{Class, Failure, Result, joined},
     k8s::ObjectRef,
     plan::{Plan, Stage, Wait, footprint::Phase},
     recovery,
@@ -15,9 +15,10 @@ use crate::{
         apply,
         apply::CleanupProgress,
         certificates,
-        certificates::{DueTargets, RotationRequest, Shortfalls},
+        certificates::{DueTargets, Rotation, RotationRequest, Shortfalls},
         crds, delete, namespaces, patch, protect, refuse, secrets, targets, wait,
     },
+    stored::events,
     warning::Warning,
 };
 
@@ -100,33 +101,54 @@ async fn update_certificates(run: &Run, plan: &Plan, phase: Phase, due: DueTarge
 /// Replaces one certificate now. The first plan issues it, and any others have it as an issuer or inject it.
 ///
 /// The key may have leaked, so whatever else is wrong with a plan fails the run only after the replacement.
-pub async fn rotate(run: &Run, plans: &mut [Plan], secret: &ObjectRef, drops_old: bool) -> Result<()> {
+pub async fn rotate(run: &Run, plans: &mut [Plan], rotation: &Rotation) -> Result<()> {
     let Some(issuing) = plans.first_mut() else { return Ok(()) };
-    let request = RotationRequest::make(run, issuing, secret, drops_old).await?;
+    let request = RotationRequest::make(run, issuing, rotation).await?;
     let shortfalls = update_certificates(run, issuing, Phase::Renew, DueTargets::All).await?;
     let mut shortfalls = request.confirm(run, issuing, shortfalls).await?;
+    if !request.is_resumed {
+        events::record(
+            &run.cluster,
+            &rotation.secret,
+            "Rotated",
+            "`hookwright rotate` has replaced this certificate and its key",
+        )
+        .await;
+    }
     shortfalls.add(renew_each(run, plans.iter().skip(1)).await?);
-    if drops_old {
-        shortfalls = drop_old_ca(run, plans, &request).await?;
+    match (&rotation.leaked_root, run.cluster.mode()) {
+        (None, _) => {}
+        (Some(root), Mode::Persist) => shortfalls = drop_old_ca(run, plans, &request, root).await?,
+        (Some(root), Mode::Preview) => {
+            let holders = request.remaining_trust(run).await?;
+            let holders = joined(holders.iter().map(|holder| &holder.object), ", ");
+            run.report.explain(
+                root,
+                format_args!("once every server has its new certificate, the old CA must leave {holders}"),
+            );
+        }
     }
     shortfalls.fail_unless_excused(None)
 }
 
-async fn drop_old_ca(run: &Run, plans: &mut [Plan], request: &RotationRequest) -> Result<Shortfalls> {
+async fn drop_old_ca(run: &Run, plans: &mut [Plan], request: &RotationRequest, root: &ObjectRef) -> Result<Shortfalls> {
     for plan in plans.iter_mut() {
         request.until_servers_have_moved(run, plan).await?;
         request.end_grace(run, plan).await?;
     }
     // A plan keeps a CA in a shared target while another plan claims it there, so the first may need a second turn.
     let mut shortfalls = renew_each(run, plans.iter().chain(plans.first())).await?;
-    let mut remaining = Vec::new();
-    for plan in plans.iter() {
-        remaining.extend(request.remaining_trust(run, plan).await?);
+    let search = request.confirm_no_trust_is_left(run, &plans[0]).await;
+    if search.is_ok() {
+        events::record(
+            &run.cluster,
+            root,
+            "OldCADropped",
+            "`hookwright rotate --drop-old` has found no bundle that still trusts the old CA",
+        )
+        .await;
     }
-    if !remaining.is_empty() {
-        let remedy = "another plan or program keeps the old CA there. Renew that one, or remove the CA by hand";
-        shortfalls.note(Err(Failure::new(Class::Refused, remaining, remedy)));
-    }
+    shortfalls.note(search);
     Ok(shortfalls)
 }
 

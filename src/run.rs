@@ -1,6 +1,6 @@
 //! The context that every step gets: the cluster, and the report of what the run has done.
 
-use std::time::Duration;
+use std::{rc::Rc, time::Duration};
 
 use serde_json::json;
 
@@ -17,7 +17,7 @@ use crate::{
 
 pub struct Run {
     pub cluster: Cluster,
-    pub report: Report,
+    pub report: Rc<Report>,
 }
 
 /// The result of a write with a precondition, when that write did not fail.
@@ -31,6 +31,11 @@ pub enum Attempt {
 impl Run {
     pub fn progress(&self) -> &Progress {
         self.cluster.progress()
+    }
+
+    /// A run that reports to the same place, and has a step and waits of its own.
+    pub fn beside(&self) -> Self {
+        Self { cluster: self.cluster.beside(), report: self.report.clone() }
     }
 
     /// Selects objects. A kind that is not served has none, and that is logged because the kind may be misspelt.

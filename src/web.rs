@@ -2,7 +2,7 @@
 
 use std::{error::Error, io, net::SocketAddr, sync::Arc, time::Duration};
 
-use reqwest::{Method, StatusCode, Url, redirect::Policy};
+use reqwest::{Method, Response, StatusCode, Url, redirect::Policy, tls::TlsInfo};
 use rustls::{
     crypto,
     pki_types::{CertificateDer, pem::PemObject},
@@ -11,7 +11,7 @@ use tokio::{net::TcpStream, time::timeout};
 
 use crate::{
     failure::root_cause,
-    pki::{REJECTED, Verifier},
+    pki::{Cert, REJECTED, Verifier},
 };
 
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
@@ -61,6 +61,17 @@ impl From<reqwest::Error> for NoResponse {
 }
 
 pub async fn request(method: Method, url: Url, trust: &TlsRoots, route: Route) -> Result<StatusCode, NoResponse> {
+    Ok(send(method, url, trust, route).await?.status())
+}
+
+/// The certificate that the server at this URL presents, whoever has issued it.
+pub async fn served_certificate(url: Url, route: Route) -> Result<Cert, NoResponse> {
+    let response = send(Method::GET, url, &TlsRoots::Any, route).await?;
+    let der = response.extensions().get::<TlsInfo>().and_then(TlsInfo::peer_certificate);
+    der.and_then(Cert::from_der).ok_or(NoResponse::Other("its certificate cannot be read".into()))
+}
+
+async fn send(method: Method, url: Url, trust: &TlsRoots, route: Route) -> Result<Response, NoResponse> {
     let verifier = match trust {
         TlsRoots::Any => Verifier::trusting(None),
         TlsRoots::Bundle(pem) => {
@@ -84,8 +95,8 @@ pub async fn request(method: Method, url: Url, trust: &TlsRoots, route: Route) -
             client.no_proxy().redirect(Policy::none()).resolve(url.host_str().unwrap_or_default(), address)
         }
     };
-    let client = client.user_agent(crate::USER_AGENT).timeout(ATTEMPT_LIMIT).build();
-    Ok(client?.request(method, url).send().await?.status())
+    let client = client.user_agent(crate::USER_AGENT).timeout(ATTEMPT_LIMIT).tls_info(true).build();
+    Ok(client?.request(method, url).send().await?)
 }
 
 /// Checks that `host:port` accepts a TCP connection. No data is sent.

@@ -6,8 +6,9 @@ use reqwest::{Method, Url};
 use tokio::net::lookup_host;
 
 use crate::{
-    cluster::{ApiError, Cluster},
+    cluster::{ApiError, Cluster, Extent},
     k8s::{Object, ObjectRef, WebhookClient, service_host, view::service},
+    pki::Cert,
     web::{self, NoResponse, Route, TlsRoots},
 };
 
@@ -36,6 +37,19 @@ impl ServerAddress {
     pub async fn call(&self, roots_pem: Vec<u8>) -> Result<(), NoResponse> {
         web::request(Method::GET, self.url.clone(), &TlsRoots::Bundle(roots_pem), self.route).await.map(drop)
     }
+
+    pub async fn certificate(&self) -> Result<Cert, NoResponse> {
+        web::served_certificate(self.url.clone(), self.route).await
+    }
+}
+
+/// Like [`locate`], but reads the webhook's Service itself.
+pub async fn find(cluster: &Cluster, webhook: &WebhookClient) -> Result<ServerLocation, ApiError> {
+    let live_service = match webhook.service_ref() {
+        Some(service) => cluster.get(&service, Extent::Whole).await?,
+        None => None,
+    };
+    locate(cluster, webhook, live_service.as_ref()).await
 }
 
 /// `live_service` is the Service that the webhook names, if it names one and that exists.

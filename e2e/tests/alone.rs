@@ -1,6 +1,7 @@
 //! Faults of the whole cluster, which would disturb any other test.
 
 mod data_guard;
+mod fleet;
 mod lagging;
 mod two_servers;
 

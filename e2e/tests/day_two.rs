@@ -17,7 +17,7 @@ const TEMPLATE: &str =
 const PLAN: &str = "configmaps/app-hookwright-plan";
 
 /// Installs a plan that a parent chart builds. The hooks run as processes, and the rest is applied as Helm would.
-fn install(world: &World, values: &str) -> Vec<Value> {
+pub fn install(world: &World, values: &str) -> Vec<Value> {
     helm::parent(world, "app", &[("templates/plan.yaml", TEMPLATE), ("values.yaml", values)]);
     let manifests = Helm::V4.template(world, "app app");
     let ordinary: Vec<_> = manifests.iter().filter(|manifest| !helm::is_hook(manifest)).collect();
@@ -94,12 +94,20 @@ fn dropping_a_leaked_ca_waits_for_the_server_and_no_request_fails() {
     let (traffic, leaked, leaf) =
         (Traffic::start(&world), world.secret("ca", "tls.crt"), world.secret("tls", "tls.key"));
 
-    world.hookwright("rotate secret/tls --drop-old", "").exits(3).says("give --drop-old to the root, secret/ca");
+    world.writes();
+    let preview =
+        world.hookwright("rotate secret/tls --drop-old --dry-run", "").ok().says("secret/mid configured (dry run)");
+    preview
+        .says(&world.fill("all of these are replaced: secret/ca -n $NS, secret/mid"))
+        .says("the old CA must leave")
+        .never_says("PRIVATE KEY");
+    assert_eq!(world.writes(), [""; 0]);
     world.hookwright("rotate secret/absent", "").exits(3).says("no installed plan");
     world.hookwright("rotate secret/tls", "").ok();
     assert!(world.secret("tls", "tls.key") != leaf && world.secret("ca", "tls.crt") == leaked);
 
-    world.hookwright("rotate secret/ca --drop-old", "").ok().says("still serves the old certificate");
+    world.hookwright("rotate secret/tls --drop-old", "").ok().says("still serves the old certificate");
+    world.kubectl("get events", "").ok().says("Rotated").says("OldCADropped");
     let mut held = vec![bundle(&world, HOOK), text(&world.get("configmaps/roots")["data"]["ca.crt"]).into()];
     held.extend(["ca", "mid", "tls"].map(|name| world.secret(name, "ca.crt")));
     assert_eq!(held.iter().map(|pem| count_certificates(pem)).collect::<Vec<_>>(), [1, 2, 1, 1, 1]);
@@ -228,9 +236,9 @@ fn the_alert_fires_after_two_periods_without_a_success_and_recovers() {
     let annotations = documents(&std::fs::read_to_string(world.folder.path().join("rules.yaml")).unwrap())[0]["groups"]
         [0]["rules"][0]["annotations"]
         .take();
-    let test = |successes: Option<&str>, expected: &[(&str, bool)]| {
+    let test = |existence: &str, successes: Option<&str>, expected: &[(&str, bool)]| {
         let series = |name, values: &str| json!({"series": format!(r#"{name}{{namespace="$NS", cronjob="app-hookwright-renew", instance="a"}}"#), "values": values});
-        let mut input = vec![series("kube_cronjob_created", "0+0x400")];
+        let mut input = vec![series(existence, if existence.ends_with("info") { "1+0x400" } else { "0+0x400" })];
         input.extend(successes.map(|values| series("kube_cronjob_status_last_successful_time", values)));
         let labels = json!({"severity": "warning", "namespace": "$NS", "cronjob": "app-hookwright-renew"});
         let at = |(time, fires): &(&str, bool)| {
@@ -239,10 +247,14 @@ fn the_alert_fires_after_two_periods_without_a_success_and_recovers() {
         };
         json!({"interval": "1m", "input_series": input, "alert_rule_test": expected.iter().map(at).collect::<Value>()})
     };
-    let tests = [
-        test(None, &[("119m", false), ("127m", true)]),
-        test(Some("_x59 3600+0x240 18000+0x99"), &[("179m", false), ("187m", true), ("299m", true), ("302m", false)]),
-    ];
+    let successes = Some("_x59 3600+0x240 18000+0x99");
+    let tests = ["kube_cronjob_created", "kube_cronjob_info"].map(|existence| {
+        [
+            test(existence, None, &[("119m", false), ("127m", true)]),
+            test(existence, successes, &[("179m", false), ("187m", true), ("299m", true), ("302m", false)]),
+        ]
+    });
+    let tests = tests.concat();
     world.file("tests.yaml", &json!({"rule_files": ["rules.yaml"], "tests": tests}).to_string());
     world.tool("promtool", "test rules tests.yaml").ok().says("SUCCESS");
 }

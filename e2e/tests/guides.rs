@@ -142,9 +142,14 @@ fn the_on_call_guide_replaces_the_ca() {
     let bundle =
         || reader.run("kubectl get validatingwebhookconfiguration shop-operator -o jsonpath={..caBundle} | base64 -d");
     let before = bundle();
-    let last_output = reader.follow(include_str!("../../docs/operations.md"));
+    let (incidents, backups) =
+        include_str!("../../docs/operations.md").split_once("## A stored plan is refused").unwrap();
+    let last_output = reader.follow(incidents);
+    reader.follow(backups);
     let pods = reader.run("kubectl get pods -n shop -l app=operator --sort-by .metadata.creationTimestamp -o name");
     let restarted = pods.lines().last().unwrap();
     assert!(!last_output.contains(&format!("{restarted} may need")), "it waited for a pod that it had restarted");
     assert!(before.contains("CERTIFICATE") && !bundle().contains(before.trim()));
+    let ca = |namespace| reader.run(&format!("kubectl get secret shop-tls-ca -n {namespace} -o jsonpath={{.data}}"));
+    assert_eq!(ca("shop"), ca("shop-moved"));
 }

@@ -27,6 +27,7 @@ mod gitops;
 mod given;
 mod guides;
 mod image;
+mod incidents;
 mod judges;
 mod kubeconfigs;
 mod leaving;

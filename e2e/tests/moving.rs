@@ -104,10 +104,10 @@ fn a_converted_chart_upgrades_its_release_and_keeps_every_object_and_value() {
     let is_denied = || world.kubectl("apply -f -", &widget("bad", "owner: ''")).stderr.contains("denied the request");
     eventually("the webhook denies a bad Widget", is_denied);
 
-    deploy("shop", ",password=the-users-own,adminPassword=second-admin").ok();
-    assert_eq!(world.secret("db", "url"), "db://me:the-users-own@db");
+    deploy("shop", ",user=you,adminPassword=second-admin").ok();
+    assert_eq!(world.secret("db", "url"), format!("db://you:{}@db", world.secret("db", "password")));
     world.file("htpasswd", &world.secret("db", "htpasswd"));
-    world.tool("htpasswd", "-vb htpasswd me second-admin").ok();
+    world.tool("htpasswd", "-vb htpasswd you second-admin").ok();
     assert!(!world.has("widgets/own") && uids() == before.0);
 }
 

@@ -21,6 +21,11 @@ fn status(world: &World, plan: &str, flags: &str, code: i32) -> Value {
         [plan, ""].map(|plan| world.hookwright(&format!("status -o json {flags}"), plan).exits(code).json());
     for certificate in [&mut given, &mut found].into_iter().flat_map(|it| it["certificates"].as_array_mut().unwrap()) {
         certificate["targets"].as_array_mut().unwrap().sort_by_key(Value::to_string);
+        // Only a plan says when a certificate is renewed, and only an installed one has the release of a missing Secret.
+        certificate["renewsAt"].take();
+        if certificate["fingerprint"].is_null() {
+            certificate["release"].take();
+        }
     }
     assert_eq!((&given, world.writes()), (&found, Vec::new()));
     assert_eq!(given["needsAttention"], code == 1);
@@ -150,7 +155,7 @@ fn a_release_is_found_by_its_plan_even_when_a_target_has_lost_its_marks() {
         .hookwright("status", "")
         .exits(1)
         .says("it is not under tls.crt and tls.key")
-        .says("this plan cannot be read");
+        .says("would refuse configmap/newer-plan");
 
     // What cannot be read is not taken for healthy.
     world.grant("local", "[{apiGroups: [''], resources: [secrets, configmaps], verbs: [get, list]}]");

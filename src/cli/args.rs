@@ -158,6 +158,12 @@ pub struct StatusArgs {
     /// Report a certificate that expires within this time. By default, report it once it is due for renewal
     #[arg(long, value_name = "DURATION")]
     pub expires_within: Option<GoDuration>,
+    /// Ask each webhook's server which certificate it serves
+    #[arg(long)]
+    pub probe: bool,
+    /// Show only the certificates that have the private key or the certificate in this PEM file
+    #[arg(long = "match", value_name = "FILE")]
+    pub matching: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -170,6 +176,9 @@ pub struct RenewArgs {
     /// After renewing, fail if `status` would need attention
     #[arg(long)]
     pub check: bool,
+    /// Show what would be replaced and restarted, without writing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args)]
@@ -179,9 +188,13 @@ pub struct RotateArgs {
     pub secret: Name,
     #[command(flatten)]
     pub plan: PlanArgs,
-    /// For a root CA that has leaked: stop trusting it as soon as every server has its new certificate
+    /// For a key that has leaked: replace the root CA above it, and stop trusting that CA as soon as every server has its
+    /// new certificate. This exits 0 only if a search of the cluster finds no bundle with the old CA
     #[arg(long)]
     pub drop_old: bool,
+    /// Show what would be replaced and restarted, without writing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 fn secret_name(text: &str) -> Result<Name, String> {

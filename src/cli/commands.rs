@@ -10,10 +10,11 @@ use serde_json::json;
 
 use super::{
     args::{
-        CleanupArgs, Cli, Command, InitArgs, ProveArgs, RbacArgs, RbacPhase, RenewArgs, RotateArgs, RunArgs, StatusArgs,
+        CleanupArgs, Cli, Command, InitArgs, PlanArgs, ProveArgs, RbacArgs, RbacPhase, RenewArgs, RotateArgs, RunArgs,
+        StatusArgs,
     },
     day_two,
-    given::{Accepts, Input, WithoutPlan},
+    given::{self, Accepts, Input, WithoutPlan},
     session::{Session, run_blocking},
     uninstall,
     validate::validate,
@@ -31,9 +32,9 @@ use crate::{
     rbac::{self, Roles},
     report::{colour::Palette, output},
     run::Run,
-    status::{self, Status, Subjects},
+    status::{self, Checks, Status, Subjects},
     steps::{
-        certificates::{self, certgen},
+        certificates::{self, Rotation, certgen},
         wait,
     },
     stored::last_run::{self, RunLog},
@@ -49,17 +50,17 @@ impl Session<'_> {
             Command::Diff(arguments) => self.run(arguments, Mode::Preview).await?,
             Command::Renew(arguments) => self.renew(arguments).await?,
             Command::Reinject(arguments) => {
-                certificates::reinject(self.connect_without_plan().await?.0, arguments).await?;
+                certificates::reinject(self.connect_without_plan(Mode::Persist).await?.0, arguments).await?;
             }
             Command::Rotate(arguments) => self.rotate(arguments).await?,
             Command::Cleanup(arguments) => self.cleanup(arguments).await?,
             Command::Wait { targets } => self.wait(&targets).await?,
             Command::Create(arguments) => {
-                let (run, namespace) = self.connect_without_plan().await?;
+                let (run, namespace) = self.connect_without_plan(Mode::Persist).await?;
                 certgen::create(run, arguments, &namespace).await?;
             }
             Command::Patch(arguments) => {
-                let (run, namespace) = self.connect_without_plan().await?;
+                let (run, namespace) = self.connect_without_plan(Mode::Persist).await?;
                 certgen::patch(run, arguments, &namespace).await?;
             }
             Command::Rbac(arguments) => self.rbac(arguments).await?,
@@ -99,34 +100,56 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn renew(&self, RenewArgs { plan, all_namespaces, check }: RenewArgs) -> Result<()> {
+    async fn renew(&self, RenewArgs { plan, all_namespaces, check, dry_run }: RenewArgs) -> Result<()> {
+        let mode = self.mode_for(dry_run);
         if all_namespaces || !Input::is_any(plan.file.as_deref()) {
-            let (run, namespace) = self.connect_without_plan().await?;
+            let (run, namespace) = self.connect_without_plan(mode).await?;
             return day_two::renew_installed(run, (!all_namespaces).then_some(&namespace), check).await;
         }
-        self.begin_recording(&[Phase::Renew]).await;
-        let (mut given, run) = self.prepare(plan, WithoutPlan::Fail, Mode::Persist).await?;
-        self.run_input(run, &mut given, &[Phase::Renew]).await?;
-        if check {
-            for plan in given.plans() {
-                day_two::check(run, plan).await?;
-            }
+        if !dry_run {
+            self.begin_recording(&[Phase::Renew]).await;
         }
-        Ok(())
+        let (mut plan, run) = self.prepare_renewal(plan, mode).await?;
+        self.run_plan(run, &mut plan, &[Phase::Renew]).await?;
+        if check { day_two::check(run, &plan).await } else { Ok(()) }
     }
 
-    async fn rotate(&self, RotateArgs { secret, plan, drop_old }: RotateArgs) -> Result<()> {
+    async fn rotate(&self, RotateArgs { secret, plan, drop_old, dry_run }: RotateArgs) -> Result<()> {
+        let mode = self.mode_for(dry_run);
         if !Input::is_any(plan.file.as_deref()) {
-            let (run, namespace) = self.connect_without_plan().await?;
-            let secret = ObjectRef::new(kinds::SECRET, &namespace, secret);
-            return day_two::rotate_installed(run, &secret, drop_old).await;
+            let (run, namespace) = self.connect_without_plan(mode).await?;
+            return day_two::rotate_installed(run, ObjectRef::new(kinds::SECRET, &namespace, secret), drop_old).await;
         }
-        let (Input::Plan(plan), run) = self.prepare(plan, WithoutPlan::Fail, Mode::Persist).await? else {
-            return Ok(());
-        };
+        let (plan, run) = self.prepare_renewal(plan, mode).await?;
         let secret =
             ObjectRef::new(kinds::SECRET, self.common.namespace.as_ref().unwrap_or(&plan.scope.namespace), secret);
-        flow::rotate(run, &mut [*plan], &secret, drop_old).await
+        let leaked_root = drop_old.then(|| plan.root_of(&secret).unwrap_or(&secret).clone());
+        flow::rotate(run, &mut [plan], &Rotation { secret, leaked_root }).await
+    }
+
+    /// Loads the plan and connects. A copy of an installed plan need not have the files that it names beside it.
+    async fn prepare_renewal(&self, arguments: PlanArgs, mode: Mode) -> Result<(Plan, &Run)> {
+        let config = self.config().await;
+        let namespace = self.namespace(config.as_ref().ok());
+        self.progress.enter("plan");
+        let (digests, home) = (self.common.digests.clone(), namespace.clone());
+        let (plan, text) = run_blocking(move || given::plan_and_text(&arguments, &digests, home)).await?;
+        let (plan, config) = match (plan, config) {
+            (Ok(plan), config) => {
+                let config = (!plan.footprint.uses.is_empty()).then_some(config).transpose()?;
+                (plan, config)
+            }
+            (Err(failure), Ok(config)) if text.starts_with('{') => {
+                let run = self.open(Some(config.clone()), Mode::Preview).await?;
+                (
+                    day_two::reviewed_plan(&run, &namespace, &text).await.unwrap_or_default().ok_or(failure)?,
+                    Some(config),
+                )
+            }
+            (Err(failure), _) => return Err(failure),
+        };
+        let run = self.connect(config, plan.scope.namespace.clone(), mode).await?;
+        Ok((plan, run))
     }
 
     async fn run(&self, arguments: RunArgs, mode: Mode) -> Result<()> {
@@ -148,7 +171,9 @@ impl Session<'_> {
         result
     }
 
-    async fn status(&self, StatusArgs { plan, all_namespaces, expires_within }: StatusArgs) -> Result<()> {
+    async fn status(&self, arguments: StatusArgs) -> Result<()> {
+        let StatusArgs { plan, all_namespaces, expires_within, probe, matching } = arguments;
+        let sought = matching.as_deref().map(status::Sought::read).transpose()?;
         let config = self.config().await;
         let namespace = self.namespace(config.as_ref().ok());
         let mut subjects = None;
@@ -174,7 +199,10 @@ impl Session<'_> {
             subjects.runs = last_run::troubled_runs(&run.cluster, Some(&namespace)).await;
             subjects.runs.retain(|record| name.as_ref().is_none_or(|name| **name == record.name));
         }
-        let status = Status::read(&run, &subjects, expires_within).await?;
+        let mut status = Status::read(&run, &subjects, Checks { within: expires_within, probes: probe }).await?;
+        if let Some(sought) = sought {
+            status = sought.select(status)?;
+        }
         self.needs_attention.set(!status.findings().is_empty());
         let mut json = json!(status);
         json["needsAttention"] = self.needs_attention.get().into();

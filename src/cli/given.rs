@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::args::PlanWithCrdsArgs;
+use super::args::{PlanArgs, PlanWithCrdsArgs};
 use crate::{
     failure::{Failure, Result},
     input::{Digests, Folder, Location, Source},
@@ -51,24 +51,14 @@ impl Input {
         if crds.iter().map(PathBuf::as_path).chain(file).filter(|path| *path == Path::new("-")).count() > 1 {
             return Err(Failure::usage("standard input", "it is named twice", "give `-` to only one flag"));
         }
-        let base = file.and_then(Path::parent).unwrap_or(Path::new(""));
-        let checked = digests.read(base)?;
-        let source = match (file, env::var_os(PLAN_VARIABLE)) {
-            (Some(path), _) if let Some(bytes) = checked.get(path) => {
-                Location::Mounted(path.into(), bytes.clone()).read()?
+        let (source, folder) = match read_plan(file, digests)? {
+            (Some(source), folder) => (source, folder),
+            (None, folder) if !crds.is_empty() => (Source::read("--crds", &b"version: 1"[..])?, folder),
+            (None, folder) if without == WithoutPlan::EmbeddedCrds => {
+                (Source::read("the default plan", plan::EMBEDDED_ONLY)?, folder)
             }
-            (Some(path), _) => read(path)?,
-            (None, Some(text)) => Source::read(PLAN_VARIABLE, text.as_encoded_bytes())?,
-            (None, None) if !crds.is_empty() => Source::read("--crds", &b"version: 1"[..])?,
-            (None, None) if without == WithoutPlan::EmbeddedCrds => {
-                Source::read("the default plan", plan::EMBEDDED_ONLY)?
-            }
-            (None, None) => {
-                let remedy = format!("pass -f PLAN, or set {PLAN_VARIABLE}");
-                return Err(Failure::usage("the plan", "none was given", remedy));
-            }
+            (None, _) => return Err(no_plan()),
         };
-        let folder = Folder::Disk(base.into(), checked);
         let has_crd_flags = crd_flags.is_any_set();
         let is_without_plan = !crds.is_empty() && !Self::is_any(file);
         let paths = crds.iter().map(|path| name_of(path)).collect();
@@ -95,6 +85,32 @@ impl Input {
             Self::Chart(chart) => chart.plans(),
         }
     }
+}
+
+/// The plan or the reason why it cannot be loaded, with its text.
+pub fn plan_and_text(arguments: &PlanArgs, digests: &Digests, namespace: Namespace) -> Result<(Result<Plan>, String)> {
+    let (source, folder) = read_plan(arguments.file.as_deref(), digests)?;
+    let source = source.ok_or_else(no_plan)?;
+    Ok((plan::load(&source, &folder, namespace), source.text().into()))
+}
+
+/// The text of the plan, if one is given, and the folder from which its paths start.
+fn read_plan(file: Option<&Path>, digests: &Digests) -> Result<(Option<Source>, Folder)> {
+    let base = file.and_then(Path::parent).unwrap_or(Path::new(""));
+    let checked = digests.read(base)?;
+    let source = match (file, env::var_os(PLAN_VARIABLE)) {
+        (Some(path), _) if let Some(bytes) = checked.get(path) => {
+            Some(Location::Mounted(path.into(), bytes.clone()).read()?)
+        }
+        (Some(path), _) => Some(read(path)?),
+        (None, Some(text)) => Some(Source::read(PLAN_VARIABLE, text.as_encoded_bytes())?),
+        (None, None) => None,
+    };
+    Ok((source, Folder::Disk(base.into(), checked)))
+}
+
+fn no_plan() -> Failure {
+    Failure::usage("the plan", "none was given", format!("pass -f PLAN, or set {PLAN_VARIABLE}"))
 }
 
 fn crd_files(paths: &[PathBuf]) -> Result<Vec<CrdFile>> {

@@ -41,6 +41,8 @@ pub struct Session<'a> {
     /// The run is kept here so that its results are printed even if a signal or the deadline stops the command.
     run: OnceCell<(Run, Namespace)>,
     pub(super) needs_attention: Cell<bool>,
+    /// Unlike `diff`, a dry run exits 0 if it would change something.
+    is_dry_run: Cell<bool>,
     recorder: Recorder,
     run_log: OnceCell<RunLog>,
 }
@@ -53,6 +55,7 @@ impl<'a> Session<'a> {
             progress,
             run: OnceCell::new(),
             needs_attention: Cell::new(false),
+            is_dry_run: Cell::new(false),
             recorder: Recorder::default(),
             run_log: OnceCell::new(),
         }
@@ -69,7 +72,12 @@ impl<'a> Session<'a> {
             }
             None => failure.is_some() && output::results(&[], None, &Namespace::default(), failure, format, lines),
         };
-        differs || self.needs_attention.get()
+        differs && !self.is_dry_run.get() || self.needs_attention.get()
+    }
+
+    pub(super) fn mode_for(&self, is_dry_run: bool) -> Mode {
+        self.is_dry_run.set(is_dry_run);
+        if is_dry_run { Mode::Preview } else { Mode::Persist }
     }
 
     /// Under the chart, this also records a plan that could not be loaded.
@@ -180,13 +188,13 @@ impl<'a> Session<'a> {
         self.progress.enter("connect");
         let transport = run_blocking(|| config.map(Transport::new).transpose()).await?;
         let cluster = Cluster::new(transport, self.deadline, self.progress.clone(), mode);
-        Ok(Run { cluster, report: Report::new(mode) })
+        Ok(Run { cluster, report: Report::new(mode).into() })
     }
 
-    pub(super) async fn connect_without_plan(&self) -> Result<(&Run, Namespace)> {
+    pub(super) async fn connect_without_plan(&self, mode: Mode) -> Result<(&Run, Namespace)> {
         let config = self.config().await?;
         let namespace = self.namespace(Some(&config));
-        Ok((self.connect(Some(config), namespace.clone(), Mode::Persist).await?, namespace))
+        Ok((self.connect(Some(config), namespace.clone(), mode).await?, namespace))
     }
 
     pub(super) async fn answer(&self, work: impl FnOnce() -> Result<Answer> + Send + 'static) -> Result<()> {

@@ -48,6 +48,11 @@ impl Cluster {
         Self { api: Api::new(self.api.connection.until(deadline)), preview: None }
     }
 
+    /// The same cluster, for work that goes on at the same time as other work.
+    pub fn beside(&self) -> Self {
+        Self { preview: self.preview.clone(), ..self.until(self.deadline()) }
+    }
+
     pub fn deadline(&self) -> Deadline {
         self.api.connection.deadline
     }

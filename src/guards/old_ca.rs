@@ -35,15 +35,8 @@ pub struct CaChange<'a> {
 }
 
 pub async fn ask_server(cluster: &Cluster, webhook: &WebhookClient, change: &CaChange<'_>) -> Result<ServerVerdict> {
-    let location = async {
-        let live_service = match webhook.service_ref() {
-            Some(service) => cluster.get(&service, Extent::Whole).await?,
-            None => None,
-        };
-        webhook_server::locate(cluster, webhook, live_service.as_ref()).await
-    };
     let ask = |address| ask_address(cluster, address, change);
-    let verdict = match &location.await {
+    let verdict = match &webhook_server::find(cluster, webhook).await {
         Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => Some(ServerVerdict::CannotTell(error.to_string())),
         Err(error) => return Err(error.clone().into()),
         Ok(ServerLocation::Nowhere(_)) => None,

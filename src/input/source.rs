@@ -23,6 +23,10 @@ impl Source {
         Self::new(name, text, 0)
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(super) fn new(name: &str, text: String, offset: u64) -> Self {
         Self { name: name.into(), text, offset, outline: OnceLock::new() }
     }

@@ -40,6 +40,11 @@ pub const CERTIFICATE_STATE: &str = "hookwright/state";
 /// This annotation shows that a certificate of Helm's own form has the default lifetime because its plan asks for none.
 pub const DEFAULT_DURATION: &str = "hookwright/default-duration";
 
+/// This annotation on a certificate's Secret lists the fingerprints of leaked CAs, until no bundle trusts any of those.
+pub const LEAKED: &str = "hookwright/leaked";
+/// This label is on each Secret and ConfigMap in which a run keeps state, so that a backup can select those.
+pub const RELEASE_LABEL: &str = "hookwright/release";
+
 /// The chart puts this annotation on an object that it renders once more, while the object moves into the plan.
 pub const LEAVING: &str = "hookwright/leaving";
 
@@ -47,6 +52,13 @@ pub const LEAVING: &str = "hookwright/leaving";
 pub const DERIVED: &str = "hookwright/derived";
 /// This annotation on an injection target records which plan needs which of the CAs in the target's bundle.
 pub const INJECTED: &str = "hookwright/injected";
+
+/// Whether the object needs [`RELEASE_LABEL`] with this value, which is empty in a run that names no release.
+///
+/// A name is never replaced by another, since two releases may keep state in one Secret.
+pub fn lacks_release_label(live: Option<&Object>, value: &str) -> bool {
+    live.and_then(|live| live.label(RELEASE_LABEL)).is_none_or(|present| present.is_empty() && !value.is_empty())
+}
 
 /// When an object gets the keep annotations.
 #[derive(Clone, Copy, Debug, PartialEq)]

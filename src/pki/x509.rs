@@ -108,6 +108,17 @@ impl Cert {
         is_verified
     }
 
+    /// The whole SHA-256 digest in hex, by which other tools know the certificate.
+    pub fn sha256(&self) -> String {
+        let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, &self.der);
+        crate::failure::joined(digest.as_ref().iter().map(|byte| format!("{byte:02x}")), "")
+    }
+
+    /// The issuer's distinguished name, such as `CN=shop-tls-ca`.
+    pub fn issuer_name(&self) -> String {
+        parse_x509_certificate(&self.der).map(|(_, x509)| x509.issuer().to_string()).unwrap_or_default()
+    }
+
     pub fn is_self_signed(&self) -> bool {
         self.is_issued_by(self)
     }

@@ -144,6 +144,12 @@ impl Plan {
         (*self.inventory.as_ref()? != other).then_some(other)
     }
 
+    /// The Secret of the topmost issuer above this certificate, or its own if it has none.
+    pub fn root_of(&self, secret: &ObjectRef) -> Option<&ObjectRef> {
+        let own = self.certificates.iter().find(|own| own.secret == *secret);
+        Some(&std::iter::successors(own, |own| self.certificates.get(own.issuer()?)).last()?.secret)
+    }
+
     /// Why this phase may succeed without doing all that the plan asks, if it may.
     pub fn excuse(&self, phase: Phase) -> Option<Warning> {
         if self.is_rollback() {

@@ -72,6 +72,9 @@ pub struct ReleaseArgs {
     /// Generate a missing Secret even if the record of the release's earlier Secrets cannot be read
     #[arg(long)]
     pub first_install: bool,
+    /// The plan is one that a release has installed, so each of its targets should exist already.
+    #[arg(skip)]
+    pub is_installed: bool,
     #[arg(skip)]
     pub secret_history: SecretHistory,
     /// For a rendered chart, the release's namespace and the start of the names of hookwright's objects there.
@@ -92,6 +95,11 @@ impl ReleaseArgs {
         let namespace = namespace.as_deref().unwrap_or_default();
         !self.leaving.is_empty()
             && self.leaving.contains(&format!("{}.{}/{namespace}/{name}", resource.kind, resource.group))
+    }
+
+    /// The value of the label by which a backup selects this release's state. A label has at most 63 characters.
+    pub fn label(&self) -> &str {
+        self.release.as_ref().map(|release| &*release.name).filter(|name| name.len() <= 63).unwrap_or_default()
     }
 
     /// What identifies a plan that has no name. Two plans of one release differ in their parents.

@@ -1,15 +1,16 @@
 //! Finds certificates and inventories without a plan file, from installed plans and from hookwright's annotations.
 
-use super::Subjects;
+use super::{Subjects, releases::Installed};
 use crate::{
     cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
-    failure::{Result, joined},
+    concurrency::{AT_ONCE, each},
+    failure::Result,
     k8s::view::crd::without_schemas,
     k8s::{Namespace, Object, ObjectRef, Resource, kinds, ownership},
     plan::footprint::INVENTORY_SUFFIX,
     steps::certificates::marks,
     stored::{
-        installed::{self, InstalledPlan},
+        installed::{self, InstalledPlan, Unused},
         last_run,
     },
     warning::Warning,
@@ -19,6 +20,7 @@ use crate::{
 pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<Subjects> {
     let is_injected = |live: &Object| live.annotation(ownership::INJECTED).is_some();
     let mut subjects = Subjects::default();
+    let mut installed = Installed { namespace: namespace.cloned(), ..Installed::default() };
     let mut injected = Vec::new();
     let is_ours =
         |live: &Object| is_injected(live) || installed::is_plan(live) || live.name().ends_with(INVENTORY_SUFFIX);
@@ -27,15 +29,13 @@ pub async fn search(cluster: &Cluster, namespace: Option<&Namespace>) -> Result<
             subjects.inventories.insert(object);
         } else if let Some(live) = cluster.get(&object, Extent::Whole).await? {
             if installed::is_plan(&live) {
-                // A plan that cannot be parsed, as from a newer chart, is reported and does not hide the other plans.
-                if let Err(failure) = add_installed(cluster, &mut subjects, &InstalledPlan::new(object, &live)).await {
-                    subjects.problems.push(format!("this plan cannot be read: {}", joined(failure.findings, "; ")));
-                }
+                installed.plans.push(InstalledPlan::new(object, &live));
             } else {
                 injected.push((object, live));
             }
         }
     }
+    add_installed(cluster, &mut subjects, installed).await?;
     let issued = find(cluster, &kinds::SECRET, namespace, marks::is_issued).await?;
     for resource in kinds::HAVE_CA_BUNDLE {
         match find(&cluster.with(RetryPolicy::Optional), &resource, None, is_injected).await {
@@ -77,11 +77,28 @@ async fn find(
     Ok(found)
 }
 
-async fn add_installed(cluster: &Cluster, subjects: &mut Subjects, stored: &InstalledPlan) -> Result<()> {
-    subjects.inventories.extend(stored.inventory());
-    if let Some(plan) = stored.load(cluster).await? {
-        subjects.add(plan.certificates);
-        subjects.secrets.extend(plan.secrets);
+/// A plan that cannot be parsed or trusted is reported, and has no say in what is examined or how.
+async fn add_installed(cluster: &Cluster, subjects: &mut Subjects, mut installed: Installed) -> Result<()> {
+    let plans = each(&installed.plans, AT_ONCE, async |stored| Ok(stored.load(cluster).await)).await?;
+    for (stored, plan) in installed.plans.iter().zip(plans) {
+        subjects.inventories.extend(stored.inventory().filter(|at| at.namespace == stored.object.namespace));
+        match plan {
+            Ok(None) => {}
+            Ok(Some(plan)) => {
+                installed
+                    .releases
+                    .extend(plan.certificates.iter().map(|own| (own.secret.clone(), stored.release.clone())));
+                subjects.add(plan.certificates);
+                subjects.secrets.extend(plan.secrets);
+            }
+            Err(Unused::WithoutRoles(failure)) => {
+                subjects.refused_plans.push(format!("`renew` and `rotate` would refuse {failure}"));
+            }
+            Err(Unused::Faulty(failure)) => {
+                subjects.problems.push(format!("`renew` and `rotate` would refuse {failure}"));
+            }
+        }
     }
+    subjects.installed = Some(installed);
     Ok(())
 }

@@ -4,13 +4,18 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use super::releases::Installed;
 use crate::{
-    duration::GoDuration,
+    concurrency::{AT_ONCE, each},
     failure::{Class, Finding, Result},
     k8s::ObjectRef,
     plan::{Certificate, Plan, Secret},
     run::Run,
-    steps::{apply, certificates, secrets},
+    steps::{
+        apply,
+        certificates::{self, health::Checks},
+        secrets,
+    },
     stored::last_run::RunRecord,
 };
 
@@ -23,6 +28,10 @@ pub struct Subjects {
     pub inventories: BTreeSet<ObjectRef>,
     /// An error for each installed plan that could not be read, so that some subjects may be missing.
     pub(super) problems: Vec<String>,
+    /// Why `renew` and `rotate` would refuse each plan that has no roles.
+    pub(super) refused_plans: Vec<String>,
+    /// What a search has found, if no plan was given.
+    pub(super) installed: Option<Installed>,
 }
 
 impl Subjects {
@@ -54,42 +63,58 @@ impl Subjects {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Status {
     pub certificates: Vec<certificates::health::CertificateHealth>,
     pub secrets: Vec<secrets::health::SecretHealth>,
     pub inventories: Vec<apply::health::InventoryHealth>,
     pub runs: Vec<RunRecord>,
+    pub refused_plans: Vec<String>,
     pub problems: Vec<String>,
 }
 
 impl Status {
-    pub async fn read(run: &Run, subjects: &Subjects, within: Option<GoDuration>) -> Result<Self> {
-        let mut inventories = Vec::new();
-        let mut secrets = Vec::new();
-        let mut problems = subjects.problems.clone();
-        for at in &subjects.inventories {
-            match apply::health::health(run, at).await {
-                Ok(health) => inventories.push(health),
+    pub async fn read(run: &Run, subjects: &Subjects, checks: Checks) -> Result<Self> {
+        let Subjects { runs, problems, refused_plans, .. } = subjects;
+        let mut status = Self {
+            runs: runs.clone(),
+            problems: problems.clone(),
+            refused_plans: refused_plans.clone(),
+            ..Self::default()
+        };
+        let read_inventory = async |at: &ObjectRef| Ok(apply::health::health(run, at).await);
+        for health in each(&subjects.inventories, AT_ONCE, read_inventory).await? {
+            match health {
+                Ok(health) => status.inventories.push(health),
                 Err(failure) if failure.class == Class::Deadline => return Err(failure),
-                Err(failure) => problems.push(format!("this inventory cannot be read: {failure}")),
+                Err(failure) => status.problems.push(format!("this inventory cannot be read: {failure}")),
             }
         }
-        for secret in &subjects.secrets {
-            secrets.push(secrets::health::health(&run.cluster, secret).await?);
+        status.secrets =
+            each(&subjects.secrets, AT_ONCE, async |secret| secrets::health::health(&run.cluster, secret).await)
+                .await?;
+        status.certificates = certificates::health::health(&run.cluster, &subjects.certificates, checks).await?;
+        status.certificates.sort_by(|one, other| (&one.namespace, &one.secret).cmp(&(&other.namespace, &other.secret)));
+        if let Some(installed) = &subjects.installed {
+            installed.attribute(&run.cluster, &mut status.certificates, &mut status.inventories).await;
         }
-        let mut certificates = certificates::health::health(&run.cluster, &subjects.certificates, within).await?;
-        certificates.sort_by(|one, other| (&one.namespace, &one.secret).cmp(&(&other.namespace, &other.secret)));
-        Ok(Self { certificates, secrets, inventories, runs: subjects.runs.clone(), problems })
+        Ok(status)
     }
 
     /// Everything that needs attention. A run's warnings are not among that, because some recur at every run.
     pub fn findings(&self) -> Vec<Finding> {
-        let certificates =
-            self.certificates.iter().map(|health| (format!("secret/{}", health.secret), &health.problems));
+        let certificates = self
+            .certificates
+            .iter()
+            .filter(|health| !health.left_behind)
+            .map(|health| (format!("secret/{}", health.secret), &health.problems));
         let secrets = self.secrets.iter().map(|health| (format!("secret/{}", health.secret), &health.problems));
-        let inventories =
-            self.inventories.iter().map(|health| (format!("the inventory of {}", health.plan), &health.problems));
+        let inventories = self
+            .inventories
+            .iter()
+            .filter(|health| !health.left_behind)
+            .map(|health| (format!("the inventory of {}", health.plan), &health.problems));
         let all = certificates.chain(secrets).chain(inventories).chain([("status".into(), &self.problems)]);
         let failures = self.runs.iter().filter_map(|run| Some(Finding::new(&run.name, run.outcome.failure.as_ref()?)));
         all.filter(|(_, problems)| !problems.is_empty())

@@ -25,6 +25,12 @@ fn healthy() -> Status {
         names: Vec::new(),
         not_before: None,
         not_after: None,
+        issuer: None,
+        fingerprint: None,
+        renews_at: None,
+        release: None,
+        left_behind: false,
+        certificates: Vec::new(),
         rotation: RotationProgress::Steady,
         targets: Vec::new(),
         problems: Vec::new(),
@@ -36,7 +42,14 @@ fn healthy() -> Status {
         problems: Vec::new(),
     };
     let objects = vec![ListedObject { object: "configmap/a".into(), state: ObjectState::Unknown }];
-    let inventory = InventoryHealth { namespace, plan: "app".into(), release: None, objects, problems: Vec::new() };
+    let inventory = InventoryHealth {
+        namespace,
+        plan: "app".into(),
+        release: None,
+        left_behind: false,
+        objects,
+        problems: Vec::new(),
+    };
     let outcome = RunOutcome { warnings: vec!["it was kept".into()], ..RunOutcome::default() };
     let run = RunRecord {
         namespace: Namespace::default(),
@@ -50,7 +63,7 @@ fn healthy() -> Status {
         secrets: vec![secret],
         inventories: vec![inventory],
         runs: vec![run],
-        problems: Vec::new(),
+        ..Status::default()
     }
 }
 

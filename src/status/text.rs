@@ -4,12 +4,14 @@ use jiff::Timestamp;
 
 use super::Status;
 use crate::{
+    failure::joined,
     report::{
         colour::{Colour, Palette},
         table::{TableRow, table},
         text::printable,
     },
     steps::apply::health::ObjectState,
+    steps::certificates::health::CertificateHealth,
     steps::secrets::health::SecretHealth,
     stored::last_run::RunRecord,
 };
@@ -21,7 +23,7 @@ pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
     for certificate in &status.certificates {
         let namespace = certificate.namespace.as_deref().unwrap_or_default().to_owned();
         let secret = certificate.secret.to_string();
-        let (verdict, colour) = verdict(&certificate.problems);
+        let (verdict, colour) = verdict(&certificate.problems, certificate.left_behind);
         let end = certificate.not_after.map_or("-".into(), |end| end.strftime("%Y-%m-%d").to_string());
         let kind = if certificate.is_ca { "CA" } else { "leaf" };
         let rotation = format!("{:?}", certificate.rotation).to_lowercase();
@@ -35,7 +37,7 @@ pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
         certificates.push(TableRow { cells: [namespace, secret, kind.into(), end, left, rotation, verdict], colour });
     }
     for inventory in &status.inventories {
-        let (verdict, colour) = verdict(&inventory.problems);
+        let (verdict, colour) = verdict(&inventory.problems, inventory.left_behind);
         let objects = match inventory.objects.iter().filter(|listed| listed.state == ObjectState::Unknown).count() {
             0 => inventory.objects.len().to_string(),
             unknown => format!("{} ({unknown} not readable)", inventory.objects.len()),
@@ -46,7 +48,7 @@ pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
         inventories.push(TableRow { cells, colour });
     }
     let secret_row = |health: &SecretHealth| {
-        let (verdict, colour) = verdict(&health.problems);
+        let (verdict, colour) = verdict(&health.problems, false);
         let namespace = health.namespace.as_deref().unwrap_or_default();
         TableRow {
             cells: [namespace.into(), health.secret.to_string(), health.keys.len().to_string(), verdict],
@@ -54,12 +56,17 @@ pub fn text(status: &Status, now: Timestamp, palette: Palette) -> String {
         }
     };
     let secrets: Vec<_> = status.secrets.iter().map(secret_row).collect();
+    let identities: Vec<_> = status.certificates.iter().map(identity_row).collect();
+    let servers: Vec<_> = status.certificates.iter().flat_map(server_rows).collect();
     let tables = [
         table(["NAMESPACE", "CERTIFICATE", "KIND", "EXPIRES", "IN", "ROTATION", "STATUS"], &certificates, palette),
+        table(["NAMESPACE", "CERTIFICATE", "RELEASE", "ISSUER", "RENEWS (UTC)", "SHA-256"], &identities, palette),
         table(["NAMESPACE", "CERTIFICATE", "TARGET", "TRUSTS IT"], &targets, palette),
+        table(["NAMESPACE", "CERTIFICATE", "SERVER", "SERVES IT"], &servers, palette),
         table(["NAMESPACE", "SECRET", "KEYS", "STATUS"], &secrets, palette),
         table(["NAMESPACE", "INVENTORY", "RELEASE", "OBJECTS", "STATUS"], &inventories, palette),
         status.runs.iter().map(|run| run_text(run, palette)).collect(),
+        status.refused_plans.iter().map(|plan| palette.paint(Colour::Yellow, &printable(plan)) + "\n").collect(),
         status.problems.iter().map(|problem| palette.paint(Colour::Red, &printable(problem)) + "\n").collect(),
     ];
     match tables.into_iter().filter(|table| !table.is_empty()).collect::<Vec<_>>() {
@@ -78,8 +85,42 @@ fn run_text(RunRecord { namespace, name, phase, time, outcome }: &RunRecord, pal
     format!("The last run of {phase} for {namespace}/{plan}, at {time:.0}:\n{lines}")
 }
 
-fn verdict(problems: &[String]) -> (String, Colour) {
-    if problems.is_empty() { ("ok".into(), Colour::Green) } else { (problems.join("; "), Colour::Red) }
+fn verdict(problems: &[String], is_left_behind: bool) -> (String, Colour) {
+    match (is_left_behind, problems) {
+        (true, _) => {
+            (joined(["left behind: no installed plan has it".into()].iter().chain(problems), "; "), Colour::Yellow)
+        }
+        (false, []) => ("ok".into(), Colour::Green),
+        (false, _) => (problems.join("; "), Colour::Red),
+    }
+}
+
+fn identity_row(health: &CertificateHealth) -> TableRow<6> {
+    let or_dash = |text: Option<&str>| text.unwrap_or("-").to_owned();
+    let renewal = health.renews_at.map(|time| time.strftime("%Y-%m-%d %H:%M").to_string());
+    let cells = [
+        health.namespace.as_deref(),
+        Some(&*health.secret),
+        health.release.as_deref(),
+        health.issuer.as_deref(),
+        renewal.as_deref(),
+        health.fingerprint.as_deref(),
+    ];
+    TableRow { cells: cells.map(or_dash), colour: Colour::Plain }
+}
+
+fn server_rows(health: &CertificateHealth) -> impl Iterator<Item = TableRow<4>> {
+    health.targets.iter().flat_map(|target| &target.servers).map(|server| {
+        let (answer, colour) = match server.is_current {
+            Some(true) => ("yes".into(), Colour::Green),
+            Some(false) => {
+                (format!("no: it serves {}", server.fingerprint.as_deref().unwrap_or_default()), Colour::Red)
+            }
+            None => (format!("it cannot be asked: {}", server.cause.as_deref().unwrap_or_default()), Colour::Yellow),
+        };
+        let namespace = health.namespace.as_deref().unwrap_or_default();
+        TableRow { cells: [namespace.into(), health.secret.to_string(), server.server.clone(), answer], colour }
+    })
 }
 
 fn time_left(end: Timestamp, now: Timestamp) -> String {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     failure::{Failure, Result},
     k8s::{
-        Fields, Name, Namespace, Object, ObjectRef, Resource, decode_bytes, encode_bytes,
+        Fields, Name, Namespace, Object, ObjectRef, Resource, decode_bytes, encode_bytes, ownership,
         release::{Identity, NamespacedName},
     },
     plan::Plan,
@@ -29,6 +29,10 @@ const MOST_BYTES: usize = 1_040_000;
 const RELEASE: &str = "hookwright/release";
 /// The annotation that has the inventory's own UID. If that differs, the inventory has been restored from a backup.
 const OWN_UID: &str = "hookwright/uid";
+/// The annotation that has the inventory's own namespace. If that differs, the inventory is a copy of another release's.
+const HOME: &str = "hookwright/home";
+/// The annotation of such a copy that has the namespace of the original, whose mark the copied objects still have.
+const COPIED_FROM: &str = "hookwright/copied-from";
 
 pub type Entries = BTreeMap<ObjectRef, InventoryEntry>;
 
@@ -56,6 +60,8 @@ pub struct Inventory {
     /// `None` if the ConfigMap does not exist.
     pub live: Option<Object>,
     pub entries: Entries,
+    /// The namespace from which this inventory and its objects have been copied, as by a restore into another one.
+    pub copied_from: Option<Namespace>,
 }
 
 impl Inventory {
@@ -70,7 +76,26 @@ impl Inventory {
                 entry.uid = None;
             }
         }
-        Ok(Self { live: Some(live), entries })
+        let Some((from, to)) = former_home(&live).zip(at.namespace.as_ref()) else {
+            let copied_from = live.annotation(COPIED_FROM).and_then(|name| name.parse().ok());
+            return Ok(Self { live: Some(live), entries, copied_from });
+        };
+        // Only what was in the original's namespace has been copied. If the original has objects here, those look alike.
+        let is_in = |object: &ObjectRef, namespace| object.namespace.as_ref() == Some(namespace);
+        let copied_from = Some(from.clone()).filter(|_| !entries.keys().any(|object| is_in(object, to)));
+        let copies = entries.into_iter().filter(|(object, _)| copied_from.is_some() && is_in(object, &from));
+        let entries =
+            copies.map(|(object, entry)| (ObjectRef { namespace: Some(to.clone()), ..object }, entry)).collect();
+        Ok(Self { live: Some(live), entries, copied_from })
+    }
+
+    /// The merge patch that gives a copied object the mark of this inventory in place of the original's.
+    pub fn mark_for_copy(&self, live: &Object) -> Option<Value> {
+        let own = self.live.as_ref()?;
+        let mark = |namespace: &str| format!("{namespace}/{}", own.name());
+        let is_a_copy = live.namespace() == own.namespace()
+            && live.annotation(ownership::INVENTORY)? == mark(self.copied_from.as_ref()?);
+        is_a_copy.then(|| json!({"metadata": {"annotations": {ownership::INVENTORY: mark(own.namespace())}}}))
     }
 
     /// The merge patch that stores the entries, or `None` if they do not fit into a ConfigMap.
@@ -78,23 +103,31 @@ impl Inventory {
         pack(&encode(&self.entries), self.live.as_ref())
     }
 
-    /// The annotations that the ConfigMap still lacks.
-    pub fn missing_annotations(&self, plan: &Plan) -> BTreeMap<&'static str, String> {
-        let mut annotations = BTreeMap::new();
-        if let (Some(release), None) = (&plan.release.release, self.release()) {
-            annotations.insert(RELEASE, release.to_string());
+    /// The labels and annotations that the ConfigMap still lacks, as a merge patch of its metadata.
+    pub fn missing_metadata(&self, plan: &Plan) -> Value {
+        let mut metadata = json!({});
+        let live = self.live.as_ref();
+        let is_new_copy = live.and_then(former_home).is_some();
+        if self.release().is_none() && (is_new_copy || plan.release.release.is_some()) {
+            *metadata.at(&["annotations", RELEASE]) = json!(plan.release.release.as_ref().map(ToString::to_string));
         }
-        if let Some(live) = &self.live
-            && live.annotation(OWN_UID).unwrap_or("") != live.uid()
-        {
-            annotations.insert(OWN_UID, live.uid().into());
+        if is_new_copy {
+            *metadata.at(&["annotations", COPIED_FROM]) = json!(self.copied_from);
         }
-        annotations
+        for (key, value) in live.iter().flat_map(|live| [(OWN_UID, live.uid()), (HOME, live.namespace())]) {
+            if live.and_then(|live| live.annotation(key)).unwrap_or_default() != value {
+                *metadata.at(&["annotations", key]) = value.into();
+            }
+        }
+        if is_new_copy || ownership::lacks_release_label(live, plan.release.label()) {
+            *metadata.at(&["labels", ownership::RELEASE_LABEL]) = plan.release.label().into();
+        }
+        metadata
     }
 
     /// The release that the inventory belongs to, as its annotation states it.
     pub fn release(&self) -> Option<&str> {
-        self.live.as_ref()?.annotation(RELEASE)
+        release_of(self.live.as_ref()?)
     }
 
     /// The release of this run. A run by hand names none, so it uses the inventory's release, or else the plan's name.
@@ -115,9 +148,19 @@ impl Inventory {
     }
 }
 
+/// The namespace of the original, if the inventory is a copy that no run has written yet.
+fn former_home(live: &Object) -> Option<Namespace> {
+    live.annotation(HOME).filter(|home| *home != live.namespace())?.parse().ok()
+}
+
+/// A copy still names the original's release, and belongs to none until a run has written it.
+fn release_of(live: &Object) -> Option<&str> {
+    live.annotation(RELEASE).filter(|_| former_home(live).is_none())
+}
+
 /// Two releases that shared an inventory would each prune the other's objects.
 pub fn refusal_of_other_release(live: &Object, plan: &Plan, at: &ObjectRef) -> Option<Failure> {
-    let theirs = live.annotation(RELEASE)?;
+    let theirs = release_of(live)?;
     let ours = plan.release.release.as_ref()?;
     let cause = format!("this inventory belongs to release {theirs}, whose plan has the same name");
     let remedy = format!(

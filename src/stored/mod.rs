@@ -2,6 +2,7 @@
 //!
 //! `migrate` turns the forms of earlier releases into today's, so that no other code needs to know them.
 
+pub mod events;
 pub mod helm_record;
 pub mod installed;
 pub mod inventory;

@@ -15,7 +15,7 @@ use super::last_run::{self, RunLog};
 use crate::{
     cluster::{Action, ApiError, Cluster, Extent, Fault, Mode, Precondition, RetryPolicy, Write},
     failure::Result,
-    k8s::{Fields, Object, ObjectRef},
+    k8s::{Fields, Object, ObjectRef, ownership},
     plan::{Plan, SecretHistory},
 };
 
@@ -26,22 +26,24 @@ pub struct SecretRecord {
     pub history: SecretHistory,
     /// This is `None` without the chart, or without its permissions.
     config_maps: Option<RecordMaps>,
+    release_label: String,
 }
 
 struct RecordMaps {
     at: ObjectRef,
     listed: BTreeSet<String>,
     written_at: Option<Timestamp>,
+    is_labelled: bool,
     last_run: Option<Object>,
 }
 
 impl SecretRecord {
     pub async fn read(cluster: &Cluster, run_log: &RunLog, plan: &Plan) -> Result<Self> {
-        let mut record = Self::read_once(&cluster.with(RetryPolicy::Optional), run_log).await?;
+        let mut record = Self::read_once(&cluster.with(RetryPolicy::Optional), run_log, plan).await?;
         let is_new = record.config_maps.as_ref().is_some_and(|maps| maps.last_run.is_none() || maps.listed.is_empty());
         if is_new && let Some(name) = plan.release.former_record.clone() {
             let former = RunLog::in_config_map(&run_log.config_map.namespace.clone().unwrap_or_default(), name);
-            let mut history = Self::read_once(&cluster.with(RetryPolicy::Optional), &former).await?.history;
+            let mut history = Self::read_once(&cluster.with(RetryPolicy::Optional), &former, plan).await?.history;
             let planned: BTreeSet<_> = plan.secrets.iter().map(|secret| secret.object.namespace_and_name()).collect();
             history.existed.retain(|secret| planned.contains(secret));
             record.history = history;
@@ -54,14 +56,14 @@ impl SecretRecord {
         if record.history.gap.is_some() && plan.release.former_record.is_none() {
             for secret in &plan.secrets {
                 if cluster.get(&secret.object, Extent::Metadata).await?.is_none() {
-                    return Self::read_once(cluster, run_log).await;
+                    return Self::read_once(cluster, run_log, plan).await;
                 }
             }
         }
         Ok(record)
     }
 
-    async fn read_once(cluster: &Cluster, run_log: &RunLog) -> Result<Self> {
+    async fn read_once(cluster: &Cluster, run_log: &RunLog, plan: &Plan) -> Result<Self> {
         let mut history = SecretHistory::default();
         let config_maps = match RecordMaps::read(cluster, run_log).await {
             Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
@@ -83,20 +85,21 @@ impl SecretRecord {
                 Err(error) => history.gap = Some(error.to_string()),
             },
         }
-        Ok(Self { history, config_maps })
+        Ok(Self { history, config_maps, release_label: plan.release.label().into() })
     }
 
     /// Adds the Secrets that `pre` has left in place.
     pub async fn add(&self, cluster: &Cluster, existing: &BTreeSet<String>) -> Result<()> {
-        let Some(RecordMaps { at, listed, last_run, .. }) = &self.config_maps else { return Ok(()) };
+        let Some(RecordMaps { at, listed, last_run, is_labelled, .. }) = &self.config_maps else { return Ok(()) };
         let known = &self.history.existed | existing;
         // Without `NAME-last-run`, the list is one that an uninstalled release has left.
         let is_current = if last_run.is_some() { known.is_subset(listed) } else { known == *listed };
-        if is_current {
+        if is_current && (*is_labelled || known.is_empty()) {
             return Ok(());
         }
         let text = known.iter().fold(String::new(), |text, secret| text + secret + "\n");
-        let mut body = json!({"metadata": {"labels": {"app.kubernetes.io/name": "hookwright"}}, "data": {KEY: text}});
+        let labels = json!({"app.kubernetes.io/name": "hookwright", ownership::RELEASE_LABEL: self.release_label});
+        let mut body = json!({"metadata": {"labels": labels}, "data": {KEY: text}});
         if let Some(last_run) = last_run {
             *body.at(&["metadata", "ownerReferences"]) = last_run.as_only_owner();
         }
@@ -110,7 +113,14 @@ impl RecordMaps {
         let Some(at) = run_log.config_map_beside("-secrets") else { return Ok(None) };
         let record = cluster.get(&at, Extent::Whole).await?;
         let listed = record.iter().flat_map(|live| live["data"][KEY].text().lines()).map(String::from).collect();
+        let is_labelled = record.as_ref().is_some_and(|live| live.label(ownership::RELEASE_LABEL).is_some());
         let written_at = record.and_then(|live| live.managed_fields().last_write(|_| true));
-        Ok(Some(Self { at, listed, written_at, last_run: cluster.get(&run_log.config_map, Extent::Whole).await? }))
+        Ok(Some(Self {
+            at,
+            listed,
+            written_at,
+            is_labelled,
+            last_run: cluster.get(&run_log.config_map, Extent::Whole).await?,
+        }))
     }
 }

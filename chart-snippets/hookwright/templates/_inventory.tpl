@@ -12,14 +12,22 @@ Looks up the inventory of the plan .id, which is NAMESPACE/NAME. Sets .live to i
   {{- $_ := set $applied (list .entry.kind $namespace .name | toJson) true }}
 {{- end }}
 {{- $live := lookup "v1" "ConfigMap" (dir .id) (print (base .id) .state.tables.inventorySuffix) }}
+{{- /* A copy that was restored into another namespace lists the objects of its original, until a run has written it. */}}
+{{- $home := $live | dig "metadata" "annotations" "hookwright/home" (dir .id) }}
 {{- range $kind := ($live | dig "data" "inventory.json" "{}" | fromJson).kinds }}
   {{- range .objects }}
     {{- $entry := dict "kind" $kind "namespace" (.namespace | default "" | toString) "name" (toString .name) "helm" .helm }}
+    {{- if ne $home (dir $.id) }}
+      {{- if ne $entry.namespace $home }}{{ continue }}{{ end }}
+      {{- $_ := set $entry "namespace" (dir $.id) }}
+    {{- end }}
     {{- $key := list $kind.kind $entry.namespace $entry.name | toJson }}
     {{- $_ := set $listed $key $entry }}
     {{- if not (hasKey $applied $key) }}{{ $_ := set $dropped $key $entry }}{{ end }}
   {{- end }}
 {{- end }}
+{{- $original := ne $home (dir .id) | ternary $home ($live | dig "metadata" "annotations" "hookwright/copied-from" "") }}
+{{- if $original }}{{ $_ := set .state "originalMark" (print $original "/" (base .id) .state.tables.inventorySuffix) }}{{ end }}
 {{- include "hookwright.assign" (list . (dict
   "live" $live
   "listed" $listed
@@ -102,7 +110,9 @@ and the dropped entries.
 {{- define "hookwright.hasPlansMark" }}
 {{- $state := first . }}{{ $annotations := (last .).metadata | default dict | dig "annotations" dict }}
 {{- range $state.inventories }}
-  {{- $isOwner := eq (get $annotations "hookwright/inventory") (print . $state.tables.inventorySuffix) }}
+  {{- $mark := get $annotations "hookwright/inventory" }}
+  {{- $isCopy := and $mark (eq $mark ($state.originalMark | default "")) (eq (dir .) ((last $).metadata.namespace | default "")) }}
+  {{- $isOwner := or $isCopy (eq $mark (print . $state.tables.inventorySuffix)) }}
   {{- if or $isOwner (hasKey $annotations (print "hookwright/shared-" (sha256sum . | trunc 8))) }}true{{ break }}{{ end }}
 {{- end }}
 {{- end }}

@@ -82,7 +82,9 @@ those names, so they count as this one's only if the stored plan has this plan's
     {{- /* Under a name without parents, the inventory may be that of a namesake, such as the same chart under another alias. */}}
     {{- $isOurs = and $inventory.live (or (lt (len $inventory.dropped) (len $inventory.listed)) (not .entries.manifest)) }}
   {{- end }}
-  {{- if $isOurs }}
+  {{- /* A stored plan that was restored from another namespace names the inventory of the release that it came from. */}}
+  {{- $owner := dig "metadata" "annotations" "hookwright/release" "" ($inventory.live | default dict) }}
+  {{- if and $isOurs (has $owner (list "" (print .release.Namespace "/" .release.Name))) }}
     {{- with include "hookwright.rival" (list . (print "plan " $id)) }}
       {{- fail (cat
         (printf "hookwright: the inventory %s/%s could be that of %s or of %s." $namespace $name . (dir $.context.Template.BasePath))

@@ -73,11 +73,14 @@ spec:
     - name: {{ .name | quote }}
       rules:
         - alert: HookwrightRenewalFailing
-          # Until the first success, the time counts from the CronJob's creation.
+          # Until the first success, the time counts from the CronJob's creation. Where that series is dropped, as on
+          # OpenShift, a CronJob that existed two periods ago counts as having been created long ago.
           expr: |
             time() - (
               max by (namespace, cronjob) (kube_cronjob_status_last_successful_time{{ $series }})
               or max by (namespace, cronjob) (kube_cronjob_created{{ $series }})
+              or 0 * max by (namespace, cronjob) (kube_cronjob_info{{ $series }} offset {{ $limit }}s)
+                * max by (namespace, cronjob) (kube_cronjob_info{{ $series }})
             ) > {{ $limit }}
           for: 5m
           labels:

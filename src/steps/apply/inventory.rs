@@ -66,7 +66,7 @@ async fn take_entries(run: &Run, plan: &Plan, at: &ObjectRef, is_own: impl Fn(&O
         if rest.is_empty() {
             run.delete(RetryPolicy::UntilDeadline, at, &live, Cascade::Background).await?;
         } else {
-            let rest = Inventory { live: Some(live), entries: rest };
+            let rest = Inventory { live: Some(live), entries: rest, copied_from: None };
             let Some(content) = rest.content() else { return Ok(()) };
             run.write(at, Write::upsert(content, rest.live.as_ref())).await?;
         }
@@ -105,17 +105,15 @@ pub async fn update(run: &Run, plan: &Plan, edit: impl Fn(&mut Entries)) -> Resu
         run.report.record(at, Outcome::Unchanged);
         let before = inventory.entries.clone();
         edit(&mut inventory.entries);
-        let annotations = inventory.missing_annotations(plan);
-        if inventory.entries == before && (annotations.is_empty() || inventory.live.is_none()) {
+        let metadata = inventory.missing_metadata(plan);
+        if inventory.entries == before && (metadata.entries().next().is_none() || inventory.live.is_none()) {
             return Ok(inventory);
         }
         let mut content = inventory.content().ok_or_else(|| {
             let cause = format!("{} objects are more than a ConfigMap can list", inventory.entries.len());
             Failure::refused(at, cause, "split the plan, or rename its objects over several releases")
         })?;
-        for (key, value) in annotations {
-            *content.at(&["metadata", "annotations", key]) = value.into();
-        }
+        content["metadata"] = metadata;
         let write = Write::upsert(content, inventory.live.as_ref()).with_reply(Extent::Metadata);
         if let Attempt::Done(_) = run.write(at, write).await? {
             return Ok(inventory);

@@ -30,6 +30,8 @@ pub struct Remover<'a> {
     plan: &'a Plan,
     signature: Signature,
     identity: Identity,
+    /// This has no entries.
+    inventory: Inventory,
     /// The objects that the plan's stages still apply.
     applied: BTreeSet<ObjectRef>,
     /// The UIDs of the applied objects. When a kind moves to another API group, one object has two addresses.
@@ -86,6 +88,11 @@ impl<'a> Remover<'a> {
             applied,
             helms_record: HelmRecord::new(&plan.release, identity.release.clone()),
             identity,
+            inventory: Inventory {
+                live: inventory.live.clone(),
+                entries: Entries::new(),
+                copied_from: inventory.copied_from.clone(),
+            },
             guard: DataGuard::new(&run.cluster),
         })
     }
@@ -190,7 +197,8 @@ impl<'a> Remover<'a> {
             live => live?,
         };
         let mut live = live.filter(|live| !self.uids_in_use.contains(live.uid())).ok_or(Remove::Gone)?;
-        if let Some(patch) = migrate::stage_object(&object.resource, &live, &self.signature, &self.identity) {
+        let migration = || migrate::stage_object(&object.resource, &live, &self.signature, &self.identity);
+        if let Some(patch) = self.inventory.mark_for_copy(&live).or_else(migration) {
             json_patch::merge(&mut live.0, &patch);
         }
 

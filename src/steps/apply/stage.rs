@@ -159,7 +159,8 @@ impl Applier<'_> {
             return Ok((run.write(object, Write::new(Action::Apply(body), Precondition::Absent)).await?, None));
         };
 
-        if let Some(patch) = migrate::stage_object(&object.resource, &live, signature, &self.identity) {
+        let migration = || migrate::stage_object(&object.resource, &live, signature, &self.identity);
+        if let Some(patch) = self.inventory.mark_for_copy(&live).or_else(migration) {
             let Attempt::Done(Some(migrated)) = run.write(object, Write::merge(patch, &live)).await? else {
                 return Ok((Attempt::Stale, None));
             };

@@ -130,6 +130,9 @@ impl SecretChange {
             }
             state.template = ours;
         }
+        if let Some(value) = seen.missing_release_label(self.index) {
+            *content.at(&["metadata", "labels", ownership::RELEASE_LABEL]) = value.into();
+        }
         if state.issued != stored.state.issued && wanted.profile.is_like_helms() && wanted.profile.duration.is_none() {
             *content.at(&["metadata", "annotations", ownership::DEFAULT_DURATION]) = "true".into();
         }

@@ -1,18 +1,19 @@
-//! Checks each certificate and its targets for `status`. This only reads, and contacts only the API server.
+//! Checks each certificate and its targets for `status`. This only reads.
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
+    probe::{self, ServerHealth},
     stored::{self, StoredSecret},
     target::InjectionTarget,
 };
 use crate::{
-    cluster::{ApiError, Cluster, Extent, Fault},
+    cluster::{ApiError, Cluster, Extent, Fault, RetryPolicy},
     concurrency::{AT_ONCE, each},
     duration::GoDuration,
     failure::Result,
-    k8s::{Name, Namespace, Object, ObjectRef, view::crd::without_schemas},
+    k8s::{Name, Namespace, Object, ObjectRef, ownership, view::crd::without_schemas},
     pki::{self, AltName, Bundle, Cert, Defect, Profile, Usage, later},
     plan::{
         Certificate,
@@ -31,6 +32,19 @@ pub struct CertificateHealth {
     pub not_before: Option<Timestamp>,
     /// The earliest expiry of any certificate in the chain.
     pub not_after: Option<Timestamp>,
+    /// The distinguished name of the certificate's issuer.
+    pub issuer: Option<String>,
+    /// The SHA-256 digest of the certificate, in hex.
+    pub fingerprint: Option<String>,
+    /// When the certificate is due for renewal.
+    pub renews_at: Option<Timestamp>,
+    /// The Helm release, as `NAMESPACE/NAME`.
+    pub release: Option<String>,
+    /// Whether no installed plan has the certificate, and nothing uses it.
+    pub left_behind: bool,
+    /// The certificate, the next CA beside it, and its root.
+    #[serde(skip)]
+    pub certificates: Vec<Cert>,
     pub rotation: RotationProgress,
     pub targets: Vec<TargetHealth>,
     /// Empty if nothing needs attention.
@@ -53,15 +67,28 @@ pub struct TargetHealth {
     pub trusts: bool,
     /// Why the target does not trust the certificate.
     pub cause: Option<String>,
+    /// With `--probe`, the answer of each server behind the target.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub servers: Vec<ServerHealth>,
+    /// Whether the API server calls a server through this target.
+    #[serde(skip)]
+    pub is_webhook: bool,
 }
 
-/// A certificate is reported if it expires `within` that time. By default, it is reported once renewal is due.
+#[derive(Clone, Copy, Default)]
+pub struct Checks {
+    /// A certificate is reported if it expires within this time. By default, it is reported once renewal is due.
+    pub within: Option<GoDuration>,
+    /// Whether each webhook's server is asked for its certificate.
+    pub probes: bool,
+}
+
 pub async fn health(
     cluster: &Cluster,
     certificates: &[Certificate],
-    within: Option<GoDuration>,
+    Checks { within, probes }: Checks,
 ) -> Result<Vec<CertificateHealth>> {
-    let read = async |object: &ObjectRef| match cluster.get(object, Extent::Whole).await {
+    let read = async |object: &ObjectRef| match cluster.with(RetryPolicy::Optional).get(object, Extent::Whole).await {
         Err(error @ ApiError { fault: Fault::Forbidden(_), .. }) => {
             Ok(Err(format!("it cannot be read: {}", error.cause)))
         }
@@ -73,12 +100,29 @@ pub async fn health(
         for at in &wanted.inject {
             targets.push((at, read(&at.object).await?));
         }
-        Ok(SeenCertificate::new(wanted, cluster.get(&wanted.secret, Extent::Whole).await?, targets))
+        let secret = read(&wanted.secret).await?;
+        let mut seen = SeenCertificate::new(wanted, secret.clone().unwrap_or_default(), targets);
+        if let Err(cause) = secret {
+            seen.stored.pair = Err(Defect::Damaged(cause));
+        }
+        Ok(seen)
     };
     let all = each(0..certificates.len(), AT_ONCE, one).await?;
     let needed = all.iter().filter(|seen| !seen.is_unneeded(&all));
     let assessor = Assessor { all: &all, within, now: cluster.now() };
-    Ok(needed.map(|seen| assessor.assess(seen)).collect())
+    let assess = async |seen: &SeenCertificate| {
+        let mut health = assessor.assess(seen);
+        let Some(leaf) = seen.chain.first().filter(|cert| probes && !cert.is_only_a_ca) else { return Ok(health) };
+        for ((_, live), target) in seen.targets.iter().zip(&mut health.targets) {
+            target.servers = probe::servers(cluster, live.as_ref().ok().and_then(Option::as_ref), leaf).await;
+            let stale = target.servers.iter().filter(|server| server.is_current == Some(false));
+            health
+                .problems
+                .extend(stale.map(|stale| format!("{} serves another certificate. Restart it", stale.server)));
+        }
+        Ok(health)
+    };
+    each(needed, AT_ONCE, assess).await
 }
 
 /// Each injection target, with its live object or with the reason why that cannot be read.
@@ -152,6 +196,9 @@ impl Assessor<'_> {
             problems
                 .push(format!("its old CA is still trusted, although the grace period ended at {end:.0}. Run `renew`"));
         }
+        if stored.object.as_ref().is_some_and(|live| live.annotation(ownership::LEAKED).is_some()) {
+            problems.push("a leaked CA may still be trusted. Run `rotate --drop-old` on it again".into());
+        }
         if stored.state.restart_pending {
             problems.push("its workloads have yet to be restarted".into());
         }
@@ -169,7 +216,14 @@ impl Assessor<'_> {
             if let (Err(rejection), false) = (&cause, chain.is_empty()) {
                 problems.push(format!("{} does not trust it: {rejection}", at.object));
             }
-            verdicts.push(TargetHealth { target: at.object.to_string(), trusts: cause.is_ok(), cause: cause.err() });
+            let is_webhook = target.slots.iter().any(|slot| slot.client.is_some());
+            verdicts.push(TargetHealth {
+                target: at.object.to_string(),
+                trusts: cause.is_ok(),
+                cause: cause.err(),
+                servers: Vec::new(),
+                is_webhook,
+            });
         }
         CertificateHealth {
             namespace: wanted.secret.namespace.clone(),
@@ -178,6 +232,24 @@ impl Assessor<'_> {
             names: chain.iter().take(1).flat_map(|cert| &cert.names).map(ToString::to_string).collect(),
             not_before: chain.first().map(|cert| cert.not_before),
             not_after: end,
+            issuer: chain.first().map(Cert::issuer_name),
+            fingerprint: chain.first().map(Cert::sha256),
+            renews_at: chain
+                .first()
+                .zip(end)
+                .and_then(|(cert, end)| end.checked_sub(wanted.profile.renewal_margin(cert.not_before, end)).ok()),
+            release: stored.object.as_ref().and_then(|live| {
+                let name = live.label(ownership::RELEASE_LABEL).filter(|name| !name.is_empty())?;
+                Some(format!("{}/{name}", live.namespace()))
+            }),
+            left_behind: false,
+            certificates: chain
+                .first()
+                .into_iter()
+                .chain(stored.next.iter().map(|next| &next.cert))
+                .chain(stored.anchor())
+                .cloned()
+                .collect(),
             rotation: match (&stored.next, &stored.state.switch) {
                 (Ok(_), _) if is_published => RotationProgress::Published,
                 (Ok(_), _) => RotationProgress::Staged,

@@ -23,7 +23,10 @@ pub fn is_issued(secret: &Object) -> bool {
 pub fn certificates(issued: Vec<ObjectRef>, injected: &[(ObjectRef, Object)]) -> Vec<Certificate> {
     let mut targets: BTreeMap<_, Vec<_>> = issued.into_iter().map(|secret| (secret, Vec::new())).collect();
     for (object, live) in injected {
-        for (secret, cas) in Claims::read(Some(live)).into_iter().flat_map(Claims::secrets) {
+        // Anyone who can write a ConfigMap can write its annotation, and must not point at another namespace with it.
+        let is_in_reach =
+            |(secret, _): &(ObjectRef, _)| object.namespace.is_none() || object.namespace == secret.namespace;
+        for (secret, cas) in Claims::read(Some(live)).into_iter().flat_map(Claims::secrets).filter(is_in_reach) {
             let holds = |pem: &str| Bundle::from_pem(pem.as_bytes()).iter().any(|cert| cas.contains(&cert.fingerprint));
             let holder = live["data"].entries().find(|(_, value)| holds(value.text()));
             let key = holder.and_then(|(key, _)| key.parse::<DataKey>().ok());

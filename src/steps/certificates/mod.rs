@@ -3,7 +3,7 @@
 //! `reconcile` does the I/O, and `observed` holds what it has read. `status` decides whether a certificate needs a
 //! reissue, `rotation` picks the next step, and `trust` decides each target's bundle. `change` builds the writes.
 //! `servers` asks whether an old CA is still in use, and `acceptance` whether a webhook will accept its certificate.
-//! `health` and `marks` serve the `status` command, and `request` and `retirement` serve `rotate`.
+//! `health`, `marks` and `probe` serve the `status` command, and `request`, `retirement` and `leak` serve `rotate`.
 
 mod acceptance;
 mod authorship;
@@ -11,8 +11,10 @@ pub mod certgen;
 mod change;
 mod claims;
 pub mod health;
+mod leak;
 pub mod marks;
 mod observed;
+mod probe;
 mod reconcile;
 mod reissue;
 mod rendered_bundles;
@@ -28,7 +30,7 @@ mod trust;
 pub use observed::DueTargets;
 pub use reconcile::{Shortfalls, inject_during, prepare, reconcile, repair_bundles};
 pub use rendered_bundles::{ReinjectArgs, reinject, share_rendered_bundles};
-pub use request::RotationRequest;
+pub use request::{Rotation, RotationRequest};
 
 #[cfg(test)]
 mod tests;

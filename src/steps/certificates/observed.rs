@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{stored::StoredSecret, target::InjectionTarget};
 use crate::{
     failure::Failure,
-    k8s::{FIELD_MANAGER, Injector, Object, ObjectRef, readiness, readiness::Pods},
+    k8s::{FIELD_MANAGER, Injector, Object, ObjectRef, ownership, readiness, readiness::Pods},
     pki::{Bundle, Cert, later},
     plan::{Certificate, certificate::RotateUntil},
 };
@@ -81,6 +81,8 @@ pub struct Observed<'a> {
     pub leaving: BTreeSet<ObjectRef>,
     /// Whether only an upgrade renews this plan's certificates.
     pub has_no_renewal: bool,
+    /// The value of the label that each Secret gets for backups. certgen's commands set none.
+    pub release_label: Option<&'a str>,
     /// The Secret of each of the plan's certificates, in the plan's order.
     pub secrets: Vec<StoredSecret>,
     pub targets: Vec<InjectionTarget>,
@@ -115,6 +117,7 @@ impl<'a> Observed<'a> {
             pass,
             leaving: BTreeSet::new(),
             has_no_renewal: false,
+            release_label: None,
             secrets: plan.iter().map(|certificate| StoredSecret::read(None, &certificate.keys)).collect(),
             targets: targets.into_values().collect(),
             workloads: workloads.map(|workload| (workload.clone(), None)).collect(),
@@ -174,6 +177,11 @@ impl<'a> Observed<'a> {
         let secrets = self.plan.iter().zip(&self.secrets).map(|(wanted, stored)| (&wanted.secret, &stored.object));
         let targets = self.targets.iter().map(|target| (&target.at.object, &target.live));
         secrets.chain(targets).chain(&self.workloads).find(|(at, _)| *at == object)?.1.as_ref()
+    }
+
+    /// The value of the label for backups, if the certificate's Secret still needs that.
+    pub fn missing_release_label(&self, index: usize) -> Option<&str> {
+        self.release_label.filter(|value| ownership::lacks_release_label(self.secrets[index].object.as_ref(), value))
     }
 
     pub fn certificate_in(&self, secret: &ObjectRef) -> Option<Cert> {

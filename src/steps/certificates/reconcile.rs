@@ -85,7 +85,7 @@ pub async fn observe<'a>(run: &'a Run, plan: &'a Plan) -> Result<Observed<'a>> {
 pub async fn as_certgen(run: &Run, certificate: &Certificate, avoids_patch: bool) -> Result<()> {
     run.progress().enter("certificates");
     let seen = Observed::new(std::slice::from_ref(certificate), None, AllowedChanges::Certgen, DueTargets::All);
-    Reconciler { run, seen, avoids_patch }.converge().await?.fail_unless_excused(None)
+    Reconciler { run, seen, avoids_patch, awaits_targets: true }.converge().await?.fail_unless_excused(None)
 }
 
 /// Injects the deferred targets that are `due` as soon as they exist, and then runs `wait`.
@@ -119,17 +119,20 @@ struct Reconciler<'a> {
     run: &'a Run,
     seen: Observed<'a>,
     avoids_patch: bool,
+    /// Whether a target that does not exist may be about to be created.
+    awaits_targets: bool,
 }
 
 impl<'a> Reconciler<'a> {
     fn new(run: &'a Run, plan: &'a Plan, pass: AllowedChanges, due: DueTargets) -> Self {
         let mut seen = Observed::new(&plan.certificates, plan.inventory.as_ref(), pass, due);
         seen.has_no_renewal = plan.release.no_renewal;
+        seen.release_label = Some(plan.release.label());
         if pass.only_adds() {
             let objects = seen.read_order().into_iter().flatten();
             seen.leaving = objects.filter(|object| plan.release.is_leaving(object)).collect();
         }
-        Self { run, seen, avoids_patch: false }
+        Self { run, seen, avoids_patch: false, awaits_targets: !plan.release.is_installed }
     }
 
     async fn converge(&mut self) -> Result<Shortfalls> {
@@ -148,6 +151,8 @@ impl<'a> Reconciler<'a> {
                 self.write(round.changes, rounds).await?;
             } else if !round.settling.is_empty() {
                 self.settle(&round.settling).await?;
+            } else if let Some(failure) = self.only_lacks_targets(&round.notes.awaited) {
+                return Ok(Shortfalls([round.notes.shortfalls, vec![failure]].concat()));
             } else if round.notes.awaited.is_empty()
                 || self.seen.pass.only_adds()
                 || !self.wait_for_any_change(round.notes.awaited).await?
@@ -155,6 +160,16 @@ impl<'a> Reconciler<'a> {
                 return Ok(Shortfalls(round.notes.shortfalls));
             }
         }
+    }
+
+    fn only_lacks_targets(&self, awaited: &[(ObjectRef, String)]) -> Option<Failure> {
+        let is_missing =
+            |object: &ObjectRef| self.seen.targets.iter().any(|own| own.at.object == *object && own.live.is_none());
+        let is_final =
+            !self.awaits_targets && !awaited.is_empty() && awaited.iter().all(|(object, _)| is_missing(object));
+        let findings = awaited.iter().map(|(object, why)| Finding::new(object, why));
+        is_final
+            .then(|| Failure::new(Class::Refused, findings.collect(), "upgrade its release, which creates it again"))
     }
 
     /// certgen's roles cannot find a server.

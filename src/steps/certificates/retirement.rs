@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{observed::Observed, reconcile::observe, request::RotationRequest, rotation::MOUNTED_SETTLE};
+use super::{
+    observed::Observed, reconcile::observe, request::RotationRequest, rotation::MOUNTED_SETTLE, target::InjectionTarget,
+};
 use crate::{
     cluster::{ApiError, Extent, Fault, RetryPolicy},
     failure::{Finding, Result},
@@ -30,9 +32,26 @@ const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_secs(2);
 impl RotationRequest {
     pub async fn until_servers_have_moved(&self, run: &Run, plan: &Plan) -> Result<()> {
         run.progress().enter("rotate");
-        let switched = run.cluster.now();
+        let began = run.cluster.now();
         loop {
             let seen = observe(run, plan).await?;
+            let held = seen
+                .secrets
+                .iter()
+                .map(|stored| stored.trust.clone())
+                .chain(seen.targets.iter().map(InjectionTarget::all_cas));
+            let leaving = held
+                .flat_map(|bundle| bundle.to_vec())
+                .collect::<Bundle>()
+                .filtered(|ca| self.old.contains(&ca.fingerprint));
+            if leaving.is_empty() {
+                return Ok(());
+            }
+            let times = self
+                .affected(&seen)
+                .into_iter()
+                .filter_map(|index| Some(seen.secrets[index].state.switch.as_ref()?.at));
+            let switched = times.max().unwrap_or(began);
             let mut obstacles = Vec::new();
             let affected = self.affected(&seen);
             let new: Bundle =
@@ -48,7 +67,7 @@ impl RotationRequest {
                 }
                 let mut unproven = pod_with_older_copy(run, plan, &seen, index, switched).await?;
                 for client in servers(&seen, index) {
-                    let change = CaChange { staying: &new, leaving: &self.old, reissued_at: None };
+                    let change = CaChange { staying: &new, leaving: &leaving, reissued_at: None };
                     match old_ca::ask_server(&run.cluster, client, &change).await? {
                         ServerVerdict::HasMoved => {}
                         ServerVerdict::NeedsOldCa(_) => {
@@ -68,8 +87,7 @@ impl RotationRequest {
             if obstacles.is_empty() {
                 return Ok(());
             }
-            let remedy =
-                "restart a server that does not reload its certificate, and run again. The old CA is still trusted";
+            let remedy = "restart a server that does not reload its certificate, and run this command again, which resumes. The old CA is still trusted";
             run.cluster.pause(PAUSE_BETWEEN_LOOKS, obstacles, remedy).await?;
         }
     }
@@ -77,19 +95,9 @@ impl RotationRequest {
     /// Makes the plan's next renewal drop the old CAs.
     pub async fn end_grace(&self, run: &Run, plan: &mut Plan) -> Result<()> {
         for index in self.affected(&observe(run, plan).await?) {
-            plan.certificates[index].distrusted = self.old.iter().map(|cert| cert.fingerprint.clone()).collect();
+            plan.certificates[index].distrusted.clone_from(&self.old);
         }
         Ok(())
-    }
-
-    /// Each of the plan's Secrets and targets that still trusts one of the old CAs.
-    pub async fn remaining_trust(&self, run: &Run, plan: &Plan) -> Result<Vec<Finding>> {
-        let seen = observe(run, plan).await?;
-        let secrets =
-            seen.plan.iter().zip(&seen.secrets).map(|(wanted, stored)| (&wanted.secret, stored.trust.clone()));
-        let holders = secrets.chain(seen.targets.iter().map(|target| (&target.at.object, target.all_cas())));
-        let trusting = holders.filter(|(_, held)| held.iter().any(|ca| self.old.contains(ca)));
-        Ok(trusting.map(|(object, _)| Finding::new(object, "it still trusts the old CA")).collect())
     }
 }
 

@@ -329,7 +329,7 @@ impl<'a> RotationPlanner<'a> {
             (Material::Recode, "its key has another encoding than `privateKey` asks for")
         } else if !trust.is_same(&stored.listed) || is_out_of_order {
             (Material::Keep, "updating its CA bundle")
-        } else if change::template_patch(seen, index).is_some() {
+        } else if change::template_patch(seen, index).is_some() || seen.missing_release_label(index).is_some() {
             (Material::MetadataOnly, "setting its labels and annotations")
         } else {
             return None;

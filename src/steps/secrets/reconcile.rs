@@ -8,6 +8,7 @@ use super::{
     decision::{self, Circumstances, KeyChanges},
     draft::SecretUpdate,
     loss,
+    marks::KNOWN,
     restart::restart_workloads,
     revocation::{self, Giver},
     stored::{self, StoredSecrets},
@@ -15,7 +16,10 @@ use super::{
 use crate::{
     cluster::{Action, Extent, Precondition, Write},
     failure::Result,
-    k8s::{Object, ObjectRef, ownership::SECRETS_MANAGER},
+    k8s::{
+        Fields, Object, ObjectRef,
+        ownership::{self, SECRETS_MANAGER},
+    },
     plan::{Plan, Secret, footprint::Phase},
     report::Outcome,
     run::{Attempt, Run},
@@ -177,7 +181,14 @@ impl<'a> SecretWriter<'a> {
 
     async fn write(&self, object: &ObjectRef, live: Option<&Object>, update: SecretUpdate) -> Result<Attempt> {
         let report = &self.run.report;
-        let Some(content) = update.content else {
+        let mut content = update.content;
+        let label = self.plan.release.label();
+        if (content.is_some() || live.is_some_and(|live| live.annotation(KNOWN).is_some()))
+            && ownership::lacks_release_label(live, label)
+        {
+            *content.get_or_insert_default().at(&["metadata", "labels", ownership::RELEASE_LABEL]) = label.into();
+        }
+        let Some(content) = content else {
             if live.is_some() {
                 report.record(object, Outcome::Unchanged);
             }

@@ -1,0 +1,49 @@
+//! Finds the certificates that a leaked key or a certificate in a file belongs to.
+
+use std::{fs, path::Path};
+
+use zeroize::Zeroizing;
+
+use super::Status;
+use crate::{
+    failure::{Failure, Result},
+    pki::{Bundle, Cert, PrivateKey},
+};
+
+pub struct Sought {
+    file: String,
+    key: Option<PrivateKey>,
+    certificates: Bundle,
+}
+
+impl Sought {
+    pub fn read(path: &Path) -> Result<Self> {
+        let file = path.display().to_string();
+        let unreadable = |error| Failure::usage(&file, format!("it cannot be read: {error}"), "correct the path");
+        let pem = Zeroizing::new(fs::read(path).map_err(unreadable)?);
+        let (key, certificates) = (PrivateKey::from_pem(&pem).ok(), Bundle::from_pem(&pem));
+        if key.is_none() && certificates.is_empty() {
+            let cause = "it has neither a certificate nor a private key that is not encrypted";
+            return Err(Failure::usage(file, cause, "name a file in PEM. Decode a Secret's value from base64 first"));
+        }
+        Ok(Self { file, key, certificates })
+    }
+
+    /// Keeps the certificates that match, and those whose root does.
+    pub fn select(&self, status: Status) -> Result<Status> {
+        let mut certificates = status.certificates;
+        let is_sought = |cert: &Cert| {
+            self.key.as_ref().is_some_and(|key| cert.matches(key)) || self.certificates.first() == Some(cert)
+        };
+        certificates.retain(|health| health.certificates.iter().any(is_sought));
+        if certificates.is_empty() {
+            let remedy = "search every namespace with -A. If that key was replaced without --drop-old, its CA may still be trusted";
+            return Err(Failure::refused(
+                &self.file,
+                "no certificate that was found has its key or its certificate",
+                remedy,
+            ));
+        }
+        Ok(Status { certificates, ..Status::default() })
+    }
+}
