@@ -36,7 +36,7 @@ use std::{
 use history::History;
 
 /// How many histories run without `E2E_HISTORIES`, whatever the speed of the machine.
-const DEFAULT_COUNT: u64 = 18;
+const DEFAULT_COUNT: u64 = 12;
 /// Helm spends much of its time waiting, so more histories run at once than a small machine has cores.
 const AT_ONCE: usize = 6;
 

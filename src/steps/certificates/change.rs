@@ -14,7 +14,7 @@ use crate::{
     duration::GoDuration,
     failure::{Failure, Result},
     k8s::{Fields, Object, ObjectRef, encode_bytes, ownership, view::workload},
-    pki::{self, Bundle, Cert, Pair, Profile, Usage, issue},
+    pki::{self, BACKDATE, Bundle, Cert, Pair, Profile, Usage, issue, later},
     plan::TemplateKeys,
     plan::certificate::Signer,
 };
@@ -228,7 +228,11 @@ impl SecretChange {
                 Ok((issue(&profile, name, Some(&ca), now)?, Some(ca.cert)))
             }
             Some(Signer::Itself) | None => {
-                let root = issue(&profile, name, None, now)?;
+                // A root and its successor share a subject and a bundle, so only their dates show which is the newer.
+                let old = seen.secrets[self.index].pair.as_ref().ok();
+                let is_as_old =
+                    old.is_some_and(|old| later(old.cert.not_before, BACKDATE).as_second() == now.as_second());
+                let root = issue(&profile, name, None, later(now, Duration::from_secs(is_as_old.into())))?;
                 Ok((root.clone(), Some(root.cert)))
             }
         }

@@ -69,11 +69,11 @@ impl RotationRequest {
                 for client in servers(&seen, index) {
                     let change = CaChange { staying: &new, leaving: &leaving, reissued_at: None };
                     match old_ca::ask_server(&run.cluster, client, &change).await? {
-                        ServerVerdict::HasMoved => {}
+                        ServerVerdict::HasMoved | ServerVerdict::NotServing => {}
                         ServerVerdict::NeedsOldCa(_) => {
                             wait("a webhook's server still serves the old certificate".into());
                         }
-                        ServerVerdict::NotServing | ServerVerdict::CannotTell(_) => {
+                        ServerVerdict::CannotTell(_) => {
                             let doubt = "its webhook's server cannot be reached from here, so that server is assumed to reload its certificate";
                             run.report.warn(secret, Warning::AsRequested, doubt);
                             unproven = Some("its webhook's server".into());
