@@ -138,7 +138,9 @@ fn each_healthy_release_of_twenty_gets_the_result_that_it_would_get_alone() {
     std::thread::sleep(Duration::from_secs(1));
 
     let operator = &worlds[0];
-    healthy.iter().for_each(|world| world.delete("secrets/tls"));
+    for world in &healthy {
+        world.delete("secrets/tls");
+    }
     let renewal = operator.hookwright("renew -A -o json --timeout 40s", "").exits(3).json();
     for (world, fault) in releases().filter(|(_, fault)| *fault != Fault::Uninstall) {
         let is_its_plan =
@@ -163,8 +165,8 @@ fn each_healthy_release_of_twenty_gets_the_result_that_it_would_get_alone() {
         );
     }
 
-    let copied = with(Fault::RestoredCopy).next().unwrap();
-    for (world, code) in [(healthy[0], 0), (copied, 3), (&copies[0], 0)] {
+    let original = with(Fault::RestoredCopy).next().unwrap();
+    for (world, code) in [(healthy[0], 0), (original, 3), (&copies[0], 0)] {
         let leaf = world.secret("tls", "tls.crt");
         assert!(trusting(world, &leaf).len() >= 4);
         world.hookwright("rotate secret/tls --drop-old", "").exits(code);
