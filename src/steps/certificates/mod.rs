@@ -3,7 +3,7 @@
 //! `reconcile` does the I/O, and `observed` holds what it has read. `status` decides whether a certificate needs a
 //! reissue, `rotation` picks the next step, and `trust` decides each target's bundle. `change` builds the writes.
 //! `servers` asks whether an old CA is still in use, and `acceptance` whether a webhook will accept its certificate.
-//! `health`, `marks` and `probe` serve the `status` command, and `request`, `retirement` and `leak` serve `rotate`.
+//! `health`, `marks` and `probe` serve the `status` command, and `request`, `retirement`, `leak` and `search` serve `rotate`.
 
 mod acceptance;
 mod authorship;
@@ -21,6 +21,7 @@ mod rendered_bundles;
 mod request;
 mod retirement;
 mod rotation;
+mod search;
 mod servers;
 mod status;
 mod stored;
