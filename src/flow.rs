@@ -16,7 +16,7 @@ use crate::{
         apply::CleanupProgress,
         certificates,
         certificates::{DueTargets, Rotation, RotationRequest, Shortfalls},
-        crds, delete, namespaces, patch, protect, refuse, secrets, targets, wait,
+        crds, delete, hooks, namespaces, patch, protect, refuse, secrets, targets, wait,
     },
     stored::events,
     warning::Warning,
@@ -32,6 +32,9 @@ pub async fn run_phases(run: &Run, plan: &Plan, phases: &[Phase]) -> Result<()> 
             Phase::PostCleanup => post_cleanup(run, plan).await,
         };
         result.map_err(|failure| recovery::advise(plan, *phase, failure))?;
+        if phase.is_uninstall() {
+            hooks::revoke(&run.cluster, &plan.release.revoke).await?;
+        }
     }
     Ok(())
 }
@@ -56,13 +59,32 @@ async fn pre(run: &Run, plan: &Plan) -> Result<()> {
         certificates::prepare(run, plan).await?;
     }
     secrets.write().await?;
-    run_stages(run, plan, Phase::Pre).await.map(drop)
+    run_stages(run, plan, Phase::Pre).await?;
+    // This comes after the stages, which may have given the namespace a label that exempts it.
+    certificates::refuse_lockout(run, plan).await?;
+    Ok(hooks::restart_early_job(&run.cluster, &plan.release).await?)
+}
+
+/// The part of `post` that a pod may need in order to become ready. An installer that waits would never get to `post`.
+///
+/// The release may still fail, so this only adds. It ends at the first patch or delete, on which later stages may rely.
+pub async fn early(run: &Run, plan: &Plan) -> Result<()> {
+    repair_bundles_for_refusals(run, plan).await?;
+    refuse::check_refusals(run, plan, Phase::Post, &BTreeSet::new()).await?;
+    certificates::reconcile(run, plan, DueTargets::NONE).await?.fail_unless_excused(None)?;
+    apply::take_over_former_inventory(run, plan).await?;
+    for (index, stage) in plan.early_stages() {
+        run.give_up_after(stage.give_up_after, Box::pin(wait_and_apply(run, plan, index, stage))).await?;
+    }
+    if plan.deferred_targets().next().is_some() && !plan.stages_in(Phase::Post).any(|(_, stage)| stage.has_changes()) {
+        certificates::reconcile(run, plan, DueTargets::All).await?.fail_unless_excused(None)?;
+    }
+    Ok(())
 }
 
 async fn post(run: &Run, plan: &Plan) -> Result<()> {
-    if plan.stages_in(Phase::Post).any(|(_, stage)| !stage.refuse.is_empty()) {
-        certificates::repair_bundles(run, plan).await?;
-    }
+    hooks::revoke(&run.cluster, &plan.release.revoke).await?;
+    repair_bundles_for_refusals(run, plan).await?;
     apply::restore_charts_manifests(run, plan).await?;
     check_targets_and_refusals(run, plan, Phase::Post).await?;
     secrets::update_leaving(run, plan).await?;
@@ -82,6 +104,14 @@ async fn post(run: &Run, plan: &Plan) -> Result<()> {
     } else if plan.prune {
         Warning::AsRequested
             .log("nothing is pruned, because a stage was given up and may not have applied the replacements");
+    }
+    Ok(())
+}
+
+/// A refusal may read objects through a conversion webhook.
+async fn repair_bundles_for_refusals(run: &Run, plan: &Plan) -> Result<()> {
+    if plan.stages_in(Phase::Post).any(|(_, stage)| !stage.refuse.is_empty()) {
+        certificates::repair_bundles(run, plan).await?;
     }
     Ok(())
 }
@@ -245,30 +275,36 @@ async fn run_stages(run: &Run, plan: &Plan, phase: Phase) -> Result<Completion> 
 }
 
 async fn run_stage(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Result<()> {
-    let enter = |part: &str| run.progress().enter(format_args!("stage {}, {part}", index + 1));
     // Every field is named, so that a new verb does not compile until it is run. `refuse` runs once for the phase.
-    let Stage { wait, apply, patch, delete, refuse: _, phase, give_up_after: _, position: _ } = stage;
-    enter("wait");
-    // A rollback skips patches and deletes, so it must not wait for their effects.
-    let follows_changes = plan.stages_before(*phase, index).any(Stage::has_changes);
-    let is_skipped = |wait: &&Wait| plan.is_rollback() && follows_changes && wait.may_await_a_change();
-    let waits: Vec<_> = wait.iter().filter(|wait| !is_skipped(wait)).collect();
-    let is_due = |target: &&_| *phase == Phase::Post && waits.iter().any(|wait| wait.is_on(target));
-    let due: Vec<_> = plan.deferred_targets().filter(is_due).collect();
-    certificates::inject_during(run, plan, &due, Box::pin(wait::until_all_ready(run, &waits))).await?;
-
-    enter("apply");
-    let install = async |definitions| crds::install_now(run, plan, definitions).await;
-    apply::stage(run, plan, index, apply, install).await?;
-
+    let Stage { wait: _, apply: _, patch, delete, refuse: _, phase, give_up_after: _, position: _ } = stage;
+    wait_and_apply(run, plan, index, stage).await?;
     if plan.is_rollback() && stage.has_changes() {
         tracing::info!("stage {}: a rollback skips its patches and deletes", index + 1);
         return Ok(());
     }
-    enter("patch");
+    enter(run, index, "patch");
     // A kind may have appeared since the phase began.
     targets::check(run, stage.changes().map(|(_, target)| target)).await?;
     patch::patch_targets(run, patch, plan.excuse(*phase)).await?;
-    enter("delete");
+    enter(run, index, "delete");
     delete::delete_targets(run, plan, *phase, delete).await
+}
+
+async fn wait_and_apply(run: &Run, plan: &Plan, index: usize, stage: &Stage) -> Result<()> {
+    enter(run, index, "wait");
+    // A rollback skips patches and deletes, so it must not wait for their effects.
+    let follows_changes = plan.stages_before(stage.phase, index).any(Stage::has_changes);
+    let is_skipped = |wait: &&Wait| plan.is_rollback() && follows_changes && wait.may_await_a_change();
+    let waits: Vec<_> = stage.wait.iter().filter(|wait| !is_skipped(wait)).collect();
+    let is_due = |target: &&_| stage.phase == Phase::Post && waits.iter().any(|wait| wait.is_on(target));
+    let due: Vec<_> = plan.deferred_targets().filter(is_due).collect();
+    certificates::inject_during(run, plan, &due, Box::pin(wait::until_all_ready(run, &waits))).await?;
+
+    enter(run, index, "apply");
+    let install = async |definitions| crds::install_now(run, plan, definitions).await;
+    apply::stage(run, plan, index, &stage.apply, install).await
+}
+
+fn enter(run: &Run, stage: usize, part: &str) {
+    run.progress().enter(format_args!("stage {}, {part}", stage + 1));
 }

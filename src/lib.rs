@@ -2,6 +2,7 @@
 //!
 //! `flow` has the whole of a run, and `docs/architecture.md` is the map.
 
+#![forbid(unsafe_code)]
 // Some helpers stand beside their types although only `workstation` calls them. The full build finds real dead code.
 #![cfg_attr(not(feature = "workstation"), allow(dead_code, unused_imports))]
 

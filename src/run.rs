@@ -143,12 +143,11 @@ impl Run {
         mut live: Option<Object>,
         protection: Protection,
     ) -> Result<Option<Object>, ApiError> {
-        let is_due = |live: &&Object| {
-            protection.is_due(live)
-                && !(object.resource.is(&kinds::SECRET) && ownership::is_managed_by_cert_manager(live))
-        };
-        while let Some(read) = live.as_ref().filter(is_due) {
-            let patch = json!({"metadata": {"annotations": ownership::missing_keep_annotations(Some(read))}});
+        while let Some(read) = &live
+            && !(object.resource.is(&kinds::SECRET) && ownership::is_managed_by_cert_manager(read))
+            && let Some(annotations) = protection.missing_from(read)
+        {
+            let patch = json!({"metadata": {"annotations": annotations}});
             let write = Write::merge(patch, read).with_reply(Extent::Metadata).with_manager(ownership::KEEP_MANAGER);
             if let Attempt::Done(written) = self.write(object, write).await? {
                 return Ok(written);

@@ -5,8 +5,10 @@
 skipCRDs: false
 
 image:
-  # global.imageRegistry, if set, takes the place of this.
+  # global.imageRegistry takes the place of this. So does global.image.registry, unless the user has set this.
   registry: localhost
+  # For a parent chart whose own values set global.image.registry: that default, which is no mirror of this image.
+  ignoredGlobalRegistry: ""
   repository: hookwright
   # Default: the chart's appVersion. A published chart adds its digest, while these three name its own image.
   tag: ""
@@ -24,12 +26,6 @@ application: ""
 
 # False renders one ordinary Job that runs both phases, and no hook.
 hooks: true
-
-jobs:
-  post:
-    # hook, job or argocd. Use job if a pod cannot become ready without what the plan applies.
-    # Under Argo CD use argocd, which also turns cleanup and postCleanup off.
-    mode: hook
 
 # In the upgrade that moves an object from a chart's templates into its plan, render that object once more, so that
 # neither --no-hooks nor a rollback loses it. Turn this off only if that revision is too large, or a lookup is forbidden.
@@ -55,7 +51,7 @@ runtimeClassName: ""
 # namespace, and a toleration of nodes that are not ready.
 hostNetwork: false
 dnsPolicy: ""
-# Also removes a failed Job, and its log with it. Under Flux or Argo CD, an ordinary Job that goes is drift.
+# Also removes a failed Job, and its log with it, after a minute at the least.
 ttlSecondsAfterFinished: null
 # istio or linkerd.
 shutdownSidecar: ""

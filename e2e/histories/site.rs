@@ -97,6 +97,8 @@ impl Site {
             runs.extend(self.run_jobs());
             pause(150);
         }
+        // If Helm fails before its post hooks, it leaves the early Job to run by itself.
+        runs.extend(self.run_jobs());
         (helm.wait(), runs)
     }
 

@@ -154,7 +154,7 @@ fn the_operator_installs_upgrades_recovers_heals_and_uninstalls() {
 
 #[test]
 #[ignore = "needs the real systems"]
-fn objects_move_into_a_plan_and_an_ordinary_job_runs_at_every_sync() {
+fn objects_move_into_a_plan_and_the_early_job_runs_at_every_sync() {
     const CHART: &str = "chart-snippets/examples/shop";
     let site = Site::with(&["argocd"]);
     let (git, application) = (Repository::serve(&site), Application::new(&site, "shop"));
@@ -173,7 +173,7 @@ fn objects_move_into_a_plan_and_an_ordinary_job_runs_at_every_sync() {
     helm::parent(&site, CHART, &before);
     site.file(&format!("{CHART}/values.yaml"), "other: first");
     let commit = git.commit();
-    site.k_apply(&application.manifest().replace("mode: argocd", "mode: job"));
+    site.k_apply(&application.manifest());
     application.await_synced(&commit);
     let uids = || site.k("get crd/carts.shop.example configmap/settings -n shop -o jsonpath={..metadata.uid}");
     let before = uids();
@@ -193,7 +193,7 @@ fn objects_move_into_a_plan_and_an_ordinary_job_runs_at_every_sync() {
     assert!(
         items(&sync["syncResult"]["resources"])
             .iter()
-            .any(|it| text(&it["name"]).starts_with("shop-hookwright-post-1-"))
+            .any(|it| text(&it["name"]).starts_with("shop-hookwright-early-"))
     );
     assert_eq!(site.find("configmap settings -n shop")["data"]["a"], "b");
     assert_eq!(uids(), before);

@@ -154,7 +154,6 @@ fn drift_correction_undoes_a_patch_unless_its_field_is_ignored() {
     let (git, release) = (Repository::serve(&site), Release::new(&site, "shop", "shop"));
     release.create();
     let rule = json!({"spec": documents(&helm::snippet("docs/gitops.md", "driftDetection"))[0]});
-    // The post Job is an ordinary one, and Flux waits for it.
     assert_a_patch_needs_its_ignore_rule(
         &site,
         &git,

@@ -131,7 +131,8 @@ impl Site {
                 assert!(image.starts_with("localhost/hookwright:"), "{} runs {image}", manifest["metadata"]["name"]);
             }
         }
-        let found: BTreeSet<_> = helm::Job::all(&manifests).iter().map(helm::Job::phase).collect();
+        let found: BTreeSet<_> =
+            helm::Job::all(&manifests).iter().map(helm::Job::phase).filter(|it| *it != "early").collect();
         assert_eq!(found, phases.iter().copied().collect());
     }
 

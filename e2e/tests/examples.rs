@@ -9,9 +9,8 @@ use crate::support::{
 };
 
 const TEMPLATE: &str = "spiffe://{{ .TrustDomain }}/ns/{{ .PodMeta.Namespace }}/sa/{{ .PodSpec.ServiceAccountName }}";
-/// SPIRE with a post hook, which works only without the OIDC provider, and with the hooks' logs.
-const AS_HOOK: &str =
-    "--set hookwright.jobs.post.mode=hook,hookwright.hookLogs=true,spire.spiffe-oidc-discovery-provider.enabled=false";
+/// SPIRE without the OIDC provider, and with the hooks' logs.
+const AS_HOOK: &str = "--set hookwright.hookLogs=true,spire.spiffe-oidc-discovery-provider.enabled=false";
 const TENANT: &str = "/apis/operator.example.com/v2/tenants/default";
 
 /// The release is named after its chart.
@@ -78,7 +77,7 @@ impl<'a> Release<'a> {
             &manifests,
             &if self.name == "spire" { retired.join(" ") } else { String::new() },
         );
-        assert_eq!(rendered, phases.iter().chain(&["pre"]).map(|it| (*it).to_owned()).collect());
+        assert_eq!(rendered, phases.iter().chain(&["pre", "early"]).map(|it| (*it).to_owned()).collect());
     }
 
     #[track_caller]
@@ -104,7 +103,7 @@ fn spire_installs_with_its_server_late_upgrades_rolls_back_and_uninstalls() {
         let (_turn, release) = (SPIRE.take(&world), Release::new(helm, &world, "spire"));
         let late = &format!("{AS_HOOK},spire.standIn.delay=20");
         let hook = "validatingwebhookconfigurations/$NS-spire-controller-manager-webhook";
-        release.up(late).says("waiting for statefulset.apps/spire-server").says("-spire-default created");
+        release.up(late).says("waiting for statefulset.apps/spire-server").says("-spire-default ");
         let identity = |key: &str| world.get(&format!("clusterspiffeids/$NS-spire-{key}"))["spec"].clone();
         assert_eq!(identity("default")["spiffeIDTemplate"], TEMPLATE);
         assert_eq!(identity("default")["className"], world.fill("$NS-spire"));
@@ -124,6 +123,8 @@ fn spire_installs_with_its_server_late_upgrades_rolls_back_and_uninstalls() {
 
         let inject = "certificates: [{secret: a, service: a, inject: [validatingwebhookconfiguration/$NS-spire-controller-manager-webhook]}]";
         world.hookwright("run", inject).exits(2).says("writes this webhook's caBundle itself");
+        // The revision that the rollback has restored is that of an install, whose early Job has more arguments.
+        release.up(late);
         release.assert_no_drift(late, &["secrets/spire-upstream-ca", hook]);
         release.uninstall();
         assert_eq!(

@@ -59,22 +59,43 @@ fn the_annotation_that_crashes_flux_is_opt_in_and_never_rendered_beside_flux() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn under_argo_cd_nothing_runs_at_deletion_and_the_post_job_runs_at_every_sync() {
-    let world = World::new("argo-modes");
-    let application = documents(&helm::snippet("docs/gitops.md", "apiVersion: argoproj.io")).remove(0);
-    let documented = application["spec"]["source"]["helm"]["valuesObject"]["hookwright"].to_string();
-    for values in [&documented, "jobs: {post: {mode: argocd}}"] {
-        assert!(!json!(render(Helm::V4, &world, values, "")).to_string().contains("pre-delete"));
+fn argo_cd_gets_an_early_sync_hook_no_receipt_and_a_cron_job_that_is_never_degraded() {
+    let world = World::new("argo-hooks");
+    let hooks = |manifest| ["argocd.argoproj.io/hook", "helm.sh/hook"].map(|key| annotation(manifest, key));
+    let manifests = render(Helm::V4, &world, "{}", "");
+    assert_eq!(hooks(job(&manifests, "early")), ["Sync", ""]);
+    let named = |part: &'static str| manifests.iter().filter(move |it| text(&it["metadata"]["name"]).contains(part));
+    assert_eq!(named("-early-").map(|it| hooks(it)[0]).collect::<Vec<_>>(), ["Sync"; 4]);
+    assert_eq!(named("-passed-pre").map(|it| hooks(it)[0]).collect::<Vec<_>>(), ["Skip"]);
+    assert_eq!(annotation(job(&manifests, "renew"), "argocd.argoproj.io/ignore-healthcheck"), "true");
+    let plain = render(Helm::V4, &world, "{hooks: false, jobs: {cleanup: {enabled: false}}}", "");
+    assert_eq!(hooks(job(&plain, "all")), ["Sync", ""]);
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn what_the_plan_makes_with_the_instance_label_is_safe_from_label_tracking() {
+    let world = World::new("argo-label");
+    let labels = "labels: {app.kubernetes.io/instance: app}";
+    let mut definition = documents(&crd("")).remove(0);
+    definition["metadata"]["labels"] = json!({"app.kubernetes.io/instance": "app"});
+    world.file("crd.yaml", &definition.to_string());
+    let plan = |stages: &str| {
+        format!(
+            "{WITH_CRD}name: app\nprune: true\ncreateNamespaces: [{{name: $NS-made, {labels}}}]
+certificates: [{{secret: tls, service: a, secretTemplate: {{{labels}}}}}]
+secrets: [{{secret: db, secretTemplate: {{{labels}}}, keys: {{a: {{random: 16}}}}}}]\nstages: [{stages}]"
+        )
+    };
+    world.converge(&plan(&format!("{{apply: [{}, {}]}}", config_map(&format!("a, {labels}")), config_map("b"))));
+    for object in [CRD, "namespaces/$NS-made", "secrets/tls", "secrets/db", "configmaps/a"] {
+        let live = world.get(object);
+        assert_eq!(annotation(&live, SYNC_OPTIONS), "Prune=false,Delete=false", "{object}");
+        assert_eq!(annotation(&live, "argocd.argoproj.io/compare-options"), "IgnoreExtraneous", "{object}");
     }
-    for (values, name) in
-        [("jobs: {post: {mode: job}}", "post"), ("{hooks: false, jobs: {cleanup: {enabled: false}}}", "all")]
-    {
-        let manifests = render(Helm::V4, &world, values, "");
-        assert_eq!(
-            ["argocd.argoproj.io/hook", "helm.sh/hook"].map(|key| annotation(job(&manifests, name), key)),
-            ["Sync", ""]
-        );
-    }
+    assert_eq!(annotation(&world.get("configmaps/b"), SYNC_OPTIONS), "");
+    world.converge(&plan(""));
+    assert!(!world.has("configmaps/a"), "prune took its own annotations for a user's");
 }
 
 #[test]
@@ -89,7 +110,7 @@ fn each_job_takes_labels_annotations_and_a_weight_and_what_it_runs_on_comes_no_l
     for (helm, settings, expected) in
         [(Helm::V3, "hookWeight: -25", -25), (Helm::V4, "hookWeight: '7'", 7), (Helm::V4, &*with_wave, -30)]
     {
-        let manifests = render(helm, &world, &format!("{{jobs: {{post: {{mode: argocd}}}}, {settings}}}"), "");
+        let manifests = render(helm, &world, &format!("{{{settings}}}"), "");
         for name in ["pre", "post"] {
             let job = job(&manifests, name);
             assert_eq!(wave(job), expected);
@@ -98,10 +119,17 @@ fn each_job_takes_labels_annotations_and_a_weight_and_what_it_runs_on_comes_no_l
             };
             let plan = if name == "pre" { "app-hookwright-pre-plan" } else { "app-hookwright-plan" };
             let support = manifests.iter().filter(|it| own(it) || it["metadata"]["name"] == plan);
+            // The post Job is a PostSync hook, so it follows every ordinary object.
+            let support = support.filter(|it| helm::is_hook(it));
             let latest = support.map(wave).max().unwrap();
-            assert!(latest < expected || name == "post" && latest == expected, "{settings}: {name} would never start");
+            assert!(latest < expected, "{settings}: {name} would never start");
         }
     }
+
+    let manifests = render(Helm::V4, &world, &with_wave, "");
+    let of_early =
+        |it: &&Value| ["-early-", "hookwright-plan"].iter().any(|part| text(&it["metadata"]["name"]).contains(part));
+    assert_eq!(manifests.iter().filter(of_early).map(wave).collect::<Vec<_>>(), [-30; 5]);
 
     let values = "{labels: {team: a, build: 20261225}, annotations: {note: b}, shutdownSidecar: linkerd, jobs: {post: {labels: {team: c}, hookWeight: 3}}}";
     let manifests = render(Helm::V3, &world, values, "");

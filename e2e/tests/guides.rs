@@ -145,11 +145,14 @@ fn the_on_call_guide_replaces_the_ca() {
     let (incidents, backups) =
         include_str!("../../docs/operations.md").split_once("## A stored plan is refused").unwrap();
     let last_output = reader.follow(incidents);
+    let (backups, moving) = backups.split_once("## Move a release").unwrap();
     reader.follow(backups);
     let pods = reader.run("kubectl get pods -n shop -l app=operator --sort-by .metadata.creationTimestamp -o name");
     let restarted = pods.lines().last().unwrap();
     assert!(!last_output.contains(&format!("{restarted} may need")), "it waited for a pod that it had restarted");
     assert!(before.contains("CERTIFICATE") && !bundle().contains(before.trim()));
     let ca = |namespace| reader.run(&format!("kubectl get secret shop-tls-ca -n {namespace} -o jsonpath={{.data}}"));
-    assert_eq!(ca("shop"), ca("shop-moved"));
+    let original = ca("shop");
+    reader.follow(moving);
+    assert_eq!(original, ca("shop-moved"));
 }

@@ -1,5 +1,13 @@
 //! A kubeconfig works with hookwright exactly when it works with kubectl.
 
+use std::{
+    net::TcpListener,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
 use crate::support::{Value, World, encoded, json, process::start, variable};
 
 #[test]
@@ -122,4 +130,117 @@ fn an_unfinished_entry_that_the_context_does_not_use_is_ignored_as_by_kubectl() 
         let ours = world.hookwright(&format!("run {flag}"), "stages: [{refuse: [cm/absent]}]");
         assert_eq!(ours.code, Some(0), "{entry}: {}", ours.all());
     }
+}
+
+fn with_changes(world: &World, changes: &Value) -> String {
+    let text = std::fs::read_to_string(world.folder.path().join("kubeconfig")).unwrap();
+    let mut config: Value = serde_json::from_str(&text).unwrap();
+    json_patch::merge(&mut config["clusters"][0]["cluster"], &changes["cluster"]);
+    json_patch::merge(&mut config["users"][0]["user"], &changes["user"]);
+    format!("--kubeconfig {}", world.file("changed", &config.to_string()).display())
+}
+
+const WAIT: &str = "{target: namespace/default, for: exists}";
+
+/// Notes each connection, and closes it.
+fn count_connections() -> (String, Arc<AtomicUsize>) {
+    let (listener, count) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
+    let (address, counter) = (listener.local_addr().unwrap().to_string(), count.clone());
+    std::thread::spawn(move || {
+        for _ in listener.incoming() {
+            counter.fetch_add(1, Ordering::SeqCst);
+        }
+    });
+    (address, count)
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_proxy_is_used_exactly_when_kubectl_uses_it() {
+    let world = World::new("proxies");
+    let (by_address, by_name) = ("https://10.244.0.1:6443", "https://api.shop.invalid:6443");
+    let no_proxy = |server, list: &str| (server, "", format!("HTTPS_PROXY=http://PROXY;NO_PROXY={list}"));
+    let mut set_ups = vec![
+        ("https://127.0.0.1:6443", "", "HTTPS_PROXY=http://PROXY".into()),
+        ("https://localhost:6443", "", "HTTPS_PROXY=http://PROXY".into()),
+        (by_address, "", "https_proxy=PROXY".into()),
+        (by_address, "", "HTTPS_PROXY=socks5://PROXY".into()),
+        (by_address, "", "HTTP_PROXY=http://PROXY;ALL_PROXY=http://PROXY".into()),
+        (by_address, "", "HTTPS_PROXY=;https_proxy=http://PROXY;NO_PROXY=;no_proxy=other".into()),
+        (by_address, "http://PROXY", "NO_PROXY=10.0.0.0/8".into()),
+        ("https://127.0.0.1:6443", "socks5://PROXY", "NO_PROXY=*".into()),
+    ];
+    let addresses =
+        ["*", "a, *", "10.244.0.1,", "10.244.0.1:6443", "10.244.0.1:443", "10.0.0.0/8", "10.0.0.0/16", "::1,a"];
+    set_ups.extend(addresses.map(|list| no_proxy(by_address, list)));
+    let names = [
+        "SHOP.invalid",
+        ".shop.invalid",
+        "*.shop.invalid",
+        ".api.shop.invalid",
+        "hop.invalid",
+        "shop.invalid:6443",
+        "shop.invalid:1",
+    ];
+    set_ups.extend(names.map(|list| no_proxy(by_name, list)));
+    let mut proxied = 0;
+    for (server, proxy_url, variables) in &set_ups {
+        let [theirs, ours] = [true, false].map(|is_kubectl| {
+            let (proxy, connections) = count_connections();
+            let cluster = json!({"server": server, "proxy-url": proxy_url.replace("PROXY", &proxy)});
+            let flag = with_changes(&world, &json!({"cluster": cluster, "user": {}}));
+            let mut command = if is_kubectl {
+                world.command("kubectl", &format!("get --raw /version --request-timeout 1s {flag}"))
+            } else {
+                let mut command = world.hookwright_command(&format!("wait --timeout 2s {flag}"));
+                command.arg(WAIT);
+                command
+            };
+            let settings = variables.split(';').map(|setting| setting.split_once('=').unwrap());
+            start(command.envs(settings.map(|(name, value)| (name, value.replace("PROXY", &proxy)))), "").wait();
+            connections.load(Ordering::SeqCst) > 0
+        });
+        assert_eq!(ours, theirs, "{server} {proxy_url} {variables}");
+        proxied += usize::from(ours);
+    }
+    assert!(proxied >= 8 && set_ups.len() - proxied >= 8, "{proxied}");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_credential_plugin_runs_once_and_its_trouble_is_shown() {
+    let world = World::new("plugins");
+    let token = std::fs::read_to_string(format!("{}/token", variable("E2E_DIR"))).unwrap();
+    let version = "client.authentication.k8s.io/v1";
+    let run = |command: &str, script: &str| {
+        let exec = json!({"apiVersion": version, "command": command, "args": ["-c", script], "interactiveMode": "Never", "installHint": "ask your administrator"});
+        let flag = with_changes(&world, &json!({"cluster": {}, "user": {"token": null, "exec": exec}}));
+        start(world.hookwright_command(&format!("wait --timeout 20s {flag}")).arg(WAIT), "").wait()
+    };
+    let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}});
+    run("sh", &format!("echo ran >>runs; echo '{credential}'")).ok();
+    assert_eq!(std::fs::read_to_string(world.folder.path().join("runs")).unwrap(), "ran\n");
+    run("sh", &format!("echo '{credential}'; echo log in first >&2; exit 1"))
+        .exits(2)
+        .says("log in first")
+        .never_says(&token);
+    run("no-such-plugin", "").exits(2).says("no-such-plugin").says("ask your administrator");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn a_name_is_resolved_without_the_modules_that_nsswitch_lists() {
+    let world = World::new("nsswitch");
+    world.file("module.c", "#include <stdlib.h>\n__attribute__((constructor)) static void loaded(void) { abort(); }");
+    world.tool("cc", "-shared -fPIC -o libnss_extra.so.2 module.c").ok();
+    world.file("nsswitch.conf", "hosts: extra files\n");
+    world.file("hosts", "10.244.0.1 api.shop.test\n");
+    let cluster = json!({"server": "https://api.shop.test:6443", "tls-server-name": "10.96.0.1"});
+    let flag = with_changes(&world, &json!({"cluster": cluster, "user": {}}));
+    let script =
+        "for file in hosts nsswitch.conf; do mount --bind $file /etc/$file; done; LD_LIBRARY_PATH=. exec \"$@\"";
+    world.file("under.sh", script);
+    let mut command =
+        world.command("unshare", &format!("--mount sh -e under.sh {} wait {flag}", variable("E2E_BINARY")));
+    start(command.arg(WAIT), "").wait().ok();
 }

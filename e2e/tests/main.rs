@@ -28,6 +28,7 @@ mod given;
 mod guides;
 mod image;
 mod incidents;
+mod installers;
 mod judges;
 mod kubeconfigs;
 mod leaving;

@@ -159,7 +159,7 @@ fn subject_and_secret_template_follow_the_plan() {
     world.patch("secrets/tls", "metadata: {labels: {theirs: d}}");
     world.converge(&plan("secretTemplate: {labels: {team: z}}")).never_says("issuing");
     let metadata = world.get("secrets/tls")["metadata"].clone();
-    assert_eq!(metadata["labels"], json!({"team": "z", "theirs": "d"}));
+    assert_eq!(metadata["labels"], json!({"team": "z", "theirs": "d", "hookwright/release": ""}));
     assert!(metadata["annotations"]["note"].is_null());
     world.converge("certificates: [{secret: tls, service: hook}]").says("its subject is not");
 }

@@ -74,7 +74,7 @@ fn names_the_ca_and_the_hooks_follow_spires_chart() {
 
         let render = |flags: &str| helm.run(&world, &format!("template spire spire {flags}")).ok();
         render("--set spire.spike-nexus.enabled=true").says("spire-spike-nexus-bootstrap").says("pre-delete");
-        render("--set hookwright.jobs.post.mode=argocd").never_says("pre-delete").never_says("failurePolicy: Ignore");
+        render("").never_says("failurePolicy: Ignore");
     }
     let mut chart =
         documents(&std::fs::read_to_string(world.folder.path().join("spire/Chart.yaml")).unwrap()).remove(0);

@@ -158,7 +158,10 @@ fn a_release_is_found_by_its_plan_even_when_a_target_has_lost_its_marks() {
         .says("would refuse configmap/newer-plan");
 
     // What cannot be read is not taken for healthy.
-    world.grant("local", "[{apiGroups: [''], resources: [secrets, configmaps], verbs: [get, list]}]");
+    world.grant(
+        "local",
+        "[{apiGroups: ['*'], resources: [secrets, configmaps, roles, clusterroles], verbs: [get, list]}]",
+    );
     world.act_as(Some("local"));
     world
         .hookwright("status", "")

@@ -65,12 +65,15 @@ pub enum Command {
     },
     /// Renew and inject certificates, and update the `text` keys that include one. Without a plan, use the installed ones
     Renew(RenewArgs),
+    /// Do the part of `post` that pods may need in order to start. The chart runs this beside the release
+    #[command(after_long_help = include_str!("help/early.txt"))]
+    Early(PlanOfReleaseArgs),
     /// Put back the CA bundles that Helm removes when a chart stops rendering them. The chart runs this beside the release
     Reinject(ReinjectArgs),
     /// Replace the key of one certificate now, with no outage
     Rotate(RotateArgs),
     /// Remove what a plan's stages applied, last stage first, and run its cleanup stages
-    Cleanup(CleanupArgs),
+    Cleanup(PlanOfReleaseArgs),
     /// Print the smallest roles and bindings that a plan needs
     #[command(after_long_help = include_str!("help/rbac.txt"))]
     Rbac(RbacArgs),
@@ -224,7 +227,7 @@ pub struct RunArgs {
 }
 
 #[derive(Args)]
-pub struct CleanupArgs {
+pub struct PlanOfReleaseArgs {
     #[command(flatten)]
     pub plan: PlanArgs,
     #[command(flatten)]
@@ -279,6 +282,8 @@ impl RunPhase {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum RbacPhase {
     Pre,
+    /// The part of `post` that the chart's early Job does
+    Early,
     Post,
     /// `pre` and `post`
     All,
@@ -292,7 +297,7 @@ impl RbacPhase {
     pub fn phases(self) -> &'static [Phase] {
         match self {
             Self::Pre => RunPhase::Pre.phases(),
-            Self::Post => RunPhase::Post.phases(),
+            Self::Early | Self::Post => RunPhase::Post.phases(),
             Self::All => RunPhase::All.phases(),
             Self::Renew => &[Phase::Renew],
             Self::Cleanup => RunPhase::Cleanup.phases(),

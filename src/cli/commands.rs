@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::{
     args::{
-        CleanupArgs, Cli, Command, InitArgs, PlanArgs, ProveArgs, RbacArgs, RbacPhase, RenewArgs, RotateArgs, RunArgs,
-        StatusArgs,
+        Cli, Command, InitArgs, PlanArgs, PlanOfReleaseArgs, ProveArgs, RbacArgs, RbacPhase, RenewArgs, RotateArgs,
+        RunArgs, StatusArgs,
     },
     day_two,
     given::{self, Accepts, Input, WithoutPlan},
@@ -26,7 +26,7 @@ use crate::{
     k8s::{KindQuery, Namespace, Resource},
     k8s::{ObjectRef, kinds},
     plan::{
-        self, Operation, Plan, ReleaseArgs, Wait,
+        self, OnUnsafe, Operation, Plan, ReleaseArgs, Wait,
         footprint::{Phase, release_table},
     },
     rbac::{self, Roles},
@@ -49,6 +49,10 @@ impl Session<'_> {
             Command::Run(arguments) => self.run(arguments, Mode::Persist).await?,
             Command::Diff(arguments) => self.run(arguments, Mode::Preview).await?,
             Command::Renew(arguments) => self.renew(arguments).await?,
+            Command::Early(arguments) => {
+                self.begin_recording(&[Phase::Post]).await;
+                self.early(arguments).await?;
+            }
             Command::Reinject(arguments) => {
                 certificates::reinject(self.connect_without_plan(Mode::Persist).await?.0, arguments).await?;
             }
@@ -160,11 +164,17 @@ impl Session<'_> {
         let Some((mut given, run)) = self.attach_release(&arguments.release, prepared).await? else { return Ok(()) };
         for plan in given.plans() {
             plan.crd_policy.on_unsafe = arguments.on_unsafe.unwrap_or(plan.crd_policy.on_unsafe);
-            if arguments.rollback {
+            if self.is_repeated(run, plan).await {
+                plan.operation = Operation::Rollback;
+                plan.crd_policy.on_unsafe = OnUnsafe::Keep;
+            } else if arguments.rollback {
                 plan.operation = Operation::Rollback;
             }
         }
         let result = self.run_input(run, &mut given, arguments.phase.phases()).await;
+        if let (Ok(()), Some(record), Some(revision)) = (&result, self.chart_record(), arguments.release.once_in) {
+            record.finish_revision(&run.cluster, revision).await;
+        }
         for (object, note) in run.cluster.take_preview_notes() {
             run.report.explain(&object, note);
         }
@@ -210,7 +220,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    async fn cleanup(&self, arguments: CleanupArgs) -> Result<()> {
+    async fn cleanup(&self, arguments: PlanOfReleaseArgs) -> Result<()> {
         self.begin_recording(&[Phase::Cleanup]).await;
         let prepared = self.prepare(arguments.plan, WithoutPlan::Fail, Mode::Persist);
         let Some((mut given, run)) = self.attach_release(&arguments.release, prepared).await? else { return Ok(()) };
@@ -272,6 +282,9 @@ impl Session<'_> {
         if rollback {
             plan.footprint.drop_uses_skipped_in_rollback();
         }
+        if phase == RbacPhase::Early {
+            plan.footprint.keep_only_early_uses();
+        }
         let home = if is_chart { &service_account.namespace } else { &plan.scope.namespace };
         plan.footprint.add_run_record(home.clone(), phase.phases());
         let resolved = self.resolve_kinds(plan, rbac::unresolved_kinds(&plan.footprint, phase.phases())).await?;
@@ -280,6 +293,7 @@ impl Session<'_> {
         release_rows.retain(|row| {
             row.applies_to(&plan.footprint, phase.phases()) && !(rollback && row.is_skipped_in_rollback())
         });
+        release_rows.retain(|row| phase != RbacPhase::Early || row.is_early());
         roles.add_release_rows(&release_rows, plan.release.chart_prefix.as_ref());
         let suffix = if phase == RbacPhase::All { String::new() } else { format!("-{phase:?}").to_lowercase() };
         let suffix = suffix + if rollback { "-rollback" } else { "" };

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod day_two;
 mod given;
+mod hook_jobs;
 mod recorder;
 mod session;
 mod sidecar;
@@ -79,6 +80,8 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
         Command::Init(_) | Command::Prove(_) => 60,
         _ => 4,
     });
+    let early_roles =
+        if let Command::Early(arguments) = &command { Some(arguments.release.revoke.clone()) } else { None };
     let deadline = Deadline::after(common.timeout.map_or(usual, |given| given.0));
     let progress = Rc::new(Progress::default());
     progress.enter("start");
@@ -101,8 +104,17 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
         }
     };
     let step = progress.step();
-    if !result.as_ref().is_err_and(|failure| failure.class == Class::Terminated) {
-        session.record_outcome(result.as_ref().err().map(|failure| (failure, step.as_str()))).await;
+    let result = match result {
+        Err(failure) => Err(session.explain_lost_account(failure).await),
+        Ok(()) => Ok(()),
+    };
+    let is_terminated = result.as_ref().is_err_and(|failure| failure.class == Class::Terminated);
+    if !is_terminated {
+        // Only the post Job may record that `post` has succeeded.
+        if result.is_err() || early_roles.is_none() {
+            session.record_outcome(result.as_ref().err().map(|failure| (failure, step.as_str()))).await;
+        }
+        session.give_up_permissions(early_roles.as_deref().unwrap_or_default()).await;
     }
     // Flush the log first, so that a terminal shows the log, then the results, and then any failure.
     let _ = tokio::time::timeout(LAST_WORDS, STDERR.flush()).await;
@@ -122,7 +134,7 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
         Ok(()) => u8::from(has_findings),
         Err(failure) => {
             log::failure(&failure, &step, &common.termination_log);
-            failure.class.exit_code()
+            if early_roles.is_some() && !is_terminated { 0 } else { failure.class.exit_code() }
         }
     };
     let _ = limits.unless_stopped(STDERR.flush()).await;

@@ -75,6 +75,15 @@ impl<'a> Session<'a> {
         differs && !self.is_dry_run.get() || self.needs_attention.get()
     }
 
+    pub(super) fn connected(&self) -> Option<&Run> {
+        self.run.get().map(|(run, _)| run)
+    }
+
+    /// The record that `--record` names.
+    pub(super) fn chart_record(&self) -> Option<&RunLog> {
+        self.common.record.as_ref().and(self.run_log.get())
+    }
+
     pub(super) fn mode_for(&self, is_dry_run: bool) -> Mode {
         self.is_dry_run.set(is_dry_run);
         if is_dry_run { Mode::Preview } else { Mode::Persist }

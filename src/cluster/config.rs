@@ -6,7 +6,7 @@ use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use secrecy::ExposeSecret;
 use zeroize::Zeroizing;
 
-use super::kubeconfig;
+use super::{kubeconfig, proxy};
 use crate::failure::{Failure, Result, joined, root_cause};
 
 /// Unlike `Config::infer`, this never falls back from a broken kubeconfig to other credentials.
@@ -30,7 +30,20 @@ pub async fn find(named: Option<PathBuf>, context: Option<String>) -> Result<Con
     };
     let merge = |all: Kubeconfig, path: &PathBuf| all.merge(as_kubectl_reads(kubeconfig::read(path)?));
     let kubeconfig = paths.iter().try_fold(Kubeconfig::default(), merge).map_err(fail)?;
-    Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions { context, ..Default::default() }).await.map_err(fail)
+    let own_proxy = proxy_url(&kubeconfig, context.as_ref());
+    let options = KubeConfigOptions { context, ..Default::default() };
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(fail)?;
+    let proxy = own_proxy.or_else(|| proxy::from_environment(&config.cluster_url, |name| env::var(name).ok()));
+    config.proxy_url =
+        proxy.map(|url| url.parse()).transpose().map_err(|error| fail(KubeconfigError::ParseProxyUrl(error)))?;
+    Ok(config)
+}
+
+/// The proxy that the context's cluster names. It is used whatever the environment says.
+fn proxy_url(kubeconfig: &Kubeconfig, context: Option<&String>) -> Option<String> {
+    let name = context.or(kubeconfig.current_context.as_ref())?;
+    let context = kubeconfig.contexts.iter().find(|named| named.name == *name)?.context.as_ref()?;
+    kubeconfig.clusters.iter().find(|named| named.name == context.cluster)?.cluster.as_ref()?.proxy_url.clone()
 }
 
 /// Matches kubectl, which treats an empty value as absent and allows line breaks in base64.

@@ -12,6 +12,7 @@ mod kubeconfig;
 mod list;
 mod poll;
 mod preview;
+mod proxy;
 mod request;
 mod retry;
 mod rewrite;

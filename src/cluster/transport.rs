@@ -12,14 +12,17 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
     client::{
         legacy,
-        legacy::connect::{Connect, HttpConnector, proxy::Tunnel},
+        legacy::connect::{
+            Connect, HttpConnector,
+            proxy::{SocksV5, Tunnel},
+        },
         proxy::matcher::Matcher,
     },
     rt::TokioExecutor,
 };
 use kube::{
     Client, Config,
-    client::{AuthError, Body, ConfigExt},
+    client::{AuthError, Body, ConfigExt, middleware::AuthLayer},
 };
 use tower::{BoxError, ServiceBuilder};
 
@@ -50,6 +53,12 @@ impl Transport {
         }
         config.headers.push((USER_AGENT, HeaderValue::from_static(crate::USER_AGENT)));
 
+        let credentials = config.auth_layer().map_err(|error| fail(describe_with_hint(&error, &config)))?;
+        if credentials.is_some() {
+            // A plugin that has given a token has no certificate to give, so kube must not run it again to ask.
+            config.auth_info.exec = None;
+        }
+
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -62,14 +71,24 @@ impl Transport {
         }
         let https = https.enable_http1();
         let client = match &config.proxy_url {
-            None => client(&config, https.wrap_connector(tcp)),
+            None => client(&config, credentials, https.wrap_connector(tcp)),
             Some(url) => {
                 let proxy = Matcher::builder().all(url.to_string()).build().intercept(&config.cluster_url);
-                let proxy = proxy.filter(|proxy| proxy.uri().scheme_str() == Some("http"));
-                let proxy = proxy.ok_or_else(|| fail("only an http:// proxy is supported".into()))?;
-                let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-                let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
-                client(&config, https.wrap_connector(tunnel))
+                match proxy.as_ref().and_then(|proxy| Some((proxy.uri().scheme_str()?, proxy))) {
+                    Some(("http", proxy)) => {
+                        let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+                        let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+                        client(&config, credentials, https.wrap_connector(tunnel))
+                    }
+                    Some(("socks5" | "socks5h", proxy)) => {
+                        let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
+                        if let Some((user, password)) = proxy.raw_auth() {
+                            socks = socks.with_auth(user.into(), password.into());
+                        }
+                        client(&config, credentials, https.wrap_connector(socks))
+                    }
+                    _ => return Err(fail("only an http:// or a socks5:// proxy is supported".into())),
+                }
             }
         };
         let client = client.map_err(|error| fail(describe(&error).1))?;
@@ -89,10 +108,14 @@ impl Transport {
     }
 }
 
-fn client(config: &Config, connector: impl Connect + Clone + Send + Sync + 'static) -> kube::Result<Client> {
+fn client(
+    config: &Config,
+    credentials: Option<AuthLayer>,
+    connector: impl Connect + Clone + Send + Sync + 'static,
+) -> kube::Result<Client> {
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
+        .option_layer(credentials)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(legacy::Builder::new(TokioExecutor::new()).build::<_, Body>(connector));
@@ -122,11 +145,23 @@ fn describe(error: &(dyn Error + 'static)) -> (Fault, String) {
     (Fault::Transient, root_cause(error))
 }
 
-/// Describes an authentication error. kube's own message includes a credential plugin's output, with its token.
+/// If the credential plugin cannot be started, this names it, and adds the kubeconfig's advice on installing it.
+fn describe_with_hint(error: &kube::Error, config: &Config) -> String {
+    let (kube::Error::Auth(AuthError::AuthExecStart(cause)), Some(plugin)) = (error, &config.auth_info.exec) else {
+        return describe(error).1;
+    };
+    let hint = plugin.install_hint.as_ref().map(|hint| format!(". {}", hint.trim())).unwrap_or_default();
+    format!("the credential plugin {} cannot be started: {cause}{hint}", plugin.command.as_deref().unwrap_or_default())
+}
+
+/// Describes an authentication error. kube's own message includes a credential plugin's standard output, with its token.
 fn describe_credentials(error: &AuthError) -> String {
     match error {
         AuthError::AuthExecStart(_) | AuthError::ReadTokenFile(..) | AuthError::MissingCommand => error.to_string(),
-        AuthError::AuthExecRun { out, .. } => format!("the credential plugin failed with {}", out.status),
+        AuthError::AuthExecRun { out, .. } => match String::from_utf8_lossy(&out.stderr).trim() {
+            "" => format!("the credential plugin failed with {}", out.status),
+            complaint => format!("the credential plugin failed with {}: {complaint}", out.status),
+        },
         AuthError::AuthExecParse(_) | AuthError::ExecPluginFailed => {
             "the credential plugin printed no valid ExecCredential".into()
         }

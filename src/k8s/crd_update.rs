@@ -85,6 +85,12 @@ pub fn with_preserved_fields(mut crd: Value, live: Option<&Object>, injected: Op
             *crd.at(&["metadata", "annotations", key]) = ours.into();
         }
     }
+    let (key, ours) = ownership::NOT_OUT_OF_SYNC;
+    if !crd["metadata"]["labels"][ownership::INSTANCE_LABEL].is_null() && crd["metadata"]["annotations"][key].is_null()
+    {
+        let theirs = live.and_then(|live| live.annotation(key));
+        *crd.at(&["metadata", "annotations", key]) = theirs.unwrap_or(ours).into();
+    }
     ownership::keep_argo_cd_options(crd.at(&["metadata"]), live);
     // A placeholder such as `Cg==` stops the CRD from being served.
     let is_real = |bundle: &Value| CertificateDer::from_pem_slice(&decode_bytes(bundle)).is_ok();

@@ -1,5 +1,6 @@
 //! Kubernetes objects: their names, kinds, schemas, readiness and field ownership. No I/O.
 
+pub mod admission;
 mod bound;
 pub mod crd_record;
 pub mod crd_update;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     FIELD_MANAGER, FieldPath, Fields, ManagerEntry, Object,
@@ -16,8 +16,10 @@ pub const HELM_KEEP: &str = "helm.sh/resource-policy";
 const NO_ARGO_CD_PRUNE: (&str, &str) = ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false");
 /// An object that Argo CD tracks but no longer renders needs both annotations. The first prevents its deletion, and the
 /// second keeps its Application from staying OutOfSync. Each value is a comma-separated list of options.
-pub const ARGO_CD_OPTIONS: [(&str, &str); 2] =
-    [NO_ARGO_CD_PRUNE, ("argocd.argoproj.io/compare-options", "IgnoreExtraneous")];
+pub const ARGO_CD_OPTIONS: [(&str, &str); 2] = [NO_ARGO_CD_PRUNE, NOT_OUT_OF_SYNC];
+pub const NOT_OUT_OF_SYNC: (&str, &str) = ("argocd.argoproj.io/compare-options", "IgnoreExtraneous");
+/// With label tracking, Argo CD claims every object that has this usual label, whoever has made that object.
+pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 /// The field manager for keep annotations only, so that prune can tell hookwright's annotations from a user's.
 pub const KEEP_MANAGER: &str = "hookwright-keep";
 /// Lists the keep annotations that hookwright has set, because a restore from a backup loses their field manager.
@@ -71,23 +73,34 @@ pub enum Protection {
 }
 
 impl Protection {
-    pub fn is_due(self, live: &Object) -> bool {
+    /// The annotations to add to the object, if it needs any.
+    pub fn missing_from(self, live: &Object) -> Option<Value> {
         let is_at_risk = match self {
             Self::Always => true,
             Self::UnlessOnlyOurs => claimed_by(live).is_some() || !is_applied_by_us(live),
             Self::IfClaimed => claimed_by(live).is_some(),
         };
-        is_at_risk && !live.is_terminating() && missing_keep_annotations(Some(live)).entries().next().is_some()
+        let missing =
+            if is_at_risk { missing_keep_annotations(Some(live)) } else { with_argo_cd_options(json!({}), Some(live)) };
+        (!live.is_terminating() && missing.entries().next().is_some()).then_some(missing)
     }
 }
 
 /// The keep annotations that `live` still lacks, as a map. The map is empty if none is missing.
 pub fn missing_keep_annotations(live: Option<&Object>) -> Value {
-    let mut missing: Value =
-        KEEP.into_iter().filter(|(key, _)| live.is_none_or(|live| live.annotation(key).is_none())).collect();
-    if let Some(live) = live.filter(|live| is_tracked_by_argo_cd(live)) {
+    let missing = KEEP.into_iter().filter(|(key, _)| live.is_none_or(|live| live.annotation(key).is_none()));
+    with_argo_cd_options(missing.collect(), live)
+}
+
+fn may_be_pruned_by_argo_cd(live: &Object) -> bool {
+    is_tracked_by_argo_cd(live) || live.label(INSTANCE_LABEL).is_some()
+}
+
+/// Adds Argo CD's options to the annotations that an object is to get, and lists them all in [`PROTECTED`].
+fn with_argo_cd_options(mut missing: Value, live: Option<&Object>) -> Value {
+    if live.is_none_or(may_be_pruned_by_argo_cd) {
         for (key, ours) in ARGO_CD_OPTIONS {
-            if let Some(options) = with_options(live.annotation(key).unwrap_or_default(), ours) {
+            if let Some(options) = with_options(live.and_then(|live| live.annotation(key)).unwrap_or_default(), ours) {
                 missing[key] = options.into();
             }
         }
@@ -118,7 +131,7 @@ pub fn keep_argo_cd_options(metadata: &mut Value, live: Option<&Object>) {
     let Some(live) = live else { return };
     // Adoption removes Argo CD's annotation, but Argo CD may still track the object by a label in the manifest.
     let is_due = |(key, ours): &(&str, &str)| {
-        is_tracked_by_argo_cd(live) || live.annotation(key).is_some_and(|value| value.ends_with(ours))
+        may_be_pruned_by_argo_cd(live) || live.annotation(key).is_some_and(|value| value.ends_with(ours))
     };
     for (key, ours) in ARGO_CD_OPTIONS.into_iter().filter(is_due) {
         if let Some(options) = metadata["annotations"][key].as_str().and_then(|theirs| with_options(theirs, ours)) {
@@ -127,18 +140,18 @@ pub fn keep_argo_cd_options(metadata: &mut Value, live: Option<&Object>) {
     }
 }
 
-/// Appends our Argo CD options to the user's. Returns `None` if the user sets our first one, as with `Prune=confirm`.
+/// Appends our Argo CD options to the user's, except for one that the user gives another value, as with `Prune=confirm`.
+/// Returns `None` if the user sets them all.
+///
+/// An option that the user has too is repeated, so that [`foreign_keep_annotation`] can still tell the two lists apart.
 fn with_options(theirs: &str, ours: &str) -> Option<String> {
-    fn name(options: &str) -> Option<&str> {
-        options.trim().split(['=', ',']).next()
+    let their_choice =
+        |own: &str| theirs.split(',').map(str::trim).find(|option| option.split('=').next() == own.split('=').next());
+    if ours.split(',').all(|own| their_choice(own).is_some()) {
+        return None;
     }
-    if theirs.split(',').any(|option| name(option) == name(ours)) {
-        None
-    } else if theirs.trim().is_empty() {
-        Some(ours.into())
-    } else {
-        Some(format!("{theirs},{ours}"))
-    }
+    let added = ours.split(',').filter(|own| their_choice(own).is_none_or(|option| option == *own));
+    Some([theirs].into_iter().filter(|theirs| !theirs.trim().is_empty()).chain(added).collect::<Vec<_>>().join(","))
 }
 
 /// Describes the keep annotation or label that someone other than hookwright has put on the object, if there is one.
@@ -225,8 +238,6 @@ pub fn is_managed_by_cert_manager(secret: &Object) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     const SYNC: &str = NO_ARGO_CD_PRUNE.0;
@@ -239,12 +250,15 @@ mod tests {
     }
 
     #[test]
-    fn argo_cds_options_are_added_to_unless_they_already_decide_on_pruning() {
+    fn argo_cds_options_are_added_to_and_never_overruled() {
         for (theirs, expected) in [
             ("", json!("Prune=false,Delete=false")),
             ("Replace=true", json!("Replace=true,Prune=false,Delete=false")),
             ("PruneLast=true", json!("PruneLast=true,Prune=false,Delete=false")),
-            ("Replace=true, Prune=confirm", Value::Null),
+            ("Replace=true, Prune=confirm", json!("Replace=true, Prune=confirm,Delete=false")),
+            ("Delete=confirm", json!("Delete=confirm,Prune=false")),
+            ("Prune=false", json!("Prune=false,Prune=false,Delete=false")),
+            ("Delete=false, Prune=confirm", Value::Null),
         ] {
             assert_eq!(missing_keep_annotations(Some(&tracked(theirs, "them")))[SYNC], expected, "{theirs}");
         }

@@ -109,6 +109,8 @@ pub enum Operation {
     Ordinary,
     /// Refusals are only warnings, and nothing is patched or deleted.
     Rollback,
+    /// Helm may still be applying the release, and the post hook has yet to run.
+    Early,
     /// The chart's evidence shows that Helm is uninstalling the release.
     Uninstall,
 }
@@ -164,6 +166,17 @@ impl Plan {
     /// The stages of one phase, each with its index among all the stages.
     pub fn stages_in(&self, phase: Phase) -> impl Iterator<Item = (usize, &Stage)> {
         self.stages.iter().enumerate().filter(move |(_, stage)| stage.phase == phase)
+    }
+
+    /// The stages whose waits and applies the early Job runs: those of `post`, up to the first that patches or deletes.
+    ///
+    /// Waits that no apply follows are left out, because they would only keep an installer waiting for that Job.
+    pub fn early_stages(&self) -> impl Iterator<Item = (usize, &Stage)> {
+        let stages = || self.stages_in(Phase::Post);
+        let end = stages().find(|(_, stage)| stage.has_changes()).map_or(usize::MAX, |(index, _)| index);
+        let provides = |stage: &Stage| !stage.apply.is_empty() || self.deferred_targets().next().is_some();
+        let last = stages().filter(|(index, stage)| *index <= end && provides(stage)).map(|(index, _)| index).last();
+        stages().take_while(move |(index, _)| Some(*index) <= last)
     }
 
     /// The stages that run before the one at `index`, in the same install, upgrade or rollback.

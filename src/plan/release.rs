@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use jiff::Timestamp;
 
 use crate::k8s::{
-    Name, Object, ObjectRef,
+    Name, Namespace, Object, ObjectRef, kinds,
     release::{NamespacedName, Revision},
 };
 
@@ -35,7 +35,7 @@ pub struct ReleaseArgs {
     /// The charts between the installed one and hookwright's, which tell apart the plans of one release
     #[arg(long, requires = "release", value_name = "PARENT[/PARENT]")]
     pub subchart: Option<String>,
-    /// The release's revision. Helm's record of that revision shows whether the chart renders an object of the plan
+    /// The release's revision. Helm's record of that revision shows which objects the chart renders
     #[arg(long, requires = "release")]
     pub revision: Option<u32>,
     /// The Argo CD Application or Flux Kustomization, if it has another name than the release
@@ -60,6 +60,15 @@ pub struct ReleaseArgs {
     /// A current revision of a release that may use a version which a CRD stops serving, or 0 if it has none. Repeat it for several
     #[arg(long, value_name = "NS/NAME@REVISION")]
     pub client_revision: Vec<Revision>,
+    /// The early Job. `pre` deletes it, so that Helm creates it again
+    #[arg(long, requires = "release", value_name = "NAME")]
+    pub early_job: Option<Name>,
+    /// A role or a binding that Helm does not delete. `post` deletes it first, and any other Job last. Repeat it for several
+    #[arg(long, value_name = "KIND/NS/NAME", value_parser = role_or_binding)]
+    pub revoke: Vec<ObjectRef>,
+    /// The revision that rendered this Job, which is no hook. If that revision or a later one has run, this is a rollback
+    #[arg(long, value_name = "REVISION")]
+    pub once_in: Option<u32>,
     /// Nothing renews between upgrades, so reissue an adopted certificate that has less than a third of `duration` left
     #[arg(long)]
     pub no_renewal: bool,
@@ -83,6 +92,17 @@ pub struct ReleaseArgs {
     /// The objects of a rendered chart. `diff` uses them in place of Helm's record, which does not exist yet.
     #[arg(skip)]
     pub rendered: Option<Vec<Object>>,
+}
+
+fn role_or_binding(text: &str) -> Result<ObjectRef, &'static str> {
+    let parse = || {
+        let [kind, namespace, name] = text.split('/').collect::<Vec<_>>()[..] else { return None };
+        let known = [kinds::ROLE, kinds::CLUSTER_ROLE, kinds::ROLE_BINDING];
+        let resource = known.into_iter().find(|known| known.kind.eq_ignore_ascii_case(kind))?;
+        let namespace = if resource.namespaced { namespace.parse().ok()? } else { Namespace::default() };
+        Some(ObjectRef::new(resource, &namespace, name.parse::<Name>().ok()?))
+    };
+    parse().ok_or("write role/NS/NAME, rolebinding/NS/NAME or clusterrole//NAME")
 }
 
 impl ReleaseArgs {

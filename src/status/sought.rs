@@ -29,20 +29,24 @@ impl Sought {
         Ok(Self { file, key, certificates })
     }
 
-    /// Keeps the certificates that match, and those whose root does.
+    /// Keeps the certificates that match, those whose root does, and those whose root has signed the sought one.
     pub fn select(&self, status: Status) -> Result<Status> {
         let mut certificates = status.certificates;
         let is_sought = |cert: &Cert| {
-            self.key.as_ref().is_some_and(|key| cert.matches(key)) || self.certificates.first() == Some(cert)
+            let has_signed = |sought: &Cert| sought == cert || sought.is_issued_by(cert);
+            self.key.as_ref().is_some_and(|key| cert.matches(key)) || self.certificates.first().is_some_and(has_signed)
         };
         certificates.retain(|health| health.certificates.iter().any(is_sought));
         if certificates.is_empty() {
-            let remedy = "search every namespace with -A. If that key was replaced without --drop-old, its CA may still be trusted";
-            return Err(Failure::refused(
-                &self.file,
-                "no certificate that was found has its key or its certificate",
-                remedy,
-            ));
+            let (cause, remedy) = if self.certificates.is_empty() {
+                (
+                    "no Secret that was found has this key now",
+                    "match the key's certificate instead, which also finds a CA that still vouches for a replaced key",
+                )
+            } else {
+                ("no Secret that was found has this certificate or its CA", "nothing, if you have searched with -A")
+            };
+            return Err(Failure::refused(&self.file, cause, remedy));
         }
         Ok(Status { certificates, ..Status::default() })
     }

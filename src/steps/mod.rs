@@ -6,6 +6,7 @@ pub mod apply;
 pub mod certificates;
 pub mod crds;
 pub mod delete;
+pub mod hooks;
 pub mod namespaces;
 pub mod patch;
 pub mod protect;

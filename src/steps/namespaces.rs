@@ -6,6 +6,7 @@ use crate::{
     cluster::Write,
     failure::Result,
     k8s::contains,
+    k8s::ownership::Protection,
     plan::{NewNamespace, Plan},
     report::Outcome,
     run::{Attempt, Run},
@@ -33,7 +34,9 @@ async fn ensure(run: &Run, namespace: &NewNamespace) -> Result<()> {
             return Ok(());
         }
         let write = Write::upsert(wanted.clone(), live.as_ref()).with_manager(MANAGER);
-        if let Attempt::Done(_) = run.write(object, write).await? {
+        if let Attempt::Done(stored) = run.write(object, write).await? {
+            // The labels may be such that Argo CD would prune the namespace.
+            run.protect(object, stored, Protection::IfClaimed).await?;
             return Ok(());
         }
     }

@@ -21,6 +21,9 @@ const MARK: &str = "hookwright/last-run";
 /// The chart's annotations on the ConfigMap, which list the phases that have a Job and the release's Secrets.
 const PHASES: &str = "hookwright/phases";
 const PLANNED_SECRETS: &str = "hookwright/planned-secrets";
+/// The annotations with the latest revisions whose ordinary Job has begun, and has succeeded.
+const BEGUN: &str = "hookwright/begun-revision";
+const FINISHED: &str = "hookwright/finished-revision";
 const NAME_SUFFIX: &str = "-last-run";
 
 /// This form is stored in clusters, so later versions must go on reading it.
@@ -81,6 +84,30 @@ impl RunLog {
         };
         let recorded = newest(event.as_ref(), config_map.as_ref(), Phase::Pre).unwrap_or_default().secrets;
         Ok(recorded.into_iter().chain(config_map.iter().flat_map(migrate::secrets_of_last_pre)).collect())
+    }
+
+    /// Notes that this revision's Job has begun. Returns false if that Job has succeeded before, or a later one has begun.
+    pub async fn begin_revision(&self, cluster: &Cluster, revision: u32) -> bool {
+        let latest_begun = self.raise(cluster, BEGUN, revision).await;
+        latest_begun <= revision && self.raise(cluster, FINISHED, 0).await < revision
+    }
+
+    pub async fn finish_revision(&self, cluster: &Cluster, revision: u32) {
+        self.raise(cluster, FINISHED, revision).await;
+    }
+
+    /// Makes the annotation at least `revision`, and returns what it was.
+    async fn raise(&self, cluster: &Cluster, key: &str, revision: u32) -> u32 {
+        let cluster = cluster.with(RetryPolicy::Brief);
+        let Ok(Some(live)) = cluster.get(&self.config_map, Extent::Metadata).await else { return 0 };
+        let stored = live.annotation(key).and_then(|number| number.parse().ok()).unwrap_or_default();
+        let patch = Action::Merge(json!({"metadata": {"annotations": {key: revision.to_string()}}}));
+        if stored < revision
+            && let Err(error) = cluster.write(&self.config_map, Write::new(patch, Precondition::None)).await
+        {
+            tracing::debug!("the revision of this run is not recorded: {error}");
+        }
+        stored
     }
 
     pub async fn record(&self, cluster: &Cluster, phase: Phase, outcome: RunOutcome) {

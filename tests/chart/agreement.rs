@@ -333,7 +333,9 @@ fn for_a_rendered_chart_rbac_prints_each_rule_of_its_job_and_lists_what_an_upgra
     let print = |flags: &str| workspace.hookwright(&format!("rbac --service-account $NS/x {flags}"), &rendered).ok();
     for job in Job::all(&manifests).iter().filter(|job| !job.is_rollback()) {
         let printed = documents(&print(&format!("--phase {}", job.phase())).stdout);
-        assert_eq!(job.grants(), helm::grants(&printed, |_| true), "{}", job.name);
+        let own: std::collections::BTreeSet<_> =
+            job.grants().into_iter().filter(|it| !helm::is_for_the_charts_jobs(it)).collect();
+        assert_eq!(own, helm::grants(&printed, |_| true), "{}", job.name);
     }
     let deletes = "get, delete on any kind: each listed object";
     print("--phase post").says("get on secrets: Helm's record of this revision").says(deletes).never_says("caBundle");

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::{
-    Value, Workspace,
+    Value, Workspace, app,
     conversion::{CERTGEN, assert_has, certgen_chart, generating_chart, init, plain_chart, prove, yaml},
     helm::{self, Helm, Job},
     items, json,
@@ -478,4 +478,57 @@ fn a_chart_that_does_not_render_or_a_missing_helm_is_explained() {
         .wait()
         .exits(2)
         .says("helm: it cannot be run");
+}
+
+#[test]
+fn a_bundle_in_one_branch_and_a_target_under_its_own_files_condition_follow_their_switches() {
+    let workspace = Workspace::new("convert-branches");
+    let server = app::TEMPLATE.replace(
+        "    clientConfig: {service: {name: server, namespace: $NS}}",
+        "    clientConfig:\n      service: {name: server, namespace: {{ .Release.Namespace }} }\n      \
+         caBundle: {{ if not .Values.own -}}{{ b64enc $ca.Cert }}{{- else -}}Cg=={{ end }}",
+    );
+    assert!(server.contains("Cg=="));
+    let server = format!(
+        r#"{{{{- $ca := genCA "ca" 3650 }}}}
+{{{{- $leaf := genSignedCert "server" nil (list (print "server." .Release.Namespace ".svc")) 3650 $ca }}}}
+{server}
+{{{{- if not .Values.own }}}}
+---
+apiVersion: v1
+kind: Secret
+metadata: {{name: server-tls}}
+data:
+  ca.crt: {{{{ b64enc $ca.Cert }}}}
+  tls.crt: {{{{ b64enc $leaf.Cert }}}}
+  tls.key: {{{{ b64enc $leaf.Key }}}}
+---
+{{{{ tpl (.Files.Get "api.yaml") (merge (dict "bundle" (b64enc $ca.Cert)) .) }}}}
+{{{{- end }}}}
+"#
+    );
+    let api = "{{- if .Values.api }}\napiVersion: apiregistration.k8s.io/v1\nkind: APIService\nmetadata:\n  name: v1.a.example\nspec:
+  service: {name: server, namespace: {{ .Release.Namespace }} }\n  {{- with .bundle }}\n  caBundle: {{ . }}\n  {{- end }}\n{{- end }}\n";
+    let values = "own: false\napi: true\ncommonLabels: {}\nglobal: {image: {registry: upstream.example}}\n";
+    plain_chart(&workspace, "shop", &[("values.yaml", values), ("templates/server.yaml", &server), ("api.yaml", api)]);
+    workspace.tool("cp", "-r shop before").ok();
+    init(Helm::V3, &workspace, "shop --write").ok().says("The chart shop is converted");
+    let (plan, output) = rendered(&workspace, "shop --set commonLabels.team=a");
+    assert!(!output.contains("caBundle") && !output.contains("upstream.example") && output.contains(r#""team": "a""#));
+    assert_has(&plan["certificates"][0]["inject"], "apiservice/v1.a.example");
+    assert!(!rendered(&workspace, "shop --set api=false").0.to_string().contains("apiservice"));
+    assert!(
+        rendered(&workspace, "shop --set global.image.registry=mirror.example").1.contains("mirror.example/hookwright")
+    );
+
+    let edit = |file: &str, from: &str, to: &str| {
+        workspace.tool("cp", "-rT shop wrong").ok();
+        let text = fs::read_to_string(workspace.folder.path().join("shop").join(file)).unwrap();
+        assert!(text.contains(from), "{text}");
+        workspace.file(&format!("wrong/{file}"), &text.replace(from, to));
+        prove(&workspace, "before wrong").exits(1)
+    };
+    edit("templates/hookwright.yaml", "if .Values.api", "if true").says("api=false");
+    edit("templates/server.yaml", "{{- if .Values.own }}", "{{- if not .Values.own }}\n      caBundle:\n{{- else }}")
+        .says("caBundle");
 }

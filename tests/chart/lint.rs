@@ -47,14 +47,9 @@ fn the_examples_give_no_warning() {
     let lint = Lint::new("examples");
     lint.clean(&[]);
     lint.0.tool("cp", &format!("-r {} charts", helm::CHARTS)).ok();
-    for (example, flags) in [
-        ("spire", ""),
-        ("spire", "--set hookwright.jobs.post.mode=job"),
-        ("operator", ""),
-        ("operator", "--set certManager.enabled=true"),
-        ("operator", "--set hookwright.jobs.post.mode=argocd"),
-        ("umbrella", ""),
-    ] {
+    for (example, flags) in
+        [("spire", ""), ("operator", ""), ("operator", "--set certManager.enabled=true"), ("umbrella", "")]
+    {
         Helm::V4.run(&lint.0, &format!("dependency update --skip-refresh charts/examples/{example}")).ok();
         for helm in Helm::BOTH {
             let rendered = helm.run(&lint.0, &format!("template app charts/examples/{example} {flags}")).ok().stdout;
@@ -150,17 +145,11 @@ fn what_both_the_chart_and_the_plan_make() {
     let text = ("name: app\n", "name: app\n    secrets: [{secret: url, keys: {a: {text: '${db/a}'}}}]\n");
     lint.error(&[text, ("", &rendered)], "a text of url refers to it in pre");
 
-    let filled = [
-        ("service: server,", "service: server, create: false,"),
-        (HOOKWRIGHT, "hookwright:\n  jobs: {post: {mode: job}}\n"),
-    ];
-    lint.clean(&[filled[0], filled[1], ("", secret)]);
+    let filled = ("service: server,", "service: server, create: false,");
+    lint.clean(&[filled, ("", secret)]);
+    lint.error(&[filled, ("", &secret.replace("}}", "}, data: {tls.crt: ''}}"))], "the chart renders its key tls.crt");
     lint.error(
-        &[filled[0], filled[1], ("", &secret.replace("}}", "}, data: {tls.crt: ''}}"))],
-        "the chart renders its key tls.crt",
-    );
-    lint.error(
-        &[filled[0], filled[1], ("", &secret.replace("}}", "}, type: kubernetes.io/tls}"))],
+        &[filled, ("", &secret.replace("}}", "}, type: kubernetes.io/tls}"))],
         "its type makes the chart render",
     );
     lint.warning(
@@ -257,36 +246,38 @@ fn a_deadlock_under_wait_or_between_waves() {
     let lint = Lint::new("order");
     let needs = ("          args:", "          envFrom: [{configMapRef: {name: late}}]\n          args:");
     let applies = format!("{{apply: [{}]}}", config_map("late"));
-    let mode = |mode: &str, wave: u8| {
-        format!(
-            "hookwright:\n  jobs: {{post: {{mode: {mode}, annotations: {{argocd.argoproj.io/sync-wave: '{wave}'}}}}}}\n"
-        )
+    let wave = |wave: u8| {
+        format!("hookwright:\n  jobs: {{post: {{annotations: {{argocd.argoproj.io/sync-wave: '{wave}'}}}}}}\n")
     };
+    lint.clean(&[needs, (WAIT, &applies)]);
+    let after_a_delete = format!("{{delete: [cm/old]}}\n      - {applies}");
     lint.error(
-        &[needs, (WAIT, &applies)],
+        &[needs, (WAIT, &after_a_delete)],
         "a deadlock under --wait, Flux and Argo CD: it cannot start without configmap/late",
     );
-    lint.clean(&[needs, (WAIT, &applies), (HOOKWRIGHT, &mode("job", 0))]);
-    lint.clean(&[(needs.0, &needs.1.replace("late", "late, optional: true")), (WAIT, &applies)]);
+    lint.clean(&[(needs.0, &needs.1.replace("late", "late, optional: true")), (WAIT, &after_a_delete)]);
     lint.error(
-        &[needs, (WAIT, &applies), (HOOKWRIGHT, &mode("argocd", 1))],
+        &[needs, (WAIT, &applies), (HOOKWRIGHT, &wave(1))],
         "between sync waves: it is in wave 0, and it cannot start",
     );
     let later = (
         "Deployment\nmetadata: {name: server",
         "Deployment\nmetadata: {annotations: {argocd.argoproj.io/sync-wave: '2'}, name: server",
     );
-    lint.error(
-        &[later, (HOOKWRIGHT, &mode("argocd", 1))],
-        "between sync waves: it is in wave 2, and the post Job waits for it in wave 1",
-    );
-    lint.clean(&[later, (HOOKWRIGHT, &mode("argocd", 2))]);
-
     let both = |wait: &str| format!("{{wait: [{wait}], apply: [{}]}}", config_map("late"));
-    lint.error(
-        &[needs, (WAIT, &both("deploy/server")), (HOOKWRIGHT, &mode("job", 0))],
-        "applied only after stage 1 has waited for it",
+    let awaited = both("deploy/server");
+    lint.warning(
+        &[later, (WAIT, &awaited), (HOOKWRIGHT, &wave(1))],
+        "a long delay between sync waves: it is in wave 2",
     );
+    lint.clean(&[later, (WAIT, &awaited), (HOOKWRIGHT, &wave(2))]);
+    lint.clean(&[later]);
+    lint.error(
+        &[later, (HOOKWRIGHT, "hookwright:\n  hooks: false\n")],
+        "a deadlock between sync waves: it is in wave 2",
+    );
+
+    lint.error(&[needs, (WAIT, &awaited)], "applied only after stage 1 has waited for it");
     lint.error(&[(WAIT, &both("cm/late"))], "the plan waits for it before it applies it");
     lint.error(&[("{wait:", "{phase: pre, wait:")], "a stage of pre waits for it, and Helm creates it only after pre");
     lint.clean(&[("{wait:", "{phase: pre, giveUpAfter: 5s, wait:")]);

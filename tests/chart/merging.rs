@@ -59,7 +59,7 @@ fn overrides_change_the_parents_plan_and_every_other_spelling_fails_with_the_rig
 fn a_parents_defaults_come_between_hookwrights_and_the_users() {
     let workspace = parent("defaults");
     let defaults = "{image: {registry: parent.example}, hostNetwork: true, tolerations: [{operator: Exists}],
-        jobs: {post: {mode: job}}, resources: {limits: {cpu: 1}}}";
+        hooks: false, resources: {limits: {cpu: 1}}}";
     let with = |defaults: &str| {
         let call = format!(r#""values" (fromYaml `{defaults}`) "plan" (include"#);
         workspace.file("app/templates/plan.yaml", &PARENT.replace(r#""plan" (include"#, &call));
@@ -79,11 +79,11 @@ fn a_parents_defaults_come_between_hookwrights_and_the_users() {
             ])
         };
         let limits = json!({"cpu": 1, "memory": "128Mi"});
-        assert_eq!(settings(""), json!(["parent.example/hookwright:0.1.0", true, [{"operator": "Exists"}], limits, 3]));
+        assert_eq!(settings(""), json!(["parent.example/hookwright:0.1.0", true, [{"operator": "Exists"}], limits, 1]));
         // The user wins even with the values that are hookwright's own defaults.
-        let own = "{image: {registry: localhost}, hostNetwork: false, tolerations: [], jobs: {post: {mode: hook}}}";
+        let own = "{image: {registry: localhost}, hostNetwork: false, tolerations: [], hooks: true}";
         workspace.file("values.yaml", &format!("hookwright: {own}"));
-        assert_eq!(settings("-f values.yaml"), json!(["localhost/hookwright:0.1.0", null, null, limits, 4]));
+        assert_eq!(settings("-f values.yaml"), json!(["localhost/hookwright:0.1.0", null, null, limits, 5]));
     }
     let tolerations_of_post = |values: &str| {
         workspace.file("values.yaml", &format!("hookwright: {values}"));

@@ -40,7 +40,7 @@ fn every_job_gets_the_defaults_with_its_own_values_on_top() {
                 &pod["nodeSelector"]["pool"],
                 &pod["priorityClassName"],
                 &pod["imagePullSecrets"][0]["name"],
-                &pod["volumes"][1]["name"],
+                &pod["volumes"][2]["name"],
             ];
             assert_eq!(placed, ["a", "high", "pull", "more"]);
             assert_eq!(template["metadata"]["labels"]["sidecar.istio.io/inject"], "false");
@@ -49,9 +49,10 @@ fn every_job_gets_the_defaults_with_its_own_values_on_top() {
                 &template["metadata"]["labels"]["team"],
                 &template["metadata"]["annotations"]["note"],
                 &pod["tolerations"][0]["operator"],
-                &container["volumeMounts"][1]["mountPath"],
+                &container["volumeMounts"][2]["mountPath"],
             ];
             assert_eq!(more, ["a", "1", "Exists", "/more"]);
+            assert_eq!(pod["automountServiceAccountToken"], false);
             assert!(pod["affinity"]["podAntiAffinity"].is_object());
             let is_final = job["backoffLimit"] == 0
                 || job["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"] == json!([2, 3]);
@@ -70,7 +71,7 @@ fn every_job_gets_the_defaults_with_its_own_values_on_top() {
 }
 
 #[test]
-fn a_phase_with_nothing_to_do_gets_no_job_and_each_mode_has_its_own_shape() {
+fn a_phase_with_nothing_to_do_gets_no_job() {
     let workspace = Workspace::new("chart-modes");
     for helm in Helm::BOTH {
         assert_eq!(render(helm, &workspace, "{}", ""), [Value::Null; 0]);
@@ -78,7 +79,7 @@ fn a_phase_with_nothing_to_do_gets_no_job_and_each_mode_has_its_own_shape() {
         assert_eq!(names(&render(helm, &workspace, "plan: {stages: [{wait: [svc/a]}]}", "")), ["post"]);
         assert_eq!(
             names(&render(helm, &workspace, FULL, ALL_JOBS)),
-            ["cleanup", "post", "post", "pre", "renew", "rollback"]
+            ["cleanup", "early", "post", "post", "pre", "renew", "rollback"]
         );
 
         assert_eq!(
@@ -97,23 +98,14 @@ fn a_phase_with_nothing_to_do_gets_no_job_and_each_mode_has_its_own_shape() {
             ["post-rollback", "rollback"]
         );
 
-        let sync = render(helm, &workspace, FULL, "--set jobs.post.mode=argocd");
-        let hooks: Vec<_> = sync
-            .iter()
-            .filter(|it| it["kind"] == "Job" && it["metadata"]["annotations"]["argocd.argoproj.io/hook"] == "Sync")
-            .collect();
-        assert_eq!(hooks.iter().map(|it| text(&it["metadata"]["name"])).collect::<Vec<_>>(), ["app-hookwright-post"]);
-
-        let ordinary =
-            |values: &str| jobs(&render(helm, &workspace, values, "--set jobs.post.mode=job"))[0].0.to_owned();
-        assert!(ordinary(FULL).starts_with("post-1-"));
+        let ordinary = |values: &str| jobs(&render(helm, &workspace, values, "--set hooks=false"))[0].0.to_owned();
+        assert!(ordinary(FULL).starts_with("all-1-"));
         assert_ne!(ordinary(FULL), ordinary(&FULL.replace("name: a}", "name: b}")));
 
         workspace.file("values.yaml", FULL);
         let fails = |flags: &str| {
             helm.run(&workspace, &format!("template {CHARTS}/hookwright -f values.yaml {flags}")).exits(1)
         };
-        fails("--set jobs.post.mode=later").says("mode");
         fails("--set podSecurityContex.runAsUser=1").says("podSecurityContex");
         fails("--set plan.stages[0].wait[0]=gizmo/a").says("add it to rbac.kinds");
         fails("--set plan.stages[0].apply[0]=/in/the/image").says("rbac.extraRules");
@@ -175,8 +167,8 @@ plan:
     helm::parent(&workspace, "parent", &files);
     let all_jobs = ALL_JOBS.replace("jobs.", "hookwright.jobs.");
     for (helm, flags, phases) in [
-        (Helm::V3, &*all_jobs, "cleanup post pre renew"),
-        (Helm::V4, "--set plan.prune=false", "post pre"),
+        (Helm::V3, &*all_jobs, "cleanup early post pre renew"),
+        (Helm::V4, "--set plan.prune=false", "early post pre"),
         (Helm::V4, "--set hookwright.hooks=false", "all"),
     ] {
         let rendered =
@@ -233,6 +225,10 @@ fn a_published_charts_digest_is_only_for_its_own_image() {
         ("image.tag=mine", "localhost/hookwright:mine"),
         ("image.repository=mine", concat!("localhost/mine:", env!("CARGO_PKG_VERSION"))),
         ("global.imageRegistry=a.example", concat!("a.example/hookwright:", env!("CARGO_PKG_VERSION"))),
+        ("global.image.registry=a.example", concat!("a.example/hookwright:", env!("CARGO_PKG_VERSION"))),
+        ("global.image.registry=a.example,image.registry=localhost", own.as_str()),
+        ("global.image.registry=a.example,image.ignoredGlobalRegistry=a.example", own.as_str()),
+        ("global.image=text", own.as_str()),
         (&format!("image.digest={other}"), &format!("localhost/hookwright@{other}")),
     ] {
         let manifests = Helm::V3.template(&workspace, &format!("app published --set plan.crds.embedded=true,{flag}"));
@@ -351,7 +347,7 @@ topologySpreadConstraints: [{{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: 
 serviceAccount: {{annotations: {{role: a}}}}"
     );
     let manifests = render(Helm::V4, &workspace, &values, ALL_JOBS);
-    for (_, job) in jobs(&manifests) {
+    for (name, job) in jobs(&manifests) {
         let pod = &job["template"]["spec"];
         assert_eq!(
             json!([
@@ -360,9 +356,47 @@ serviceAccount: {{annotations: {{role: a}}}}"
                 pod["topologySpreadConstraints"][0]["maxSkew"],
                 pod["imagePullSecrets"]
             ]),
-            json!([0, "Default", 1, [{"name": "shared"}, {"name": "own"}]])
+            json!([(!name.starts_with("early")).then_some(60), "Default", 1, [{"name": "shared"}, {"name": "own"}]])
         );
     }
     let accounts: Vec<_> = manifests.iter().filter(|it| it["kind"] == "ServiceAccount").collect();
-    assert!(accounts.len() == 6 && accounts.iter().all(|it| it["metadata"]["annotations"]["role"] == "a"));
+    assert!(accounts.len() == 7 && accounts.iter().all(|it| it["metadata"]["annotations"]["role"] == "a"));
+}
+
+#[test]
+fn no_combination_of_values_renders_two_objects_of_one_name() {
+    let workspace = Workspace::new("chart-twins");
+    let remote = config_map("b, namespace: other");
+    let values = format!(
+        "{{plan: {{name: app, prune: true, certificates: [{{secret: tls, service: a, inject: [validatingwebhookconfiguration/a]}}],
+        stages: [{{apply: [{remote}]}}, {{phase: postCleanup, delete: [{{target: cm/b, namespace: other}}]}}]}}}}"
+    );
+    let switches = [
+        "serviceAccount.name=named",
+        "rbac.create=false",
+        "rbac.uninstallWithRoles=true",
+        "jobs.cleanup.enabled=false",
+        "jobs.renew.enabled=true",
+        "networkPolicy.enabled=true",
+    ];
+    for choice in 0..1 << switches.len() {
+        let on = switches.iter().enumerate().filter(|(bit, _)| choice >> bit & 1 == 1);
+        let flags = on.fold(String::new(), |flags, (_, switch)| format!("{flags} --set {switch}"));
+        let manifests = render(Helm::V3, &workspace, &values, &flags);
+        let mut seen = std::collections::BTreeSet::new();
+        for it in &manifests {
+            let id = [&it["kind"], &it["metadata"]["namespace"], &it["metadata"]["name"]].map(text);
+            assert!(seen.insert(id), "{id:?} is rendered twice with{flags}");
+        }
+        for job in manifests.iter().filter(|it| it["kind"] == "Job") {
+            let events = |it: &Value| text(&it["metadata"]["annotations"]["helm.sh/hook"]).to_owned();
+            let name = &job["spec"]["template"]["spec"]["serviceAccountName"];
+            let account = manifests.iter().find(|it| it["kind"] == "ServiceAccount" && it["metadata"]["name"] == *name);
+            let exists_at = |event: &str| match events(account.unwrap()).as_str() {
+                "" => !event.starts_with("pre-") && event != "post-delete",
+                own => own.split(',').any(|listed| listed == event),
+            };
+            assert!(events(job).split(',').all(exists_at), "{} has no account with{flags}", job["metadata"]["name"]);
+        }
+    }
 }

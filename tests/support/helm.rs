@@ -145,6 +145,12 @@ pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> BTreeS
     grants
 }
 
+/// Whether the grant is one that `hookwright rbac` lists in an annotation, for the early Job or for an uninstall.
+pub fn is_for_the_charts_jobs([_, _, _, name, verb]: &Grant) -> bool {
+    let is_own = ["hookwright-early-", "hookwright-cleanup-grant", "hookwright-post-cleanup", "hookwright-passed-pre"];
+    ["get", "delete"].contains(&verb.as_str()) && is_own.iter().any(|part| name.contains(part))
+}
+
 /// Fails if the chart grants any Job's account more or less than `hookwright rbac` prints for the same plan.
 ///
 /// `flags` are for that command. Returns the Jobs' phases.
@@ -170,7 +176,10 @@ pub fn assert_least_rights(workspace: &Workspace, manifests: &[Value], flags: &s
         };
         assert!(rendered.extract_if(.., is_for_the_record).count() >= 3, "{} cannot record its run", job.name);
         let printed: BTreeSet<_> = printed.into_iter().filter(|grant| !is_for_the_record(grant)).collect();
-        let (missing, extra) = (&printed - &rendered, &rendered - &printed);
+        let (missing, mut extra) = (&printed - &rendered, &rendered - &printed);
+        // An uninstall Job may ask whether a namespace is gone.
+        extra.retain(|grant| !(job.name.ends_with("cleanup") && grant[2] == "namespaces" && grant[4] == "get"));
+        extra.retain(|grant| !is_for_the_charts_jobs(grant));
         assert!(
             missing.is_empty() && extra.is_empty(),
             "{}: the chart lacks {missing:?} and adds {extra:?}\n{plan}",

@@ -1,7 +1,7 @@
 {{/*
 Each Job has a ServiceAccount of its own name. A hook's is a hook too, and so are its roles, so its rights
 end when it does. A user who names the account or writes the bindings gets two fixed names instead: one for
-the Jobs before the release, and one for all the others. Takes the Job, and sets its .account.
+the Jobs that may run while the release's objects do not exist, and one for all the others. Takes the Job, and sets its .account.
 */}}
 {{- define "hookwright.account" }}
 {{- $values := .state.values }}{{ $given := $values.serviceAccount }}
@@ -9,12 +9,11 @@ the Jobs before the release, and one for all the others. Takes the Job, and sets
 {{- if not $given.create }}
   {{- $name = required "hookwright: serviceAccount.name is needed when serviceAccount.create is false" $given.name }}
 {{- else if or $given.name (not $values.rbac.create) }}
-  {{- $name = print ($given.name | default .state.name) (eq .valuesKey "pre" | ternary "-pre" "") }}
-  {{- /* An uninstall Job also renders the ServiceAccount as a hook, because a failed first install leaves none. */}}
-  {{- if not .isUninstall }}
-    {{- $annotations = .delivery.annotations }}{{ $isDue = not .delivery.hasAccount }}
-    {{- $_ := set .delivery "hasAccount" true }}
-  {{- end }}
+  {{- $isOutside := or (eq .valuesKey "pre") .isUninstall }}
+  {{- $name = print ($given.name | default .state.name) (empty $isOutside | ternary "" "-pre") }}
+  {{- $annotations = .delivery.annotations }}
+  {{- if $isOutside }}{{ $annotations = include "hookwright.sharedHook" .state | fromJson }}{{ end }}
+  {{- $isDue = not (hasKey .state.sharedAccounts $name) }}{{ $_ := set .state.sharedAccounts $name true }}
 {{- end }}
 {{- $_ := set . "account" $name }}
 {{- $annotations = merge dict ($annotations | default dict) ($given.annotations | default dict) }}
@@ -27,6 +26,18 @@ kind: ServiceAccount
 {{- include "hookwright.metadata" $account }}
 automountServiceAccountToken: false
 {{- end }}
+{{- end }}
+
+{{/* Prints as JSON the annotations of one hook that precedes the pre Jobs and the uninstall Jobs. Takes the state. */}}
+{{- define "hookwright.sharedHook" }}
+{{- $events := list }}{{ $first := dict }}
+{{- range .jobs }}
+  {{- if not (or (eq .valuesKey "pre") .isUninstall) }}{{ continue }}{{ end }}
+  {{- $own := .delivery.annotations }}{{ $events = concat $events (get $own "helm.sh/hook" | splitList ",") }}
+  {{- $weight := get $own "helm.sh/hook-weight" }}
+  {{- $first = merge (dict "helm.sh/hook-weight" (min $weight (dig "helm.sh/hook-weight" $weight $first) | toString)) $first $own }}
+{{- end }}
+{{- set $first "helm.sh/hook" (uniq $events | join ",") | toJson }}
 {{- end }}
 
 {{/*
@@ -48,9 +59,13 @@ its .delivery.
     "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded,hook-failed"
   }}
 {{- end }}
-{{- if .isSyncHook }}
+{{- if .isEarly }}
   {{- /* In an earlier wave, a Role would come before a namespace that the chart renders. */}}
-  {{- $annotations = merge (dict "argocd.argoproj.io/hook" "Sync" $waveKey $wave) $annotations }}
+  {{- $annotations = dict
+    "argocd.argoproj.io/hook" "Sync"
+    "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation,HookSucceeded,HookFailed"
+    $waveKey $wave
+  }}
 {{- else if and .hook (hasKey $given $waveKey) }}
   {{- $annotations = merge (dict $waveKey (sub $wave 10)) $annotations }}
 {{- else if hasKey $given $waveKey }}
@@ -62,7 +77,7 @@ its .delivery.
   {{- $_ := set .delivery "annotations" (merge (dict "helm.sh/hook" "pre-install,pre-upgrade,pre-rollback") $annotations) }}
 {{- else if .isUninstall }}
   {{- $_ := set .delivery "annotations" $annotations }}
-{{- else if and (lt $wave 0) (eq .valuesKey "post") (or .isSyncHook (not .hook)) }}
+{{- else if and (lt $wave 0) (eq .valuesKey "post") (not .hook) }}
   {{- /* Argo CD starts no later wave while a Job runs. */}}
   {{- $_ := set .delivery "annotations" (dict $waveKey $wave) }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{/* Renders a Job, as a hook if .hook names events. An ordinary Job is immutable, so it gets a new name for each revision. */}}
+{{/* Renders a Job, as a hook if .hook names events. Any other but the early Job gets a new name in each revision, so that it runs. */}}
 {{- define "hookwright.job" }}
 {{- $state := .state }}{{ $jobValues := .jobValues }}{{ $spec := include "hookwright.jobSpec" . }}
 {{- $name := .name }}
@@ -13,11 +13,11 @@
   {{- if and $jobValues.hookLogs (not ($state.context.Capabilities.APIVersions.Has "helm.toolkit.fluxcd.io/v2")) }}
     {{- $_ := set $annotations "helm.sh/hook-output-log-policy" "hook-succeeded,hook-failed" }}
   {{- end }}
-{{- else }}
+{{- else if not .isEarly }}
   {{- $name = printf "%s-%d-%s" .name (int $state.release.Revision) (print $spec $state.checksum | sha256sum | trunc 8) }}
 {{- end }}
 {{- /* Under Argo CD the revision is always 1, so an ordinary Job would keep its name and run only once. */}}
-{{- if or .isSyncHook (not .hook) }}
+{{- if not .hook }}
   {{- include "hookwright.assign" (list $annotations (dict
     "argocd.argoproj.io/hook" "Sync"
     "argocd.argoproj.io/hook-delete-policy" "BeforeHookCreation,HookSucceeded"
@@ -36,7 +36,9 @@ spec:
 ---
 apiVersion: batch/v1
 kind: CronJob
-{{- include "hookwright.metadata" (dict "state" $state "name" .name "labels" $jobValues.labels "annotations" $jobValues.annotations) }}
+{{- /* After one failed run, Argo CD would call the CronJob Degraded, and fail the very sync that could mend it. */}}
+{{- $annotations := merge dict ($jobValues.annotations | default dict) (dict "argocd.argoproj.io/ignore-healthcheck" "true") }}
+{{- include "hookwright.metadata" (dict "state" $state "name" .name "labels" $jobValues.labels "annotations" $annotations) }}
 spec:
   schedule: {{ .schedule | quote }}
   # Under Forbid, one pod that cannot start would block every later renewal. A run is safe to kill.
@@ -82,11 +84,9 @@ podFailurePolicy:
       onExitCodes: {operator: In, values: [4]}
     {{- end }}
 {{- end }}
-{{- if not (kindIs "invalid" $jobValues.ttlSecondsAfterFinished) }}
-{{- if and (eq (int $jobValues.ttlSecondsAfterFinished) 0) (eq $values.jobs.post.mode "argocd") }}
-  {{- fail "hookwright: ttlSecondsAfterFinished: 0 hangs Argo CD, which never sees the Job end. Allow it a minute" }}
-{{- end }}
-ttlSecondsAfterFinished: {{ int $jobValues.ttlSecondsAfterFinished }}
+{{- /* An installer hangs if the Job goes before it has seen that Job end. The early Job must stay as part of the release. */}}
+{{- if not (or .isEarly (kindIs "invalid" $jobValues.ttlSecondsAfterFinished)) }}
+ttlSecondsAfterFinished: {{ max 60 (int $jobValues.ttlSecondsAfterFinished) }}
 {{- end }}
 template:
   metadata:
@@ -100,7 +100,7 @@ template:
     # A failed pod stays, and its log with it.
     restartPolicy: Never
     serviceAccountName: {{ .account | quote }}
-    automountServiceAccountToken: {{ not (empty .phases) }}
+    automountServiceAccountToken: false
     enableServiceLinks: false
     {{- with include "hookwright.securityContext" $jobValues.podSecurityContext }}
     securityContext: {{ . }}
@@ -151,6 +151,9 @@ template:
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
           - {name: hookwright-plan, mountPath: /etc/hookwright, readOnly: true}
+          {{- if .phases }}
+          - {name: hookwright-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+          {{- end }}
           {{- range $jobValues.extraVolumeMounts }}
           - {{ toJson . }}
           {{- end }}
@@ -159,6 +162,14 @@ template:
         projected:
           sources:
             {{- include "hookwright.sources" . | trim | nindent 12 }}
+      {{- if .phases }}
+      - name: hookwright-token
+        projected:
+          sources:
+            - serviceAccountToken: {path: token, expirationSeconds: 3600}
+            - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+            - downwardAPI: {items: [{path: namespace, fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}]}
+      {{- end }}
       {{- range $jobValues.extraVolumes }}
       - {{ toJson . }}
       {{- end }}

@@ -8,12 +8,13 @@ Chooses the Jobs that a plan needs. Takes the state, and sets its .jobs. Each Jo
   schedule            the CronJob's schedule
   keepsApplied        true for a cleanup Job that only runs its stages
   onlyInjects         true for the Job that puts back CA bundles, which _bundles.tpl describes
-  isRollback, isUninstall, isLastUninstall, isSyncHook, checks   set where they are true
+  isEarly             true for the Job that _early.tpl describes
+  isRollback, isUninstall, isLastUninstall, checks   set where they are true
 
 hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .account and .grants.
 */}}
 {{- define "hookwright.chooseJobs" }}
-{{- $state := . }}{{ $values := .values }}{{ $mode := $values.jobs.post.mode }}{{ $jobs := list }}
+{{- $state := . }}{{ $values := .values }}{{ $jobs := list }}
 {{- $renewal := dict "state" $state }}{{ include "hookwright.chooseRenewal" $renewal }}
 {{- if and .entries.certificates (not $renewal.job) }}{{ include "hookwright.tell" (list . "post" "--no-renewal") }}{{ end }}
 {{- /* A failed rollback hook would leave the release pending-rollback, so a rollback refuses nothing and keeps an unsafe CRD. */}}
@@ -42,11 +43,14 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- if not $values.hooks }}
   {{- if or .phases.pre .phases.post }}
     {{- $arguments := concat (list "run" "--phase=all") .identityArguments .postArguments }}
+    {{- if .isLive }}{{ $arguments = append $arguments (print "--once-in=" .release.Revision) }}{{ end }}
     {{- $jobs = append $jobs (dict "suffix" "all" "valuesKey" "post" "phases" (list "pre" "post") "arguments" $arguments) }}
   {{- end }}
-{{- else if and .phases.post (eq $mode "job") }}
-  {{- $jobs = append $jobs $post }}
 {{- else if .phases.post }}
+  {{- if include "hookwright.hasEarlyWork" . }}
+    {{- $arguments := concat (list "early") .identityArguments .postArguments }}
+    {{- $jobs = append $jobs (merge (dict "suffix" "early" "isEarly" true "arguments" $arguments) $post) }}
+  {{- end }}
   {{- $needsRollbackJob := .rollback.differs.post }}
   {{- if .rollback.skips.pre }}
     {{- /* A wait may be for the effect of a change that the rollback has skipped. */}}
@@ -63,14 +67,14 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
     {{- $rollback := dict "suffix" "post-rollback" "hook" "post-rollback" "isRollback" true "arguments" $arguments }}
     {{- $jobs = append $jobs (merge $rollback $post) }}
   {{- end }}
-  {{- $jobs = append $jobs (merge (dict "hook" $hook "isSyncHook" (eq $mode "argocd")) $post) }}
+  {{- $jobs = append $jobs (merge (dict "hook" $hook) $post) }}
 {{- end }}
 {{- if and $values.hooks .checked.stages (not $jobs) }}
   {{- /* Without this Job, which has no permissions, a mistake in the plan would show only when the uninstall fails. */}}
   {{- $jobs = list (dict "suffix" "validate" "valuesKey" "pre" "phases" list "hook" $pre.hook "arguments" (list "validate")) }}
 {{- end }}
 
-{{- if and $values.hooks .renderedBundles (eq $mode "hook") }}
+{{- if and $values.hooks .renderedBundles }}
   {{- $jobs = append $jobs (merge (dict "suffix" "bundles" "onlyInjects" true "arguments" (list "reinject")) $post) }}
 {{- end }}
 
@@ -95,12 +99,10 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- define "hookwright.isUninstallJobDue" }}
 {{- $state := first . }}{{ $job := last . }}{{ $values := $state.values }}{{ $phase := $job.valuesKey }}{{ $plan := $state.checked }}
 {{- $switch := dig $phase "enabled" "" $values.jobs }}{{ $prunes := and (eq $phase "cleanup") $plan.prune }}{{ $hasStages := false }}
-{{- /* Argo CD runs delete hooks even when it is told to keep the resources: https://github.com/argoproj/argo-cd/issues/27278 */}}
-{{- $canRun := and $values.hooks (ne $values.jobs.post.mode "argocd") }}
 {{- range $plan.stages }}{{ $hasStages = or $hasStages (eq (toString (.).phase) $phase) }}{{ end }}
 {{- if not (kindIs "bool" $switch) }}
   {{- range get $state.entries "stages.delete" }}
-    {{- if and $canRun .entry.withData (eq (toString .parent.phase) $phase) }}
+    {{- if and $values.hooks .entry.withData (eq (toString .parent.phase) $phase) }}
       {{- fail (cat
         (printf "hookwright: %s has withData, so an uninstall would delete data." .place)
         (printf "Set hookwright's value jobs.%s.enabled to true to allow that, or to false to run none of the %[1]s stages" $phase)
@@ -113,7 +115,7 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- else if and $switch (eq $phase "cleanup") (not $plan.name) (not $hasStages) }}
   {{- fail "hookwright: jobs.cleanup needs the plan to have a name, or stages of phase cleanup" }}
 {{- end }}
-{{- if and $switch $canRun (hasKey $state.phases $phase) }}true{{ end }}
+{{- if and $switch $values.hooks (hasKey $state.phases $phase) }}true{{ end }}
 {{- end }}
 
 {{/* Sets .job to the renewal CronJob, if the plan in .state needs one or a value asks for it. */}}

@@ -17,6 +17,7 @@ Renders every object for one plan. Its argument is a dict:
 {{- include "hookwright.readLeaving" $state }}
 {{- include "hookwright.grantFromInventory" $state }}
 {{- include "hookwright.grantClientRecords" $state }}
+{{- include "hookwright.grantNewWebhooks" $state }}
 {{- include "hookwright.readLifetimes" $state }}
 {{- include "hookwright.readChecksum" $state }}
 {{- include "hookwright.shrinkCheckedCrds" $state }}
@@ -28,7 +29,7 @@ Renders every object for one plan. Its argument is a dict:
 {{/* Renders each Job with its account, its roles, and the ConfigMaps that deliver its plan. Takes the state. */}}
 {{- define "hookwright.emitJobs" }}
 {{- $state := . }}{{ $values := .values }}{{ $crds := .checked.crds | default dict }}{{ $files := merge dict .stageFiles .crdFiles }}
-{{- $early := dict "state" $state "name" (print .name "-pre") "plan" .plan "files" $files }}
+{{- $forPre := dict "state" $state "name" (print .name "-pre") "plan" .plan "files" $files }}
 {{- $ordinary := dict "state" $state "name" .name "plan" .plan "files" $files "objectLists" .objectLists }}
 {{- /* A release holds 1 MiB, so it gets the CRDs only once, unless `post` writes them or must know not to delete them. */}}
 {{- $postNeedsCrds := or $crds.migrate .installsCrdsInPost (not $values.hooks) }}
@@ -41,7 +42,7 @@ Renders every object for one plan. Its argument is a dict:
 {{- end }}
 
 {{- range .jobs }}
-  {{- $name := print $state.name "-" .suffix }}{{ $delivery := eq .valuesKey "pre" | ternary $early $ordinary }}
+  {{- $name := print $state.name "-" .suffix }}{{ $delivery := eq .valuesKey "pre" | ternary $forPre $ordinary }}
   {{- if .isUninstall }}{{ $delivery = dict "state" $state "name" $name "files" dict }}{{ end }}
   {{- $_ := set $delivery "isUsed" true }}
   {{- include "hookwright.assign" (list . (dict
@@ -56,9 +57,11 @@ Renders every object for one plan. Its argument is a dict:
   {{- if eq .valuesKey "renew" }}{{ include "hookwright.prepareRenewal" . }}{{ end }}
   {{- if .onlyInjects }}{{ include "hookwright.prepareReinjection" . }}{{ end }}
 {{- end }}
+{{- range .jobs }}{{ if .isEarly }}{{ include "hookwright.prepareEarly" . }}{{ end }}{{ end }}
+{{- $_ := set . "sharedAccounts" dict }}
 {{- /* `status` and `rotate` read the texts of the stored plan, even if no Job does. */}}
 {{- if not $ordinary.isUsed }}{{ $_ := set $ordinary "files" .textFiles }}{{ end }}
-{{- if $early.isUsed }}{{ include "hookwright.asOneHook" (list $early (include "hookwright.delivery" $early)) }}{{ end }}
+{{- if $forPre.isUsed }}{{ include "hookwright.asOneHook" (list $forPre (include "hookwright.delivery" $forPre)) }}{{ end }}
 {{- include "hookwright.delivery" $ordinary }}
 {{- include "hookwright.lastRun" $state }}
 {{- if and $values.rbac.create .phases.renew (not $ordinary.renewal) }}{{ include "hookwright.vouchingRoles" $ordinary }}{{ end }}

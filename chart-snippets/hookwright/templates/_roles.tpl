@@ -12,6 +12,17 @@ to those that `pre` has created.
   {{- if eq .row.purpose "CreateNamespace" }}{{ $_ := set ($precedesPre | ternary $future $madeInPre) .name true }}{{ end }}
   {{- if and (eq .row.purpose "Apply") (eq .kind.resource "namespaces") (not .kind.group) }}{{ $_ := set $future .name true }}{{ end }}
 {{- end }}
+{{- if and .isEarly .state.isLive }}
+  {{- /* This Job's roles come before the release's objects, which may include a namespace that `pre` does not use. */}}
+  {{- $isKnown := merge (dict "" true .state.release.Namespace true) $madeInPre $future }}
+  {{- range .state.uses }}{{ if .row.verbs.pre }}{{ $_ := set $isKnown .namespace true }}{{ end }}{{ end }}
+  {{- range .state.uses }}
+    {{- if and .row.isEarly .row.verbs.post (not (hasKey $isKnown .namespace)) }}
+      {{- $_ := set $isKnown .namespace true }}
+      {{- if not (lookup "v1" "ConfigMap" .namespace "kube-root-ca.crt") }}{{ $_ := set $future .namespace true }}{{ end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{- include "hookwright.assign" (list . (dict "madeInPre" $madeInPre "futureNamespaces" $future)) }}
 {{- end }}
 
@@ -23,7 +34,7 @@ to those that `pre` has created.
   {{- if $state.values.rbac.extraRules }}{{ $_ := set $job.grants "" dict }}{{ end }}
   {{- range $purpose, $row := $state.tables.releaseRows }}
     {{- if not $row.isUnconditional }}{{ continue }}{{ end }}
-    {{- if and $row.needsSecrets (not $state.entries.secrets) }}{{ continue }}{{ end }}
+    {{- if or (and $row.needsSecrets (not $state.entries.secrets)) (and $job.isEarly (not $row.isEarly)) }}{{ continue }}{{ end }}
     {{- $name := "" }}
     {{- with $row.suffix }}{{ $name = print $state.name . }}{{ end }}
     {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" $purpose "namespace" $state.release.Namespace "name" $name) }}
@@ -33,6 +44,7 @@ to those that `pre` has created.
   {{- $isFuture := and (hasKey $job.futureNamespaces $use.namespace) (not $use.row.isInLiveNamespace) }}
   {{- if and $job.keepsApplied (has $use.row.each (list "plan" "manifest")) }}{{ continue }}{{ end }}
   {{- if and $job.isRollback (eq (toString $use.row.onRollback) "skipped") }}{{ continue }}{{ end }}
+  {{- if and $job.isEarly (not $use.row.isEarly) }}{{ continue }}{{ end }}
   {{- if not $isFuture }}
     {{- include "hookwright.grant" (list $job $use.row $use.namespace $use.kind $use.name) }}
   {{- else if not $use.row.isNeverClusterWide }}
@@ -87,9 +99,11 @@ empty namespace or name means all. The Job's .grants are keyed by namespace, the
   {{- $name := eq $namespace $home | ternary $job.name (print $home ":" $job.name) }}
   {{- $role := dict "state" $state "name" $name "namespace" $namespace "annotations" $job.annotations }}
   {{- $binding := omit $role }}
-  {{- if hasKey ($job.bindings | default dict) $namespace }}
-    {{- $role = dict "state" $state "name" (print $name ":" $namespace) "namespace" "" "annotations" $job.annotations }}
-    {{- $_ := set $binding "annotations" (get $job.bindings $namespace) }}
+  {{- if $job.isEarly }}
+    {{- include "hookwright.assign" (list $role (dict "annotations" $job.roleAnnotations "labels" (dict "hookwright/hook-of" $home))) }}
+  {{- else if hasKey ($job.bindings | default dict) $namespace }}
+    {{- $role = dict "state" $state "name" (print $name ":" $namespace) "namespace" "" "annotations" $job.roleAnnotations }}
+    {{- include "hookwright.assign" (list $binding (dict "name" $job.bindingName "annotations" (get $job.bindings $namespace))) }}
     {{- if kindIs "bool" $binding.annotations }}{{ continue }}{{ end }}
   {{- end }}
   {{- include "hookwright.labelIfHook" $role }}{{ include "hookwright.labelIfHook" $binding }}

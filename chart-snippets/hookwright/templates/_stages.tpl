@@ -69,8 +69,6 @@ own notes only with --render-subchart-notes, so a parent includes this in its ow
 WARNING: hookwright's plan has stages of phase {{ $phase }}, which will not run at uninstall: jobs.{{ $phase }}.enabled is false.
 {{- else if deepEqual $values.hooks false }}
 WARNING: hookwright's plan has stages of phase {{ $phase }}, which will not run: hooks is false.
-{{- else if deepEqual $values.jobs.post.mode "argocd" }}
-WARNING: hookwright's plan has stages of phase {{ $phase }}, which will not run: jobs.post.mode: argocd turns that Job off.
 {{- end }}
 {{- end }}
 {{- end }}

@@ -41,6 +41,7 @@ results to that dict. These are its keys, under the template that sets them.
   hookwright.render
     checksum, salt             as _digests.tpl describes
     jobs                       the Jobs that _jobs.tpl describes
+    sharedAccounts             the names of the accounts that several Jobs use, and that have been rendered
     receipt                    if there is an uninstall Job, the ConfigMap that _uninstall.tpl describes
 */}}
 

@@ -7,7 +7,10 @@ its own plan along, as it brings its roles, and acts only on the evidence of two
   NAME-passed-pre   Helm creates this receipt only after the pre Job has succeeded. The last uninstall Job deletes it.
   JOB-later-hook    Helm creates this only after that Job has finished. Whatever ignores hooks creates it at once.
 
-Neither is rendered without a cluster, so the Jobs in the output of `helm template` do nothing.
+Argo CD runs delete hooks even when it is told to keep the resources: https://github.com/argoproj/argo-cd/issues/27278. It
+skips the receipt, and creates all delete hooks at once, so the Jobs do nothing there.
+
+A rendering without a cluster equals that of a release at rest, or helm-diff would always see a change.
 */}}
 
 {{/* Sets the state's .receipt, which has the ConfigMap's .name and the .key that this release looks for in it. */}}
@@ -20,7 +23,7 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
   {{- /* An earlier release of the same name left this receipt, so this release must use another key. */}}
   {{- $key = print "receipt-" (sha256sum $live.metadata.uid | trunc 8) }}
 {{- end }}
-{{- $_ := set . "receipt" (dict "name" $name "key" $key) }}
+{{- $_ := set . "receipt" (dict "name" $name "key" $key "exists" (not (empty $live))) }}
 {{- end }}
 
 {{/* Prints as JSON the annotations of a hook that Helm does not delete. Takes a list: the state, and whether it precedes the pre Job. */}}
@@ -31,6 +34,15 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
   "helm.sh/hook-weight" $weight
   "helm.sh/hook-delete-policy" "before-hook-creation"
 ) }}
+{{- end }}
+
+{{/*
+Prints as JSON the annotations of a lasting hook for an uninstall. It follows the pre Job, unless an earlier revision has
+got through that Job and left no such hook. Takes a list: the state, and whether the hook exists.
+*/}}
+{{- define "hookwright.hookForUninstall" }}
+{{- $annotations := include "hookwright.lastingHook" (list (first .) (and (first .).hasPassedPre (not (last .)))) | fromJson }}
+{{- set $annotations "argocd.argoproj.io/hook" "Skip" | toJson }}
 {{- end }}
 
 {{/* Gives an uninstall Job its own plan and its arguments. Takes the Job, whose .grants are known. */}}
@@ -56,19 +68,15 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
 
 {{- if $state.values.rbac.create }}
   {{- include "hookwright.placeBindings" $job }}
-  {{- $leftovers := list }}{{ $home := $state.release.Namespace }}
-  {{- if eq $phase "postCleanup" }}
-    {{- range $namespace, $_ := $job.bindings }}
-      {{- $name := print $home ":" $job.name }}
-      {{- $leftovers = append $leftovers (dict "target" (print "rolebinding/" $name) "namespace" $namespace) }}
-      {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "RemoveOwnBinding" "name" $name) }}
-    {{- end }}
+  {{- range $namespace, $binding := $job.bindings }}
+    {{- if $binding }}{{ $arguments = append $arguments (printf "--revoke=rolebinding/%s/%s" $namespace $job.bindingName) }}{{ end }}
+    {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "RemoveOwnBinding" "name" $job.bindingName) }}
   {{- end }}
-  {{- if and $state.isLive $job.isLastUninstall }}
-    {{- $leftovers = append $leftovers (dict "target" (print "configmap/" $state.receipt.name) "namespace" $home) }}
+  {{- if $job.isLastUninstall }}
+    {{- $home := $state.release.Namespace }}{{ $receipt := dict "target" (print "configmap/" $state.receipt.name) "namespace" $home }}
+    {{- $stages = append $stages (dict "phase" $phase "delete" (list $receipt)) }}
     {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "RemoveReceipt" "namespace" $home "name" $state.receipt.name) }}
   {{- end }}
-  {{- with $leftovers }}{{ $stages = append $stages (dict "phase" $phase "delete" .) }}{{ end }}
 {{- end }}
 {{- $_ := set $job.delivery "plan" (merge (dict "stages" $stages) $plan) }}
 {{- $_ := set $job "arguments" (concat $job.arguments $arguments $state.identityArguments) }}
@@ -92,39 +100,42 @@ Neither is rendered without a cluster, so the Jobs in the output of `helm templa
 
 {{/*
 A hook in a namespace that is gone would fail the uninstall. So outside the release's own namespace, an uninstall Job's
-role is a ClusterRole, which is a hook, and its RoleBinding is created with the release. That binding grants nothing
-except while the role exists, and it goes with its namespace.
+role is a ClusterRole, and its RoleBinding is a lasting hook of `pre`. That binding grants nothing except while the role
+exists, and it goes with its namespace. The role is a hook of `pre` too, because binding an absent role needs the verb `bind`.
 
-Takes the Job, and sets its .bindings: for each such namespace, the binding's annotations, or false if there is none.
+Takes the Job, and sets its .bindingName, its .roleAnnotations, and its .bindings: for each such namespace, the binding's
+annotations, or false if there is none.
 */}}
 {{- define "hookwright.placeBindings" }}
-{{- $job := . }}{{ $state := .state }}{{ $isCleanup := has "cleanup" .phases }}{{ $inPre := dict }}
+{{- $job := . }}{{ $state := .state }}{{ $inPre := dict }}
 {{- range $state.uses }}{{ if .row.verbs.pre }}{{ $_ := set $inPre .namespace true }}{{ end }}{{ end }}
-{{- $_ := set $job "bindings" dict }}
+{{- /* The cleanup Job's binding must not have the name of the ordinary object that an installed revision may have. */}}
+{{- $name := print $state.release.Namespace ":" .name (has "cleanup" .phases | ternary "-grant" "") }}
+{{- $roleAnnotations := merge (dict
+  "helm.sh/hook" (print "pre-install,pre-upgrade,pre-rollback," .hook)
+  "helm.sh/hook-weight" (min (get .annotations "helm.sh/hook-weight") (sub $state.jobValues.pre.hookWeight 11) | toString)
+  "argocd.argoproj.io/hook" "Skip"
+) .annotations }}
+{{- include "hookwright.assign" (list $job (dict "bindings" dict "bindingName" $name "roleAnnotations" $roleAnnotations)) }}
 {{- range $namespace := without (keys $job.grants) "" $state.release.Namespace | sortAlpha }}
-  {{- $isMadeInPre := hasKey $job.madeInPre $namespace }}
-  {{- if and $state.isLive (not $state.values.rbac.uninstallWithRoles) }}
-    {{- $live := lookup "v1" "Namespace" "" $namespace }}{{ $exists := and (not (empty $live)) (not $live.metadata.deletionTimestamp) }}
-    {{- if or $exists $isMadeInPre (hasKey $inPre $namespace) }}
-      {{- /* Helm deletes ordinary objects before the post-delete hooks, so that Job's binding is a hook that stays. */}}
-      {{- $hook := include "hookwright.lastingHook" (list $state (and $exists $state.hasPassedPre)) | fromJson }}
-      {{- $_ := set $job.bindings $namespace ($isCleanup | ternary dict $hook) }}
-    {{- else if $state.release.IsUpgrade }}
-      {{- /* At an install, the chart may be about to create the namespace. By an upgrade, it is taken to be gone. */}}
-      {{- $_ := set $job.bindings $namespace false }}
-    {{- end }}
-    {{- /* With this, the Job can tell a namespace that is gone from one in which it has no permissions. */}}
-    {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "FindNamespace" "name" $namespace) }}
-  {{- else if and $isCleanup $isMadeInPre }}
-    {{- $_ := set $job.bindings $namespace dict }}
+  {{- if $state.values.rbac.uninstallWithRoles }}{{ break }}{{ end }}
+  {{- $exists := or (not $state.isLive) (include "hookwright.namespaceExists" (list $state $namespace)) }}
+  {{- if or $exists (hasKey $job.madeInPre $namespace) (hasKey $inPre $namespace) }}
+    {{- $isThere := or (not $exists) (lookup "rbac.authorization.k8s.io/v1" "RoleBinding" $namespace $name) }}
+    {{- $_ := set $job.bindings $namespace (include "hookwright.hookForUninstall" (list $state $isThere) | fromJson) }}
+  {{- else if $state.release.IsUpgrade }}
+    {{- /* At an install, the chart may be about to create the namespace. By an upgrade, it is taken to be gone. */}}
+    {{- $_ := set $job.bindings $namespace false }}
   {{- end }}
+  {{- /* With this, the Job can tell a namespace that is gone from one in which it has no permissions. */}}
+  {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "FindNamespace" "name" $namespace) }}
 {{- end }}
 {{- end }}
 
 {{/* The sources of an uninstall Job's evidence, as a JSON list. Takes the Job. */}}
 {{- define "hookwright.evidenceSources" }}
 {{- $sources := list }}
-{{- if and .state.isLive .isUninstall }}
+{{- if .isUninstall }}
   {{- range list (list .state.receipt.name .state.receipt.key "passed-pre") (list (print .name "-later-hook") "exists" "later-hook") }}
     {{- $item := dict "key" (index . 1) "path" (print "evidence/" (last .)) }}
     {{- $sources = append $sources (dict "configMap" (dict "name" (first .) "optional" true "items" (list $item))) }}
@@ -136,17 +147,15 @@ Takes the Job, and sets its .bindings: for each such namespace, the binding's an
 {{/* Renders the ConfigMaps from which an uninstall Job tells a real uninstall. Takes the Job. */}}
 {{- define "hookwright.evidence" }}
 {{- $state := .state }}
-{{- if and $state.isLive .isLastUninstall }}
+{{- if .isLastUninstall }}
 ---
 apiVersion: v1
 kind: ConfigMap
-{{- /* If any revision has completed `pre`, the receipt stays, even if a later revision fails. */}}
-{{- $annotations := include "hookwright.lastingHook" (list $state $state.hasPassedPre) | fromJson }}
+{{- $annotations := include "hookwright.hookForUninstall" (list $state $state.receipt.exists) | fromJson }}
 {{- include "hookwright.metadata" (dict "state" $state "name" $state.receipt.name "annotations" $annotations) }}
 data:
   {{ $state.receipt.key }}: This release has got through hookwright's pre Job. Without this ConfigMap, its uninstall Jobs do nothing.
 {{- end }}
-{{- if $state.isLive }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -158,5 +167,4 @@ kind: ConfigMap
 {{- include "hookwright.metadata" (dict "state" $state "name" (print .name "-later-hook") "annotations" $later) }}
 data:
   exists: While this ConfigMap exists, the Job {{ .name }} does nothing.
-{{- end }}
 {{- end }}

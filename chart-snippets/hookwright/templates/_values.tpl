@@ -37,8 +37,14 @@ own. Takes a dict that also has this chart's .context and the .tables.
     {{- if and $isForEveryJob (ne (index $values $key | toJson) (index $listed $key | toJson)) }}{{ $_ := unset $job $key }}{{ end }}
   {{- end }}
 {{- end }}
+{{- $hasOwnRegistry := not (has (($values.image).registry | toJson) (list "null" (($listed.image).registry | toJson))) }}
 {{- include "hookwright.fillUnset" (list $values $parents $listed) }}
 {{- include "hookwright.fillUnset" (list $values $own dict) }}
+{{- if and (not $hasOwnRegistry) (kindIs "map" ($values.global).image) }}
+  {{- with without (list $values.global.image.registry) $values.image.ignoredGlobalRegistry | compact }}
+    {{- $_ := set $values.image "registry" (first .) }}
+  {{- end }}
+{{- end }}
 {{- $_ := set . "values" $values }}
 {{- end }}
 

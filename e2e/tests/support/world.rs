@@ -120,7 +120,8 @@ impl World {
         run
     }
 
-    /// The write requests, dry runs and Events aside, that hookwright has sent for this world since the last call.
+    /// The write requests that hookwright has sent for this world since the last call. Dry runs, Events, and the early
+    /// Job with its roles are left out.
     pub fn writes(&self) -> Vec<String> {
         let requests =
             self.requests().into_iter().map(|it| format!("{} {}", text(&it["verb"]), text(&it["requestURI"])));
@@ -130,6 +131,7 @@ impl World {
                     && !it.starts_with("list ")
                     && !it.contains("dryRun=All")
                     && !it.contains("/events/")
+                    && !it.contains("-early-")
             })
             .collect()
     }

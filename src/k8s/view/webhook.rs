@@ -26,6 +26,8 @@ pub struct WebhookClient {
     pub url: Option<String>,
     /// The `caBundle` as it is written, in base64. A chart may render a placeholder that does not decode.
     pub ca_bundle: Value,
+    /// Whether a manifest has that key. Even with no value, an installer removes the live bundle.
+    pub states_bundle: bool,
     pub skips_verification: bool,
 }
 
@@ -46,6 +48,7 @@ impl WebhookClient {
             service: typed(&config["service"]),
             url: typed(&config["url"]),
             ca_bundle: config["caBundle"].clone(),
+            states_bundle: config.get("caBundle").is_some(),
             skips_verification: config["insecureSkipTLSVerify"] == true,
         };
         if kinds::WEBHOOK_CONFIGURATIONS.iter().any(|kind| kind.describes(object)) {

@@ -32,6 +32,10 @@ pub enum ReleasePurpose {
     FinishObject,
     FinishCrd,
     FinishSecret,
+    ReadNewWebhooks,
+    ReadNamespaceLabels,
+    RestartEarlyJob,
+    RevokeEarlyRole,
     RestoreBundle,
     EndOwnBinding,
     CheckHealth,
@@ -51,6 +55,9 @@ pub enum ReleaseSubject {
     /// Objects of one kind, which the chart names.
     #[display("{}", _0.plural)]
     Named(Resource),
+    /// Roles of both kinds, which the chart names.
+    #[display("roles and clusterroles")]
+    Roles,
     /// An object of any kind that the inventory lists and the plan no longer applies. That object is gone by the time
     /// of a rollback.
     #[display("any kind")]
@@ -77,22 +84,43 @@ impl ReleaseRow {
         self.phases.iter().any(|phase| phases.contains(phase)) && (has_purpose || self.only_with.is_empty())
     }
 
+    /// Whether the early Job gets this row too.
+    pub fn is_early(&self) -> bool {
+        use ReleasePurpose::{
+            ReadClientRecord, ReadHelmRecord, RecordEvent, RecordLastRun, RevokeEarlyRole, TakeOverEntries,
+            TakeOverInventory,
+        };
+        [
+            RecordEvent,
+            RecordLastRun,
+            ReadHelmRecord,
+            ReadClientRecord,
+            TakeOverEntries,
+            TakeOverInventory,
+            RevokeEarlyRole,
+        ]
+        .contains(&self.purpose)
+    }
+
     /// A rollback may come at any later time, when the namespace of such an object no longer exists.
     pub fn is_skipped_in_rollback(&self) -> bool {
-        matches!(self.subject, ReleaseSubject::Listed) || self.purpose == ReleasePurpose::ReadClientRecord
+        use ReleasePurpose::{ReadClientRecord, ReadNamespaceLabels, ReadNewWebhooks};
+        matches!(self.subject, ReleaseSubject::Listed)
+            || [ReadClientRecord, ReadNewWebhooks, ReadNamespaceLabels].contains(&self.purpose)
     }
 }
 
 #[rustfmt::skip]
 pub fn rows() -> Vec<ReleaseRow> {
     use ReleasePurpose as For;
-    use ReleaseSubject::{Events, Listed, Named, Record, Used};
+    use ReleaseSubject::{Events, Listed, Named, Record, Roles, Used};
     const EVERY: &[Phase] = &[Pre, Post, Renew, Cleanup, PostCleanup];
     const PRUNING: &[Phase] = &[Post, Cleanup];
     const UNINSTALL: &[Phase] = &[Cleanup, PostCleanup];
     const SECRETS: &[Purpose] = &[Purpose::MakeSecret];
     const PRUNE: &[Purpose] = &[Purpose::UpdateInventory];
     const NAME: &[Purpose] = &[Purpose::RemoveInventory];
+    const EARLY: &[Purpose] = &[Purpose::Apply, Purpose::Inject, Purpose::Publish, Purpose::Fill];
     const CHECKED: &[Purpose] = &[Purpose::MakeSecret, Purpose::Compose, Purpose::RecordInventory, Purpose::Apply];
     let row = |purpose, verbs: &[Verb], subject, phases, only_with, description| {
         ReleaseRow { purpose, verbs: verbs.iter().copied().collect(), subject, phases, only_with, description }
@@ -135,6 +163,14 @@ pub fn rows() -> Vec<ReleaseRow> {
             "the plan's CRDs, and only `list` on their objects, while one of those CRDs leaves the chart"),
         as_in_pre(For::FinishSecret, &[Purpose::MakeSecret, Purpose::Compose],
             "the plan's generated Secrets, and only `get` on their sources, while one of those Secrets leaves the chart"),
+        row(For::ReadNewWebhooks, &[Get], Named(kinds::SECRET), &[Pre], &[Purpose::Inject],
+            "Helm's record of this revision, if a webhook configuration that the plan injects does not exist yet"),
+        row(For::ReadNamespaceLabels, &[Get], Named(kinds::NAMESPACE), &[Pre], &[Purpose::Inject],
+            "the release's namespace, in the same case"),
+        row(For::RestartEarlyJob, &[Get, Delete], Named(kinds::JOB), &[Pre], EARLY,
+            "the early Job, so that Helm creates it again"),
+        row(For::RevokeEarlyRole, &[Get, Delete], Roles, &[Post], EARLY,
+            "the early Job's own roles, which that Job or the post Job deletes"),
         row(For::RestoreBundle, &[Get, Patch], Used, &[Post], &[Purpose::Inject],
             "an injection target, for a separate Job, if the chart stops rendering that target's caBundle"),
         row(For::EndOwnBinding, &[Patch], Named(kinds::CLUSTER_ROLE_BINDING), &[Post], &[Purpose::Inject],
@@ -143,7 +179,7 @@ pub fn rows() -> Vec<ReleaseRow> {
             "the plan's generated Secrets, their sources, its inventory and its applied objects, with jobs.renew.check"),
         row(For::RemoveReceipt, &[Get, Delete], Named(kinds::CONFIG_MAP), UNINSTALL, &[],
             "NAME-passed-pre, for the last Job of an uninstall"),
-        row(For::RemoveOwnBinding, &[Get, Delete], Named(kinds::ROLE_BINDING), &[PostCleanup], &[],
+        row(For::RemoveOwnBinding, &[Get, Delete], Named(kinds::ROLE_BINDING), UNINSTALL, &[],
             "the Job's own bindings in other namespaces than the release's"),
         row(For::FindNamespace, &[Get], Named(kinds::NAMESPACE), UNINSTALL, &[],
             "each other namespace in which the Job has a role"),

@@ -119,6 +119,20 @@ impl Purpose {
         self.needs().verbs.contains(&Create) && self != Self::Probe || self == Self::Fill
     }
 
+    /// Whether the early Job does this too. That Job removes nothing, and changes nothing but the plan's own objects.
+    #[rustfmt::skip]
+    pub fn is_early(self) -> bool {
+        use Purpose::{
+            Apply, Await, Bind, BorrowIssuer, CheckCrdSafety, Escalate, ExplainWait, Fill, FindEndpoints, FindService,
+            Inject, Issue, Probe, Publish, ReadCertificate, ReadParameter, ReadToRefuse, RecallJob, RecordInventory,
+            RecordRun, Restart, Select, SelectParameters, SelectToRefuse,
+        };
+        matches!(self,
+            Issue | Fill | ReadCertificate | BorrowIssuer | Inject | Publish | Restart | ReadToRefuse | SelectToRefuse
+            | Await | Select | ExplainWait | RecallJob | FindService | FindEndpoints | Probe
+            | Apply | Escalate | Bind | ReadParameter | SelectParameters | CheckCrdSafety | RecordInventory | RecordRun)
+    }
+
     pub fn needs(self) -> Needs {
         let verbs = |verbs| Needs { verbs, ..Needs::default() };
         let spared = |needs| Needs { is_spared: true, ..needs };

@@ -118,6 +118,11 @@ impl Footprint {
         self.uses.retain(|usage| usage.purpose.needs().on_rollback != OnRollback::Skipped);
     }
 
+    /// Removes the uses that the early Job leaves to the post Job.
+    pub fn keep_only_early_uses(&mut self) {
+        self.uses.retain(|usage| usage.purpose.is_early());
+    }
+
     /// The objects that `pre` protects from deletion by Helm, Argo CD and Flux.
     pub fn protected(&self) -> impl Iterator<Item = (Reference, Protection)> {
         self.objects().filter_map(|(reference, purpose)| Some((reference, purpose.needs().protection?)))

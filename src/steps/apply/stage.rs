@@ -19,7 +19,7 @@ use crate::{
         FIELD_MANAGER, FieldPath, Object, ObjectRef, kinds, managed, ownership, ownership::Protection,
         release::Identity,
     },
-    plan::{Compact, Definition, Manifest, Plan, footprint::Phase},
+    plan::{Compact, Definition, Manifest, Operation, Plan, footprint::Phase},
     report::Outcome,
     run::{Attempt, Run},
     stored::{
@@ -46,6 +46,8 @@ pub async fn stage<'a>(
         for manifest in part {
             resolved.push((manifest, run.cluster.resolve_when_served(&manifest.reference).await?));
         }
+        // Helm may not have applied its copy of a leaving object yet, and would conflict with a change.
+        resolved.retain(|(_, object)| plan.operation != Operation::Early || !plan.release.is_leaving(object));
         let intents = resolved.iter().map(|(_, object)| (object.clone(), None));
         let inventory = inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
         let identity = inventory.identity(plan);

@@ -20,6 +20,8 @@ pub enum AllowedChanges {
     /// The old release's servers are still running, and this run does not know their plan. So it only adds names and
     /// CAs, unless a certificate is already broken.
     Pre,
+    /// Like `Pre`, but it waits for the objects that Helm is creating.
+    Early,
     Post,
     /// The commands `create` and `patch`, which behave like kube-webhook-certgen.
     Certgen,
@@ -27,7 +29,7 @@ pub enum AllowedChanges {
 
 impl AllowedChanges {
     pub fn only_adds(self) -> bool {
-        matches!(self, Self::Repair | Self::Pre)
+        matches!(self, Self::Repair | Self::Pre | Self::Early)
     }
 }
 

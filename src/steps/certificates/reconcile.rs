@@ -17,7 +17,7 @@ use crate::{
     duration::GoDuration,
     failure::{Class, Failure, Finding, Result},
     k8s::{ObjectRef, kinds, view::crd::without_schemas},
-    plan::{Certificate, CrdBundles, Plan, footprint::Phase},
+    plan::{Certificate, CrdBundles, Operation, Plan, footprint::Phase},
     report::Outcome,
     run::{Attempt, Run},
     warning::{Warning, fail_unless_excused},
@@ -68,10 +68,14 @@ pub async fn prepare(run: &Run, plan: &Plan) -> Result<CrdBundles> {
     Ok(reconciler.crd_bundles())
 }
 
-/// Makes every change. It waits for each external Secret, and for each target that is not deferred or is `due`.
+/// Makes every change that `post` may make now. It waits for each external Secret, and for each target that is not deferred or is `due`.
 pub async fn reconcile(run: &Run, plan: &Plan, due: DueTargets<'_>) -> Result<Shortfalls> {
     run.progress().enter("certificates");
-    Reconciler::new(run, plan, AllowedChanges::Post, due).converge().await
+    Reconciler::new(run, plan, changes_in_post(plan), due).converge().await
+}
+
+fn changes_in_post(plan: &Plan) -> AllowedChanges {
+    if plan.operation == Operation::Early { AllowedChanges::Early } else { AllowedChanges::Post }
 }
 
 /// Reads the plan's Secrets, targets and workloads, and writes nothing.
@@ -101,7 +105,7 @@ pub async fn inject_during(
     if due.is_empty() {
         return wait.await;
     }
-    let mut reconciler = Reconciler::new(run, plan, AllowedChanges::Post, DueTargets::Only(due));
+    let mut reconciler = Reconciler::new(run, plan, changes_in_post(plan), DueTargets::Only(due));
     let excuse = plan.excuse(Phase::Post);
     reconciler.converge().await?.fail_unless_excused(excuse)?;
     let mut wait = std::pin::pin!(wait);
@@ -154,7 +158,7 @@ impl<'a> Reconciler<'a> {
             } else if let Some(failure) = self.only_lacks_targets(&round.notes.awaited) {
                 return Ok(Shortfalls([round.notes.shortfalls, vec![failure]].concat()));
             } else if round.notes.awaited.is_empty()
-                || self.seen.pass.only_adds()
+                || matches!(self.seen.pass, AllowedChanges::Repair | AllowedChanges::Pre)
                 || !self.wait_for_any_change(round.notes.awaited).await?
             {
                 return Ok(Shortfalls(round.notes.shortfalls));

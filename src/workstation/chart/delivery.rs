@@ -27,6 +27,7 @@ pub struct RenderedPlan {
     /// The files that the plan's first Job mounts.
     pub files: Files,
     jobs: Vec<(Phase, ObjectRef)>,
+    pub early_job: Option<ObjectRef>,
 }
 
 impl RenderedPlan {
@@ -34,7 +35,14 @@ impl RenderedPlan {
     pub fn without_work(chart: &Chart) -> Result<Self> {
         let source = Source::read("an empty plan", &b"{name: none, prune: true}"[..])?;
         let plan = plan::load(&source, &Folder::current(), chart.namespace.clone())?;
-        Ok(Self { plan, document: Value::Null, items: Vec::new(), files: Files::new(), jobs: Vec::new() })
+        Ok(Self {
+            plan,
+            document: Value::Null,
+            items: Vec::new(),
+            files: Files::new(),
+            jobs: Vec::new(),
+            early_job: None,
+        })
     }
 
     /// The chart's objects that `post` reads or changes. `diff` must see them as Helm will have left them.
@@ -88,8 +96,12 @@ fn load(chart: &Chart, holder: &Item) -> Result<RenderedPlan> {
         suffix.is_some_and(|suffix| ["", "-pre", "-cleanup", "-post-cleanup"].contains(&suffix))
     };
     let mut jobs = Vec::new();
+    let mut early_job = None;
     for pod in chart.items_of_kind(&kinds::JOB).filter_map(Pod::of).filter(is_of_set) {
         let arguments = pod.template.containers.first().map(|container| pod.arguments(container)).unwrap_or_default();
+        if arguments.first().is_some_and(|command| command == "early") {
+            early_job = Some(pod.owner.object.clone());
+        }
         jobs.extend(phases(&arguments).iter().map(|phase| (*phase, pod, arguments.clone())));
     }
     jobs.sort_by_key(|(phase, ..)| *phase);
@@ -128,16 +140,16 @@ fn load(chart: &Chart, holder: &Item) -> Result<RenderedPlan> {
     }
     plan.release.chart_prefix = format!("{}/{set}", chart.namespace).parse().ok();
     let jobs = jobs.into_iter().map(|(phase, pod, _)| (phase, pod.owner.object.clone())).collect();
-    Ok(RenderedPlan { items: Vec::new(), document: source.first_document()?, plan, files, jobs })
+    Ok(RenderedPlan { items: Vec::new(), document: source.first_document()?, plan, files, jobs, early_job })
 }
 
 const WHOLE_CHART: &str = "render the whole chart, without --no-hooks or --show-only";
 
-/// The phases that a Job's arguments run. Rollback Jobs, `validate` and `reinject` count as running none.
+/// The phases that a Job's arguments run. Rollback Jobs, `early`, `validate` and `reinject` count as running none.
 fn phases(arguments: &[String]) -> &'static [Phase] {
     match (arguments.first().map(String::as_str), flag(arguments, "phase")) {
         _ if arguments.iter().any(|argument| argument == "--rollback") => &[],
-        (Some("validate" | "reinject"), _) => &[],
+        (Some("early" | "validate" | "reinject"), _) => &[],
         (Some("cleanup"), _) => &[Phase::Cleanup],
         (_, Some("pre")) => &[Phase::Pre],
         (_, Some("post")) => &[Phase::Post],

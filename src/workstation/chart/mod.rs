@@ -2,8 +2,8 @@
 //!
 //! `rendered` parses the output, and `delivery` finds the plans in it.
 
-pub mod admission;
 pub mod delivery;
+pub mod exemption;
 pub mod item;
 pub mod pod;
 pub mod rendered;

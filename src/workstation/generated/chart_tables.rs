@@ -14,6 +14,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     failure::joined,
     input,
+    k8s::admission,
     k8s::{Fields, Namespace, Resource, kinds, ownership},
     pki::{Profile, fingerprint},
     plan,
@@ -26,7 +27,7 @@ use crate::{
     },
     spire,
     stored::installed,
-    workstation::chart::admission,
+    workstation::chart::exemption,
 };
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/chart-snippets/hookwright");
@@ -91,8 +92,7 @@ fn every_verb_of_a_stage_has_a_row_in_the_table_and_a_heading_in_the_manual() {
 #[test]
 fn the_templates_use_every_release_row_and_grant_no_verb_of_their_own() {
     let paths = fs::read_dir(format!("{CHART}/templates")).unwrap().map(|entry| entry.unwrap().path());
-    // `_convert_certgen.tpl` reads certgen's commands, which are named like verbs.
-    let written = paths.filter(|path| !path.ends_with("_tables.tpl") && !path.ends_with("_convert_certgen.tpl"));
+    let written = paths.filter(|path| !path.ends_with("_tables.tpl"));
     let text: String = written.map(|path| fs::read_to_string(path).unwrap()).collect();
     for row in release_table::rows() {
         let is_unconditional = matches!(row.subject, ReleaseSubject::Events | ReleaseSubject::Record(_));
@@ -148,7 +148,7 @@ fn tables(plan: &Shape, edition: &str) -> String {
         ("embeddedCrds", embedded.crds.iter().map(|crd| json!(crd.object.name)).collect::<Value>().to_string()),
         ("inventorySuffix", json!(table::INVENTORY_SUFFIX).to_string()),
         ("leavingAnnotation", json!(ownership::LEAVING).to_string()),
-        ("exemption", json!({"name": admission::EXEMPTION, "expression": admission::EXEMPTION_TEST}).to_string()),
+        ("exemption", json!({"name": admission::EXEMPTION, "expression": exemption::EXEMPTION_TEST}).to_string()),
         ("saltFile", json!(input::SALT_FILE).to_string()),
         ("textFolder", json!(installed::TEXT_FOLDER).to_string()),
         ("defaultLifetimeSeconds", Profile::default().duration().0.as_secs().to_string()),
@@ -190,6 +190,7 @@ fn row_table(row: &Row<Purpose>) -> Value {
         ("isNeverClusterWide", needs.is_never_cluster_wide),
         ("isIncidental", needs.is_incidental),
         ("isSpared", needs.is_spared),
+        ("isEarly", row.purpose.is_early()),
     ];
     for (flag, _) in flags.into_iter().filter(|(_, is_set)| *is_set) {
         table[flag] = true.into();
@@ -206,6 +207,7 @@ fn release_row_table(row: &ReleaseRow) -> String {
         "verbs": row.phases.iter().map(|phase| (phase, &row.verbs)).collect::<BTreeMap<_, _>>(),
         "onRollback": if row.is_skipped_in_rollback() { OnRollback::Skipped } else { OnRollback::Same },
         "isNeverClusterWide": true,
+        "isEarly": row.is_early(),
     });
     let subject = match &row.subject {
         ReleaseSubject::Events => json!({"kind": resource_table(&kinds::EVENT), "isUnconditional": true}),
@@ -216,6 +218,7 @@ fn release_row_table(row: &ReleaseRow) -> String {
             "needsSecrets": row.only_with == [Purpose::MakeSecret],
         }),
         ReleaseSubject::Named(resource) => json!({"kind": resource_table(resource)}),
+        ReleaseSubject::Roles => json!({}),
         // A cleanup Job that keeps the applied objects gets no row whose `each` is the plan.
         ReleaseSubject::Listed => json!({"each": "plan", "isInLiveNamespace": true}),
         ReleaseSubject::Used => {

@@ -15,9 +15,9 @@ use super::{
 };
 use crate::{
     failure::{Result, joined},
+    k8s::admission::{self, Intercepts, NamespaceLabels, NewObject},
     k8s::{Fields, Labels},
     workstation::{
-        chart::admission::{self, Intercepts, NewObject},
         prove::secret_values,
         template::{Action, Document, Expression, Field, Layout, Role, Scope},
     },
@@ -169,6 +169,7 @@ impl<'a> Conversion<'a> {
             }
         }
         part.notes.push("A Secret with a generated certificate stays when the release is uninstalled".into());
+        part.notes.push("A CronJob renews a certificate whose lifetime is too short to rely on upgrades".into());
         Ok(())
     }
 
@@ -459,8 +460,12 @@ fn stage_admitted_resources(survey: &Survey, part: &mut Part, gate: &Sighting) {
     for resource in survey.sightings_in(gate.setting, gate.chart).filter(|own| own.item.is_release_object()) {
         let kind = &resource.item.object.resource;
         let labels = &resource.item.body.labels();
-        let object =
-            || NewObject { resource: kind, labels, namespace: &gate.chart.namespace, namespace_labels: Labels::new() };
+        let object = || NewObject {
+            resource: kind,
+            labels,
+            namespace: &gate.chart.namespace,
+            namespace_labels: NamespaceLabels::Planned(Labels::new()),
+        };
         let mut gates = gate.item.clients.iter().filter(|client| client.fails_closed());
         if !kind.may_be_built_in() && gates.any(|client| admission::intercepts(client, object()) != Intercepts::No) {
             crds::stage(survey, part, &resource);

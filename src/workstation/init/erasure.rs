@@ -1,13 +1,16 @@
 //! Deletes the code that generates certificates, or keeps them by `lookup`, and all that has no purpose without it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use super::{
-    assumptions::{Assumptions, Residual},
+    assumptions::{Assumptions, Residual, negation},
     edit::{self, Edit},
 };
 use crate::workstation::template::{
-    Action, ChartSource, Expression, Field, Guard, Keyword, Layout, Role, Scope, TemplateFile,
+    Action, Block, ChartSource, Expression, Field, Guard, Keyword, Layout, Role, Scope, TemplateFile,
 };
 
 /// Follows the assumed results of some calls through the variables and the definitions of these scopes.
@@ -83,11 +86,10 @@ pub fn edits(source: &ChartSource, assumptions: &Assumptions, scope: Scope) -> V
             _ if action.role == Role::Output => {
                 let is_its_value = |field: &&_| is_value_of(&layout, field, action);
                 let fields = layout.all_fields();
-                edits.push(
-                    fields
-                        .iter()
-                        .find(is_its_value)
-                        .map_or(Edit::removal(file, action.span.clone()), |field| Edit::field_removal(file, field)),
+                let removal = fields.iter().find(is_its_value).map(|field| vec![Edit::field_removal(file, field)]);
+                let narrowing = || fields.iter().find_map(|field| without_its_branch(&layout, field, action));
+                edits.extend(
+                    removal.or_else(narrowing).unwrap_or_else(|| vec![Edit::removal(file, action.span.clone())]),
                 );
             }
             _ => edits.push(Edit::removal(file, action.span.clone())),
@@ -110,6 +112,28 @@ fn variable_of(file: &TemplateFile, action: &Action) -> Option<usize> {
 
 fn is_value_of(layout: &Layout, field: &Field, action: &Action) -> bool {
     layout.scalar(field) == layout.file.slice(&action.span) && field.value.contains(&action.span.start)
+}
+
+/// For a field whose value is one `if` with this action as a branch: the field remains only for the other branch.
+fn without_its_branch(layout: &Layout, field: &Field, action: &Action) -> Option<Vec<Edit>> {
+    let file = layout.file;
+    let is_the_value = |block: &&Block| {
+        let span = file.span_of(block);
+        block.keyword == Keyword::If && field.value.contains(&span.start) && layout.scalar(field) == file.slice(&span)
+    };
+    let block = file.blocks.iter().find(is_the_value)?;
+    let branches: Vec<_> = file.branches(block).map(|(opening, content)| (&file.actions[opening], content)).collect();
+    let is_own = |content: &Range<usize>| file.slice(content).trim() == file.slice(&action.span);
+    let condition = file.slice(&branches.first()?.0.expression.as_ref()?.span);
+    let (condition, other) = match &branches[..] {
+        [(_, only)] if is_own(only) => return Some(vec![Edit::field_removal(file, field)]),
+        [_, (second, _)] if second.expression.is_some() => return None,
+        [(_, first), (_, other)] if is_own(first) => (negation(condition), other),
+        [(_, other), (_, second)] if is_own(second) => (condition.into(), other),
+        _ => return None,
+    };
+    let value = Edit::new(file.span_of(block), file.slice(other).trim());
+    Some([Edit::guarded(file, &field.span, &condition), vec![value]].concat())
 }
 
 fn replacement(file: &TemplateFile, expression: &Expression, text: String) -> Option<Edit> {

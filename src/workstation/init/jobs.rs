@@ -87,6 +87,11 @@ pub fn keep_values(
         survey.document(**place).is_some_and(|(layout, own)| layout.scalar(&own.kind).ends_with("NetworkPolicy"))
     };
     let policies: Vec<_> = support.iter().filter(is_policy).collect();
+    part.notes.push(
+        "The plan's Jobs run in the release's namespace. They get the old Jobs' scheduling, and take any labels and \
+        annotations of their own from the values under hookwright"
+            .into(),
+    );
     for job in jobs {
         let Some((layout, document)) = survey.document(*job) else { continue };
         let pods = layout.find(&document.fields, &["spec", "template", "spec"]);

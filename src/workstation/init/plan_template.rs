@@ -173,6 +173,9 @@ fn job_values(source: &ChartSource, parts: &[Part]) -> Vec<String> {
         [(plain, _)] => vec![plain.clone()],
         _ => of_jobs.iter().map(|(_, guarded)| (*guarded).clone()).collect(),
     };
+    if let Some(first) = bodies.first_mut() {
+        *first += &chart_wide_values(source);
+    }
     if let (Some(rbac), Some(first)) = (own_values(parts).get("rbac"), bodies.first_mut()) {
         let kinds = rbac["kinds"].items().iter().map(|kind| {
             format!("    - {}\n", kind.to_string().replace("\":", ": ").replace(",\"", ", ").replace('"', ""))
@@ -182,6 +185,18 @@ fn job_values(source: &ChartSource, parts: &[Part]) -> Vec<String> {
     }
     bodies.retain(|body| !body.is_empty());
     bodies
+}
+
+/// What the chart's values say of all its pods, under the names that most charts use.
+fn chart_wide_values(source: &ChartSource) -> String {
+    let mut text = String::new();
+    if source.values["commonLabels"].is_object() {
+        text += "labels: {{ toJson .Values.commonLabels }}\npodLabels: {{ toJson .Values.commonLabels }}\n";
+    }
+    if let Some(registry) = source.values["global"]["image"]["registry"].as_str().filter(|own| !own.is_empty()) {
+        let _ = writeln!(text, "image: {{ignoredGlobalRegistry: {registry:?}}}");
+    }
+    text
 }
 
 /// The chart must know each kind that a stage applies, even in an upgrade that removes its last object.

@@ -18,15 +18,15 @@ use crate::{
     },
 };
 
-/// The folders in which helm-unittest and its like look for tests.
-const TEST_FOLDERS: [&str; 4] = ["tests", "test", "unittests", "unittest"];
+/// The folders in which helm-unittest and its like look for tests, and in which charts keep their expected output.
+const TEST_FOLDERS: [&str; 5] = ["tests", "test", "unittests", "unittest", "examples"];
 const DEEPEST_FOLDER: usize = 6;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stale {
     pub values: Vec<ValueKeys>,
-    /// Each README, with the numbers of its lines that have such a value.
+    /// Each README, with the numbers of its lines that have such a value, or that have CRDs applied by hand.
     pub readme_rows: Vec<String>,
     pub unit_tests: Vec<String>,
     /// The chart's files that no template reads any more.
@@ -35,7 +35,13 @@ pub struct Stale {
 
 impl Stale {
     /// `lost` are the values that the proof has seen lose their effect.
-    pub fn find(folder: &Path, baseline: &Baseline, changes: &Changes, lost: &[ValueKeys]) -> Result<Self> {
+    pub fn find(
+        folder: &Path,
+        baseline: &Baseline,
+        changes: &Changes,
+        lost: &[ValueKeys],
+        upgrades_crds: bool,
+    ) -> Result<Self> {
         let files = changes.applied_to(&baseline.files);
         let new = ChartSource::of(&files)?;
         let is_edited = |path: &str| changes.0.contains_key(path);
@@ -85,7 +91,7 @@ impl Stale {
         let unused =
             files.0.keys().filter(|path| !path.contains("templates/") && is_named(old, path) && !is_named(&new, path));
         Ok(Self {
-            readme_rows: readme_rows(folder, &values),
+            readme_rows: readme_rows(folder, &values, upgrades_crds),
             unit_tests: tests.map(|file| file.strip_prefix(folder).unwrap_or(&file).display().to_string()).collect(),
             files: unused.cloned().collect(),
             values,
@@ -93,17 +99,27 @@ impl Stale {
     }
 }
 
-fn readme_rows(folder: &Path, values: &[ValueKeys]) -> Vec<String> {
+fn readme_rows(folder: &Path, values: &[ValueKeys], upgrades_crds: bool) -> Vec<String> {
     let has_stale_value = |line: &str| {
         let mut words = line.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
         words.any(|word| {
             values.iter().any(|keys| ValueKeys::parse(word).is_within(keys) && (keys.0.len() > 1 || line.contains('|')))
         })
     };
+    let has_crds_applied_by_hand = |line: &str| {
+        let line = line.to_lowercase();
+        upgrades_crds
+            && line.contains("crd")
+            && ["kubectl apply", "manual", "by hand"].iter().any(|way| line.contains(way))
+    };
     let rows = |name: &str| {
         let text = fs::read_to_string(folder.join(name)).ok()?;
-        let numbers: Vec<_> =
-            text.lines().enumerate().filter(|(_, line)| has_stale_value(line)).map(|(index, _)| index + 1).collect();
+        let numbers: Vec<_> = text
+            .lines()
+            .enumerate()
+            .filter(|(_, line)| has_stale_value(line) || has_crds_applied_by_hand(line))
+            .map(|(index, _)| index + 1)
+            .collect();
         let runs = numbers.chunk_by(|one, next| one + 1 == *next).map(|run| match run {
             [first, .., last] => format!("{first}-{last}"),
             _ => joined(run, ""),

@@ -79,9 +79,12 @@ impl Summary {
             }
         }
         if !choice.parts.is_empty() {
-            summary.stale = Stale::find(folder, baseline, changes, &proof.lost_values)?;
+            let upgrades_crds = choice.parts.iter().any(|part| part.crd_folders.is_some());
+            summary.stale = Stale::find(folder, baseline, changes, &proof.lost_values, upgrades_crds)?;
             let is_new = !assembly::has_dependency(baseline);
             let has_lock = ["Chart.lock", "requirements.lock"].iter().any(|file| folder.join(file).exists());
+            summary.guesses.extend(is_new.then(|| "The chart needs Kubernetes 1.29 or later".into()));
+            let schema = if folder.join("values.schema.json").exists() { ", also from values.schema.json" } else { "" };
             let tasks = [
                 (
                     is_new,
@@ -97,7 +100,15 @@ impl Summary {
                 ),
                 (
                     !summary.stale.values.is_empty(),
-                    "Remove what is stale. Users now set the Jobs' image, resources and RBAC under hookwright".into(),
+                    format!(
+                        "Remove what is stale{schema}. Users now set the Jobs' image, resources and RBAC under hookwright"
+                    ),
+                ),
+                (
+                    true,
+                    "Reread the README, and the comments in values.yaml and in the written templates. They may still \
+                    describe the old way"
+                        .into(),
                 ),
             ];
             summary.to_do.extend(tasks.into_iter().filter(|(applies, _)| *applies).map(|(_, task)| task));

@@ -3,26 +3,32 @@
 use std::collections::BTreeMap;
 
 use super::{
-    edit::Edit,
+    assumptions::negation,
+    edit::{Edit, as_argument},
     excerpt::Excerpt,
     part::Part,
     survey::{Sighting, Survey},
     tracing_copy::Place,
 };
 use crate::{
+    k8s::admission::{self, Intercepts, NamespaceLabels, NewObject},
     k8s::{Labels, ObjectRef, kinds, view::webhook},
     workstation::{
-        chart::{
-            admission::{self, HOOK_KINDS, Intercepts, NewObject},
-            pod::Pod,
-        },
-        template::Role,
+        chart::{exemption::HOOK_KINDS, pod::Pod},
+        template::{Action, Role},
     },
 };
 
 /// Objects by their place and their kind. One without a place of its own is listed by its name too.
 #[derive(Default)]
-pub struct Targets(BTreeMap<(Place, String), Option<String>>);
+pub struct Targets(BTreeMap<(Place, String), Option<FromFile>>);
+
+#[derive(Clone)]
+struct FromFile {
+    target: String,
+    /// The condition that the file itself has around the object.
+    condition: Option<String>,
+}
 
 impl Targets {
     pub fn add(&mut self, survey: &Survey, sighting: &Sighting) {
@@ -33,13 +39,26 @@ impl Targets {
         } else if let Some(file) = sighting.template {
             // The template gets the object from a file or from a definition, in its first action that prints either.
             let actions = survey.source.files[file].actions.iter().filter(|action| action.role == Role::Output);
-            let mut printing = actions.filter(|action| {
+            let printing = actions.filter(|action| {
                 action.parts().iter().any(|part| part.call().0 == "tpl" || part.call().0.contains(".Files"))
             });
-            let at = printing.next().map_or(0, |action| action.span.start);
+            let name = &sighting.item.object.name;
+            let with_its_file = |action: &Action| {
+                let mut files =
+                    action.parts().into_iter().filter_map(|part| survey.source.evaluated_by(file, part.literal()?));
+                let (own, at) = files.find_map(|own| Some((own, own.text.find(&format!("name: {name}"))?)))?;
+                let conditions = own.guards_at(at).into_iter().filter_map(|guard| {
+                    let text = own.slice(&own.actions[guard.action].expression.as_ref()?.span);
+                    Some(as_argument(&if guard.is_negated { negation(text) } else { text.into() }))
+                });
+                let condition = conditions.reduce(|all, next| format!("(and {all} {next})"));
+                Some((action.span.start, condition))
+            };
+            let first = printing.clone().next().map_or(0, |action| action.span.start);
+            let (at, condition) = printing.clone().find_map(with_its_file).unwrap_or((first, None));
             self.0.insert(
                 (Place { file, at }, sighting.item.object.short_name()),
-                Some(format!("{kind}/{}", sighting.item.object.name)),
+                Some(FromFile { target: format!("{kind}/{name}"), condition }),
             );
         }
     }
@@ -69,9 +88,10 @@ impl Targets {
         }
         for ((place, kind), literal) in &self.0 {
             let named = || Some(format!("{kind}/{}", name_of(survey, *place, "name")?.1));
-            if let Some(target) = literal.clone().or_else(named) {
+            if let Some(target) = literal.as_ref().map(|own| own.target.clone()).or_else(named) {
                 let at = name_of(survey, *place, "name").map_or(*place, |(own, _)| own);
-                excerpt.line_at(at, None, &format!("      - {target}"));
+                let condition = literal.as_ref().and_then(|own| own.condition.as_deref());
+                excerpt.line_at(at, condition, &format!("      - {target}"));
             }
         }
     }
@@ -103,8 +123,12 @@ pub fn exempt_hooks(survey: &Survey, part: &mut Part, target: &Sighting) {
     let labels = &Labels::from([("app.kubernetes.io/name".into(), "hookwright".into())]);
     for (client, entry) in target.item.clients.iter().zip(webhook::entries(&target.item.body)) {
         let intercepts = |resource| {
-            let object =
-                NewObject { resource, labels, namespace: &target.chart.namespace, namespace_labels: Labels::new() };
+            let object = NewObject {
+                resource,
+                labels,
+                namespace: &target.chart.namespace,
+                namespace_labels: NamespaceLabels::Planned(Labels::new()),
+            };
             admission::intercepts(client, object) != Intercepts::No
         };
         let Some(place) = Place::of(entry)

@@ -34,7 +34,7 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     let workloads = release.chart.pods().filter(|pod| pod.owner.is_release_object());
     for pod in workloads.filter(|pod| pod.owner.object.resource.kind != "CronJob") {
         let late = late_dependencies(release, pod);
-        problems.extend(late.iter().find_map(|late| workload_deadlock(job, pod.owner, late, &named)));
+        problems.extend(late.iter().find_map(|late| workload_deadlock(release, pod.owner, late, &named)));
     }
 }
 
@@ -70,11 +70,18 @@ fn runs_after_post_job(release: LintContext, job: &Item, target: &NamedTarget) -
         && release.release_object(&item.object).is_none()
     {
         deadlock("a deadlock: the plan waits for it before it applies it", "wait for it in a later stage")
-    } else if item.is_release_object() && is_sync_hook(job) && item.wave() > job.wave() {
+    } else if let Some(beside) = job_beside_the_release(release, target.stage)
+        && item.is_release_object()
+        && item.wave() > beside.wave()
+    {
         let wave = item.wave();
-        let waves = format!("the post Job waits for it in wave {}", job.wave());
+        let waves = format!("{} waits for it in wave {}", beside.object.short_name(), beside.wave());
         let remedy = format!("set argocd.argoproj.io/sync-wave to {wave} under jobs.post.annotations");
-        deadlock(&format!("a deadlock between sync waves: it is in wave {wave}, and {waves}"), &remedy)
+        // The early Job gives up at its deadline, and the sync then goes on.
+        let is_final = beside.is_object(&job.object);
+        let harm = if is_final { "a deadlock" } else { "a long delay" };
+        let cause = format!("{harm} between sync waves: it is in wave {wave}, and {waves}");
+        Some(Severity::error_if(is_final).at(item, cause, remedy))
     } else if item.runs_at("post-install") && job.runs_at("post-install") && !item.runs_before(job) {
         let remedy = format!("give it a helm.sh/hook-weight below {}", job.weight());
         deadlock("a deadlock: the post Job waits for it, and Helm runs this hook only after that Job", &remedy)
@@ -108,7 +115,12 @@ fn late_dependencies(release: LintContext, pod: Pod) -> Vec<LateDependency> {
     late
 }
 
-fn workload_deadlock(job: &Item, workload: &Item, late: &LateDependency, named: &[NamedTarget]) -> Option<Problem> {
+fn workload_deadlock(
+    release: LintContext,
+    workload: &Item,
+    late: &LateDependency,
+    named: &[NamedTarget],
+) -> Option<Problem> {
     let verb = if late.is_certain { "cannot start without" } else { "may not be ready without" };
     let need = format!("it {verb} {}", late.object.short_name());
     let is_too_soon = |target: &&NamedTarget| {
@@ -116,16 +128,17 @@ fn workload_deadlock(job: &Item, workload: &Item, late: &LateDependency, named: 
     };
     let deadlock = |cause: String, remedy: &str| Some(Severity::error_if(late.is_certain).at(workload, cause, remedy));
     let wave = workload.wave();
-    let jobs_wave = job.wave();
+    let provider = job_beside_the_release(release, late.stage);
+    let jobs_wave = provider.map(Item::wave).unwrap_or_default();
     if let Some(stage) = named.iter().find(is_too_soon).and_then(|target| target.stage) {
         let cause = format!("a deadlock: {need}, which is applied only after stage {} has waited for it", stage + 1);
         deadlock(cause, "apply that in an earlier stage")
-    } else if !is_sync_hook(job) {
+    } else if provider.is_none() {
         let late = "which the post hook provides only once every pod is ready";
-        let remedy = "set jobs.post.mode to job, or under Argo CD to argocd";
+        let remedy = "apply that before the first patch or delete of post, or move those to pre";
         deadlock(format!("a deadlock under --wait, Flux and Argo CD: {need}, {late}"), remedy)
     } else if wave < jobs_wave {
-        let late = format!("which the post Job provides in wave {jobs_wave}");
+        let late = format!("which the plan provides in wave {jobs_wave}");
         let remedy = format!("give it argocd.argoproj.io/sync-wave {jobs_wave} or later");
         deadlock(format!("a deadlock between sync waves: it is in wave {wave}, and {need}, {late}"), &remedy)
     } else {
@@ -133,7 +146,9 @@ fn workload_deadlock(job: &Item, workload: &Item, late: &LateDependency, named: 
     }
 }
 
-/// Whether the post Job runs at the same time as the release's workloads. The chart then makes it a Sync hook.
-fn is_sync_hook(job: &Item) -> bool {
-    job.body.annotation("argocd.argoproj.io/hook") == Some("Sync")
+/// The Job that runs this stage, or injects the CAs, without waiting for the release's workloads.
+fn job_beside_the_release(release: LintContext<'_>, stage: Option<usize>) -> Option<&Item> {
+    let is_early = stage.is_none_or(|stage| release.plan().early_stages().any(|(index, _)| index == stage));
+    let early = release.own.early_job.as_ref().and_then(|job| release.chart.find(job));
+    release.job(Phase::Post).filter(|job| job.hook().is_none()).or(if is_early { early } else { None })
 }

@@ -18,7 +18,7 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
     for phase in [Phase::Cleanup, Phase::PostCleanup] {
         if release.plan().stages_in(phase).next().is_some() && release.job(phase).is_none() {
             let cause = "they will not run at uninstall, since their Job is not rendered";
-            let remedy = format!("set neither jobs.{phase}.enabled nor hooks to false, nor jobs.post.mode to argocd");
+            let remedy = format!("set neither jobs.{phase}.enabled nor hooks to false");
             problems.push(Severity::Warning.at(format!("the stages of phase {phase}"), cause, remedy));
         }
     }

@@ -2,14 +2,16 @@
 
 use super::release::LintContext;
 use crate::{
-    k8s::{Fields, Injector, Labels, ObjectRef, Resource, WebhookClient, kinds, view::object::labels_of},
+    k8s::{
+        Fields, Injector, Labels, ObjectRef, Resource, WebhookClient,
+        admission::{self, Intercepts, NamespaceLabels, NewObject},
+        kinds,
+        view::object::labels_of,
+    },
     plan::footprint::Phase,
     plan::lint::{Problem, Severity},
     spire,
-    workstation::chart::{
-        admission::{self, Intercepts, NewObject},
-        item::{Item, ItemOrigin},
-    },
+    workstation::chart::item::{Item, ItemOrigin},
 };
 
 pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
@@ -38,7 +40,7 @@ pub fn check(release: LintContext, problems: &mut Vec<Problem>) {
 }
 
 fn rendered_bundle(item: &Item, clients: &[WebhookClient]) -> Option<Problem> {
-    if clients.iter().any(|client| !client.ca_bundle.is_null()) {
+    if clients.iter().any(|client| client.states_bundle) {
         let cause = "the chart renders a caBundle, which the plan injects too. Helm 4 would conflict on it, and Argo CD would see drift";
         Some(Severity::Error.at(item, cause, "remove `caBundle` from the template, even if it is empty"))
     } else if clients.iter().any(|client| client.skips_verification) {
@@ -88,8 +90,7 @@ fn blocks_the_job(release: LintContext, item: &Item, client: &WebhookClient) -> 
         client.name(),
         if reach == Intercepts::Yes { "would" } else { "may" },
     );
-    let remedy = r#"add {{ include "hookwright.exemption" $ }} to that webhook's matchConditions"#;
-    Some(Severity::error_if(reach == Intercepts::Yes).at(item, cause, remedy))
+    Some(Severity::error_if(reach == Intercepts::Yes).at(item, cause, admission::ADD_THE_EXEMPTION))
 }
 
 /// Helm creates custom resources last, so they may be sent to a webhook that has no bundle yet.
@@ -126,5 +127,8 @@ fn would_intercept(
             namespace_labels.extend(labels_of(merge));
         }
     }
-    admission::intercepts(client, NewObject { resource, labels, namespace, namespace_labels })
+    admission::intercepts(
+        client,
+        NewObject { resource, labels, namespace, namespace_labels: NamespaceLabels::Planned(namespace_labels) },
+    )
 }

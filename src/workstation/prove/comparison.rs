@@ -16,7 +16,7 @@ use crate::{
     k8s::{Fields, Object, ObjectRef, kinds, strip_server_fields, view::webhook},
     plan::Plan,
     workstation::chart::{
-        admission,
+        exemption,
         item::{Item, ItemOrigin},
     },
 };
@@ -167,12 +167,12 @@ impl<'a> ObjectComparison<'a> {
             return Ok(());
         }
         let [mut before, mut after] = [old, new].map(|both| both.map(|item| item.body.0.clone()));
-        if self.new.injects(&item.object) && new[0].clients.iter().all(|client| client.ca_bundle.is_null()) {
+        if self.new.injects(&item.object) && new[0].clients.iter().all(|client| !client.states_bundle) {
             before.iter_mut().for_each(webhook::remove_bundles);
         }
         for body in before.iter_mut().chain(&mut after) {
             webhook::remove_match_conditions(body, |expression| {
-                admission::is_exemption(expression, &self.old.chart.namespace)
+                exemption::is_exemption(expression, &self.old.chart.namespace)
             });
         }
         // A checksum restarts the pods when another template changes. It may go if the plan now restarts them.

@@ -196,13 +196,19 @@ impl Reader {
         }
     }
 
-    /// A text may name a template, or a value as Bitnami's library does with `"auth.password"`.
+    /// A text may name a template, a file for `tpl`, or a value as Bitnami's library does with `"auth.password"`.
     fn read_literal(&mut self, place @ (file, _): (usize, usize), frame: &Frame, text: &str) {
         let keys = ValueKeys([&frame.chart.0[..], &ValueKeys::parse(text).0].concat());
         if let Some(named) = frame.source.named_by(file, text) {
             let chart = &frame.source.subchart_of(named.file).keys;
             let chart = if named.definition.is_some() || chart.0.is_empty() { &frame.chart } else { chart };
             self.visit(named, Frame { depth: 0, ..frame.called_with(Subject::Chart(chart.clone())) });
+        } else if let Some(evaluated) = frame.source.evaluated_by(file, text) {
+            let words = evaluated.actions.iter().flat_map(Action::parts).filter_map(Expression::word);
+            for path in words.filter_map(|word| word.trim_start_matches('$').strip_prefix(".Values.")) {
+                let keys = ValueKeys([&frame.chart.0[..], &ValueKeys::parse(path).0].concat());
+                self.mention(frame, Some(place), keys, Usage::Used, &[]);
+            }
         } else if text.contains('.') && !keys.find(&frame.source.values).is_null() {
             self.mention(frame, Some(place), keys, Usage::Used, &[]);
         }

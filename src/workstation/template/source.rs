@@ -61,6 +61,8 @@ pub struct ChartSource {
     pub subcharts: Vec<Subchart>,
     /// The values on which each setting builds.
     pub values: Value,
+    /// The files outside `templates/` that a template passes to `tpl`, by their paths.
+    evaluated: BTreeMap<String, TemplateFile>,
     definitions: BTreeMap<String, Scope>,
     rendered_paths: BTreeMap<String, usize>,
     /// The scopes that each scope names.
@@ -93,17 +95,27 @@ impl ChartSource {
             files,
             subcharts,
             definitions,
+            evaluated: BTreeMap::new(),
             named: BTreeMap::new(),
             rendered_paths: BTreeMap::new(),
         };
         let mut named = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut evaluated = BTreeMap::new();
         for (file, template) in source.files.iter().enumerate() {
             for action in &template.actions {
+                let in_tpl =
+                    action.parts().into_iter().filter(|part| part.call().0 == "tpl").flat_map(Expression::parts);
+                for path in in_tpl.filter_map(|part| Some(source.subchart_of(file).folder.clone() + part.literal()?)) {
+                    if let Some(text) = chart.0.get(&path).and_then(|bytes| str::from_utf8(bytes).ok()) {
+                        evaluated.entry(path.clone()).or_insert_with(|| TemplateFile::parse(path, text.into()));
+                    }
+                }
                 let others = action.parts().into_iter().filter_map(|part| source.named_by(file, part.literal()?));
                 named.entry(Scope { file, definition: action.definition }).or_default().extend(others);
             }
         }
         source.named = named;
+        source.evaluated = evaluated;
         source.rendered_paths = source.rendered().map(|file| (source.rendered_path(file), file)).collect();
         Ok(source)
     }
@@ -154,6 +166,11 @@ impl ChartSource {
                 is_file_name.then(|| [format!("{}templates/{end}", self.subchart_of(file).folder), end.into()])?;
             paths.iter().find_map(|path| self.index_of(path)).map(Scope::top)
         })
+    }
+
+    /// The file that a text in this template names, if some template passes that file to `tpl`.
+    pub fn evaluated_by(&self, file: usize, text: &str) -> Option<&TemplateFile> {
+        self.evaluated.get(&(self.subchart_of(file).folder.clone() + text))
     }
 
     pub fn actions(&self, scope: Scope) -> impl Iterator<Item = &Action> {

@@ -3,10 +3,6 @@
 
 {{/* The defaults for hookwright's own values. A user's values under `hookwright` win. */}}
 {{- define "spire-example.defaults" }}
-jobs:
-  # The OIDC provider is not ready until its identity exists, and under --wait a post hook would
-  # wait for that pod. Under Argo CD, set this to argocd.
-  post: {mode: job}
 rbac:
   # Under Argo CD the chart cannot look up the inventory, and needs these to prune the last identity of a kind.
   retiredKinds: [ClusterSPIFFEID, ClusterStaticEntry, ClusterFederatedTrustDomain]
@@ -48,7 +44,6 @@ stages:
     apply: {{ include "spire-example.identities" $ }}
 {{- end }}
 {{- /* These pods mount SPIRE's CSI driver, and can end only while it runs. Under Argo CD, a sync wave sees to that. */}}
-{{- if ne (toString .Values.hookwright.jobs.post.mode) "argocd" }}
   - phase: cleanup
     delete:
       {{- with index .Subcharts.spire.Subcharts "spire-server" }}
@@ -65,5 +60,4 @@ stages:
         cascade: foreground
       {{- end }}
       {{- end }}
-{{- end }}
 {{- end }}
