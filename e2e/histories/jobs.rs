@@ -36,8 +36,8 @@ pub fn run(world: &World, job: &Value) -> Ended {
         items(&container["args"]).iter().map(|argument| text(argument).replace(mount_path, volume.to_str().unwrap()));
     let mut command = world.command(&variable("E2E_BINARY"), "");
     // Without its roles, as under --no-hooks, the early Job would wait ten seconds for those.
-    let name = text(&job["metadata"]["name"]);
-    let has_no_roles = name.contains("-early-") && !world.has(&format!("roles/{name}"));
+    let has_no_roles =
+        container["args"][0] == "early" && !world.has(&format!("roles/{}", text(&pod["serviceAccountName"])));
     let timeout = if has_no_roles { "--timeout=1s" } else { "--timeout=40s" };
     process::start(command.args(arguments).arg(timeout).env("KUBECONFIG", kubeconfig), "").wait()
 }

@@ -2,7 +2,10 @@
 
 use crate::{
     flux::{assert_heals, every_minute},
-    git::{Repository, assert_a_patch_needs_its_ignore_rule, assert_adoption_is_complete},
+    git::{
+        Repository, assert_a_patch_needs_its_ignore_rule, assert_adoption_is_complete,
+        assert_an_umbrella_is_converted_and_survives_a_failure,
+    },
     site::{Site, expect, until},
     support::{Value, decoded, documents, helm, items, json, text},
     workload::{DEFAULT_ID, Workload, pem, provide_volume},
@@ -208,6 +211,19 @@ fn what_it_tracked_is_adopted_pruned_and_handed_back() {
         site.k_apply(&application.manifest());
         application.await_synced(commit);
     });
+}
+
+#[test]
+#[ignore = "needs the real systems"]
+fn an_umbrella_is_converted_and_a_failed_sync_is_followed_by_a_good_one() {
+    let site = Site::with(&["argocd"]);
+    let (git, application) = (Repository::serve(&site), Application::new(&site, "shop"));
+    let deploy = |commit: &str| {
+        site.k_apply(&application.manifest());
+        application.await_synced(commit);
+    };
+    let fail = |_: &str| application.await_failure("shop", "not a key");
+    assert_an_umbrella_is_converted_and_survives_a_failure(&site, &git, deploy, fail);
 }
 
 #[test]

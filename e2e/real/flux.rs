@@ -1,7 +1,10 @@
 //! The examples under Flux's source and Helm controllers, from the manifests in the docs.
 
 use crate::{
-    git::{Repository, assert_a_patch_needs_its_ignore_rule, assert_adoption_is_complete},
+    git::{
+        Repository, assert_a_patch_needs_its_ignore_rule, assert_adoption_is_complete,
+        assert_an_umbrella_is_converted_and_survives_a_failure,
+    },
     site::{Site, expect, until},
     support::{Value, documents, helm, items, json, text},
     workload::{DEFAULT_ID, Workload, pem, provide_volume},
@@ -143,6 +146,26 @@ fn what_it_released_is_adopted_pruned_and_handed_back() {
     assert_adoption_is_complete(&site, &git, |commit| {
         release.create();
         release.await_commit(commit, true);
+    });
+    release.assert_no_drift();
+}
+
+#[test]
+#[ignore = "needs the real systems"]
+fn an_umbrella_is_converted_and_a_failed_upgrade_is_rolled_back() {
+    let site = Site::with(&["flux"]);
+    let (git, release) = (Repository::serve(&site), Release::new(&site, "shop", "shop"));
+    let deploy = |commit: &str| {
+        release.create();
+        site.k(r#"patch helmrelease shop -n shop --type merge -p {"spec":{"upgrade":{"remediation":{"remediateLastFailure":true}}}}"#);
+        release.await_commit(commit, true);
+    };
+    assert_an_umbrella_is_converted_and_survives_a_failure(&site, &git, deploy, |_| {
+        release.reconcile("gitrepository/charts");
+        until("Flux has rolled back", || {
+            let conditions = site.find("helmrelease shop -n shop")["status"]["conditions"].clone();
+            expect(items(&conditions).iter().any(|it| it["reason"] == "RollbackSucceeded"), &conditions)
+        });
     });
     release.assert_no_drift();
 }

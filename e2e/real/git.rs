@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 use crate::{
     site::{Site, expect, until},
     support::{
-        Value, documents, fixtures, helm,
+        Value, conversion, documents, fixtures, helm,
         process::{self, Running},
     },
 };
@@ -81,6 +81,51 @@ pub fn assert_adoption_is_complete(site: &Site, git: &Repository, release: impl 
     assert_eq!(live("revoked")["data"], serde_json::json!({"a": "x"}));
     ship(&[object("returned", "a: x")], &[object("stays", "a: x")]);
     assert_eq!((live("revoked"), &live("returned")["metadata"]["uid"]), (Value::Null, &uid));
+}
+
+/// Converts a chart that an umbrella called `shop` has under two aliases, and then fails an upgrade of one of its two plans.
+///
+/// `release` is given each good commit, and returns once that is live. `fail` returns once the bad commit has failed.
+pub fn assert_an_umbrella_is_converted_and_survives_a_failure(
+    site: &Site,
+    git: &Repository,
+    release: impl Fn(&str),
+    fail: impl Fn(&str),
+) {
+    const CHART: &str = "chart-snippets/examples/shop";
+    let secrets = r#"{{- $stored := (lookup "v1" "Secret" .Release.Namespace (print .Chart.Name "-db")).data | default dict }}
+apiVersion: v1
+kind: Secret
+metadata: {name: {{ .Chart.Name }}-db}
+data:
+  password: {{ $stored.password | default (randAlphaNum 20 | b64enc) }}
+"#;
+    conversion::plain_chart(site, &format!("{CHART}/charts/app"), &[("templates/secret.yaml", secrets)]);
+    let aliases = "[{name: app, version: 1.0.0, alias: one}, {name: app, version: 1.0.0, alias: two}]";
+    site.file(
+        &format!("{CHART}/Chart.yaml"),
+        &format!("{{apiVersion: v2, name: shop, version: 1.0.0, dependencies: {aliases}}}"),
+    );
+    site.file(&format!("{CHART}/values.yaml"), "{}");
+    release(&git.commit());
+    let live = || site.k("get secrets one-db two-db -n shop -o jsonpath={..metadata.uid}{..data.password}");
+    let before = live();
+
+    conversion::init(helm::Helm::V4, site, &format!("{CHART}/charts/app --write")).ok().says("is converted");
+    let applying = |data: &str| {
+        let stages =
+            format!("[{{apply: [{{apiVersion: v1, kind: ConfigMap, metadata: {{name: settings}}, data: {data}}}]}}]");
+        git.set_values("shop", &format!("two: {{hookwright: {{overrides: {{stages: {stages}}}}}}}"))
+    };
+    release(&applying("{a: first}"));
+    assert_eq!(live(), before);
+    fail(&applying("{a: second, 'not a key': b}"));
+    assert_eq!(live(), before);
+    assert_eq!(site.find("configmap settings -n shop")["data"]["a"], "first");
+    release(&applying("{a: third}"));
+    assert_eq!(live(), before);
+    assert_eq!(site.find("configmap settings -n shop")["data"]["a"], "third");
+    assert!(!site.k("get roles -n shop -o name").contains("-early"));
 }
 
 /// Shows that the tool undoes the recipe that makes a webhook fail closed, and that the documented rule stops it.

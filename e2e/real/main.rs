@@ -1,5 +1,5 @@
-//! Tests against the real SPIRE, Flux, Argo CD, cert-manager, Capsule and Gatekeeper. `e2e/systems` gives each an
-//! empty cluster.
+//! Tests against the real SPIRE, Flux, Argo CD, helmfile, cert-manager, Capsule and Gatekeeper. `e2e/systems` gives
+//! each an empty cluster.
 //!
 //! A test's name must mention each system that it loads, which is how that script knows what it cannot run.
 
@@ -20,4 +20,5 @@ mod capsule;
 mod cert_manager;
 mod flux;
 mod gatekeeper;
+mod helmfile;
 mod spire;

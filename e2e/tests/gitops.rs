@@ -65,7 +65,7 @@ fn argo_cd_gets_an_early_sync_hook_no_receipt_and_a_cron_job_that_is_never_degra
     let manifests = render(Helm::V4, &world, "{}", "");
     assert_eq!(hooks(job(&manifests, "early")), ["Sync", ""]);
     let named = |part: &'static str| manifests.iter().filter(move |it| text(&it["metadata"]["name"]).contains(part));
-    assert_eq!(named("-early-").map(|it| hooks(it)[0]).collect::<Vec<_>>(), ["Sync"; 4]);
+    assert_eq!(named("hookwright-early").map(|it| hooks(it)[0]).collect::<Vec<_>>(), ["Sync"; 4]);
     assert_eq!(named("-passed-pre").map(|it| hooks(it)[0]).collect::<Vec<_>>(), ["Skip"]);
     assert_eq!(annotation(job(&manifests, "renew"), "argocd.argoproj.io/ignore-healthcheck"), "true");
     let plain = render(Helm::V4, &world, "{hooks: false, jobs: {cleanup: {enabled: false}}}", "");
@@ -127,8 +127,9 @@ fn each_job_takes_labels_annotations_and_a_weight_and_what_it_runs_on_comes_no_l
     }
 
     let manifests = render(Helm::V4, &world, &with_wave, "");
-    let of_early =
-        |it: &&Value| ["-early-", "hookwright-plan"].iter().any(|part| text(&it["metadata"]["name"]).contains(part));
+    let of_early = |it: &&Value| {
+        ["hookwright-early", "hookwright-plan"].iter().any(|part| text(&it["metadata"]["name"]).contains(part))
+    };
     assert_eq!(manifests.iter().filter(of_early).map(wave).collect::<Vec<_>>(), [-30; 5]);
 
     let values = "{labels: {team: a, build: 20261225}, annotations: {note: b}, shutdownSidecar: linkerd, jobs: {post: {labels: {team: c}, hookWeight: 3}}}";

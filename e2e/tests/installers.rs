@@ -33,7 +33,10 @@ fn plan_with(stages: &str) -> String {
 }
 
 fn early_roles(world: &World) -> usize {
-    items(&world.get("roles")["items"]).iter().filter(|it| text(&it["metadata"]["name"]).contains("-early-")).count()
+    items(&world.get("roles")["items"])
+        .iter()
+        .filter(|it| text(&it["metadata"]["name"]).contains("hookwright-early"))
+        .count()
 }
 
 #[test]
@@ -194,4 +197,20 @@ fn a_job_that_outlasts_helms_timeout_says_so() {
     let log = log();
     let last = log.lines().last().unwrap();
     assert!(last.contains("configmap/late") && last.contains("its own timeout"), "{log}");
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
+fn kustomize_builds_the_chart_and_applying_that_again_changes_nothing() {
+    let world = World::new("kustomize");
+    write(&world, &needing("settings"), &plan_with(&format!("{{apply: [{}]}}", config_map("settings"))));
+    let chart = "{name: app, releaseName: app, namespace: $NS, valuesInline: {hookwright: {hooks: false}}}";
+    world.file("kustomization.yaml", &format!("{{helmGlobals: {{chartHome: .}}, helmCharts: [{chart}]}}"));
+    let built = world
+        .kubectl_anywhere(&world.fill(&format!("kustomize --enable-helm --helm-command {} .", Helm::V3.program())), "");
+    let built = built.ok().stdout;
+    world.kubectl("apply -f -", &built).ok();
+    world.kubectl("wait job --all --for condition=complete --timeout 2m", "").ok();
+    world.kubectl("rollout status deployment/server --timeout 2m", "").ok();
+    world.kubectl("diff -f -", &built).ok();
 }

@@ -8,8 +8,7 @@ use crate::{
     deadline::Deadline,
     failure::{Class, Failure, Result},
     flow,
-    k8s::ObjectRef,
-    plan::{Operation, Plan},
+    plan::{Operation, Plan, ReleaseArgs},
     run::Run,
     steps::hooks,
     warning::Warning,
@@ -24,22 +23,22 @@ impl Session<'_> {
         let [plan] = &mut given.plans()[..] else { return Ok(()) };
         plan.release.add(&release);
         plan.operation = Operation::Early;
-        let Some(role) = release.revoke.first() else { return Box::pin(flow::early(run, plan)).await };
-        if hooks::holds(&run.cluster, role).await {
+        if hooks::holds_its_roles(&run.cluster, &release).await {
             let lookout = run.cluster.beside();
             tokio::select! {
                 result = Box::pin(flow::early(run, plan)) => return result,
-                () = hooks::until_revoked(&lookout, role) => {}
+                () = hooks::until_revoked(&lookout, &release) => {}
             }
         }
-        tracing::info!("{role} is gone, so the post Job has taken over, or this release runs no hooks");
+        tracing::info!("this Job's roles are gone, so another Job has taken over, or this release runs no hooks");
         Ok(())
     }
 
     /// The last thing that the early Job does, whatever its result.
-    pub(super) async fn give_up_permissions(&self, roles: &[ObjectRef]) {
-        if let Some(cluster) = self.after_the_run()
-            && let Err(error) = hooks::revoke(&cluster.with(RetryPolicy::Optional), roles).await
+    pub(super) async fn give_up_permissions(&self, release: &ReleaseArgs) {
+        if let Some(cluster) = self.after_the_run().map(|cluster| cluster.with(RetryPolicy::Optional))
+            && hooks::holds_its_roles(&cluster, release).await
+            && let Err(error) = hooks::revoke(&cluster, &release.revoke).await
         {
             Warning::AsRequested.log(format_args!("this Job's roles are left to the post Job: {error}"));
         }

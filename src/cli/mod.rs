@@ -80,8 +80,7 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
         Command::Init(_) | Command::Prove(_) => 60,
         _ => 4,
     });
-    let early_roles =
-        if let Command::Early(arguments) = &command { Some(arguments.release.revoke.clone()) } else { None };
+    let early = if let Command::Early(arguments) = &command { Some(arguments.release.clone()) } else { None };
     let deadline = Deadline::after(common.timeout.map_or(usual, |given| given.0));
     let progress = Rc::new(Progress::default());
     progress.enter("start");
@@ -111,10 +110,12 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
     let is_terminated = result.as_ref().is_err_and(|failure| failure.class == Class::Terminated);
     if !is_terminated {
         // Only the post Job may record that `post` has succeeded.
-        if result.is_err() || early_roles.is_none() {
+        if result.is_err() || early.is_none() {
             session.record_outcome(result.as_ref().err().map(|failure| (failure, step.as_str()))).await;
         }
-        session.give_up_permissions(early_roles.as_deref().unwrap_or_default()).await;
+        if let Some(release) = &early {
+            session.give_up_permissions(release).await;
+        }
     }
     // Flush the log first, so that a terminal shows the log, then the results, and then any failure.
     let _ = tokio::time::timeout(LAST_WORDS, STDERR.flush()).await;
@@ -134,7 +135,7 @@ async fn run_and_report(Cli { command, common }: Cli) -> u8 {
         Ok(()) => u8::from(has_findings),
         Err(failure) => {
             log::failure(&failure, &step, &common.termination_log);
-            if early_roles.is_some() && !is_terminated { 0 } else { failure.class.exit_code() }
+            if early.is_some() && !is_terminated { 0 } else { failure.class.exit_code() }
         }
     };
     let _ = limits.unless_stopped(STDERR.flush()).await;

@@ -60,7 +60,7 @@ pub struct ReleaseArgs {
     /// A current revision of a release that may use a version which a CRD stops serving, or 0 if it has none. Repeat it for several
     #[arg(long, value_name = "NS/NAME@REVISION")]
     pub client_revision: Vec<Revision>,
-    /// The early Job. `pre` deletes it, so that Helm creates it again
+    /// The name of the early Job. `pre` deletes that Job, so that Helm creates it again
     #[arg(long, requires = "release", value_name = "NAME")]
     pub early_job: Option<Name>,
     /// A role or a binding that Helm does not delete. `post` deletes it first, and any other Job last. Repeat it for several

@@ -8,6 +8,8 @@ use crate::{
     plan::ReleaseArgs,
 };
 
+/// The chart's annotation on the early Job's roles, which has the name of that Job.
+const JOB: &str = "hookwright/job";
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// A finished Job never runs again. Helm creates this one anew, because it finds an object of the release missing.
@@ -33,18 +35,21 @@ pub async fn revoke(cluster: &Cluster, objects: &[ObjectRef]) -> Result<(), ApiE
     Ok(())
 }
 
-/// Whether this role, which lets the Job read it, still exists.
-pub async fn holds(cluster: &Cluster, role: &ObjectRef) -> bool {
+/// Whether the early Job's first role, which lets the Job read it, exists and is not meant for another revision's Job.
+pub async fn holds_its_roles(cluster: &Cluster, arguments: &ReleaseArgs) -> bool {
+    let Some(role) = arguments.revoke.first() else { return true };
     match cluster.get(role, Extent::Metadata).await {
-        Ok(live) => live.is_some_and(|live| !live.is_terminating()),
+        Ok(live) => {
+            live.is_some_and(|live| !live.is_terminating() && live.annotation(JOB) == arguments.early_job.as_deref())
+        }
         Err(error) => !matches!(error.fault, Fault::Forbidden(_) | Fault::Unauthorized),
     }
 }
 
-pub async fn until_revoked(cluster: &Cluster, role: &ObjectRef) {
+pub async fn until_revoked(cluster: &Cluster, arguments: &ReleaseArgs) {
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        if !holds(&cluster.with(RetryPolicy::Never), role).await {
+        if !holds_its_roles(&cluster.with(RetryPolicy::Never), arguments).await {
             return;
         }
     }

@@ -147,7 +147,7 @@ pub fn grants(manifests: &[Value], is_wanted: impl Fn(&Value) -> bool) -> BTreeS
 
 /// Whether the grant is one that `hookwright rbac` lists in an annotation, for the early Job or for an uninstall.
 pub fn is_for_the_charts_jobs([_, _, _, name, verb]: &Grant) -> bool {
-    let is_own = ["hookwright-early-", "hookwright-cleanup-grant", "hookwright-post-cleanup", "hookwright-passed-pre"];
+    let is_own = ["hookwright-early", "hookwright-cleanup-grant", "hookwright-post-cleanup", "hookwright-passed-pre"];
     ["get", "delete"].contains(&verb.as_str()) && is_own.iter().any(|part| name.contains(part))
 }
 

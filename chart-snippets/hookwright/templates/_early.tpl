@@ -25,12 +25,15 @@ Under Argo CD, all of these are Sync hooks.
 {{- if $hasWork }}true{{ end }}
 {{- end }}
 
-{{/* A Job's spec is immutable, so its name has a hash of that. Takes the early Job, whose .grants are known. */}}
+{{/*
+A Job's spec is immutable, so its name has a hash of that. Its other objects have fixed names, because Helm never deletes
+what only a failed revision has. Takes the early Job, whose .grants are known, and sets its .jobName and .roleAnnotations.
+*/}}
 {{- define "hookwright.prepareEarly" }}
-{{- $early := set . "account" "" }}{{ $state := .state }}{{ $home := $state.release.Namespace }}
+{{- $_ := set . "account" "" }}{{ $state := .state }}{{ $home := $state.release.Namespace }}
 {{- $namespaces := without (keys (.grants | default dict)) $home | sortAlpha }}
 {{- $hash := list (include "hookwright.jobSpec" .) $namespaces $state.values.serviceAccount $state.values.rbac.create | toJson | sha256sum }}
-{{- $name := print .name "-" (trunc 8 $hash) }}{{ $_ := set . "name" $name }}
+{{- $name := .name }}{{ $jobName := print $name "-" (trunc 8 $hash) }}
 {{- $roles := list }}
 {{- if $state.values.rbac.create }}
   {{- range prepend $namespaces $home }}
@@ -40,8 +43,8 @@ Under Argo CD, all of these are Sync hooks.
 {{- end }}
 {{- range $job := $state.jobs }}
   {{- if eq .valuesKey "pre" }}
-    {{- $_ := set $job "arguments" (append .arguments (print "--early-job=" $name)) }}
-    {{- $own := dict "job" $job "purpose" "RestartEarlyJob" "namespace" $home "name" $name }}
+    {{- $_ := set $job "arguments" (append .arguments (print "--early-job=" $jobName)) }}
+    {{- $own := dict "job" $job "purpose" "RestartEarlyJob" "namespace" $home "name" $jobName }}
     {{- if $state.values.rbac.create }}{{ include "hookwright.grantReleaseRow" $own }}{{ end }}
   {{- else if and (eq .valuesKey "post") (not .onlyInjects) }}
     {{- range $roles }}
@@ -50,7 +53,12 @@ Under Argo CD, all of these are Sync hooks.
     {{- end }}
   {{- end }}
 {{- end }}
-{{- $_ := set . "roleAnnotations" (merge (include "hookwright.lastingHook" (list $state false) | fromJson) .annotations) }}
+{{- $asHook := include "hookwright.lastingHook" (list $state false) | fromJson }}
+{{- include "hookwright.assign" (list . (dict
+  "jobName" $jobName
+  "arguments" (append .arguments (print "--early-job=" $jobName))
+  "roleAnnotations" (merge (dict "hookwright/job" $jobName) $asHook .annotations)
+)) }}
 {{- end }}
 
 {{/*

@@ -1,7 +1,7 @@
 {{/* Renders a Job, as a hook if .hook names events. Any other but the early Job gets a new name in each revision, so that it runs. */}}
 {{- define "hookwright.job" }}
 {{- $state := .state }}{{ $jobValues := .jobValues }}{{ $spec := include "hookwright.jobSpec" . }}
-{{- $name := .name }}
+{{- $name := .jobName | default .name }}
 {{- $annotations := $jobValues.annotations | default dict | deepCopy }}
 {{- if .hook }}
   {{- include "hookwright.assign" (list $annotations (dict

@@ -131,7 +131,7 @@ impl World {
                     && !it.starts_with("list ")
                     && !it.contains("dryRun=All")
                     && !it.contains("/events/")
-                    && !it.contains("-early-")
+                    && !it.contains("-early")
             })
             .collect()
     }

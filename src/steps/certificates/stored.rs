@@ -177,16 +177,20 @@ fn find_pair(secret: &Object, fingerprint: &str) -> Option<Pair> {
     Some(Pair { cert, intermediates, key })
 }
 
-/// Searches a Secret for a certificate and its private key, if they are not under the `expected` keys.
+/// Searches a Secret for a certificate, its private key and its CA, if they are not under the `expected` keys.
 pub fn keys_of_pair(secret: &Object, expected: &SecretKeys) -> Option<SecretKeys> {
     if !secret["data"][&*expected.cert].is_null() {
         return None;
     }
     let values = || secret["data"].entries().filter(|(name, _)| ![NEXT_CERT, NEXT_KEY].contains(&name.as_str()));
-    let bytes = |value| Zeroizing::new(decode_bytes(value));
+    let bytes = |value: &Value| Zeroizing::new(decode_bytes(value));
     values().flat_map(|cert| values().map(move |key| (cert, key))).find_map(|((cert, cert_pem), (key, key_pem))| {
-        Pair::from_pem((cert, &bytes(cert_pem)), (key, &bytes(key_pem))).ok()?;
-        Some(SecretKeys { ca: expected.ca.clone(), cert: cert.parse().ok()?, key: key.parse().ok()? })
+        let pair = Pair::from_pem((cert, &bytes(cert_pem)), (key, &bytes(key_pem))).ok()?;
+        let has_its_ca = |(name, pem): &(&String, &Value)| {
+            *name != cert && Bundle::from_pem(&bytes(pem)).anchor_of(&pair.chain()).is_some()
+        };
+        let ca = values().find(has_its_ca).and_then(|(name, _)| name.parse().ok());
+        Some(SecretKeys { ca: ca.unwrap_or(expected.ca.clone()), cert: cert.parse().ok()?, key: key.parse().ok()? })
     })
 }
 
