@@ -32,7 +32,7 @@ pub async fn run_phases(run: &Run, plan: &Plan, phases: &[Phase]) -> Result<()> 
             Phase::PostCleanup => post_cleanup(run, plan).await,
         };
         result.map_err(|failure| recovery::advise(plan, *phase, failure))?;
-        if phase.is_uninstall() {
+        if *phase != Phase::Post {
             hooks::revoke(&run.cluster, &plan.release.revoke).await?;
         }
     }
@@ -72,7 +72,6 @@ pub async fn early(run: &Run, plan: &Plan) -> Result<()> {
     repair_bundles_for_refusals(run, plan).await?;
     refuse::check_refusals(run, plan, Phase::Post, &BTreeSet::new()).await?;
     certificates::reconcile(run, plan, DueTargets::NONE).await?.fail_unless_excused(None)?;
-    apply::take_over_former_inventory(run, plan).await?;
     for (index, stage) in plan.early_stages() {
         run.give_up_after(stage.give_up_after, Box::pin(wait_and_apply(run, plan, index, stage))).await?;
     }

@@ -22,6 +22,17 @@ pub fn unfinished(world: &World) -> Vec<Value> {
     items(&world.get("jobs")["items"]).iter().filter(is_due).cloned().collect()
 }
 
+/// Helm may have failed before it created all that an ordinary Job's pod needs.
+pub fn has_its_objects(world: &World, job: &Value) -> bool {
+    let pod = &job["spec"]["template"]["spec"];
+    let mut sources = items(&pod["volumes"][0]["projected"]["sources"]).iter().flat_map(|it| it.as_object().unwrap());
+    world.has(&format!("serviceaccounts/{}", text(&pod["serviceAccountName"])))
+        && sources.all(|(kind, source)| {
+            let holder = world.get(&format!("{}s/{}", kind.to_lowercase(), text(&source["name"])));
+            items(&source["items"]).iter().all(|item| holder["data"][text(&item["key"])].is_string())
+        })
+}
+
 pub fn run(world: &World, job: &Value) -> Ended {
     let (pod, folder) = (&job["spec"]["template"]["spec"], tempfile::tempdir().unwrap());
     let (container, volume) = (&pod["containers"][0], folder.path().join("volume"));

@@ -11,7 +11,7 @@ use crate::{
     snapshot::{self, Snapshot},
     support::{
         Value, World, api, decoded,
-        helm::Helm,
+        helm::{self, Helm},
         items, json, pause,
         process::{self, Ended},
         text,
@@ -94,7 +94,10 @@ impl Site {
         let mut helm = process::start(command.env("GOGC", "800"), "");
         let mut runs = Vec::new();
         while helm.is_running() {
-            runs.extend(self.run_jobs());
+            // A hook keeps Helm waiting. An early Job alone does not, and would get the blame for Helm's own changes.
+            if jobs::unfinished(&self.world).iter().any(helm::is_hook) {
+                runs.extend(self.run_jobs());
+            }
             pause(150);
         }
         // If Helm fails before its post hooks, it leaves the early Job to run by itself.
@@ -118,7 +121,8 @@ impl Site {
                 after,
             }
         };
-        jobs::unfinished(&self.world).into_iter().map(run).collect()
+        let can_start = |job: &Value| helm::is_hook(job) || jobs::has_its_objects(&self.world, job);
+        jobs::unfinished(&self.world).into_iter().filter(can_start).map(run).collect()
     }
 
     pub fn snapshot(&self) -> Snapshot {

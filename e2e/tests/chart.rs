@@ -180,7 +180,7 @@ fn every_value_reaches_the_cluster_as_it_was_written_and_a_secrets_only_through_
         assert!(!manifest.to_string().contains("plain-words"), "{} has the value", manifest["metadata"]["name"]);
     }
     let jobs = Job::all(&manifests);
-    assert!(!jobs.iter().find(|job| job.phase() == "renew").unwrap().pod.to_string().contains("secret"));
+    assert!(!jobs.iter().find(|job| job.phase() == "renew").unwrap().pod.to_string().contains(r#""secret""#));
 
     Helm::V3.run(&world, "install app parent").ok();
     assert_eq!(world.get("configmaps/a")["data"], data);

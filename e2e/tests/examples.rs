@@ -123,8 +123,6 @@ fn spire_installs_with_its_server_late_upgrades_rolls_back_and_uninstalls() {
 
         let inject = "certificates: [{secret: a, service: a, inject: [validatingwebhookconfiguration/$NS-spire-controller-manager-webhook]}]";
         world.hookwright("run", inject).exits(2).says("writes this webhook's caBundle itself");
-        // The revision that the rollback has restored is that of an install, whose early Job has more arguments.
-        release.up(late);
         release.assert_no_drift(late, &["secrets/spire-upstream-ca", hook]);
         release.uninstall();
         assert_eq!(
@@ -307,7 +305,7 @@ fn spires_uninstall_first_removes_the_pods_that_mount_its_driver_with_no_other_i
     assert!(hooks.into_iter().all(|job| job["metadata"]["labels"]["app.kubernetes.io/name"] == "hookwright"));
     let jobs = helm::Job::all(&manifests);
     let plan = documents(&jobs.iter().find(|job| job.phase() == "cleanup").unwrap().mount(&world)).remove(0);
-    let last = items(&plan["stages"]).last().unwrap();
-    assert_eq!([&last["phase"], &last["delete"][0]["cascade"]], ["cleanup", "foreground"]);
-    assert!(text(&last["delete"][0]["target"]).ends_with("oidc-discovery-provider"), "{last}");
+    let first = &plan["stages"][0];
+    assert_eq!([&first["phase"], &first["delete"][0]["cascade"]], ["cleanup", "foreground"]);
+    assert!(text(&first["delete"][0]["target"]).ends_with("oidc-discovery-provider"), "{first}");
 }

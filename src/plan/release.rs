@@ -63,8 +63,8 @@ pub struct ReleaseArgs {
     /// The name of the early Job. `pre` deletes that Job, so that Helm creates it again
     #[arg(long, requires = "release", value_name = "NAME")]
     pub early_job: Option<Name>,
-    /// A role or a binding that Helm does not delete. `post` deletes it first, and any other Job last. Repeat it for several
-    #[arg(long, value_name = "KIND/NS/NAME", value_parser = role_or_binding)]
+    /// A role, a binding or an account of one of the Jobs. `post` deletes it first, and any other phase last. Repeat it for several
+    #[arg(long, value_name = "KIND/NS/NAME", value_parser = access_object)]
     pub revoke: Vec<ObjectRef>,
     /// The revision that rendered this Job, which is no hook. If that revision or a later one has run, this is a rollback
     #[arg(long, value_name = "REVISION")]
@@ -94,15 +94,21 @@ pub struct ReleaseArgs {
     pub rendered: Option<Vec<Object>>,
 }
 
-fn role_or_binding(text: &str) -> Result<ObjectRef, &'static str> {
+fn access_object(text: &str) -> Result<ObjectRef, &'static str> {
     let parse = || {
         let [kind, namespace, name] = text.split('/').collect::<Vec<_>>()[..] else { return None };
-        let known = [kinds::ROLE, kinds::CLUSTER_ROLE, kinds::ROLE_BINDING];
+        let known = [
+            kinds::ROLE,
+            kinds::CLUSTER_ROLE,
+            kinds::ROLE_BINDING,
+            kinds::CLUSTER_ROLE_BINDING,
+            kinds::SERVICE_ACCOUNT,
+        ];
         let resource = known.into_iter().find(|known| known.kind.eq_ignore_ascii_case(kind))?;
         let namespace = if resource.namespaced { namespace.parse().ok()? } else { Namespace::default() };
         Some(ObjectRef::new(resource, &namespace, name.parse::<Name>().ok()?))
     };
-    parse().ok_or("write role/NS/NAME, rolebinding/NS/NAME or clusterrole//NAME")
+    parse().ok_or("write KIND/NS/NAME for a role, a binding or a ServiceAccount, with an empty NS if it has none")
 }
 
 impl ReleaseArgs {

@@ -23,7 +23,7 @@ pub async fn restart_early_job(cluster: &Cluster, arguments: &ReleaseArgs) -> Re
     }
 }
 
-/// Deletes each role or binding. The first one goes last, since the early Job takes it as the sign of its permissions.
+/// Deletes each role, binding or account. The first one goes last, since the early Job takes it as the sign of its permissions.
 pub async fn revoke(cluster: &Cluster, objects: &[ObjectRef]) -> Result<(), ApiError> {
     for object in objects.iter().rev() {
         match delete(cluster, object).await {

@@ -46,6 +46,7 @@ what only a failed revision has. Takes the early Job, whose .grants are known, a
     {{- $_ := set $job "arguments" (append .arguments (print "--early-job=" $jobName)) }}
     {{- $own := dict "job" $job "purpose" "RestartEarlyJob" "namespace" $home "name" $jobName }}
     {{- if $state.values.rbac.create }}{{ include "hookwright.grantReleaseRow" $own }}{{ end }}
+    {{- if .isRollback }}{{ include "hookwright.makeWayForEarly" (list $job $roles) }}{{ end }}
   {{- else if and (eq .valuesKey "post") (not .onlyInjects) }}
     {{- range $roles }}
       {{- $_ := set $job "arguments" (append $job.arguments (printf "--revoke=%s/%s/%s" (lower .kind.kind) .namespace .name)) }}
@@ -59,6 +60,25 @@ what only a failed revision has. Takes the early Job, whose .grants are known, a
   "arguments" (append .arguments (print "--early-job=" $jobName))
   "roleAnnotations" (merge (dict "hookwright/job" $jobName) $asHook .annotations)
 )) }}
+{{- end }}
+
+{{/*
+Helm 3 cannot roll back to an object that exists and that the failed revision lacks, but it creates one that is missing. So
+a rollback first deletes the early Job's account and bindings. Takes a list: the rollback's pre Job, and the early Job's roles.
+*/}}
+{{- define "hookwright.makeWayForEarly" }}
+{{- $job := first . }}{{ $state := $job.state }}{{ $objects := list }}
+{{- range last . }}
+  {{- $objects = append $objects (merge (dict "kind" (get $state.kinds (print (lower .kind.kind) "binding"))) (omit . "kind")) }}
+{{- end }}
+{{- if and $objects $state.values.serviceAccount.create (not $state.values.serviceAccount.name) }}
+  {{- $objects = append $objects (merge (dict "kind" (get $state.kinds "serviceaccount")) (pick (first $objects) "namespace" "name")) }}
+{{- end }}
+{{- range $objects }}
+  {{- $_ := set $job "arguments" (append $job.arguments (printf "--revoke=%s/%s/%s" (lower .kind.kind) .namespace .name)) }}
+  {{- $scope := hasKey $job.futureNamespaces .namespace | ternary "" .namespace }}
+  {{- include "hookwright.grantReleaseRow" (dict "job" $job "purpose" "MakeWayForEarly" "kind" .kind "namespace" $scope "name" .name) }}
+{{- end }}
 {{- end }}
 
 {{/*

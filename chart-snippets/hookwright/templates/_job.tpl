@@ -64,7 +64,8 @@ spec:
 {{- end }}
 {{- $labels := $jobValues.podLabels | default dict | deepCopy }}
 {{- include "hookwright.overlay" (list $labels (include "hookwright.labels" $state | fromYaml)) }}
-{{- include "hookwright.assign" (list $labels (dict "hookwright/set" .delivery.name "app.kubernetes.io/component" .valuesKey)) }}
+{{- $component := empty .isEarly | ternary .valuesKey "early" }}
+{{- include "hookwright.assign" (list $labels (dict "hookwright/set" .delivery.name "app.kubernetes.io/component" $component)) }}
 {{- $arguments := .arguments }}
 {{- if not .onlyInjects }}{{ $arguments = concat $arguments (include "hookwright.digestArguments" . | fromJsonArray) }}{{ end }}
 {{- $scheduling := list "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" "priorityClassName" "runtimeClassName" }}

@@ -48,7 +48,8 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
   {{- end }}
 {{- else if .phases.post }}
   {{- if include "hookwright.hasEarlyWork" . }}
-    {{- $arguments := concat (list "early") .identityArguments .postArguments }}
+    {{- /* This Job is a part of the release, so nothing in it may depend on a lookup. */}}
+    {{- $arguments := concat (list "early") .identityArguments }}
     {{- $jobs = append $jobs (merge (dict "suffix" "early" "isEarly" true "arguments" $arguments) $post) }}
   {{- end }}
   {{- $needsRollbackJob := .rollback.differs.post }}

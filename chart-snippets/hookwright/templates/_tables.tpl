@@ -1,7 +1,7 @@
 {{/* Generated from src/plan by `UPDATE_GENERATED=1 cargo test --lib generated`. Do not edit. */}}
 {{- define "hookwright.tables" }}
 {
-"edition": "2b3819941095cde37f508b1b4598fd88",
+"edition": "7ac759146956317fa0ab7d763f3a8845",
 "listedValues": {"containerSecurityContext":{"allowPrivilegeEscalation":false,"capabilities":{"drop":["ALL"]},"readOnlyRootFilesystem":true},"jobs":{"cleanup":{"enabled":null},"post":{},"postCleanup":{"enabled":null},"pre":{},"renew":{"check":null,"enabled":null,"schedule":null}},"overrides":{},"plan":{},"podAnnotations":{"linkerd.io/inject":"disabled"},"podLabels":{"sidecar.istio.io/inject":"false"},"podSecurityContext":{"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}},"resources":{"limits":{"memory":"128Mi"},"requests":{"cpu":"50m","memory":"32Mi"}}},
 "rows": [
   {"each":"crd","isSpared":true,"onRollback":"same","purpose":"InstallCrd","subject":"target","verbs":{"pre":["get","create","patch"]},"when":[]},
@@ -105,10 +105,10 @@
   "RecordSecrets": {"isEarly":false,"isNeverClusterWide":true,"isUnconditional":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"needsSecrets":true,"onRollback":"same","purpose":"RecordSecrets","suffix":"-secrets","verbs":{"pre":["get","create","patch"]}},
   "ReadSecretRecord": {"isEarly":false,"isNeverClusterWide":true,"isUnconditional":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"needsSecrets":true,"onRollback":"same","purpose":"ReadSecretRecord","suffix":"-secrets","verbs":{"post":["get"]}},
   "ReadFormerRecord": {"isEarly":false,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"onRollback":"same","purpose":"ReadFormerRecord","verbs":{"pre":["get"]}},
-  "ReadHelmRecord": {"isEarly":true,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"secrets"},"onRollback":"same","purpose":"ReadHelmRecord","verbs":{"post":["get"]}},
-  "ReadClientRecord": {"isEarly":true,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"secrets"},"onRollback":"skipped","purpose":"ReadClientRecord","verbs":{"post":["get"],"pre":["get"]}},
-  "TakeOverEntries": {"isEarly":true,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"onRollback":"same","purpose":"TakeOverEntries","verbs":{"post":["get","patch","delete"]}},
-  "TakeOverInventory": {"isEarly":true,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"onRollback":"same","purpose":"TakeOverInventory","verbs":{"post":["get","delete"]}},
+  "ReadHelmRecord": {"isEarly":false,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"secrets"},"onRollback":"same","purpose":"ReadHelmRecord","verbs":{"post":["get"]}},
+  "ReadClientRecord": {"isEarly":false,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"secrets"},"onRollback":"skipped","purpose":"ReadClientRecord","verbs":{"post":["get"],"pre":["get"]}},
+  "TakeOverEntries": {"isEarly":false,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"onRollback":"same","purpose":"TakeOverEntries","verbs":{"post":["get","patch","delete"]}},
+  "TakeOverInventory": {"isEarly":false,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"configmaps"},"onRollback":"same","purpose":"TakeOverInventory","verbs":{"post":["get","delete"]}},
   "ReadListed": {"each":"plan","isEarly":false,"isInLiveNamespace":true,"isNeverClusterWide":true,"onRollback":"skipped","purpose":"ReadListed","verbs":{"cleanup":["get"],"post":["get"]}},
   "PruneListed": {"each":"plan","isEarly":false,"isInLiveNamespace":true,"isNeverClusterWide":true,"onRollback":"skipped","purpose":"PruneListed","verbs":{"cleanup":["get","delete"],"post":["get","delete"]}},
   "GuardListed": {"each":"plan","isEarly":false,"isInLiveNamespace":true,"isNeverClusterWide":true,"onRollback":"skipped","purpose":"GuardListed","verbs":{"cleanup":["get","list"],"post":["get","list"]}},
@@ -119,6 +119,7 @@
   "ReadNewWebhooks": {"isEarly":false,"isNeverClusterWide":true,"kind":{"group":"","namespaced":true,"resource":"secrets"},"onRollback":"skipped","purpose":"ReadNewWebhooks","verbs":{"pre":["get"]}},
   "ReadNamespaceLabels": {"isEarly":false,"isNeverClusterWide":true,"kind":{"group":"","namespaced":false,"resource":"namespaces"},"onRollback":"skipped","purpose":"ReadNamespaceLabels","verbs":{"pre":["get"]}},
   "RestartEarlyJob": {"isEarly":false,"isNeverClusterWide":true,"kind":{"group":"batch","namespaced":true,"resource":"jobs"},"onRollback":"same","purpose":"RestartEarlyJob","verbs":{"pre":["get","delete"]}},
+  "MakeWayForEarly": {"isEarly":false,"isNeverClusterWide":true,"onRollback":"same","purpose":"MakeWayForEarly","verbs":{"pre":["get","delete"]}},
   "RevokeEarlyRole": {"isEarly":true,"isNeverClusterWide":true,"onRollback":"same","purpose":"RevokeEarlyRole","verbs":{"post":["get","delete"]}},
   "RestoreBundle": {"isEarly":false,"isNeverClusterWide":true,"onRollback":"same","purpose":"RestoreBundle","usedFor":["Inject"],"verbs":{"post":["get","patch"]}},
   "EndOwnBinding": {"isEarly":false,"isNeverClusterWide":true,"kind":{"group":"rbac.authorization.k8s.io","namespaced":false,"resource":"clusterrolebindings"},"onRollback":"same","purpose":"EndOwnBinding","verbs":{"post":["patch"]}},

@@ -36,6 +36,7 @@ pub enum ReleasePurpose {
     ReadNamespaceLabels,
     RestartEarlyJob,
     RevokeEarlyRole,
+    MakeWayForEarly,
     RestoreBundle,
     EndOwnBinding,
     CheckHealth,
@@ -55,9 +56,9 @@ pub enum ReleaseSubject {
     /// Objects of one kind, which the chart names.
     #[display("{}", _0.plural)]
     Named(Resource),
-    /// Roles of both kinds, which the chart names.
-    #[display("roles and clusterroles")]
-    Roles,
+    /// The chart's own objects of several kinds, which this lists in words.
+    #[display("{_0}")]
+    Own(&'static str),
     /// An object of any kind that the inventory lists and the plan no longer applies. That object is gone by the time
     /// of a rollback.
     #[display("any kind")]
@@ -86,20 +87,8 @@ impl ReleaseRow {
 
     /// Whether the early Job gets this row too.
     pub fn is_early(&self) -> bool {
-        use ReleasePurpose::{
-            ReadClientRecord, ReadHelmRecord, RecordEvent, RecordLastRun, RevokeEarlyRole, TakeOverEntries,
-            TakeOverInventory,
-        };
-        [
-            RecordEvent,
-            RecordLastRun,
-            ReadHelmRecord,
-            ReadClientRecord,
-            TakeOverEntries,
-            TakeOverInventory,
-            RevokeEarlyRole,
-        ]
-        .contains(&self.purpose)
+        use ReleasePurpose::{RecordEvent, RecordLastRun, RevokeEarlyRole};
+        [RecordEvent, RecordLastRun, RevokeEarlyRole].contains(&self.purpose)
     }
 
     /// A rollback may come at any later time, when the namespace of such an object no longer exists.
@@ -113,7 +102,7 @@ impl ReleaseRow {
 #[rustfmt::skip]
 pub fn rows() -> Vec<ReleaseRow> {
     use ReleasePurpose as For;
-    use ReleaseSubject::{Events, Listed, Named, Record, Roles, Used};
+    use ReleaseSubject::{Events, Listed, Named, Own, Record, Used};
     const EVERY: &[Phase] = &[Pre, Post, Renew, Cleanup, PostCleanup];
     const PRUNING: &[Phase] = &[Post, Cleanup];
     const UNINSTALL: &[Phase] = &[Cleanup, PostCleanup];
@@ -169,7 +158,9 @@ pub fn rows() -> Vec<ReleaseRow> {
             "the release's namespace, in the same case"),
         row(For::RestartEarlyJob, &[Get, Delete], Named(kinds::JOB), &[Pre], EARLY,
             "the early Job, so that Helm creates it again"),
-        row(For::RevokeEarlyRole, &[Get, Delete], Roles, &[Post], EARLY,
+        row(For::MakeWayForEarly, &[Get, Delete], Own("serviceaccounts and bindings"), &[Pre], EARLY,
+            "those of the early Job, in a rollback, so that Helm creates them again"),
+        row(For::RevokeEarlyRole, &[Get, Delete], Own("roles and clusterroles"), &[Post], EARLY,
             "the early Job's own roles, which that Job or the post Job deletes"),
         row(For::RestoreBundle, &[Get, Patch], Used, &[Post], &[Purpose::Inject],
             "an injection target, for a separate Job, if the chart stops rendering that target's caBundle"),

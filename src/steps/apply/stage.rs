@@ -12,7 +12,7 @@ use super::{
     sharing::Sharing,
 };
 use crate::{
-    cluster::{Action, ApiError, Fault, Precondition, Write},
+    cluster::{Action, ApiError, Extent, Fault, Precondition, Write},
     concurrency::{AT_ONCE, MemoryBudget, each},
     failure::{Failure, Result, joined},
     k8s::{
@@ -46,8 +46,9 @@ pub async fn stage<'a>(
         for manifest in part {
             resolved.push((manifest, run.cluster.resolve_when_served(&manifest.reference).await?));
         }
-        // Helm may not have applied its copy of a leaving object yet, and would conflict with a change.
-        resolved.retain(|(_, object)| plan.operation != Operation::Early || !plan.release.is_leaving(object));
+        if plan.operation == Operation::Early {
+            resolved = without_those_changing_hands(run, plan, resolved).await?;
+        }
         let intents = resolved.iter().map(|(_, object)| (object.clone(), None));
         let inventory = inventory::record(run, plan, stage, &intents.collect::<Vec<_>>()).await?;
         let identity = inventory.identity(plan);
@@ -74,6 +75,27 @@ pub async fn stage<'a>(
         inventory::record(run, plan, stage, &stored).await?;
     }
     Ok(())
+}
+
+/// An object that a release or another plan has marked may be moving into this plan, which only the post Job can tell.
+/// Such an object exists already, so no pod is waiting for it.
+async fn without_those_changing_hands<'a>(
+    run: &Run,
+    plan: &Plan,
+    resolved: Vec<(&'a Manifest, ObjectRef)>,
+) -> Result<Vec<(&'a Manifest, ObjectRef)>> {
+    let own_mark = Signature::of(plan).inventory_mark();
+    let is_marked = |live: Object| {
+        ownership::claimed_by(&live).is_some() && live.annotation(ownership::INVENTORY).is_none()
+            || live.annotation(ownership::INVENTORY).is_some_and(|mark| Some(mark) != own_mark.as_deref())
+            || live.annotation(ownership::LEAVING).is_some()
+    };
+    let keep = async |(manifest, object): (&'a Manifest, ObjectRef)| {
+        let only_adds = Object(manifest.body.value()).annotation(owner::ADOPT) == Some("false");
+        let is_left = !only_adds && run.cluster.get(&object, Extent::Metadata).await?.is_some_and(is_marked);
+        Ok((!is_left).then_some((manifest, object)))
+    };
+    Ok(each(resolved, AT_ONCE, keep).await?.into_iter().flatten().collect())
 }
 
 struct Applier<'a> {

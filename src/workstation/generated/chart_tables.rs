@@ -218,7 +218,7 @@ fn release_row_table(row: &ReleaseRow) -> String {
             "needsSecrets": row.only_with == [Purpose::MakeSecret],
         }),
         ReleaseSubject::Named(resource) => json!({"kind": resource_table(resource)}),
-        ReleaseSubject::Roles => json!({}),
+        ReleaseSubject::Own(_) => json!({}),
         // A cleanup Job that keeps the applied objects gets no row whose `each` is the plan.
         ReleaseSubject::Listed => json!({"each": "plan", "isInLiveNamespace": true}),
         ReleaseSubject::Used => {
