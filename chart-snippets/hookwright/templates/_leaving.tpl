@@ -102,7 +102,12 @@ may add to an object that its chart still renders. So an object stays with the c
 {{- if or (not .isStaged) (not $content) (include "hookwright.overlaps" (list $content .live)) }}
   {{- $_ := set . "isLeaving" true }}
   {{- if .isCrd }}{{ include "hookwright.copyCrd" . }}{{ else }}{{ include "hookwright.copyLiveObject" . }}{{ end }}
-  {{- $annotations := dict "helm.sh/resource-policy" "keep" $state.tables.leavingAnnotation "true" }}
+  {{- /* Flux's drift correction would undo what `post` changes in this object. */}}
+  {{- $annotations := dict
+    "helm.sh/resource-policy" "keep"
+    "helm.toolkit.fluxcd.io/driftDetection" "disabled"
+    $state.tables.leavingAnnotation "true"
+  }}
   {{- include "hookwright.overlay" (list .manifest (dict "metadata" (dict "annotations" $annotations))) }}
   {{- /* Two plans of one release may have the same object, which must still be rendered only once. */}}
   {{- $manifest := .manifest }}
