@@ -294,7 +294,7 @@ fn after_a_release_only_the_cron_jobs_few_rights_stand() {
         let chart = format!("app {CHARTS}/hookwright -f values.yaml");
         let manifests = helm.template(&world, &chart);
         let jobs = Job::all(&manifests);
-        assert_eq!(jobs.iter().map(Job::account).collect::<BTreeSet<_>>().len(), 6, "each Job has its own account");
+        assert_eq!(jobs.iter().map(Job::account).collect::<BTreeSet<_>>().len(), 7, "each Job has its own account");
 
         helm.run(&world, &format!("install {chart}")).ok();
         for job in &jobs {
@@ -313,7 +313,9 @@ fn after_a_release_only_the_cron_jobs_few_rights_stand() {
                         || [&**namespace, resource, name] == [&world.fill("$NS-new"), "secrets", "ca"],
                     "{grant:?}"
                 );
-                assert!(job.phase() == "pre" || !namespace.is_empty(), "{} has {grant:?} in every namespace", job.name);
+                let finds_a_namespace = job.phase() == "cleanup" && [resource, verb] == ["namespaces", "get"] && !name.is_empty();
+                let may_be_wide = job.phase() == "pre" || finds_a_namespace || helm::is_for_the_charts_jobs(grant);
+                assert!(may_be_wide || !namespace.is_empty(), "{} has {grant:?} in every namespace", job.name);
             }
         }
         helm.run(&world, "uninstall app").ok();
@@ -323,13 +325,13 @@ fn after_a_release_only_the_cron_jobs_few_rights_stand() {
 
 #[test]
 #[ignore = "needs the test cluster"]
-fn accounts_that_a_user_has_named_or_bound_keep_their_names() {
+fn accounts_that_a_user_has_named_or_bound_have_two_fixed_names() {
     let world = World::new("rights-named");
     world.file("values.yaml", WITH_EVERYTHING);
     for (flags, shared) in [("rbac.create=false", "app-hookwright"), ("serviceAccount.name=mine", "mine")] {
         let manifests = Helm::V4.template(&world, &format!("app {CHARTS}/hookwright -f values.yaml --set {flags}"));
         for job in Job::all(&manifests) {
-            assert_eq!(job.account(), format!("{shared}{}", if job.phase() == "pre" { "-pre" } else { "" }));
+            assert_eq!(job.account(), format!("{shared}{}", if ["pre", "cleanup"].contains(&job.phase()) { "-pre" } else { "" }));
         }
         let standing = manifests.iter().filter(|it| it["kind"] == "ServiceAccount" && !helm::is_hook(it));
         assert_eq!(standing.map(|it| text(&it["metadata"]["name"])).collect::<Vec<_>>(), [shared]);

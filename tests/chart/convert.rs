@@ -488,7 +488,9 @@ fn a_bundle_in_one_branch_and_a_target_under_its_own_files_condition_follow_thei
         "    clientConfig:\n      service: {name: server, namespace: {{ .Release.Namespace }} }\n      \
          caBundle: {{ if not .Values.own -}}{{ b64enc $ca.Cert }}{{- else -}}Cg=={{ end }}",
     );
-    assert!(server.contains("Cg=="));
+    let (_, entry) = server.split_once("webhooks:\n").unwrap();
+    let server = format!("{server}{}", entry.replace("name: hook.", "name: second."));
+    assert_eq!(server.matches("Cg==").count(), 2);
     let server = format!(
         r#"{{{{- $ca := genCA "ca" 3650 }}}}
 {{{{- $leaf := genSignedCert "server" nil (list (print "server." .Release.Namespace ".svc")) 3650 $ca }}}}

@@ -123,7 +123,9 @@ fn without_its_branch(layout: &Layout, field: &Field, action: &Action) -> Option
     };
     let block = file.blocks.iter().find(is_the_value)?;
     let branches: Vec<_> = file.branches(block).map(|(opening, content)| (&file.actions[opening], content)).collect();
-    let is_own = |content: &Range<usize>| file.slice(content).trim() == file.slice(&action.span);
+    let is_own = |content: &Range<usize>| {
+        content.contains(&action.span.start) && file.slice(content).trim() == file.slice(&action.span)
+    };
     let condition = file.slice(&branches.first()?.0.expression.as_ref()?.span);
     let (condition, other) = match &branches[..] {
         [(_, only)] if is_own(only) => return Some(vec![Edit::field_removal(file, field)]),
