@@ -172,11 +172,10 @@ fn a_release_at_rest_is_what_a_rendering_without_a_cluster_shows() {
     for _ in 0..2 {
         deploy(Helm::V3, &world, "").ok();
     }
-    // Like helm-diff, this takes a List apart and ignores the order.
+    // helm-diff ignores the order, but sees a change in an object that has moved into a List or out of one.
     let objects = |commands: &[&str]| {
         let all = commands.iter().flat_map(|command| documents(&Helm::V3.run(&world, command).ok().stdout));
-        let parts = |it: Value| if it["kind"] == "List" { items(&it["items"]).to_vec() } else { vec![it] };
-        let mut all: Vec<_> = all.flat_map(parts).collect();
+        let mut all: Vec<Value> = all.collect();
         all.sort_by_key(|it| json!([it["kind"], it["metadata"]["namespace"], it["metadata"]["name"]]).to_string());
         all
     };

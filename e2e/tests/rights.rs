@@ -313,7 +313,8 @@ fn after_a_release_only_the_cron_jobs_few_rights_stand() {
                         || [&**namespace, resource, name] == [&world.fill("$NS-new"), "secrets", "ca"],
                     "{grant:?}"
                 );
-                let finds_a_namespace = job.phase() == "cleanup" && [resource, verb] == ["namespaces", "get"] && !name.is_empty();
+                let finds_a_namespace =
+                    job.phase() == "cleanup" && [resource, verb] == ["namespaces", "get"] && !name.is_empty();
                 let may_be_wide = job.phase() == "pre" || finds_a_namespace || helm::is_for_the_charts_jobs(grant);
                 assert!(may_be_wide || !namespace.is_empty(), "{} has {grant:?} in every namespace", job.name);
             }
@@ -331,7 +332,10 @@ fn accounts_that_a_user_has_named_or_bound_have_two_fixed_names() {
     for (flags, shared) in [("rbac.create=false", "app-hookwright"), ("serviceAccount.name=mine", "mine")] {
         let manifests = Helm::V4.template(&world, &format!("app {CHARTS}/hookwright -f values.yaml --set {flags}"));
         for job in Job::all(&manifests) {
-            assert_eq!(job.account(), format!("{shared}{}", if ["pre", "cleanup"].contains(&job.phase()) { "-pre" } else { "" }));
+            assert_eq!(
+                job.account(),
+                format!("{shared}{}", if ["pre", "cleanup"].contains(&job.phase()) { "-pre" } else { "" })
+            );
         }
         let standing = manifests.iter().filter(|it| it["kind"] == "ServiceAccount" && !helm::is_hook(it));
         assert_eq!(standing.map(|it| text(&it["metadata"]["name"])).collect::<Vec<_>>(), [shared]);

@@ -97,7 +97,7 @@ pub fn plan_and_text(arguments: &PlanArgs, digests: &Digests, namespace: Namespa
 /// The text of the plan, if one is given, and the folder from which its paths start.
 fn read_plan(file: Option<&Path>, digests: &Digests) -> Result<(Option<Source>, Folder)> {
     let base = file.and_then(Path::parent).unwrap_or(Path::new(""));
-    let checked = digests.read(base)?;
+    let checked = digests.read(base, file)?;
     let source = match (file, env::var_os(PLAN_VARIABLE)) {
         (Some(path), _) if let Some(bytes) = checked.get(path) => {
             Some(Location::Mounted(path.into(), bytes.clone()).read()?)

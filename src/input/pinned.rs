@@ -47,11 +47,15 @@ pub struct Digests {
 }
 
 impl Digests {
-    /// The files that have a digest, by their paths.
-    pub fn read(&self, folder: &Path) -> Result<Files> {
+    /// The files that have a digest, by their paths. The name `plan.yaml` stands for the plan, whatever its file is called.
+    pub fn read(&self, folder: &Path, plan: Option<&Path>) -> Result<Files> {
+        let locate = |path: &Path| match plan {
+            Some(plan) if path == Path::new("plan.yaml") => plan.into(),
+            _ => folder.join(path),
+        };
         let read = |path: &Path| {
             let unreadable = |error| Failure::usage(path.display(), format!("it cannot be read: {error}"), REMEDY);
-            fs::read(folder.join(path)).map_err(unreadable)
+            fs::read(locate(path)).map_err(unreadable)
         };
         let salt = if self.salted_digest.is_empty() { Vec::new() } else { read(Path::new(SALT_FILE))? };
         let mut files = Files::new();
@@ -62,7 +66,7 @@ impl Digests {
                     let cause = "it is not what was rendered with this Job, so nothing is run";
                     return Err(Failure::refused(path.display(), cause, REMEDY));
                 }
-                files.insert(folder.join(path), bytes.into());
+                files.insert(locate(path), bytes.into());
             }
         }
         Ok(files)

@@ -505,7 +505,11 @@ data:
   tls.crt: {{{{ b64enc $leaf.Cert }}}}
   tls.key: {{{{ b64enc $leaf.Key }}}}
 ---
+{{{{- if $ca.Cert }}}}
 {{{{ tpl (.Files.Get "api.yaml") (merge (dict "bundle" (b64enc $ca.Cert)) .) }}}}
+{{{{- else }}}}
+{{{{ tpl (.Files.Get "api.yaml") . }}}}
+{{{{- end }}}}
 {{{{- end }}}}
 "#
     );

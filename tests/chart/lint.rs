@@ -250,7 +250,8 @@ fn a_deadlock_under_wait_or_between_waves() {
         format!("hookwright:\n  jobs: {{post: {{annotations: {{argocd.argoproj.io/sync-wave: '{wave}'}}}}}}\n")
     };
     lint.clean(&[needs, (WAIT, &applies)]);
-    let after_a_delete = format!("{{delete: [cm/old]}}\n      - {applies}");
+    let after_a_delete =
+        format!("{{delete: [{{target: cm/old, where: {{field: .data.a, exists: true}}}}]}}\n      - {applies}");
     lint.error(
         &[needs, (WAIT, &after_a_delete)],
         "a deadlock under --wait, Flux and Argo CD: it cannot start without configmap/late",

@@ -83,8 +83,9 @@ fn a_parents_defaults_come_between_hookwrights_and_the_users() {
         // The user wins even with the values that are hookwright's own defaults.
         let own = "{image: {registry: localhost}, hostNetwork: false, tolerations: [], hooks: true}";
         workspace.file("values.yaml", &format!("hookwright: {own}"));
-        assert_eq!(settings("-f values.yaml"), json!(["localhost/hookwright:0.1.0", null, null, limits, 5]));
+        assert_eq!(settings("-f values.yaml"), json!(["localhost/hookwright:0.1.0", null, null, limits, 4]));
     }
+    with(&defaults.replace("hooks: false, ", ""));
     let tolerations_of_post = |values: &str| {
         workspace.file("values.yaml", &format!("hookwright: {values}"));
         let manifests = Helm::V3.template(&workspace, "app -f values.yaml");

@@ -85,12 +85,13 @@ Renders every object for one plan. Its argument is a dict:
 
 {{/*
 Prints hooks that have the same events and weight as one List, because Helm stores the whole release again for each hook.
-Tools that only read `helm template` get separate objects. Each item stays a hook of its own, in case a post-renderer
-unpacks the List. Takes a list: a Job or a delivery, and the rendered hooks.
+Tools that only read `helm template` get separate objects, except for helm-diff, which renders an upgrade and compares the
+text. Each item stays a hook of its own, in case a post-renderer unpacks the List.
+Takes a list: a Job or a delivery, and the rendered hooks.
 */}}
 {{- define "hookwright.asOneHook" }}
 {{- $owner := first . }}
-{{- if $owner.state.isLive }}
+{{- if or $owner.state.isLive $owner.state.release.IsUpgrade }}
 ---
 apiVersion: v1
 kind: List
