@@ -145,6 +145,20 @@ fn a_rollback_repeats_no_delete_with_or_without_hooks() {
 
 #[test]
 #[ignore = "needs the test cluster"]
+fn a_second_rendering_of_revision_1_is_not_taken_for_a_rollback() {
+    let world = World::new("always-first");
+    for name in ["first", "second"] {
+        world.apply(&config_map(name));
+        write(&world, "", &format!("{{stages: [{{delete: [configmap/{name}]}}]}}"));
+        let rendering = Helm::V4.run(&world, "template app app --dry-run=server --set hookwright.hooks=false").ok();
+        world.kubectl("apply -f -", &rendering.stdout).ok();
+        world.kubectl("wait job --all --for condition=complete --timeout 2m", "").ok();
+        assert!(!world.has(&format!("configmaps/{name}")));
+    }
+}
+
+#[test]
+#[ignore = "needs the test cluster"]
 fn an_installer_without_bind_can_install_and_uninstall_a_plan_for_two_namespaces() {
     let world = World::new("no-bind");
     world.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $NS-other}}");

@@ -43,7 +43,10 @@ hookwright.emitJobs adds .state, .name, .jobValues, .delivery, .annotations, .ac
 {{- if not $values.hooks }}
   {{- if or .phases.pre .phases.post }}
     {{- $arguments := concat (list "run" "--phase=all") .identityArguments .postArguments }}
-    {{- if .isLive }}{{ $arguments = append $arguments (print "--once-in=" .release.Revision) }}{{ end }}
+    {{- /* An install over existing objects is rendered as revision 1, as is all that `helm template` renders. */}}
+    {{- if and .isLive (or .release.IsUpgrade (not .installed)) }}
+      {{- $arguments = append $arguments (print "--once-in=" .release.Revision) }}
+    {{- end }}
     {{- $jobs = append $jobs (dict "suffix" "all" "valuesKey" "post" "phases" (list "pre" "post") "arguments" $arguments) }}
   {{- end }}
 {{- else if .phases.post }}
