@@ -38,15 +38,20 @@ pub async fn refuse_lockout(run: &Run, plan: &Plan) -> Result<()> {
     };
     let mut namespace_labels = namespace.labels();
     namespace_labels.extend(rendered(&home).iter().flat_map(Object::labels));
-    let blocks_the_pod = |client: &&WebhookClient| {
-        let namespace_labels = NamespaceLabels::All(namespace_labels.clone());
-        let pod =
-            NewObject { resource: &kinds::POD, labels: &pod.labels, namespace: &release.namespace, namespace_labels };
-        client.fails_closed() && client.bundle_pem().is_empty() && admission::intercepts(client, pod) == Intercepts::Yes
+    // Either the early Job or the post Job can inject the CA, and their pods differ only in this label.
+    let mut post_labels = pod.labels.clone();
+    post_labels.insert("app.kubernetes.io/component".into(), "post".into());
+    let blocks_both_pods = |client: &&WebhookClient| {
+        let blocks = |labels| {
+            let namespace_labels = NamespaceLabels::All(namespace_labels.clone());
+            let pod = NewObject { resource: &kinds::POD, labels, namespace: &release.namespace, namespace_labels };
+            admission::intercepts(client, pod) == Intercepts::Yes
+        };
+        client.fails_closed() && client.bundle_pem().is_empty() && blocks(&pod.labels) && blocks(&post_labels)
     };
     for target in plan.targets() {
         if let Some(manifest) = rendered(&target.object).filter(|manifest| Injector::of(manifest).is_none())
-            && let Some(client) = WebhookClient::all(&manifest).iter().find(blocks_the_pod)
+            && let Some(client) = WebhookClient::all(&manifest).iter().find(blocks_both_pods)
             && run.cluster.get(&target.object, Extent::Metadata).await?.is_none()
         {
             let cause = format!(
