@@ -79,6 +79,8 @@ fn a_server_that_needs_a_restart_is_shown_by_a_probe_and_the_second_run_finishes
     );
     assert!(printed.contains(text(&leaf["issuer"])) && text(&leaf["renewsAt"]) < text(&leaf["notAfter"]), "{leaf:#}");
     assert_eq!(leaf["targets"][0]["servers"][0]["isCurrent"], true);
+    let with_its_signer = world.hookwright("status --match leaked.crt -o json", "").ok().json();
+    assert_eq!(items(&with_its_signer["certificates"]).len(), 2, "{with_its_signer:#}");
 
     world.hookwright("rotate secret/tls --drop-old --timeout 8s", WITH_WEBHOOK).exits(4).says("still serves the old");
     world.hookwright("status --probe", WITH_WEBHOOK).exits(1).says("serves another certificate");
