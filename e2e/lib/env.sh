@@ -34,8 +34,11 @@ if [ -z "${E2E_REFERENCE:-}" ] && [ -d "$ROOT/../shared/data/spire-crds" ]; then
   export E2E_REFERENCE=$ROOT/../shared/data
 fi
 
-say() { printf '\n== %s\n' "$*" >&2; }
+say() { printf '\n== %(%T)T %s\n' -1 "$*" >&2; }
 fail() { printf '%s: %s\n' "${0##*/}" "$*" >&2; exit 1; }
+
+# Runs two functions at once, and fails if either fails. Each line of the second function starts with its name.
+side_by_side() { "$2" 2>&1 | sed "s/^/$2: /" >&2 | "$1"; }
 
 # Prints the conda client's name, or fails.
 conda_client() {
@@ -71,9 +74,9 @@ use_static_target() {
 }
 
 # The tests and a release build the binary in this one way. cargo-auditable stores the list of its crates in it, for the SBOM.
-# Takes a profile, and `image` or `workstation`. Both builds have one path, so the result is copied to $E2E_BUILD/EDITION/.
+# Takes a profile, `image` or `workstation`, and a path to copy the binary to, because Cargo gives both builds one path.
 build_hookwright() {
-  local -r profile=$1 edition=$2
+  local -r profile=$1 edition=$2 destination=$3
   local -a features=()
   [ "$edition" != image ] || features=(--no-default-features)
   "$ROOT/e2e/install" auditable
@@ -89,7 +92,7 @@ build_hookwright() {
     link+=(-C 'link-arg=-Wl,--icf=all,-O2')
   fi
   cargo auditable rustc --locked --profile "$profile" "${features[@]}" --bin hookwright -- "${link[@]}"
-  install -D -m 755 "$E2E_BUILD/${profile/#dev/debug}/hookwright" "$E2E_BUILD/$edition/hookwright"
+  install -D -m 755 "$E2E_BUILD/${profile/#dev/debug}/hookwright" "$destination"
 }
 
 # Takes an architecture such as arm64. Prints the path of the qemu that runs its programs, or nothing for this machine's own.
@@ -103,10 +106,10 @@ emulator_for() {
 # E2E_BINARY is the image's build. E2E_FULL_BINARY is a debug build with everything, for the commands that only read.
 build_binaries() {
   say "building hookwright (${E2E_PROFILE:-release}) and the stand-in servers"
-  build_hookwright "${E2E_PROFILE:-release}" image
-  cargo build --locked --bin hookwright --example standin
-  install -D -m 755 "$E2E_BUILD/debug/hookwright" "$E2E_BUILD/workstation/hookwright"
   declare -gx E2E_BINARY=$E2E_BUILD/image/hookwright E2E_FULL_BINARY=$E2E_BUILD/workstation/hookwright
+  build_hookwright "${E2E_PROFILE:-release}" image "$E2E_BINARY"
+  cargo build --locked --bin hookwright --example standin
+  install -D -m 755 "$E2E_BUILD/debug/hookwright" "$E2E_FULL_BINARY"
 }
 
 # Prints the path of the named test program.
