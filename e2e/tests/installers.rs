@@ -150,7 +150,8 @@ fn a_second_rendering_of_revision_1_is_not_taken_for_a_rollback() {
     for name in ["first", "second"] {
         world.apply(&config_map(name));
         write(&world, "", &format!("{{stages: [{{delete: [configmap/{name}]}}]}}"));
-        let rendering = Helm::V4.run(&world, "template app app --dry-run=server --set hookwright.hooks=false").ok();
+        let command = "template app app --dry-run=server --take-ownership --set hookwright.hooks=false";
+        let rendering = Helm::V4.run(&world, command).ok();
         world.kubectl("apply -f -", &rendering.stdout).ok();
         world.kubectl("wait job --all --for condition=complete --timeout 2m", "").ok();
         assert!(!world.has(&format!("configmaps/{name}")));

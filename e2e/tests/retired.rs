@@ -53,5 +53,7 @@ fn the_last_object_of_a_kind_is_pruned_and_a_forged_entry_deletes_nothing() {
     let deletable = |resource: &str| -> Vec<_> {
         grants.iter().filter(|grant| grant[2] == resource && grant[4] == "delete").map(|grant| &*grant[3]).collect()
     };
-    assert_eq!((deletable("serviceaccounts"), deletable("secrets")), (vec!["last"], vec![]));
+    // The rollback's pre Job deletes the early Job's account, so that Helm can create it again.
+    assert_eq!(deletable("serviceaccounts"), ["app-hookwright-early", "last"]);
+    assert!(deletable("secrets").is_empty());
 }
