@@ -28,3 +28,24 @@ impl Injector {
         INJECTORS.into_iter().find(is_asked)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_an_annotation_that_its_program_acts_on_names_an_injector() {
+        for (annotation, value, is_injected) in [
+            ("cert-manager.io/inject-ca-from", "shop/tls", true),
+            ("cert-manager.io/inject-ca-from", "none", false),
+            ("cert-manager.io/inject-ca-from-secret", "", false),
+            ("cert-manager.io/inject-apiserver-ca", "true", true),
+            ("service.beta.openshift.io/inject-cabundle", "false", false),
+        ] {
+            let target = Object(json!({"metadata": {"annotations": {annotation: value}}}));
+            assert_eq!(Injector::of(&target).is_some(), is_injected, "{annotation}: {value}");
+        }
+    }
+}

@@ -117,8 +117,9 @@ pub struct CertificateEntry {
     /// created if it is missing, and keeps its bundle if a stage applies it too.
     ///
     /// Several plans may inject into one bundle, and each leaves the others' CAs. A target is left alone if it has
-    /// cert-manager's annotation `inject-ca-from`, `inject-ca-from-secret` or `inject-apiserver-ca`, or OpenShift's
-    /// `inject-cabundle`. `post` exits 3 if the API server would reject the certificate from a target's webhook.
+    /// cert-manager's annotation `inject-ca-from` with a value of the form `NAMESPACE/NAME`, `inject-ca-from-secret` or
+    /// `inject-apiserver-ca`, or OpenShift's `inject-cabundle`. `post` exits 3 if the API server would reject the
+    /// certificate from a target's webhook.
     inject: SparseList<Shorthand<TargetEntry>>,
     /// The Deployments, StatefulSets and DaemonSets to restart when the certificate changes.
     ///

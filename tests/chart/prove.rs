@@ -84,7 +84,7 @@ fn another_job_is_shown_beside_the_plan_without_a_password_and_its_switch_must_s
     prove(&workspace, "old always --retired adminToken")
         .exits(1)
         .says("--set tidy=false`:\n  - the plan's `delete` configmap/lock: OLD does nothing");
-    prove(&workspace, "old always --retired adminToken --skip tidy=false").ok().says("left out as asked");
+    prove(&workspace, "old always --retired adminToken --skip tidy=false").ok().says("Left out as asked: ");
     edit(&workspace, "dropped", "job.yaml", "{}");
     prove(&workspace, "old dropped").exits(1).says("no plan does anything in its place");
 

@@ -169,7 +169,7 @@ impl<'a> Conversion<'a> {
             }
         }
         part.notes.push("A Secret with a generated certificate stays when the release is uninstalled".into());
-        part.notes.push("A CronJob renews a certificate whose lifetime is too short to rely on upgrades".into());
+        part.notes.push("If a certificate's lifetime is too short to rely on upgrades, a CronJob renews it".into());
         Ok(())
     }
 

@@ -83,7 +83,9 @@ impl Summary {
             summary.stale = Stale::find(folder, baseline, changes, &proof.lost_values, upgrades_crds)?;
             let is_new = !assembly::has_dependency(baseline);
             let has_lock = ["Chart.lock", "requirements.lock"].iter().any(|file| folder.join(file).exists());
-            summary.guesses.extend(is_new.then(|| "The chart needs Kubernetes 1.29 or later".into()));
+            summary.guesses.extend(
+                is_new.then(|| "The chart needs Kubernetes 1.29 or later, whatever its kubeVersion says".into()),
+            );
             let schema = if folder.join("values.schema.json").exists() { ", also from values.schema.json" } else { "" };
             let tasks = [
                 (

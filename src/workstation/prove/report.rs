@@ -115,10 +115,10 @@ impl Display for SettingCounts {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "The old and the new chart were compared in {} settings.", self.compared)?;
         if self.senseless > 0 {
-            write!(f, " Another {} make no sense in the old chart either.", self.senseless)?;
+            write!(f, " Left out because they make no sense in the old chart either: {}.", self.senseless)?;
         }
         if self.skipped > 0 {
-            write!(f, " {} were left out as asked.", self.skipped)?;
+            write!(f, " Left out as asked: {}.", self.skipped)?;
         }
         Ok(())
     }
