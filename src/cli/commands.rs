@@ -136,7 +136,8 @@ impl Session<'_> {
         let config = self.config().await;
         let namespace = self.namespace(config.as_ref().ok());
         self.progress.enter("plan");
-        let (digests, home) = (self.common.digests.clone(), namespace.clone());
+        let digests = self.common.digests.clone();
+        let home = namespace.clone();
         let (plan, text) = run_blocking(move || given::plan_and_text(&arguments, &digests, home)).await?;
         let (plan, config) = match (plan, config) {
             (Ok(plan), config) => {

@@ -54,7 +54,7 @@ pub async fn renew_installed(run: &Run, namespace: Option<&Namespace>, checks: b
 pub async fn rotate_installed(run: &Run, secret: ObjectRef, drops_old: bool) -> Result<()> {
     let found = find_anywhere(run, secret.namespace.as_ref()).await?;
     let mut plans = plans_with(run, &found, &secret).await?;
-    let leaked_root = plans.first().and_then(|plan| plan.root_of(&secret)).filter(|_| drops_old).cloned();
+    let leaked_root = if drops_old { plans.first().and_then(|plan| plan.root_of(&secret)).cloned() } else { None };
     if let Some(root) = leaked_root.as_ref().filter(|root| **root != secret) {
         plans = plans_with(run, &found, root).await?;
     }

@@ -74,7 +74,10 @@ async fn secrets_of_pods(cluster: &Cluster, namespace: &Namespace) -> Result<BTr
     let mut pods = cluster.with(RetryPolicy::OptionalAndBrief).list(&kinds::POD, Extent::Whole).within(Some(namespace));
     let mut used = BTreeSet::new();
     while let Some(live) = pods.next().await? {
-        let Some(template) = PodTemplate::of(&kinds::POD, &live).filter(|_| !pod::has_ended(&live)) else { continue };
+        if pod::has_ended(&live) {
+            continue;
+        }
+        let Some(template) = PodTemplate::of(&kinds::POD, &live) else { continue };
         let variables =
             template.containers.iter().flat_map(|own| &own.env_sources).map(|own| (&own.resource, &own.name));
         let named = template.mounts.iter().map(|own| (&own.resource, &own.name)).chain(variables);

@@ -21,7 +21,8 @@ impl Sought {
         let file = path.display().to_string();
         let unreadable = |error| Failure::usage(&file, format!("it cannot be read: {error}"), "correct the path");
         let pem = Zeroizing::new(fs::read(path).map_err(unreadable)?);
-        let (key, certificates) = (PrivateKey::from_pem(&pem).ok(), Bundle::from_pem(&pem));
+        let key = PrivateKey::from_pem(&pem).ok();
+        let certificates = Bundle::from_pem(&pem);
         if key.is_none() && certificates.is_empty() {
             let cause = "it has neither a certificate nor a private key that is not encrypted";
             return Err(Failure::usage(file, cause, "name a file in PEM. Decode a Secret's value from base64 first"));

@@ -204,7 +204,8 @@ impl VouchingRoles<'_> {
     ) -> Result<bool> {
         let InstalledPlan { object, text, .. } = self.plan;
         let digest = fingerprint(format!("{}\n{}", object.namespace_and_name(), text.trim()));
-        for namespace in [namespace.filter(|_| resource.namespaced).cloned(), None] {
+        let narrowest = if resource.namespaced { namespace.cloned() } else { None };
+        for namespace in [narrowest, None] {
             if !self.read.contains_key(&namespace) {
                 self.read.insert(namespace.clone(), self.get(namespace.as_ref()).await?);
             }

@@ -82,11 +82,13 @@ impl Inventory {
         };
         // Only what was in the original's namespace has been copied. If the original has objects here, those look alike.
         let is_in = |object: &ObjectRef, namespace| object.namespace.as_ref() == Some(namespace);
-        let copied_from = Some(from.clone()).filter(|_| !entries.keys().any(|object| is_in(object, to)));
-        let copies = entries.into_iter().filter(|(object, _)| copied_from.is_some() && is_in(object, &from));
+        if entries.keys().any(|object| is_in(object, to)) {
+            return Ok(Self { live: Some(live), entries: Entries::new(), copied_from: None });
+        }
+        let copies = entries.into_iter().filter(|(object, _)| is_in(object, &from));
         let entries =
             copies.map(|(object, entry)| (ObjectRef { namespace: Some(to.clone()), ..object }, entry)).collect();
-        Ok(Self { live: Some(live), entries, copied_from })
+        Ok(Self { live: Some(live), entries, copied_from: Some(from) })
     }
 
     /// The merge patch that gives a copied object the mark of this inventory in place of the original's.
@@ -155,7 +157,7 @@ fn former_home(live: &Object) -> Option<Namespace> {
 
 /// A copy still names the original's release, and belongs to none until a run has written it.
 fn release_of(live: &Object) -> Option<&str> {
-    live.annotation(RELEASE).filter(|_| former_home(live).is_none())
+    if former_home(live).is_some() { None } else { live.annotation(RELEASE) }
 }
 
 /// Two releases that shared an inventory would each prune the other's objects.

@@ -21,8 +21,10 @@ pub(super) fn recorded(seen: &Observed, root: usize) -> BTreeSet<String> {
 
 /// This comes before any other write, so that a run which is stopped later can be resumed.
 pub(super) async fn record(run: &Run, seen: &Observed<'_>, root: usize, leaked: &BTreeSet<String>) -> Result<()> {
-    let holder = seen.subtree(root).find(|index| seen.secrets[*index].object.is_some());
-    match holder.filter(|_| recorded(seen, root) != *leaked) {
+    if recorded(seen, root) == *leaked {
+        return Ok(());
+    }
+    match seen.subtree(root).find(|index| seen.secrets[*index].object.is_some()) {
         Some(index) => annotate(run, &seen.plan[index].secret, &joined(leaked, ",").into()).await,
         None => Ok(()),
     }

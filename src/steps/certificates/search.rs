@@ -56,9 +56,10 @@ impl RotationRequest {
         let mut list = cluster.list(resource, if needs_mark { Extent::Metadata } else { Extent::Whole });
         let mut holders = Vec::new();
         while let Some(listed) = list.next().await? {
-            let Some(object) = listed.reference(resource).filter(|_| !needs_mark || is_marked(&listed)) else {
+            if needs_mark && !is_marked(&listed) {
                 continue;
-            };
+            }
+            let Some(object) = listed.reference(resource) else { continue };
             let live = if needs_mark { cluster.get(&object, Extent::Whole).await? } else { Some(listed) };
             if live.is_some_and(|live| {
                 certificates_in(resource, &live).iter().any(|cert| self.old.contains(&cert.fingerprint))

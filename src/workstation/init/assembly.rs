@@ -159,7 +159,10 @@ fn references(
                 .parts()
                 .into_iter()
                 .filter(|call| call.call().0 == "include" && call.span.contains(&name.span.start));
-            if let Some(call) = calls.next_back().filter(|_| is_checksum && marked.contains(&named)) {
+            if is_checksum
+                && marked.contains(&named)
+                && let Some(call) = calls.next_back()
+            {
                 edits.extend(Edit::redirection(call, "hookwright.checksumText", " $", ""));
             }
         }

@@ -71,8 +71,9 @@ impl Assumptions {
                 .filter(|(end, _)| expression.word().is_some_and(|word| word.ends_with(end)))
                 .map(|(_, known)| known)
         };
-        let of_call = || {
-            self.calls.get(&(scope.file, expression.span.end)).filter(|_| matches!(expression.form, Form::Call { .. }))
+        let of_call = || match expression.form {
+            Form::Call { .. } => self.calls.get(&(scope.file, expression.span.end)),
+            _ => None,
         };
         let of_variable = || {
             let declaration = source.files[scope.file].declaration_of(expression.variable()?, expression.span.start)?;

@@ -206,7 +206,10 @@ impl<'a> WrittenCall<'a> {
     fn targets(&self, survey: &Survey, assumptions: &Assumptions) -> Vec<(String, Option<String>)> {
         let mut targets =
             Vec::from_iter(self.flags.contains_key("apiservice-name").then(|| ("apiservice".into(), None)));
-        for kind in ["validating", "mutating"].into_iter().filter(|_| self.flags.contains_key("webhook-name")) {
+        if !self.flags.contains_key("webhook-name") {
+            return targets;
+        }
+        for kind in ["validating", "mutating"] {
             let flag = format!("patch-{kind}");
             let when_written = assumptions.condition_between(
                 survey.source,

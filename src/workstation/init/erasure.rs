@@ -185,6 +185,8 @@ fn without_dead_branches(
             }
         }
     }
-    edits.extend(actions.last().filter(|_| !is_open).map(|end| Edit::new(lines(*end), "")));
+    if !is_open && let Some(end) = actions.last() {
+        edits.push(Edit::new(lines(*end), ""));
+    }
     edits
 }

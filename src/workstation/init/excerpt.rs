@@ -178,9 +178,10 @@ impl<'a> Excerpt<'a> {
         ) {
             let own = Place { file: place.file, at: statement.span.start };
             let is_copied = self.levels.iter().any(|level| level.statements.contains(&own));
-            let Some(headers) = self.assumptions.headers(self.source, own.file, own.at).filter(|_| !is_copied) else {
+            if is_copied {
                 continue;
-            };
+            }
+            let Some(headers) = self.assumptions.headers(self.source, own.file, own.at) else { continue };
             self.open(&headers);
             self.lines.push(Line::Statement(template.slice(&statement.clause).into()));
             let level = if statement.role == Role::Declare && statement.variables != ["$_"] {

@@ -49,7 +49,8 @@ pub fn support_of(survey: &Survey, jobs: &BTreeSet<Place>) -> BTreeSet<Place> {
         for file in survey.source.rendered().filter(|file| folder(*file) == own) {
             let layout = Layout::of(&survey.source.files[file]);
             for document in layout.documents() {
-                let (kind, place) = (layout.scalar(&document.kind), Place { file, at: document.kind.span.start });
+                let kind = layout.scalar(&document.kind);
+                let place = Place { file, at: document.kind.span.start };
                 has_other_job |= ["Job", "Pod", "CronJob"].contains(&kind) && !jobs.contains(&place);
                 hooks.extend(
                     (is_support_kind(kind) && layout.file.slice(&document.span).contains("helm.sh/hook"))

@@ -80,7 +80,8 @@ impl<'a> Survey<'a> {
                 due.push(setting);
             }
         }
-        let (renderer, folder) = (&self.baseline.renderer, self.folder.path());
+        let renderer = &self.baseline.renderer;
+        let folder = self.folder.path();
         let charts = in_parallel("reading the chart", &due, |setting| renderer.render(folder, setting))?;
         self.renderings.extend(due.into_iter().zip(charts).filter_map(|(setting, chart)| Some((setting, chart.ok()?))));
         Ok(())
@@ -109,7 +110,7 @@ impl<'a> Survey<'a> {
             }
         }
         let has_generators = self.generators.iter().any(|own| self.is_own(own.scope.file));
-        let examples = self.baseline.examples.iter().filter(|_| has_generators);
+        let examples = if has_generators { &self.baseline.examples[..] } else { &[] };
         contexts
             .iter()
             .map(|context| self.baseline.base.with(context))
@@ -138,12 +139,11 @@ impl<'a> Survey<'a> {
         }
         let may_stage = self.generators.iter().any(|own| own.makes_certificate() && self.is_own(own.scope.file))
             || self.sightings().any(|own| own.item.is(&kinds::CRD) && own.template.is_some());
-        let custom: BTreeSet<_> =
-            self.defined_kinds().into_iter().filter(|_| may_stage).map(|kind| kind.kind.to_string()).collect();
+        let custom: BTreeSet<_> = self.defined_kinds().into_iter().map(|kind| kind.kind.to_string()).collect();
         let is_user = |kind: &str| {
             kind.ends_with("WebhookConfiguration")
                 || ["APIService", "Deployment", "StatefulSet", "DaemonSet"].contains(&kind)
-                || custom.contains(kind)
+                || (may_stage && custom.contains(kind))
         };
         let own = self.source.rendered().filter(|file| self.is_own(*file));
         let contexts: Vec<_> = own.flat_map(|file| self.contexts_of(file, is_user)).collect();

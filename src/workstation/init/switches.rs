@@ -31,9 +31,11 @@ pub fn find(survey: &Survey, choice: &mut Choice) -> Result<()> {
             continue;
         };
         let jobs = certgen::jobs_by_chart(survey).remove(&*survey.source.subchart_of(work.file).folder);
-        let draft = match jobs.filter(|_| work.kind == WorkKind::Certgen) {
-            Some(jobs) => certgen::write_plan(survey, &mut part, &jobs, Some(&switch)),
-            None => Ok(()),
+        let draft = match jobs {
+            Some(jobs) if work.kind == WorkKind::Certgen => {
+                certgen::write_plan(survey, &mut part, &jobs, Some(&switch))
+            }
+            _ => Ok(()),
         };
         part.notes.push(format!(
             "The value {} is now {}, which has the plan do that work. Any other setting leaves it to the dependency",
@@ -94,7 +96,8 @@ fn search(survey: &Survey, work: &DependencyWork) -> Result<Option<Switch>> {
     }
     // A name that is no expression of the release's would be wrong under any other release name, and the proof tries several.
     candidates.sort_by_key(|switch| !switch.converted.is_string());
-    let (renderer, folder) = (&survey.baseline.renderer, survey.folder.path());
+    let renderer = &survey.baseline.renderer;
+    let folder = survey.folder.path();
     let works = |switch: &Switch| {
         let after = renderer.render(folder, &base.with_value(&switch.keys(), switch.converted.clone()))?;
         let is_evaluated =

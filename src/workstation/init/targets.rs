@@ -131,11 +131,11 @@ pub fn exempt_hooks(survey: &Survey, part: &mut Part, target: &Sighting) {
             };
             admission::intercepts(client, object) != Intercepts::No
         };
-        let Some(place) = Place::of(entry)
-            .filter(|_| (client.fails_closed() || may_change_policy) && HOOK_KINDS.iter().any(intercepts))
-        else {
+        let may_block_a_hook = (client.fails_closed() || may_change_policy) && HOOK_KINDS.iter().any(intercepts);
+        if !may_block_a_hook {
             continue;
-        };
+        }
+        let Some(place) = Place::of(entry) else { continue };
         let anchors = layout.find(&document.fields, &["webhooks", "sideEffects"]);
         let call = r#"{{ include "hookwright.exemption" $ }}"#;
         let edits = anchors.iter().filter(|field| field.span.start == place.at);

@@ -48,7 +48,10 @@ impl<'a> Side<'a> {
             old.0.0.keys().chain(new.0.0.keys()).filter(is_data).any(|path| old.0.0.get(path) != new.0.0.get(path));
         let inputs = |source: &ChartSource, file: usize| {
             let mut places = mentions_of(source, file, &changed_values);
-            for scope in source.reachable_from(file).into_iter().filter(|_| has_other_files) {
+            if !has_other_files {
+                return places;
+            }
+            for scope in source.reachable_from(file) {
                 places.extend(
                     source.parts(scope).filter(|part| reads_files(part)).map(|part| (scope.file, part.span.start)),
                 );

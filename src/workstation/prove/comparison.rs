@@ -62,20 +62,20 @@ pub fn compare(old: &Release, new: &Release, is_upgrade: bool) -> Comparison {
 
     // A Job that is not understood may have made any of these. And a chart may render a Secret only in an install.
     if !hooks.has_unproven_work(false) {
-        let extra = objects.planned.iter().map(ToString::to_string);
-        let generated =
-            certificates.unmatched().chain(secrets.unmatched()).filter(|_| !is_upgrade).map(ObjectRef::short_name);
+        let mut extra: Vec<_> = objects.planned.iter().map(ToString::to_string).collect();
+        if !is_upgrade {
+            extra.extend(certificates.unmatched().chain(secrets.unmatched()).map(ObjectRef::short_name));
+        }
         judgements.extend(
-            extra.chain(generated).map(|object| Err(Difference::new(object, "", "the plan has it, and OLD does not"))),
+            extra.into_iter().map(|object| Err(Difference::new(object, "", "the plan has it, and OLD does not"))),
         );
     }
+    let had_crd_job = hooks.jobs.iter().any(|job| hooks::is_crd_job(&old.chart, job));
     Comparison {
         differences: judgements.into_iter().filter_map(Result::err).collect(),
         unproven: hooks.unproven(),
         added: objects.rendered.iter().map(|(item, _)| (item.object.short_name(), item.to_string())).collect(),
-        newly_upgraded_crd: objects
-            .upgraded_crd
-            .filter(|_| !hooks.jobs.iter().any(|job| hooks::is_crd_job(&old.chart, job))),
+        newly_upgraded_crd: if had_crd_job { None } else { objects.upgraded_crd },
     }
 }
 

@@ -130,7 +130,9 @@ impl Exploration {
                 exploration.read_related(&baseline.base, side, *file, reading)
             };
             let is_old = std::ptr::eq(*side, old);
-            exploration.unvaried.extend(unvaried.into_iter().filter(|_| !is_old));
+            if !is_old {
+                exploration.unvaried.extend(unvaried);
+            }
             for mention in mentions {
                 let own = choices.entry(mention.keys.clone()).or_default();
                 for option in options(&mention, current(&mention.keys)) {

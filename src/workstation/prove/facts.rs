@@ -21,9 +21,13 @@ impl OldFacts {
         let turned_off = comparison.added.iter().filter(|(name, _)| self.objects.contains(name));
         let turned_off =
             turned_off.map(|(_, object)| Difference::new(object, "", "NEW renders it, and OLD has it turned off"));
-        let upgraded = comparison.newly_upgraded_crd.iter().filter(|_| self.has_crd_job && !has_crd_job);
-        let upgraded =
-            upgraded.map(|crd| Difference::new(crd, "", "the plan upgrades it, and OLD has its CRD Job turned off"));
-        comparison.differences.iter().cloned().chain(turned_off).chain(upgraded).collect()
+        let mut differences: Vec<_> = comparison.differences.iter().cloned().chain(turned_off).collect();
+        if self.has_crd_job
+            && !has_crd_job
+            && let Some(crd) = &comparison.newly_upgraded_crd
+        {
+            differences.push(Difference::new(crd, "", "the plan upgrades it, and OLD has its CRD Job turned off"));
+        }
+        differences
     }
 }

@@ -90,11 +90,13 @@ impl<'a> GoneHooks<'a> {
             |crd: &Item| crd.is(&kinds::CRD) && !self.old.planned().any(|own| own.object == crd.object);
         let is_from_folder =
             |crd: &Item| self.new.chart.items.iter().any(|own| own.is_in_crd_folder() && own.object == crd.object);
-        if let Some(job) = kept.filter(|_| self.new.planned().any(|crd| is_newly_planned(crd) && is_from_folder(crd))) {
+        if let Some(job) = kept
+            && self.new.planned().any(|crd| is_newly_planned(crd) && is_from_folder(crd))
+        {
             judgements.push(Err(Difference::new(job, "", "it applies the CRDs, and now the plan does too")));
         }
-        if let Some(policy) =
-            self.support.iter().find(|item| support::is_network_policy(item)).filter(|_| !self.jobs.is_empty())
+        if !self.jobs.is_empty()
+            && let Some(policy) = self.support.iter().find(|item| support::is_network_policy(item))
         {
             let has_own = self
                 .new
@@ -123,7 +125,9 @@ impl<'a> GoneHooks<'a> {
             let Some(own) = planned(name) else {
                 return Err(Difference::new(job, "", format!("it applied the CRD {name}, and the plan does not")));
             };
-            if let Some(field) = differing_field(&essence(crd), &essence(&own.body)).filter(|_| files.contains(crd)) {
+            if files.contains(crd)
+                && let Some(field) = differing_field(&essence(crd), &essence(&own.body))
+            {
                 return Err(Difference::new(own, field, "the old Job applied it with another value"));
             }
         }

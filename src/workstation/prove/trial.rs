@@ -136,9 +136,13 @@ impl Candidates<'_> {
                 Comparison { differences: vec![failure], ..Comparison::default() }
             }
         };
-        if let (Ok(new), true) = (&new, new_chart.stored_files.is_some()) {
+        if let Ok(new) = &new
+            && new_chart.stored_files.is_some()
+        {
             comparison.differences.extend(new_errors(&old, new)?);
-            comparison.differences.extend(self.check_size(&old, new).filter(|_| *setting == self.baseline.base));
+            if *setting == self.baseline.base {
+                comparison.differences.extend(self.check_size(&old, new));
+            }
         }
         for text in comparison.unproven.iter_mut().flat_map(|job| job.commands.iter_mut().chain(&mut job.plan)) {
             *text = self.baseline.redacted(text);

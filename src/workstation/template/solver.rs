@@ -160,10 +160,10 @@ impl Frame<'_> {
         };
         let current = self.current(&keys);
         let value = match (*current == literal || literal.as_str() == Some(&current.to_string()), wanted) {
-            (false, true) => literal
-                .as_str()
-                .filter(|_| current.is_boolean())
-                .map_or(literal.clone(), |text| (text == "true").into()),
+            (false, true) => match literal.as_str() {
+                Some(text) if current.is_boolean() => (text == "true").into(),
+                _ => literal.clone(),
+            },
             (true, false) => samples(&keys, current).into_iter().next().unwrap_or(USERS_TEXT.into()),
             _ => return Some(Assignments::new()),
         };
