@@ -56,7 +56,8 @@ fn every_job_gets_the_defaults_with_its_own_values_on_top() {
             assert!(pod["affinity"]["podAntiAffinity"].is_object());
             let is_final = job["backoffLimit"] == 0
                 || job["podFailurePolicy"]["rules"][0]["onExitCodes"]["values"] == json!([2, 3]);
-            assert!(is_final, "{name} would retry a refusal");
+            // The early Job exits 0 after a refusal.
+            assert!(is_final || container["args"][0] == "early", "{name} would retry a refusal");
             let selects = |it: &Value| {
                 it["spec"]["podSelector"]["matchLabels"]["hookwright/set"]
                     == template["metadata"]["labels"]["hookwright/set"]
