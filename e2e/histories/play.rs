@@ -210,7 +210,9 @@ impl Player {
         }
         self.helms_part.note(&revision, hooks, ended.code == Some(0));
         if revision.fault.is_none() {
-            let refusal = runs.last().filter(|run| run.ended.code == Some(3));
+            // An early Job is no hook, and may run after the hook that has failed.
+            let last_hook = runs.iter().rfind(|run| !run.events.is_empty());
+            let refusal = last_hook.filter(|run| run.ended.code == Some(3));
             if let Some(obstacle) = refusal.and_then(|run| Obstacle::named_in(&run.ended.all()))
                 && self.model.has_obstacle(obstacle, &revision, &after)
             {

@@ -165,7 +165,7 @@ fn the_example_renders_what_spires_chart_would_have_field_for_field() {
         write_values(&site, identities, others);
         for (helm, layout) in [(Helm::V3, Layout::Default), (Helm::V4, Layout::Production)] {
             let render = |chart: &str, values: &str| {
-                let arguments = format!("template spire {chart} -f {values} {} --no-hooks", layout.flags(&site));
+                let arguments = format!("template spire {chart} -f {values} {}", layout.flags(&site));
                 documents(&site.helm(helm, &arguments).ok().stdout)
             };
             let (own, ours) = (render(&own_chart("spire"), "own.yaml"), render(&example, "moved.yaml"));
