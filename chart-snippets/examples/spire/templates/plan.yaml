@@ -3,6 +3,8 @@
 
 {{/* The defaults for hookwright's own values. A user's values under `hookwright` win. */}}
 {{- define "spire-example.defaults" }}
+# The upgrade from SPIRE's own chart restarts the webhook's only server, so Helm could not write the identities then.
+renderLeavingObjects: false
 rbac:
   # Under Argo CD the chart cannot look up the inventory, and needs these to prune the last identity of a kind.
   retiredKinds: [ClusterSPIFFEID, ClusterStaticEntry, ClusterFederatedTrustDomain]
