@@ -73,7 +73,7 @@ spec:
 # The schedule is the retry. Early 1.29 servers add nulls to a podFailurePolicy, which would read as a conflict.
 backoffLimit: 0
 {{- else if .isEarly -}}
-# This Job exits 0 whatever its result, so it needs no podFailurePolicy, which would read as a conflict on early 1.29 servers.
+# This Job always exits 0. On early 1.29 servers, a podFailurePolicy would read as a conflict.
 backoffLimit: {{ int $jobValues.backoffLimit }}
 {{- else -}}
 backoffLimit: {{ int $jobValues.backoffLimit }}
