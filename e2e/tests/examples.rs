@@ -249,6 +249,8 @@ fn the_operator_goes_through_its_life_with_no_conflict_and_to_cert_manager_and_b
 
 fn renews_a_due_certificate(release: &Release) {
     let world = release.world;
+    // A scheduled run could otherwise renew the certificate before this test's own Job does.
+    world.patch("cronjobs/operator-hookwright-renew", "spec: {suspend: true}");
     release.up("--set certificate.duration=1h,certificate.renewBefore=59m57s");
     let (before, generation) =
         (world.secret("operator-tls", "tls.crt"), world.get("deployments/operator")["metadata"]["generation"].clone());
@@ -261,6 +263,7 @@ fn renews_a_due_certificate(release: &Release) {
     assert_eq!(count_certificates(&bundle(world, "validatingwebhookconfigurations/operator")), 1);
     world.kubectl("delete job renewal", "").ok();
     release.up("--reset-values");
+    world.patch("cronjobs/operator-hookwright-renew", "spec: {suspend: false}");
 }
 
 #[test]
