@@ -112,9 +112,13 @@ fn a_failure_is_the_last_line_of_a_hooks_log_and_helm_prints_it_whole() {
     for helm in Helm::BOTH {
         let world = World::for_helm(helm, "last-line");
         let many: Vec<_> = (0..300).map(|n| config_map(&format!("{n}-{}", "x".repeat(200)))).collect();
-        let plan = format!("{{apply: [{}]}}\n      - {{wait: [secret/one, secret/two]}}", many.join(", "));
+        // The early Job stops at the `delete`, so only the post Job creates the objects.
+        let apply = format!("{{apply: [{}]}}", many.join(", "));
+        let plan = ["{delete: [configmap/absent]}", &apply, "{wait: [secret/one, secret/two]}"].join("\n      - ");
         app::write(&world, &[(WAIT, &plan), ("  plan:", "  hookLogs: true\n  jobs: {post: {timeout: 25s}}\n  plan:")]);
-        let printed = helm.run(&world, "install app app").exits(1);
+        let mut printed = helm.run(&world, "install app app").exits(1);
+        // Helm 4 prints each read of the log as one record, which may end in the middle of a line.
+        printed.stderr = printed.stderr.replace("\"\nlevel=INFO msg=\"", "");
         let last =
             world.kubectl("logs job/app-hookwright-post --tail 1", "").ok().says("the first being secret/one").stdout;
         assert!(last.len() < 1_000 && last.contains("What to do:"), "{last}");
